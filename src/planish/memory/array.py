@@ -1,0 +1,349 @@
+"""The typed, shaped view of memory of any kind."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from planish.memory import dlpack, routes, strided
+from planish.memory.blocks import Block, Lease
+from planish.memory.host import copy_on_host
+from planish.memory.layout import (
+    Region,
+    Shape,
+    as_dtype,
+    as_shape,
+    fit_shape,
+    is_packed,
+    packed_strides,
+    select,
+)
+from planish.memory.pools import stream_for
+from planish.memory.streams import Stream, as_stream
+
+if TYPE_CHECKING:
+    from planish.memory.transfer import Transfer
+
+_CLOSED = Block(0, None)
+_CLOSED.closed = "the array is closed"
+
+_new = object.__new__
+
+
+class Array:
+    """Items of one dtype in `device`, `pinned` or `host` memory. Views share it and keep it alive.
+
+    All work on an array is ordered on its `stream` (None for the host kind): queue your own kernels
+    there, and downloads, copies, exports and the free will follow them. Make one with `empty`,
+    `upload`, `asarray`, `wrap`, a `Buffer`, a `Pool` or an `Arena`. Attributes are for reading only.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_block",
+        "_lease",
+        "_strides",
+        "address",
+        "dtype",
+        "kind",
+        "nbytes",
+        "readonly",
+        "shape",
+        "stream",
+    )
+
+    address: int
+    dtype: np.dtype
+    kind: str
+    nbytes: int
+    readonly: bool
+    shape: Shape
+    stream: Any  # a Stream, or None
+    _block: Block
+    _lease: Lease
+    _strides: Shape | None  # None when contiguous
+
+    def __init__(self) -> None:
+        raise TypeError("make an Array with memory.empty, memory.upload, memory.asarray or memory.wrap")
+
+    @property
+    def device(self) -> int | None:
+        """The index of the device, or None for the host kind."""
+        return self.stream.device if self.stream else None
+
+    @property
+    def contiguous(self) -> bool:
+        """Whether the items follow each other in C order without gaps."""
+        return self._strides is None
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes from one index to the next, along each axis."""
+        return self._strides or packed_strides(self.shape, self.dtype.itemsize)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def closed(self) -> bool:
+        return self._block.closed is not None
+
+    @property
+    def T(self) -> "Array":
+        """A view with the axes in reverse order."""
+        return self._view(0, self.shape[::-1], self.strides[::-1], self.dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> "Array":
+        """A view, as in NumPy's basic indexing. One item is an array without axes."""
+        shape = self.shape
+        if type(key) is slice and key.step is None and self._strides is None and shape and self.nbytes:
+            start, stop, _ = key.indices(shape[0])
+            shape, row = (max(stop - start, 0), *shape[1:]), self.nbytes // shape[0]
+            return self._view(start * row, shape, None, self.dtype)
+        return self._view(*select(shape, self.strides, key), self.dtype)
+
+    def reshape(self, *shape: Any) -> "Array":
+        """A view of a contiguous array in another shape. One length may be -1."""
+        lengths = fit_shape(shape[0] if len(shape) == 1 else shape, self.size)
+        if self._strides and lengths != self.shape:
+            raise ValueError("only a contiguous array can be reshaped; call copy() first")
+        return self._view(0, lengths, self._strides, self.dtype)
+
+    def view(self, dtype: Any) -> "Array":
+        """The same bytes as another dtype. With another item size the last axis changes its length."""
+        dtype = as_dtype(dtype)
+        if dtype.itemsize == self.itemsize:
+            return self._view(0, self.shape, self._strides, dtype)
+        if not self.shape or (self._strides and self.shape[-1] > 1 and self._strides[-1] != self.itemsize):
+            raise ValueError(f"a view as {dtype} needs a last axis without gaps; call copy() or reshape()")
+        length, left = divmod(self.shape[-1] * self.itemsize, dtype.itemsize)
+        if left:
+            raise ValueError(
+                f"the last axis holds {self.shape[-1] * self.itemsize} bytes, "
+                f"which is no whole number of {dtype} items; slice it first"
+            )
+        return self._view(0, (*self.shape[:-1], length), (*self.strides[:-1], dtype.itemsize), dtype)
+
+    def fill(self, value: Any) -> None:
+        """Set every item. On a device this is queued on the array's stream, and does not block."""
+        self._check_target()
+        item = np.zeros((), self.dtype)
+        item[()] = value
+        if self.kind != "device":
+            self._on_host()[...] = item
+        elif self.nbytes:
+            with self.stream.context:
+                if self._strides:
+                    strided.fill(self._region(), item.tobytes(), self.stream)
+                else:
+                    strided.fill_packed(self.address, self.size, item.tobytes(), self.stream)
+
+    def download(self, out: Any = None, *, stream: Any = None) -> np.ndarray:
+        """The finished values, in a new NumPy array or in `out`, which may have any strides."""
+        if self._block.closed:
+            self._open()
+        if stream is None and self.kind == "device" and self._strides is None and self.nbytes:
+            if out is None:
+                return routes.receive_new(self.address, self.shape, self.dtype, self.nbytes, self.stream)
+            plain = type(out) is np.ndarray and out.flags.carray
+            if plain and out.shape == self.shape and out.dtype == self.dtype:
+                routes.receive_packed(self.address, out, self.stream)
+                return out
+        if out is None and self.kind == "host":
+            out = np.empty(self.shape, self.dtype)
+            copy_on_host(self._on_host(), out)
+            return out
+        from planish.memory.copying import download
+
+        return download(self, out, stream)
+
+    def download_async(self, out: Any = None, *, stream: Any = None) -> "Transfer":
+        """Start a download and return at once. The transfer's `wait` gives the NumPy array."""
+        from planish.memory.transfer import download_async
+
+        return download_async(self, out, stream)
+
+    def copy(self, kind: str | None = None, *, device: int | None = None, stream: Any = None) -> "Array":
+        """A contiguous copy, by default of the same kind, on the same device and stream."""
+        from planish.memory.copying import upload
+
+        if stream is None and device in (None, self.device):
+            stream = self.stream
+        return upload(self, kind or self.kind, device=device, stream=stream)
+
+    def close(self) -> None:
+        """Let go of the memory. It is freed once no view, export or transfer needs it."""
+        self._block = _CLOSED
+        self.address = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        place = self.kind if self.stream is None else f"{self.kind}, device={self.device}"
+        return f"Array(shape={self.shape}, dtype={self.dtype}, {place}{', closed' * self.closed})"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an Array cannot be pickled or copied this way; call download() or copy()")
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if self.kind == "device":
+            raise TypeError("NumPy cannot view device memory; call download()")
+        return np.array(self._on_host(), dtype, copy=copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if self.kind != "device":
+            raise AttributeError(f"a {self.kind} array has no CUDA array interface; NumPy can view it")
+        # The consumer holds on to this very object, so the lease has to outlast `close`.
+        self._lease = self._export()
+        return {
+            "version": 3,
+            "shape": self.shape,
+            "strides": self._strides,
+            "typestr": self.dtype.str,
+            "descr": self.dtype.descr,
+            "data": (self.address if self.nbytes else 0, self.readonly),
+            "stream": self.stream.handle,
+        }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (dlpack.CUDA, self.stream.device) if self.kind == "device" else (dlpack.CPU, 0)
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        if self.kind != "device":
+            return self._on_host().__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if copy is False or dl_device[0] != dlpack.CPU:
+                raise BufferError(f"the array is on device {self.device}; move it with copy() or download()")
+            return self.download().__dlpack__(max_version=max_version)
+        array = self.copy() if copy else self
+        capsule = array._numpy(array._export()).__dlpack__(max_version=max_version)
+        if stream != -1:
+            as_stream(stream, self.device).wait(self.stream)
+        return dlpack.move_to_device(capsule, self.stream.device, array.address if self.nbytes else 0)
+
+    def _open(self) -> Block:
+        block = self._block
+        if block.closed:
+            raise ValueError(block.closed)
+        return block
+
+    def _check_target(self) -> None:
+        self._open()
+        if self.readonly:
+            raise ValueError("the target is read-only; write to a copy of it")
+
+    def _region(self) -> Region:
+        return Region(self.address, self.shape, self.strides, self.dtype.itemsize)
+
+    def _export(self) -> Lease:
+        block = self._open()
+        block.exported = True
+        return Lease(block)
+
+    def _numpy(self, lease: Lease) -> np.ndarray:
+        """NumPy's view of the address. For device memory it must never be read."""
+        lease.__array_interface__ = {
+            "version": 3,
+            "shape": self.shape,
+            "strides": self._strides,
+            "typestr": f"|V{self.dtype.itemsize}",
+            "data": (self.address or 64, self.readonly),  # NumPy refuses a null address, even for no items
+        }
+        return np.asarray(lease).view(self.dtype)
+
+    def _on_host(self) -> np.ndarray:
+        """NumPy's view of host or pinned memory, once the work queued on it is finished."""
+        lease = Lease(self._open())
+        if self.stream:
+            self.stream.synchronize()
+        return self._numpy(lease)
+
+    def _view(self, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> "Array":
+        address = self.address and self.address + offset
+        return view_of(self._open(), address, shape, strides, dtype, self.stream, self.readonly)
+
+
+def view_of(
+    block: Block,
+    address: int,
+    shape: Shape,
+    strides: Shape | None,
+    dtype: np.dtype,
+    stream: Stream | None,
+    readonly: bool = False,
+) -> Array:
+    array = _new(Array)
+    array._block = block
+    array._strides = None if strides is None or is_packed(shape, strides, dtype.itemsize) else strides
+    array.address = address
+    array.dtype = dtype
+    array.kind = block.kind
+    array.nbytes = math.prod(shape) * dtype.itemsize
+    array.readonly = readonly
+    array.shape = shape
+    array.stream = stream
+    return array
+
+
+_dtypes: dict[Any, np.dtype] = {}  # those known to be plain, by the names under which they were asked for
+
+
+def allocate_array(
+    shape: Any,
+    dtype: Any,
+    kind: str,
+    device: int | None,
+    stream: Any,
+    allocate: Callable[[int, str, Stream | None], Block],
+) -> Array:
+    """A contiguous array in a new block. This is the hot path, hence the shortcuts."""
+    try:
+        dtype = _dtypes[dtype]
+    except (KeyError, TypeError):
+        given, dtype = dtype, as_dtype(dtype)
+        if dtype.isbuiltin == 1 and isinstance(given, type | str | np.dtype):
+            _dtypes[given] = dtype
+    if type(shape) is int and shape >= 0:
+        nbytes, shape = shape * dtype.itemsize, (shape,)
+    else:
+        nbytes = dtype.itemsize
+        for length in shape if type(shape) is tuple else (None,):
+            if type(length) is not int or length < 0:
+                shape = as_shape(shape)
+                nbytes = math.prod(shape) * dtype.itemsize
+                break
+            nbytes *= length
+    stream = as_stream(stream, device) if kind == "device" else stream_for(kind, device, stream)
+    array = _new(Array)
+    array._block = block = allocate(nbytes, kind, stream)
+    array._strides = None
+    array.address = block.address
+    array.dtype = dtype
+    array.kind = kind
+    array.nbytes = nbytes
+    array.readonly = False
+    array.shape = shape
+    array.stream = stream
+    return array

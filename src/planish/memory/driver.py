@@ -1,0 +1,110 @@
+"""The CUDA driver, loaded on first use, and the primary context of each device."""
+
+import atexit
+import operator
+import os
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from planish.memory.errors import CudaError, check
+
+
+class _Bindings:
+    """Stands in for `cuda.bindings.driver`, which is imported only once a name is asked for."""
+
+    # False at exit and in a forked child. Finalisers then leave their resources to the system.
+    usable = True
+    started = False
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(import_module("cuda.bindings.driver"), name)
+        setattr(self, name, value)
+        return value
+
+
+cu: Any = _Bindings()
+
+
+def _after_fork() -> None:
+    cu.usable = not cu.started
+
+
+if hasattr(os, "fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+# Registered at import, so it runs after the exit handlers of any code that uses this package.
+atexit.register(setattr, cu, "usable", False)
+
+
+def device_count() -> int:
+    """How many GPUs there are. Raises a `CudaError` that says what is missing if there is none."""
+    if not cu.usable:
+        cause = "CUDA does not survive a fork; start processes with the 'spawn' method"
+        raise CudaError(3, "CUDA_ERROR_NOT_INITIALIZED", cause, "cuInit")
+    count, failure = _start()
+    if failure:
+        raise CudaError(*failure, "cuInit")
+    return count
+
+
+def cuda_available() -> bool:
+    """Whether the `device` and `pinned` kinds can be used. Never raises."""
+    try:
+        return device_count() > 0
+    except CudaError:
+        return False
+
+
+@cache
+def _start() -> tuple[int, tuple[int, str, str] | None]:
+    instead = "or use kind='host'"
+    try:
+        check(cu.cuInit(0))
+        cu.started = True
+        return check(cu.cuDeviceGetCount()), None
+    except ImportError:
+        cause = f"the CUDA packages are not installed; install planish[cuda13] or planish[cuda12], {instead}"
+        return 0, (3, "CUDA_ERROR_NOT_INITIALIZED", cause)
+    except CudaError as error:
+        cause = f"{error.description}; check nvidia-smi and CUDA_VISIBLE_DEVICES, {instead}"
+        return 0, (error.code, error.name, cause)
+    except (OSError, RuntimeError):
+        cause = f"no NVIDIA driver was found; install one on a machine with a CUDA GPU, {instead}"
+        return 0, (100, "CUDA_ERROR_NO_DEVICE", cause)
+
+
+class Context:
+    """A device's primary context, the one that CuPy, PyTorch, JAX and Numba use.
+
+    It is current inside a `with` block, after which the thread has its own device back.
+    """
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+        self.handle = check(cu.cuDevicePrimaryCtxRetain(check(cu.cuDeviceGet(device))))
+        # Events that span a whole context came with CUDA 12.5.
+        self.has_events = min(check(cu.cuDriverGetVersion()), cu.CUDA_VERSION) >= 12050
+        self._push, self._pop = cu.cuCtxPushCurrent, cu.cuCtxPopCurrent
+
+    def __enter__(self) -> None:
+        result = self._push(self.handle)
+        if result[0]:
+            device_count()
+            check(result, "cuCtxPushCurrent")
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        self._pop()
+
+
+_contexts: dict[int, Context] = {}
+
+
+def context_of(device: int | None) -> Context:
+    index = 0 if device is None else operator.index(device)
+    count = device_count()
+    if not 0 <= index < count:
+        cause = f"there is no device {index}; choose an index from 0 to {count - 1}"
+        raise CudaError(101, "CUDA_ERROR_INVALID_DEVICE", cause, "cuDeviceGet")
+    return _contexts.get(index) or _contexts.setdefault(index, Context(index))

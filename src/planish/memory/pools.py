@@ -1,0 +1,251 @@
+"""Pools of device and pinned memory: freed blocks are kept for reuse, within bounds."""
+
+import operator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from planish.memory.blocks import Block, host_block, unknown_kind
+from planish.memory.capacity import free_host_bytes
+from planish.memory.driver import cu
+from planish.memory.errors import CudaError, OutOfMemoryError, out_of_memory
+from planish.memory.keeper import keep_until_done
+from planish.memory.sources import DeviceSource, PinnedSource
+from planish.memory.streams import Stream, as_stream
+
+if TYPE_CHECKING:
+    from planish.memory.array import Array
+
+GRAIN = 256  # the smallest block, and the alignment of all
+COARSEST_GRAIN = 2 << 20  # so that a large block wastes little
+MOST_SHELVES = 512  # sizes and streams that are never asked for again must not pile up
+
+
+class Statistics(NamedTuple):
+    """A pool's state, in bytes."""
+
+    used: int  # by live arrays and buffers
+    cached: int  # held for reuse; `trim` gives it back
+    peak: int  # the most that was ever used
+    limit: int | None
+
+
+class Pool:
+    """A source of `device` or `pinned` memory that never holds more than `limit` bytes.
+
+    `memory.pool(kind)` is the one that serves every call by default. A pool lives as long as its blocks.
+    """
+
+    def __init__(self, kind: str = "device", *, device: int | None = None, limit: int | None = None) -> None:
+        # Freed blocks, by the stream on which they can be reused at once (None: anywhere) and by size.
+        self._shelves: dict[tuple[Stream | None, int], list[int]] = {}
+        self._unshelved: list[tuple[int, int, list[Stream], bool]] = []  # freed, but not fit for reuse
+        self._used = self._idle = self._peak = 0
+        if kind not in ("device", "pinned"):
+            raise ValueError(f"a pool's kind must be 'device' or 'pinned', not {kind!r}")
+        self.kind = kind
+        default = as_stream(None, device)
+        self.device = default.device
+        self._source = DeviceSource(default) if kind == "device" else PinnedSource(default)
+        self._block_type = _DeviceBlock if kind == "device" else _PinnedBlock
+        self._most_idle = self._source.most_idle
+        self.limit = limit
+
+    @property
+    def limit(self) -> int | None:
+        """The cap on used plus cached bytes, or None. Lowering it takes nothing from live arrays."""
+        return self._limit
+
+    @limit.setter
+    def limit(self, limit: int | None) -> None:
+        if limit is not None and operator.index(limit) < 0:
+            raise ValueError(f"limit must be None or a number of bytes from 0 up, not {limit}")
+        self._limit = self._source.limit = limit
+        if limit is not None:
+            self.trim()
+
+    def empty(self, shape: Any, dtype: Any, *, stream: Any = None) -> "Array":
+        """An uninitialised array from this pool."""
+        from planish.memory.array import allocate_array
+
+        return allocate_array(shape, dtype, self.kind, self.device, stream, self.allocate)
+
+    def statistics(self) -> Statistics:
+        cached = max(self._source.reserved() - self._used, 0)
+        return Statistics(self._used, cached, self._peak, self._limit)
+
+    def trim(self) -> None:
+        """Give all cached memory back to the system. Waits for the device to finish its work."""
+        self._flush()
+        self._source.trim()
+
+    def allocate(self, nbytes: int, kind: str, stream: Stream | None) -> Block:
+        # Eight sizes to each doubling: little waste, and few enough sizes to meet them again.
+        grain = 1 << (nbytes >> 4).bit_length() if nbytes > 8 * GRAIN else GRAIN
+        if grain > COARSEST_GRAIN:
+            grain = COARSEST_GRAIN
+        size = (nbytes + grain - 1) & -grain
+        key = (stream if kind == "device" else None, size)
+        try:
+            address = self._shelves[key].pop()
+            self._idle -= size
+            self._used += size
+        except LookupError:
+            assert stream is not None
+            address = self._obtain(size, nbytes, stream) if size else 0
+        if self._used > self._peak:
+            self._peak = self._used
+        return self._block_type(address, self, key, stream)
+
+    def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
+        if self._unshelved or len(self._shelves) > MOST_SHELVES:
+            self._flush(shelves=len(self._shelves) > MOST_SHELVES)
+        self._used += size  # claimed first, so that two threads cannot both slip under the limit
+        try:
+            if self._limit is not None and self._used + self._idle > self._limit:
+                self._flush()
+                if self._used > self._limit:
+                    free = max(self._limit - self._used + size, 0)
+                    where = f"(a block of {size}) from a {self.kind} pool limited to {self._limit} bytes"
+                    raise out_of_memory("Pool", nbytes, free, where, "free some arrays or raise its limit")
+            try:
+                return self._source.allocate(size, stream)
+            except OutOfMemoryError:
+                self.trim()
+            try:
+                return self._source.allocate(size, stream)
+            except OutOfMemoryError as error:
+                self._source.trim()
+                where = f"on device {self.device}" if self.kind == "device" else "of pinned memory"
+                advice = "free some arrays, or the caches of other libraries, or ask for less"
+                raise out_of_memory(error.call, nbytes, self._source.available(), where, advice) from None
+        except BaseException:
+            self._used -= size
+            raise
+
+    def _shelve(self, address: int, key: tuple[Stream | None, int]) -> None:
+        # Runs in finalisers, so it takes no lock: each step is atomic, and a lost race only flushes early.
+        self._used -= key[1]
+        self._idle += key[1]
+        try:
+            self._shelves[key].append(address)
+        except KeyError:
+            self._shelves.setdefault(key, []).append(address)
+        if self._idle > self._most_idle:
+            self._flush()
+
+    def _discard(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
+        self._used -= size
+        self._idle += size
+        self._unshelved.append((address, size, streams, exported))
+        # A borrowed stream may be gone by the next allocation. An exported block can wait until then,
+        # which spares other libraries' graph captures the wait on the whole device.
+        if not exported or self._idle > self._most_idle or any(stream.borrowed for stream in streams):
+            self._flush(shelves=False)
+
+    def _flush(self, shelves: bool = True) -> None:
+        """Hand freed blocks to the source, except those whose stream is recording a graph."""
+        for key in list(self._shelves) if shelves else ():
+            addresses = self._shelves.pop(key, [])
+            while addresses:
+                self._unshelved.append((addresses.pop(), key[1], [key[0]] if key[0] else [], False))
+        for _ in range(len(self._unshelved)):
+            try:
+                entry = self._unshelved.pop(0)
+            except IndexError:  # another thread got there first
+                break
+            if any(stream.capturing() for stream in entry[2]):
+                self._unshelved.append(entry)
+            else:
+                self._idle -= entry[1]
+                self._source.free(*entry)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a pool cannot be copied or pickled; share the object itself")
+
+    def __del__(self, cu: Any = cu) -> None:
+        if cu.usable:
+            try:
+                self._flush()
+            except CudaError:
+                return  # the context has failed, and its memory went with it
+
+
+class _PoolBlock(Block):
+    stream: Stream
+    owner: Pool
+
+    def __init__(self, address: int, pool: Pool, key: tuple[Stream | None, int], stream: Any) -> None:
+        self.address = address
+        self.owner = pool
+        self.key = key
+        self.stream = stream
+
+
+class _DeviceBlock(_PoolBlock):
+    kind = "device"
+
+    def __del__(self, cu: Any = cu) -> None:
+        if self.address and cu.usable:
+            size = self.key[1]
+            try:
+                if self.exported or self.others or self.stream.borrowed or 4 * size > self.owner._most_idle:
+                    self.owner._discard(self.address, size, self.streams(), self.exported)
+                else:
+                    self.owner._shelve(self.address, self.key)
+            except CudaError:
+                return  # the context has failed, and its next user is told
+
+
+class _PinnedBlock(_PoolBlock):
+    kind = "pinned"
+
+    def __del__(self, cu: Any = cu) -> None:
+        # The host is on no stream, so the block may be reused only once its work is really over.
+        if self.address and cu.usable:
+            finished = _Finished(self.address, self.owner, self.key, None)
+            for stream in self.streams():
+                keep_until_done(stream, finished)
+
+
+class _Finished(_PoolBlock):
+    def __del__(self, cu: Any = cu) -> None:
+        if cu.usable:
+            try:
+                self.owner._shelve(self.address, self.key)
+            except CudaError:
+                return
+
+
+_defaults: dict[str, dict[int, Pool]] = {"device": {}, "pinned": {}}
+
+
+def pool(kind: str = "device", device: int | None = None) -> Pool:
+    """The pool from which `kind` is allocated by default on `device`."""
+    if kind not in _defaults:
+        raise ValueError(f"a pool's kind must be 'device' or 'pinned', not {kind!r}")
+    index = as_stream(None, device).device
+    return _defaults[kind].get(index) or _defaults[kind].setdefault(index, Pool(kind, device=index))
+
+
+def stream_for(kind: str, device: int | None, stream: Any) -> Stream | None:
+    """The stream on which new memory of this kind is ordered. Pageable memory has none."""
+    if kind == "host":
+        return None
+    if kind not in _defaults:
+        raise unknown_kind(kind)
+    return as_stream(stream, device)
+
+
+def allocate(nbytes: int, kind: str, stream: Stream | None) -> Block:
+    if stream is None:
+        return host_block(nbytes)
+    return (_defaults[kind].get(stream.device) or pool(kind, stream.device)).allocate(nbytes, kind, stream)
+
+
+def free_bytes(kind: str = "device", device: int | None = None) -> int:
+    """How many bytes of this kind could be allocated now, counting those that the pool has cached."""
+    if stream_for(kind, device, None) is None:
+        return free_host_bytes()
+    default = pool(kind, device)
+    used, cached, _, limit = default.statistics()
+    free = default._source.available() + cached
+    return free if limit is None else max(min(free, limit - used), 0)

@@ -1,0 +1,100 @@
+"""The fastest way between a host array and device memory, by size, layout and pinning."""
+
+import numpy as np
+
+from planish.memory import staging
+from planish.memory.driver import cu
+from planish.memory.errors import check
+from planish.memory.layout import Region, is_packed, region_of
+from planish.memory.pinning import is_pinned, registered
+from planish.memory.pools import allocate
+from planish.memory.streams import Stream
+from planish.memory.strided import enqueue, plan
+
+INLINE_BYTES = 64 << 10  # the driver puts an upload this small into the command queue itself
+SMALL_BYTES = 256 << 10  # up to here a download is not worth cutting into pieces
+WIDE_ROW = 512  # bytes; narrower rows use the link badly, and are packed first
+
+
+def send_packed(source: np.ndarray, address: int, stream: Stream) -> None:
+    """Upload to packed device memory. Returns once `source` may be overwritten."""
+    if source.nbytes <= INLINE_BYTES:
+        # A private copy is surely pageable, and the driver has read such memory when it returns.
+        with stream.context:
+            check(cu.cuMemcpyHtoDAsync(address, source.tobytes(), source.nbytes, stream.raw))
+        return
+    host = region_of(source)
+    if not _direct(host, host.packed_at(address), host, stream):
+        staging.send(source, address, stream)
+
+
+def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
+    """Download packed device memory. Returns once `target` is complete."""
+    if target.nbytes <= INLINE_BYTES:
+        staging.receive_small(address, target.shape, target.dtype, target, stream)
+        return
+    host = region_of(target)
+    if not _direct(host.packed_at(address), host, host, stream):
+        staging.receive(address, target, stream)
+
+
+def receive_new(
+    address: int, shape: tuple[int, ...], dtype: np.dtype, nbytes: int, stream: Stream
+) -> np.ndarray:
+    if nbytes <= SMALL_BYTES:
+        return staging.receive_small(address, shape, dtype, None, stream)
+    target = np.empty(shape, dtype)
+    staging.receive(address, target, stream)
+    return target
+
+
+def send(source: np.ndarray, target: Region, stream: Stream) -> None:
+    """Upload to device memory of any layout."""
+    source, target = _in_device_order(source, target)
+    if is_packed(*target[1:]):
+        return send_packed(source, target.address, stream)
+    host = region_of(source)
+    if not _direct(host, target, host, stream):
+        block = allocate(target.nbytes, "device", stream)
+        send_packed(source, block.address, stream)
+        with stream.context:
+            enqueue(plan(target.packed_at(block.address), target), stream)
+
+
+def receive(source: Region, target: np.ndarray, stream: Stream) -> None:
+    """Download device memory of any layout."""
+    target, source = _in_device_order(target, source)
+    if is_packed(*source[1:]):
+        return receive_packed(source.address, target, stream)
+    host = region_of(target)
+    if not _direct(source, host, host, stream):
+        block = allocate(source.nbytes, "device", stream)
+        with stream.context:
+            enqueue(plan(source, source.packed_at(block.address)), stream)
+        receive_packed(block.address, target, stream)
+
+
+def _in_device_order(host: np.ndarray, device: Region) -> tuple[np.ndarray, Region]:
+    """Both ends flipped and transposed alike, so that the device's strides are positive and fall."""
+    axes = list(zip(device.shape, device.strides, strict=True))
+    order = sorted(range(len(axes)), key=lambda axis: -abs(device.strides[axis]))
+    flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in device.strides)
+    shape = tuple(device.shape[axis] for axis in order)
+    strides = tuple(abs(device.strides[axis]) for axis in order)
+    return host[(*flips, ...)].transpose(order), Region(device.span()[0], shape, strides, device.itemsize)
+
+
+def _direct(source: Region, target: Region, host: Region, stream: Stream) -> bool:
+    """If the host end is pinned, and one call can do it, copy without staging and wait."""
+    span = host.span()
+    with stream.context:
+        if not is_pinned(*span):
+            return False
+        held = registered(*span)  # a finishing transfer must not unpin the range under this copy
+        copy = plan(source, target)
+        simple = all(WIDE_ROW <= copy.width <= axis.source for axis in copy.axes) and len(copy.axes) <= 1
+        if not simple or not (held or is_pinned(*span)):
+            return False
+        enqueue(copy, stream)
+        check(cu.cuStreamSynchronize(stream.raw))
+    return True
