@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from planish.memory import dlpack, routes, strided
-from planish.memory.blocks import Block, Lease
+from planish.memory.blocks import COUNTING, Block, Lease
 from planish.memory.host import copy_on_host
 from planish.memory.layout import (
     Region,
@@ -96,7 +96,7 @@ class Array:
 
     @property
     def closed(self) -> bool:
-        return self._block.closed is not None
+        return self._block is _CLOSED or (self._block.closed is not None and self.kind != COUNTING)
 
     @property
     def T(self) -> "Array":
@@ -141,9 +141,11 @@ class Array:
 
     def fill(self, value: Any) -> None:
         """Set every item. On a device this is queued on the array's stream, and does not block."""
-        self._check_target()
         item = np.zeros((), self.dtype)
         item[()] = value
+        if self.kind == COUNTING:
+            return
+        self._check_target()
         if self.kind != "device":
             self._on_host()[...] = item
         elif self.nbytes:
@@ -259,7 +261,9 @@ class Array:
 
     def _export(self) -> Lease:
         block = self._open()
-        block.exported = True
+        if self.nbytes and any(step % self.dtype.alignment for step in (self.address, *self.strides)):
+            raise BufferError(f"a kernel cannot read {self.dtype} items that are misaligned; export a copy()")
+        block.export()
         return Lease(block)
 
     def _numpy(self, lease: Lease) -> np.ndarray:
@@ -282,7 +286,8 @@ class Array:
 
     def _view(self, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> "Array":
         address = self.address and self.address + offset
-        return view_of(self._open(), address, shape, strides, dtype, self.stream, self.readonly)
+        block = self._block if self.kind == COUNTING else self._open()
+        return view_of(block, address, shape, strides, dtype, self.stream, self.readonly)
 
 
 def view_of(

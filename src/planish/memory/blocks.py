@@ -11,7 +11,7 @@ from planish.memory.errors import out_of_memory
 from planish.memory.keeper import keep_until_done
 from planish.memory.streams import Stream
 
-KINDS = ("device", "pinned", "host")
+COUNTING = "counting"  # the kind of an array that has a size but no memory
 HOST_ALIGNMENT = 64  # a cache line, and what JAX needs to share host memory
 
 
@@ -27,11 +27,15 @@ class Block:
     others: frozenset[Stream] = frozenset()
     exported = False  # another library may have queued work on it, on any stream
     closed: str | None = None  # why it can no longer be used
+    seamless = True  # false for memory that was pinned in several parts
     leases = 0
 
     def __init__(self, address: int, owner: object) -> None:
         self.address = address
         self.owner = owner
+
+    def export(self) -> None:
+        self.exported = True
 
     def share_with(self, stream: Stream) -> None:
         if stream is not self.stream:
@@ -42,11 +46,8 @@ class Block:
 
     def join_users(self) -> None:
         """Order `stream` after every other use, so that the range can be reused on it."""
-        assert self.stream is not None
-        if self.exported:
-            self.stream.wait_for_device()
-        for other in self.others:
-            self.stream.wait(other)
+        if self.stream:
+            join(self.streams(), self.exported)
 
 
 class ForeignBlock(Block):
@@ -85,8 +86,13 @@ def host_block(nbytes: int) -> Block:
     except (MemoryError, ValueError):
         advice = "free some arrays or ask for less"
         raise out_of_memory("malloc", nbytes, free_host_bytes(), "of host memory", advice) from None
-    return Block(-(-addressof(c_char.from_buffer(memory)) // HOST_ALIGNMENT) * HOST_ALIGNMENT, memory)
+    return Block(-(-addressof(c_char.from_buffer(memory.data)) // HOST_ALIGNMENT) * HOST_ALIGNMENT, memory)
 
 
-def unknown_kind(kind: object) -> ValueError:
-    return ValueError(f"kind must be 'device', 'pinned' or 'host', not {kind!r}")
+def join(streams: list[Stream], exported: bool) -> None:
+    """Order the first stream after the others, and after the whole device if the memory was exported."""
+    first, *others = streams
+    if exported:
+        first.wait_for_device()
+    for other in others:
+        first.wait(other)

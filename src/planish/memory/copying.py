@@ -1,13 +1,12 @@
 """The copy between any two kinds, and uploads and downloads built on it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from planish.memory import routes
 from planish.memory.array import Array, allocate_array
+from planish.memory.blocks import COUNTING
 from planish.memory.creation import asarray
 from planish.memory.driver import cu
 from planish.memory.errors import check
@@ -28,7 +27,7 @@ def upload(array: Any, kind: str = "device", *, device: int | None = None, strea
     if stream is None and device is None and source.kind == "device":
         device = source.device
     target = allocate_array(source.shape, source.dtype, kind, device, stream, allocate)
-    _copy(source, target, None, foreign=source is not array)
+    _copy(source, target, None, foreign=is_foreign(source, array))
     return target
 
 
@@ -47,16 +46,18 @@ def copy(source: Any, target: Any, *, stream: Any = None) -> None:
     it does not block. It runs on `stream`, or on that of the device array (the target's, if both are),
     after earlier work on both arrays and before later work on them.
     """
-    ends = as_source(source, stream), _as_array(target, stream)
-    foreign = any(
-        end.kind == "device" and end is not given for end, given in zip(ends, (source, target), strict=True)
-    )
-    _copy(*ends, stream, foreign)
+    ends = as_source(source, stream), as_array(target, stream)
+    _copy(*ends, stream, is_foreign(ends[0], source) or is_foreign(ends[1], target))
+
+
+def is_foreign(view: Array, given: Any) -> bool:
+    """Whether `given` is another library's device array, whose next use may be on any stream."""
+    return view is not given and view.kind == "device"
 
 
 def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
     check_ends(source, target)
-    if not target.nbytes:
+    if not target.nbytes or target.kind == COUNTING:
         return
     if source.kind != "device" and target.kind != "device":
         if given is not None and (source.stream or target.stream):
@@ -65,38 +66,27 @@ def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
     if source.kind == target.kind and source.device != target.device:
         return _copy(asarray(source.download()), target, given, foreign)
     stream = stream_between(source, target, given)
-    with ordered(stream, source, target):
-        if source.kind != "device":
-            _send(source, target, stream)
-        elif target.kind != "device":
-            _receive(source, target, stream)
-        else:
+    with Ordered(stream, source, target):
+        if source.kind == target.kind:
             within_device(source, target, stream)
-    if foreign and given is None and "device" in (source.kind, target.kind):
-        stream.precede_device()  # the other library's next step may be on any stream
+        elif straight(source, target, stream):
+            stream.synchronize()
+        elif source.kind == "device":
+            routes.receive(source._region(), target._on_host(), stream)
+        else:
+            routes.send(source._on_host(), target._region(), stream)
+    if foreign and given is None:
+        stream.precede_device()
 
 
-def _send(source: Array, target: Array, stream: Stream) -> None:
-    if source.kind == "pinned" and source.contiguous and target.contiguous:
-        return _straight(source, target, stream)
-    if target.contiguous:
-        return routes.send_packed(source._on_host(), target.address, stream)
-    routes.send(source._on_host(), target._region(), stream)
-
-
-def _receive(source: Array, target: Array, stream: Stream) -> None:
-    if target.kind == "pinned" and source.contiguous and target.contiguous:
-        return _straight(source, target, stream)
-    if source.contiguous:
-        return routes.receive_packed(source.address, target._on_host(), stream)
-    routes.receive(source._region(), target._on_host(), stream)
-
-
-def _straight(source: Array, target: Array, stream: Stream) -> None:
+def straight(source: Array, target: Array, stream: Stream) -> bool:
+    """Queue the copy if it is one run of bytes between pinned and device memory."""
+    host = target if source.kind == "device" else source
+    if host.kind != "pinned" or source._strides or target._strides or not host._block.seamless:
+        return False
     with stream.context:
-        result = cu.cuMemcpyAsync(target.address, source.address, target.nbytes, stream.raw)
-        check(result, "cuMemcpyAsync")
-        check(cu.cuStreamSynchronize(stream.raw))
+        check(cu.cuMemcpyAsync(target.address, source.address, target.nbytes, stream.raw))
+    return True
 
 
 def within_device(source: Array, target: Array, stream: Stream) -> None:
@@ -107,7 +97,7 @@ def within_device(source: Array, target: Array, stream: Stream) -> None:
             copy_on_device(source._region(), target._region(), stream)
 
 
-def _as_array(obj: Any, stream: Any) -> Array:
+def as_array(obj: Any, stream: Any) -> Array:
     return obj if isinstance(obj, Array) else asarray(obj, stream=stream)
 
 
@@ -115,19 +105,20 @@ def as_source(obj: Any, stream: Any = None) -> Array:
     """An Array to read from. Unlike a target, it may be made from lists and numbers."""
     if isinstance(obj, list | tuple | range | int | float | complex):
         obj = np.asarray(obj)
-    return _as_array(obj, stream)
+    return as_array(obj, stream)
 
 
 def as_download_target(out: Any) -> Array:
-    target = _as_array(out, None)
+    target = as_array(out, None)
     if target.kind == "device":
         raise TypeError("out must be in host memory; use memory.copy between device arrays")
     return target
 
 
 def check_ends(source: Array, target: Array) -> None:
-    source._open()
-    target._check_target()
+    if not source.kind == target.kind == COUNTING:
+        source._open()
+        target._check_target()
     if source.shape != target.shape:
         raise ValueError(
             f"the source has shape {source.shape} but the target {target.shape}; slice or reshape one of them"
@@ -144,14 +135,19 @@ def stream_between(source: Array, target: Array, given: Any) -> Stream:
     return own if given is None else as_stream(given, own.device)
 
 
-@contextmanager
-def ordered(stream: Stream, source: Array, target: Array) -> Iterator[None]:
-    """Splice the work queued on `stream` into the streams of both arrays."""
-    others = {source.stream, target.stream} - {None, stream}
-    for other in others:
-        stream.wait(other)
-    try:
-        yield
-    finally:
-        for other in others:
-            other.wait(stream)
+class Ordered:
+    """Splices the work that a `with` block queues on `stream` into the streams of both arrays."""
+
+    __slots__ = ("others", "stream")
+
+    def __init__(self, stream: Stream, source: Array, target: Array) -> None:
+        self.stream = stream
+        self.others = {source.stream, target.stream} - {None, stream}
+
+    def __enter__(self) -> None:
+        for other in self.others:
+            self.stream.wait(other)
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        for other in self.others:
+            other.wait(self.stream)

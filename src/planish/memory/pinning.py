@@ -2,7 +2,6 @@
 
 import threading
 from typing import Any
-from weakref import WeakSet
 
 from planish.memory.driver import Context, cu
 from planish.memory.errors import check
@@ -10,35 +9,63 @@ from planish.memory.sources import PORTABLE
 
 _READ_ONLY = 8
 
+
+class _Segment:
+    """One registration with the driver."""
+
+    def __init__(self, low: int, high: int, owner: object, context: Context) -> None:
+        self.low, self.high, self.owner, self.context = low, high, owner, context
+        self.holds = 1
+
+
+_segments: set[_Segment] = set()
 _lock = threading.RLock()
 
 
-class Segment:
-    """A registered range. It keeps its memory alive, and is unregistered with its last reference."""
+class Hold:
+    """Keeps pinned whatever part of a range we have pinned, until it is released or dropped."""
 
-    def __init__(self, low: int, high: int, owner: object, readonly: bool, context: Context) -> None:
-        self.context = None
-        with context:
-            # Pages that can be written must be registered so, even when the view at hand is read-only.
-            result = cu.cuMemHostRegister(low, high - low, PORTABLE)
-            if result[0] and readonly:
-                result = cu.cuMemHostRegister(low, high - low, PORTABLE | _READ_ONLY)
-            check(result, "cuMemHostRegister")
-        self.low, self.high, self.owner, self.context = low, high, owner, context
+    def __init__(self, low: int, high: int) -> None:
+        self._segments: list[_Segment] = []
+        with _lock:
+            for segment in list(_segments):
+                if segment.low < high and low < segment.high and segment.holds:
+                    segment.holds += 1
+                    self._segments.append(segment)
 
-    def __del__(self, cu: Any = cu) -> None:
-        if self.context and cu.usable:
-            with self.context:
-                cu.cuMemHostUnregister(self.low)
+    def seams(self) -> list[int]:
+        """The addresses at which one registration meets the next. No single copy may cross one."""
+        return sorted(segment.low for segment in self._segments)[1:]
+
+    def release(self, cu: Any = cu) -> None:
+        while self._segments and cu.usable:
+            with _lock:
+                segment = self._segments.pop()
+                segment.holds -= 1
+                if not segment.holds:
+                    _segments.remove(segment)
+                    with segment.context:
+                        cu.cuMemHostUnregister(segment.low)
+
+    __del__ = release
 
 
-_segments: WeakSet[Segment] = WeakSet()
-
-
-def registered(low: int, high: int) -> list[Segment]:
-    """Our segments that meet the range, in order. They stay registered while the list is held."""
-    with _lock:
-        return sorted((s for s in _segments if s.low < high and low < s.high), key=lambda s: s.low)
+def hold_pinned(low: int, high: int, owner: object, readonly: bool, context: Context) -> Hold:
+    """Pin a range in place. The driver refuses to register a byte twice, so only the gaps are."""
+    with _lock, context:
+        hold = Hold(low, high)
+        known = sorted((segment.low, segment.high) for segment in hold._segments)
+        starts, ends = [low, *(end for _, end in known)], [*(start for start, _ in known), high]
+        for start, end in zip(starts, ends, strict=True):
+            if start < end and not is_pinned(start, end):
+                # Pages that can be written are registered so, even when the view at hand is read-only.
+                result = cu.cuMemHostRegister(start, end - start, PORTABLE)
+                if result[0] and readonly:
+                    result = cu.cuMemHostRegister(start, end - start, PORTABLE | _READ_ONLY)
+                check(result, "cuMemHostRegister")
+                hold._segments.append(_Segment(start, end, owner, context))
+                _segments.add(hold._segments[-1])
+    return hold
 
 
 def is_pinned(low: int, high: int) -> bool:
@@ -46,19 +73,3 @@ def is_pinned(low: int, high: int) -> bool:
     attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
     status, first = cu.cuPointerGetAttribute(attribute, low)
     return not status and cu.cuPointerGetAttribute(attribute, high - 1) == (status, first)
-
-
-def register(low: int, high: int, owner: object, readonly: bool, context: Context) -> list[Segment]:
-    """Segments that cover the range, in order; none if another library has pinned it already.
-
-    The driver refuses overlapping registrations, so only the gaps between ours are registered.
-    """
-    with _lock, context:
-        known = registered(low, high)
-        if not known and is_pinned(low, high):
-            return []
-        starts = [low, *(segment.high for segment in known)]
-        ends = [*(segment.low for segment in known), high]
-        gaps = [Segment(a, b, owner, readonly, context) for a, b in zip(starts, ends, strict=True) if a < b]
-        _segments.update(gaps)
-    return sorted(known + gaps, key=lambda segment: segment.low)

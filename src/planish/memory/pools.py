@@ -3,7 +3,7 @@
 import operator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from planish.memory.blocks import Block, host_block, unknown_kind
+from planish.memory.blocks import Block, host_block
 from planish.memory.capacity import free_host_bytes
 from planish.memory.driver import cu
 from planish.memory.errors import CudaError, OutOfMemoryError, out_of_memory
@@ -122,13 +122,15 @@ class Pool:
             raise
 
     def _shelve(self, address: int, key: tuple[Stream | None, int]) -> None:
-        # Runs in finalisers, so it takes no lock: each step is atomic, and a lost race only flushes early.
+        # Runs in finalisers, so it takes no lock: each step is atomic under the GIL.
         self._used -= key[1]
         self._idle += key[1]
         try:
             self._shelves[key].append(address)
         except KeyError:
-            self._shelves.setdefault(key, []).append(address)
+            shelf = [address]
+            if self._shelves.setdefault(key, shelf) is not shelf:
+                self._unshelved.append((address, key[1], [key[0]] if key[0] else [], False))
         if self._idle > self._most_idle:
             self._flush()
 
@@ -142,21 +144,21 @@ class Pool:
             self._flush(shelves=False)
 
     def _flush(self, shelves: bool = True) -> None:
-        """Hand freed blocks to the source, except those whose stream is recording a graph."""
+        """Hand freed blocks to the source, or leave that for later if a graph is being recorded."""
         for key in list(self._shelves) if shelves else ():
             addresses = self._shelves.pop(key, [])
             while addresses:
                 self._unshelved.append((addresses.pop(), key[1], [key[0]] if key[0] else [], False))
-        for _ in range(len(self._unshelved)):
+        entries = self._unshelved[:]
+        if any(stream.capturing() for stream in {stream for entry in entries for stream in entry[2]}):
+            return
+        for entry in entries:
             try:
-                entry = self._unshelved.pop(0)
-            except IndexError:  # another thread got there first
-                break
-            if any(stream.capturing() for stream in entry[2]):
-                self._unshelved.append(entry)
-            else:
-                self._idle -= entry[1]
-                self._source.free(*entry)
+                self._unshelved.remove(entry)
+            except ValueError:  # another thread got there first
+                continue
+            self._idle -= entry[1]
+            self._source.free(*entry)
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool cannot be copied or pickled; share the object itself")
@@ -231,7 +233,7 @@ def stream_for(kind: str, device: int | None, stream: Any) -> Stream | None:
     if kind == "host":
         return None
     if kind not in _defaults:
-        raise unknown_kind(kind)
+        raise ValueError(f"kind must be 'device', 'pinned' or 'host', not {kind!r}")
     return as_stream(stream, device)
 
 

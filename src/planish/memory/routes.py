@@ -1,12 +1,14 @@
 """The fastest way between a host array and device memory, by size, layout and pinning."""
 
+from typing import Any
+
 import numpy as np
 
 from planish.memory import staging
 from planish.memory.driver import cu
 from planish.memory.errors import check
 from planish.memory.layout import Region, is_packed, region_of
-from planish.memory.pinning import is_pinned, registered
+from planish.memory.pinning import Hold, is_pinned
 from planish.memory.pools import allocate
 from planish.memory.streams import Stream
 from planish.memory.strided import enqueue, plan
@@ -50,7 +52,8 @@ def receive_new(
 
 def send(source: np.ndarray, target: Region, stream: Stream) -> None:
     """Upload to device memory of any layout."""
-    source, target = _in_device_order(source, target)
+    if not is_packed(*target[1:]):
+        source, target = _in_device_order(source, target)
     if is_packed(*target[1:]):
         return send_packed(source, target.address, stream)
     host = region_of(source)
@@ -63,7 +66,8 @@ def send(source: np.ndarray, target: Region, stream: Stream) -> None:
 
 def receive(source: Region, target: np.ndarray, stream: Stream) -> None:
     """Download device memory of any layout."""
-    target, source = _in_device_order(target, source)
+    if not is_packed(*source[1:]):
+        target, source = _in_device_order(target, source)
     if is_packed(*source[1:]):
         return receive_packed(source.address, target, stream)
     host = region_of(target)
@@ -78,10 +82,10 @@ def _in_device_order(host: np.ndarray, device: Region) -> tuple[np.ndarray, Regi
     """Both ends flipped and transposed alike, so that the device's strides are positive and fall."""
     axes = list(zip(device.shape, device.strides, strict=True))
     order = sorted(range(len(axes)), key=lambda axis: -abs(device.strides[axis]))
-    flips = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in device.strides)
+    flips: Any = (*(slice(None, None, -1 if stride < 0 else 1) for stride in device.strides), ...)
     shape = tuple(device.shape[axis] for axis in order)
     strides = tuple(abs(device.strides[axis]) for axis in order)
-    return host[(*flips, ...)].transpose(order), Region(device.span()[0], shape, strides, device.itemsize)
+    return host[flips].transpose(order), Region(device.span()[0], shape, strides, device.itemsize)
 
 
 def _direct(source: Region, target: Region, host: Region, stream: Stream) -> bool:
@@ -90,11 +94,12 @@ def _direct(source: Region, target: Region, host: Region, stream: Stream) -> boo
     with stream.context:
         if not is_pinned(*span):
             return False
-        held = registered(*span)  # a finishing transfer must not unpin the range under this copy
+        hold = Hold(*span)  # a finishing transfer must not unpin the range under this copy
         copy = plan(source, target)
         simple = all(WIDE_ROW <= copy.width <= axis.source for axis in copy.axes) and len(copy.axes) <= 1
-        if not simple or not (held or is_pinned(*span)):
+        if not simple or not is_pinned(*span):
             return False
         enqueue(copy, stream)
         check(cu.cuStreamSynchronize(stream.raw))
+    hold.release()
     return True

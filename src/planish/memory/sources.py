@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from planish.memory.blocks import join
 from planish.memory.capacity import free_host_bytes
 from planish.memory.driver import cu
 from planish.memory.errors import OUT_OF_MEMORY, OutOfMemoryError, check
@@ -43,13 +44,9 @@ class DeviceSource:
         return address
 
     def free(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
-        stream, *others = streams
-        if exported:
-            stream.wait_for_device()
-        for other in others:
-            stream.wait(other)
+        join(streams, exported)
         with self._context:
-            check(cu.cuMemFreeAsync(address, stream.raw))
+            check(cu.cuMemFreeAsync(address, streams[0].raw))
             self._lend(-size)
 
     def _lend(self, size: int) -> None:

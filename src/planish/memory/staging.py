@@ -6,7 +6,7 @@ copies to or from one slot while the other is on the link. Everything is queued 
 
 import time
 from collections.abc import Iterator
-from ctypes import c_char
+from ctypes import c_uint8
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class Slot:
 
     def __init__(self, address: int) -> None:
         self.address = address
-        self.memory = np.frombuffer((c_char * SLOT_BYTES).from_address(address), np.uint8)
+        self.memory = np.asarray((c_uint8 * SLOT_BYTES).from_address(address))
         self.events: dict[int, Event] = {}  # by device
         self.pending: Event | None = None
 

@@ -127,7 +127,7 @@ class Stream:
         return f"Stream(handle={self.handle:#x}, device={self.device})"
 
     def __del__(self, cu: Any = cu) -> None:
-        if not self.borrowed and cu.usable and self.handle != 1:
+        if not self.borrowed and cu.usable and self.handle != LEGACY:
             with self.context:
                 cu.cuStreamDestroy(self.raw)  # queued work still runs
 
@@ -165,7 +165,7 @@ def _borrow(context: Context, handle: int) -> Stream:
 def _default(device: int | None) -> Stream:
     context = context_of(device)
     stream = _borrow(context, LEGACY)
-    stream.borrowed = False
+    stream.borrowed = False  # nobody can destroy it under us
     return _defaults.setdefault(device, _defaults.setdefault(context.device, stream))
 
 

@@ -1,0 +1,115 @@
+"""Many small arrays in one call: they cross the link as one block."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from planish.memory.array import Array, view_of
+from planish.memory.copying import upload
+from planish.memory.driver import cu
+from planish.memory.errors import check
+from planish.memory.pools import allocate, stream_for
+from planish.memory.staging import SLOT_BYTES, Slot, lanes
+from planish.memory.streams import Stream
+
+ALIGNMENT = 64
+SMALL_BYTES = 256 << 10  # a larger array gains nothing from company
+GROUP_BYTES = 1 << 20  # one group is on the link while the next is packed
+
+
+def upload_many(
+    arrays: Iterable[Any], kind: str = "device", *, device: int | None = None, stream: Any = None
+) -> list[Array]:
+    """`upload` for each array. The small ones share one allocation, which is freed with the last."""
+    stream = stream_for(kind, device, stream)
+    results: list[Any] = list(arrays)
+    packed, total = [], 0
+    for place, array in enumerate(results):
+        small = type(array) is np.ndarray and 0 < array.nbytes <= SMALL_BYTES and not array.dtype.hasobject
+        if small and kind == "device":
+            packed.append((place, array, total))
+            total += (array.nbytes + ALIGNMENT - 1) & -ALIGNMENT
+        else:
+            results[place] = upload(array, kind, stream=stream)
+    if packed:
+        block = allocate(total, kind, stream)
+        _send(packed, total, block.address, stream)
+        for place, array, offset in packed:
+            results[place] = view_of(block, block.address + offset, array.shape, None, array.dtype, stream)
+    return results
+
+
+def _send(packed: list[tuple[int, np.ndarray, int]], total: int, address: int, stream: Stream) -> None:
+    def launch(slot: Slot, start: int, stop: int) -> None:
+        check(cu.cuMemcpyHtoDAsync(address + start, slot.address, stop - start, stream.raw))
+        slot.mark(stream)
+
+    stream.synchronize()
+    with stream.context:
+        lane = slot, spare = lanes.take()
+        try:
+            start = 0
+            slot.wait()
+            for _, array, offset in packed:
+                if offset - start >= GROUP_BYTES:
+                    launch(slot, start, offset)
+                    slot, spare, start = spare, slot, offset
+                    slot.wait()
+                np.ndarray(array.shape, array.dtype, slot.memory, offset - start)[...] = array
+            launch(slot, start, total)
+        finally:
+            lanes.idle.append(lane)
+
+
+def download_many(arrays: Iterable[Array]) -> list[np.ndarray]:
+    """`download` for each array, with one wait for all the small ones of a stream."""
+    results: list[Any] = list(arrays)
+    by_stream: dict[Stream, list[tuple[int, int]]] = {}
+    for place, array in enumerate(results):
+        if not isinstance(array, Array):
+            raise TypeError(f"entry {place} is a {type(array).__name__}, not an Array; use memory.asarray")
+        array._open()
+        if array.kind == "device" and array.contiguous and 0 < array.nbytes <= SMALL_BYTES:
+            by_stream.setdefault(array.stream, []).append((array.address, place))
+        else:
+            results[place] = array.download()
+    for stream, members in by_stream.items():
+        members.sort()
+        with stream.context:
+            lane = lanes.take()
+            try:
+                lane[0].wait()
+                done = 0
+                while done < len(members):
+                    done = _receive(results, members, done, lane[0], stream)
+            finally:
+                lanes.idle.append(lane)
+    return results
+
+
+def _receive(
+    results: list[Any], members: list[tuple[int, int]], first: int, slot: Slot, stream: Stream
+) -> int:
+    """Fetch the members from `first` on that fit the slot. Neighbours in one block share a copy."""
+    runs: list[list[int]] = []  # the offset in the slot, the address, and the address after the end
+    offsets, block = [], None
+    for number in range(first, len(members)):
+        address, place = members[number]
+        array = results[place]
+        used = runs[-1][0] + runs[-1][2] - runs[-1][1] if runs else 0
+        if used + array.nbytes + ALIGNMENT > SLOT_BYTES:
+            break
+        if array._block is not block or address > runs[-1][2] + ALIGNMENT:
+            block = array._block
+            runs.append([used, address, address])
+        run = runs[-1]
+        run[2] = max(run[2], address + array.nbytes)
+        offsets.append((place, run[0] + address - run[1]))
+    for offset, low, high in runs:
+        check(cu.cuMemcpyDtoHAsync(slot.address + offset, low, high - low, stream.raw))
+    check(cu.cuStreamSynchronize(stream.raw))
+    for place, offset in offsets:
+        array = results[place]
+        results[place] = np.ndarray(array.shape, array.dtype, slot.memory, offset).copy()
+    return first + len(offsets)
