@@ -4,19 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from planish.errors import PlanishError
+    from planish.errors import PlanishError, TangleError
     from planish.io import read, write
     from planish.mesh.mesh import Mesh
+    from planish.smoothing.smoother import Smoother
+    from planish.smoothing.verb import smooth
 
 __version__ = "0.1.0"
 
-__all__ = ["Mesh", "PlanishError", "read", "write"]
+__all__ = ["Mesh", "PlanishError", "Smoother", "TangleError", "read", "smooth", "write"]
 
 # Names load on first use, so that `planish.memory` and `planish --help` pay for no mesh code.
 _HOMES = {
     "Mesh": "planish.mesh.mesh",
     "PlanishError": "planish.errors",
+    "Smoother": "planish.smoothing.smoother",
+    "TangleError": "planish.errors",
     "read": "planish.io",
+    "smooth": "planish.smoothing.verb",
     "write": "planish.io",
 }
 _SUBPACKAGES = ("memory", "metric")

@@ -1,0 +1,121 @@
+"""The meshes and metrics that the benchmarks run on."""
+
+import itertools
+
+import numpy as np
+
+
+def grid(divisions, dimension):
+    """The unit square or cube, with each box cut along its diagonal into 2 or 6 positive cells."""
+    side = divisions + 1
+    points = np.indices((side,) * dimension).reshape(dimension, -1).T / divisions
+    strides = side ** np.arange(dimension)[::-1]
+    origins = (strides @ np.indices((divisions,) * dimension).reshape(dimension, -1)).astype(np.int32)
+    paths = []
+    for order in itertools.permutations(range(dimension)):
+        path = np.concatenate([[0], np.cumsum(strides[list(order)])])
+        if np.linalg.det(np.eye(dimension)[list(order)]) < 0:
+            path[:2] = path[1::-1].copy()
+        paths.append(path)
+    cells = origins[:, None, None] + np.array(paths, np.int32)
+    return np.ascontiguousarray(points), cells.reshape(-1, dimension + 1)
+
+
+def determinants(points, cells):
+    a, b, *c = (points[cells[:, k]] - points[cells[:, 0]] for k in range(1, cells.shape[1]))
+    return np.einsum("ij,ij->i", np.cross(a, b), c[0]) if c else a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
+
+
+def jittered(divisions, dimension, amount=0.4, seed=0):
+    """Inner vertices move by up to `amount` of a box; less where a cell would keep under 2% of its size."""
+    points, cells = grid(divisions, dimension)
+    shift = np.random.default_rng(seed).uniform(-amount, amount, points.shape) / divisions
+    shift[((points == 0) | (points == 1)).any(axis=1)] = 0
+    while (crushed := determinants(points + shift, cells) < 0.02 / divisions**dimension).any():
+        shift[np.unique(cells[crushed])] *= 0.8
+    return points + shift, cells
+
+
+def holed_box(gmsh, size):
+    """Leave in Gmsh a Delaunay mesh of the unit box less a ball, with its slivers."""
+    gmsh.initialize()
+    for name, value in {
+        "General.Terminal": 0,
+        "General.NumThreads": 1,
+        "Mesh.Optimize": 0,
+        "Mesh.Renumber": 0,
+    }.items():
+        gmsh.option.setNumber(name, value)
+    for name in ("Mesh.MeshSizeMin", "Mesh.MeshSizeMax"):
+        gmsh.option.setNumber(name, size)
+    shapes = gmsh.model.occ
+    shapes.cut([(3, shapes.addBox(0, 0, 0, 1, 1, 1))], [(3, shapes.addSphere(0.5, 0.5, 0.5, 0.25))])
+    shapes.synchronize()
+    gmsh.model.mesh.generate(3)
+
+
+def from_gmsh(gmsh, dimension):
+    numbers, coordinates, _ = gmsh.model.mesh.getNodes()
+    place = np.zeros(numbers.max() + 1, np.int32)
+    place[numbers] = np.arange(len(numbers))
+    corners = gmsh.model.mesh.getElementsByType(2 if dimension == 2 else 4)[1]
+    return coordinates.reshape(-1, 3)[:, :dimension].copy(), place[corners].reshape(-1, dimension + 1)
+
+
+def slivers(size=0.024):
+    import gmsh
+
+    holed_box(gmsh, size)
+    mesh = from_gmsh(gmsh, 3)
+    gmsh.finalize()
+    return mesh
+
+
+def _across(direction, across, along):
+    """Tensors with the size `across` in a unit direction, and `along` in all the others."""
+    tensors = (across**-2.0 - along**-2.0)[:, None, None] * direction[:, :, None] * direction[:, None, :]
+    for axis in range(direction.shape[1]):
+        tensors[:, axis, axis] += along**-2.0
+    return tensors
+
+
+def linear(k):
+    def metric(points):
+        tensors = np.zeros((len(points), 3, 3))
+        tensors[:, 0, 0] = tensors[:, 1, 1] = (k / 0.1) ** 2
+        tensors[:, 2, 2] = (k / (0.001 + 0.198 * np.abs(points[:, 2] - 0.5))) ** 2
+        return tensors
+
+    return metric
+
+
+def polar(variant):
+    def metric(points):
+        radius, angle = np.hypot(points[:, 0], points[:, 1]), np.arctan2(points[:, 1], points[:, 0])
+        away = np.minimum(10 * np.abs(radius - 0.5), 1) if variant == 2 else np.ones(len(points))
+        tensors = np.zeros((len(points), 3, 3))
+        outward = np.column_stack([np.cos(angle), np.sin(angle)])
+        tensors[:, :2, :2] = _across(
+            outward, 0.001 + 0.198 * np.abs(radius - 0.5), 0.1 * away + 0.025 * (1 - away)
+        )
+        tensors[:, 2, 2] = 0.1**-2
+        return tensors
+
+    return metric
+
+
+def shock(points):
+    x, y = points.T
+    level = y - 0.5 - 0.2 * np.sin(2 * np.pi * x)
+    slope = np.column_stack([-0.4 * np.pi * np.cos(2 * np.pi * x), np.ones(len(x))])
+    steepness = np.hypot(*slope.T)
+    return _across(
+        slope / steepness[:, None], np.minimum(0.005, 5e-5 + 0.04 * np.abs(level) / steepness), 0.005
+    )
+
+
+def blast(points):
+    """A spherical front about a point near one corner of the cube."""
+    offset = points - (0.15, 0.1, 0.2)
+    radius = np.linalg.norm(offset, axis=1)
+    return _across(offset / radius[:, None], np.minimum(0.06, 0.003 + 0.2 * np.abs(radius - 0.6)), 0.06)

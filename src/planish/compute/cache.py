@@ -1,0 +1,69 @@
+"""Machine code kept on disk, under a digest of everything that went into it."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+
+from planish.compute.kernel import Kernel, describe, fingerprint
+
+log = logging.getLogger("planish.compute")
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    if chosen := os.environ.get("PLANISH_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "planish"
+
+
+@cache
+def _toolchain() -> bytes:
+    """What the compiler is: our part of it, Numba's version and settings, and LLVM's version."""
+    ours = [Path(__file__).with_name(name) for name in ("compiler.py", "lowering.py")]
+    # Numba's version file is read as it stands, since importing Numba would double a short job's time.
+    numba = PathFinder.find_spec("numba")
+    theirs = [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    parts = [path.read_bytes() for path in ours + theirs]
+    return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings)).encode()).digest()
+
+
+def machine_code(
+    kernel: Kernel, signature: Any, target: str, build: Callable[[], tuple[str, bytes]]
+) -> tuple[str, bytes]:
+    """The symbol and code of a kernel for a target, from the cache or else from `build`."""
+    identity = "\n".join([target, describe(signature), *fingerprint(kernel.function, set())])
+    path = folder() / f"{kernel.name}-{hashlib.sha256(_toolchain() + identity.encode()).hexdigest()[:32]}"
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        checksum, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(content).digest() == checksum:
+            name, _, code = content.partition(b"\0")
+            return name.decode(), code
+    log.info("compiling %s", kernel.name)
+    symbol, code = build()
+    _store(path, symbol.encode() + b"\0" + code)
+    return symbol, code
+
+
+def _store(path: Path, content: bytes) -> None:
+    """Other processes see the whole file or none. A cache that cannot be written only costs time."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}.{threading.get_ident()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+        draft.replace(path)
+    except OSError as error:
+        log.info("cannot keep compiled code in %s: %s", path.parent, error)
+        with contextlib.suppress(OSError):
+            draft.unlink()

@@ -1,0 +1,57 @@
+"""From the `device=`, `threads=` and `stream=` of a call to the device that runs it."""
+
+import re
+import sys
+from numbers import Integral
+from typing import Any
+
+from planish import memory
+from planish.compute.cpu import MOST_THREADS, Cpu, usable_cores
+from planish.compute.device import Device, on_gpu
+from planish.errors import PlanishError
+
+CUDA_START_SECONDS = 1.0  # to load the driver and make a context
+THREAD_EFFICIENCY = 0.7  # of each thread after the first
+
+
+def choose_device(
+    device: str = "auto",
+    threads: int | None = None,
+    *,
+    data: Any = None,
+    stream: Any = None,
+    core_seconds: float = 0.0,
+    launch_seconds: float = 0.0,
+) -> Device:
+    """`auto` follows `data` to its GPU, and otherwise takes the GPU only where that should finish first.
+
+    Args:
+        core_seconds: about how long the job takes on one core.
+        launch_seconds: about how long it takes on a GPU however small it is.
+    """
+    named = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
+    if not named:
+        raise PlanishError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
+        raise PlanishError(f"threads must be a whole number from 1 to {MOST_THREADS}, not {threads!r}")
+    threads = usable_cores() if threads is None else int(threads)
+    resident = on_gpu(data)
+    if device == "auto" and not resident and stream is None:
+        cpu_seconds = core_seconds / (1 + THREAD_EFFICIENCY * (threads - 1))
+        started = "cuda.bindings.driver" in sys.modules
+        worth_it = cpu_seconds > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
+        device = "cuda" if worth_it and _cuda_ready() else "cpu"
+    if device == "cpu":
+        return Cpu(threads)
+
+    from planish.compute.cuda import Cuda
+
+    index = int(named[1]) if named[1] else memory.asarray(data).device if resident else None
+    return Cuda(stream, index)
+
+
+def _cuda_ready() -> bool:
+    """Another library may have brought the driver's bindings without the compiler that we need."""
+    from importlib.util import find_spec
+
+    return find_spec("numba_cuda") is not None and memory.cuda_available()

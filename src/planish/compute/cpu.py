@@ -1,0 +1,165 @@
+"""Kernels on CPU threads.
+
+The caller posts a job on a board of shared counters and works on it too. Helper threads wait for jobs in
+compiled code, without the GIL, so a hand-over costs about a microsecond; after an idle spell they go back
+to their pool. Unlike Numba's own threading layers, this survives a fork and concurrent callers.
+"""
+
+import ctypes
+import os
+import struct
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute.cache import machine_code
+from planish.compute.device import Device
+from planish.compute.kernel import Kernel, Table, flatten, kernel, shared, word_format
+from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
+
+MOST_THREADS = 1024
+CHUNKS = 512  # per job: enough to balance uneven items, few enough that taking one costs nothing
+SMALLEST_CHUNK = 16
+WORTH_WAKING = 2048  # items; a sleeping helper arrives too late for fewer
+IDLE_SPINS = 40_000  # about a millisecond, longer than Python takes between two launches
+
+# Places on the board. Counters that many threads write each have a cache line to themselves.
+CODE, ARGUMENTS, COUNT, CHUNK, FAILED, AWAKE = range(6)
+UNCLAIMED, UNFINISHED, BOARD_WORDS = 16, 32, 48
+
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
+_JOB = struct.Struct("4q")
+
+
+@shared
+def _take_chunks(board: Table) -> bool:
+    """Work until no chunk is unclaimed. The job cannot end, nor change, while a chunk of it is held."""
+    done = 0
+    while peek(board, UNCLAIMED) > 0:
+        left = atomic_add(board, UNCLAIMED, -1)
+        if left <= 0:
+            break
+        relax()
+        count, chunk = board[COUNT], board[CHUNK]
+        start = ((count + chunk - 1) // chunk - left) * chunk
+        if call_range(board[CODE], board[ARGUMENTS], start, min(start + chunk, count)) != 0:
+            board[FAILED] = 1
+        done += 1
+    if done > 0:
+        atomic_add(board, UNFINISHED, -done)
+    return done > 0
+
+
+@kernel
+def _serve(helping: int, board: Table) -> None:
+    """Item 0 posts the job and sees it through; item 1 helps with jobs until none has come for a while."""
+    if not helping:
+        chunks = (board[COUNT] + board[CHUNK] - 1) // board[CHUNK]
+        board[UNFINISHED] = chunks
+        relax()
+        atomic_max(board, UNCLAIMED, chunks)
+    idle = 0
+    while idle < IDLE_SPINS if helping else peek(board, UNFINISHED) > 0:
+        idle = 0 if _take_chunks(board) else idle + 1
+        relax()
+    if helping:
+        atomic_add(board, AWAKE, -1)
+    relax()
+
+
+class _Loaded(NamedTuple):
+    address: int
+    pack: Callable[..., None]
+    engine: Any  # owns the code
+
+
+def _load(kernel: Kernel, signature: Any) -> _Loaded:
+    import llvmlite.binding as llvm
+
+    def build() -> tuple[str, bytes]:
+        from planish.compute.compiler import compile_for_cpu
+
+        return compile_for_cpu(kernel, signature)
+
+    symbol, code = machine_code(kernel, signature, _processor(), build)
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    loaded = _Loaded(
+        engine.get_function_address(symbol), struct.Struct(word_format(signature)).pack_into, engine
+    )
+    return kernel.loaded.setdefault(signature, loaded)
+
+
+@cache
+def _processor() -> str:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, as a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(MOST_THREADS, "planish")
+
+
+@kernel
+def _count_awake(_: int, board: Table, more: int) -> None:
+    atomic_add(board, AWAKE, more)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Cpu(Device):
+    name = "cpu"
+
+    def __init__(self, threads: int) -> None:
+        super().__init__()
+        self.threads = threads
+        self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
+        self.place = {"kind": "host"}
+        board = self.zeros(BOARD_WORDS, np.int64)
+        self._board = memoryview(np.asarray(board))
+        self._serve = self._bind(_serve, board)
+        self._one_more_awake = self._bind(_count_awake, board, 1)
+
+    @staticmethod
+    def _bind(kernel: Kernel, *arguments: Any) -> Callable[[int], None]:
+        """A function that runs one item of the kernel on the calling thread."""
+        words: list[Any] = []
+        signature = flatten(arguments, words)
+        entry = _ENTRY((kernel.loaded.get(signature) or _load(kernel, signature)).address)
+        packed = (ctypes.c_int64 * len(words))(*words)
+        unread = ctypes.c_int64()
+
+        def call(item: int, _alive: Any = arguments) -> None:
+            entry(ctypes.addressof(unread), ctypes.addressof(unread), packed, item, item + 1)
+
+        return call
+
+    def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
+        if count <= 0:
+            return
+        words: list[Any] = []
+        signature = flatten(arguments, words)
+        loaded = kernel.loaded.get(signature) or _load(kernel, signature)
+        loaded.pack(self._words, 0, *words)
+        # Chunks follow from the count alone, so that each item meets the same code on any number of threads.
+        chunk = max(SMALLEST_CHUNK, count // CHUNKS)
+        _JOB.pack_into(self._board, 0, loaded.address, ctypes.addressof(self._words), count, chunk)
+        if count >= WORTH_WAKING:
+            for _ in range(self.threads - 1 - self._board[AWAKE]):
+                self._one_more_awake(0)
+                _pool(os.getpid()).submit(self._serve, 1)
+        self._serve(0)
+        if self._board[FAILED]:
+            raise RuntimeError(f"the kernel {kernel.name} raised an exception")

@@ -1,0 +1,84 @@
+"""What a driver sees of the place where its kernels run."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from planish import memory
+from planish.compute.kernel import Kernel
+from planish.memory import Array
+
+MOST_WORDS = 256  # of one kernel's arguments
+
+
+class Device(ABC):
+    """CPU threads, or one stream of one GPU. Use each instance from one thread at a time."""
+
+    name: str  # "cpu" or "cuda"
+    description: str
+    place: dict[str, Any]  # the keywords that put a new array here
+
+    def __init__(self) -> None:
+        self._words = (ctypes.c_int64 * MOST_WORDS)()
+
+    @abstractmethod
+    def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
+        """Call the kernel for the items 0 to count - 1, after all that was run before. See `kernel`."""
+
+    def record(self, launches: Callable[[], None]) -> Callable[[], None]:
+        """A cheaper way to repeat `launches`, which has run once already and calls nothing but `run`."""
+        return launches
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return memory.empty(shape, dtype, **self.place)
+
+    def full(self, shape: int | tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
+        array = self.empty(shape, dtype)
+        array.fill(value)
+        return array
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return self.full(shape, 0, dtype)
+
+    def copy(self, source: Any, target: Any) -> None:
+        memory.copy(source, target, stream=self.place.get("stream"))
+
+    def clone(self, array: Array, rows: int | None = None) -> Array:
+        """A copy, with `rows` rows if given: those beyond the original's are uninitialised."""
+        rows = len(array) if rows is None else rows
+        copy = self.empty((rows, *array.shape[1:]), array.dtype)
+        kept = min(rows, len(array))
+        self.copy(array[:kept], copy[:kept])
+        return copy
+
+    def borrow(self, values: Any) -> Array:
+        """Any host or device array as a contiguous one here, copied only if need be. Do not write to it."""
+        if not on_gpu(values) and not isinstance(values, Array):
+            values = np.asarray(values)
+            values = np.require(values, values.dtype.newbyteorder("="), "A")
+        view = memory.asarray(values, stream=self.place.get("stream"))
+        if (
+            view.contiguous
+            and view.kind == self.place["kind"]
+            and view.device == self.place.get("device", view.device)
+        ):
+            return view
+        copy = self.empty(view.shape, view.dtype)
+        self.copy(view, copy)
+        return copy
+
+    def fetch(self, array: Array) -> np.ndarray:
+        """The values as NumPy. On the CPU this is a view, not a copy."""
+        return np.asarray(array) if array.kind == "host" else array.download()
+
+
+def on_gpu(values: Any) -> bool:
+    if isinstance(values, np.ndarray):
+        return False
+    if hasattr(values, "__dlpack_device__"):
+        return int(values.__dlpack_device__()[0]) in (2, 13)  # DLPack's CUDA and CUDA-managed memory
+    return hasattr(values, "__cuda_array_interface__")

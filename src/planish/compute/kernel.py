@@ -1,0 +1,110 @@
+"""The decorators for kernel code, and how a kernel's arguments and identity are described.
+
+Inside a kernel an array is a bare pointer. It has no length and no bounds check. `table[i]` is a number
+for a 1D array, and row i as a tuple for a 2D one; both can be assigned. Python numbers arrive as int64 and
+float64, None as None, and tuples and named tuples of all these as they are.
+
+A kernel is compiled for each combination of argument types that it meets. Tests on the types are resolved
+at that point: `argument is None` and `len(argument) == 2`, made directly on a function's own argument.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from types import CodeType, FunctionType
+from typing import Any, TypeVar
+
+from planish.memory import Array
+
+# An Array on the host side of a launch, and a pointer inside the kernel.
+Table = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+SHARED: set[Callable[..., Any]] = set()
+
+
+def shared(function: Function) -> Function:
+    """Mark a function that kernels may call, on either device. It stays a plain Python function too."""
+    SHARED.add(function)
+    return function
+
+
+class Kernel:
+    """A function `f(item, *arguments)` that `Device.run` calls for every item, in any order and at once."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.function = shared(function)
+        self.name = f"{function.__module__}.{function.__name__}"
+        self.__doc__ = function.__doc__
+        self.loaded: dict[Hashable, Any] = {}
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    return Kernel(function)
+
+
+def flatten(values: tuple[Any, ...], words: list[Any]) -> tuple[Any, ...]:
+    """Append one eight-byte word for each leaf of `values`, and return their signature.
+
+    A signature is a tuple's class followed by one entry for each member: None, `int`, `float`, a nested
+    signature, or `(Array, dtype, row shape)`.
+    """
+    signature: list[Any] = [type(values)]
+    for value in values:
+        if isinstance(value, Array):
+            words.append(value.address)
+            signature.append((Array, value.dtype, value.shape[1:]))
+        elif value is None:
+            words.append(0)
+            signature.append(None)
+        elif isinstance(value, tuple):
+            signature.append(flatten(value, words))
+        else:
+            words.append(value)
+            signature.append(float if isinstance(value, float) else int)
+    return tuple(signature)
+
+
+def word_format(signature: Any) -> str:
+    """The `struct` codes of the words that `flatten` gives for this signature."""
+    if isinstance(signature, tuple) and signature[0] is not Array:
+        return "".join(map(word_format, signature[1:]))
+    return "d" if signature is float else "q"
+
+
+def describe(signature: Any) -> str:
+    """A signature as text that is the same in every process."""
+    if not isinstance(signature, tuple):
+        return getattr(signature, "__name__", "None")
+    if signature[0] is Array:
+        return f"{signature[1].str}{list(signature[2])}"
+    fields = getattr(signature[0], "_fields", "")
+    return f"{signature[0].__name__}{fields}({', '.join(map(describe, signature[1:]))})"
+
+
+def used_globals(function: Callable[..., Any]) -> dict[str, Any]:
+    names = function.__code__.co_names
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
+
+
+def fingerprint(value: Any, seen: set[Any]) -> Iterator[str]:
+    """Everything that decides what a function compiles to: its code, its callees' and their constants.
+
+    This reads the loaded functions, not their files, which may have been edited since.
+    """
+    if isinstance(value, FunctionType):
+        yield value.__qualname__
+        if value not in seen:
+            seen.add(value)
+            if value.__closure__:
+                raise TypeError(f"{value.__qualname__} is a closure, which kernel code may not be")
+            for part in (value.__code__, value.__defaults__, *used_globals(value).values()):
+                yield from fingerprint(part, seen)
+    elif isinstance(value, CodeType):
+        yield repr((value.co_code, value.co_names, value.co_argcount))
+        for constant in value.co_consts:
+            yield from fingerprint(constant, seen)
+    elif isinstance(value, type):
+        yield repr((value.__name__, getattr(value, "_fields", None)))
+    elif value is None or isinstance(value, (int, float, str, tuple)) or hasattr(value, "itemsize"):
+        yield repr(value)
+    elif getattr(value, "__name__", None) not in ("math", "numpy"):
+        raise TypeError(f"kernel code may not use {value!r}: import functions and constants by name")

@@ -1,0 +1,211 @@
+"""The LLVM code of each function in `primitives`, the same for both targets."""
+
+import platform
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import RequireLiteralValue
+from numba.extending import intrinsic
+
+_CONTRACT = ("contract",)
+
+
+def _wide(kind: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        return types.UniTuple(_wide(kind[0]), len(kind))
+    return types.float64 if isinstance(kind, types.Float) else types.int64
+
+
+def _floats(example: Any) -> Any:
+    return types.UniTuple(types.float64, len(example))
+
+
+def _number_at(builder: Any, pointer: Any, row: Any, column: Any) -> Any:
+    return builder.gep(pointer, [row, column], inbounds=True)
+
+
+@intrinsic
+def take(_: Any, table: Any, rows: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = [
+            builder.gep(args[0], [row], inbounds=True) for row in cgutils.unpack_tuple(builder, args[1])
+        ]
+        return context.make_tuple(builder, signature.return_type, [builder.load(place) for place in places])
+
+    return types.UniTuple(table.dtype, len(rows))(table, _wide(rows)), emit
+
+
+@intrinsic
+def entry(_: Any, table: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_number_at(builder, *args))
+        return context.cast(builder, value, table.dtype[0], signature.return_type)
+
+    return _wide(table.dtype[0])(table, types.int64, types.int64), emit
+
+
+@intrinsic
+def set_entry(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[3], _number_at(builder, *args[:3]))
+
+    return types.void(table, types.int64, types.int64, table.dtype[0]), emit
+
+
+@intrinsic
+def pick(_: Any, values: Any, position: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen, *others = cgutils.unpack_tuple(builder, args[0])
+        for index, other in enumerate(others, 1):
+            chosen = builder.select(builder.icmp_signed("==", args[1], args[1].type(index)), other, chosen)
+        return chosen
+
+    return values.dtype(values, types.int64), emit
+
+
+@intrinsic
+def widen(_: Any, values: Any) -> Any:
+    return _wide(values)(_wide(values)), lambda context, builder, signature, args: args[0]
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, length: Any, example: Any) -> Any:
+    if not isinstance(length, types.IntegerLiteral):
+        raise RequireLiteralValue("the length of a scratch table must be a constant")
+    kind = types.unliteral(example)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.alloca(context.get_value_type(kind), size=length.literal_value)
+
+    return types.CPointer(kind)(length, example), emit
+
+
+def _termwise(formula: Callable[..., Any]) -> Callable[..., Any]:
+    """Code that applies a formula to each position of the tuples among the arguments."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        length = len(signature.return_type)
+        columns = [
+            cgutils.unpack_tuple(builder, arg) if isinstance(kind, types.BaseTuple) else [arg] * length
+            for kind, arg in zip(signature.args, args, strict=True)
+        ]
+        terms = [formula(builder, *operands) for operands in zip(*columns, strict=True)]
+        return context.make_tuple(builder, signature.return_type, terms)
+
+    return emit
+
+
+def _fused(builder: Any, a: Any, b: Any, factor: Any) -> Any:
+    return builder.fadd(a, builder.fmul(b, factor, flags=_CONTRACT), flags=_CONTRACT)
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return _floats(a)(_floats(a), _floats(a)), _termwise(lambda ll, x, y: ll.fadd(x, y, flags=_CONTRACT))
+
+
+@intrinsic
+def sub(_: Any, a: Any, b: Any) -> Any:
+    return _floats(a)(_floats(a), _floats(a)), _termwise(lambda ll, x, y: ll.fsub(x, y, flags=_CONTRACT))
+
+
+@intrinsic
+def scale(_: Any, a: Any, factor: Any) -> Any:
+    return _floats(a)(_floats(a), types.float64), _termwise(lambda ll, x, y: ll.fmul(x, y, flags=_CONTRACT))
+
+
+@intrinsic
+def add_scaled(_: Any, a: Any, b: Any, factor: Any) -> Any:
+    return _floats(a)(_floats(a), _floats(a), types.float64), _termwise(_fused)
+
+
+@intrinsic
+def filled(_: Any, example: Any, value: Any) -> Any:
+    return _floats(example)(example, types.float64), _termwise(lambda ll, x, y: y)
+
+
+@intrinsic
+def substitute(_: Any, values: Any, old: Any, new: Any) -> Any:
+    emit = _termwise(lambda ll, x, before, after: ll.select(ll.icmp_signed("==", x, before), after, x))
+    return _wide(values)(_wide(values), types.int64, types.int64), emit
+
+
+@intrinsic
+def dot(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, *rest = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
+        return reduce(lambda total, pair: _fused(builder, total, *pair), rest, builder.fmul(*first))
+
+    return types.float64(_floats(a), _floats(a)), emit
+
+
+@intrinsic
+def contains(_: Any, values: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        members = cgutils.unpack_tuple(builder, args[0])
+        return reduce(builder.or_, [builder.icmp_signed("==", member, args[1]) for member in members])
+
+    return types.boolean(values, values[0]), emit
+
+
+def _atomic(operation: str) -> Any:
+    @intrinsic
+    def update(_: Any, table: Any, row: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            old = builder.atomic_rmw(operation, builder.gep(args[0], [args[1]]), args[2], "monotonic")
+            return context.cast(builder, old, table.dtype, types.int64)
+
+        if table.dtype not in (types.int32, types.int64):
+            return None
+        return types.int64(table, types.int64, table.dtype), emit
+
+    return update
+
+
+atomic_add = _atomic("add")
+atomic_min = _atomic("min")
+atomic_max = _atomic("max")
+
+
+@intrinsic
+def peek(_: Any, table: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = builder.gep(args[0], [args[1]])
+        if context.__module__.startswith("numba.cuda"):
+            value = builder.load(place)  # NVVM has no atomic loads; a stale value costs only another round
+        else:
+            value = builder.load_atomic(place, "monotonic", table.dtype.bitwidth // 8)
+        return context.cast(builder, value, table.dtype, types.int64)
+
+    return types.int64(table, types.int64), emit
+
+
+@intrinsic
+def call_range(_: Any, address: Any, arguments: Any, start: Any, stop: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = ir.IntType(64)
+        entry_point = ir.FunctionType(ir.IntType(32), [word.as_pointer()] * 2 + [word] * 3)
+        unread = cgutils.alloca_once(builder, word)
+        status = builder.call(
+            builder.inttoptr(args[0], entry_point.as_pointer()), [unread, unread, *args[1:]]
+        )
+        builder.fence("seq_cst")
+        return builder.sext(status, word)
+
+    return types.int64(*[types.int64] * 4), emit
+
+
+@intrinsic
+def relax(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if platform.machine().lower() in ("x86_64", "amd64"):
+            nothing = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause"), [])
+        builder.fence("acq_rel")
+
+    return types.void(), emit

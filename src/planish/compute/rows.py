@@ -1,0 +1,73 @@
+"""Moving and converting the rows of arrays on a device."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from planish.compute.device import Device
+from planish.compute.kernel import Table, kernel
+from planish.memory import Array
+
+
+@kernel
+def _move_rows(i: int, source: Table, target: Table, rows: Table, width: int, outward: int) -> None:
+    read, written = (i * width, rows[i] * width) if outward else (rows[i] * width, i * width)
+    for word in range(width):
+        target[written + word] = source[read + word]
+
+
+def _move(device: Device, source: Array, target: Array, rows: Array, outward: bool) -> None:
+    """Rows travel as plain words, so that two compiled kernels serve every type and shape."""
+    if source.nbytes and target.nbytes:
+        row_bytes = source.nbytes // len(source)
+        word = np.dtype(np.uint8 if (row_bytes | source.address | target.address) % 4 else np.int32)
+        flat = [
+            array.reshape((array.nbytes // array.dtype.itemsize,)).view(word) for array in (source, target)
+        ]
+        device.run(_move_rows, len(rows), *flat, rows, row_bytes // word.itemsize, outward)
+
+
+def gather(device: Device, values: Array, rows: Array, room: int | None = None) -> Array:
+    """`values[rows]`, in an array with `room` rows if that is given."""
+    result = device.empty((len(rows) if room is None else room, *values.shape[1:]), values.dtype)
+    _move(device, values, result, rows, False)
+    return result
+
+
+def scatter(device: Device, values: Array, rows: Array, target: Array) -> None:
+    """`target[rows] = values`, for rows that differ and arrays of one type."""
+    _move(device, values, target, rows, True)
+
+
+@kernel
+def _count_up(i: int, numbers: Table) -> None:
+    numbers[i] = i
+
+
+def arange(device: Device, count: int) -> Array:
+    numbers = device.empty(count, np.int32)
+    device.run(_count_up, count, numbers)
+    return numbers
+
+
+@kernel
+def _convert(i: int, source: Table, target: Table) -> None:
+    target[i] = source[i]
+
+
+def convert_into(device: Device, source: Array, target: Array) -> None:
+    size = source.nbytes // source.dtype.itemsize
+    device.run(_convert, size, source.reshape((size,)), target.reshape((size,)))
+
+
+def as_type(device: Device, values: Any, dtype: DTypeLike) -> Array:
+    """Any array of numbers as one of this type on the device, copied only if need be."""
+    if isinstance(values, np.ndarray) and values.dtype.char in "egO":  # types that kernels cannot read
+        values = values.astype(dtype)
+    array = device.borrow(values)
+    if array.dtype == dtype:
+        return array
+    converted = device.empty(array.shape, dtype)
+    convert_into(device, array.view(np.uint8) if array.dtype == bool else array, converted)
+    return converted

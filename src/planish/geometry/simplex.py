@@ -1,0 +1,122 @@
+"""One triangle or tetrahedron, given by its `spokes`: the edges from one corner to the others.
+
+Kernels compare cells by `shape`, the mean ratio to the power d/2, which needs no cube root. It is 1 for a
+regular cell, 0 for a flat one and negative for an inverted one.
+"""
+
+import math
+
+from planish.compute import shared
+from planish.compute.primitives import Row, add, add_scaled, dot, scale, sub
+from planish.geometry.tensors import density, squared_length
+from planish.geometry.vectors import cross
+
+FLAT = 1e-14  # a shape that rounding cannot tell from zero
+
+
+@shared
+def spokes_to(point: Row, ends: Row) -> Row:
+    if len(ends) == 2:
+        return sub(ends[0], point), sub(ends[1], point)
+    return sub(ends[0], point), sub(ends[1], point), sub(ends[2], point)
+
+
+@shared
+def spokes_of(corners: Row) -> Row:
+    return spokes_to(corners[0], corners[1:])
+
+
+@shared
+def total(vectors: Row) -> Row:
+    if len(vectors) == 2:
+        return add(vectors[0], vectors[1])
+    return add(add(vectors[0], vectors[1]), vectors[2])
+
+
+@shared
+def determinant(spokes: Row) -> float:
+    """The signed area times 2, or the signed volume times 6."""
+    if len(spokes) == 2:
+        return spokes[0][0] * spokes[1][1] - spokes[0][1] * spokes[1][0]
+    return dot(spokes[0], cross(spokes[1], spokes[2]))
+
+
+@shared
+def determinant_gradient(spokes: Row) -> Row:
+    """How the determinant changes as the corner that the spokes leave moves."""
+    side = sub(spokes[1], spokes[0])
+    if len(spokes) == 2:
+        return -side[1], side[0]
+    return cross(sub(spokes[2], spokes[0]), side)
+
+
+@shared
+def size(spokes: Row) -> float:
+    """The signed area or volume."""
+    return determinant(spokes) / (2.0 if len(spokes) == 2 else 6.0)
+
+
+@shared
+def spread(spokes: Row, metric: Row) -> float:
+    """The sum of the squares of all edge lengths."""
+    own = squared_length(metric, spokes[0]) + squared_length(metric, spokes[1])
+    if len(spokes) == 2:
+        return own + squared_length(metric, sub(spokes[1], spokes[0]))
+    return 4.0 * (own + squared_length(metric, spokes[2])) - squared_length(metric, total(spokes))
+
+
+@shared
+def regular_determinant(spokes: Row, squares: float) -> float:
+    """The determinant of a regular cell of this kind whose `spread` is `squares`."""
+    if len(spokes) == 2:
+        return squares * (1.0 / math.sqrt(12.0))
+    return squares * math.sqrt(squares) * (1.0 / math.sqrt(432.0))
+
+
+@shared
+def shape(spokes: Row, metric: Row) -> float:
+    regular = regular_determinant(spokes, spread(spokes, metric))
+    return determinant(spokes) * density(metric) / regular if regular > 0.0 else 0.0
+
+
+@shared
+def mean_ratio(cell_shape: float, dimension: int) -> float:
+    return cell_shape if dimension == 2 else math.copysign(abs(cell_shape) ** (2.0 / 3.0), cell_shape)
+
+
+def shape_at(quality: float, dimension: int) -> float:
+    """The shape of a cell with this mean ratio."""
+    return float(quality ** (dimension / 2))
+
+
+@shared
+def edge_length(edge: Row, first: Row, second: Row) -> float:
+    """The length of an edge whose ends have these metrics, if size varies geometrically between them."""
+    a, b = math.sqrt(squared_length(first, edge)), math.sqrt(squared_length(second, edge))
+    gap = (a - b) / (a + b) if a > 0.0 else 0.0
+    if abs(gap) > 0.1:
+        return (a - b) / math.log(a / b)
+    square = gap * gap  # the series of the same mean, which has no 0/0
+    return 0.5 * (a + b) / (1.0 + square * (1 / 3 + square * (1 / 5 + square * (1 / 7 + square * (1 / 9)))))
+
+
+@shared
+def barycentric(corners: Row, point: Row) -> Row:
+    """The weight of each corner in `point`."""
+    a, b, c = sub(corners[0], point), sub(corners[1], point), sub(corners[2], point)
+    if len(corners) == 3:
+        weights = determinant((b, c)), determinant((c, a)), determinant((a, b))
+        return scale(weights, 1.0 / (weights[0] + weights[1] + weights[2]))
+    d = sub(corners[3], point)
+    near, far = cross(a, b), cross(c, d)
+    volumes = dot(b, far), -dot(a, far), dot(d, near), -dot(c, near)
+    return scale(volumes, 1.0 / (volumes[0] + volumes[1] + volumes[2] + volumes[3]))
+
+
+@shared
+def blend(rows: Row, weights: Row) -> Row:
+    """The weighted sum of one tuple for each corner."""
+    mixed = add_scaled(add_scaled(scale(rows[0], weights[0]), rows[1], weights[1]), rows[2], weights[2])
+    if len(weights) == 3:
+        return mixed
+    return add_scaled(mixed, rows[3], weights[3])

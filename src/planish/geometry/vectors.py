@@ -1,0 +1,38 @@
+"""Vectors as tuples of two or three floats."""
+
+import math
+
+from planish.compute import shared
+from planish.compute.primitives import Row, dot, scale, sub
+
+EPSILON = 2.0**-52
+
+
+@shared
+def cross(a: Row, b: Row) -> Row:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@shared
+def norm(a: Row) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@shared
+def unit(a: Row) -> Row:
+    """The direction of a vector; zero for zero."""
+    length = norm(a)
+    return scale(a, 1.0 / length if length > 0.0 else 0.0)
+
+
+@shared
+def distance(a: Row, b: Row) -> float:
+    return norm(sub(a, b))
+
+
+@shared
+def perpendicular(a: Row, b: Row) -> Row:
+    """A normal of the plane through a and b; in 2D, of the line along a."""
+    if len(a) == 2:
+        return -a[1], a[0]
+    return cross(a, b)

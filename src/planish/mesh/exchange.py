@@ -1,0 +1,27 @@
+"""Hand results back as the kind of array that the caller gave."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from planish import memory
+from planish.compute import Device
+from planish.compute.device import on_gpu
+from planish.memory import Array
+
+_LIBRARIES = {"cupy": "cupy", "torch": "torch", "jax": "jax.numpy", "jaxlib": "jax.numpy"}
+
+
+def on_host(values: Any) -> np.ndarray:
+    return memory.asarray(values).download() if on_gpu(values) else np.asarray(values)
+
+
+def like(device: Device, array: Array | np.ndarray, example: Any) -> Any:
+    """NumPy for a host `example`; else a device array of the example's library. It may share memory."""
+    if not on_gpu(example):
+        return array if isinstance(array, np.ndarray) else device.fetch(array)
+    if isinstance(array, np.ndarray) or array.kind != "device":
+        array = memory.upload(np.asarray(array), device=memory.asarray(example).device)
+    library = _LIBRARIES.get(type(example).__module__.partition(".")[0])
+    return import_module(library).from_dlpack(array) if library else array

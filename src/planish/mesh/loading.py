@@ -1,0 +1,168 @@
+"""From a caller's `Mesh` to a checked, oriented `WorkMesh` with its walls and features."""
+
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel
+from planish.compute.primitives import atomic_max, contains, widen
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.mesh.checks import checked_points, copy_checked
+from planish.mesh.elements import MOST_ELEMENTS, element_of, is_cell
+from planish.mesh.exchange import like
+from planish.mesh.facets import add_wall_facets
+from planish.mesh.features import Walls, find_features
+from planish.mesh.holds import KEEPS_WALLS, find_holds
+from planish.mesh.location import Background
+from planish.mesh.materials import find_materials, kinds_of, label_columns
+from planish.mesh.mesh import Mesh
+from planish.mesh.orientation import orient_by_neighbours, orient_by_size
+from planish.mesh.stars import StarPool, Stars, smallest_star, star
+from planish.mesh.working import WorkMesh
+
+BOUNDARY_MODES = ("slide", "fixed")
+PLANAR = 1e-14  # the spread in z, over the mesh's extent, of a planar mesh
+WALL_SHARE = 0.15  # room left for unlisted walls, over the cells; where they need more, the tables are moved
+
+
+@kernel
+def _hold_loose(i: int, stars: Stars, first: int, held: Table) -> None:
+    """A listed facet or edge that belongs to no cell, such as a beam, is only passed through."""
+    row = stars.elements[first + i]
+    for place in star(stars, smallest_star(stars, (widen(row[0]), widen(row[1])))):
+        cell = stars.elements[element_of(widen(stars.members[place]))]
+        if (
+            is_cell(cell)
+            & contains(cell, row[0])
+            & contains(cell, row[1])
+            & (contains(cell, row[2]) | (row[2] < 0))
+        ):
+            return
+    for vertex in row:
+        if vertex >= 0:
+            atomic_max(held, vertex, KEEPS_WALLS)
+
+
+@kernel
+def _drop_height(vertex: int, given: Table, points: Table) -> None:
+    points[vertex] = given[vertex][:2]
+
+
+@kernel
+def _add_height(vertex: int, points: Table, given: Table, stride: int, result: Table) -> None:
+    result[vertex] = points[vertex][0], points[vertex][1], given[vertex * stride][2]
+
+
+class Loaded:
+    """A mesh on a device, with what is known of it as it came.
+
+    The elements are numbered: the cells, the listed facets, the listed edges, and then unlisted walls.
+
+    Attributes:
+        work: the arrays that passes change.
+        background: the mesh as it came, for reading fields from.
+        turned: for each cell, whether its first two vertices were exchanged to make it positive.
+        materials: a number for each cell that is equal within a material; None if there is only one.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        mesh: Mesh,
+        *,
+        materials: str | None = None,
+        frozen: Any = None,
+        boundary: str = "slide",
+    ) -> None:
+        if not isinstance(mesh, Mesh):
+            raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+        if boundary not in BOUNDARY_MODES:
+            raise PlanishError(f"boundary must be 'slide' or 'fixed', not {boundary!r}")
+        self.device, self.mesh, self.boundary = device, mesh, boundary
+        self.cell_count, self.dimension = len(mesh.cells), mesh.cells.shape[1] - 1
+        if not self.cell_count or not len(mesh.points):
+            raise PlanishError("the mesh has no triangles or tetrahedra")
+        points = self._take_points(mesh.points)
+        self.materials = find_materials(device, mesh, materials)
+        self.work, self.walls = self._take_elements(points)
+        self.holds = find_holds(device, mesh, materials, frozen)
+        self.turned = self._find_facets()
+        self._facets_end = self.work.element_count
+        device.run(_hold_loose, self.walls.listed, self.work.stars, self.cell_count, self.holds.vertices)
+        self._find_features(points)
+
+    def _take_points(self, given: Any) -> Array:
+        array, box = checked_points(self.device, given)
+        extent, with_height = box[1] - box[0], array.shape[1] > self.dimension
+        if with_height and extent[2] > PLANAR * max(extent.max(), abs(box[0, 2])):
+            raise PlanishError("the triangles do not lie in a plane of constant z")
+        self.given, self.box = self.device.clone(array), box
+        if not with_height:
+            return self.given
+        points = self.device.empty((len(self.given), 2), np.float64)
+        self.device.run(_drop_height, len(points), self.given, points)
+        return points
+
+    def _take_elements(self, points: Array) -> tuple[WorkMesh, Walls]:
+        device, mesh, vertex_count = self.device, self.mesh, len(points)
+        groups = [
+            (name, rows, label_columns(mesh, tags, data))
+            for name, rows, tags, data in (
+                ("facet", mesh.facets, mesh.facet_tags, mesh.facet_data),
+                ("edge", mesh.edges, mesh.edge_tags, mesh.edge_data),
+            )
+            if rows is not None and len(rows)
+        ]
+        listed = sum(len(rows) for _, rows, _ in groups)
+        if max(vertex_count, self.cell_count + listed) > MOST_ELEMENTS:
+            raise PlanishError(
+                f"the mesh has more than {MOST_ELEMENTS:,} vertices or elements, which is the limit"
+            )
+        room = listed + int(self.cell_count * (1 + WALL_SHARE))
+        elements = device.empty((room, self.dimension + 1), np.int32)
+        copy_checked(device, mesh.cells, "cell", vertex_count, elements)
+        kinds, first = device.zeros(listed, np.int64), 0
+        for name, rows, labels in groups:
+            copy_checked(device, rows, name, vertex_count, elements[self.cell_count + first :])
+            kinds_of(device, labels, kinds[first : first + len(rows)])
+            first += len(rows)
+        pool, freedom = StarPool(device, vertex_count, 2 * WALL_SHARE), device.empty(vertex_count, np.uint8)
+        work = WorkMesh(device, device.clone(points), elements, pool, freedom, vertex_count, 0)
+        return work, Walls(self.cell_count, listed, kinds)
+
+    def _find_facets(self) -> Array:
+        work, count = self.work, self.cell_count
+        turned = orient_by_size(self.device, work.points, work.elements[:count])
+        work.enter(count + self.walls.listed)
+        if add_wall_facets(work, count, self.materials) is not None:
+            orient_by_neighbours(self.device, work.points, work.stars, turned)
+            work.truncate(0)
+            work.enter(count + self.walls.listed)
+            if (cell := add_wall_facets(work, count, self.materials)) is not None:
+                raise PlanishError(
+                    f"the cells round cell {cell} are joined like a Möbius strip and have no inside"
+                )
+        return turned
+
+    def _find_features(self, points: Array) -> None:
+        find_features(self.work, self.walls, 0.0, self.holds.vertices, self.boundary == "fixed")
+        self.background = Background(points, self.work.stars)
+
+    def move_to(self, given: Any) -> None:
+        """Start again from other coordinates, with the same cells."""
+        points = self._take_points(given)
+        self.device.copy(points, self.work.points)
+        self.work.truncate(self._facets_end)
+        self._find_features(points)
+
+    def with_height(self, points: Array, own_rows: bool = False) -> Array:
+        """Working points in the caller's dimension. `own_rows` says that they are the caller's vertices."""
+        if self.given.shape[1] == points.shape[1]:
+            return points
+        result = self.device.empty((len(points), 3), np.float64)
+        self.device.run(_add_height, len(points), points, self.given, own_rows, result)
+        return result
+
+    def hand_back(self, array: Array) -> Any:
+        return like(self.device, array, self.mesh.points)

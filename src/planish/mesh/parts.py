@@ -1,0 +1,67 @@
+"""What a user means by a tag or by the name of a group."""
+
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.mesh.exchange import on_host
+from planish.mesh.materials import material_tags
+from planish.mesh.mesh import Block, Mesh
+
+# "cells", "facets", "edges" or "vertices", and the numbers of those that are meant.
+Part = tuple[str, np.ndarray]
+
+TAGS_SHOWN = 20
+
+
+def find_parts(mesh: Mesh, materials: str | None, tag: Any, keyword: str) -> list[Part]:
+    """`tag` is a number, a name, or a string such as "facets:3"; `keyword` is the option, for errors."""
+    if isinstance(tag, (int, np.integer)):
+        return [_tagged(mesh, materials, int(tag), keyword, "")]
+    if not isinstance(tag, str):
+        raise PlanishError(f"{keyword}: {tag!r} is neither a tag nor the name of a group")
+    if tag in mesh.names:
+        return _named(mesh, tag)
+    kind, _, number = tag.rpartition(":")
+    if kind in ("", "cells", "facets", "edges") and number.removeprefix("-").isdecimal():
+        return [_tagged(mesh, materials, int(number), keyword, kind)]
+    known = ", ".join(map(repr, mesh.names)) or "none"
+    raise PlanishError(f"{keyword}: there is no group {tag!r}; the mesh has {known}")
+
+
+def _named(mesh: Mesh, name: str) -> list[Part]:
+    vertices, dimension = mesh.vertices_of(name), mesh.cells.shape[1] - 1
+    kinds = {dimension: "cells", dimension - 1: "facets"}
+    parts = []
+    for group in mesh.groups:
+        if group.name == name and not group.nodal and (kind := kinds.get(group.dimension)):
+            rows = getattr(mesh, kind)
+            tags, data = (
+                (mesh.tags, mesh.cell_data) if kind == "cells" else (mesh.facet_tags, mesh.facet_data)
+            )
+            if rows is not None:
+                labels = {key: on_host(values) for key, values in data.items() if key == group.label}
+                block = Block(kind, rows, None if tags is None else on_host(tags), labels)
+                parts.append((kind, np.flatnonzero(group.holds(block))))
+        elif group.name == name:
+            parts.append(("vertices", vertices))
+    return parts
+
+
+def _tagged(mesh: Mesh, materials: str | None, tag: int, keyword: str, only: str) -> Part:
+    given = {"cells": material_tags(mesh, materials), "facets": mesh.facet_tags, "edges": mesh.edge_tags}
+    tagged = {kind: on_host(tags).ravel() for kind, tags in given.items() if tags is not None}
+    found = {kind: np.flatnonzero(tags == tag) for kind, tags in tagged.items() if only in ("", kind)}
+    found = {kind: numbers for kind, numbers in found.items() if len(numbers)}
+    if len(found) > 1 and len(found.get("cells", ())) == len(mesh.cells):
+        del found["cells"]  # nobody means the whole mesh
+    if not found:
+        known = "; ".join(f"{kind} {np.unique(tags)[:TAGS_SHOWN].tolist()}" for kind, tags in tagged.items())
+        raise PlanishError(
+            f"{keyword}: no {only or 'cells, facets or edges'} have the tag {tag}; the tags are: {known or 'none'}"
+        )
+    if len(found) > 1:
+        choices = " or ".join(f"'{kind}:{tag}'" for kind in found)
+        raise PlanishError(f"{keyword}: {' and '.join(found)} have the tag {tag}; say which with {choices}")
+    return next(iter(found.items()))

@@ -1,0 +1,112 @@
+"""A mesh on a device, in the form that the passes work on."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from planish.compute import Device, Table, shared
+from planish.compute.primitives import Row, entry, take, widen
+from planish.errors import PlanishError
+from planish.geometry.simplex import shape, spokes_of
+from planish.memory import Array
+from planish.mesh.elements import MOST_ELEMENTS
+from planish.mesh.stars import StarPool, Stars
+
+# The freedom of a vertex is the dimension of the feature that it must stay on; inside, the mesh's own.
+PINNED, ON_LINE, ON_FACE = 0, 1, 2
+
+
+class Tables(NamedTuple):
+    """What kernels read of a mesh."""
+
+    points: Table
+    metric: Table  # one row for each vertex, or None
+    stars: Stars
+    freedom: Table
+
+
+@dataclass
+class WorkMesh:
+    """Arrays may have spare rows: the counts say how many are in use."""
+
+    device: Device
+    points: Array
+    elements: Array
+    pool: StarPool
+    freedom: Array
+    vertex_count: int
+    element_count: int
+    metric: Array | None = None
+    homes: Array | None = None  # with a metric: for each vertex, a cell of the background at or near it
+
+    @property
+    def dimension(self) -> int:
+        return self.elements.shape[1] - 1
+
+    @property
+    def stars(self) -> Stars:
+        return Stars(self.elements, self.pool.spans, self.pool.members)
+
+    @property
+    def tables(self) -> Tables:
+        return Tables(self.points, self.metric, self.stars, self.freedom)
+
+    def make_room(self, elements: int) -> None:
+        """See that this many more elements fit the table."""
+        needed = self.element_count + elements
+        if needed > MOST_ELEMENTS:
+            raise PlanishError(f"the mesh needs {needed:,} cells and facets; the limit is {MOST_ELEMENTS:,}")
+        if needed > len(self.elements):
+            self.elements = self.device.clone(self.elements, needed)
+
+    def enter(self, elements: int) -> Array:
+        """Take in the rows written after the last element, and return their vertices."""
+        first, self.element_count = self.element_count, self.element_count + elements
+        return self.pool.enter(self.elements, first, self.element_count, self.vertex_count)
+
+    def truncate(self, kept: int) -> None:
+        """Drop all but the first `kept` elements."""
+        self.element_count = kept
+        self.pool.forget_from(self.elements, kept)
+
+
+@shared
+def metric_at(metric: Table, vertex: int) -> Row:
+    if metric is None:
+        return None
+    return metric[vertex]
+
+
+@shared
+def densest(metric: Table, vertices: Row) -> int:
+    """The vertex whose metric has the largest determinant. The order of the vertices does not matter."""
+    last = len(metric[0]) - 1
+    best = widen(vertices[0])
+    most = entry(metric, best, last)
+    for vertex in vertices[1:]:
+        value = entry(metric, vertex, last)
+        denser = (value > most) | ((value == most) & (vertex < best))
+        best, most = (vertex if denser else best), (value if denser else most)
+    return best
+
+
+@shared
+def cell_metric(metric: Table, vertices: Row) -> Row:
+    """The metric in which a cell's shape is measured."""
+    if metric is None:
+        return None
+    return metric[densest(metric, vertices)]
+
+
+@shared
+def corner_metric(metric: Table, vertex: int, own: Row, rest: Row) -> Row:
+    """The `cell_metric` if `vertex` had the metric `own`, in a cell whose other vertices are `rest`."""
+    if metric is None:
+        return None
+    rival = densest(metric, rest)
+    theirs = metric[rival]
+    return own if (own[-1] > theirs[-1]) | ((own[-1] == theirs[-1]) & (vertex < rival)) else theirs
+
+
+@shared
+def cell_shape(points: Table, metric: Table, cell: Row) -> float:
+    return shape(spokes_of(take(points, cell)), cell_metric(metric, cell))

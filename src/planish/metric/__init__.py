@@ -1,0 +1,1 @@
+"""Metrics: the sizes and directions that a mesh should have."""

@@ -1,0 +1,150 @@
+"""A metric in any of its forms, as something that can be read at new points."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute import Table, kernel, select
+from planish.compute.primitives import take, widen
+from planish.compute.rows import gather, scatter
+from planish.errors import PlanishError
+from planish.geometry.simplex import blend
+from planish.geometry.spectral import exponential, logarithm
+from planish.geometry.tensors import as_metric
+from planish.memory import Array
+from planish.mesh.loading import Loaded
+from planish.mesh.location import Background, first_cell, walk
+from planish.mesh.stars import Stars
+from planish.metric.packing import pack, side_of
+
+ISOTROPIC = "isotropic"
+
+
+class Probes(NamedTuple):
+    """Points at which the metric is wanted."""
+
+    live: Table  # uint8: 0 for a row to pass over
+    points: Table
+    homes: Table  # a cell of the background near the point; afterwards, the point's own
+    metric: Table  # the answers
+
+
+class Sizing:
+    """A metric that is the same everywhere, and the base of those that are not.
+
+    Attributes:
+        rows: the metric at the input's vertices.
+    """
+
+    varies = False
+    recordable = True  # `sample` does nothing but launch kernels
+
+    def __init__(self, loaded: Loaded, rows: Array) -> None:
+        self.loaded, self.rows = loaded, rows
+
+    def sample(self, probes: Probes, count: int) -> None:
+        self.loaded.device.run(_repeat, count, self.rows, probes.metric)
+
+    def attach(self) -> None:
+        """Give the working mesh, which must still have the input's vertices, this metric."""
+        work = self.loaded.work
+        work.metric, work.homes = work.device.clone(self.rows), work.device.empty(len(self.rows), np.int32)
+        work.device.run(_find_homes, len(self.rows), work.stars, work.homes)
+
+    def refresh(self, live: Array) -> None:
+        """Read the metric again at the flagged vertices of the working mesh."""
+        work = self.loaded.work
+        self.sample(Probes(live, work.points, work.homes, work.metric), work.vertex_count)
+
+
+@kernel
+def _repeat(i: int, rows: Table, metric: Table) -> None:
+    metric[i] = rows[0]
+
+
+@kernel
+def _find_homes(vertex: int, stars: Stars, homes: Table) -> None:
+    homes[vertex] = first_cell(stars, vertex)
+
+
+@kernel
+def _take_logarithm(vertex: int, rows: Table, logarithms: Table) -> None:
+    logarithms[vertex] = logarithm(rows[vertex][:-1])
+
+
+@kernel
+def _interpolate(i: int, background: Background, logarithms: Table, probes: Probes) -> None:
+    if probes.live[i]:
+        cell, weights, _ = walk(background, widen(probes.homes[i]), probes.points[i])
+        probes.homes[i] = cell
+        probes.metric[i] = as_metric(
+            exponential(blend(take(logarithms, background.stars.elements[cell]), weights))
+        )
+
+
+class VertexSizing(Sizing):
+    """Given at the input's vertices. Its logarithm is interpolated, always in the input mesh."""
+
+    varies = True
+
+    def __init__(self, loaded: Loaded, rows: Array) -> None:
+        super().__init__(loaded, rows)
+        self._background = loaded.background
+        self._logarithms = loaded.device.empty((len(rows), rows.shape[1] - 1), np.float64)
+        loaded.device.run(_take_logarithm, len(rows), rows, self._logarithms)
+
+    def sample(self, probes: Probes, count: int) -> None:
+        self.loaded.device.run(_interpolate, count, self._background, self._logarithms, probes)
+
+
+class FunctionSizing(Sizing):
+    """The caller's function of points, called in batches."""
+
+    varies = True
+    recordable = False
+
+    def __init__(self, loaded: Loaded, function: Callable[[Any], Any]) -> None:
+        self.loaded, self.function = loaded, function
+        self.rows = self.evaluate(loaded.background.points)
+
+    def evaluate(self, points: Array) -> Array:
+        device = self.loaded.device
+        values = self.function(self.loaded.hand_back(self.loaded.with_height(device.clone(points))))
+        return pack(
+            device,
+            values,
+            points,
+            lambda i: f"the point {tuple(device.fetch(points[i : i + 1])[0].tolist())}",
+        )
+
+    def sample(self, probes: Probes, count: int) -> None:
+        device = self.loaded.device
+        if len(chosen := select(device, probes.live[:count])):
+            scatter(device, self.evaluate(gather(device, probes.points, chosen)), chosen, probes.metric)
+
+
+def field_name(loaded: Loaded, metric: Any) -> str | None:
+    """The vertex field that the metric is, if it is one."""
+    fields = loaded.mesh.point_data
+    if not isinstance(metric, str):
+        return next((name for name, values in fields.items() if values is metric), None)
+    if metric != ISOTROPIC and metric not in fields:
+        known = ", ".join(map(repr, fields)) or "none"
+        raise PlanishError(f"metric: there is no vertex field {metric!r}; the mesh has {known}")
+    return None if metric == ISOTROPIC else metric
+
+
+def sizing_for(loaded: Loaded, metric: Any) -> Sizing | None:
+    """None, which stands for shape alone, if no metric is given or it is "isotropic"."""
+    if (name := field_name(loaded, metric)) is not None:
+        metric = loaded.mesh.point_data[name]
+    if metric is None or isinstance(metric, str):
+        return None
+    if callable(metric):
+        return FunctionSizing(loaded, metric)
+    rows = pack(loaded.device, metric, loaded.background.points, lambda vertex: f"vertex {vertex}")
+    shape = tuple(metric.shape) if hasattr(metric, "shape") else np.shape(metric)
+    return (
+        Sizing(loaded, rows) if side_of(shape, len(rows), loaded.dimension)[1] else VertexSizing(loaded, rows)
+    )

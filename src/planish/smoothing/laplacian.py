@@ -1,0 +1,100 @@
+"""Go to the centre of the neighbours: always (`laplacian`), or where that helps (`smart-laplacian`)."""
+
+import numpy as np
+
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import Row, add, add_scaled, contains, filled, pick, sub, widen
+from planish.geometry.tensors import diagonal, squared_length, tensor_of, times
+from planish.memory import Array
+from planish.mesh.elements import ABSENT, element_of, others, present
+from planish.mesh.stars import Stars, smallest_star, star
+from planish.mesh.working import Tables, WorkMesh, metric_at
+from planish.smoothing.newton import worst_shape_at
+from planish.smoothing.patch import bar_above, patch_quality
+from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
+
+HALVINGS = 5
+STILL_VALID = 1e-9  # the least shape that `laplacian` leaves: clear of rounding
+SETTLED = 1e-12  # a squared step, over the squared distances to the neighbours, that is no move
+
+
+@shared
+def _first_with_both(stars: Stars, vertex: int, other: int, dimension: int) -> int:
+    for place in star(stars, smallest_star(stars, (vertex, other))):
+        element = element_of(widen(stars.members[place]))
+        row = stars.elements[element]
+        if contains(row, vertex) & contains(row, other) and present(row) == dimension + 1:
+            return element
+    return ABSENT
+
+
+@kernel
+def _mark_neighbours(vertex: int, stars: Stars, freedom: Table, marks: Table) -> None:
+    for place in star(stars, vertex):
+        member = widen(stars.members[place])
+        rest, bits = others(stars.elements, member), 0
+        for k in range(len(rest) if present(rest) == freedom[vertex] else 0):
+            other = pick(rest, k)
+            if other >= 0 and _first_with_both(stars, vertex, other, present(rest)) == element_of(member):
+                bits |= 1 << k
+        marks[place] = bits
+
+
+def neighbour_marks(work: WorkMesh) -> Array:
+    """For each member, a bit for each of its `others` that counts as a neighbour there.
+
+    Each neighbour counts once. A vertex on a wall has only the neighbours on its own face or line.
+    """
+    marks = work.device.empty(len(work.pool.members), np.uint8)
+    work.device.run(_mark_neighbours, work.vertex_count, work.stars, work.freedom, marks)
+    return marks
+
+
+@shared
+def laplacian_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, bool]:
+    """The way to the centre of the neighbours, each weighted by its edge's metric; and whether it is any."""
+    point = mesh.points[vertex]
+    own = tensor_of(metric_at(mesh.metric, vertex), point)
+    stiffness, pull, reach = diagonal(point, 0.0), filled(point, 0.0), 0.0
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        for k in range(len(rest)):
+            if marks[place] >> k & 1:
+                edge = sub(mesh.points[pick(rest, k)], point)
+                tensor = add(own, tensor_of(metric_at(mesh.metric, pick(rest, k)), point))
+                stiffness, pull = add(stiffness, tensor), add(pull, times(tensor, edge))
+                reach += squared_length(tensor, edge)
+    step = allowed_step(mesh, vertex, stiffness, pull)
+    return step, squared_length(stiffness, step) > SETTLED * reach
+
+
+@kernel
+def laplacian(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table) -> None:
+    vertex = widen(vertices[i])
+    if take_turn(flags, trials, i, vertex):
+        step, moves = laplacian_step(mesh, marks, vertex)
+        for halving in range(HALVINGS if moves else 0):
+            point = add_scaled(mesh.points[vertex], step, 1.0 / (1 << halving))
+            if worst_shape_at(mesh, vertex, point, metric_at(mesh.metric, vertex)) >= STILL_VALID:
+                offer(mesh, flags, trials, i, vertex, (MOVE, point, STILL_VALID))
+                break
+
+
+@shared
+def smart_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, float, float]:
+    """The centre if it is better, else the vertex's place; the quality there; and the bar for a move."""
+    here = mesh.points[vertex]
+    target = add(here, laplacian_step(mesh, marks, vertex)[0])
+    before, after = patch_quality(mesh, vertex, here), patch_quality(mesh, vertex, target)
+    bar = bar_above(before)
+    return (target, after, bar) if after >= bar else (here, before, bar)
+
+
+@kernel
+def smart_laplacian(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table
+) -> None:
+    vertex = widen(vertices[i])
+    if take_turn(flags, trials, i, vertex):
+        point, quality, bar = smart_step(mesh, marks, vertex)
+        offer(mesh, flags, trials, i, vertex, (MOVE if quality >= bar else STAY, point, bar))

@@ -1,0 +1,48 @@
+"""The methods by name."""
+
+from planish.errors import PlanishError
+from planish.geometry.simplex import shape_at
+from planish.mesh.working import WorkMesh
+from planish.smoothing.laplacian import laplacian, neighbour_marks, smart_laplacian
+from planish.smoothing.linf import linf
+from planish.smoothing.newton import Tuning, confirm_shape, newton
+from planish.smoothing.patch import confirm_lipnikov
+from planish.smoothing.search import search
+from planish.smoothing.sweeps import Rule
+
+_BY_NEIGHBOURS = {
+    "laplacian": (laplacian, confirm_shape),
+    "smart-laplacian": (smart_laplacian, confirm_lipnikov),
+    "smart-laplacian-search": (search, confirm_lipnikov),
+    "linf": (linf, confirm_lipnikov),
+}
+METHODS = ("newton", *_BY_NEIGHBOURS)
+
+# Mean ratios, for triangles and for tetrahedra.
+KNEE = {2: 0.6, 3: 0.6}  # below which a cell's cost rises steeply
+GUARD = {
+    2: 0.6,
+    3: 0.5,
+}  # below which no star's worst cell is made worse; guarding all costs 0.01 of the mean
+EVENNESS = 0.3
+WAKE = 2e-3
+REST = 2e-4
+STRIDE = 1.2
+
+
+def check_method(method: str) -> str:
+    if method not in METHODS:
+        raise PlanishError(f"method must be one of {', '.join(METHODS)}, not {method!r}")
+    return method
+
+
+def newton_tuning(dimension: int, worst: float) -> Tuning:
+    """`worst` is the least shape in the mesh, which must not fall even where it is good."""
+    guard = max(shape_at(GUARD[dimension], dimension), worst * (1 + 1e-12))
+    return Tuning(1 / shape_at(KNEE[dimension], dimension), guard, EVENNESS, WAKE, REST, STRIDE)
+
+
+def rule_for(method: str, work: WorkMesh, worst: float) -> Rule:
+    if method == "newton":
+        return Rule(newton, confirm_shape, newton_tuning(work.dimension, worst))
+    return Rule(*_BY_NEIGHBOURS[method], neighbour_marks(work))

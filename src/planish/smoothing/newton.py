@@ -1,0 +1,175 @@
+"""The default method: a Newton step on the distortion of a vertex's cells, and a line search.
+
+Distortion D is 1/shape. A cell costs D + (D/knee)⁵: the first term raises the mean, and the second takes
+over in bad cells. The determinant is linear in the vertex and the spread quadratic, so the derivatives are
+exact and cheap, and the cost is convex. Under a metric, a further term evens out the sizes in the star.
+"""
+
+from typing import NamedTuple
+
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take, widen
+from planish.geometry.simplex import (
+    FLAT,
+    determinant_gradient,
+    regular_determinant,
+    shape,
+    spokes_to,
+    spread,
+    total,
+)
+from planish.geometry.tensors import add_outer, density, diagonal, tensor_of, times
+from planish.mesh.elements import is_cell, others
+from planish.mesh.stars import star
+from planish.mesh.working import Tables, corner_metric, metric_at
+from planish.smoothing.visit import MOVE, NUDGE, STAY, Flags, Trials, allowed_step, offer, settle, take_turn
+
+POWER = 5
+HALVINGS = 4
+BOLDEST = 3.0  # times the Newton step, which falls short where one bad cell dominates
+
+
+class Tuning(NamedTuple):
+    knee: float  # the distortion at which the steep term is 1
+    guard: float  # a star's worst shape may fall, but not below this
+    evenness: float  # the weight of the size term
+    wake: float  # the gain for each cell that wakes the neighbours
+    rest: float  # the gain for each cell below which a vertex stays
+    stride: float  # over-relaxation
+
+
+@shared
+def distortion_terms(spokes: Row, metric: Row) -> tuple[float, Row, float, Row]:
+    """A cell's determinant and spread in the metric, each with its gradient."""
+    rise = scale(determinant_gradient(spokes), density(metric))
+    return -dot(rise, spokes[0]), rise, spread(spokes, metric), scale(times(metric, total(spokes)), -2.0)
+
+
+@shared
+def add_curvature(
+    curvature: Row, metric: Row, swell: Row, stretch: Row, per_spread: float, weight: float
+) -> Row:
+    """Add a multiple of the Hessian of ln D. `swell` and `stretch` are ∇ ln determinant and ∇ ln spread."""
+    dimension = len(swell)
+    curvature = add_scaled(curvature, tensor_of(metric, swell), weight * dimension * dimension * per_spread)
+    return add_outer(add_outer(curvature, swell, weight), stretch, -0.5 * dimension * weight)
+
+
+@shared
+def _steep(distortion: float, tuning: Tuning) -> float:
+    ratio = distortion * (1.0 / tuning.knee)
+    square = ratio * ratio
+    return square * square * ratio
+
+
+@shared
+def _model(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[float, float, int, Row, Row]:
+    """The star's cost, worst shape and number of cells, and the cost's gradient and Hessian."""
+    point, own = mesh.points[vertex], metric_at(mesh.metric, vertex)
+    gradient, curvature = filled(point, 0.0), diagonal(point, 0.0)
+    cost, worst, cells = 0.0, 1.0, 0
+    large, small, growing, shrinking = 0.0, 0.0, gradient, gradient
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if not is_cell(rest):
+            continue
+        spokes, metric = (
+            spokes_to(point, take(mesh.points, rest)),
+            corner_metric(mesh.metric, vertex, own, rest),
+        )
+        volume, rise, squares, lengthening = distortion_terms(spokes, metric)
+        both = 1.0 / (volume * squares)
+        per_volume, per_spread = both * squares, both * volume
+        distortion = regular_determinant(spokes, squares) * per_volume
+        swell, stretch = scale(rise, per_volume), scale(lengthening, per_spread)
+        slope = add_scaled(scale(stretch, 0.5 * len(point)), swell, -1.0)
+        steep = _steep(distortion, tuning)
+        first, second = distortion + POWER * steep, distortion + POWER * POWER * steep
+        gradient = add_scaled(gradient, slope, first)
+        curvature = add_outer(
+            add_curvature(curvature, metric, swell, stretch, per_spread, first), slope, second
+        )
+        cost, worst, cells = cost + distortion + steep, max(worst, distortion), cells + 1
+        if _sized(own):
+            large, small = large + squares, small + per_spread
+            growing, shrinking = (
+                add_scaled(growing, stretch, squares),
+                add_scaled(shrinking, stretch, per_spread),
+            )
+            curvature = add_outer(curvature, stretch, 2.0 * tuning.evenness)
+    if _sized(own):
+        weight = tuning.evenness / cells
+        cost += weight * large * small
+        gradient = add_scaled(add_scaled(gradient, growing, weight * small), shrinking, -weight * large)
+    return cost, 1.0 / worst, cells, gradient, curvature
+
+
+@shared
+def _sized(metric: Row) -> bool:
+    return metric is not None
+
+
+@shared
+def _cost_at(mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning) -> tuple[float, float]:
+    """The star's cost and worst shape with the vertex at `point`. The cost means nothing if that is ≤ 0."""
+    cost, worst, cells, large, small = 0.0, 1.0, 0, 0.0, 0.0
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if not is_cell(rest):
+            continue
+        spokes, metric = (
+            spokes_to(point, take(mesh.points, rest)),
+            corner_metric(mesh.metric, vertex, own, rest),
+        )
+        cell_shape = shape(spokes, metric)
+        distortion = 1.0 / cell_shape
+        cost, worst, cells = cost + distortion + _steep(distortion, tuning), min(worst, cell_shape), cells + 1
+        if _sized(own):
+            squares = spread(spokes, metric)
+            large, small = large + squares, small + 1.0 / squares
+    return cost + tuning.evenness / cells * large * small, worst
+
+
+@shared
+def _choose(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[int, Row, float]:
+    here = mesh.points[vertex]
+    cost, worst, cells, gradient, curvature = _model(mesh, vertex, tuning)
+    step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
+    promise = -dot(gradient, step)
+    bar = max(min(worst * (1.0 + 1e-12), tuning.guard), FLAT)
+    if 0.5 * promise > tuning.rest * cells:
+        # Newton's step on the logarithm of the cost is the same but for this factor.
+        length = max(tuning.stride, 1.0 / max(1.0 - promise / cost, 1.0 / BOLDEST))
+        for _ in range(HALVINGS):
+            point = add_scaled(here, step, length)
+            new_cost, new_worst = _cost_at(mesh, vertex, point, metric_at(mesh.metric, vertex), tuning)
+            if new_worst >= bar and new_cost < cost:
+                return MOVE if cost - new_cost > tuning.wake * cells else NUDGE, point, bar
+            length *= 0.4
+    return STAY, here, bar
+
+
+@kernel
+def newton(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning) -> None:
+    vertex = widen(vertices[i])
+    if take_turn(flags, trials, i, vertex):
+        offer(mesh, flags, trials, i, vertex, _choose(mesh, vertex, tuning))
+
+
+@shared
+def worst_shape_at(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
+    worst = 1.0
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if is_cell(rest):
+            spokes = spokes_to(point, take(mesh.points, rest))
+            worst = min(worst, shape(spokes, corner_metric(mesh.metric, vertex, own, rest)))
+    return worst
+
+
+@kernel
+def confirm_shape(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials) -> None:
+    if trials.probes.live[i]:
+        vertex = widen(vertices[i])
+        worst = worst_shape_at(mesh, vertex, trials.probes.points[i], trials.probes.metric[i])
+        settle(mesh, flags, trials, i, vertex, worst)

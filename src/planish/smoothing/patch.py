@@ -1,0 +1,66 @@
+"""The Lipnikov quality of the cells round a vertex, by which the Laplacian and L∞ methods judge a move."""
+
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import Row, add, scale, take, widen
+from planish.geometry.lipnikov import lipnikov
+from planish.geometry.simplex import spokes_to, total
+from planish.geometry.tensors import as_metric
+from planish.mesh.elements import is_cell, others
+from planish.mesh.stars import star
+from planish.mesh.working import Tables, metric_at
+from planish.smoothing.visit import Flags, Trials, settle
+
+LEAST_GAIN = 1e-4
+LEAST_SHARE = 0.01  # of the quality, where that is less: a mesh far from its metric's size scores near 0
+BARELY_VALID = 1e-300
+
+
+@shared
+def mean_metric(metric: Table, own: Row, rest: Row) -> Row:
+    if metric is None:
+        return None
+    return as_metric(scale(add(own, total(take(metric, rest))), 1.0 / (len(rest) + 1))[:-1])
+
+
+@shared
+def _worst(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
+    worst = 1.0
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if is_cell(rest):
+            quality = lipnikov(spokes_to(point, take(mesh.points, rest)), mean_metric(mesh.metric, own, rest))
+            worst = min(worst, quality) if quality == quality else -1.0
+    return worst
+
+
+@shared
+def patch_quality(mesh: Tables, vertex: int, point: Row) -> float:
+    """The least quality of the vertex's cells if it were at `point`, with the metric that it has."""
+    return _worst(mesh, vertex, point, metric_at(mesh.metric, vertex))
+
+
+@shared
+def bar_above(quality: float) -> float:
+    """What a patch of this quality must reach for a move to count. It is always positive."""
+    return max(quality + min(LEAST_GAIN, LEAST_SHARE * quality), BARELY_VALID)
+
+
+@kernel
+def confirm_lipnikov(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials) -> None:
+    if trials.probes.live[i]:
+        vertex = widen(vertices[i])
+        settle(
+            mesh,
+            flags,
+            trials,
+            i,
+            vertex,
+            _worst(mesh, vertex, trials.probes.points[i], trials.probes.metric[i]),
+        )
+
+
+@kernel
+def score_lipnikov(cell: int, points: Table, metric: Table, elements: Table, qualities: Table) -> None:
+    vertex, rest = widen(elements[cell][0]), others(elements, 4 * cell)
+    spokes = spokes_to(points[vertex], take(points, rest))
+    qualities[cell] = lipnikov(spokes, mean_metric(metric, metric_at(metric, vertex), rest))

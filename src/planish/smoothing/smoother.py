@@ -1,0 +1,303 @@
+"""A mesh that stays on its device between calls."""
+
+import dataclasses
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from planish import memory
+from planish.compute import Table, choose_device, kernel, reduce, select
+from planish.compute.rows import as_type, convert_into
+from planish.errors import PlanishError
+from planish.fields import moved_fields
+from planish.geometry.simplex import FLAT, mean_ratio
+from planish.memory import Array
+from planish.mesh.colouring import colour
+from planish.mesh.loading import Loaded
+from planish.mesh.mesh import Mesh
+from planish.mesh.scoring import refuse_tangle, shapes_of, worst_shape
+from planish.metric.forms import field_name, sizing_for
+from planish.metric.packing import unpack
+from planish.smoothing.methods import check_method, rule_for
+from planish.smoothing.patch import score_lipnikov
+from planish.smoothing.sweeps import Sweeper, new_flags
+from planish.smoothing.untangle import untangle
+
+DEFAULT_SWEEPS = 20
+CORE_SECONDS_PER_CELL = {3: 0.4e-6, 4: 1.0e-6}  # of a default run, by the corners of a cell
+METRIC_COST = 3
+LAUNCH_SECONDS = 0.006
+
+
+@kernel
+def _compare(i: int, first: Table, second: Table, differs: Table) -> None:
+    if first[i] != second[i]:
+        differs[0] = 1
+
+
+@kernel
+def _as_mean_ratio(cell: int, shapes: Table, dimension: int) -> None:
+    shapes[cell] = mean_ratio(shapes[cell], dimension)
+
+
+class Smoother:
+    """Smooths one mesh again and again, for solvers that move it at every time step.
+
+    It takes the options of `smooth`. Arrays come back as the kind that `mesh.points` is: NumPy, or a
+    device array of the same library. Use each smoother from one thread at a time.
+
+    Args:
+        stream: the CUDA stream on which all work is ordered.
+        in_place: work on `mesh.points` itself, which must be writable. Each run first takes up what the
+            caller has changed in it, and ends by writing the new coordinates there.
+    """
+
+    def __init__(
+        self,
+        mesh: Mesh,
+        metric: Any = None,
+        *,
+        method: str = "newton",
+        boundary: str = "slide",
+        frozen: Any = None,
+        materials: str | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+        stream: Any = None,
+        in_place: bool = False,
+    ) -> None:
+        if not isinstance(mesh, Mesh):
+            raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+        self._method = check_method(method)
+        seconds = (
+            len(mesh.cells)
+            * CORE_SECONDS_PER_CELL[mesh.cells.shape[1]]
+            * (1 if metric is None else METRIC_COST)
+        )
+        self._device = choose_device(
+            device,
+            threads,
+            data=mesh.points,
+            stream=stream,
+            core_seconds=seconds,
+            launch_seconds=LAUNCH_SECONDS,
+        )
+        self._open: Loaded | None = Loaded(
+            self._device, mesh, materials=materials, frozen=frozen, boundary=boundary
+        )
+        self._in_place = in_place
+        if in_place and self._callers_view().readonly:
+            raise PlanishError("in_place needs points that can be written to")
+        self._seen = self._snapshot() if in_place else None
+        self._colours: tuple[Array, list[Array]] | None = None
+        self._as_given = self._loaded.background
+        self._metric = metric
+        self._metric_field = field_name(self._loaded, metric)
+        self._start(metric)
+
+    cuda_available = staticmethod(memory.cuda_available)
+
+    @property
+    def _loaded(self) -> Loaded:
+        if self._open is None:
+            raise PlanishError("this Smoother is closed")
+        return self._open
+
+    def _start(self, metric: Any) -> None:
+        """Take the present coordinates as the input: the metric's background, and all vertices active."""
+        work = self._loaded.work
+        self._sizing = sizing_for(self._loaded, metric)
+        work.metric = None
+        if self._sizing:
+            self._sizing.attach()
+        self._flags = new_flags(work)
+        self._sweeper: Sweeper | None = None
+
+    @property
+    def device(self) -> str:
+        """Where the work runs, such as "cpu (8 threads)"."""
+        return self._device.description
+
+    @property
+    def method(self) -> str:
+        """Setting it makes all vertices active."""
+        return self._method
+
+    @method.setter
+    def method(self, method: str) -> None:
+        self._method, self._sweeper = check_method(method), None
+        self._flags = new_flags(self._loaded.work)
+
+    @property
+    def points(self) -> Any:
+        """A copy of the coordinates, as float64.
+
+        Setting them finds the walls afresh and makes all vertices active. A metric function is evaluated at
+        the new points; under any other metric each vertex keeps its tensor, and these are the new background.
+        """
+        loaded = self._loaded
+        return loaded.hand_back(loaded.with_height(self._device.clone(loaded.work.points), own_rows=True))
+
+    @points.setter
+    def points(self, points: Any) -> None:
+        self._renew(points)
+        self._write_back()
+
+    def _renew(self, points: Any) -> None:
+        loaded = self._loaded
+        points = points if hasattr(points, "shape") else np.asarray(points, np.float64)
+        if tuple(points.shape) != loaded.given.shape:
+            raise PlanishError(f"points must have the shape {loaded.given.shape}, not {tuple(points.shape)}")
+        by_vertex = self._sizing and self._sizing.varies and not callable(self._metric)
+        metric = self._tensors() if by_vertex and self._metric is not None else self._metric
+        loaded.move_to(points)
+        self._as_given, self._colours = loaded.background, None
+        self._start(metric)
+
+    @property
+    def metric(self) -> Any:
+        """The (n, d, d) tensors at the vertices, or None. It can be set to a metric in any form."""
+        return None if self._loaded.work.metric is None else self._loaded.hand_back(self._tensors())
+
+    @metric.setter
+    def metric(self, metric: Any) -> None:
+        loaded = self._loaded
+        self._take_up_changes()
+        loaded.background = loaded.background._replace(points=self._device.clone(loaded.work.points))
+        self._start(metric)
+        self._metric, self._metric_field = metric, field_name(loaded, metric)
+
+    def _tensors(self, into: Array | None = None) -> Array:
+        work = self._loaded.work
+        assert work.metric is not None
+        return unpack(self._device, work.metric, work.dimension, into)
+
+    def _callers_view(self) -> Array:
+        return memory.asarray(self._loaded.mesh.points, stream=self._device.place.get("stream"))
+
+    def _snapshot(self) -> Array:
+        return self._device.clone(self._device.borrow(self._callers_view()))
+
+    def _take_up_changes(self) -> None:
+        if self._seen is not None:
+            now, differs = self._snapshot(), self._device.zeros(1, np.uint8)
+            size = now.shape[0] * now.shape[1]
+            self._device.run(_compare, size, now.reshape((size,)), self._seen.reshape((size,)), differs)
+            if self._device.fetch(differs)[0]:
+                self._renew(now)
+                self._seen = now
+
+    def _write_back(self) -> None:
+        if self._seen is not None:
+            loaded = self._loaded
+            convert_into(self._device, loaded.with_height(loaded.work.points, own_rows=True), self._seen)
+            self._device.copy(self._seen, self._callers_view())
+
+    def _colouring(self) -> tuple[Array, list[Array]]:
+        work = self._loaded.work
+        self._colours = self._colours or colour(work, select(self._device, work.freedom))
+        return self._colours
+
+    def _prepare(self) -> Sweeper:
+        self._take_up_changes()
+        work, groups = self._loaded.work, self._colouring()[1]
+        self._flags.moved.fill(0)
+        if self._sweeper is None:
+            worst = worst_shape(work, None)
+            self._tangled = not worst > FLAT
+            if self._tangled and self._method == "newton":
+                if not untangle(work, groups, self._flags.moved):
+                    refuse_tangle(
+                        work,
+                        "Moving vertices does not mend that; check the boundary there, or free more of it.",
+                    )
+                self._tangled = False
+                if self._sizing and self._sizing.varies:
+                    self._sizing.refresh(self._flags.moved)
+            rule = rule_for(
+                self._method, work, worst if work.metric is None else worst_shape(work, work.metric)
+            )
+            self._sweeper = Sweeper(work, self._sizing, rule, groups, self._flags)
+        return self._sweeper
+
+    def run(self, sweeps: int = DEFAULT_SWEEPS, progress: Callable[[int], None] = lambda done: None) -> int:
+        """Sweep until no vertex is active, but at most this often, and return how often that was."""
+        if not isinstance(sweeps, Integral) or sweeps < 0:
+            raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
+        done = self._prepare().run(int(sweeps), progress)
+        if self._tangled:
+            refuse_tangle(
+                self._loaded.work, f"The method {self._method} did not mend that; try the method newton."
+            )
+            self._tangled = False
+        self._write_back()
+        return done
+
+    def run_colour(self, colour: int) -> None:
+        """Visit the active vertices of one colour, from 0 to `colour_count - 1`."""
+        sweeper = self._prepare()
+        if not (isinstance(colour, Integral) and 0 <= colour < self.colour_count):
+            raise PlanishError(f"there is no colour {colour!r}; they run from 0 to {self.colour_count - 1}")
+        sweeper.run_colour(colour)
+        self._write_back()
+
+    @property
+    def colour_count(self) -> int:
+        return len(self._colouring()[1])
+
+    @property
+    def colours(self) -> Any:
+        """For each vertex its colour, or -1 if it cannot move. No cell has two vertices of one colour."""
+        return self._loaded.hand_back(self._device.clone(self._colouring()[0]))
+
+    @property
+    def qualities(self) -> Any:
+        """For each cell, the method's own measure: mean ratio for `newton`, else the Lipnikov quality."""
+        loaded, work = self._loaded, self._loaded.work
+        values = shapes_of(work, work.metric)[: loaded.cell_count]
+        if self._method == "newton":
+            self._device.run(_as_mean_ratio, len(values), values, work.dimension)
+        else:
+            self._device.run(score_lipnikov, len(values), work.points, work.metric, work.elements, values)
+        return loaded.hand_back(values)
+
+    @property
+    def moved(self) -> Any:
+        """For each vertex, whether the last `run` or `run_colour` moved it."""
+        return self._loaded.hand_back(self._device.clone(self._flags.moved).view(np.bool_))
+
+    @property
+    def active(self) -> Any:
+        """For each vertex, whether the next sweep will visit it."""
+        return self._loaded.hand_back(self._device.clone(self._flags.active).view(np.bool_))
+
+    @property
+    def converged(self) -> bool:
+        """Whether no vertex is active."""
+        return not reduce(self._loaded.device, self._flags.active, "sum")
+
+    def result(self) -> Mesh:
+        """The mesh as it is now, with its floating-point vertex fields interpolated.
+
+        The fields of the mesh that was loaded are taken to belong to the coordinates that were last given.
+        """
+        loaded = self._loaded
+        point_data = moved_fields(self._device, self._as_given, loaded.work.points, loaded.mesh.point_data)
+        if self._metric_field is not None:
+            given = loaded.mesh.point_data[self._metric_field]
+            values = self._tensors(self._device.clone(as_type(self._device, given, np.float64)))
+            point_data[self._metric_field] = loaded.hand_back(values)
+        return dataclasses.replace(loaded.mesh, points=self.points, point_data=point_data, summary=None)
+
+    def close(self) -> None:
+        """Free the device's memory. Closing twice is harmless."""
+        self._open = self._sweeper = self._sizing = self._colours = self._seen = None
+        self.__dict__.pop("_flags", None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,87 @@
+"""The sweep loop: one colour after another, in place, until no vertex is active."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute import Table, kernel, reduce
+from planish.compute.kernel import Kernel
+from planish.memory import Array
+from planish.mesh.working import PINNED, WorkMesh
+from planish.metric.forms import Probes, Sizing
+from planish.smoothing.visit import Flags, Trials
+
+
+class Rule(NamedTuple):
+    """A method, ready to run on one mesh."""
+
+    choose: Kernel
+    confirm: Kernel | None  # judges trials once the metric has been read at them
+    settings: Any
+
+
+@kernel
+def _wake_free(vertex: int, freedom: Table, active: Table) -> None:
+    active[vertex] = freedom[vertex] != PINNED
+
+
+def new_flags(work: WorkMesh) -> Flags:
+    """All active that can move, and none moved."""
+    active, moved, refusals = (work.device.zeros(work.vertex_count, np.uint8) for _ in Flags._fields)
+    work.device.run(_wake_free, work.vertex_count, work.freedom, active)
+    return Flags(active, moved, refusals)
+
+
+class Sweeper:
+    """Applies a rule to groups of vertices. It holds the mesh's arrays as they are when it is made."""
+
+    def __init__(
+        self, work: WorkMesh, sizing: Sizing | None, rule: Rule, groups: list[Array], flags: Flags
+    ) -> None:
+        self._device, self._tables, self._rule, self._groups = work.device, work.tables, rule, groups
+        self._flags, self._vertex_count = flags, work.vertex_count
+        self._sizing = sizing if sizing and sizing.varies and rule.confirm else None
+        self._trials = self._new_trials(work) if self._sizing else None
+        self._replay: Callable[[], None] | None = None
+        self._swept = 0
+
+    def _new_trials(self, work: WorkMesh) -> Trials:
+        empty, rows = self._device.empty, max(map(len, self._groups), default=0)
+        points, metric = (empty((rows, table.shape[1]), np.float64) for table in self._tables[:2])
+        return Trials(
+            Probes(empty(rows, np.uint8), points, empty(rows, np.int32), metric),
+            empty(rows, np.float64),
+            work.homes,
+        )
+
+    def run_colour(self, colour: int) -> None:
+        vertices = self._groups[colour]
+        arguments = len(vertices), vertices, self._tables, self._flags, self._trials
+        self._device.run(self._rule.choose, *arguments, self._rule.settings)
+        if self._sizing and self._trials and self._rule.confirm:
+            self._sizing.sample(self._trials.probes, len(vertices))
+            self._device.run(self._rule.confirm, *arguments)
+
+    def _all_colours(self) -> None:
+        for colour in range(len(self._groups)):
+            self.run_colour(colour)
+
+    def sweep(self) -> None:
+        """From the third on, sweeps replay as one graph, unless they call the user's function."""
+        self._swept += 1
+        if self._swept == 3 and self._groups and (not self._sizing or self._sizing.recordable):
+            self._replay = self._device.record(self._all_colours)
+        (self._replay or self._all_colours)()
+
+    def run(self, sweeps: int, after_each: Callable[[int], None] = lambda done: None) -> int:
+        """Sweep at most this often, and return how often that was."""
+        for done in range(sweeps):
+            if done and not self.active_count():
+                return done
+            self.sweep()
+            after_each(done + 1)
+        return sweeps
+
+    def active_count(self) -> int:
+        return int(reduce(self._device, self._flags.active[: self._vertex_count], "sum"))

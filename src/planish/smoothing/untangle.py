@@ -1,0 +1,128 @@
+"""Newton's method on a distortion that stays finite for inverted cells.
+
+The determinant V is replaced by (V + √(V² + 4δ²))/2, after Escobar and others (2003). δ is 0 in a valid
+star, so the tangle spreads only as far as it needs room.
+"""
+
+import math
+
+import numpy as np
+
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take, widen
+from planish.geometry.simplex import FLAT, regular_determinant, spokes_to
+from planish.geometry.tensors import add_outer, diagonal
+from planish.memory import Array
+from planish.mesh.elements import is_cell, others
+from planish.mesh.scoring import cells_below, shapes_of
+from planish.mesh.stars import star
+from planish.mesh.working import PINNED, Tables, WorkMesh, corner_metric, metric_at
+from planish.smoothing.newton import add_curvature, distortion_terms
+from planish.smoothing.sweeps import Rule, Sweeper
+from planish.smoothing.visit import MOVE, NUDGE, Flags, allowed_step, move, take_turn
+
+SOFTEST = 0.3  # δ, as a share of the mean size in the star
+HARDEST = 1e-4
+HARDENING = 0.7  # of δ, from each round to the next
+SWEEPS_PER_ROUND = 4
+PATIENCE = 60  # rounds without a new low in the number of tangled cells
+STEPS = 2
+HALVINGS = 8
+WAKE = 1e-4  # the share of a valid star's cost that a move must gain to wake the neighbours
+
+
+@shared
+def _softness(mesh: Tables, vertex: int, share: float) -> float:
+    point, own = mesh.points[vertex], metric_at(mesh.metric, vertex)
+    sizes, regular, cells, least, valid = 0.0, 0.0, 0, 0.0, True
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if is_cell(rest):
+            spokes = spokes_to(point, take(mesh.points, rest))
+            volume, _, squares, _ = distortion_terms(spokes, corner_metric(mesh.metric, vertex, own, rest))
+            ideal = regular_determinant(spokes, squares)
+            sizes, regular, cells, least = sizes + abs(volume), regular + ideal, cells + 1, min(least, volume)
+            valid &= volume > 100.0 * FLAT * ideal
+    return 0.0 if valid else max(share * max(sizes, 1e-6 * regular) / cells, -0.1 * least)
+
+
+@shared
+def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, Row, Row]:
+    own = metric_at(mesh.metric, vertex)
+    cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if not is_cell(rest):
+            continue
+        spokes, metric = (
+            spokes_to(point, take(mesh.points, rest)),
+            corner_metric(mesh.metric, vertex, own, rest),
+        )
+        volume, rise, squares, lengthening = distortion_terms(spokes, metric)
+        if squares > 0.0:
+            root = math.sqrt(volume * volume + 4.0 * delta * delta)
+            softened = 0.5 * (volume + root) if volume > 0.0 else 2.0 * delta * delta / (root - volume)
+            distortion = regular_determinant(spokes, squares) / softened
+            swell, stretch = scale(rise, 1.0 / root), scale(lengthening, 1.0 / squares)
+            slope = add_scaled(scale(stretch, 0.5 * len(point)), swell, -1.0)
+            cost, gradient = cost + distortion, add_scaled(gradient, slope, distortion)
+            curvature = add_curvature(curvature, metric, swell, stretch, 1.0 / squares, distortion)
+            curvature = add_outer(curvature, slope, distortion)
+    return cost, gradient, curvature
+
+
+@kernel
+def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: None, share: Table) -> None:
+    vertex = widen(vertices[i])
+    if not take_turn(flags, trials, i, vertex):
+        return
+    delta = _softness(mesh, vertex, share[0])
+    best = trial = step = mesh.points[vertex]
+    first = least = math.inf
+    steps = 0
+    for _ in range(STEPS + HALVINGS):
+        cost, gradient, curvature = _model(mesh, vertex, trial, delta)
+        if cost < least:
+            first, least, best = cost if steps == 0 else first, cost, trial
+            steps += 1
+            step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
+            if steps > STEPS or not -dot(gradient, step) > 0.1 * WAKE * cost:
+                break
+            step = scale(step, 1.5)
+        else:
+            step = scale(step, 0.4)
+        trial = add_scaled(best, step, 1.0)
+    if steps > 1 or delta > 0.0:
+        move(mesh, flags, vertex, best, MOVE if delta > 0.0 or first - least > WAKE * first else NUDGE)
+
+
+@kernel
+def _wake_corners(i: int, cells: Table, elements: Table, freedom: Table, active: Table) -> None:
+    for vertex in elements[cells[i]]:
+        active[vertex] = freedom[vertex] != PINNED
+
+
+def wake_corners(work: WorkMesh, cells: Array, active: Array) -> None:
+    work.device.run(_wake_corners, len(cells), cells, work.elements, work.freedom, active)
+
+
+def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
+    """Move vertices until no cell is flat or inverted, or no headway is made; and say if it was the first.
+
+    Each vertex keeps the metric that it has, so the caller must read it again where `moved` gets set.
+    """
+    device = work.device
+    flags = Flags(device.zeros(work.vertex_count, np.uint8), moved, device.empty(0, np.uint8))
+    share = device.empty(1, np.float64)
+    sweeper = Sweeper(work, None, Rule(_untangle, None, share), groups, flags)
+    fewest, stalled, softness = math.inf, 0, SOFTEST
+    while len(tangled := cells_below(work, shapes_of(work, None), FLAT)):
+        fewest, stalled = (len(tangled), 0) if len(tangled) < fewest else (fewest, stalled + 1)
+        if stalled > PATIENCE:
+            return False
+        if stalled:
+            softness = softness * HARDENING if softness > HARDEST else SOFTEST
+        share.fill(softness)
+        wake_corners(work, tangled, flags.active)
+        sweeper.run(SWEEPS_PER_ROUND)
+    return True

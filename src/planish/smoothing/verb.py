@@ -1,0 +1,66 @@
+"""`planish.smooth`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from planish.mesh.mesh import Mesh
+from planish.progress import Callback, Progress
+from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
+
+
+@dataclass(frozen=True)
+class SmoothSummary:
+    """How `smooth` ended. It has converged if no vertex was still active."""
+
+    device: str
+    method: str
+    sweeps: int
+    converged: bool
+    seconds: dict[str, float]
+
+
+def smooth(
+    mesh: Mesh,
+    metric: Any = None,
+    method: str = "newton",
+    sweeps: int = DEFAULT_SWEEPS,
+    boundary: str = "slide",
+    *,
+    frozen: Any = None,
+    materials: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Mesh:
+    """Move vertices to raise the quality of the cells, and return a new mesh.
+
+    The new mesh shares the arrays that did not change, such as `cells`, with the old one.
+
+    Args:
+        metric: one size, sizes or (n, d, d) tensors at the vertices, the name of such a vertex field, or a
+            function from (n, d) points to sizes or tensors.
+        method: "newton", which also untangles, "laplacian", "smart-laplacian", "smart-laplacian-search"
+            or "linf".
+        sweeps: the most times that a vertex is visited, apart from untangling.
+        boundary: "slide" lets vertices move within the boundary and the interfaces; "fixed" does not.
+        frozen: tags or names of groups whose vertices stay, or a boolean mask of vertices or of cells.
+        materials: an integer cell field whose borders are interfaces, beside those of the tags.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        threads: CPU threads; by default as many as the process has cores.
+        progress: called with the name of the phase, the steps done and the most there will be, or None.
+
+    Raises:
+        PlanishError: the mesh, the metric or an option cannot be used.
+        TangleError: some cells are still flat or inverted.
+    """
+    phases = Progress(progress)
+    phases.begin("load")
+    options = {"boundary": boundary, "frozen": frozen, "materials": materials, "device": device}
+    with Smoother(mesh, metric, method=method, threads=threads, **options) as smoother:
+        phases.begin("smooth", sweeps)
+        done = smoother.run(sweeps, phases.step)
+        phases.begin("fields")
+        result = smoother.result()
+        phases.begin(None)
+        result.summary = SmoothSummary(smoother.device, method, done, smoother.converged, phases.seconds)
+    return result

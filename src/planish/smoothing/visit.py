@@ -1,0 +1,103 @@
+"""What every method does round its choice of a point: the active set, the walls and the move itself.
+
+A method chooses with the vertex's metric held. If the metric varies, the choice is only a trial: the metric
+is read there, for all of a colour at once, and the move is made if the star still clears the method's bar.
+"""
+
+from typing import NamedTuple
+
+from planish.compute import Table, shared
+from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
+from planish.geometry.tensors import solve, squared_length
+from planish.mesh.elements import others
+from planish.mesh.features import guide
+from planish.mesh.stars import star
+from planish.mesh.working import ON_LINE, PINNED, Tables
+from planish.metric.forms import Probes
+
+# What comes of a visit. A nudge is a move too small to be worth waking the neighbours for.
+STAY, NUDGE, MOVE = range(3)
+MOST_REFUSALS = 3  # each halves the next trial
+
+
+class Flags(NamedTuple):
+    """One byte for each vertex."""
+
+    active: Table
+    moved: Table
+    refusals: Table
+
+
+class Trials(NamedTuple):
+    """One row for each vertex of a colour. `probes.live` holds the outcome."""
+
+    probes: Probes
+    bars: Table
+    homes: Table  # of the mesh's vertices
+
+
+@shared
+def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
+    """Whether the vertex is to be visited. It is then no longer active."""
+    if trials is not None:
+        trials.probes.live[i] = STAY
+    if not flags.active[vertex]:
+        return False
+    flags.active[vertex] = 0
+    return True
+
+
+@shared
+def allowed_step(mesh: Tables, vertex: int, curvature: Row, pull: Row) -> Row:
+    """The step s that minimises ½ sᵀ curvature s − pull·s and keeps the vertex on its wall."""
+    freedom = widen(mesh.freedom[vertex])
+    step = solve(curvature, pull)
+    if freedom == len(pull):
+        return step
+    direction = guide(mesh.points, mesh.stars, vertex, freedom)
+    if freedom == ON_LINE:
+        return scale(direction, dot(direction, pull) / squared_length(curvature, direction))
+    yielding = solve(curvature, direction)
+    step = add_scaled(step, yielding, -dot(direction, step) / dot(direction, yielding))
+    return add_scaled(step, direction, -dot(direction, step))
+
+
+@shared
+def move(mesh: Tables, flags: Flags, vertex: int, point: Row, outcome: int) -> None:
+    mesh.points[vertex] = point
+    flags.moved[vertex] = 1
+    if outcome == MOVE:
+        flags.active[vertex] = 1
+        for place in star(mesh.stars, vertex):
+            for other in others(mesh.stars.elements, widen(mesh.stars.members[place])):
+                # Reading first spares threads from passing the cache line back and forth.
+                if other >= 0 and not flags.active[other] and mesh.freedom[other] != PINNED:
+                    flags.active[other] = 1
+
+
+@shared
+def offer(
+    mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, choice: tuple[int, Row, float]
+) -> None:
+    """Act on a method's choice: its outcome, its point, and the least quality that the star may have."""
+    outcome, point, bar = choice
+    if outcome == STAY:
+        return
+    if trials is None:
+        move(mesh, flags, vertex, point, outcome)
+    else:
+        here = mesh.points[vertex]
+        trials.probes.points[i] = add_scaled(here, sub(point, here), 1.0 / (1 << flags.refusals[vertex]))
+        trials.probes.live[i], trials.probes.homes[i], trials.bars[i] = outcome, trials.homes[vertex], bar
+
+
+@shared
+def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
+    """Make or refuse a trial move, given the least quality that the star would have."""
+    if worst >= trials.bars[i]:
+        mesh.metric[vertex], trials.homes[vertex] = trials.probes.metric[i], trials.probes.homes[i]
+        flags.refusals[vertex] = 0
+        move(mesh, flags, vertex, trials.probes.points[i], widen(trials.probes.live[i]))
+    elif flags.refusals[vertex] < MOST_REFUSALS:
+        flags.refusals[vertex] += 1
+        flags.active[vertex] = 1
