@@ -57,7 +57,7 @@ def by_size(nbytes: int) -> dict[str, Row]:
 
     def link(source: memory.Array, target: memory.Array) -> Callable[[], object]:
         arguments = target.address, source.address, nbytes, cupy.cuda.runtime.memcpyDefault, 0
-        return lambda: cupy.cuda.runtime.memcpyAsync(*arguments)
+        return lambda: (cupy.cuda.runtime.memcpyAsync(*arguments), cupy.cuda.runtime.streamSynchronize(0))
 
     races: dict[str, dict[str, Callable[[], object]]] = {
         "upload": {

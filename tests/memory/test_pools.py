@@ -15,7 +15,7 @@ pooled = pytest.mark.parametrize("pool_kind", ["device", "pinned"])
 @pooled
 def test_129_mb_take_about_that_and_trim_gives_them_back(pool_kind, eventually):
     pool = memory.Pool(pool_kind)
-    array = pool.empty(129_000_000, "u1")
+    array = memory.empty(129_000_000, "u1", pool=pool)
     used = pool.statistics().used
     assert 129_000_000 <= used < 132_000_000
     del array
@@ -29,32 +29,32 @@ def test_129_mb_take_about_that_and_trim_gives_them_back(pool_kind, eventually):
 @pooled
 def test_a_pool_keeps_to_its_limit(pool_kind):
     pool = memory.Pool(pool_kind, limit=10 << 20)
-    first = pool.empty(6 << 20, "u1")
+    first = memory.empty(6 << 20, "u1", pool=pool)
     with pytest.raises(memory.OutOfMemoryError, match="limit") as caught:
-        pool.empty(5 << 20, "u1")
+        memory.empty(5 << 20, "u1", pool=pool)
     assert (caught.value.requested, caught.value.free) == (5 << 20, 4 << 20)
     first.download()
     del first
-    assert pool.empty(9 << 20, "u1").nbytes == pool.statistics().peak
+    assert memory.empty(9 << 20, "u1", pool=pool).nbytes == pool.statistics().peak
 
 
 @gpu
 @pooled
 def test_blocks_are_freed_in_any_order_and_reused(pool_kind):
     pool = memory.Pool(pool_kind)
-    arrays = [pool.empty(1000, "u1") for _ in range(3)]
+    arrays = [memory.empty(1000, "u1", pool=pool) for _ in range(3)]
     addresses = {array.address for array in arrays}
     memory.as_stream().synchronize()
     for place in (1, 0, 2):
         arrays[place].close()
-    assert pool.statistics().used == 0 and pool.empty(990, "u1").address in addresses
+    assert pool.statistics().used == 0 and memory.empty(990, "u1", pool=pool).address in addresses
 
 
 @gpu
 def test_changing_sizes_do_not_pile_up():
     pool = memory.Pool()
     for size in range(1 << 20, 1 << 30, 3 << 20):
-        pool.empty(size, "u1")
+        memory.empty(size, "u1", pool=pool)
     assert pool.statistics().cached < 3 << 30
 
 
@@ -120,7 +120,7 @@ def test_dropping_things_in_every_order(pool_kind):
     for order in itertools.permutations(["pool", "stream", "array", "buffer", "view"]):
         things = {"pool": memory.Pool(pool_kind), "stream": memory.Stream()}
         things["buffer"] = memory.Buffer.from_host(b"abc", kind=pool_kind, stream=things["stream"])
-        things["array"] = things["pool"].empty(3, "u1", stream=things["stream"])
+        things["array"] = memory.empty(3, "u1", stream=things["stream"], pool=things["pool"])
         memory.copy(things["buffer"].view(), things["array"])
         things["view"] = things["array"][1:]
         for name in order:
@@ -138,7 +138,8 @@ def test_exit_is_quiet_with_everything_alive(kind, script):
         cycle.append(cycle)
         if array.stream:
             stream, pool, pin = memory.Stream(), memory.Pool("{kind}"), memory.Pin(values)
-            cycle += [pool.empty(9, "u1", stream=stream), pin.upload(), memory.upload_async(values + 1)]
+            cycle += [memory.empty(9, "u1", stream=stream, pool=pool), pin.upload()]
+            cycle.append(memory.upload_async(values + 1))
             array.download_async()
         print("done")
     """

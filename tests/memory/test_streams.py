@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from planish import memory
-from planish.memory import staging
+from planish.memory import lanes
 from planish.memory.driver import cu
 
 pytestmark = pytest.mark.gpu
@@ -37,7 +37,7 @@ def test_a_download_on_a_busy_stream_is_complete(count, stall):
 def test_pinned_memory_is_not_staged_again(monkeypatch, noise):
     values = noise((2000, 1000))
     pinned = memory.upload(values, "pinned")
-    monkeypatch.setattr(staging.lanes, "take", lambda: pytest.fail("staged"))
+    monkeypatch.setattr(lanes.Lanes, "take", lambda _: pytest.fail("staged"))
     with memory.Pin(values):
         for source in (pinned, np.asarray(pinned), values, values[:, :500]):
             out = np.asarray(memory.empty(source.shape, source.dtype, kind="pinned"))

@@ -11,8 +11,8 @@ from planish.memory.copying import copy, upload
 from planish.memory.creation import asarray, empty, empty_pitched, wrap
 from planish.memory.driver import cuda_available, device_count
 from planish.memory.errors import CudaError, OutOfMemoryError, check
+from planish.memory.lanes import staging_bytes
 from planish.memory.pools import Pool, free_bytes, pool
-from planish.memory.staging import staging_bytes
 from planish.memory.streams import Stream, as_stream
 from planish.memory.transfer import Pin, Transfer, copy_async, upload_async
 

@@ -1,25 +1,22 @@
 """The typed, shaped view of memory of any kind."""
 
 import math
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from planish.memory import dlpack, routes, strided
+from planish.memory import dlpack, routes, staging, strided
 from planish.memory.blocks import COUNTING, Block, Lease
 from planish.memory.host import copy_on_host
 from planish.memory.layout import (
     Region,
     Shape,
     as_dtype,
-    as_shape,
     fit_shape,
     is_packed,
     packed_strides,
     select,
 )
-from planish.memory.pools import stream_for
 from planish.memory.streams import Stream, as_stream
 
 if TYPE_CHECKING:
@@ -160,8 +157,11 @@ class Array:
         if self._block.closed:
             self._open()
         if stream is None and self.kind == "device" and self._strides is None and self.nbytes:
+            if out is None and self.nbytes <= staging.ONE_PIECE:
+                with self.stream.context:
+                    return staging.receive_small(self.address, self.shape, self.dtype, None, self.stream)
             if out is None:
-                return routes.receive_new(self.address, self.shape, self.dtype, self.nbytes, self.stream)
+                out = np.empty(self.shape, self.dtype)
             plain = type(out) is np.ndarray and out.flags.carray
             if plain and out.shape == self.shape and out.dtype == self.dtype:
                 routes.receive_packed(self.address, out, self.stream)
@@ -307,48 +307,6 @@ def view_of(
     array.kind = block.kind
     array.nbytes = math.prod(shape) * dtype.itemsize
     array.readonly = readonly
-    array.shape = shape
-    array.stream = stream
-    return array
-
-
-_dtypes: dict[Any, np.dtype] = {}  # those known to be plain, by the names under which they were asked for
-
-
-def allocate_array(
-    shape: Any,
-    dtype: Any,
-    kind: str,
-    device: int | None,
-    stream: Any,
-    allocate: Callable[[int, str, Stream | None], Block],
-) -> Array:
-    """A contiguous array in a new block. This is the hot path, hence the shortcuts."""
-    try:
-        dtype = _dtypes[dtype]
-    except (KeyError, TypeError):
-        given, dtype = dtype, as_dtype(dtype)
-        if dtype.isbuiltin == 1 and isinstance(given, type | str | np.dtype):
-            _dtypes[given] = dtype
-    if type(shape) is int and shape >= 0:
-        nbytes, shape = shape * dtype.itemsize, (shape,)
-    else:
-        nbytes = dtype.itemsize
-        for length in shape if type(shape) is tuple else (None,):
-            if type(length) is not int or length < 0:
-                shape = as_shape(shape)
-                nbytes = math.prod(shape) * dtype.itemsize
-                break
-            nbytes *= length
-    stream = as_stream(stream, device) if kind == "device" else stream_for(kind, device, stream)
-    array = _new(Array)
-    array._block = block = allocate(nbytes, kind, stream)
-    array._strides = None
-    array.address = block.address
-    array.dtype = dtype
-    array.kind = kind
-    array.nbytes = nbytes
-    array.readonly = False
     array.shape = shape
     array.stream = stream
     return array

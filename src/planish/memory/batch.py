@@ -9,13 +9,12 @@ from planish.memory.array import Array, view_of
 from planish.memory.copying import upload
 from planish.memory.driver import cu
 from planish.memory.errors import check
+from planish.memory.lanes import Slot, small
 from planish.memory.pools import allocate, stream_for
-from planish.memory.staging import SLOT_BYTES, Slot, lanes
 from planish.memory.streams import Stream
 
 ALIGNMENT = 64
 SMALL_BYTES = 256 << 10  # a larger array gains nothing from company
-GROUP_BYTES = 1 << 20  # one group is on the link while the next is packed
 
 
 def upload_many(
@@ -25,41 +24,46 @@ def upload_many(
     stream = stream_for(kind, device, stream)
     results: list[Any] = list(arrays)
     packed, total = [], 0
+    largest = SMALL_BYTES if kind == "device" else 0
     for place, array in enumerate(results):
-        small = type(array) is np.ndarray and 0 < array.nbytes <= SMALL_BYTES and not array.dtype.hasobject
-        if small and kind == "device":
-            packed.append((place, array, total))
-            total += (array.nbytes + ALIGNMENT - 1) & -ALIGNMENT
+        if (
+            type(array) is np.ndarray
+            and 0 < (nbytes := array.nbytes) <= largest
+            and not array.dtype.hasobject
+        ):
+            packed.append((place, array, total, nbytes))
+            total += (nbytes + ALIGNMENT - 1) & -ALIGNMENT
         else:
             results[place] = upload(array, kind, stream=stream)
     if packed:
         block = allocate(total, kind, stream)
-        _send(packed, total, block.address, stream)
-        for place, array, offset in packed:
-            results[place] = view_of(block, block.address + offset, array.shape, None, array.dtype, stream)
+        address = block.address
+        _send(packed, total, address, stream)
+        for place, array, offset, _ in packed:
+            results[place] = view_of(block, address + offset, array.shape, None, array.dtype, stream)
     return results
 
 
-def _send(packed: list[tuple[int, np.ndarray, int]], total: int, address: int, stream: Stream) -> None:
-    def launch(slot: Slot, start: int, stop: int) -> None:
-        check(cu.cuMemcpyHtoDAsync(address + start, slot.address, stop - start, stream.raw))
-        slot.mark(stream)
-
+def _send(packed: list[tuple[int, Any, int, int]], total: int, address: int, stream: Stream) -> None:
+    """Pack one slot while the other is on the link."""
     stream.synchronize()
     with stream.context:
-        lane = slot, spare = lanes.take()
+        ring = slot, spare = small.take()
         try:
-            start = 0
+            start, room = 0, small.slot_bytes
             slot.wait()
-            for _, array, offset in packed:
-                if offset - start >= GROUP_BYTES:
-                    launch(slot, start, offset)
+            for _, array, offset, nbytes in packed:
+                if offset + nbytes - start > room:
+                    slot.send(address + start, offset - start, stream)
                     slot, spare, start = spare, slot, offset
                     slot.wait()
-                np.ndarray(array.shape, array.dtype, slot.memory, offset - start)[...] = array
-            launch(slot, start, total)
+                try:
+                    slot.mapping[offset - start : offset - start + nbytes] = array
+                except ValueError:  # it is not contiguous
+                    np.ndarray(array.shape, array.dtype, slot.memory, offset - start)[...] = array
+            slot.send(address + start, total - start, stream)
         finally:
-            lanes.idle.append(lane)
+            small.idle.append(ring)
 
 
 def download_many(arrays: Iterable[Array]) -> list[np.ndarray]:
@@ -77,14 +81,14 @@ def download_many(arrays: Iterable[Array]) -> list[np.ndarray]:
     for stream, members in by_stream.items():
         members.sort()
         with stream.context:
-            lane = lanes.take()
+            ring = small.take()
             try:
-                lane[0].wait()
+                ring[0].wait()
                 done = 0
                 while done < len(members):
-                    done = _receive(results, members, done, lane[0], stream)
+                    done = _receive(results, members, done, ring[0], stream)
             finally:
-                lanes.idle.append(lane)
+                small.idle.append(ring)
     return results
 
 
@@ -98,7 +102,7 @@ def _receive(
         address, place = members[number]
         array = results[place]
         used = runs[-1][0] + runs[-1][2] - runs[-1][1] if runs else 0
-        if used + array.nbytes + ALIGNMENT > SLOT_BYTES:
+        if used + array.nbytes + ALIGNMENT > small.slot_bytes:
             break
         if array._block is not block or address > runs[-1][2] + ALIGNMENT:
             block = array._block

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from planish.memory import routes
-from planish.memory.array import Array, allocate_array
+from planish.memory.array import Array
 from planish.memory.blocks import COUNTING
-from planish.memory.creation import asarray
+from planish.memory.creation import asarray, empty
 from planish.memory.driver import cu
 from planish.memory.errors import check
 from planish.memory.host import copy_on_host
-from planish.memory.pools import allocate
 from planish.memory.streams import Stream, as_stream
 from planish.memory.strided import copy_on_device
 
@@ -19,14 +18,14 @@ from planish.memory.strided import copy_on_device
 def upload(array: Any, kind: str = "device", *, device: int | None = None, stream: Any = None) -> Array:
     """A contiguous copy of `array` in memory of this kind. Returns once `array` may be overwritten."""
     if type(array) is np.ndarray and kind == "device":
-        target = allocate_array(array.shape, array.dtype, kind, device, stream, allocate)
+        target = empty(array.shape, array.dtype, device=device, stream=stream)
         if target.nbytes:
             routes.send_packed(array, target.address, target.stream)
         return target
     source = as_source(array)
     if stream is None and device is None and source.kind == "device":
         device = source.device
-    target = allocate_array(source.shape, source.dtype, kind, device, stream, allocate)
+    target = empty(source.shape, source.dtype, kind=kind, device=device, stream=stream)
     _copy(source, target, None, foreign=is_foreign(source, array))
     return target
 
@@ -46,6 +45,19 @@ def copy(source: Any, target: Any, *, stream: Any = None) -> None:
     it does not block. It runs on `stream`, or on that of the device array (the target's, if both are),
     after earlier work on both arrays and before later work on them.
     """
+    if type(source) is type(target) is Array:
+        return _copy(source, target, stream, False)
+    # NumPy to or from a contiguous device array, as a whole, is common enough to skip the wrapping.
+    if type(source) is Array and type(target) is np.ndarray and source.kind == "device":
+        source.download(target, stream=stream)
+        return
+    whole = type(target) is Array and target.kind == "device" and target.contiguous and target.nbytes
+    fits = (
+        whole and type(source) is np.ndarray and (source.shape, source.dtype) == (target.shape, target.dtype)
+    )
+    if fits and stream is None:
+        target._check_target()
+        return routes.send_packed(source, target.address, target.stream)
     ends = as_source(source, stream), as_array(target, stream)
     _copy(*ends, stream, is_foreign(ends[0], source) or is_foreign(ends[1], target))
 
@@ -66,26 +78,35 @@ def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
     if source.kind == target.kind and source.device != target.device:
         return _copy(asarray(source.download()), target, given, foreign)
     stream = stream_between(source, target, given)
-    with Ordered(stream, source, target):
-        if source.kind == target.kind:
-            within_device(source, target, stream)
-        elif straight(source, target, stream):
-            stream.synchronize()
-        elif source.kind == "device":
-            routes.receive(source._region(), target._on_host(), stream)
-        else:
-            routes.send(source._on_host(), target._region(), stream)
+    if source.stream is target.stream is stream:
+        _move(source, target, stream)
+    else:
+        with Ordered(stream, source, target):
+            _move(source, target, stream)
     if foreign and given is None:
         stream.precede_device()
 
 
-def straight(source: Array, target: Array, stream: Stream) -> bool:
+def _move(source: Array, target: Array, stream: Stream) -> None:
+    if source.kind == target.kind:
+        within_device(source, target, stream)
+    elif straight(source, target, stream, wait=True):
+        return
+    elif source.kind == "device":
+        routes.receive(source._region(), target._on_host(), stream)
+    else:
+        routes.send(source._on_host(), target._region(), stream)
+
+
+def straight(source: Array, target: Array, stream: Stream, *, wait: bool) -> bool:
     """Queue the copy if it is one run of bytes between pinned and device memory."""
     host = target if source.kind == "device" else source
     if host.kind != "pinned" or source._strides or target._strides or not host._block.seamless:
         return False
     with stream.context:
         check(cu.cuMemcpyAsync(target.address, source.address, target.nbytes, stream.raw))
+        if wait:
+            check(cu.cuStreamSynchronize(stream.raw))
     return True
 
 
@@ -116,7 +137,9 @@ def as_download_target(out: Any) -> Array:
 
 
 def check_ends(source: Array, target: Array) -> None:
-    if not source.kind == target.kind == COUNTING:
+    if (source._block.closed or target._block.closed or target.readonly) and not (
+        source.kind == target.kind == COUNTING
+    ):
         source._open()
         target._check_target()
     if source.shape != target.shape:

@@ -1,12 +1,13 @@
 """New arrays, and views of memory that belongs to someone else."""
 
+import math
 import sys
 from typing import Any
 
 import numpy as np
 
 from planish.memory import dlpack
-from planish.memory.array import Array, allocate_array, view_of
+from planish.memory.array import Array, view_of
 from planish.memory.blocks import Block, ForeignBlock
 from planish.memory.driver import context_of, cu
 from planish.memory.errors import check
@@ -20,17 +21,69 @@ from planish.memory.layout import (
     region_of,
     round_up,
 )
-from planish.memory.pools import allocate, stream_for
-from planish.memory.streams import Stream, as_stream
+from planish.memory.pools import Pool, allocate, device_pools, stream_for
+from planish.memory.pools import pool as default_pool
+from planish.memory.streams import Stream, as_stream, default_streams
 
 PITCH_ALIGNMENT = 512  # what the driver's own pitched allocator uses
 
 
+_new = object.__new__
+_dtypes: dict[Any, np.dtype] = {}  # those known to be plain, by the names under which they were asked for
+
+
 def empty(
-    shape: Any, dtype: Any, *, kind: str = "device", device: int | None = None, stream: Any = None
+    shape: Any,
+    dtype: Any,
+    *,
+    kind: str = "device",
+    device: int | None = None,
+    stream: Any = None,
+    pool: Pool | None = None,
 ) -> Array:
-    """An uninitialised, contiguous array, aligned to 64 bytes on the host and 256 otherwise."""
-    return allocate_array(shape, dtype, kind, device, stream, allocate)
+    """An uninitialised, contiguous array, aligned to 64 bytes on the host and 256 otherwise.
+
+    A `pool` sets the kind and the device.
+    """
+    # This is the hot path, hence the shortcuts before each general step.
+    try:
+        dtype = _dtypes[dtype]
+    except (KeyError, TypeError):
+        given, dtype = dtype, as_dtype(dtype)
+        if dtype.isbuiltin == 1 and isinstance(given, type | str | np.dtype):
+            _dtypes[given] = dtype
+    if type(shape) is int and shape >= 0:
+        nbytes, shape = shape * dtype.itemsize, (shape,)
+    else:
+        nbytes = dtype.itemsize
+        for length in shape if type(shape) is tuple else (None,):
+            if type(length) is not int or length < 0:
+                shape = as_shape(shape)
+                nbytes = math.prod(shape) * dtype.itemsize
+                break
+            nbytes *= length
+    array = _new(Array)
+    if pool is None and kind == "device":
+        if type(stream) is not Stream or device is not None:
+            stream = (stream is None and default_streams.get(device)) or as_stream(stream, device)
+        pool = device_pools.get(stream.device) or default_pool(kind, stream.device)
+        block = pool.allocate(nbytes, stream)
+    elif pool is None:
+        stream = stream_for(kind, device, stream)
+        block = allocate(nbytes, kind, stream)
+    else:
+        kind, stream = pool.kind, as_stream(stream, pool.device)
+        block = pool.allocate(nbytes, stream)
+    array._block = block
+    array._strides = None
+    array.address = block.address
+    array.dtype = dtype
+    array.kind = kind
+    array.nbytes = nbytes
+    array.readonly = False
+    array.shape = shape
+    array.stream = stream
+    return array
 
 
 def empty_pitched(

@@ -25,10 +25,6 @@ class CudaError(RuntimeError):
         self.name = name
         self.description = description
         self.call = call
-        self.locate()
-
-    def locate(self) -> None:
-        """Blame the code that is running now. An error from a worker thread is located again."""
         frame = sys._getframe(1)
         while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
             frame = frame.f_back

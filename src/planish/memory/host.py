@@ -1,6 +1,7 @@
 """Host arrays cut into pieces for several threads, and the copy from host to host."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def cut(shape: tuple[int, ...], itemsize: int, most: int) -> list[tuple[int, Any
     length, step = shape[axis], max(most // row, 1)
     return [
         ((number * length + start) * row, (*outer, slice(start, start + step)))
-        for number, outer in enumerate(np.ndindex(shape[:axis]) if axis else [()])
+        for number, outer in enumerate(product(*map(range, shape[:axis])))
         for start in range(0, length, step)
     ]
 

@@ -3,6 +3,8 @@
 import threading
 from typing import Any
 
+import numpy as np
+
 from planish.memory.driver import Context, cu
 from planish.memory.errors import check
 from planish.memory.sources import PORTABLE
@@ -73,3 +75,10 @@ def is_pinned(low: int, high: int) -> bool:
     attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
     status, first = cu.cuPointerGetAttribute(attribute, low)
     return not status and cu.cuPointerGetAttribute(attribute, high - 1) == (status, first)
+
+
+def starts_pinned(array: np.ndarray) -> bool:
+    """The quick test that rules out nearly every pageable array."""
+    return not cu.cuPointerGetAttribute(
+        cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID, array.ctypes.data
+    )[0]

@@ -1,7 +1,7 @@
 """Pools of device and pinned memory: freed blocks are kept for reuse, within bounds."""
 
 import operator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from planish.memory.blocks import Block, host_block
 from planish.memory.capacity import free_host_bytes
@@ -11,12 +11,11 @@ from planish.memory.keeper import keep_until_done
 from planish.memory.sources import DeviceSource, PinnedSource
 from planish.memory.streams import Stream, as_stream
 
-if TYPE_CHECKING:
-    from planish.memory.array import Array
-
 GRAIN = 256  # the smallest block, and the alignment of all
 COARSEST_GRAIN = 2 << 20  # so that a large block wastes little
 MOST_SHELVES = 512  # sizes and streams that are never asked for again must not pile up
+
+_new = object.__new__
 
 
 class Statistics(NamedTuple):
@@ -31,7 +30,8 @@ class Statistics(NamedTuple):
 class Pool:
     """A source of `device` or `pinned` memory that never holds more than `limit` bytes.
 
-    `memory.pool(kind)` is the one that serves every call by default. A pool lives as long as its blocks.
+    `memory.pool(kind)` is the one that serves by default; `empty` takes another as `pool=`.
+    A pool lives as long as its blocks.
     """
 
     def __init__(self, kind: str = "device", *, device: int | None = None, limit: int | None = None) -> None:
@@ -62,12 +62,6 @@ class Pool:
         if limit is not None:
             self.trim()
 
-    def empty(self, shape: Any, dtype: Any, *, stream: Any = None) -> "Array":
-        """An uninitialised array from this pool."""
-        from planish.memory.array import allocate_array
-
-        return allocate_array(shape, dtype, self.kind, self.device, stream, self.allocate)
-
     def statistics(self) -> Statistics:
         cached = max(self._source.reserved() - self._used, 0)
         return Statistics(self._used, cached, self._peak, self._limit)
@@ -77,23 +71,27 @@ class Pool:
         self._flush()
         self._source.trim()
 
-    def allocate(self, nbytes: int, kind: str, stream: Stream | None) -> Block:
+    def allocate(self, nbytes: int, stream: Stream) -> Block:
         # Eight sizes to each doubling: little waste, and few enough sizes to meet them again.
         grain = 1 << (nbytes >> 4).bit_length() if nbytes > 8 * GRAIN else GRAIN
         if grain > COARSEST_GRAIN:
             grain = COARSEST_GRAIN
         size = (nbytes + grain - 1) & -grain
-        key = (stream if kind == "device" else None, size)
+        key = (stream if self.kind == "device" else None, size)
         try:
             address = self._shelves[key].pop()
             self._idle -= size
             self._used += size
         except LookupError:
-            assert stream is not None
             address = self._obtain(size, nbytes, stream) if size else 0
         if self._used > self._peak:
             self._peak = self._used
-        return self._block_type(address, self, key, stream)
+        block = _new(self._block_type)
+        block.address = address
+        block.owner = self
+        block.key = key
+        block.stream = stream
+        return block
 
     def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
         if self._unshelved or len(self._shelves) > MOST_SHELVES:
@@ -174,12 +172,7 @@ class Pool:
 class _PoolBlock(Block):
     stream: Stream
     owner: Pool
-
-    def __init__(self, address: int, pool: Pool, key: tuple[Stream | None, int], stream: Any) -> None:
-        self.address = address
-        self.owner = pool
-        self.key = key
-        self.stream = stream
+    key: tuple[Stream | None, int]
 
 
 class _DeviceBlock(_PoolBlock):
@@ -203,7 +196,8 @@ class _PinnedBlock(_PoolBlock):
     def __del__(self, cu: Any = cu) -> None:
         # The host is on no stream, so the block may be reused only once its work is really over.
         if self.address and cu.usable:
-            finished = _Finished(self.address, self.owner, self.key, None)
+            finished = _Finished(self.address, self.owner)
+            finished.key = self.key
             for stream in self.streams():
                 keep_until_done(stream, finished)
 
@@ -217,7 +211,8 @@ class _Finished(_PoolBlock):
                 return
 
 
-_defaults: dict[str, dict[int, Pool]] = {"device": {}, "pinned": {}}
+device_pools: dict[int, Pool] = {}
+_defaults: dict[str, dict[int, Pool]] = {"device": device_pools, "pinned": {}}
 
 
 def pool(kind: str = "device", device: int | None = None) -> Pool:
@@ -240,7 +235,7 @@ def stream_for(kind: str, device: int | None, stream: Any) -> Stream | None:
 def allocate(nbytes: int, kind: str, stream: Stream | None) -> Block:
     if stream is None:
         return host_block(nbytes)
-    return (_defaults[kind].get(stream.device) or pool(kind, stream.device)).allocate(nbytes, kind, stream)
+    return (_defaults[kind].get(stream.device) or pool(kind, stream.device)).allocate(nbytes, stream)
 
 
 def free_bytes(kind: str = "device", device: int | None = None) -> int:

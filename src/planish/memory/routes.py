@@ -8,46 +8,45 @@ from planish.memory import staging
 from planish.memory.driver import cu
 from planish.memory.errors import check
 from planish.memory.layout import Region, is_packed, region_of
-from planish.memory.pinning import Hold, is_pinned
+from planish.memory.pinning import Hold, is_pinned, starts_pinned
 from planish.memory.pools import allocate
 from planish.memory.streams import Stream
 from planish.memory.strided import enqueue, plan
 
 INLINE_BYTES = 64 << 10  # the driver puts an upload this small into the command queue itself
-SMALL_BYTES = 256 << 10  # up to here a download is not worth cutting into pieces
 WIDE_ROW = 512  # bytes; narrower rows use the link badly, and are packed first
 
 
 def send_packed(source: np.ndarray, address: int, stream: Stream) -> None:
     """Upload to packed device memory. Returns once `source` may be overwritten."""
-    if source.nbytes <= INLINE_BYTES:
-        # A private copy is surely pageable, and the driver has read such memory when it returns.
-        with stream.context:
-            check(cu.cuMemcpyHtoDAsync(address, source.tobytes(), source.nbytes, stream.raw))
-        return
-    host = region_of(source)
-    if not _direct(host, host.packed_at(address), host, stream):
-        staging.send(source, address, stream)
+    nbytes = source.nbytes
+    with stream.context:
+        if nbytes <= INLINE_BYTES:
+            # A private copy is surely pageable, and the driver has read such memory when it returns.
+            check(cu.cuMemcpyHtoDAsync(address, source.tobytes(), nbytes, stream.raw))
+            return
+        if starts_pinned(source):
+            host = region_of(source)
+            if _direct(host, host.packed_at(address), host, stream):
+                return
+        if nbytes <= staging.ONE_PIECE:
+            staging.send_small(source, address, stream)
+        else:
+            staging.send(source, address, stream)
 
 
 def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
     """Download packed device memory. Returns once `target` is complete."""
-    if target.nbytes <= INLINE_BYTES:
-        staging.receive_small(address, target.shape, target.dtype, target, stream)
-        return
-    host = region_of(target)
-    if not _direct(host.packed_at(address), host, host, stream):
-        staging.receive(address, target, stream)
-
-
-def receive_new(
-    address: int, shape: tuple[int, ...], dtype: np.dtype, nbytes: int, stream: Stream
-) -> np.ndarray:
-    if nbytes <= SMALL_BYTES:
-        return staging.receive_small(address, shape, dtype, None, stream)
-    target = np.empty(shape, dtype)
-    staging.receive(address, target, stream)
-    return target
+    nbytes = target.nbytes
+    with stream.context:
+        if nbytes > INLINE_BYTES and starts_pinned(target):
+            host = region_of(target)
+            if _direct(host.packed_at(address), host, host, stream):
+                return
+        if nbytes <= staging.ONE_PIECE:
+            staging.receive_small(address, target.shape, target.dtype, target, stream)
+        else:
+            staging.receive(address, target, stream)
 
 
 def send(source: np.ndarray, target: Region, stream: Stream) -> None:

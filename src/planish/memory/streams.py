@@ -133,7 +133,7 @@ class Stream:
 
 
 # One object stands for each stream, so that `is` tells whether two pieces of work are ordered.
-_defaults: dict[int | None, Stream] = {}
+default_streams: dict[int | None, Stream] = {}
 _known: WeakValueDictionary[int, Stream] = WeakValueDictionary()
 
 
@@ -144,7 +144,7 @@ def as_stream(stream: Any = None, device: int | None = None) -> Stream:
     Another library's stream object is kept alive; a bare handle must outlive the arrays that use it.
     """
     if stream is None:
-        return _defaults.get(device) or _default(device)
+        return default_streams.get(device) or _default(device)
     if not isinstance(stream, Stream):
         stream = _foreign(stream, device)
     if device is not None and device != stream.device:
@@ -166,7 +166,7 @@ def _default(device: int | None) -> Stream:
     context = context_of(device)
     stream = _borrow(context, LEGACY)
     stream.borrowed = False  # nobody can destroy it under us
-    return _defaults.setdefault(device, _defaults.setdefault(context.device, stream))
+    return default_streams.setdefault(device, default_streams.setdefault(context.device, stream))
 
 
 def _foreign(given: Any, device: int | None) -> Stream:

@@ -1,4 +1,4 @@
-"""Threads that share one large copy. NumPy and the driver release the GIL while bytes move."""
+"""Python threads that share one large NumPy copy, of any layout. NumPy releases the GIL meanwhile."""
 
 import os
 import threading
@@ -8,9 +8,8 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from planish.memory.capacity import usable_cores
-from planish.memory.errors import CudaError
 
-MOST_THREADS = 12  # enough to fill a PCIe 5 link; more only contend for the GIL
+MOST_THREADS = 8  # more only contend for the GIL
 
 Piece = TypeVar("Piece")
 
@@ -63,8 +62,6 @@ def team_size(wanted: int) -> int:
 def share(work: Callable[[Iterator[Piece]], None], pieces: list[Piece], threads: int) -> None:
     """Run `work` here and on idle workers. All draw from one iterator, so a slow thread takes less."""
     remaining = iter(pieces)
-    if threads == 1:
-        return work(remaining)
     reports: SimpleQueue[BaseException | None] = SimpleQueue()
     helpers, most = 0, team_size(MOST_THREADS) - 1
     while helpers < threads - 1 and (inbox := _team.hire(most)):
@@ -72,8 +69,6 @@ def share(work: Callable[[Iterator[Piece]], None], pieces: list[Piece], threads:
         helpers += 1
     failures = [_attempt(work, remaining), *(reports.get() for _ in range(helpers))]
     for failure in filter(None, failures):
-        if isinstance(failure, CudaError):
-            failure.locate()
         raise failure
 
 

@@ -117,7 +117,7 @@ def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
     with Ordered(stream, source, target):
         if source.kind == target.kind:
             within_device(source, target, stream)
-        elif not straight(source, target, stream):
+        elif not straight(source, target, stream, wait=False):
             held += _borrow(source, target, stream)
         return Transfer(result, stream, held)
 

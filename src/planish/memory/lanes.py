@@ -1,0 +1,88 @@
+"""The pinned memory through which pageable arrays travel: rings of slots, shared by all threads."""
+
+import mmap
+import time
+from contextlib import suppress
+
+import numpy as np
+
+from planish.memory.driver import cu
+from planish.memory.errors import check
+from planish.memory.sources import PORTABLE
+from planish.memory.streams import Event, Stream
+
+
+class Slot:
+    """Pinned memory, and the event that marks the end of its last trip over the link."""
+
+    __slots__ = ("address", "events", "mapping", "memory", "pending")
+
+    def __init__(self, nbytes: int) -> None:
+        # Registering huge pages takes under half the time of the driver's own pinned allocation.
+        self.mapping = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
+        self.mapping.madvise(mmap.MADV_DONTFORK)
+        with suppress(OSError):  # a kernel without huge pages
+            self.mapping.madvise(mmap.MADV_HUGEPAGE)
+        self.memory = np.frombuffer(self.mapping, np.uint8)
+        self.address = self.memory.ctypes.data
+        self.events: dict[int, Event] = {}  # by device
+        self.pending: Event | None = None
+        check(cu.cuMemHostRegister(self.address, nbytes, PORTABLE))
+
+    def send(self, address: int, nbytes: int, stream: Stream) -> None:
+        check(cu.cuMemcpyHtoDAsync(address, self.address, nbytes, stream.raw))
+        self._mark(stream)
+
+    def fetch(self, address: int, nbytes: int, stream: Stream) -> None:
+        self.wait()
+        check(cu.cuMemcpyDtoHAsync(self.address, address, nbytes, stream.raw))
+        self._mark(stream)
+
+    def _mark(self, stream: Stream) -> None:
+        self.pending = self.events.get(stream.device) or self.events.setdefault(stream.device, Event())
+        check(cu.cuEventRecord(self.pending.raw, stream.raw))
+
+    def wait(self) -> None:
+        if self.pending:
+            self.pending.wait()
+            self.pending = None
+
+
+class Lanes:
+    """Up to `most` rings, made on demand and never freed. Put a ring back in `idle` after use."""
+
+    def __init__(self, most: int, slots: int, slot_bytes: int) -> None:
+        self.most, self.slots, self.slot_bytes = most, slots, slot_bytes
+        self.idle: list[list[Slot]] = []
+        self.count = 0
+
+    def take(self) -> list[Slot]:
+        """A ring for the caller alone. A context must be current."""
+        while True:
+            try:
+                return self.idle.pop()
+            except IndexError:
+                if self.count < self.most:
+                    return self._make()
+                time.sleep(1e-4)
+
+    def _make(self) -> list[Slot]:
+        self.count += 1
+        ring: list[Slot] = []
+        try:
+            ring.extend(Slot(self.slot_bytes) for _ in range(self.slots))
+        except BaseException:
+            self.count -= 1
+            for slot in ring:
+                cu.cuMemHostUnregister(slot.address)
+            raise
+        return ring
+
+
+small = Lanes(most=32, slots=2, slot_bytes=1 << 20)
+large = Lanes(most=4, slots=3, slot_bytes=16 << 20)
+
+
+def staging_bytes() -> int:
+    """The pinned memory that transfers of ordinary arrays have taken so far. At most 256 MiB."""
+    return sum(lanes.count * lanes.slots * lanes.slot_bytes for lanes in (small, large))

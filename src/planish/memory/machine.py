@@ -1,0 +1,158 @@
+"""The machine code of the copy crew: two short loops that never take the GIL.
+
+They are built with llvmlite, which loads and compiles them in a tenth of the time that Numba takes to
+start. All threads share a board of 64-bit fields. A job is the bytes from 0 to `size` of a run of rows,
+cut into tickets of `step` bytes.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import binding, ir
+
+JOB = ("target", "target_pitch", "source", "source_pitch", "width", "size", "step", "tickets")
+COUNTERS = ("unclaimed", "unfinished", "awake", "to_wake", "bell")  # the bell is a POSIX semaphore
+FIELD_BYTES = 128  # each field has its own pair of cache lines
+PATIENCE = 1000  # idle turns, of about 0.3 µs, before a worker sleeps; waking one takes 50 µs or more
+
+_WORD, _INT = ir.IntType(64), ir.IntType(32)
+
+
+class _Function(ir.IRBuilder):
+    """Builds a function of words, the first of which is the board's address."""
+
+    def __init__(self, module: ir.Module, name: str, arguments: int, libc: Any) -> None:
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD] * arguments), name)
+        super().__init__(function.append_basic_block())
+        self.libc = libc
+
+    def address(self, name: str) -> ir.Value:
+        return self.add(self.function.args[0], _WORD((JOB + COUNTERS).index(name) * FIELD_BYTES))
+
+    def field(self, name: str) -> ir.Value:
+        return self.inttoptr(self.address(name), _WORD.as_pointer())
+
+    def read(self, name: str) -> ir.Value:
+        return self.load_atomic(self.field(name), "acquire", 8)
+
+    def write(self, name: str, value: ir.Value) -> None:
+        self.store_atomic(value, self.field(name), "release", 8)
+
+    def change(self, name: str, operation: str, value: ir.Value) -> ir.Value:
+        """Update a counter atomically. Gives its old value."""
+        return self.atomic_rmw(operation, self.field(name), value, "seq_cst")
+
+    def c(self, name: str, *arguments: ir.Value) -> ir.Value:
+        signature = ir.FunctionType(_INT, [_WORD] * len(arguments))
+        address = ctypes.cast(getattr(self.libc, name), ctypes.c_void_p).value
+        return self.call(self.inttoptr(_WORD(address), signature.as_pointer()), arguments)
+
+    def positive(self, value: ir.Value) -> ir.Value:
+        return self.icmp_signed(">", value, _WORD(0))
+
+    def least(self, first: ir.Value, second: ir.Value) -> ir.Value:
+        return self.select(self.icmp_signed("<", first, second), first, second)
+
+    @contextmanager
+    def while_(self, condition: Any) -> Iterator[None]:
+        test, body, after = (self.append_basic_block() for _ in range(3))
+        self.branch(test)
+        self.position_at_end(test)
+        self.cbranch(condition(), body, after)
+        self.position_at_end(body)
+        yield
+        self.branch(test)
+        self.position_at_end(after)
+
+
+def _work(f: _Function) -> None:
+    """work(board): copy tickets until none is left."""
+    cursor = f.alloca(_WORD)
+    with f.while_(lambda: f.positive(f.read("unclaimed"))):
+        left = f.change("unclaimed", "sub", _WORD(1))
+        # The job is read only with a ticket in hand. It cannot end, or be replaced, before that is done.
+        with f.if_then(f.positive(left)):
+            target, target_pitch, source, source_pitch, width, size, step, tickets = map(f.read, JOB)
+            start = f.mul(f.sub(tickets, left), step)
+            stop = f.least(f.add(start, step), size)
+            f.store(start, cursor)
+            with f.while_(lambda: f.icmp_signed("<", f.load(cursor), stop)):
+                place = f.load(cursor)
+                row, column = f.udiv(place, width), f.urem(place, width)
+                count = f.least(f.sub(width, column), f.sub(stop, place))
+                ends = (target, target_pitch), (source, source_pitch)
+                f.c("memcpy", *(f.add(f.add(base, column), f.mul(row, pitch)) for base, pitch in ends), count)
+                f.store(f.add(place, count), cursor)
+            f.change("unfinished", "sub", _WORD(1))
+    f.ret_void()
+
+
+def _serve(f: _Function, work: ir.Function) -> None:
+    """serve(board): a worker's whole life. It sleeps, wakes the others, and works until it is bored."""
+    count = f.alloca(_WORD)
+    with f.while_(lambda: ir.IntType(1)(1)):
+        with f.while_(lambda: f.icmp_signed("!=", f.c("sem_wait", f.address("bell")), _INT(0))):
+            pass  # a signal came instead
+        f.store(f.change("to_wake", "xchg", _WORD(0)), count)
+        with f.while_(lambda: f.positive(f.load(count))):
+            f.c("sem_post", f.address("bell"))
+            f.store(f.sub(f.load(count), _WORD(1)), count)
+        f.store(_WORD(PATIENCE), count)
+        with f.while_(lambda: f.positive(f.load(count))):
+            with f.if_then(f.positive(f.read("unclaimed"))):
+                f.call(work, f.function.args)
+                f.store(_WORD(PATIENCE), count)
+            f.c("sched_yield")
+            f.store(f.sub(f.load(count), _WORD(1)), count)
+        f.change("awake", "sub", _WORD(1))
+    f.ret_void()
+
+
+def _lead(f: _Function, work: ir.Function) -> None:
+    """lead(board, helpers, *job): post a job, join in, and return when it is done.
+
+    It wakes one sleeper, who wakes the rest, and it never waits for a worker who has no ticket.
+    """
+    board, helpers, *job = f.function.args
+    for name, value in zip(JOB, job, strict=True):
+        f.write(name, value)
+    f.write("unfinished", job[-1])
+    f.write("unclaimed", job[-1])
+    missing = f.sub(helpers, f.read("awake"))
+    with f.if_then(f.positive(missing)):
+        f.change("awake", "add", missing)
+        f.change("to_wake", "add", f.sub(missing, _WORD(1)))
+        f.c("sem_post", f.address("bell"))
+    f.call(work, [board])
+    with f.while_(lambda: f.positive(f.read("unfinished"))):
+        f.c("sched_yield")
+    f.ret_void()
+
+
+def build() -> tuple[int, Any, Any]:
+    """A new board, and the functions `serve` and `lead`. None is ever freed, as workers outlive Python."""
+    libc = ctypes.CDLL(None)
+    module = ir.Module("planish_crew")
+    work = _Function(module, "work", 1, libc)
+    _work(work)
+    _serve(_Function(module, "serve", 1, libc), work.function)
+    _lead(_Function(module, "lead", 2 + len(JOB), libc), work.function)
+
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    context = binding.create_context()  # our own, since Numba may be compiling on another thread
+    processor = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        opt=0, jit=True
+    )
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module), context), processor)
+    engine.finalize_object()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((engine, context)))
+
+    word = ctypes.c_int64
+    board = ctypes.CFUNCTYPE(word, word, word)(("calloc", libc))(len(JOB + COUNTERS), FIELD_BYTES)
+    libc.sem_init(word(board + (JOB + COUNTERS).index("bell") * FIELD_BYTES), 0, 0)
+    serve = ctypes.CFUNCTYPE(None, word)(engine.get_function_address("serve"))
+    lead = ctypes.CFUNCTYPE(None, *[word] * (2 + len(JOB)))(engine.get_function_address("lead"))
+    return board, serve, lead

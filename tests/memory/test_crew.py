@@ -1,0 +1,69 @@
+"""The compiled copy workers need no GPU, though only transfers use them."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from planish.memory import crew as module
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the CUDA kinds are for Linux")
+
+
+@pytest.fixture(scope="module")
+def crew():
+    crew = module.Crew()
+    crew._grow(3)
+    return crew
+
+
+def end(array):
+    return array.ctypes.data, array.strides[0]
+
+
+@pytest.mark.parametrize("step", [7, 4096, 1 << 20])
+@pytest.mark.parametrize("key", [np.s_[:], np.s_[::-2, 3:900], np.s_[:1], np.s_[:0]], ids=str)
+def test_rows_are_copied_and_nothing_else(crew, key, step, noise):
+    source, target = noise((200, 1001), "u1"), noise((200, 1001), "u1")
+    model = target.copy()
+    model[key] = source[key]
+    crew.copy(3, end(target[key]), end(source[key]), source[key].shape[1], source[key].size, step)
+    assert np.array_equal(target, model)
+
+
+def test_callers_take_turns_and_idle_workers_sleep(crew, noise, eventually):
+    def exact(source):
+        target = np.zeros_like(source)
+        crew.copy(3, end(target), end(source), source.size, source.size, 999)
+        return np.array_equal(source, target)
+
+    def quiet():
+        before = time.process_time()
+        time.sleep(0.02)
+        return time.process_time() - before < 0.005
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(exact, [noise(size, "u1") for size in range(1, 90_000, 97)]))
+    assert eventually(quiet)
+
+
+def test_the_crew_starts_late_and_within_the_usable_cores(monkeypatch):
+    crew = module.Crew()
+    monkeypatch.setattr(module, "usable_cores", lambda: 3)
+    assert [crew.muster(1 << 30) for _ in range(module.FREE_RIDES + 1)] == [0] * module.FREE_RIDES + [2]
+    monkeypatch.setattr(module, "usable_cores", lambda: 1)
+    assert crew.muster(1 << 30) == 0
+
+
+def test_exit_is_quiet_while_workers_are_awake(script):
+    code = """
+        from planish.memory.crew import crew
+        crew._grow(3)
+        crew.copy(3, (0, 0), (0, 0), 1, 0)
+        import numba
+        print(numba.njit(lambda x: x + 1)(1))
+        crew.copy(3, (0, 0), (0, 0), 1, 0)
+    """
+    assert script(code) == "2\n"
