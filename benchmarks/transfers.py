@@ -105,9 +105,9 @@ def odd_cases() -> dict[str, Row]:
         "PyTorch": thousand(lambda: torch.empty(1 << 20, dtype=torch.uint8, device="cuda")),
     }
     return {
-        "upload half of each row, 256 MiB": race(strided, 2),
+        "allocate and free 1 MiB": {name: total / 1000 for name, total in race(allocations, 15).items()},
         "upload 1,000 arrays of 4 KiB": race(many, 5),
-        "allocate and free 1 MiB": {name: total / 1000 for name, total in race(allocations, 5).items()},
+        "upload half of each row, 256 MiB": race(strided, 2),
     }
 
 
@@ -128,6 +128,8 @@ def main() -> None:
     parser.add_argument("--json", help="also write the seconds to this file")
     options = parser.parse_args()
     print(torch.cuda.get_device_name(), f"CuPy {cupy.__version__}, PyTorch {torch.__version__}")
+    for _ in range(2):  # the first large transfers start planish's copy workers
+        memory.upload(noise(512 << 20))
     results = {}
     for size in options.sizes:
         nbytes = int(size[:-1]) << {"K": 10, "M": 20, "G": 30}[size[-1].upper()]

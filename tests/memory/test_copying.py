@@ -5,6 +5,15 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from planish import memory
+from planish.memory import crew
+
+
+@pytest.fixture(params=[False, True], ids=["no crew", "crew"])
+def either_crew(request, monkeypatch):
+    """Large transfers take one way before the compiled workers have started, and another after."""
+    monkeypatch.setattr(crew, "POINTS_TO_START", 0)
+    monkeypatch.setattr(crew, "MOST_THREADS", crew.MOST_THREADS if request.param else 1)
+
 
 LAYOUTS = {
     "broadcast": lambda a: np.broadcast_to(a[0], a.shape),
@@ -22,6 +31,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("shape", [(6, 8), (1500, 3001)])
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.usefixtures("either_crew")
 def test_odd_layouts_come_back_equal(kind, layout, shape, noise):
     values = LAYOUTS[layout](noise(shape))
     assert np.array_equal(memory.upload(values, kind).download(), values)
@@ -38,7 +48,10 @@ def test_strided_ends_of_any_kinds(kind, other_kind, layout, shape, noise):
     assert np.array_equal(target.download(), model)
 
 
-@pytest.mark.parametrize("nbytes", [1, 65_536, 65_537, 262_145, (1 << 20) + 3, (8 << 20) - 1, (70 << 20) + 5])
+@pytest.mark.parametrize(
+    "nbytes", [1, 65_536, 65_537, 524_288, 524_289, (1 << 20) + 3, (8 << 20) - 1, (70 << 20) + 5]
+)
+@pytest.mark.usefixtures("either_crew")
 def test_every_size_of_transfer_is_exact(kind, nbytes, noise):
     values = noise(nbytes, "u1")
     array = memory.upload(values, kind)
@@ -59,10 +72,14 @@ def test_a_download_into_a_window_changes_only_the_window(kind):
     assert out.tolist() == [[0, 0, 0, 0], [0, 1, 2, 0], [0, 3, 4, 0]]
 
 
-def test_a_large_download_into_a_strided_array(kind, noise):
+@pytest.mark.usefixtures("either_crew")
+@pytest.mark.parametrize(
+    ("columns", "others"), [np.s_[::2, 1::2], np.s_[1500:, :1500]], ids=["items", "rows"]
+)
+def test_a_large_download_into_a_strided_array(kind, columns, others, noise):
     values, out = noise((2000, 1500)), np.zeros((2000, 3000), "u4")
-    memory.upload(values, kind).download(out[::-1, ::2])
-    assert np.array_equal(out[::-1, ::2], values) and not out[:, 1::2].any()
+    memory.upload(values, kind).download(out[::-1, columns])
+    assert np.array_equal(out[::-1, columns], values) and not out[:, others].any()
 
 
 @pytest.mark.parametrize("count", [12, 3_000_000])

@@ -117,6 +117,22 @@ def test_streams_of_every_spelling():
         memory.empty(1, "u1", device=99)
 
 
+@pytest.mark.parametrize("closed_kind", ["device", "pinned"])
+def test_arrays_survive_the_closing_of_their_stream(closed_kind, stall):
+    device = pytest.importorskip("cuda.core").Device(0)
+    device.set_current()
+    theirs = device.create_stream()
+    array, dropped = (memory.upload(np.zeros(9), closed_kind, stream=theirs) for _ in "ab")
+    ones = memory.upload(np.ones(9))
+    stall(array.stream)
+    memory.copy_async(ones, array, stream=theirs)
+    theirs.close()
+    successor = device.create_stream()
+    assert memory.as_stream(successor).handle == int(successor.handle)
+    del dropped
+    assert (array.download() == 1).all()
+
+
 def test_fills_copies_and_frees_within_a_graph_capture():
     stream = memory.Stream()
     source, target = (memory.upload(np.zeros(100), stream=stream) for _ in "ab")

@@ -112,7 +112,9 @@ def test_overlapping_pins_and_copies_that_straddle_them(noise):
     values = noise((400, 1000))
     flat = values.reshape(-1)
     with memory.Pin(flat[1001:200_003]) as first:
-        assert_array_equal(memory.upload(values).download(), values)
+        for straddling in (values, flat[:50_000], flat[150_000:250_000], flat[150_000:]):
+            expected = straddling.copy()
+            assert_array_equal(memory.upload(straddling).download(straddling), expected)
         with memory.Pin(flat[100_000:300_001]) as second, memory.Pin(values) as whole:
             first.close()
             assert_array_equal(second.upload().wait().download(), flat[100_000:300_001])

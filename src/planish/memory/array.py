@@ -157,7 +157,7 @@ class Array:
         if self._block.closed:
             self._open()
         if stream is None and self.kind == "device" and self._strides is None and self.nbytes:
-            if out is None and self.nbytes <= staging.ONE_PIECE:
+            if out is None and self.nbytes <= routes.DRIVER_BYTES:
                 with self.stream.context:
                     return staging.receive_small(self.address, self.shape, self.dtype, None, self.stream)
             if out is None:

@@ -57,10 +57,8 @@ def _send(packed: list[tuple[int, Any, int, int]], total: int, address: int, str
                     slot.send(address + start, offset - start, stream)
                     slot, spare, start = spare, slot, offset
                     slot.wait()
-                try:
-                    slot.mapping[offset - start : offset - start + nbytes] = array
-                except ValueError:  # it is not contiguous
-                    np.ndarray(array.shape, array.dtype, slot.memory, offset - start)[...] = array
+                # As bytes it is copied in the least time, whatever its dtype and strides.
+                slot.bytes[offset - start : offset - start + nbytes] = array.tobytes()
             slot.send(address + start, total - start, stream)
         finally:
             small.idle.append(ring)

@@ -9,7 +9,7 @@ import numpy as np
 from planish.memory import dlpack
 from planish.memory.array import Array, view_of
 from planish.memory.blocks import Block, ForeignBlock
-from planish.memory.driver import context_of, cu
+from planish.memory.driver import cu, device_count
 from planish.memory.errors import check
 from planish.memory.layout import (
     Region,
@@ -180,7 +180,7 @@ def device_view(obj: Any, stream: Any) -> Array | None:
         place, device = obj.__dlpack_device__()
         if place not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
             return None
-        # DLPack has no structured types, and CuPy garbles negative strides in it.
+        # CuPy can hold items that DLPack cannot describe, and its other interface names the stream too.
         if not hasattr(obj, "__cuda_array_interface__") or not type(obj).__module__.startswith("cupy"):
             return _from_dlpack(obj, as_stream(stream, device))
     if hasattr(obj, "__cuda_array_interface__"):
@@ -238,9 +238,8 @@ def _on_stream(array: Array, stream: Any) -> Array:
 
 
 def _device_of(address: int) -> int:
-    with context_of(None):
-        ordinal = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        result = cu.cuPointerGetAttribute(ordinal, address)
+    device_count()
+    result = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
     if result[0] == cu.CUresult.CUDA_ERROR_INVALID_VALUE:
         raise ValueError(f"address {address:#x} is not device memory; for host memory pass kind='host'")
     return int(check(result, "cuPointerGetAttribute"))

@@ -4,21 +4,28 @@ Python threads hand the GIL to each other in about 50 µs, the time that the lin
 The crew's threads stay in machine code instead, and stay awake from one piece of a transfer to the next.
 """
 
+import sys
 import threading
 from typing import Any
 
 from planish.memory.capacity import usable_cores
 
 MOST_THREADS = 16
-THREAD_BYTES = 128 << 10  # the least share of a transfer for which a thread is woken
-TICKET_BYTES = 64 << 10
-FREE_RIDES = 3  # transfers that go without the crew, so that a short program does not pay for its start
+THREAD_BYTES = 64 << 10  # the least share of a transfer for which a thread is woken
+TICKET_BYTES = (16 << 10, 32 << 10)  # the least and the most that a thread takes at once
+
+# Loading LLVM takes 50 ms or more, which a short program would not win back. Unless it is loaded
+# already, the crew starts once transfers have earned this many points: one each, and one per 128 MiB.
+POINTS_TO_START = 8
+POINT_BYTES = 128 << 20
+
+End = tuple[int, int]  # an address and a pitch
 
 
 class Crew:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._requests = 0
+        self._points = 0.0
         self._workers = 0
         self._lead: Any = None
 
@@ -26,8 +33,8 @@ class Crew:
         """How many workers stand ready to help with a transfer of this size. May be none."""
         wanted = min(nbytes // THREAD_BYTES, MOST_THREADS, usable_cores()) - 1
         if wanted > self._workers:
-            self._requests += 1
-            if self._requests > FREE_RIDES:
+            self._points += 1 + nbytes / POINT_BYTES
+            if self._points >= POINTS_TO_START or "llvmlite.binding" in sys.modules:
                 with self._lock:
                     self._grow(wanted)
         return max(min(wanted, self._workers), 0)
@@ -46,19 +53,16 @@ class Crew:
                 return
             self._workers += 1
 
-    def copy(
-        self,
-        helpers: int,
-        target: tuple[int, int],
-        source: tuple[int, int],
-        width: int,
-        size: int,
-        step: int = 0,
-    ) -> None:
-        """Copy `size` bytes in rows of `width`. Each end is an address and a pitch. Callers take turns."""
-        step = step or TICKET_BYTES
+    def copy(self, helpers: int, target: End, source: End, width: int, size: int, streaming: bool) -> None:
+        """Copy `size` bytes in rows of `width`, past the caches if `streaming`. Callers take turns."""
+        step = min(max(size >> 7, TICKET_BYTES[0]), TICKET_BYTES[1])
         with self._lock:
-            self._lead(self._board, helpers, *target, *source, width, size, step, -(-size // step))
+            self._lead(self._board, helpers, *target, *source, width, size, step, streaming, -(-size // step))
+
+    def touch(self, helpers: int, target: End, count: int) -> None:
+        """Write some byte to each of `count` places, which are shared out one by one."""
+        with self._lock:
+            self._lead(self._board, helpers, *target, self._board, 0, 1, count, 1, False, count)
 
 
 crew = Crew()

@@ -11,21 +11,26 @@ from planish.memory.errors import CudaError, check
 
 
 class _Bindings:
-    """Stands in for `cuda.bindings.driver`, which is imported only once a name is asked for."""
+    """The names of `cuda.bindings.driver`, and the state of CUDA in this process."""
 
-    # False at exit and in a forked child. Finalisers then leave their resources to the system.
-    usable = True
-    started = False
+    def __init__(self) -> None:
+        self.started = False
+        self.usable = True  # not at exit or in a forked child, where finalisers leave all to the system
+
+
+class _Unloaded(_Bindings):
+    """Imports the bindings when the first name is asked for. After that, look-ups need no hook."""
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        value = getattr(import_module("cuda.bindings.driver"), name)
-        setattr(self, name, value)
-        return value
+        names = vars(import_module("cuda.bindings.driver"))
+        vars(self).update({key: names[key] for key in names.keys() - vars(self).keys() if key[0] != "_"})
+        self.__class__ = _Bindings  # type: ignore[assignment]
+        return getattr(self, name)
 
 
-cu: Any = _Bindings()
+cu: Any = _Unloaded()
 
 
 def _after_fork() -> None:

@@ -15,19 +15,14 @@ from planish.memory.streams import Event, Stream
 class Slot:
     """Pinned memory, and the event that marks the end of its last trip over the link."""
 
-    __slots__ = ("address", "events", "mapping", "memory", "pending")
+    __slots__ = ("address", "bytes", "events", "memory", "pending")
 
-    def __init__(self, nbytes: int) -> None:
-        # Registering huge pages takes under half the time of the driver's own pinned allocation.
-        self.mapping = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE)
-        self.mapping.madvise(mmap.MADV_DONTFORK)
-        with suppress(OSError):  # a kernel without huge pages
-            self.mapping.madvise(mmap.MADV_HUGEPAGE)
-        self.memory = np.frombuffer(self.mapping, np.uint8)
-        self.address = self.memory.ctypes.data
+    def __init__(self, memory: np.ndarray) -> None:
+        self.memory = memory
+        self.bytes = memory.data
+        self.address = memory.ctypes.data
         self.events: dict[int, Event] = {}  # by device
         self.pending: Event | None = None
-        check(cu.cuMemHostRegister(self.address, nbytes, PORTABLE))
 
     def send(self, address: int, nbytes: int, stream: Stream) -> None:
         check(cu.cuMemcpyHtoDAsync(address, self.address, nbytes, stream.raw))
@@ -68,13 +63,16 @@ class Lanes:
 
     def _make(self) -> list[Slot]:
         self.count += 1
-        ring: list[Slot] = []
         try:
-            ring.extend(Slot(self.slot_bytes) for _ in range(self.slots))
+            # Registering huge pages takes under half the time of the driver's own pinned allocation.
+            mapping = mmap.mmap(-1, self.slots * self.slot_bytes, mmap.MAP_PRIVATE)
+            mapping.madvise(mmap.MADV_DONTFORK)
+            with suppress(OSError):  # a kernel without huge pages
+                mapping.madvise(mmap.MADV_HUGEPAGE)
+            ring = [Slot(memory) for memory in np.frombuffer(mapping, np.uint8).reshape(self.slots, -1)]
+            check(cu.cuMemHostRegister(ring[0].address, len(mapping), PORTABLE))
         except BaseException:
             self.count -= 1
-            for slot in ring:
-                cu.cuMemHostUnregister(slot.address)
             raise
         return ring
 

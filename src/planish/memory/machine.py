@@ -1,4 +1,4 @@
-"""The machine code of the copy crew: two short loops that never take the GIL.
+"""The machine code of the copy crew: a few short loops that never take the GIL.
 
 They are built with llvmlite, which loads and compiles them in a tenth of the time that Numba takes to
 start. All threads share a board of 64-bit fields. A job is the bytes from 0 to `size` of a run of rows,
@@ -12,16 +12,19 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-JOB = ("target", "target_pitch", "source", "source_pitch", "width", "size", "step", "tickets")
+JOB = ("target", "target_pitch", "source", "source_pitch", "width", "size", "step", "streaming", "tickets")
 COUNTERS = ("unclaimed", "unfinished", "awake", "to_wake", "bell")  # the bell is a POSIX semaphore
 FIELD_BYTES = 128  # each field has its own pair of cache lines
-PATIENCE = 1000  # idle turns, of about 0.3 µs, before a worker sleeps; waking one takes 50 µs or more
+PATIENCE = 300  # idle turns, of a microsecond or two, before a worker sleeps; waking takes 50 µs or more
+PAUSES = 32  # in one turn
+LINE = 64  # bytes
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
+_LINE = ir.VectorType(_WORD, LINE // 8)
 
 
 class _Function(ir.IRBuilder):
-    """Builds a function of words, the first of which is the board's address."""
+    """Builds a function of 64-bit words. Where it uses the board, that is its first argument."""
 
     def __init__(self, module: ir.Module, name: str, arguments: int, libc: Any) -> None:
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD] * arguments), name)
@@ -49,6 +52,14 @@ class _Function(ir.IRBuilder):
         address = ctypes.cast(getattr(self.libc, name), ctypes.c_void_p).value
         return self.call(self.inttoptr(_WORD(address), signature.as_pointer()), arguments)
 
+    def relax(self) -> None:
+        """Spend an idle turn, leaving the core to its other hardware thread and to other programs."""
+        if binding.get_process_triple().startswith("x86_64"):
+            signature = ir.FunctionType(ir.VoidType(), [])
+            for _ in range(PAUSES):
+                self.call(self.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=signature), [])
+        self.c("sched_yield")
+
     def positive(self, value: ir.Value) -> ir.Value:
         return self.icmp_signed(">", value, _WORD(0))
 
@@ -67,14 +78,38 @@ class _Function(ir.IRBuilder):
         self.position_at_end(after)
 
 
-def _work(f: _Function) -> None:
+def _move(f: _Function) -> None:
+    """move(target, source, count, streaming): memcpy, or with stores that go past the caches.
+
+    Those need not read the target first, and leave no dirty lines for the link to fetch from a core.
+    """
+    target, source, count, streaming = f.function.args
+    cursor = f.alloca(_WORD)
+    head = f.least(f.and_(f.neg(target), _WORD(LINE - 1)), count)
+    head = f.select(f.positive(streaming), head, count)
+    f.c("memcpy", target, source, head)
+    f.store(head, cursor)
+    with f.while_(lambda: f.icmp_signed("<=", f.add(f.load(cursor), _WORD(LINE)), count)):
+        done = f.load(cursor)
+        line = f.load(f.inttoptr(f.add(source, done), _LINE.as_pointer()), align=1)
+        store = f.store(line, f.inttoptr(f.add(target, done), _LINE.as_pointer()), align=LINE)
+        store.set_metadata("nontemporal", f.module.add_metadata([_INT(1)]))
+        f.store(f.add(done, _WORD(LINE)), cursor)
+    done = f.load(cursor)
+    f.c("memcpy", f.add(target, done), f.add(source, done), f.sub(count, done))
+    f.ret_void()
+
+
+def _work(f: _Function, move: ir.Function) -> None:
     """work(board): copy tickets until none is left."""
     cursor = f.alloca(_WORD)
     with f.while_(lambda: f.positive(f.read("unclaimed"))):
         left = f.change("unclaimed", "sub", _WORD(1))
         # The job is read only with a ticket in hand. It cannot end, or be replaced, before that is done.
         with f.if_then(f.positive(left)):
-            target, target_pitch, source, source_pitch, width, size, step, tickets = map(f.read, JOB)
+            target, target_pitch, source, source_pitch, width, size, step, streaming, tickets = map(
+                f.read, JOB
+            )
             start = f.mul(f.sub(tickets, left), step)
             stop = f.least(f.add(start, step), size)
             f.store(start, cursor)
@@ -83,8 +118,10 @@ def _work(f: _Function) -> None:
                 row, column = f.udiv(place, width), f.urem(place, width)
                 count = f.least(f.sub(width, column), f.sub(stop, place))
                 ends = (target, target_pitch), (source, source_pitch)
-                f.c("memcpy", *(f.add(f.add(base, column), f.mul(row, pitch)) for base, pitch in ends), count)
+                to, of = (f.add(f.add(base, column), f.mul(row, pitch)) for base, pitch in ends)
+                f.call(move, [to, of, count, streaming])
                 f.store(f.add(place, count), cursor)
+            f.fence("seq_cst")
             f.change("unfinished", "sub", _WORD(1))
     f.ret_void()
 
@@ -104,7 +141,7 @@ def _serve(f: _Function, work: ir.Function) -> None:
             with f.if_then(f.positive(f.read("unclaimed"))):
                 f.call(work, f.function.args)
                 f.store(_WORD(PATIENCE), count)
-            f.c("sched_yield")
+            f.relax()
             f.store(f.sub(f.load(count), _WORD(1)), count)
         f.change("awake", "sub", _WORD(1))
     f.ret_void()
@@ -127,7 +164,7 @@ def _lead(f: _Function, work: ir.Function) -> None:
         f.c("sem_post", f.address("bell"))
     f.call(work, [board])
     with f.while_(lambda: f.positive(f.read("unfinished"))):
-        f.c("sched_yield")
+        f.relax()
     f.ret_void()
 
 
@@ -136,7 +173,9 @@ def build() -> tuple[int, Any, Any]:
     libc = ctypes.CDLL(None)
     module = ir.Module("planish_crew")
     work = _Function(module, "work", 1, libc)
-    _work(work)
+    move = _Function(module, "move", 4, libc)
+    _move(move)
+    _work(work, move.function)
     _serve(_Function(module, "serve", 1, libc), work.function)
     _lead(_Function(module, "lead", 2 + len(JOB), libc), work.function)
 
@@ -144,7 +183,7 @@ def build() -> tuple[int, Any, Any]:
     binding.initialize_native_asmprinter()
     context = binding.create_context()  # our own, since Numba may be compiling on another thread
     processor = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
-        opt=0, jit=True
+        cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), jit=True
     )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module), context), processor)
     engine.finalize_object()

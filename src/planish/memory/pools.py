@@ -13,6 +13,7 @@ from planish.memory.streams import Stream, as_stream
 
 GRAIN = 256  # the smallest block, and the alignment of all
 COARSEST_GRAIN = 2 << 20  # so that a large block wastes little
+LARGEST_SHELVED = 64 << 20  # on a device; the driver can split and join what is larger
 MOST_SHELVES = 512  # sizes and streams that are never asked for again must not pile up
 
 _new = object.__new__
@@ -180,12 +181,12 @@ class _DeviceBlock(_PoolBlock):
 
     def __del__(self, cu: Any = cu) -> None:
         if self.address and cu.usable:
-            size = self.key[1]
+            pool, key = self.owner, self.key
             try:
-                if self.exported or self.others or self.stream.borrowed or 4 * size > self.owner._most_idle:
-                    self.owner._discard(self.address, size, self.streams(), self.exported)
+                if self.exported or self.others or self.stream.borrowed or key[1] > LARGEST_SHELVED:
+                    pool._discard(self.address, key[1], self.streams(), self.exported)
                 else:
-                    self.owner._shelve(self.address, self.key)
+                    pool._shelve(self.address, key)
             except CudaError:
                 return  # the context has failed, and its next user is told
 

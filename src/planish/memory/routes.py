@@ -7,6 +7,7 @@ import numpy as np
 from planish.memory import staging
 from planish.memory.driver import cu
 from planish.memory.errors import check
+from planish.memory.host import SHARED_COPY, as_bytes
 from planish.memory.layout import Region, is_packed, region_of
 from planish.memory.pinning import Hold, is_pinned, starts_pinned
 from planish.memory.pools import allocate
@@ -14,39 +15,59 @@ from planish.memory.streams import Stream
 from planish.memory.strided import enqueue, plan
 
 INLINE_BYTES = 64 << 10  # the driver puts an upload this small into the command queue itself
+DRIVER_BYTES = 512 << 10  # up to here a copy is over before more threads could wake
 WIDE_ROW = 512  # bytes; narrower rows use the link badly, and are packed first
 
 
 def send_packed(source: np.ndarray, address: int, stream: Stream) -> None:
     """Upload to packed device memory. Returns once `source` may be overwritten."""
-    nbytes = source.nbytes
     with stream.context:
-        if nbytes <= INLINE_BYTES:
+        if source.nbytes <= INLINE_BYTES:
             # A private copy is surely pageable, and the driver has read such memory when it returns.
-            check(cu.cuMemcpyHtoDAsync(address, source.tobytes(), nbytes, stream.raw))
-            return
-        if starts_pinned(source):
-            host = region_of(source)
-            if _direct(host, host.packed_at(address), host, stream):
-                return
-        if nbytes <= staging.ONE_PIECE:
-            staging.send_small(source, address, stream)
+            check(cu.cuMemcpyHtoDAsync(address, source.tobytes(), source.nbytes, stream.raw))
         else:
-            staging.send(source, address, stream)
+            _move_packed(source, address, stream, upward=True)
 
 
 def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
     """Download packed device memory. Returns once `target` is complete."""
-    nbytes = target.nbytes
     with stream.context:
-        if nbytes > INLINE_BYTES and starts_pinned(target):
-            host = region_of(target)
-            if _direct(host.packed_at(address), host, host, stream):
-                return
-        if nbytes <= staging.ONE_PIECE:
+        if target.nbytes <= INLINE_BYTES:
             staging.receive_small(address, target.shape, target.dtype, target, stream)
         else:
-            staging.receive(address, target, stream)
+            _move_packed(target, address, stream, upward=False)
+
+
+def _move_packed(array: np.ndarray, address: int, stream: Stream, upward: bool) -> None:
+    if array.nbytes <= DRIVER_BYTES and _by_driver(array, address, stream, upward):
+        return
+    if starts_pinned(array):
+        host = region_of(array)
+        ends = (host, host.packed_at(address)) if upward else (host.packed_at(address), host)
+        if _direct(*ends, host, stream):
+            return
+    array = as_bytes(array)
+    helpers = staging.muster(array)
+    if not helpers and array.nbytes < SHARED_COPY and _by_driver(array, address, stream, upward):
+        return
+    if upward:
+        staging.send(array, address, helpers, stream)
+    else:
+        staging.receive(address, array, helpers, stream)
+
+
+def _by_driver(array: np.ndarray, address: int, stream: Stream, upward: bool) -> bool:
+    """Leave a contiguous array to the driver, the best that one thread can do, and wait."""
+    if not array.flags.c_contiguous:
+        return False
+    if upward:
+        result = cu.cuMemcpyHtoDAsync(address, array, array.nbytes, stream.raw)
+    else:
+        result = cu.cuMemcpyDtoHAsync(array, address, array.nbytes, stream.raw)
+    if result[0]:  # it refuses memory that is pinned in part; any other failure will come again
+        return False
+    check(cu.cuStreamSynchronize(stream.raw))
+    return True
 
 
 def send(source: np.ndarray, target: Region, stream: Stream) -> None:

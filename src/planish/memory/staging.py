@@ -14,28 +14,35 @@ from planish.memory import lanes
 from planish.memory.crew import crew
 from planish.memory.driver import cu
 from planish.memory.errors import check
-from planish.memory.host import HUGE_PAGE, SHARED_COPY, as_bytes, copy_on_host, cut
-from planish.memory.lanes import Lanes, Slot
+from planish.memory.host import HUGE_PAGE, SHARED_COPY, copy_on_host, cut
+from planish.memory.lanes import Lanes
 from planish.memory.streams import Stream
-
-ONE_PIECE = 256 << 10  # up to here a transfer is worth neither cutting nor sharing
 
 # Each piece has a fixed cost, and the first or last one overlaps with nothing. The best size is the
 # geometric mean of the transfer and of the bytes that the link could have carried during that cost.
-PIECE_COST = 512 << 10
+PIECE_COST = 2 << 20
+
+# Stores that go past the caches are faster up to here. Beyond, main memory is the limit, and the slots
+# are better left in the last cache.
+STREAMING_BYTES = 32 << 20
 
 
-def send(source: np.ndarray, address: int, stream: Stream) -> None:
+def muster(array: np.ndarray) -> int:
+    """How many of the crew will help with this array, which `as_bytes` has shaped. They copy only rows."""
+    return crew.muster(array.nbytes) if array.ndim <= 2 and array.strides[-1] == array.itemsize == 1 else 0
+
+
+def send(source: np.ndarray, address: int, helpers: int, stream: Stream) -> None:
     """Upload to packed device memory. Returns once `source` has been read."""
-    source = as_bytes(source)
-    helpers, kind, pieces = _prepare(source, stream)
+    kind, pieces = _prepare(source, helpers, stream)
+    streaming = source.nbytes <= STREAMING_BYTES
     ring = kind.take()
     try:
         for (offset, piece), slot in zip(pieces, cycle(ring)):
             slot.wait()
             if helpers:
                 width = piece.shape[-1]
-                crew.copy(helpers, (slot.address, width), _rows(piece), width, piece.nbytes)
+                crew.copy(helpers, (slot.address, width), _rows(piece), width, piece.nbytes, streaming)
             else:
                 copy_on_host(piece, np.ndarray(piece.shape, piece.dtype, slot.memory))
             slot.send(address + offset, piece.nbytes, stream)
@@ -43,21 +50,23 @@ def send(source: np.ndarray, address: int, stream: Stream) -> None:
         kind.idle.append(ring)
 
 
-def receive(address: int, target: np.ndarray, stream: Stream) -> None:
+def receive(address: int, target: np.ndarray, helpers: int, stream: Stream) -> None:
     """Download packed device memory. Returns once `target` is complete."""
-    target = as_bytes(target)
-    helpers, kind, pieces = _prepare(target, stream)
+    kind, pieces = _prepare(target, helpers, stream)
+    streaming = target.nbytes <= STREAMING_BYTES
     ring = kind.take()
     try:
         for (offset, piece), slot in zip(pieces, ring, strict=False):
             slot.fetch(address + offset, piece.nbytes, stream)
-        if helpers and target.ndim == 1 and target.nbytes > 2 * HUGE_PAGE:
-            _fault_in(target, helpers, ring[0])
+        if helpers and target.ndim == 1:
+            # The system clears a new huge page at its first write. Left to the copy, all threads would
+            # wait on one page at a time. This also wakes the crew while the first piece travels.
+            crew.touch(helpers, (target.ctypes.data, HUGE_PAGE), -(-target.nbytes // HUGE_PAGE))
         for following, ((_, piece), slot) in enumerate(zip(pieces, cycle(ring)), len(ring)):
             slot.wait()
             if helpers:
                 width = piece.shape[-1]
-                crew.copy(helpers, _rows(piece), (slot.address, width), width, piece.nbytes)
+                crew.copy(helpers, _rows(piece), (slot.address, width), width, piece.nbytes, streaming)
             else:
                 copy_on_host(np.ndarray(piece.shape, piece.dtype, slot.memory), piece)
             if following < len(pieces):
@@ -65,18 +74,6 @@ def receive(address: int, target: np.ndarray, stream: Stream) -> None:
                 slot.fetch(address + offset, piece.nbytes, stream)
     finally:
         kind.idle.append(ring)
-
-
-def send_small(source: np.ndarray, address: int, stream: Stream) -> None:
-    check(cu.cuStreamSynchronize(stream.raw))
-    ring = lanes.small.take()
-    try:
-        slot = ring[0]
-        slot.wait()
-        np.ndarray(source.shape, source.dtype, slot.memory)[...] = source
-        slot.send(address, source.nbytes, stream)
-    finally:
-        lanes.small.idle.append(ring)
 
 
 def receive_small(address: int, shape: tuple[int, ...], dtype: np.dtype, out: Any, stream: Stream) -> Any:
@@ -97,27 +94,19 @@ def receive_small(address: int, shape: tuple[int, ...], dtype: np.dtype, out: An
         lanes.small.idle.append(ring)
 
 
-def _prepare(array: np.ndarray, stream: Stream) -> tuple[int, Lanes, list[tuple[int, np.ndarray]]]:
-    """The crew's helpers, if it can copy this layout; the lanes to use; the pieces and their offsets."""
+def _prepare(array: np.ndarray, helpers: int, stream: Stream) -> tuple[Lanes, list[tuple[int, np.ndarray]]]:
+    """The lanes to use, and the pieces of the array with their offsets."""
     # Slots are shared, so none is taken while the stream may be stuck behind a kernel.
     check(cu.cuStreamSynchronize(stream.raw))
     nbytes = array.nbytes
-    helpers = crew.muster(nbytes) if array.ndim <= 2 and array.strides[-1] == array.itemsize == 1 else 0
     most = math.isqrt(nbytes * PIECE_COST) if helpers or nbytes < SHARED_COPY else nbytes
     kind = lanes.small if nbytes <= 4 * lanes.small.slot_bytes else lanes.large
+    if nbytes <= min(most, kind.slot_bytes):
+        return kind, [(0, array)]
     count = -(-nbytes // min(most, kind.slot_bytes))
     most = -(-nbytes // (count * 4096)) * 4096
-    return helpers, kind, [(offset, array[index]) for offset, index in cut(array.shape, array.itemsize, most)]
+    return kind, [(offset, array[index]) for offset, index in cut(array.shape, array.itemsize, most)]
 
 
 def _rows(piece: np.ndarray) -> tuple[int, int]:
     return piece.ctypes.data, piece.strides[0]
-
-
-def _fault_in(target: np.ndarray, helpers: int, slot: Slot) -> None:
-    """Write one byte to each huge page, each on a thread of its own.
-
-    The system clears a new page at its first write. Left to the copy, all threads would wait on one page.
-    """
-    marks = target[::HUGE_PAGE]
-    crew.copy(helpers, _rows(marks), (slot.address, 0), 1, len(marks), step=1)

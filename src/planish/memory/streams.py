@@ -56,7 +56,7 @@ class Stream:
         self.device = context.device
         self.handle = handle
         self.raw = cu.CUstream(handle)
-        self.owner: object = None  # another library's stream object, kept alive
+        self.owner: Any = None  # another library's stream object, kept alive
         self.held: list[object] = []  # what was dropped during a graph capture
 
     def activate(self) -> None:
@@ -132,6 +132,27 @@ class Stream:
                 cu.cuStreamDestroy(self.raw)  # queued work still runs
 
 
+class _Closable(Stream):
+    """A borrowed stream whose owner can be closed while we hold it, as those of cuda.core can.
+
+    A destroyed handle would crash the driver, so the default stream then takes its place.
+    """
+
+    __slots__ = ()
+
+    def _follow_owner(self) -> None:
+        if self.owner.is_closed:
+            _known.pop(object.__getattribute__(self, "handle"), None)
+            self.__class__ = Stream  # type: ignore[assignment]
+            self._adopt(self.context, LEGACY)
+            self.wait_for_device()
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("handle", "raw"):
+            self._follow_owner()
+        return object.__getattribute__(self, name)
+
+
 # One object stands for each stream, so that `is` tells whether two pieces of work are ordered.
 default_streams: dict[int | None, Stream] = {}
 _known: WeakValueDictionary[int, Stream] = WeakValueDictionary()
@@ -174,7 +195,7 @@ def _foreign(given: Any, device: int | None) -> Stream:
     if handle <= PER_THREAD:  # the default stream is ordered with every thread's own default stream
         return as_stream(None, device)
     stream = _known.get(handle)
-    if stream is None:
+    if stream is None or stream.handle != handle:  # the driver reuses the handles of closed streams
         device_count()
         check(cu.cuCtxPushCurrent(check(cu.cuStreamGetCtx(handle))))
         try:
@@ -184,6 +205,8 @@ def _foreign(given: Any, device: int | None) -> Stream:
         stream = _known.setdefault(handle, _borrow(context_of(index), handle))
     if stream.borrowed and stream.owner is None and not hasattr(given, "__index__"):
         stream.owner = given
+        if hasattr(given, "is_closed"):
+            stream.__class__ = _Closable
     return stream
 
 
