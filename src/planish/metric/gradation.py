@@ -1,0 +1,105 @@
+"""Limit how fast sizes grow.
+
+Each vertex's ellipsoid must fit inside that of each neighbour, once all the neighbour's half-axes have grown
+by ln(gradation) times their distance. Size then grows by at most `gradation` over an edge of unit length.
+This is the law that Alauzet (2010) calls homogeneous in physical space.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel
+from planish.compute.primitives import add_scaled, scale, widen
+from planish.geometry.ellipsoids import intersection, is_definite, sizes_of, values_of
+from planish.geometry.spectral import compose, eigen
+from planish.geometry.tensors import as_metric
+from planish.geometry.vectors import distance
+from planish.memory import Array
+from planish.mesh.neighbours import Neighbours, around, find_neighbours
+from planish.mesh.working import WorkMesh
+from planish.metric.limits import checked_number
+
+SLACK = 1.1  # growth that is faster by no more than this is let be, which ends the iteration
+ROUNDING = 1e-3  # of a tensor, at the most stretching that is allowed
+ROUNDS_PER_CHECK = 4  # a check makes the host wait for the device
+
+
+class Front(NamedTuple):
+    """The state of each vertex as small sizes spread."""
+
+    sizes: Table  # with `axes`, the ellipsoid that its neighbours see
+    axes: Table
+    shrunk: Table  # its row is ahead of that ellipsoid
+    fresh: Table  # its neighbours have not seen that ellipsoid yet
+    active: Table  # it has a fresh neighbour
+    last_round: Table  # one number: the last round in which a row changed
+
+
+@kernel
+def _publish(vertex: int, neighbours: Neighbours, rows: Table, front: Front) -> None:
+    front.fresh[vertex] = front.shrunk[vertex]
+    if front.shrunk[vertex]:
+        front.shrunk[vertex] = 0
+        values, front.axes[vertex] = eigen(rows[vertex][:-1])
+        front.sizes[vertex] = sizes_of(values)
+        for place in around(neighbours, vertex):
+            front.active[neighbours.vertices[place]] = 1
+
+
+@kernel
+def _shrink(
+    vertex: int, points: Table, neighbours: Neighbours, rate: float, rows: Table, front: Front, turn: int
+) -> None:
+    if not front.active[vertex]:
+        return
+    front.active[vertex] = 0
+    tensor, shrunk = rows[vertex][:-1], False
+    for place in around(neighbours, vertex):
+        other = widen(neighbours.vertices[place])
+        if front.fresh[other]:
+            sizes, axes = front.sizes[other], front.axes[other]
+            growth = rate * distance(points[vertex], points[other])
+            loose = compose(values_of(sizes, SLACK * growth), axes)
+            if not is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
+                tighter = intersection(tensor, compose(values_of(sizes, growth), axes))
+                # Every change adds to the density, so that rounding cannot keep the rounds going.
+                if as_metric(tighter)[-1] > (1.0 + 0.25 * ROUNDING) * as_metric(tensor)[-1]:
+                    tensor, shrunk = tighter, True
+    if shrunk:
+        rows[vertex] = as_metric(tensor)
+        front.shrunk[vertex] = 1
+        front.last_round[0] = turn
+
+
+def growth_rate(gradation: Any) -> float:
+    """How much size may grow for each unit of distance."""
+    return math.log(checked_number("gradation", gradation, 1))
+
+
+def spread_sizes(device: Device, points: Array, neighbours: Neighbours, rows: Array, rate: float) -> bool:
+    count, dimension = len(neighbours.starts) - 1, points.shape[1]
+    front = Front(
+        device.empty((count, dimension), np.float64),
+        device.empty((count, dimension, dimension), np.float64),
+        device.full(count, 1, np.uint8),
+        device.empty(count, np.uint8),
+        device.zeros(count, np.uint8),
+        device.zeros(1, np.int64),
+    )
+    turn = last = 0
+    while last == turn:
+        for _ in range(ROUNDS_PER_CHECK):
+            turn += 1
+            device.run(_publish, count, neighbours, rows, front)
+            device.run(_shrink, count, points, neighbours, rate, rows, front, turn)
+        last = int(device.fetch(front.last_round)[0])
+    return last > 0
+
+
+def grade(work: WorkMesh, rows: Array, gradation: float) -> bool:
+    """Shrink sizes, in place, until none grows too fast along an edge. Returns whether any changed."""
+    rate = growth_rate(gradation)
+    neighbours = find_neighbours(work.device, work.stars, work.vertex_count)
+    return spread_sizes(work.device, work.points, neighbours, rows, rate)

@@ -1,0 +1,70 @@
+"""Limits on a metric's sizes and on its stretching."""
+
+import math
+from numbers import Real
+from typing import Any, NamedTuple
+
+from planish.compute import Device, Table, kernel, shared
+from planish.compute.primitives import Row
+from planish.errors import PlanishError
+from planish.geometry.ellipsoids import bounded, greatest
+from planish.geometry.spectral import compose, eigen
+from planish.geometry.tensors import as_metric
+from planish.memory import Array
+
+# Beyond this, rounding takes the least eigenvalue of a tensor that is not aligned with the axes.
+MOST_STRETCH = 1e6
+SIZE_RANGE = 1e-35, 1e35  # their inverse sixth powers are finite and not zero
+
+
+class Limits(NamedTuple):
+    """Bounds on the eigenvalues, and on the ratio of the least to the greatest."""
+
+    low: float
+    high: float
+    ratio: float
+
+
+def checked_number(name: str, value: Any, above: float = 0.0, *, or_equal: bool = False) -> float:
+    if not isinstance(value, Real) or not (float(value) >= above if or_equal else float(value) > above):
+        bound = f"of at least {above:g}" if or_equal else f"above {above:g}"
+        raise PlanishError(f"{name} must be a number {bound}, not {value!r}")
+    return float(value)
+
+
+def limits_for(min_size: Any = None, max_size: Any = None, max_stretch: Any = None) -> Limits:
+    smallest = 0.0 if min_size is None else checked_number("min_size", min_size, or_equal=True)
+    largest = math.inf if max_size is None else checked_number("max_size", max_size)
+    if smallest > largest:
+        raise PlanishError(f"min_size, {smallest:g}, is above max_size, {largest:g}")
+    stretch = (
+        math.inf if max_stretch is None else checked_number("max_stretch", max_stretch, 1, or_equal=True)
+    )
+    low, high = (min(max(size, SIZE_RANGE[0]), SIZE_RANGE[1]) ** -2.0 for size in (largest, smallest))
+    return Limits(low, high, min(stretch, MOST_STRETCH) ** -2.0)
+
+
+@shared
+def limited(values: Row, limits: Limits) -> Row:
+    """Too much stretching is taken out of the long sizes, so that it never costs resolution."""
+    return bounded(values, max(limits.low, min(greatest(values), limits.high) * limits.ratio), limits.high)
+
+
+@kernel
+def _clamp(vertex: int, rows: Table, limits: Limits) -> None:
+    values, axes = eigen(rows[vertex][:-1])
+    allowed = limited(values, limits)
+    if allowed != values:
+        rows[vertex] = as_metric(compose(allowed, axes))
+
+
+def clamp(
+    device: Device,
+    rows: Array,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    max_stretch: float | None = None,
+) -> None:
+    """Bring metric rows within the limits, in place. Rows that are within them keep their bits."""
+    if not (min_size is None and max_size is None and max_stretch is None):
+        device.run(_clamp, len(rows), rows, limits_for(min_size, max_size, max_stretch))
