@@ -12,12 +12,38 @@ AnyArray = Any
 
 
 class Block(NamedTuple):
-    """Elements that planish leaves alone: quads, prisms, pyramids, hexahedra."""
+    """Elements of one kind. In a mesh, those that planish leaves alone: quads, prisms, pyramids, hexahedra.
+
+    Kinds and the order of their vertices are meshio's: "quad", "wedge", "pyramid", "hexahedron".
+    """
 
     kind: str
     vertices: np.ndarray
     tags: np.ndarray | None
     data: dict[str, np.ndarray]
+
+
+class Group(NamedTuple):
+    """A physical group, marker or set: the elements of `dimension` that carry `tag`.
+
+    An element has one tag but may lie in several groups, so a group also holds the elements whose
+    integer field `label` has one of `values`. A `nodal` group stands for the vertices of its elements;
+    in dimension 0 its label is a vertex field.
+    """
+
+    name: str
+    dimension: int
+    tag: int
+    label: str | None = None
+    values: tuple[int, ...] = ()
+    nodal: bool = False
+
+    def holds(self, block: Block) -> np.ndarray:
+        """Which elements of a block of this group's dimension belong to it."""
+        held = np.zeros(len(block.vertices), bool) if block.tags is None else block.tags == self.tag
+        if self.label is not None and self.label in block.data:
+            held |= np.isin(block.data[self.label], self.values)
+        return held
 
 
 @dataclass(eq=False, repr=False)
@@ -34,12 +60,16 @@ class Mesh:
         edges: (e, 2) listed edges of a tetrahedral mesh. Vertices stay on them.
         corners: tagged points. They never move and are never removed.
         facet_tags, edge_tags, corner_tags: one integer for each of those.
-        facet_data, edge_data: fields with one row per facet or per edge.
+        facet_data, edge_data, corner_data: fields with one row for each of those.
         labels: names of integer fields in `cell_data`, `facet_data` and `edge_data` whose borders are
             kept as those of tags are.
+        groups: the names of tags, and groups that overlap.
         pinned: other vertices that never move and are never removed.
         required: vertices of what must come back as it is. They are pinned, and each edge, facet or cell
             that has only such vertices is kept too.
+        periodic: (p, 2) pairs of a vertex and the vertex that it is the image of.
+        mid_nodes: (m, 3|6) for second-order cells, the nodes on the edges 01, 12, 20, 03, 13, 23.
+        facet_mid_nodes, edge_mid_nodes: the same for second-order facets and edges.
         blocks: elements of other types. Their vertices count as required.
         source: how the file that the mesh came from was laid out, for `write`.
         summary: how the verb that made this mesh ended.
@@ -59,19 +89,125 @@ class Mesh:
     edge_data: dict[str, AnyArray] = field(default_factory=dict)
     corners: AnyArray | None = None
     corner_tags: AnyArray | None = None
+    corner_data: dict[str, AnyArray] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
+    groups: tuple[Group, ...] = ()
     pinned: AnyArray | None = None
     required: AnyArray | None = None
+    periodic: AnyArray | None = None
+    mid_nodes: AnyArray | None = None
+    facet_mid_nodes: AnyArray | None = None
+    edge_mid_nodes: AnyArray | None = None
     blocks: tuple[Block, ...] = ()
     source: Any = None
     summary: Any = None
 
     def __post_init__(self) -> None:
-        if not hasattr(self.points, "shape"):
-            self.points = np.asarray(self.points, dtype=np.float64)
-        if not hasattr(self.cells, "shape"):
-            self.cells = np.asarray(self.cells)
+        self.points = _array("points", self.points)
+        if isinstance(self.points, np.ndarray) and _is_integer(self.points):
+            self.points = self.points.astype(np.float64)
         if len(self.points.shape) != 2 or self.points.shape[1] not in (2, 3):
             raise PlanishError(f"points must have shape (n, 2) or (n, 3), not {tuple(self.points.shape)}")
+        if "float" not in str(self.points.dtype):
+            raise PlanishError(f"points must be floating-point numbers, not {self.points.dtype}")
+        self.cells = _array("cells", self.cells)
         if len(self.cells.shape) != 2 or self.cells.shape[1] not in (3, 4):
             raise PlanishError(f"cells must have shape (m, 3) or (m, 4), not {tuple(self.cells.shape)}")
+        size = self.cells.shape[1]
+        if size == 4 and self.points.shape[1] == 2:
+            raise PlanishError("cells of 4 vertices are tetrahedra, so points must have shape (n, 3)")
+        self._check_integers("cells", (size,))
+        self._check_integers("facets", (size - 1,))
+        self._check_integers("edges", (2,))
+        self._check_integers("periodic", (2,))
+        for name in ("corners", "pinned", "required"):
+            self._check_integers(name, ())
+        self._check_integers("tags", (), "cells")
+        self._check_integers("mid_nodes", (6 if size == 4 else 3,), "cells")
+        self._check_integers("facet_mid_nodes", (3 if size == 4 else 1,), "facets")
+        self._check_integers("edge_mid_nodes", (1,), "edges")
+        for part in ("facet", "edge", "corner"):
+            self._check_integers(f"{part}_tags", (), f"{part}s")
+        for part in ("point", "cell", "facet", "edge", "corner"):
+            self._check_fields(f"{part}_data", f"{part}s")
+        self.labels = (self.labels,) if isinstance(self.labels, str) else tuple(self.labels or ())
+        self.groups = tuple(self.groups or ())
+        self.blocks = tuple(self.blocks or ())
+
+    def _count(self, name: str) -> int:
+        array = getattr(self, name)
+        return 0 if array is None else array.shape[0]
+
+    def _check_integers(self, name: str, row: tuple[int, ...], owner: str | None = None) -> None:
+        if getattr(self, name) is None:
+            return
+        array = _array(name, getattr(self, name))
+        if isinstance(array, np.ndarray) and array.size == 0:
+            array = np.empty((0, *row), np.int32)
+        shape = tuple(array.shape)
+        if not shape or shape[1:] != row or (owner and shape[0] != self._count(owner)):
+            wanted = str((self._count(owner) if owner else "k", *row)).replace("'", "")
+            reason = f" to match {owner}" if owner else ""
+            raise PlanishError(f"{name} must have shape {wanted}{reason}, not {shape}")
+        if not _is_integer(array):
+            raise PlanishError(f"{name} must hold integers, not {array.dtype}")
+        setattr(self, name, array)
+
+    def _check_fields(self, name: str, owner: str) -> None:
+        fields = {key: _array(f"{name}[{key!r}]", rows) for key, rows in (getattr(self, name) or {}).items()}
+        for key, rows in fields.items():
+            if tuple(rows.shape[:1]) != (self._count(owner),):
+                raise PlanishError(
+                    f"{name}[{key!r}] must have one row for each of the {self._count(owner)} {owner}, "
+                    f"but its shape is {tuple(rows.shape)}"
+                )
+        setattr(self, name, fields)
+
+    @property
+    def names(self) -> dict[str, list[tuple[int, int]]]:
+        """The (dimension, tag) pairs that go by each name."""
+        names: dict[str, list[tuple[int, int]]] = {}
+        for group in self.groups:
+            if group.name:
+                names.setdefault(group.name, []).append((group.dimension, group.tag))
+        return names
+
+    def vertices_of(self, name: str) -> np.ndarray:
+        """The vertices of every element in the groups, markers or sets called `name`."""
+        from planish.mesh.convert import group_vertices, on_host, to_blocks
+
+        if name not in self.names:
+            known = ", ".join(map(repr, self.names)) or "none"
+            raise PlanishError(f"the mesh has no group called {name!r}; its names are: {known}")
+        mesh = on_host(self)
+        return group_vertices(mesh, to_blocks(mesh), [group for group in self.groups if group.name == name])
+
+    def __repr__(self) -> str:
+        kind = "tetrahedra" if self.cells.shape[1] == 4 else "triangles"
+        order = "" if self.mid_nodes is None else "second-order "
+        parts = [f"{self._count('points')} points in {self.points.shape[1]}D"]
+        parts.append(f"{self._count('cells')} {order}{kind}")
+        parts += [f"{len(block.vertices)} {block.kind}" for block in self.blocks]
+        parts += [
+            f"{self._count(name)} {name}" for name in ("facets", "edges", "corners") if self._count(name)
+        ]
+        if self._count("periodic"):
+            parts.append(f"{self._count('periodic')} periodic pairs")
+        for name in ("point_data", "cell_data", "names"):
+            if keys := list(getattr(self, name)):
+                parts.append(f"{name}={keys}")
+        return f"<Mesh: {', '.join(parts)}>"
+
+
+def _array(name: str, value: Any) -> AnyArray:
+    if hasattr(value, "shape"):
+        return value
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise PlanishError(f"{name} must be an array, but its rows differ in length") from None
+
+
+def _is_integer(array: AnyArray) -> bool:
+    # The array libraries share no dtype class, but they all spell "int32" and "uint8" alike.
+    return array.dtype.kind in "iu" if isinstance(array, np.ndarray) else "int" in str(array.dtype)

@@ -1,0 +1,161 @@
+"""Mesh files. The extension chooses the format, and a mesh goes back out the way it came in."""
+
+import codecs
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import atomic, formats
+from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
+from planish.mesh.convert import download, field_names, on_host, to_blocks, vertex_numbers, with_field
+from planish.mesh.mesh import Block, Mesh
+
+__all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]
+
+FileName = str | os.PathLike[str]
+
+
+def read(path: FileName) -> Mesh:
+    """Read a mesh. A Medit mesh brings the fields of the .sol or .solb file beside it."""
+    with _naming("read", path) as path:
+        data = contents(path)
+        mesh = formats.format_of(path).load().read(path, data)
+        mesh.source.remember(mesh)
+        return mesh
+
+
+def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: str | None = None) -> None:
+    """Write a mesh atomically. A `FormatWarning` says what the file cannot keep.
+
+    `binary` and `version` default to those of the file that the mesh came from, if it had this format.
+    """
+    with _naming("write", path) as path:
+        target, job = _prepare(path, mesh, binary, version)
+        if lost := formats.losses(job, target):
+            job.warn(f"this format does not keep {'; '.join(lost)}")
+        job.blocks = [block for block in job.blocks if block.kind in target.kinds]
+        atomic.save(target.load().write(job))
+
+
+def check_writable(path: FileName, mesh: Mesh) -> None:
+    """Raise now what `write` would raise later about the name, the folder or the change of format."""
+    with _naming("write", path) as path:
+        _prepare(path, mesh, None, None)
+
+
+def read_solution(path: FileName, mesh: Mesh | None = None) -> dict[str, np.ndarray]:
+    """The vertex fields of a .sol or .solb file, as sol0, sol1, ... Tensors have shape (n, d, d).
+
+    With `mesh`, a file that has another number of vertices is refused.
+    """
+    from planish.io import solution
+
+    with _naming("read", path) as path:
+        fields = solution.load(contents(path), mesh).point_data
+        if not fields:
+            raise PlanishError("it has no SolAtVertices section, so it holds no vertex fields")
+        return fields
+
+
+def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None = None) -> None:
+    """Write vertex fields of shape (n,), (n, d) or (n, d, d), in order, to a .sol or .solb file.
+
+    The file states a dimension: that of `mesh`, or else that of the fields, or else 3.
+    """
+    from planish.io import solution
+
+    with _naming("write", path) as path:
+        arrays = {name: np.asarray(download(rows)) for name, rows in fields.items()}
+        _check_fields(arrays)
+        atomic.save({path: solution.standalone(path, arrays, mesh)})
+
+
+def contents(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise PlanishError("it is a folder" if path.is_dir() else "it is not a regular file")
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if (not data or data.isspace()) and path.suffix != ".foam":  # that one only marks a folder
+        raise PlanishError("the file is empty")
+    return data
+
+
+@contextmanager
+def _naming(action: str, path: FileName) -> Iterator[Path]:
+    try:
+        yield Path(path)
+    except PlanishError as error:
+        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error}") from None
+    except OSError as error:
+        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error.strerror or error}") from error
+    except MemoryError:
+        raise PlanishError(f"cannot {action} {os.fspath(path)}: there is not enough memory") from None
+
+
+def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -> tuple[formats.Format, Job]:
+    if not isinstance(mesh, Mesh):
+        raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+    target = formats.format_of(path)
+    atomic.check_target(path)
+    if version is not None and str(version) not in target.versions:
+        choices = ", ".join(sorted(target.versions)) or "none"
+        raise PlanishError(f"no version {version!r} of {target.name}; the choices are: {choices}")
+    if binary is not None and target.binary is None:
+        raise PlanishError("the extension decides between text and binary here; leave out `binary`")
+    mesh = on_host(mesh)
+    mesh.points = mesh.points.astype(np.float64, copy=False)
+    blocks = _checked_blocks(mesh)
+    same = mesh.source is not None and mesh.source.format == target.name
+    source = mesh.source if same else Source(target.name, bool(target.binary), "".join(target.versions[:1]))
+    places = {kind: place for place, kind in enumerate(source.rows)}
+    blocks.sort(key=lambda block: places.get(block.kind, len(places)))
+    intact = same and source.marks == fingerprint(mesh, blocks)
+    binary = source.binary if binary is None else binary
+    job = Job(path, mesh, blocks, source, intact, binary, str(version or source.version))
+    formats.check_kinds(job, target)
+    if check := getattr(target.load(), "check", None):
+        check(job)
+    return target, job
+
+
+def _checked_blocks(mesh: Mesh) -> list[Block]:
+    count = len(mesh.points)
+    if not len(mesh.cells):
+        raise PlanishError("the mesh has no cells")
+    if not np.isfinite(mesh.points).all():
+        raise PlanishError(f"vertex {np.argwhere(~np.isfinite(mesh.points))[0, 0]} is not finite")
+    for name in ("pinned", "required", "periodic"):
+        if getattr(mesh, name) is not None:
+            vertex_numbers(getattr(mesh, name), count, f"{name} entry")
+    blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
+    for fields in (mesh.point_data, *(block.data for block in blocks)):
+        _check_fields(fields)
+    name = mesh.source and mesh.source.tag_field
+    return (
+        [_reconciled(block, name, mesh.source) for block in blocks] if name in field_names(blocks) else blocks
+    )
+
+
+def _reconciled(block: Block, name: str, source: Source) -> Block:
+    """Tags taken from a field stay visible in it, and a user may have changed either of the two."""
+    rows = block.data.get(name)
+    if rows is None or block.tags is None or rows.dtype.kind not in "iu" or rows.size != len(rows):
+        return block
+    if checksum(block.tags) == source.tag_marks.get(block.kind):
+        return block._replace(tags=rows.reshape(-1))
+    narrowed = block.tags.astype(rows.dtype)
+    return with_field(
+        block, name, (narrowed if (narrowed == block.tags).all() else block.tags).reshape(rows.shape)
+    )
+
+
+def _check_fields(fields: Mapping[str, np.ndarray]) -> None:
+    for name, rows in fields.items():
+        if not isinstance(name, str) or not name:
+            raise PlanishError(f"the name of a field must be a string that is not empty, not {name!r}")
+        if rows.dtype.kind not in "biuf" or rows.itemsize > 8 or rows.ndim == 0 or 0 in rows.shape[1:]:
+            raise PlanishError(f"the field {name!r} must hold real numbers, not {rows.dtype} {rows.shape}")

@@ -1,0 +1,6 @@
+"""Gmsh's MSH 2.2 and 4.1, as text and binary."""
+
+from planish.io.gmsh.reader import read
+from planish.io.gmsh.writer import write
+
+__all__ = ["read", "write"]

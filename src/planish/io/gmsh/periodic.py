@@ -1,0 +1,162 @@
+"""Periodic links between entities. A mesh holds only the pairs of vertices."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from planish.io import render
+from planish.io.gmsh.layout import Layout, Link
+from planish.io.gmsh.parts import Parts
+from planish.io.gmsh.stream import Input, Output, close_section, section_end
+from planish.io.scan import Scanner
+from planish.io.source import Job
+from planish.mesh.convert import dimension_of, with_z
+
+_TOLERANCE = 1e-6  # of the mesh's extent: pairs in files are often good to fewer digits than doubles
+_MOST_TRANSLATIONS = 26  # a box has no more neighbours; pairs that need more are related by a rotation
+
+
+def read_version4(stream: Input) -> list[Link]:
+    links = []
+    for _ in range(stream.integers("u")[0]):
+        links.append(_link(stream, stream.integers("iii"), stream.counted("d")))
+    stream.close()
+    return links
+
+
+def read_version2(scanner: Scanner) -> list[Link]:
+    """This section is text even in a binary file, and a transformation is announced by a word."""
+    end = section_end(scanner, "Periodic")
+    text = scanner.data[scanner.position : end].lower().replace(b"affine", b"nan")
+    stream = Input(Scanner(text + b"$EndPeriodic"), "Periodic", None, np.float64)
+    links = []
+    for _ in range(stream.integers("u")[0]):
+        head = stream.integers("iii")
+        announced = np.isnan(stream.values[stream.used : stream.used + 1]).any()
+        links.append(_link(stream, head, stream.take("d", 17 if announced else 0)[1:]))
+    stream.close()
+    scanner.position = end
+    close_section(scanner, "Periodic")
+    return links
+
+
+def _link(stream: Input, head: list[int], affine: np.ndarray) -> Link:
+    if not 0 <= head[0] <= 3 or len(affine) not in (0, 16) or not np.isfinite(affine).all():
+        raise stream.scanner.error(
+            "a link in $Periodic needs a dimension of 0 to 3, and 16 affine values or none"
+        )
+    pairs = stream.take("u", 2 * stream.integers("u")[0]).reshape(-1, 2)
+    return Link(head[0], head[1], head[2], affine.astype(np.float64), pairs)
+
+
+def all_pairs(links: list[Link]) -> np.ndarray | None:
+    return np.unique(np.concatenate([link.pairs for link in links]), axis=0) if links else None
+
+
+def links_for(job: Job, parts: Parts, layout: Layout) -> list[Link]:
+    """Share the mesh's pairs out among the links that it was read with, and make links for the rest."""
+    pairs = job.mesh.periodic
+    if pairs is None:
+        return []
+    if job.intact and np.array_equal(pairs, all_pairs(layout.links)):  # type: ignore[arg-type]
+        return layout.links
+    points = with_z(job.mesh.points)
+    tolerance = _TOLERANCE * np.ptp(points, axis=0).max()
+    both = np.concatenate([pairs, pairs[:, ::-1]])
+    matches = [_related(link, points[both], tolerance) for link in layout.links]
+    chosen = [
+        related & _on_image(job, parts, link, points, tolerance)[both[:, 0]]
+        for link, related in zip(layout.links, matches, strict=True)
+    ]
+    left = ~np.any([np.zeros(len(both), bool), *chosen], axis=0).reshape(2, -1).any(axis=0)
+    for index in sorted(range(len(chosen)), key=lambda index: -layout.links[index].dimension):
+        if layout.links[index].dimension:
+            adopted = matches[index] & np.tile(left, 2)
+            chosen[index] |= adopted
+            left &= ~adopted.reshape(2, -1).any(axis=0)
+    links = [
+        link._replace(pairs=np.unique(both[rows], axis=0))
+        for link, rows in zip(layout.links, chosen, strict=True)
+    ]
+    return links + _new_links(job, parts, pairs[left], points, tolerance)
+
+
+def _related(link: Link, places: np.ndarray, tolerance: float) -> np.ndarray:
+    """Which pairs of points the link's transformation relates."""
+    if len(link.affine):
+        matrix = link.affine.reshape(4, 4)
+        images = places[:, 1] @ matrix[:3, :3].T + matrix[:3, 3]
+        if (
+            not len(link.places)
+            or _close(
+                link.places[:, 1] @ matrix[:3, :3].T + matrix[:3, 3], link.places[:, 0], tolerance
+            ).all()
+        ):
+            return _close(images, places[:, 0], tolerance)
+    if not len(link.places):
+        return np.zeros(len(places), bool)
+    # No usable transformation is stated: fit one to the pairs that were read.
+    centres = link.places.mean(axis=0)
+    offsets = link.places - centres
+    correction = np.linalg.lstsq(offsets[:, 1], offsets[:, 0] - offsets[:, 1], rcond=_TOLERANCE)[0]
+    return _close(
+        (places[:, 1] - centres[1]) @ (np.eye(3) + correction) + centres[0], places[:, 0], tolerance
+    )
+
+
+def _close(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray:
+    return (np.abs(first - second) <= tolerance).all(axis=1)
+
+
+def _on_image(job: Job, parts: Parts, link: Link, points: np.ndarray, tolerance: float) -> np.ndarray:
+    """The vertices of the link's image: those of its elements, or else those in the box that it filled."""
+    inside = np.zeros(len(points), bool)
+    for block, own, which in zip(job.blocks, parts.of_block, parts.which, strict=True):
+        if dimension_of(block) == link.dimension:
+            inside[block.vertices[np.array([part.entity == link.image for part in own])[which]]] = True
+    if inside.any() or not len(link.places):
+        return inside
+    low, high = link.places[:, 0].min(axis=0), link.places[:, 0].max(axis=0)
+    return ((points >= low - tolerance) & (points <= high + tolerance)).all(axis=1)
+
+
+def _new_links(job: Job, parts: Parts, pairs: np.ndarray, points: np.ndarray, tolerance: float) -> list[Link]:
+    sets = []
+    rest = pairs
+    while len(rest) and len(sets) < _MOST_TRANSLATIONS:
+        shifts = points[rest[:, 0]] - points[rest[:, 1]]
+        alike = _close(shifts, shifts[0], tolerance)
+        affine = np.eye(4)
+        affine[:3, 3] = shifts[0]
+        sets.append((affine.ravel(), rest[alike]))
+        rest = rest[~alike]
+    if len(rest) or (len(sets) > 1 and all(len(members) == 1 for _, members in sets)):
+        sets = [(np.empty(0), pairs)]
+    dimension = job.mesh.cells.shape[1] - 2
+    return [
+        Link(dimension, *(_entity(job, parts, dimension, side) for side in members.T), affine, members)  # type: ignore[arg-type, call-arg]
+        for affine, members in sets
+    ]
+
+
+def _entity(job: Job, parts: Parts, dimension: int, vertices: np.ndarray) -> int:
+    """The entity whose vertices are exactly these, or a new one."""
+    for block, own, which in zip(job.blocks, parts.of_block, parts.which, strict=True):
+        if dimension_of(block) == dimension:
+            for index in np.unique(which[np.isin(block.vertices, vertices).all(axis=1)]):
+                if np.array_equal(np.unique(block.vertices[which == index]), np.unique(vertices)):
+                    return own[index].entity
+    return parts.fresh(dimension)
+
+
+def write(links: list[Link], out: Output, node_ids: np.ndarray, version2: bool) -> Iterator[Any]:
+    yield out.line(("u", [len(links)]))
+    for link in links:
+        yield out.line(("i", link[:3]))
+        if not version2:
+            yield out.line(("u", [len(link.affine)]), ("d", link.affine))
+        elif len(link.affine):
+            yield render.encode("Affine ") + out.line(("d", link.affine))
+        yield out.line(("u", [len(link.pairs)]))
+        yield from out.table(("u", node_ids[link.pairs]))

@@ -1,0 +1,153 @@
+"""Entities, nodes and elements in MSH 4.1, where groups belong to entities."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from planish.io.gmsh.layout import CODES, Entity, Key, Layout, to_gmsh_order
+from planish.io.gmsh.parts import Parts
+from planish.io.gmsh.stream import Input, Output
+from planish.io.gmsh.version2 import ID, kind_of
+from planish.io.ragged import partition
+from planish.io.source import Job
+from planish.mesh.convert import ENTITY, KINDS, dimension_of, joined, with_z
+from planish.mesh.mesh import Block
+
+
+def read_entities(stream: Input) -> dict[Key, Entity]:
+    entities = {}
+    for dimension, count in enumerate(stream.integers("uuuu")):
+        for _ in range(count):
+            number = stream.integers("i")[0]
+            box = stream.take("d", 6 if dimension else 3).tolist()
+            physicals = stream.counted("i").tolist()
+            boundary = stream.counted("i").tolist() if dimension else []
+            entities[dimension, number] = Entity(tuple(box), tuple(physicals), tuple(boundary))
+    stream.close()
+    return entities
+
+
+def read_nodes(stream: Input, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and coordinates, in the order of the ids: the blocks of a file do not keep any other."""
+    block_count, total, _, _ = stream.integers("uuuu")
+    keys, ids, points = [], [np.empty(0, np.int64)], [np.empty((0, 3))]
+    for _ in range(block_count):
+        dimension, number, parametric, count = stream.integers("iiiu")
+        if not 0 <= dimension <= 3:
+            raise stream.scanner.error(f"$Nodes has an entity of dimension {dimension}")
+        width = 3 + dimension * bool(parametric)
+        layout.parametric |= width > 3
+        keys.append((dimension, number))
+        ids.append(stream.take("u", count))
+        points.append(stream.take("d", count * width).reshape(count, width)[:, :3])
+    all_ids, all_points = np.concatenate(ids), np.concatenate(points)
+    if len(all_ids) != total:
+        raise stream.scanner.error(f"$Nodes declares {total} nodes, but its blocks hold {len(all_ids)}")
+    stream.close()
+    order = np.argsort(all_ids, kind="stable")
+    vertices = np.empty(total, np.int32)
+    vertices[order] = np.arange(total)
+    layout.node_blocks = list(
+        zip(keys, np.split(vertices, np.cumsum([len(i) for i in ids])[1:-1]), strict=False)
+    )
+    return all_ids[order], all_points[order]
+
+
+def read_elements(stream: Input, layout: Layout) -> Iterator[tuple[Block, Any]]:
+    block_count, total, _, _ = stream.integers("uuuu")
+    done = 0
+    for _ in range(block_count):
+        dimension, number, code, count = stream.integers("iiiu")
+        kind = kind_of(stream.scanner, code)
+        if KINDS[kind].dimension != dimension or not 0 <= number < 2**31:
+            raise stream.scanner.error(f"entity {number} of dimension {dimension} cannot hold a {kind}")
+        table = stream.take("u", count * (1 + KINDS[kind].size)).reshape(count, 1 + KINDS[kind].size)
+        tag = [*layout.entities.get((dimension, number), Entity(())).physicals, 0][0]
+        data = {ID: table[:, 0].copy(), ENTITY: np.full(count, number, np.int32)}
+        tags = np.full(count, tag, np.int32 if abs(tag) < 2**31 else np.int64)
+        yield Block(kind, table[:, 1:], tags, data), slice(done, done + count)
+        done += count
+    if done != total:
+        raise stream.scanner.error(f"$Elements declares {total} elements, but its blocks hold {done}")
+    stream.close()
+
+
+def classify_nodes(job: Job, parts: Parts, layout: Layout) -> list[tuple[Key, Any]]:
+    """Each vertex belongs to the entity of lowest dimension that has it."""
+    if job.intact and layout.node_blocks:
+        return layout.node_blocks
+    keys: dict[Key, int] = {}
+    owners = np.zeros(len(job.mesh.points), np.int32)
+    for index in sorted(range(len(job.blocks)), key=lambda index: -dimension_of(job.blocks[index])):
+        block, own = job.blocks[index], parts.of_block[index]
+        places = np.array([keys.setdefault((dimension_of(block), part.entity), len(keys)) for part in own])
+        if len(keys) > 1:
+            owners[block.vertices] = places[parts.which[index], None].astype(np.int32)
+    if layout.geometry_points and job.mesh.pinned is not None:
+        for vertex, place in zip(job.mesh.pinned, job.mesh.points[job.mesh.pinned].tolist(), strict=True):
+            if (
+                key := (0, layout.geometry_points.get(tuple(place), -1))
+            ) in layout.entities and key not in keys:
+                owners[vertex] = keys[key] = len(keys)
+    by_place = list(keys)
+    return sorted(((by_place[place], rows) for place, rows in partition(owners)), key=lambda block: block[0])
+
+
+def write_entities(job: Job, out: Output, parts: Parts, layout: Layout, others: list[Key]) -> Iterator[bytes]:
+    """`others` are entities that nodes or periodic links name. Gmsh must find those here too."""
+    points = with_z(job.mesh.points)
+    entities = dict(layout.entities)
+    boxes: dict[Key, list[np.ndarray]] = {}
+    for block, own, which in zip(job.blocks, parts.of_block, parts.which, strict=True):
+        for index, rows in partition(which):
+            key, physicals = (dimension_of(block), own[index].entity), own[index].physicals
+            known = entities.get(key, Entity(()))
+            if sorted(map(abs, known.physicals)) != sorted(map(abs, physicals)):
+                known = known._replace(physicals=physicals)
+            entities[key] = known
+            if not known.box:
+                boxes.setdefault(key, []).extend(_box(points, block.vertices[rows]))
+    for key, corners in boxes.items():
+        box = (*np.min(corners, axis=0), *np.max(corners, axis=0))
+        entities[key] = entities[key]._replace(box=box if key[0] else box[:3])
+    for key in others:
+        entities.setdefault(key, Entity((0.0,) * (6 if key[0] else 3)))
+    yield out.line(("u", np.bincount([dimension for dimension, _ in entities], minlength=4)))
+    for (dimension, number), (box, physicals, boundary) in sorted(entities.items()):
+        runs = [("i", [number]), ("d", box), ("u", [len(physicals)]), ("i", physicals)]
+        yield out.line(*runs, *([("u", [len(boundary)]), ("i", boundary)] if dimension else []))
+
+
+def _box(points: np.ndarray, vertices: np.ndarray) -> list[np.ndarray]:
+    if vertices.size > len(points):
+        used = np.zeros(len(points), bool)
+        used[vertices] = True
+        vertices = np.flatnonzero(used)
+    axes = points[vertices.ravel()].T.copy()
+    return [axes.min(axis=1), axes.max(axis=1)]
+
+
+def write_nodes(job: Job, out: Output, ids: np.ndarray, blocks: list[tuple[Key, Any]]) -> Iterator[Any]:
+    points = with_z(job.mesh.points)
+    yield out.line(("u", [len(blocks), len(ids), ids.min(), ids.max()]))
+    for key, vertices in blocks:
+        yield out.line(("i", [*key, 0]), ("u", [len(ids[vertices])]))
+        yield from out.table(("u", ids[vertices]))
+        yield from out.table(("d", points[vertices]))
+
+
+def write_elements(
+    job: Job, out: Output, parts: Parts, nodes: list[np.ndarray], ids: list[np.ndarray]
+) -> Iterator[Any]:
+    runs = [
+        (dimension_of(block), parts.of_block[index][part].entity, CODES[block.kind], index, rows)
+        for index, block in enumerate(job.blocks)
+        for part, rows in partition(parts.which[index])
+    ]
+    all_ids = joined(ids)
+    yield out.line(("u", [len(runs), len(all_ids), all_ids.min(), all_ids.max()]))
+    for *head, index, rows in sorted(runs, key=lambda run: run[0]):
+        chosen = ids[index][rows]
+        yield out.line(("i", head), ("u", [len(chosen)]))
+        yield from out.table(("u", chosen), ("u", to_gmsh_order(job.blocks[index].kind, nodes[index][rows])))

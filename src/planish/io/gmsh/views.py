@@ -1,0 +1,90 @@
+"""Fields, which Gmsh calls views: $NodeData and $ElementData."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.io import render
+from planish.io.formats import is_bookkeeping
+from planish.io.gmsh.layout import Layout, View
+from planish.io.gmsh.stream import Input, Output
+from planish.io.scan import Scanner, decode
+
+
+class Values(NamedTuple):
+    section: str
+    name: str
+    view: View
+    ids: np.ndarray
+    rows: np.ndarray
+
+
+def read(scanner: Scanner, section: str, types: dict[str, str] | None) -> Values:
+    def tags(what: str) -> list[bytes]:
+        count = scanner.count(scanner.line(), f"the number of {what} tags of ${section}")
+        if count > 100:
+            raise scanner.error(f"${section} declares {count} {what} tags; a count in it is wrong")
+        return [scanner.line() for _ in range(count)]
+
+    strings, reals = tags("string"), tags("real")
+    integers = [scanner.count(line, f"a count in ${section}") for line in tags("integer")]
+    if len(integers) < 3 or not 0 < integers[1] < 2**16:
+        raise scanner.error(f"${section} must state its time step, its components and its number of entries")
+    stream = Input(scanner, section, types, np.float64)
+    ids, rows = stream.identified(integers[2], integers[1])
+    stream.close()
+    name = decode(strings[0].strip(b'"')) if strings else ""
+    return Values(section, name or section, View(strings, reals, integers[0]), ids, rows)
+
+
+def gather_steps(found: list[Values]) -> dict[str, Values]:
+    """One field for each view and time step. Later steps are called `name@step`."""
+    fields: dict[str, Values] = {}
+    for values in found:
+        name = values.name
+        if name in fields and fields[name].view.step != values.view.step:
+            name = f"{name}@{values.view.step}"
+        if (other := fields.get(name)) and other.rows.shape[1] == values.rows.shape[1]:
+            if not np.isin(values.ids, other.ids).any():  # another part of the same view
+                ids, rows = np.concatenate([other.ids, values.ids]), np.concatenate([other.rows, values.rows])
+                fields[name] = values._replace(ids=ids, rows=rows)
+                continue
+        while name in fields:
+            name += "'"
+        fields[name] = values
+    return fields
+
+
+def spread(
+    name: str, values: Values, rows: np.ndarray, count: int, layout: Layout
+) -> tuple[np.ndarray, np.ndarray]:
+    """The field for all nodes or elements, and which of them the file gave it for."""
+    field = np.full((count, values.rows.shape[1]), np.nan)
+    given = np.zeros(count, bool)
+    field[rows], given[rows] = values.rows, True
+    layout.views[values.section, name] = values.view._replace(partial=not given.all())
+    if is_bookkeeping(name) and (np.abs(values.rows) < 2**31).all():
+        field = np.nan_to_num(field).astype(np.int32)
+    return field[:, 0] if field.shape[1] == 1 else field, given
+
+
+def _components(rows: np.ndarray) -> np.ndarray:
+    """Gmsh's vectors and tensors have three dimensions."""
+    if rows.shape[1:] in ((2,), (2, 2)):
+        rows = np.pad(rows, [(0, 0)] + [(0, 1)] * (rows.ndim - 1))
+    return rows.astype(np.float64, copy=False).reshape(len(rows), -1)
+
+
+def write(
+    out: Output, section: str, name: str, ids: np.ndarray, rows: np.ndarray, layout: Layout
+) -> Iterator[Any]:
+    quoted = render.encode('"' + render.one_line(name, '"') + '"')
+    view = layout.views.get((section, name), View([quoted], [b"0"]))
+    rows = _components(rows)
+    if view.partial:
+        given = ~np.isnan(rows).all(axis=1)
+        ids, rows = ids[given], rows[given]
+    for tags in (view.strings, view.reals, [b"%d" % value for value in (view.step, *rows.shape[::-1])]):
+        yield b"\n".join([b"%d" % len(tags), *tags, b""])
+    yield from out.table(("i", ids), ("d", rows))

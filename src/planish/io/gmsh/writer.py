@@ -1,0 +1,116 @@
+"""A mesh as a Gmsh file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import render
+from planish.io.formats import listed
+from planish.io.gmsh import periodic, version2, version4, views
+from planish.io.gmsh.layout import PARTITION, Layout
+from planish.io.gmsh.parts import Parts, written_groups
+from planish.io.gmsh.stream import Output, binary_types
+from planish.io.source import Job
+from planish.mesh.convert import ENTITY, SETS, column, field_names, joined
+
+# Other sections that planish does not interpret may count nodes or elements.
+_FREE_STANDING = ("Comments", "Comment", "InterpolationScheme")
+_TEXT = Output(None)
+
+
+def write(job: Job) -> dict[Path, render.Chunks]:
+    layout = job.source.layout or Layout()
+    unchanged = job.intact and (job.binary, job.version) == (job.source.binary, job.source.version)
+    rest = [(name, body) for name, body in layout.rest if unchanged or name in _FREE_STANDING]
+    lost = [f"${name}" for name, body in layout.rest if (name, body) not in rest]
+    if lost:
+        job.warn(f"the sections {listed(lost)} no longer fit, and are left out")
+    if layout.parametric or layout.ghosts:
+        job.warn(f"the {'parametric coordinates' if layout.parametric else 'ghost cells'} are left out")
+    tags = [block.tags for block in job.blocks if block.tags is not None]
+    if any(max(-int(rows.min()), int(rows.max())) >= 2**31 for rows in tags):
+        raise PlanishError("Gmsh's tags have 32 bits, and the mesh has larger ones; renumber them")
+    if not job.source.layout and any(rows.min() < 0 for rows in tags):
+        job.warn("Gmsh reads a negative tag as the positive group with its orientation reversed")
+    return {job.path: _sections(job, layout, rest)}
+
+
+def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterator[Any]:
+    old = job.version == "2.2"
+    size_bytes = 8 if old else layout.size_bytes
+    out = Output(binary_types(job.source.byte_order, size_bytes) if job.binary else None)
+    parts = Parts(job, layout)
+    links = periodic.links_for(job, parts, layout)
+    node_ids, nodes = _node_ids(job, layout)
+    listing = _element_ids(job, layout, parts)
+
+    head = f"{job.version} {int(job.binary)} {size_bytes}\n".encode()
+    yield from out.section("MeshFormat", [head, out.line(("i", [1])) if job.binary else b""])
+    if named := [group for group in written_groups(job) if group.name]:
+        lines = [f'{g.dimension} {g.tag} "{render.one_line(g.name, chr(34))}"\n' for g in named]
+        yield from _TEXT.section("PhysicalNames", [render.encode(f"{len(lines)}\n{''.join(lines)}")])
+    if old:
+        yield from out.section("Nodes", version2.write_nodes(job, out, node_ids))
+        yield from out.section("Elements", version2.write_elements(job, out, parts, nodes, listing))
+    else:
+        node_blocks = version4.classify_nodes(job, parts, layout)
+        named_elsewhere = [key for key, _ in node_blocks]
+        named_elsewhere += [(link.dimension, number) for link in links for number in link[1:3]]
+        yield from out.section("Entities", version4.write_entities(job, out, parts, layout, named_elsewhere))
+        yield from out.section("Nodes", version4.write_nodes(job, out, node_ids, node_blocks))
+        element_ids = [ids for _, ids in listing]
+        yield from out.section("Elements", version4.write_elements(job, out, parts, nodes, element_ids))
+    if links:
+        sink = _TEXT if old else out
+        yield from sink.section("Periodic", periodic.write(links, sink, node_ids, old))
+    for name, body in rest:
+        yield from _TEXT.section(name, [body])
+    for name, rows in job.mesh.point_data.items():
+        yield from out.section("NodeData", views.write(out, "NodeData", name, node_ids, rows, layout))
+    yield from _element_fields(job, out, layout, listing)
+
+
+def _node_ids(job: Job, layout: Layout) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The id of each vertex, and the blocks' vertices in those ids."""
+    plain = np.arange(1, len(job.mesh.points) + 1, dtype=np.int32)
+    ids = layout.node_ids
+    if not job.intact or ids is None or ids.max() >= 2**31 or np.array_equal(ids, plain):
+        return plain, [block.vertices + 1 for block in job.blocks]
+    return ids, [ids[block.vertices] for block in job.blocks]
+
+
+def _element_ids(job: Job, layout: Layout, parts: Parts) -> list[tuple[Any, np.ndarray]]:
+    """For each block, the rows to write and their ids."""
+    chosen = [
+        version2.copies(parts, index)[0] if job.version == "2.2" else slice(None)
+        for index in range(len(job.blocks))
+    ]
+    known = (
+        job.intact and layout.element_ids and max(ids.max() for ids in layout.element_ids.values()) < 2**31
+    )
+    if known and all(isinstance(rows, slice) for rows in chosen):
+        return [(slice(None), layout.element_ids[block.kind]) for block in job.blocks]
+    counts = [len(block.vertices[rows, :0]) for block, rows in zip(job.blocks, chosen, strict=True)]
+    ids = np.split(np.arange(1, sum(counts) + 1, dtype=np.int32), np.cumsum(counts)[:-1])
+    return list(zip(chosen, ids, strict=True))
+
+
+def _element_fields(
+    job: Job, out: Output, layout: Layout, listing: list[tuple[Any, np.ndarray]]
+) -> Iterator[Any]:
+    elsewhere = (
+        ENTITY,
+        SETS,
+        job.version == "2.2" and PARTITION,
+        job.mesh.source and job.mesh.source.tag_field,
+    )
+    for name in field_names(job.blocks):
+        if name not in elsewhere:
+            having = [index for index, block in enumerate(job.blocks) if name in block.data]
+            fields = column([job.blocks[index] for index in having], name)
+            ids = joined([listing[index][1] for index in having])
+            rows = joined([field[listing[index][0]] for index, field in zip(having, fields, strict=True)])
+            yield from out.section("ElementData", views.write(out, "ElementData", name, ids, rows, layout))

@@ -1,0 +1,237 @@
+"""Medit meshes, .mesh and .meshb, with the feature sections that MMG uses."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import render, solution
+from planish.io.formats import listed
+from planish.io.medit_sections import Encoding, Sections, Table, Verbatim, encode
+from planish.io.source import Job, Source, is_planar, warn
+from planish.mesh.convert import KINDS, RIDGE, column, compact, from_blocks, vertex_numbers, with_field
+from planish.mesh.mesh import Block, Mesh
+
+REFERENCE, REQUIRED = "medit:ref", "medit:required"
+
+_SECTIONS = {
+    **{"line": "Edges", "line3": "EdgesP2", "triangle": "Triangles", "triangle6": "TrianglesP2"},
+    **{
+        "quad": "Quadrilaterals",
+        "quad9": "QuadrilateralsQ2",
+        "tetra": "Tetrahedra",
+        "tetra10": "TetrahedraP2",
+    },
+    **{"pyramid": "Pyramids", "wedge": "Prisms", "hexahedron": "Hexahedra"},
+}
+# Sections that single out elements: the kinds that they may count, and the field that they become.
+_FLAGS = {
+    "Ridges": (("line", "line3"), RIDGE),
+    "RequiredEdges": (("line", "line3"), REQUIRED),
+    "RequiredTriangles": (("triangle", "triangle6"), REQUIRED),
+    "RequiredQuadrilaterals": (("quad", "quad9"), REQUIRED),
+    "RequiredTetrahedra": (("tetra", "tetra10"), REQUIRED),
+}
+_DIRECTIONS = {"Normals": "NormalAtVertices", "Tangents": "TangentAtVertices"}
+_ON_GEOMETRY = ("VerticesOnGeometricVertices", "VerticesOnGeometricEdges", "VerticesOnGeometricTriangles")
+
+
+class Directions(NamedTuple):
+    """Normals or tangents, and where their vertices were when they held."""
+
+    name: str
+    vertices: np.ndarray
+    places: np.ndarray
+    vectors: np.ndarray
+
+
+class Layout(NamedTuple):
+    order: list[str]
+    directions: list[Directions]
+    rest: list[Verbatim]
+    wall_references: bool = False  # only vertices of listed facets had a reference
+    fields: solution.Solution | None = None
+
+
+def read(path: Path, data: bytes) -> Mesh:
+    sections = Sections(data)
+    order = [span[0] for span in sections.spans]
+    points, references = sections.table("Vertices", sections.dimension, 1)
+    count = len(points)
+    blocks = {}
+    for kind, name in _SECTIONS.items():
+        if name in sections:
+            rows = sections.table(name, 0, KINDS[kind].size + 1)[1]
+            vertices = vertex_numbers(rows[:, :-1], count, f"{name} entry", 1)
+            blocks[kind] = Block(kind, vertices, compact(rows[:, -1]), {})
+    required = _read_flags(sections, blocks)
+    for name in filter(sections.__contains__, _ON_GEOMETRY):  # their CAD parameters hold only where they are
+        required.append(vertex_numbers(sections.first_column(name), count, f"{name} entry", 1))
+    corners, pinned = (
+        vertex_numbers(sections.table(name, 0, 1)[1], count, f"{name} entry", 1) if name in sections else None
+        for name in ("Corners", "RequiredVertices")
+    )
+    if corners is not None:
+        blocks["vertex"] = Block("vertex", corners, None, {})
+    binary, version, byte_order = sections.encoding
+    mesh = from_blocks(
+        points,
+        blocks.values(),
+        point_data={REFERENCE: compact(references[:, 0])} if references.any() else {},
+        pinned=None if pinned is None else pinned[:, 0],
+        required=np.unique(np.concatenate(required)) if required else None,
+        source=Source("Medit", binary, str(version), byte_order, single=binary and version == 1),
+    )
+    directions = [
+        _read_directions(sections, name, mesh.points)
+        for name, users in _DIRECTIONS.items()
+        if name in sections and users in sections
+    ]
+    if not sections.ended:
+        warn(path, "there is no End keyword, so the file may be cut short; what it holds was read")
+    rest = sections.rest()
+    _refuse_unread_elements(rest)
+    if extras := [section.name for section in (*directions, *rest)] + [n for n in order if "Required" in n]:
+        mesh.source.extras.append(f"the Medit sections {listed(extras)}")
+    walls = bool(references.any()) and not references[~_on_facets(mesh)].any()
+    mesh.source.layout = Layout(order, directions, rest, walls, solution.attach(path, mesh))
+    return mesh
+
+
+def _read_flags(sections: Sections, blocks: dict[str, Block]) -> list[np.ndarray]:
+    """Turn lists of elements into fields, which new elements inherit. Returns the required vertices."""
+    required = []
+    for name, (kinds, field) in _FLAGS.items():
+        if name not in sections or not len(chosen := sections.table(name, 0, 1)[1][:, 0]):
+            continue
+        block = next((blocks[kind] for kind in kinds if kind in blocks), None)
+        count = len(block.vertices) if block else 0
+        if block is None or chosen.min() < 1 or chosen.max() > count:
+            wrong = chosen[(chosen < 1) | (chosen > count)][0]
+            raise sections.scanner.error(f"{name} lists number {wrong}, but there are {count} such elements")
+        flags = np.zeros(count, np.int32)
+        flags[chosen - 1] = 1
+        blocks[block.kind] = with_field(block, field, flags)
+        if field == REQUIRED:
+            required.append(block.vertices[chosen - 1].ravel())
+    return required
+
+
+def _read_directions(sections: Sections, name: str, points: np.ndarray) -> Directions:
+    vectors = sections.table(name, sections.dimension, 0)[0]
+    pairs = sections.table(_DIRECTIONS[name], 0, 2)[1]
+    vertices = vertex_numbers(pairs[:, 0], len(points), f"{_DIRECTIONS[name]} entry", 1)
+    rows = pairs[:, 1].astype(np.int64) - 1
+    # MMG numbers its tangents after its normals, yet lists them in a section of their own.
+    if len(rows) and rows.max() >= len(vectors):
+        rows -= rows.min()
+    usable = (rows >= 0) & (rows < len(vectors))
+    return Directions(name, vertices[usable], points[vertices[usable]], vectors[rows[usable]])
+
+
+def _refuse_unread_elements(rest: list[Verbatim]) -> None:
+    shapes = ("edges", "triangles", "quadrilaterals", "tetrahedra", "pyramids", "prisms", "hexahedra")
+    higher = {f"{shape}{family}{degree}" for shape in shapes for family in "pq" for degree in "234"}
+    higher |= {f"keyword {code}" for code in (33, *range(86, 94), *range(96, 104))}
+    for section in rest:
+        if section.name.lower() in higher:
+            raise PlanishError(f"the higher-order elements in {section.name} are not supported")
+
+
+def _on_facets(mesh: Mesh) -> np.ndarray:
+    marked = np.zeros(len(mesh.points), bool)
+    for vertices in (mesh.facets, mesh.facet_mid_nodes, mesh.edges, mesh.corners):
+        if vertices is not None:
+            marked[vertices] = True
+    return marked
+
+
+check = solution.check
+
+
+def write(job: Job) -> dict[Path, render.Chunks]:
+    mesh = job.mesh
+    layout = job.source.layout or Layout([], [], [])
+    # Gmsh and VTK store a plane mesh with z = 0, but 2D solvers and MMG expect two coordinates.
+    padded = mesh.source is not None and mesh.source.format in ("Gmsh", "VTK", "VTU")
+    dimension = 2 if padded and mesh.cells.shape[1] == 3 and is_planar(mesh.points) else mesh.points.shape[1]
+    tables = [Table("Vertices", [mesh.points[:, :dimension], _references(job, layout)])]
+    for block in job.blocks:
+        if block.kind == "vertex":
+            tables.append(Table("Corners", [block.vertices + 1]))
+        else:
+            tables.append(Table(_SECTIONS[block.kind], [block.vertices + 1, column([block], None)[0]]))
+    tables += _flag_tables(job)
+    tables += _direction_tables(job, layout.directions)
+    encoding = _encoding(job, tables)
+    fits = job.intact and encoding == Encoding(
+        job.source.binary, int(job.source.version), encoding.byte_order
+    )
+    if layout.rest and not fits:
+        job.warn(f"the sections {listed([s.name for s in layout.rest])} no longer fit, and are left out")
+    sections: list[Table | Verbatim] = [*tables, *(layout.rest if fits else [])]
+    places = {name: place for place, name in enumerate(layout.order)}
+    sections.sort(key=lambda section: places.get(section.name, len(places)))
+    return {job.path: encode(encoding, dimension, sections), **solution.beside(job, dimension, layout.fields)}
+
+
+def _encoding(job: Job, tables: list[Table]) -> Encoding:
+    binary, version = job.path.suffix.lower() == ".meshb", int(job.version)
+    if (
+        binary
+        and version == 1
+        and job.source.version == "1"
+        and not (job.source.single and job.stays_single())
+    ):
+        version = 2
+    last_columns = [table.columns[-1] for table in tables if table.columns[-1].dtype.kind in "iu"]
+    if binary and any(rows.dtype != np.int32 and compact(rows).itemsize > 4 for rows in last_columns):
+        version = 4
+    return Encoding(binary, version, job.source.byte_order)
+
+
+def _references(job: Job, layout: Layout) -> np.ndarray:
+    mesh = job.mesh
+    references = np.zeros(len(mesh.points), np.int64)
+    if mesh.corners is not None and mesh.corner_tags is not None:
+        references[mesh.corners] = mesh.corner_tags
+    if REFERENCE in mesh.point_data:
+        references = np.where(references, references, mesh.point_data[REFERENCE].reshape(-1).astype(np.int64))
+    if layout.wall_references and not job.intact:  # a new inner vertex may have copied one from the wall
+        references[~_on_facets(mesh)] = 0
+    return references
+
+
+def _flag_tables(job: Job) -> list[Table]:
+    tables = []
+    for name, (kinds, field) in _FLAGS.items():
+        block = next((block for block in job.blocks if block.kind in kinds and field in block.data), None)
+        if block is not None and block.data[field].any():
+            tables.append(Table(name, [np.flatnonzero(block.data[field]) + 1]))
+    # What a Medit file required is in the flags already.
+    fixed = [job.mesh.pinned, None if job.source.layout else job.mesh.required]
+    if held := [vertices for vertices in fixed if vertices is not None and len(vertices)]:
+        tables.append(Table("RequiredVertices", [(held[0] if len(held) == 1 else np.union1d(*held)) + 1]))
+    return tables
+
+
+def _direction_tables(job: Job, directions: list[Directions]) -> list[Table]:
+    """Normals and tangents stay with the vertices that have not moved; readers compute the others."""
+    tables, stale = [], []
+    for name, vertices, places, vectors in directions:
+        valid = np.zeros(len(vertices), bool)
+        if job.intact and places.shape[1] == job.mesh.points.shape[1]:
+            valid = (job.mesh.points[vertices] == places).all(axis=1)
+        if valid.any():
+            numbers = np.arange(1, valid.sum() + 1)
+            tables += [
+                Table(name, [vectors[valid]]),
+                Table(_DIRECTIONS[name], [vertices[valid] + 1, numbers]),
+            ]
+        if not valid.all():
+            stale.append(name)
+    if stale:
+        scope = " of the vertices that moved" if job.intact else ""
+        job.warn(f"the {' and '.join(stale)}{scope} may no longer hold, and are left out")
+    return tables

@@ -1,0 +1,261 @@
+"""The container that Medit meshes and solutions share: keywords, each with a table, as text or binary."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import render
+from planish.io.scan import Scanner, decode, shown, without_comments
+from planish.mesh.convert import compact
+
+CODES = {
+    **{"Dimension": 3, "Vertices": 4, "Edges": 5, "Triangles": 6, "Quadrilaterals": 7, "Tetrahedra": 8},
+    **{"Prisms": 9, "Hexahedra": 10, "RequiredTetrahedra": 12, "Corners": 13, "Ridges": 14},
+    **{"RequiredVertices": 15, "RequiredEdges": 16, "RequiredTriangles": 17, "RequiredQuadrilaterals": 18},
+    **{"NormalAtVertices": 20, "TrianglesP2": 24, "EdgesP2": 25, "QuadrilateralsQ2": 27, "TetrahedraP2": 30},
+    **{"VerticesOnGeometricVertices": 40, "VerticesOnGeometricEdges": 41},
+    **{"VerticesOnGeometricTriangles": 42, "Pyramids": 49, "End": 54, "Tangents": 59, "Normals": 60},
+    **{"TangentAtVertices": 61, "SolAtVertices": 62, "SolAtTriangles": 64, "SolAtTetrahedra": 66},
+    **{"Iterations": 77, "Time": 78},
+}
+_NAMES = {code: name for name, code in CODES.items()}
+_SPELLINGS = {name.lower(): name for name in CODES} | {"pentahedra": "Prisms", "hexaedra": "Hexahedra"}
+_SHORT_FILE_BYTES = 2**31 - 2**20  # versions 1 and 2 hold positions in 32 bits
+
+
+class Encoding(NamedTuple):
+    binary: bool
+    version: int
+    byte_order: str = "<"
+
+    @property
+    def real(self) -> str:
+        return self.byte_order + ("f4" if self.version == 1 else "f8")
+
+    @property
+    def integer(self) -> str:
+        return self.byte_order + ("i8" if self.version == 4 else "i4")
+
+    @property
+    def position(self) -> str:
+        return self.byte_order + ("i8" if self.version >= 3 else "i4")
+
+    @property
+    def word(self) -> str:
+        return self.byte_order + "i4"
+
+
+class Table(NamedTuple):
+    """A section to write. `types` heads the table of a solution."""
+
+    name: str
+    columns: Sequence[np.ndarray]
+    types: Sequence[int] = ()
+
+
+class Verbatim(NamedTuple):
+    """A section that planish does not interpret. It fits only a file of the same encoding."""
+
+    name: str
+    body: bytes
+
+
+class Sections:
+    """A file's sections. Reading one removes it, so those left over are the unknown ones."""
+
+    def __init__(self, data: bytes) -> None:
+        self.spans: list[tuple[str, int, int]] = []
+        self.ended = False
+        if data[:4] in (b"\1\0\0\0", b"\0\0\0\1"):
+            self.scanner = Scanner(data, binary=True)
+            self._index_binary("<" if data[0] else ">")
+        else:
+            self.scanner = Scanner(without_comments(data, b"#"))
+            self._index_text()
+        if not 1 <= self.encoding.version <= 4:
+            raise PlanishError(f"Medit has versions 1 to 4, but the file states {self.encoding.version}")
+        self.dimension = self._single("Dimension")
+        if self.dimension not in (2, 3):
+            raise PlanishError(f"Dimension must be 2 or 3, not {self.dimension}")
+
+    def _index_binary(self, order: str) -> None:
+        scanner = self.scanner
+        self.encoding = Encoding(True, int(scanner.array(order + "i4", 2, "the header")[1]), order)
+        while (code := int(scanner.array(order + "i4", 1, "the next keyword")[0])) != CODES["End"]:
+            name = _NAMES.get(code, f"keyword {code}")
+            end = int(scanner.array(self.encoding.position, 1, name)[0])
+            if not scanner.position <= end <= len(scanner.data):
+                raise scanner.error(f"{name} is said to end at byte {end}; the file is cut short or damaged")
+            self.spans.append((name, scanner.position, end))
+            scanner.position = end
+        self.ended = True
+
+    def _index_text(self) -> None:
+        data = self.scanner.data
+        masked = re.sub(rb'"[^"\n]*"', lambda text: b"0" * len(text[0]), data) if b'"' in data else data
+        if not re.search(rb"(?i)MeshVersionFormatted\s", data[: 1 << 16].lstrip()) or b"\0" in data:
+            raise PlanishError(f"not a Medit file: it starts with {shown(data)}, not MeshVersionFormatted")
+        words = Scanner(masked).words()
+        started = False
+        for word, end in zip(words, [*(word.start() for word in words[1:]), len(data)], strict=False):
+            name = decode(word[0])
+            if name.lower() == "meshversionformatted":
+                started, name = True, "MeshVersionFormatted"
+            elif name.lower() == "end" and started:
+                self.ended = True
+                break
+            if started:
+                self.spans.append((_SPELLINGS.get(name.lower(), name), word.end(), end))
+        self.encoding = Encoding(False, 0)
+        self.encoding = Encoding(False, self._single("MeshVersionFormatted"))
+
+    def __contains__(self, name: str) -> bool:
+        return any(span[0] == name for span in self.spans)
+
+    def _take(self, name: str) -> tuple[int, int]:
+        found = [span for span in self.spans if span[0] == name]
+        if not found:
+            raise PlanishError(f"there is no {name} section; the file is cut short or of another kind")
+        if len(found) > 1:
+            raise self.scanner.error(f"a second {name} section; merge the two", found[1][1])
+        self.spans.remove(found[0])
+        self.scanner.position = found[0][1]
+        return found[0][1:]
+
+    def _single(self, name: str) -> int:
+        start, end = self._take(name)
+        if self.encoding.binary:
+            return int(self.scanner.array(self.encoding.word, 1, name)[0])
+        return self.scanner.count(self.scanner.data[start:end].strip(), f"one number after {name}")
+
+    def _records(self, name: str, end: int, count: int, reals: int, integers: int) -> np.ndarray:
+        size = reals * int(self.encoding.real[-1]) + integers * int(self.encoding.integer[-1])
+        if count * size != end - self.scanner.position:
+            held = end - self.scanner.position
+            raise self.scanner.error(
+                f"{name} declares {count} entries of {size} bytes, but holds {held} bytes"
+            )
+        layout = [("reals", self.encoding.real, (reals,)), ("integers", self.encoding.integer, (integers,))]
+        return self.scanner.array(layout, count, name)
+
+    def _head(self, values: np.ndarray, count: int, name: str) -> list[int]:
+        if len(values) < count or count < 0:
+            raise self.scanner.error(f"{name} is cut short")
+        return self.scanner.integers(values[:count], f"the counts of {name}").tolist()
+
+    def table(self, name: str, reals: int, integers: int) -> tuple[np.ndarray, np.ndarray]:
+        """The real columns, and the integer columns that follow them."""
+        scanner, (start, end) = self.scanner, self._take(name)
+        if self.encoding.binary:
+            count = int(scanner.array(self.encoding.integer, 1, name)[0])
+            records = self._records(name, end, count, reals, integers)
+            return records["reals"], records["integers"]
+        values = scanner.numbers(start, end, np.float64 if reals else np.int64)
+        self._check_next(end, values, reals + integers)
+        rows = scanner.table(values[1:], self._head(values, 1, name)[0], reals + integers, name)
+        return rows[:, :reals], scanner.integers(rows[:, reals:], f"the references of {name}")
+
+    def _check_next(self, end: int, values: np.ndarray, width: int) -> None:
+        """A stray word in a table looks like the keyword of the next section."""
+        word = self.scanner.data[end : end + 40].split()[:1]
+        if (
+            word
+            and len(values)
+            and len(values) - 1 < values[0] * width
+            and decode(word[0]).lower() not in _SPELLINGS
+        ):
+            raise self.scanner.error(f"expected a number, but found {shown(word[0])}", end + 1)
+
+    def solution(self, name: str) -> tuple[list[int], np.ndarray]:
+        """The type of each field, and all their columns."""
+        scanner, (start, end) = self.scanner, self._take(name)
+        if self.encoding.binary:
+            count = int(scanner.array(self.encoding.integer, 1, name)[0])
+            types = scanner.array(
+                self.encoding.word, scanner.array(self.encoding.word, 1, name)[0], name
+            ).tolist()
+        else:
+            values = scanner.numbers(start, end, np.float64)
+            count, fields = self._head(values, 2, name)
+            types = self._head(values[2:], fields, name)
+        if not types or not set(types) <= {1, 2, 3, 4}:
+            raise scanner.error(f"the field types of {name} must be 1, 2, 3 or 4, not {types[:10]}")
+        width = sum(field_width(code, self.dimension) for code in types)
+        if self.encoding.binary:
+            with np.errstate(invalid="ignore"):
+                return types, self._records(name, end, count, width, 0)["reals"].astype(np.float64)
+        return types, scanner.table(values[2 + len(types) :], count, width, name)
+
+    def first_column(self, name: str) -> np.ndarray:
+        """The leading integers of a table whose width differs between programs. The section stays."""
+        scanner, (_, start, end) = self.scanner, next(span for span in self.spans if span[0] == name)
+        scanner.position = start
+        if self.encoding.binary:
+            count = int(scanner.array(self.encoding.integer, 1, name)[0])
+            values, size = scanner.array("u1", end - scanner.position, name), int(self.encoding.integer[-1])
+        else:
+            values, size = scanner.numbers(start, end, np.float64), 1
+            count, values = self._head(values, 1, name)[0], values[1:]
+        if count <= 0:
+            return np.empty(0, np.int32)
+        first = scanner.table(values, count, max(len(values) // count, size), name)[:, :size].copy()
+        return compact(scanner.integers(first.view(self.encoding.integer) if size > 1 else first, name)[:, 0])
+
+    def rest(self) -> list[Verbatim]:
+        return [Verbatim(name, self.scanner.data[start:end]) for name, start, end in self.spans]
+
+
+def field_width(code: int, dimension: int) -> int:
+    return (1, dimension, dimension * (dimension + 1) // 2, dimension**2)[code - 1]
+
+
+def sections_text(version: int, dimension: int, sections: Sequence[Table | Verbatim]) -> Iterator[bytes]:
+    yield f"MeshVersionFormatted {version}\n\nDimension {dimension}\n".encode()
+    for section in sections:
+        yield render.encode(f"\n{section.name}")
+        if isinstance(section, Verbatim):
+            yield section.body.rstrip().replace(b"\r", b"") + b"\n"
+            continue
+        yield b"\n%d\n" % len(section.columns[0])
+        if section.types:
+            yield from render.table(np.array([[len(section.types), *section.types]]))
+        yield from render.table(*section.columns)
+    yield b"\nEnd\n"
+
+
+def sections_binary(
+    encoding: Encoding, dimension: int, sections: Sequence[Table | Verbatim]
+) -> render.Chunks:
+    bodies = [("Dimension", [np.array([dimension], encoding.word).tobytes()])]
+    bodies += [(section.name, _body(encoding, section)) for section in sections]
+    if encoding.version < 3 and sum(len(part) for _, body in bodies for part in body) > _SHORT_FILE_BYTES:
+        return sections_binary(encoding._replace(version=3), dimension, sections)
+    chunks = [np.array([1, encoding.version], encoding.word).tobytes()]
+    end = len(chunks[0])
+    for name, body in [*bodies, ("End", [])]:
+        end += 4 + int(encoding.position[-1]) + sum(map(len, body))
+        code = CODES[name] if name in CODES else int(name.removeprefix("keyword "))
+        chunks.append(np.array([code], encoding.word).tobytes())
+        chunks += [np.array([0 if name == "End" else end], encoding.position).tobytes(), *body]
+    return chunks
+
+
+def _body(encoding: Encoding, section: Table | Verbatim) -> list:
+    if isinstance(section, Verbatim):
+        return [section.body]
+    head = np.array([len(section.columns[0])], encoding.integer).tobytes()
+    if section.types:
+        head += np.array([len(section.types), *section.types], encoding.word).tobytes()
+    typed = [
+        (rows, encoding.real if rows.dtype.kind == "f" else encoding.integer) for rows in section.columns
+    ]
+    return [head, render.records(*typed)]
+
+
+def encode(encoding: Encoding, dimension: int, sections: Sequence[Table | Verbatim]) -> render.Chunks:
+    if encoding.binary:
+        return sections_binary(encoding, dimension, sections)
+    return sections_text(encoding.version, dimension, sections)

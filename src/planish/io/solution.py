@@ -1,0 +1,188 @@
+"""Medit's .sol and .solb files, alone or beside their mesh."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import contents, render
+from planish.io.formats import is_bookkeeping, listed
+from planish.io.medit_sections import Encoding, Sections, Table, Verbatim, encode, field_width
+from planish.io.source import Job, warn
+from planish.mesh.mesh import Mesh
+
+SCALAR, VECTOR, SYMMETRIC, MATRIX = 1, 2, 3, 4
+_ASYMMETRY = 1e-10  # relative to a tensor's largest entry; interpolation leaves less than this
+
+
+class Solution(NamedTuple):
+    point_data: dict[str, np.ndarray]
+    cell_data: dict[str, np.ndarray]
+    encoding: Encoding
+    rest: list[Verbatim]
+    checksum: int
+
+
+def _cell_section(mesh: Mesh) -> str:
+    return "SolAtTetrahedra" if mesh.cells.shape[1] == 4 else "SolAtTriangles"
+
+
+def load(data: bytes, mesh: Mesh | None) -> Solution:
+    sections = Sections(data)
+
+    def fields(section: str, prefix: str, count: int | None, what: str) -> dict[str, np.ndarray]:
+        if section not in sections:
+            return {}
+        types, columns = sections.solution(section)
+        if count is not None and len(columns) != count:
+            raise PlanishError(f"it has values for {len(columns)} {what}, but the mesh has {count}")
+        ends = np.cumsum([field_width(code, sections.dimension) for code in types])
+        parts = zip(types, np.split(columns, ends[:-1], axis=1), strict=True)
+        return {
+            f"{prefix}{k}": _unpack(code, part, sections.dimension) for k, (code, part) in enumerate(parts)
+        }
+
+    point_data = fields("SolAtVertices", "sol", mesh.points.shape[0] if mesh else None, "vertices")
+    cell_data = fields(_cell_section(mesh), "cell_sol", mesh.cells.shape[0], "cells") if mesh else {}
+    if not sections.ended and not data[-1:].isspace():
+        raise PlanishError("it stops in mid-line without End; if it is not cut short, add End")
+    return Solution(point_data, cell_data, sections.encoding, sections.rest(), zlib.crc32(data))
+
+
+def _unpack(code: int, columns: np.ndarray, dimension: int) -> np.ndarray:
+    if code != SYMMETRIC:
+        return columns.reshape(len(columns), *(dimension,) * min(code - 1, 2)).copy()
+    tensors = np.empty((len(columns), dimension, dimension))
+    i, j = np.tril_indices(dimension)  # xx, xy, yy, xz, yz, zz
+    tensors[:, i, j] = tensors[:, j, i] = columns
+    return tensors
+
+
+def _pack(rows: np.ndarray, dimension: int) -> tuple[list[int], np.ndarray]:
+    """A field's types and columns. One that is no scalar, vector or tensor becomes several scalars."""
+    rows = rows.astype(np.float64, copy=False).reshape(len(rows), -1)
+    if dimension == 2 and rows.shape[1] == 3 and not rows[:, 2].any():
+        rows = rows[:, :2]
+    if dimension == 2 and rows.shape[1] == 9 and not rows[:, [2, 5, 6, 7]].any() and np.ptp(rows[:, 8]) == 0:
+        rows = rows[:, [0, 1, 3, 4]]
+    if rows.shape[1] == dimension:
+        return [VECTOR], rows
+    if rows.shape[1] != dimension**2:
+        return [SCALAR] * rows.shape[1], rows
+    i, j = np.tril_indices(dimension)
+    lower, upper = rows[:, i * dimension + j], rows[:, j * dimension + i]
+    with np.errstate(invalid="ignore"):
+        skewed = (np.abs(lower - upper) > _ASYMMETRY * np.abs(lower).max(axis=1, keepdims=True)).any()
+    return ([MATRIX], rows) if skewed else ([SYMMETRIC], lower)
+
+
+def _table(path: Path, section: str, fields: Mapping[str, np.ndarray], dimension: int) -> Table:
+    packed = {name: _pack(rows, dimension) for name, rows in fields.items()}
+    if split := [name for name, (types, _) in packed.items() if len(types) > 1]:
+        warn(
+            path, f"{listed(split)}: no vector or tensor in {dimension}D, so written as one scalar per column"
+        )
+    types = [code for codes, _ in packed.values() for code in codes]
+    return Table(section, [columns for _, columns in packed.values()], types)
+
+
+def standalone(path: Path, fields: Mapping[str, np.ndarray], mesh: Mesh | None) -> render.Chunks:
+    if path.suffix.lower() not in (".sol", ".solb"):
+        raise PlanishError("the name of a field file must end in .sol or .solb")
+    counts = {len(rows) for rows in fields.values()} | ({mesh.points.shape[0]} if mesh else set())
+    if not fields or len(counts) > 1 or 0 in counts:
+        raise PlanishError(
+            f"give at least one field, each with a row per vertex; found {sorted(counts)} rows"
+        )
+    widths = {rows[0].size for rows in fields.values()}
+    dimension = mesh.points.shape[1] if mesh else 2 if widths & {2, 4} and not widths & {3, 9} else 3
+    encoding = Encoding(path.suffix.lower() == ".solb", 2)
+    return encode(encoding, dimension, [_table(path, "SolAtVertices", fields, dimension)])
+
+
+def _beside(path: Path, stem: str, binary: bool) -> Path:
+    suffix = stem + "b" * binary
+    lower, upper = path.with_suffix(suffix), path.with_suffix(suffix.upper())
+    return upper if path.suffix.isupper() and not lower.exists() else lower
+
+
+def companions(path: Path) -> list[Path]:
+    """The field files that belong to a mesh file: its own kind, and the other unless another mesh owns it."""
+    binary = path.suffix.lower() == ".meshb"
+    encodings = [binary] if _beside(path, ".mesh", not binary).exists() else [binary, not binary]
+    return [_beside(path, ".sol", encoding) for encoding in encodings]
+
+
+def attach(path: Path, mesh: Mesh) -> Solution | None:
+    """Add the fields of the file beside a mesh file, if there is one and it fits."""
+    for companion in filter(Path.is_file, companions(path)):
+        try:
+            found = load(contents(companion), mesh)
+        except (PlanishError, OSError) as error:
+            warn(companion, f"not loaded with {path.name}: {error}")
+        else:
+            mesh.point_data.update(found.point_data)
+            mesh.cell_data.update(found.cell_data)
+            return found._replace(point_data={}, cell_data={})
+    return None
+
+
+def _fields(job: Job) -> list[dict[str, np.ndarray]]:
+    tag_field = job.mesh.source and job.mesh.source.tag_field
+    return [
+        {name: rows for name, rows in data.items() if not is_bookkeeping(name) and name != tag_field}
+        for data in (job.mesh.point_data, job.mesh.cell_data)
+    ]
+
+
+def _needs_file(job: Job) -> bool:
+    # MMG stops at a file without vertex fields beside its mesh, so other cell fields alone make none.
+    point_data, cell_data = _fields(job)
+    return bool(point_data) or "cell_sol0" in cell_data
+
+
+def check(job: Job) -> None:
+    target = companions(job.path)[0]
+    if _needs_file(job) and target.exists() and not job.path.exists():
+        raise PlanishError(
+            f"the mesh's fields would overwrite {target.name}, which is there without {job.path.name}; "
+            "remove it or choose another name"
+        )
+
+
+def beside(job: Job, dimension: int, loaded: Solution | None) -> dict[Path, render.Chunks]:
+    """The field file for a mesh that is being written, if it needs one."""
+    (point_data, cell_data), paths = _fields(job), companions(job.path)
+    if not _needs_file(job):
+        if cell_data:
+            job.warn(f"this format does not keep the cell fields {listed(list(cell_data))} on their own")
+        for stale in filter(Path.exists, paths):
+            job.warn(f"{stale.name} was left as it is, and does not belong to the new mesh")
+        return {}
+    # In-place work updates the file that was read, even a .sol beside a .meshb.
+    own = [p for p in paths if loaded and p.is_file() and zlib.crc32(p.read_bytes()) == loaded.checksum]
+    target = own[0] if own and job.path.exists() else paths[0]
+    for other in filter(Path.exists, paths):
+        if other != target:
+            job.warn(f"{other.name} was left as it is; the fields of the new mesh are in {target.name}")
+        elif other not in own:
+            job.warn(f"{other.name}, which held the fields of the mesh being replaced, is replaced too")
+    names = [*point_data, *cell_data]
+    if names != [f"sol{k}" for k in range(len(point_data))] + [f"cell_sol{k}" for k in range(len(cell_data))]:
+        job.warn(f"{target.name} holds the fields without their names, in the order {listed(names)}")
+    parts = (("SolAtVertices", point_data), (_cell_section(job.mesh), cell_data))
+    sections: list[Table | Verbatim] = [_table(target, name, data, dimension) for name, data in parts if data]
+    encoding = Encoding(target.suffix.lower() == ".solb", 2)
+    if loaded:
+        same = loaded.encoding.binary == encoding.binary
+        encoding = loaded.encoding if same else encoding
+        kept = [
+            s for s in loaded.rest if same and (job.intact or not s.name.startswith(("SolAt", "keyword")))
+        ]
+        if lost := [section.name for section in loaded.rest if section not in kept]:
+            job.warn(f"{target.name} does not keep the sections {listed(lost)}")
+        sections += kept
+    return {target: encode(encoding, dimension, sections)}

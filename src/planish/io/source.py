@@ -1,0 +1,129 @@
+"""What a reader remembers of a file, and what a writer is given."""
+
+import warnings
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planish.mesh.convert import to_blocks
+from planish.mesh.mesh import Block, Mesh
+
+# Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
+_ROUNDING_ALLOWED = 0.01
+
+
+class FormatWarning(UserWarning):
+    """Something in a file or a mesh that reading or writing could not keep."""
+
+
+def warn(path: Path, message: str) -> None:
+    warnings.warn(f"{path}: {message}", FormatWarning, stacklevel=2)
+
+
+def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:
+    return zlib.crc32(np.ascontiguousarray(array, dtype))
+
+
+def fingerprint(mesh: Mesh, blocks: Iterable[Block]) -> dict[str, Any]:
+    """Tells, without keeping the arrays, whether a mesh still has the elements that it was read with."""
+    marks = {block.kind: (len(block.vertices), checksum(block.vertices)) for block in blocks}
+    return {"points": len(mesh.points), **marks}
+
+
+@dataclass(eq=False)
+class Source:
+    """How the file that a mesh came from was laid out.
+
+    Attributes:
+        single: whether coordinates were stored in 32 bits.
+        fixed_topology: None, or the reason why cells may not be added, removed or reconnected.
+        extras: contents that only this format can hold, for the warning on a change of format.
+        tag_field: the cell field that the tags were taken from.
+        rows: for each kind of element, in the file's order, its rows in the file's list.
+        cell_codes: the number of each kind, where a format has several for it.
+        layout: whatever else the format's writer needs.
+    """
+
+    format: str
+    binary: bool = False
+    version: str = ""
+    byte_order: str = "<"
+    single: bool = False
+    fixed_topology: str | None = None
+    extras: list[str] = field(default_factory=list)
+    tag_field: str | None = None
+    rows: dict[str, Any] = field(default_factory=dict, repr=False)
+    cell_codes: dict[str, int] = field(default_factory=dict, repr=False)
+    layout: Any = field(default=None, repr=False)
+    marks: dict[str, Any] = field(default_factory=dict, repr=False)
+    tag_marks: dict[str, int] = field(default_factory=dict, repr=False)
+
+    def remember(self, mesh: Mesh) -> None:
+        blocks = to_blocks(mesh)
+        self.marks = fingerprint(mesh, blocks)
+        self.tag_marks = {block.kind: checksum(block.tags) for block in blocks if block.tags is not None}
+
+
+@dataclass(eq=False)
+class Job:
+    """A checked host mesh on its way into a file.
+
+    Attributes:
+        blocks: all the mesh's elements, one block to a kind, in the order to write them.
+        source: the mesh's own if the format stays the same, and otherwise a blank one.
+        intact: whether the format is the same and the elements are still those that were read.
+            Ids, and anything else in `source` that counts vertices or elements, hold only then.
+    """
+
+    path: Path
+    mesh: Mesh
+    blocks: list[Block]
+    source: Source
+    intact: bool
+    binary: bool
+    version: str
+
+    def warn(self, message: str) -> None:
+        warn(self.path, message)
+
+    def positions(self, blocks: Sequence[Block]) -> list[np.ndarray] | None:
+        """Where each block's elements stood in the file, if it mixed the kinds."""
+        if not self.intact or not any(isinstance(rows, np.ndarray) for rows in self.source.rows.values()):
+            return None
+        found = [self.source.rows[block.kind] for block in blocks]
+        return [np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows for rows in found]
+
+    def stays_single(self) -> bool:
+        """Whether the input had 32-bit coordinates, and the mesh survives being rounded to them."""
+        if not self.source.single:
+            return False
+        if survives_rounding(self.mesh):
+            return True
+        self.warn("coordinates are written in 64 bits, as the input's 32 bits would distort small cells")
+        return False
+
+
+def survives_rounding(mesh: Mesh) -> bool:
+    with np.errstate(all="ignore"):
+        rounded = mesh.points.astype(np.float32).astype(np.float64)
+        moved = (rounded != mesh.points).any(axis=1)
+        cells = mesh.cells[moved[mesh.cells].any(axis=1)]
+        before, after = _signed_sizes(mesh.points, cells), _signed_sizes(rounded, cells)
+        change, size = np.abs(after - before).sum(axis=1), np.abs(before).sum(axis=1)
+        return bool(np.isfinite(rounded).all() and (change <= _ROUNDING_ALLOWED * size).all())
+
+
+def _signed_sizes(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Volumes, areas or area vectors, up to a factor."""
+    u, v, *w = (points[cells[:, corner]] - points[cells[:, 0]] for corner in range(1, cells.shape[1]))
+    if points.shape[1] == 2:
+        return u[:, :1] * v[:, 1:] - u[:, 1:] * v[:, :1]
+    return (np.cross(u, v) * w[0]).sum(axis=1, keepdims=True) if w else np.cross(u, v)
+
+
+def is_planar(points: np.ndarray) -> bool:
+    return points.shape[1] == 2 or not points[:, 2].any()

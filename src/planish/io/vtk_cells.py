@@ -1,0 +1,149 @@
+"""The flat lists of cells, and the fields over all of them, that VTU, VTK and XDMF files share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io.ragged import gather, partition, weave, weave_tables
+from planish.io.source import Job, Source
+from planish.mesh.convert import (
+    KINDS,
+    VTK_WEDGE,
+    column,
+    field_names,
+    flat_rows,
+    from_blocks,
+    groups_from_field_data,
+    tag_field,
+    tags_from_field,
+    tags_to_field,
+)
+from planish.mesh.mesh import Block, Mesh
+
+_POLY_LINE, _POLYGON = 4, 7
+_BY_CODE = {kind.vtk: name for name, kind in KINDS.items() if kind.vtk not in (0, _POLYGON)}
+# General types at the size of a fixed one: poly-vertex, poly-line, polygon and the Lagrange cells.
+_BY_CODE_AND_SIZE = {
+    **{(2, 1): "vertex", (_POLY_LINE, 2): "line", (_POLYGON, 3): "triangle", (_POLYGON, 4): "quad"},
+    **{(68, 2): "line", (68, 3): "line3", (69, 3): "triangle", (69, 6): "triangle6"},
+    **{(70, 4): "quad", (71, 4): "tetra", (71, 10): "tetra10", (72, 8): "hexahedron"},
+    **{(_POLYGON, kind.size): name for name, kind in KINDS.items() if kind.vtk == _POLYGON},
+}
+_KIND_NAMES = list(KINDS)
+_NATIVE_TAGS = {"Gmsh": "gmsh:physical", "Medit": "medit:ref"}
+
+
+def split_cells(
+    values: np.ndarray, starts: np.ndarray, sizes: np.ndarray, codes: np.ndarray, source: Source
+) -> list[Block]:
+    """Blocks from VTK type codes and each cell's place in `values`. Notes their rows in `source`."""
+    if any(array.dtype.kind not in "iu" for array in (values, starts, codes)):
+        raise PlanishError("the connectivity, offsets and types of the cells must be integers")
+    if len(codes) != len(starts):
+        raise PlanishError(f"there are {len(starts)} cells but {len(codes)} cell types")
+    if len(sizes) and (sizes.min() < 1 or starts.min() < 0 or starts[-1] + sizes[-1] != len(values)):
+        raise PlanishError("the offsets of the cells do not fit their connectivity; the file is damaged")
+    kinds = np.empty(len(codes), np.int16)
+    codes_read = {}
+    for _, rows in partition(np.clip(codes.astype(np.int64), -1, 2**16) * 2**32 + sizes):
+        code, size = int(codes[rows][0]), int(sizes[rows][0])
+        kind = _BY_CODE.get(code) or _BY_CODE_AND_SIZE.get((code, size))
+        if kind is None or KINDS[kind].size != size:
+            cell = np.arange(len(codes))[rows][0]
+            raise PlanishError(f"cell {cell}: VTK type {code} with {size} vertices is not supported")
+        kinds[rows], codes_read[kind] = _KIND_NAMES.index(kind), code
+    blocks = []
+    for index, rows in partition(kinds):
+        kind = _KIND_NAMES[index]
+        source.rows[kind] = rows
+        source.cell_codes[kind] = codes_read[kind]
+        blocks.append(
+            Block(kind, _mirrored(kind, gather(values, starts[rows], KINDS[kind].size), source), None, {})
+        )
+    return blocks
+
+
+def _mirrored(kind: str, vertices: np.ndarray, source: Source) -> np.ndarray:
+    return vertices[:, VTK_WEDGE] if kind == "wedge" and source.format != "XDMF" else vertices
+
+
+def assemble(
+    points: np.ndarray,
+    blocks: list[Block],
+    fields: dict[str, dict[str, np.ndarray]],
+    source: Source,
+) -> Mesh:
+    """`fields` has the arrays on each "point", on each "cell" and on the "grid" as a whole."""
+    counts = {"point": len(points), "cell": sum(len(block.vertices) for block in blocks)}
+    for place, count in counts.items():
+        for name, rows in fields[place].items():
+            if len(rows) != count:
+                raise PlanishError(f"the field {name!r} has {len(rows)} rows for {count} {place}s")
+    for block in blocks:
+        block.data.update(
+            {name: owned(rows[source.rows[block.kind]]) for name, rows in fields["cell"].items()}
+        )
+    source.tag_field = tag_field(blocks)
+    source.single = points.dtype.itemsize == 4 and points.dtype.kind == "f"
+    groups = groups_from_field_data(fields["grid"]) if source.tag_field else ()
+    for group in groups:
+        del fields["grid"][group.name]
+    if fields["grid"]:
+        source.extras.append(f"the field data {', '.join(map(repr, fields['grid']))}")
+    point_data = {name: owned(rows) for name, rows in fields["point"].items()}
+    blocks = tags_from_field(blocks, source.tag_field)
+    return from_blocks(points, blocks, point_data=point_data, groups=groups, source=source)
+
+
+def owned(rows: np.ndarray) -> np.ndarray:
+    """Writable, in native byte order, and with no axis for a single component."""
+    rows = rows[:, 0] if rows.shape[1:] == (1,) else rows
+    return np.require(rows, rows.dtype.newbyteorder("="), ["C", "W", "A"])
+
+
+def narrowed(values: np.ndarray, dtype: Any, what: str) -> np.ndarray:
+    """Numbers parsed from text, in the type that the file declares for them."""
+    with np.errstate(over="ignore"):
+        stored = values.astype(dtype, copy=False)
+    if stored.dtype.kind != "f" and stored is not values and (stored != values).any():
+        raise PlanishError(f"{what} has values that do not fit its type, {stored.dtype}")
+    return stored
+
+
+def cell_table(job: Job, heads: Sequence[Sequence[int]] | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """All vertices in one array, each cell's behind its block's head, and the offset of each cell's end."""
+    tables = [_mirrored(block.kind, block.vertices, job.source) for block in job.blocks]
+    if heads:
+        tables = [
+            np.hstack([np.broadcast_to(np.array(head, np.int32), (len(rows), len(head))), rows])
+            for head, rows in zip(heads, tables, strict=True)
+        ]
+    return weave_tables(tables, job.positions(job.blocks))
+
+
+def cell_codes(job: Job) -> np.ndarray:
+    codes = [job.source.cell_codes.get(block.kind, KINDS[block.kind].vtk) for block in job.blocks]
+    columns = [np.full(len(b.vertices), code, np.uint8) for b, code in zip(job.blocks, codes, strict=True)]
+    return weave(columns, job.positions(job.blocks))
+
+
+def cell_fields(job: Job) -> dict[str, np.ndarray]:
+    """The fields of all elements, with the tags among them."""
+    origin = job.mesh.source
+    name = origin and (origin.tag_field or _NATIVE_TAGS.get(origin.format))
+    blocks, positions = tags_to_field(job.blocks, name or "MaterialID"), job.positions(job.blocks)
+    return {name: storable(weave(column(blocks, name), positions)) for name in field_names(blocks)}
+
+
+def point_fields(job: Job) -> dict[str, np.ndarray]:
+    return {name: storable(rows) for name, rows in job.mesh.point_data.items()}
+
+
+def storable(rows: np.ndarray) -> np.ndarray:
+    return flat_rows(rows.astype(np.float32) if rows.dtype == np.float16 else rows)
+
+
+def coordinates(job: Job) -> np.ndarray:
+    return job.mesh.points.astype(np.float32) if job.stays_single() else job.mesh.points
