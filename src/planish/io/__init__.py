@@ -100,6 +100,8 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
     if not isinstance(mesh, Mesh):
         raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
     target = formats.format_of(path)
+    if target is formats.GMSH and mesh.source is not None and mesh.source.version == "ansys":
+        target = formats.OTHER  # a Fluent mesh, which has the same extension
     atomic.check_target(path)
     if version is not None and str(version) not in target.versions:
         choices = ", ".join(sorted(target.versions)) or "none"
@@ -114,8 +116,10 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
     places = {kind: place for place, kind in enumerate(source.rows)}
     blocks.sort(key=lambda block: places.get(block.kind, len(places)))
     intact = same and source.marks == fingerprint(mesh, blocks)
-    binary = source.binary if binary is None else binary
-    job = Job(path, mesh, blocks, source, intact, binary, str(version or source.version))
+    encoding = (source.binary if binary is None else binary, str(version or source.version))
+    job = Job(path, mesh, blocks, source, intact, *encoding, chosen=binary is not None)
+    if not same and mesh.source is not None and mesh.source.fixed_format:
+        raise PlanishError(mesh.source.fixed_format)
     formats.check_kinds(job, target)
     if check := getattr(target.load(), "check", None):
         check(job)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from planish.errors import PlanishError
 from planish.io.source import Job
-from planish.mesh.convert import KINDS, LABEL_FIELDS, dimension_of, field_names
+from planish.mesh.convert import KINDS, LABEL_FIELDS, NODE_SETS, dimension_of, field_names
 
 
 class Format(NamedTuple):
@@ -58,7 +58,7 @@ ABAQUS = Format(
 STL = Format("STL", "stl", _words("triangle"), _words("tags names"), True)
 OBJ = Format("OBJ", "obj", _words("vertex line triangle quad") | _POLYGONS, _words("tags names"))
 # What these keep is found by reading the result back.
-OTHER = Format("meshlane", "others", _ALL, _FIELDS)
+OTHER = Format("meshlane", "others", _ALL, _FIELDS | _words("names overlaps nodal"))
 
 BY_SUFFIX = {
     **{".mesh": MEDIT, ".meshb": MEDIT, ".msh": GMSH, ".vtu": VTU, ".vtk": VTK, ".xdmf": XDMF, ".xmf": XDMF},
@@ -90,7 +90,12 @@ def check_kinds(job: Job, target: Format) -> None:
 
 def is_bookkeeping(name: str) -> bool:
     """Whether a field only carries a format's own labels through the verbs."""
-    return name in LABEL_FIELDS or name in ("medit:ref", "medit:required", "gmsh:partition", "stl:attribute")
+    return name in (*LABEL_FIELDS, NODE_SETS) or name in (
+        "medit:ref",
+        "medit:required",
+        "gmsh:partition",
+        "stl:attribute",
+    )
 
 
 def losses(job: Job, target: Format) -> list[str]:

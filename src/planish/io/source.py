@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from planish.mesh.convert import to_blocks
-from planish.mesh.mesh import Block, Mesh
+from planish.mesh.mesh import Block, Group, Mesh
 
 # Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
 _ROUNDING_ALLOWED = 0.01
@@ -24,6 +24,12 @@ def warn(path: Path, message: str) -> None:
     warnings.warn(f"{path}: {message}", FormatWarning, stacklevel=2)
 
 
+def warn_if_unended(path: Path, text: bytes) -> None:
+    """For formats without a closing keyword, where a number that was cut is still a number."""
+    if text[-1:].isdigit():
+        warn(path, "the last line has no end, so its last number may be cut short")
+
+
 def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:
     return zlib.crc32(np.ascontiguousarray(array, dtype))
 
@@ -34,6 +40,10 @@ def fingerprint(mesh: Mesh, blocks: Iterable[Block]) -> dict[str, Any]:
     return {"points": len(mesh.points), **marks}
 
 
+def _tag_marks(blocks: Iterable[Block]) -> dict[str, int]:
+    return {block.kind: checksum(block.tags) for block in blocks if block.tags is not None}
+
+
 @dataclass(eq=False)
 class Source:
     """How the file that a mesh came from was laid out.
@@ -41,6 +51,7 @@ class Source:
     Attributes:
         single: whether coordinates were stored in 32 bits.
         fixed_topology: None, or the reason why cells may not be added, removed or reconnected.
+        fixed_format: None, or the reason why the mesh would be wrong in another format.
         extras: contents that only this format can hold, for the warning on a change of format.
         tag_field: the cell field that the tags were taken from.
         rows: for each kind of element, in the file's order, its rows in the file's list.
@@ -54,6 +65,7 @@ class Source:
     byte_order: str = "<"
     single: bool = False
     fixed_topology: str | None = None
+    fixed_format: str | None = None
     extras: list[str] = field(default_factory=list)
     tag_field: str | None = None
     rows: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -62,10 +74,12 @@ class Source:
     marks: dict[str, Any] = field(default_factory=dict, repr=False)
     tag_marks: dict[str, int] = field(default_factory=dict, repr=False)
 
+    groups: tuple[Group, ...] = field(default=(), repr=False)
+
     def remember(self, mesh: Mesh) -> None:
         blocks = to_blocks(mesh)
         self.marks = fingerprint(mesh, blocks)
-        self.tag_marks = {block.kind: checksum(block.tags) for block in blocks if block.tags is not None}
+        self.tag_marks, self.groups = _tag_marks(blocks), mesh.groups
 
 
 @dataclass(eq=False)
@@ -77,6 +91,7 @@ class Job:
         source: the mesh's own if the format stays the same, and otherwise a blank one.
         intact: whether the format is the same and the elements are still those that were read.
             Ids, and anything else in `source` that counts vertices or elements, hold only then.
+        chosen: whether the caller asked for `binary`.
     """
 
     path: Path
@@ -86,9 +101,18 @@ class Job:
     intact: bool
     binary: bool
     version: str
+    chosen: bool = False
 
     def warn(self, message: str) -> None:
         warn(self.path, message)
+
+    def only_moved(self) -> bool:
+        """Whether tags and groups too are as they were read, so that the original text still holds."""
+        return (
+            self.intact
+            and _tag_marks(self.blocks) == self.source.tag_marks
+            and self.mesh.groups == self.source.groups
+        )
 
     def positions(self, blocks: Sequence[Block]) -> list[np.ndarray] | None:
         """Where each block's elements stood in the file, if it mixed the kinds."""

@@ -13,7 +13,7 @@ from planish.errors import PlanishError
 from planish.io import render, vtk_cells
 from planish.io.ragged import record_starts
 from planish.io.scan import Scanner, decode, shown
-from planish.io.source import Job, Source, warn
+from planish.io.source import Job, Source, warn, warn_if_unended
 from planish.mesh.convert import KINDS, dimension_of, groups_to_field_data, joined, with_z
 from planish.mesh.mesh import Mesh
 
@@ -51,8 +51,8 @@ def read(path: Path, data: bytes) -> Mesh:
     source = Source("VTK", reader.scanner.binary, version, layout=layout)
     if reader.points is None or not reader.lists or not (reader.polygonal or reader.codes is not None):
         raise PlanishError("POINTS, CELLS or CELL_TYPES is missing; the file is cut short or holds no mesh")
-    if not reader.scanner.binary and not data[-1:].isspace():
-        warn(path, "the last line has no end, so its last number may be cut short")
+    if not reader.scanner.binary:
+        warn_if_unended(path, data)
     names = [name for name in (_POLY_LISTS if reader.polygonal else ["CELLS"]) if name in reader.lists]
     values, starts, sizes = zip(*(reader.lists[name] for name in names), strict=True)
     firsts = np.cumsum([0, *map(len, values)])

@@ -19,18 +19,10 @@ from planish.mesh.convert import (
     tag_field,
     tags_from_field,
     tags_to_field,
+    vtk_kind,
 )
 from planish.mesh.mesh import Block, Mesh
 
-_POLY_LINE, _POLYGON = 4, 7
-_BY_CODE = {kind.vtk: name for name, kind in KINDS.items() if kind.vtk not in (0, _POLYGON)}
-# General types at the size of a fixed one: poly-vertex, poly-line, polygon and the Lagrange cells.
-_BY_CODE_AND_SIZE = {
-    **{(2, 1): "vertex", (_POLY_LINE, 2): "line", (_POLYGON, 3): "triangle", (_POLYGON, 4): "quad"},
-    **{(68, 2): "line", (68, 3): "line3", (69, 3): "triangle", (69, 6): "triangle6"},
-    **{(70, 4): "quad", (71, 4): "tetra", (71, 10): "tetra10", (72, 8): "hexahedron"},
-    **{(_POLYGON, kind.size): name for name, kind in KINDS.items() if kind.vtk == _POLYGON},
-}
 _KIND_NAMES = list(KINDS)
 _NATIVE_TAGS = {"Gmsh": "gmsh:physical", "Medit": "medit:ref"}
 
@@ -49,10 +41,7 @@ def split_cells(
     codes_read = {}
     for _, rows in partition(np.clip(codes.astype(np.int64), -1, 2**16) * 2**32 + sizes):
         code, size = int(codes[rows][0]), int(sizes[rows][0])
-        kind = _BY_CODE.get(code) or _BY_CODE_AND_SIZE.get((code, size))
-        if kind is None or KINDS[kind].size != size:
-            cell = np.arange(len(codes))[rows][0]
-            raise PlanishError(f"cell {cell}: VTK type {code} with {size} vertices is not supported")
+        kind = vtk_kind(code, size, rows.start if isinstance(rows, slice) else rows[0])
         kinds[rows], codes_read[kind] = _KIND_NAMES.index(kind), code
     blocks = []
     for index, rows in partition(kinds):

@@ -1,6 +1,7 @@
 """A mesh to and from plain lists of elements: those of files, meshio-style objects and PyVista grids."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -52,6 +53,17 @@ TAG_FIELDS = (
 )
 ENTITY, RIDGE, SETS = LABEL_FIELDS = ("gmsh:geometrical", "medit:ridge", "abaqus:sets")
 
+NODE_SETS = "abaqus:node_sets"
+
+_POLY_LINE, _POLYGON = 4, 7
+_BY_CODE = {kind.vtk: name for name, kind in KINDS.items() if kind.vtk not in (0, _POLYGON)}
+# General types at the size of a fixed one: poly-vertex, poly-line, polygon and the Lagrange cells.
+_BY_CODE_AND_SIZE = {
+    **{(2, 1): "vertex", (_POLY_LINE, 2): "line", (_POLYGON, 3): "triangle", (_POLYGON, 4): "quad"},
+    **{(68, 2): "line", (68, 3): "line3", (69, 3): "triangle", (69, 6): "triangle6"},
+    **{(70, 4): "quad", (71, 4): "tetra", (71, 10): "tetra10", (72, 8): "hexahedron"},
+    **{(_POLYGON, kind.size): name for name, kind in KINDS.items() if kind.vtk == _POLYGON},
+}
 _DLPACK_CPU = 1
 _PARTS = (
     ("cells", "tags", "cell_data", "mid_nodes"),
@@ -62,6 +74,13 @@ _PARTS = (
 
 def dimension_of(block: Block) -> int:
     return KINDS[block.kind].dimension
+
+
+def vtk_kind(code: int, size: int, cell: int) -> str:
+    kind = _BY_CODE.get(code) or _BY_CODE_AND_SIZE.get((code, size))
+    if kind is None or KINDS[kind].size != size:
+        raise PlanishError(f"cell {cell}: VTK type {code} with {size} vertices is not supported")
+    return kind
 
 
 def download(value: Any) -> Any:
@@ -272,3 +291,185 @@ def flat_rows(rows: np.ndarray) -> np.ndarray:
     """A field as files hold it: tensors row by row, truth values as bytes."""
     rows = rows.view(np.uint8) if rows.dtype == bool else rows
     return rows.reshape(len(rows), -1) if rows.ndim > 2 else rows
+
+
+class Memberships:
+    """Overlapping sets as one integer for each member, which new elements can inherit.
+
+    Members get the same integer if they have the same origin, such as an element type, and the same sets.
+    """
+
+    def __init__(self, origins: np.ndarray, origin_count: int) -> None:
+        self.values = origins.astype(np.int32)
+        self.origins = list(range(origin_count))
+        self.sets: list[tuple[Group, ...]] = [()] * origin_count
+        self.added: list[Group] = []
+
+    def extend(self, count: int, origin: int) -> np.ndarray:
+        """The rows of some new members."""
+        self.values = np.concatenate([self.values, np.full(count, origin, np.int32)])
+        return np.arange(len(self.values) - count, len(self.values))
+
+    def add(self, group: Group, rows: np.ndarray) -> None:
+        before, which = np.unique(self.values[rows], return_inverse=True)
+        self.values[rows] = len(self.sets) + which
+        self.sets += [(*self.sets[value], group) for value in before]
+        self.origins += [self.origins[value] for value in before]
+        self.added.append(group)
+
+    def apply(
+        self, blocks: Sequence[tuple[Block, np.ndarray]], label: str
+    ) -> tuple[list[Block], list[Group]]:
+        """Tag and label blocks, given with their rows. An element's tag is that of its first set."""
+        top = max(dimension_of(block) for block, _ in blocks)
+        found: dict[Group, set[int]] = {}
+        labelled = []
+        for block, rows in blocks:
+            values, dimension = self.values[rows], dimension_of(block)
+            tags = np.zeros(len(self.sets), np.int32)
+            for value in np.flatnonzero(np.bincount(values)).tolist():
+                groups = self.sets[value]
+                tags[value] = next((g.tag for g in groups if not g.nodal or dimension < top), 0)
+                for group in groups:
+                    others = found.setdefault(group._replace(dimension=dimension), set())
+                    others.update([value] * int(group.tag != tags[value]))
+            labelled.append(
+                with_field(block._replace(tags=tags[values] if tags.any() else None), label, values)
+            )
+        return labelled, [
+            g._replace(label=label, values=tuple(sorted(v))) if v else g for g, v in found.items()
+        ]
+
+    def vertex_groups(self) -> list[Group]:
+        found: dict[Group, list[int]] = {group: [] for group in self.added}
+        for value in np.unique(self.values).tolist():
+            for group in self.sets[value]:
+                found[group].append(value)
+        return [group._replace(label=NODE_SETS, values=tuple(values)) for group, values in found.items()]
+
+
+def from_meshio(other: Any) -> Mesh:
+    """A mesh from an object with `points`, `cells` and the other attributes of a meshio or meshlane mesh."""
+    points = np.array(other.points, np.float64)
+    cell_data = getattr(other, "cell_data", None) or {}
+    blocks = []
+    for index, run in enumerate(other.cells.items() if isinstance(other.cells, dict) else other.cells):
+        kind, vertices = run if isinstance(run, tuple) else (run.type, run.data)
+        if kind.startswith("polygon") and len(vertices):
+            kind = {3: "triangle", 4: "quad"}.get(len(vertices[0]), f"polygon{len(vertices[0])}")
+        if kind not in KINDS or (isinstance(vertices, list) and len(set(map(len, vertices))) > 1):
+            raise PlanishError(f"elements of type {kind} are not supported")
+        data = {name: np.array(runs[index]) for name, runs in cell_data.items() if runs[index] is not None}
+        blocks.append(Block(kind, np.array(vertices), None, data))
+    blocks = tags_from_field(blocks, name := tag_field(blocks))
+    groups = list(groups_from_field_data(getattr(other, "field_data", None) or {})) if name else []
+    point_data = {key: np.array(rows) for key, rows in (getattr(other, "point_data", None) or {}).items()}
+    point_data.pop("gmsh:dim_tags", None)  # derived anew from the elements
+    known = {group.name for group in groups} | {"gmsh:bounding_entities"}
+    cell_sets = {
+        key: runs for key, runs in (getattr(other, "cell_sets", None) or {}).items() if key not in known
+    }
+    if cell_sets and blocks:
+        blocks, more = _with_sets(blocks, cell_sets)
+        groups += more
+    attributes: dict[str, Any] = {}
+    if point_sets := getattr(other, "point_sets", None):
+        members = Memberships(np.zeros(len(points), np.int32), 1)
+        for tag, (key, rows) in enumerate(point_sets.items(), 1 + max([0, *(g.tag for g in groups)])):
+            members.add(Group(key, 0, tag, nodal=True), vertex_numbers(np.array(rows, int), len(points), key))
+        point_data[NODE_SETS], attributes["required"] = members.values, np.flatnonzero(members.values)
+        groups += members.vertex_groups()
+    if links := getattr(other, "gmsh_periodic", None):
+        pairs = np.concatenate([np.array(link[3], int).reshape(-1, 2) for link in links])
+        attributes["periodic"] = vertex_numbers(np.unique(pairs, axis=0), len(points), "periodic pair")
+    return from_blocks(points, blocks, point_data=point_data, groups=tuple(groups), **attributes)
+
+
+def _with_sets(blocks: list[Block], cell_sets: dict[str, Any]) -> tuple[list[Block], list[Group]]:
+    """Sets give the tags, unless there are tags already: then they are all overlapping groups."""
+    bounds = np.cumsum([0, *(len(block.vertices) for block in blocks)])
+    spans = [np.arange(start, end) for start, end in itertools.pairwise(bounds)]
+    members = Memberships(np.zeros(bounds[-1], np.int32), 1)
+    tagged = blocks[0].tags is not None
+    if tagged:
+        members.add(Group("", 0, 0), joined(spans))
+    first = 1 + max(int(tags.max(initial=0)) for tags in column(blocks, None))
+    for tag, (name, runs) in enumerate(cell_sets.items(), first):
+        rows = [span[np.array(run, int)] for span, run in zip(spans, runs, strict=False) if run is not None]
+        members.add(Group(name, 0, tag), joined([spans[0][:0], *rows]))
+    labelled, groups = members.apply(list(zip(blocks, spans, strict=True)), SETS)
+    if tagged:
+        labelled = [new._replace(tags=old.tags) for new, old in zip(labelled, blocks, strict=True)]
+    return labelled, [group for group in groups if group.tag]
+
+
+def to_meshio(mesh: Mesh, factory: Any = None, tag_name: str = "MaterialID") -> Any:
+    """The mesh as a `meshlane.Mesh`, or as what `factory`, such as `meshio.Mesh`, makes of the same arguments."""
+    mesh = on_host(mesh)
+    blocks = tags_to_field(to_blocks(mesh), tag_name)
+    cell_sets: dict[str, list[np.ndarray]] = {}
+    point_sets = {}
+    for name in mesh.names:
+        groups = [group for group in mesh.groups if group.name == name]
+        if nodal := [group for group in groups if group.nodal]:
+            point_sets[name] = group_vertices(mesh, blocks, nodal)
+        if plain := [group for group in groups if not group.nodal]:
+            cell_sets[name] = [
+                np.flatnonzero(np.any([g.holds(b) & (g.dimension == dimension_of(b)) for g in plain], axis=0))
+                for b in blocks
+            ]
+    return (factory or import_module("meshlane").Mesh)(
+        mesh.points,
+        [("polygon" if KINDS[b.kind].vtk == _POLYGON else b.kind, b.vertices) for b in blocks],
+        point_data={name: flat_rows(rows) for name, rows in mesh.point_data.items()},
+        cell_data={name: list(map(flat_rows, column(blocks, name))) for name in field_names(blocks)},
+        field_data=groups_to_field_data(g for g in mesh.groups if not g.nodal and not g.values),
+        point_sets=point_sets,
+        cell_sets=cell_sets,
+    )
+
+
+def from_pyvista(grid: Any) -> Mesh:
+    """A mesh from a PyVista `UnstructuredGrid`, or from a data set that can be cast to one."""
+    if not hasattr(grid, "celltypes"):
+        grid = grid.cast_to_unstructured_grid()
+    values, offsets = np.asarray(grid.cell_connectivity), np.asarray(grid.offset)
+    codes, sizes = np.asarray(grid.celltypes).astype(np.int64), np.diff(offsets)
+
+    def fields(data: Any) -> dict[str, np.ndarray]:
+        return {name: rows for name in data if (rows := np.array(data[name])).dtype.kind in "biuf"}
+
+    cell_data, keys, blocks = fields(grid.cell_data), codes * 2**32 + sizes, []
+    for first in np.sort(np.unique(keys, return_index=True)[1]):
+        kind, rows = (
+            vtk_kind(int(codes[first]), int(sizes[first]), first),
+            np.flatnonzero(keys == keys[first]),
+        )
+        vertices = values[offsets[rows, None] + (VTK_WEDGE if kind == "wedge" else np.arange(sizes[first]))]
+        blocks.append(Block(kind, vertices, None, {name: data[rows] for name, data in cell_data.items()}))
+    blocks = tags_from_field(blocks, name := tag_field(blocks))
+    groups = groups_from_field_data(fields(grid.field_data)) if name else ()
+    return from_blocks(
+        np.array(grid.points, np.float64), blocks, point_data=fields(grid.point_data), groups=groups
+    )
+
+
+def to_pyvista(mesh: Mesh) -> Any:
+    """The mesh as a PyVista `UnstructuredGrid`, with its facets, edges and corners behind the cells."""
+    try:
+        pyvista = import_module("pyvista")
+    except ImportError:
+        raise PlanishError("making a PyVista grid needs PyVista: pip install pyvista") from None
+    mesh = on_host(mesh)
+    blocks = tags_to_field(to_blocks(mesh))
+    tables = [block.vertices[:, VTK_WEDGE] if block.kind == "wedge" else block.vertices for block in blocks]
+    cells = [np.insert(table.astype(np.int64), 0, table.shape[1], axis=1).ravel() for table in tables]
+    codes = [np.full(len(block.vertices), KINDS[block.kind].vtk, np.uint8) for block in blocks]
+    grid = pyvista.UnstructuredGrid(joined(cells), joined(codes), with_z(mesh.points).copy())
+    for name, rows in mesh.point_data.items():
+        grid.point_data[name] = flat_rows(rows).copy()
+    for name in field_names(blocks):
+        grid.cell_data[name] = flat_rows(np.concatenate(column(blocks, name)))
+    for name, pair in groups_to_field_data(mesh.groups).items():
+        grid.field_data[name] = pair
+    return grid

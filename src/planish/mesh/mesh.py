@@ -1,6 +1,8 @@
 """The mesh as users hold it: plain arrays, numbered from 0."""
 
 from dataclasses import KW_ONLY, dataclass, field
+from importlib import import_module
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,13 +176,28 @@ class Mesh:
 
     def vertices_of(self, name: str) -> np.ndarray:
         """The vertices of every element in the groups, markers or sets called `name`."""
-        from planish.mesh.convert import group_vertices, on_host, to_blocks
-
         if name not in self.names:
             known = ", ".join(map(repr, self.names)) or "none"
             raise PlanishError(f"the mesh has no group called {name!r}; its names are: {known}")
-        mesh = on_host(self)
-        return group_vertices(mesh, to_blocks(mesh), [group for group in self.groups if group.name == name])
+        convert, groups = _convert(), [group for group in self.groups if group.name == name]
+        mesh = convert.on_host(self)
+        return convert.group_vertices(mesh, convert.to_blocks(mesh), groups)
+
+    @staticmethod
+    def from_meshio(other: Any) -> "Mesh":
+        """A copy of a meshio or meshlane mesh, or of any object with the same attributes."""
+        return _convert().from_meshio(other)
+
+    @staticmethod
+    def from_pyvista(grid: Any) -> "Mesh":
+        return _convert().from_pyvista(grid)
+
+    def to_meshio(self, factory: Any = None) -> Any:
+        """A `meshlane.Mesh` that shares this mesh's arrays, or a `meshio.Mesh` if that is the `factory`."""
+        return _convert().to_meshio(self, factory)
+
+    def to_pyvista(self) -> Any:
+        return _convert().to_pyvista(self)
 
     def __repr__(self) -> str:
         kind = "tetrahedra" if self.cells.shape[1] == 4 else "triangles"
@@ -197,6 +214,10 @@ class Mesh:
             if keys := list(getattr(self, name)):
                 parts.append(f"{name}={keys}")
         return f"<Mesh: {', '.join(parts)}>"
+
+
+def _convert() -> ModuleType:
+    return import_module("planish.mesh.convert")  # which imports this module
 
 
 def _array(name: str, value: Any) -> AnyArray:

@@ -1,0 +1,226 @@
+"""The nodes, elements and sets that a deck defines, and what its loads and constraints name."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io.abaqus.cards import LINE3_ORDER, Card, Deck, kind_of
+from planish.io.ragged import gather, partition
+from planish.io.scan import Numbering, parse
+from planish.mesh.convert import KINDS, joined
+
+_GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "SYSTEM", "IMPORT")
+# Keywords whose data lines start with a node or a node set. Under the second kind, the position of
+# every node of a set matters: each takes the same force, or is tied to one other node.
+_ON_NODES = (
+    "BOUNDARY",
+    "TEMPERATURE",
+    "FIELD",
+    "INITIALCONDITIONS",
+    "RETAINEDNODALDOFS",
+    "KINEMATICCOUPLING",
+)
+_ON_EACH_NODE = ("CLOAD", "CFLUX", "CFILM", "CRADIATE", "CECHARGE", "DISTRIBUTINGCOUPLING", "NODALTHICKNESS")
+_ON_ELEMENTS = ("DLOAD", "DFLUX", "FILM", "RADIATE", "SURFACE", "DISTRIBUTION")
+_SCOPE = 2**40  # parts number their nodes and elements apart: an id is its number plus a multiple of this
+_NONE = np.empty(0, np.int64)
+
+
+class Elements(NamedTuple):
+    type: str
+    kind: str | None
+    ids: np.ndarray
+    nodes: np.ndarray
+
+
+class Members(NamedTuple):
+    name: str
+    ids: list[np.ndarray]
+
+
+class Model:
+    def __init__(self, deck: Deck) -> None:
+        self.deck = deck
+        self.node_cards: list[Card] = []
+        self.elements: list[Elements] = []
+        self.sets: dict[str, dict[tuple[int, str], Members]] = {"NSET": {}, "ELSET": {}}
+        self.listed: set[tuple[int, str]] = set()  # element sets with a keyword of their own
+        self.sections: set[tuple[int, str]] = set()
+        self.placed = False  # whether instances move or repeat their parts
+        self.dimension = 2
+        self._scopes: dict[str, int] = {}
+        self._instances: dict[str, int] = {}
+        self._coordinates: list[np.ndarray] = []
+        self._node_ids: list[np.ndarray] = []
+        self._uses: list[tuple[Card, int]] = []
+        scope = 0
+        for card in deck.cards:
+            scope = self._scope_after(card, scope)
+            self._read(card, scope)
+        if not self._node_ids or not self.elements:
+            raise PlanishError("it has no *NODE or no *ELEMENT; the file is cut short or holds no mesh")
+        self.points = joined(self._coordinates)[:, : self.dimension]
+        self.nodes = Numbering(joined(self._node_ids), "node")
+
+    def _scope_after(self, card: Card, scope: int) -> int:
+        name = card.options.get("NAME", "").upper()
+        if card.keyword == "PART":
+            return self._scopes.setdefault(name, (len(self._scopes) + 1) * _SCOPE)
+        if card.keyword == "INSTANCE":
+            part = self._scopes.setdefault(
+                card.options.get("PART", "").upper(), (len(self._scopes) + 1) * _SCOPE
+            )
+            moved = self.deck.scanner.numbers(card.start, card.end, np.float64).any()
+            self.placed |= bool(moved) or part in self._instances.values()
+            self._instances[name] = part
+            return part
+        return 0 if card.keyword in ("ENDPART", "ENDINSTANCE") else scope
+
+    def _read(self, card: Card, scope: int) -> None:
+        deck, options = self.deck, card.options
+        if card.keyword in _GENERATORS and deck.fields(card):
+            raise deck.error(
+                card, f"*{card.keyword} is not supported; list the nodes and elements themselves"
+            )
+        if card.keyword in ("NODE", "ELEMENT") and (
+            "INPUT" in options or options.get("SYSTEM", "R").upper() != "R"
+        ):
+            raise deck.error(
+                card, "INPUT= and SYSTEM= are not supported; use *INCLUDE and Cartesian coordinates"
+            )
+        if card.keyword == "NODE":
+            self._add("NSET", scope, options.get("NSET"), self._read_nodes(card, scope))
+        elif card.keyword == "ELEMENT":
+            self._add("ELSET", scope, options.get("ELSET"), self._read_elements(card, scope))
+        elif card.keyword in self.sets:
+            if not options.get(card.keyword):
+                raise deck.error(card, f"*{card.keyword} needs a name")
+            inner = self._instances.get(options.get("INSTANCE", "").upper(), scope)
+            self._add(card.keyword, scope, options[card.keyword], self._read_set(card, inner))
+            self.listed.add((scope, options.get("ELSET", "").upper()))
+        else:
+            self._uses.append((card, scope))
+            if card.keyword.endswith("SECTION"):
+                self.sections.add((scope, options.get("ELSET", "").upper()))
+
+    def _add(self, keyword: str, scope: int, name: str | None, ids: np.ndarray) -> None:
+        if name:
+            self.sets[keyword].setdefault((scope, name.upper()), Members(name, [])).ids.append(ids)
+
+    def _read_nodes(self, card: Card, scope: int) -> np.ndarray:
+        scanner = self.deck.scanner
+        if gap := re.compile(rb",[ \t]*,[ \t,]*[-+.0-9]").search(self.deck.clean, card.start, card.end):
+            raise scanner.error("a coordinate is left blank; write 0 there", gap.end())
+        values, offsets = scanner.rows(card.start, card.end, np.float64)
+        ids = scanner.integers(values[offsets[:-1]], "node numbers", card.start)
+        points = np.zeros((len(ids), 3))
+        for width, rows in partition(np.minimum(np.diff(offsets) - 1, 3)):
+            if width < 2:
+                raise self.deck.error(card, f"node {ids[rows][0]} has fewer than two coordinates")
+            points[rows, :width] = gather(values, offsets[:-1][rows] + 1, width)
+            self.dimension = max(self.dimension, width)
+        self.node_cards.append(card)
+        self._coordinates.append(points)
+        self._node_ids.append(ids + scope)
+        return ids + scope
+
+    def _read_elements(self, card: Card, scope: int) -> np.ndarray:
+        name = card.options.get("TYPE", "").upper()
+        kind = kind_of(name)
+        if kind is None:
+            if not name or name.startswith(("C3D", "DC3D")):
+                raise self.deck.error(card, f"the element type {name!r} is not supported")
+            rows = self.deck.fields(card)
+            ids = joined([_NONE, *(self._named(row[0], "", scope) for row in rows)])
+            nodes = joined(
+                [_NONE, *(self._named(field, "", scope) for row in rows for field in row[1:] if field != "0")]
+            )
+        else:
+            values, width = self.deck.scanner.numbers(card.start, card.end, np.int64), 1 + KINDS[kind].size
+            if len(values) % width:
+                cause = f"not every {name} element has {width - 1} nodes; the file is cut short or the type is wrong"
+                raise self.deck.error(card, cause)
+            table = values.reshape(-1, width) + scope if scope else values.reshape(-1, width)
+            ids, nodes = table[:, 0], table[:, 1:][:, LINE3_ORDER] if kind == "line3" else table[:, 1:]
+        self.elements.append(Elements(name, kind, ids, nodes))
+        return ids
+
+    def _read_set(self, card: Card, scope: int) -> np.ndarray:
+        if card.keyword == "NSET" and card.options.get("ELSET"):
+            chosen = self._named(card.options["ELSET"].upper(), "ELSET", scope)
+            return joined(
+                [_NONE, *(run.nodes[np.isin(run.ids, chosen)].ravel() for run in self.elements if run.kind)]
+            )
+        if "GENERATE" in card.options:
+            return joined([_NONE, *self._ranges(card, scope)])
+        numbers = parse(self.deck.scanner.data[card.start : card.end], np.int64)
+        if numbers is not None:
+            return numbers + scope
+        parts = [_NONE]
+        for field in (field for row in self.deck.fields(card) for field in row):
+            parts.append(self._named(field, card.keyword, scope))
+            if not len(parts[-1]) and self._key(field, scope) not in self.sets[card.keyword]:
+                raise self.deck.error(card, f"{field!r} is neither a number nor a set that is defined above")
+        return np.unique(joined(parts))
+
+    def _ranges(self, card: Card, scope: int) -> Iterator[np.ndarray]:
+        """A range may span gaps in the numbering, so pick from the ids that exist."""
+        defined = self._node_ids if card.keyword == "NSET" else [run.ids for run in self.elements]
+        ids = joined([_NONE, *defined]) - scope
+        values, offsets = self.deck.scanner.rows(card.start, card.end, np.int64)
+        for row in np.split(values, offsets[1:-1]) if len(values) else ():
+            if len(row) not in (2, 3) or row.min() < 1:
+                raise self.deck.error(card, "GENERATE takes a first number, a last number and a step")
+            first, last, step = [*row, 1][:3]
+            inside = ids[(ids >= first) & (ids <= last)]
+            yield inside[(inside - first) % step == 0] + scope
+
+    def _key(self, field: str, scope: int) -> tuple[int, str]:
+        instance, _, rest = field.partition(".")
+        return (self._instances[instance], rest) if rest and instance in self._instances else (scope, field)
+
+    def _named(self, field: str, keyword: str, scope: int) -> np.ndarray:
+        """The ids that a field stands for: one number, or a set of the kind that `keyword` says."""
+        scope, name = self._key(field, scope)
+        if re.fullmatch(r"[0-9]{1,12}", name):
+            return np.array([int(name) + scope])
+        members = self.sets.get(keyword, {}).get((scope, name))
+        return joined(members.ids) if members else _NONE
+
+    def held_nodes(self) -> np.ndarray:
+        """Nodes that a load, a constraint or a spring names singly."""
+        held = [_NONE, *(run.nodes for run in self.elements if run.kind is None)]
+        for card, scope in self._uses:
+            fields = [value.upper() for key, value in card.options.items() if key.endswith("NODE")]
+            on_nodes = card.keyword in _ON_NODES or (card.keyword, card.options.get("TYPE", "").upper()) == (
+                "SURFACE",
+                "NODE",
+            )
+            if card.keyword == "EQUATION":
+                fields += [field for row in self.deck.fields(card) if len(row) > 1 for field in row[::3]]
+            elif card.keyword == "MPC":
+                fields += [field for row in self.deck.fields(card) for field in row]
+            elif card.keyword in _ON_EACH_NODE:
+                fields += [row[0] for row in self.deck.fields(card)]
+            elif on_nodes:
+                held += [self._named(row[0], "", scope) for row in self.deck.fields(card)]
+            held += [self._named(field, "NSET", scope) for field in fields]
+        ids = joined(held)
+        return self.nodes.rows(ids[np.isin(ids, self.nodes.ids)], "a load")
+
+    def loaded_elements(self) -> Iterator[list[tuple[np.ndarray, int | None]]]:
+        """For each load or surface, elements and their side; None for one element named on its own."""
+        for card, scope in self._uses:
+            if card.keyword in _ON_ELEMENTS and card.options.get("TYPE", "ELEMENT").upper() == "ELEMENT":
+                parts: list[tuple[np.ndarray, int | None]] = []
+                for row in self.deck.fields(card):
+                    side = re.fullmatch(r"[SPFR]([1-6])(?:NU.*)?", "".join(row[1:2]))
+                    single = self._named(row[0], "", scope)
+                    if len(single):
+                        parts.append((single, None))
+                    elif side:
+                        parts.append((self._named(row[0], "ELSET", scope), int(side[1]) - 1))
+                yield parts

@@ -1,0 +1,62 @@
+"""A node set as the cells or boundary facets that it covers, which the verbs know how to keep."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.io.ragged import distinct
+
+# The nodes of sides S1, S2, ... of each kind of cell, facing outwards.
+SIDES = {
+    "triangle": [[0, 1], [1, 2], [2, 0]],
+    "triangle6": [[0, 1, 3], [1, 2, 4], [2, 0, 5]],
+    "tetra": [[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]],
+    "tetra10": [[0, 2, 1, 6, 5, 4], [0, 1, 3, 4, 8, 7], [1, 2, 3, 5, 9, 8], [2, 0, 3, 6, 7, 9]],
+}
+SIDE_KINDS = {"triangle": "line", "triangle6": "line3", "tetra": "triangle", "tetra10": "triangle6"}
+
+
+class Cover(NamedTuple):
+    cells: np.ndarray
+    facets: np.ndarray
+    rim: np.ndarray
+    loose: np.ndarray  # nodes that lie on neither
+
+
+def same_vertices(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return distinct(list(np.sort(rows, axis=1).T))
+
+
+def _unshared(rows: np.ndarray) -> np.ndarray:
+    firsts, which = same_vertices(rows)
+    return rows[firsts[np.bincount(which) == 1]]
+
+
+def rim_of(facets: np.ndarray, kind: str) -> np.ndarray:
+    """The vertices on the border of a patch of sides of cells of `kind`."""
+    borders = (
+        facets[:, SIDES["triangle"]].reshape(-1, 2)
+        if kind.startswith("tetra")
+        else facets[:, :2].reshape(-1, 1)
+    )
+    return np.unique(_unshared(borders))
+
+
+def cover(nodes: np.ndarray, cells: np.ndarray, kind: str, count: int) -> Cover:
+    sides = np.array(SIDES[kind])
+    nothing, no_facets = np.empty(0, np.int32), np.empty((0, sides.shape[1]), np.int32)
+    if len(nodes) < sides.shape[1]:
+        return Cover(nothing, no_facets, nothing, nodes)
+    inside = np.zeros(count, bool)
+    inside[nodes] = True
+    hits = inside[cells].sum(axis=1, dtype=np.int8)
+    whole = np.flatnonzero(hits == cells.shape[1])
+    covered = np.zeros(count, bool)
+    covered[cells[whole]] = True
+    # A set on a wall may hold all nodes of a cell in a corner by chance; a region holds nothing else.
+    if len(whole) == len(cells) or (len(whole) and covered[nodes].all()):
+        touching = cells[(hits > 0) & (hits < cells.shape[1])]
+        return Cover(whole, no_facets, np.unique(touching[inside[touching]]), nodes[~covered[nodes]])
+    facets = cells[hits >= sides.shape[1]][:, sides].reshape(-1, sides.shape[1])
+    facets = _unshared(facets[inside[facets].all(axis=1)])
+    return Cover(nothing, facets, rim_of(facets, kind), np.setdiff1d(nodes, facets))

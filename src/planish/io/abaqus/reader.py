@@ -1,0 +1,181 @@
+"""An input file as a mesh: sets become groups, and what loads depend on is pinned."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.io.abaqus.cards import Card, Deck
+from planish.io.abaqus.model import Model
+from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, cover, rim_of, same_vertices
+from planish.io.formats import listed
+from planish.io.naming import tags_for
+from planish.io.scan import Numbering
+from planish.io.source import Source, warn_if_unended
+from planish.mesh.convert import NODE_SETS, SETS, Memberships, dimension_of, from_blocks, joined, merge_kinds
+from planish.mesh.mesh import Block, Group, Mesh
+
+_MESH = ("NODE", "ELEMENT", "NSET", "ELSET")
+# These name sets at most, so they hold for any mesh with the same sets.
+_PORTABLE = (
+    *("HEADING", "PREPRINT", "MATERIAL", "DENSITY", "ELASTIC", "PLASTIC", "HYPERELASTIC", "EXPANSION"),
+    *("CONDUCTIVITY", "SPECIFICHEAT", "DAMPING", "SOLIDSECTION", "SHELLSECTION", "MEMBRANESECTION"),
+)
+_ROW = "\0row"
+_NONE = np.empty(0, np.int32)
+
+
+class Layout(NamedTuple):
+    original: bytes
+    deck: Deck
+    node_cards: list[Card]
+    points: np.ndarray
+    types: list[str]  # of each value of the label; empty for facets that only stand for a node set
+    before: bytes
+    after: bytes
+
+
+def read(path: Path, data: bytes) -> Mesh:
+    deck = Deck(path, data)
+    model = Model(deck)
+    runs = [run for run in model.elements if run.kind and len(run.ids)]
+    bounds = np.cumsum([0, *(len(run.ids) for run in runs)])
+    elements = Numbering(joined([_NONE, *(run.ids for run in runs)]), "element")
+    blocks = merge_kinds(
+        Block(
+            str(run.kind),
+            model.nodes.rows(run.nodes, f"a {run.type} element"),
+            None,
+            {_ROW: np.arange(*span)},
+        )
+        for run, span in zip(runs, zip(bounds, bounds[1:], strict=False), strict=True)
+    )
+    kind = next((kind for kind in reversed(SIDES) if kind in blocks), None)
+    if kind is None:
+        return from_blocks(model.points, blocks.values())  # which says what is there instead
+    names = [members.name for keyword in ("ELSET", "NSET") for members in model.sets[keyword].values()]
+    tags = iter(tags_for(names))
+    types = list(dict.fromkeys(run.type for run in runs))
+    labels = Memberships(np.repeat([types.index(run.type) for run in runs], np.diff(bounds)), len(types) + 1)
+    others = joined([_NONE, *(run.ids for run in model.elements if run.kind is None)])
+    candidates = []
+    for key, members in model.sets["ELSET"].items():
+        ids = joined(members.ids)
+        rows = elements.rows(ids[~np.isin(ids, others)], f"the set {members.name!r}")
+        # An element's tag is its material's set, or else the smallest set that was listed on its own.
+        rank = (key not in model.sections, key not in model.listed, len(rows))
+        candidates.append((rank, Group(members.name, 0, next(tags)), rows))
+    sets = _NodeSets(model, blocks, kind, labels, len(types))
+    for _, group, rows in sorted(candidates, key=lambda candidate: candidate[0]):
+        labels.add(group, rows)
+    sets.add([next(tags) for _ in model.sets["NSET"]])
+    tagged, groups = labels.apply(
+        [(block._replace(data={}), block.data[_ROW]) for block in blocks.values()], SETS
+    )
+    top = dimension_of(blocks[kind])
+    groups += [group._replace(dimension=top) for _, group, rows in candidates if not len(rows)]
+    held = [model.held_nodes(), *sets.rims, *_under_loads(model, elements, blocks, kind)]
+    source = _source(model, data, [[*types, ""][origin] for origin in labels.origins])
+    mesh = from_blocks(
+        model.points,
+        tagged,
+        point_data={NODE_SETS: sets.labels.values} if model.sets["NSET"] else {},
+        groups=tuple(sorted(groups + sets.labels.vertex_groups(), key=lambda group: group.tag)),
+        pinned=_with_ends(np.unique(joined(held)), blocks[kind]),
+        required=_with_ends(np.unique(joined([_NONE, *sets.loose])), blocks[kind]),
+        source=source,
+    )
+    warn_if_unended(path, data)
+    return mesh
+
+
+class _NodeSets:
+    """Adds the facets that node sets cover to the blocks, and labels them, the cells and the nodes."""
+
+    def __init__(
+        self, model: Model, blocks: dict[str, Block], kind: str, elements: Memberships, untyped: int
+    ) -> None:
+        self.elements, count = elements, len(model.points)
+        self.labels = Memberships(np.zeros(count, np.int32), 1)
+        self.names = [members.name for members in model.sets["NSET"].values()]
+        self.nodes = [
+            np.unique(model.nodes.rows(joined(members.ids), f"the set {members.name!r}"))
+            for members in model.sets["NSET"].values()
+        ]
+        covers = [cover(nodes, blocks[kind].vertices, kind, count) for nodes in self.nodes]
+        self.rims, self.loose = [part.rim for part in covers], [part.loose for part in covers]
+        self.rows = [blocks[kind].data[_ROW][part.cells] for part in covers]
+        if any(len(part.facets) for part in covers):
+            facet_kind = SIDE_KINDS[kind]
+            known = blocks.get(facet_kind, Block(facet_kind, covers[0].facets[:0], None, {_ROW: _NONE}))
+            found = np.concatenate([known.vertices, *(part.facets for part in covers)])
+            firsts, which = same_vertices(found)
+            fresh = firsts[firsts >= len(known.vertices)]
+            rows = np.concatenate([known.data[_ROW], np.zeros(len(found) - len(known.vertices), np.int64)])
+            rows[fresh] = elements.extend(len(fresh), untyped)
+            kept = np.concatenate([np.arange(len(known.vertices)), fresh])
+            blocks[facet_kind] = Block(facet_kind, found[kept], None, {_ROW: rows[kept]})
+            ends = np.cumsum([len(known.vertices), *(len(part.facets) for part in covers)])
+            facet_rows = np.split(rows[firsts[which]], ends)[1:-1]
+            self.rows = [np.concatenate(pair) for pair in zip(self.rows, facet_rows, strict=True)]
+
+    def add(self, tags: list[int]) -> None:
+        for name, tag, nodes, rows in zip(self.names, tags, self.nodes, self.rows, strict=True):
+            group = Group(name, 0, tag, nodal=True)
+            self.elements.add(group, rows)
+            self.labels.add(group, nodes)
+
+
+def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], kind: str) -> list[np.ndarray]:
+    """The rim of each loaded surface, and the nodes of elements that are loaded singly."""
+    cells, sides = blocks[kind], SIDES[kind]
+    places = np.full(len(elements.ids), -1)
+    places[cells.data[_ROW]] = np.arange(len(cells.vertices))
+
+    def chosen(ids: np.ndarray) -> np.ndarray:
+        rows = places[elements.rows(ids[np.isin(ids, elements.ids)], "a load")]
+        return cells.vertices[rows[rows >= 0]]
+
+    held = []
+    for parts in model.loaded_elements():
+        held.append(chosen(joined([_NONE, *(ids for ids, side in parts if side is None)])).ravel())
+        if facets := [
+            chosen(ids)[:, sides[side]] for ids, side in parts if side is not None and side < len(sides)
+        ]:
+            held.append(rim_of(joined(facets), kind))
+    return held
+
+
+def _with_ends(nodes: np.ndarray, cells: Block) -> np.ndarray | None:
+    """A mid-side node follows the ends of its edge, so those must stay too."""
+    if cells.kind in ("triangle6", "tetra10"):
+        corners = dimension_of(cells) + 1
+        cell, edge = np.nonzero(np.isin(cells.vertices[:, corners:], nodes))
+        ends = np.array([[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]])[edge]
+        nodes = np.union1d(nodes, cells.vertices[cell[:, None], ends])
+    return nodes.astype(np.int32) if len(nodes) else None
+
+
+def _source(model: Model, data: bytes, types: list[str]) -> Source:
+    deck, source = model.deck, Source("Abaqus")
+    others = [card for card in deck.cards if card.keyword not in _MESH]
+    bound = [f"*{card.keyword}" for card in others if card.keyword not in _PORTABLE]
+    bound += [f"*ELEMENT, TYPE={run.type}" for run in model.elements if run.kind is None]
+    if bound:
+        source.fixed_topology = (
+            f"the input is a solver deck whose {listed(bound)} may depend on its nodes and elements; "
+            "smooth it, or adapt a file with only the mesh and its sets"
+        )
+    if rest := bound + [f"*{card.keyword}" for card in others if card.keyword != "HEADING"]:
+        source.extras.append(f"the keywords {listed(rest)}")
+    if model.placed:
+        source.fixed_format = (
+            "the deck moves or repeats its parts with *INSTANCE, which only Abaqus files can say"
+        )
+    texts = [
+        (card.line < model.node_cards[0].line, deck.text[card.line : card.end].rstrip() + b"\n")
+        for card in others
+    ]
+    before, after = (b"".join(text for early, text in texts if early == wanted) for wanted in (True, False))
+    source.layout = Layout(data, deck, model.node_cards, model.points.copy(), types, before, after)
+    return source

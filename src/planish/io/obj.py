@@ -1,0 +1,192 @@
+"""Wavefront OBJ surfaces, with their objects, groups and materials."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import render
+from planish.io.formats import is_bookkeeping, listed
+from planish.io.naming import named_groups, tags_for
+from planish.io.ragged import gather, partition
+from planish.io.scan import Scanner, decode, shown, without_comments
+from planish.io.source import Job, Source, warn_if_unended
+from planish.mesh.convert import KINDS, column, dimension_of, from_blocks, vertex_numbers, with_z
+from planish.mesh.mesh import Block, Group, Mesh
+
+COLOUR = "color"
+_GROUPING = (b"o", b"g", b"usemtl")
+_ELEMENTS = {b"p": 0, b"l": 1, b"f": 2}
+_SHADING = (b"vt", b"vn", b"vp", b"s")
+_RENDERING = (b"mtllib", b"mg", b"maplib", b"usemap", b"lod", b"bevel", b"c_interp", b"d_interp")
+_FACES = {kind.size: name for name, kind in KINDS.items() if kind.vtk in (5, 7, 9)}
+
+
+class Layout(NamedTuple):
+    text: bytes
+    vertex_lines: np.ndarray
+    table: np.ndarray  # coordinates, and colours if there are any
+    statements: dict[int, bytes]  # the o, g and usemtl lines that each tag stands for
+    libraries: list[bytes]
+    shading: bool
+
+
+def read(path: Path, data: bytes) -> Mesh:
+    lines = without_comments(data, b"#").split(b"\n")
+    numbered: dict[bytes, list[int]] = {}
+    for number, line in enumerate(lines):
+        while line.endswith((b"\\", b"\\\r")):  # the next line continues this one
+            follower = next((n for n in range(number + 1, len(lines)) if lines[n]), number)
+            lines[number] = line = line.rstrip()[:-1] + b" " + (lines[follower] if follower > number else b"")
+            lines[follower] = b"" if follower > number else line
+        if words := line.split(None, 1):
+            numbered.setdefault(words[0].lower(), []).append(number)
+    for keyword, numbers in numbered.items():
+        if keyword not in (b"v", *_ELEMENTS, *_GROUPING, *_SHADING, *_RENDERING):
+            raise PlanishError(
+                f"line {numbers[0] + 1}: {shown(keyword)} is no statement of a polygonal OBJ file"
+            )
+    vertex_lines = np.array(numbered.get(b"v", []), np.int64)
+    values, offsets = _rows(lines, vertex_lines, np.float64, 3, "vertex")
+    table = gather(values, offsets[:-1], 6 if np.diff(offsets).min() >= 6 else 3).copy()
+    changes = sorted(number for keyword in _GROUPING for number in numbered.get(keyword, []))
+    blocks, states = [], _states(lines, changes)
+    for keyword, dimension in _ELEMENTS.items():
+        if keyword in numbered:
+            blocks += _elements(
+                lines, np.array(numbered[keyword]), dimension, vertex_lines, np.array(changes)
+            )
+    blocks, groups, statements = _tagged(blocks, states)
+    libraries = [lines[number].strip() for number in numbered.get(b"mtllib", [])]
+    shading = b"vt" in numbered or b"vn" in numbered
+    source = Source("OBJ", layout=Layout(data, vertex_lines, table, statements, libraries, shading))
+    source.extras += ["the normals and texture coordinates"] * shading
+    point_data = {COLOUR: table[:, 3:].copy()} if table.shape[1] == 6 else {}
+    mesh = from_blocks(table[:, :3].copy(), blocks, point_data=point_data, groups=groups, source=source)
+    warn_if_unended(path, data)
+    return mesh
+
+
+def _rows(
+    lines: list[bytes], numbers: np.ndarray, dtype: type, least: int, what: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers behind the keyword on some lines. The others are left blank, so errors name the right one."""
+    if not len(numbers):
+        raise PlanishError(f"the file has no {what}; it is cut short, or not an OBJ file")
+    chosen = [b""] * len(lines)
+    for number in numbers.tolist():
+        chosen[number] = lines[number].lstrip()[1:]
+    text = b"\n".join(chosen)
+    text = re.sub(rb"/\S*", b"", text) if dtype is np.int64 and b"/" in text else text
+    values, offsets = Scanner(text).rows(0, len(text), dtype)
+    if len(offsets) - 1 != len(numbers) or np.diff(offsets).min() < least:
+        kept = text.split(b"\n")
+        short = next(number for number in numbers.tolist() if len(kept[number].split()) < least)
+        raise PlanishError(f"line {short + 1}: a {what} needs at least {least} numbers")
+    return values, offsets
+
+
+def _elements(
+    lines: list[bytes], numbers: np.ndarray, dimension: int, vertex_lines: np.ndarray, changes: np.ndarray
+) -> Iterator[Block]:
+    """Blocks whose tags count the grouping statements above each element."""
+    what = ("point", "line", "face")[dimension]
+    values, offsets = _rows(lines, numbers, np.int64, dimension + 1, what)
+    sizes, states = np.diff(offsets), np.searchsorted(changes, numbers)
+    if values.min() < 0:  # counted back from the last vertex above the element
+        values = np.where(
+            values < 0, values + np.repeat(np.searchsorted(vertex_lines, numbers), sizes) + 1, values
+        )
+    for size, rows in partition(sizes):
+        vertices = vertex_numbers(gather(values, offsets[:-1][rows], size), len(vertex_lines), what, 1)
+        if dimension < 2:
+            pieces = np.lib.stride_tricks.sliding_window_view(vertices, dimension + 1, axis=1)
+            tags = np.repeat(states[rows], pieces.shape[1])
+            yield Block(("vertex", "line")[dimension], pieces.reshape(-1, dimension + 1), tags, {})
+        elif size in _FACES:
+            yield Block(_FACES[size], vertices, states[rows], {})
+        else:
+            raise PlanishError(
+                f"line {numbers[rows][0] + 1}: a face may have {max(_FACES)} vertices, not {size}"
+            )
+
+
+def _states(lines: list[bytes], changes: list[int]) -> list[tuple[bytes, ...]]:
+    """The object, group and material in force before each grouping statement, and after the last."""
+    current = dict.fromkeys(_GROUPING, b"")
+    states = [tuple(current.values())]
+    for number in changes:
+        keyword, *name = lines[number].split(None, 1)
+        current[keyword.lower()] = b"".join(name).strip()
+        states.append(tuple(current.values()))
+    return states
+
+
+def _tagged(
+    blocks: list[Block], states: list[tuple[bytes, ...]]
+) -> tuple[list[Block], tuple[Group, ...], dict[int, bytes]]:
+    present = [
+        (dimension_of(block), np.unique(tags).tolist())
+        for block, tags in zip(blocks, column(blocks, None), strict=True)
+    ]
+    used = dict.fromkeys(states[index] for index in sorted({i for _, indices in present for i in indices}))
+    named = [state for state in used if any(state)]
+    if not named:
+        return [block._replace(tags=None) for block in blocks], (), {}
+    names = [decode(group or item or material) for item, group, material in named]
+    tag_of = dict(zip(named, tags_for(names), strict=True))
+    name_of = dict(zip(named, names, strict=True))
+    found = ((dimension, states[index]) for dimension, indices in present for index in indices)
+    groups = dict.fromkeys(Group(name_of[s], dimension, tag_of[s]) for dimension, s in found if s in tag_of)
+    statements = {
+        tag: b"".join(b"%s %s\n" % pair for pair in zip(_GROUPING, state, strict=True) if pair[1])
+        for state, tag in tag_of.items()
+    }
+    tags = np.array([tag_of.get(state, 0) for state in states], np.int32)
+    return [block._replace(tags=tags[block.tags]) for block in blocks], tuple(groups), statements
+
+
+def write(job: Job) -> dict[Path, render.Chunks]:
+    layout: Layout | None = job.source.layout
+    colours = [
+        rows for name, rows in job.mesh.point_data.items() if name == COLOUR and rows.shape[1:] == (3,)
+    ]
+    if lost := [
+        name for name in job.mesh.point_data if not ((colours and name == COLOUR) or is_bookkeeping(name))
+    ]:
+        job.warn(f"this format does not keep the vertex fields {listed(lost)}")
+    table = np.hstack([with_z(job.mesh.points), *colours])
+    if layout and job.only_moved() and table.shape == layout.table.shape and b"\\" not in layout.text:
+        moved = np.flatnonzero((table != layout.table).any(axis=1))
+        if layout.shading and len(moved):
+            job.warn("normals and texture coordinates are written as they were, though vertices have moved")
+        lines = layout.text.split(b"\n")
+        fresh = b"".join(render.table(table[moved])).split(b"\n")
+        for number, line in zip(layout.vertex_lines[moved].tolist(), fresh, strict=False):
+            lines[number] = b"v " + line + b"\r" * lines[number].endswith(b"\r")
+        return {job.path: [b"\n".join(lines)]}
+    if layout and layout.shading:
+        job.warn("the normals and texture coordinates no longer fit, and are left out")
+    return {job.path: _document(job, table, layout)}
+
+
+def _document(job: Job, table: np.ndarray, layout: Layout | None) -> Iterator[bytes]:
+    yield from (line + b"\n" for line in (layout.libraries if layout else ()))
+    yield from render.table(table, pattern="v" + " %r" * table.shape[1] + "\n")
+    runs = [
+        (tag, block, rows)
+        for block, tags in zip(job.blocks, column(job.blocks, None), strict=True)
+        for tag, rows in partition(tags)
+    ]
+    names = {(g.dimension, g.tag): g.name for d in range(3) for g in named_groups(job.mesh, job.blocks, d)}
+    for tag, block, rows in sorted(runs, key=lambda run: run[0] != 0):  # a group lasts until the next one
+        if layout and tag in layout.statements:
+            yield layout.statements[tag]
+        elif tag:
+            yield render.encode("g " + render.one_line(names[dimension_of(block), tag], " #\\") + "\n")
+        keyword = list(_ELEMENTS)[dimension_of(block)] + b" "
+        text = b"".join(render.table(block.vertices[rows] + 1))
+        yield keyword + text[:-1].replace(b"\n", b"\n" + keyword) + b"\n"

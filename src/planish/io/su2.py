@@ -1,0 +1,218 @@
+"""SU2's native meshes, with their markers."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.io import render
+from planish.io.formats import listed
+from planish.io.naming import named_groups, tags_for
+from planish.io.ragged import gather, partition, weave_tables
+from planish.io.scan import Scanner, decode, shown, without_comments
+from planish.io.source import Job, Source, is_planar, warn_if_unended
+from planish.mesh.convert import KINDS, column, dimension_of, from_blocks
+from planish.mesh.mesh import Block, Group, Mesh
+
+_KINDS = {
+    KINDS[kind].vtk: kind for kind in ("line", "triangle", "quad", "tetra", "pyramid", "wedge", "hexahedron")
+}
+_MAIN = ("NDIME", "NELEM", "NPOIN", "NMARK")
+
+
+class Entry(NamedTuple):
+    """A line `KEY= value`, and the span of the lines under it."""
+
+    key: str
+    value: bytes
+    line: int
+    start: int
+    end: int
+
+
+class Layout(NamedTuple):
+    order: list[str | bytes]  # main keywords, and the text of all others
+    on_surface: bool = False  # deformation boxes list vertices of the surface, with their parameters
+
+
+def _entries(data: bytes) -> list[Entry]:
+    lines, position = [], 0
+    while (sign := data.find(b"=", position)) >= 0:
+        position = data.find(b"\n", sign) + 1 or len(data)
+        lines.append((data.rfind(b"\n", 0, sign) + 1, sign, position))
+    ends = [*(line[0] for line in lines[1:]), len(data)]
+    return [
+        Entry(decode(data[line:sign]).strip().upper(), data[sign + 1 : start].strip(), line, start, end)
+        for (line, sign, start), end in zip(lines, ends, strict=False)
+    ]
+
+
+def read(path: Path, data: bytes) -> Mesh:
+    scanner = Scanner(without_comments(data, b"%"))
+    entries = _entries(scanner.data)
+
+    def count(entry: Entry) -> int:
+        scanner.position = entry.start
+        return scanner.count(b"".join(entry.value.split()[:1]), f"a count after {entry.key}=")
+
+    def every(key: str) -> list[Entry]:
+        return [entry for entry in entries if entry.key == key]
+
+    if not every("NDIME"):
+        raise PlanishError(f"not an SU2 mesh: it has no NDIME=, and starts with {shown(data)}")
+    for key in _MAIN:
+        if len(every(key)) != 1:
+            cause = "meshes of several zones are not supported" if every(key) else "the file is cut short"
+            raise PlanishError(f"{key}= appears {len(every(key))} times; {cause}")
+    dimension, cells, nodes, marks = (every(key)[0] for key in _MAIN)
+    if (top := count(dimension)) not in (2, 3):
+        raise scanner.error(f"NDIME must be 2 or 3, not {top}")
+    values, starts, widths = _lines(scanner, nodes, count(nodes), np.float64)
+    if not len(starts) or widths.min() < top:
+        raise scanner.error(f"each point needs {top} coordinates")
+    points = gather(values, starts, top)
+    source = Source("SU2")
+    blocks = []
+    for block, rows in _elements(scanner, cells, count(cells), top):
+        blocks.append(block)
+        source.rows[block.kind] = rows
+    names, sizes = [decode(entry.value) for entry in every("MARKER_TAG")], every("MARKER_ELEMS")
+    if not count(marks) == len(names) == len(sizes):
+        raise scanner.error(
+            f"NMARK declares {count(marks)} markers, but {min(len(names), len(sizes))} follow"
+        )
+    groups = tuple(Group(name, top - 1, tag) for name, tag in zip(names, tags_for(names), strict=True))
+    for group, entry in zip(groups, sizes, strict=True):
+        for block, _ in _elements(scanner, entry, count(entry), top - 1):
+            blocks.append(block._replace(tags=np.full(len(block.vertices), group.tag, np.int32)))
+    others = [entry for entry in entries if entry.key not in (*_MAIN, "MARKER_TAG", "MARKER_ELEMS")]
+    source.layout = Layout(
+        [
+            entry.key if entry.key in _MAIN else scanner.data[entry.line : entry.end].rstrip() + b"\n"
+            for entry in entries
+            if not entry.key.startswith("MARKER_")
+        ],
+        any(count(entry) for entry in every("FFD_SURFACE_POINTS")),
+    )
+    if others:
+        source.extras.append(f"the SU2 entries {listed([entry.key for entry in others])}")
+    mesh = from_blocks(points, blocks, groups=groups, source=source)
+    if source.layout.on_surface:
+        mesh.required = _on_boxes(scanner, every("FFD_SURFACE_POINTS"), len(points))
+    if entries[-1].key in (*_MAIN, "MARKER_ELEMS") and not (
+        sizes and entries[-1] == sizes[-1] and _is_side(blocks, top)
+    ):
+        warn_if_unended(path, data)
+    return mesh
+
+
+def _is_side(blocks: list[Block], top: int) -> bool:
+    """Whether the last facet lies on a cell, which one with its last number cut short would not."""
+    last = blocks[-1].vertices[-1]
+    cells = (block.vertices for block in blocks if dimension_of(block) == top)
+    return any((np.isin(rows, last).sum(axis=1) == len(last)).any() for rows in cells)
+
+
+def _lines(
+    scanner: Scanner, entry: Entry, count: int, dtype: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    values, offsets = scanner.rows(entry.start, entry.end, dtype)
+    if len(offsets) - 1 != count:
+        raise scanner.error(
+            f"{entry.key} declares {count} lines, but {len(offsets) - 1} follow; the file is cut short or the count is wrong"
+        )
+    return values, offsets[:-1], np.diff(offsets)
+
+
+def _elements(scanner: Scanner, entry: Entry, count: int, dimension: int) -> Iterator[tuple[Block, Any]]:
+    values, starts, widths = _lines(scanner, entry, count, np.int64)
+    for code, rows in partition(values[starts]):
+        if code not in _KINDS or KINDS[_KINDS[code]].dimension != dimension:
+            raise scanner.error(
+                f"{entry.key} lists type {code}, which is no element of dimension {dimension}"
+            )
+        kind, size = _KINDS[code], KINDS[_KINDS[code]].size
+        if len(wrong := np.flatnonzero((widths[rows] <= size) | (widths[rows] > size + 2))):
+            place = np.arange(count)[rows][wrong[0]]
+            raise scanner.error(
+                f"element {place} under {entry.key} does not have the {size} vertices of a {kind}"
+            )
+        yield Block(kind, gather(values, starts[rows] + 1, size), None, {}), rows
+
+
+def _on_boxes(scanner: Scanner, entries: list[Entry], count: int) -> np.ndarray:
+    """Lines of a marker's name, a vertex and its parameters. Those hold only where the vertex is."""
+    pattern = re.compile(rb"(?m)^[ \t]*\S+[ \t]+(\d{1,10})\s")
+    numbers = [
+        int(word) for entry in entries for word in pattern.findall(scanner.data, entry.start, entry.end)
+    ]
+    if numbers and max(numbers) >= count:
+        raise PlanishError(f"FFD_SURFACE_POINTS lists vertex {max(numbers)}, but there are only {count}")
+    return np.unique(np.array(numbers, np.int32))
+
+
+def check(job: Job) -> None:
+    points = job.mesh.points
+    if job.mesh.cells.shape[1] == 3 and points.shape[1] == 3 and np.ptp(points[:, 2]) > 0:
+        raise PlanishError("SU2 holds triangles only in the x-y plane, and this is a surface in 3D")
+
+
+def write(job: Job) -> dict[Path, render.Chunks]:
+    top = job.mesh.cells.shape[1] - 1
+    layout = job.source.layout or Layout(list(_MAIN))
+    order = layout.order
+    if layout.on_surface and not job.intact:
+        order = [
+            item for item in order if isinstance(item, str) or not item.lstrip().upper().startswith(b"FFD_")
+        ]
+        job.warn("the FFD boxes list vertices of the old mesh, and are left out; have SU2_DEF set them again")
+    if top == 2 and not is_planar(job.mesh.points):
+        job.warn(f"this format does not keep the height of the plane, z = {job.mesh.points[0, 2]}")
+    if lower := sum(len(block.vertices) for block in job.blocks if dimension_of(block) < top - 1):
+        job.warn(f"this format does not keep the {lower} listed edges")
+    if job.mesh.facets is None and not job.source.layout:
+        job.warn("the mesh lists no boundary facets, so the file has no markers; SU2 needs them")
+    return {job.path: _document(job, order, top)}
+
+
+def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
+    for item in order:
+        if isinstance(item, bytes):
+            yield item.replace(b"\r", b"")
+        elif item == "NDIME":
+            yield b"NDIME= %d\n" % top
+        elif item == "NPOIN":
+            yield b"NPOIN= %d\n" % len(job.mesh.points)
+            yield from render.table(job.mesh.points[:, :top], np.arange(len(job.mesh.points)), separator="\t")
+        elif item == "NELEM":
+            cells = [block for block in job.blocks if dimension_of(block) == top]
+            counts, positions = [len(block.vertices) for block in cells], job.positions(cells)
+            numbers = positions or np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+            tables = [
+                _table(block.kind, block.vertices, ids) for block, ids in zip(cells, numbers, strict=True)
+            ]
+            yield b"NELEM= %d\n" % sum(counts)
+            yield from render.ragged(*weave_tables(tables, positions), "\t")
+        else:
+            yield from _markers(job, top - 1)
+
+
+def _table(kind: str, vertices: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
+    codes = np.full(len(vertices), KINDS[kind].vtk, np.int32)
+    return np.column_stack([codes, vertices, *(rows.astype(np.int32) for rows in numbers)])
+
+
+def _markers(job: Job, dimension: int) -> Iterator[bytes]:
+    facets = [block for block in job.blocks if dimension_of(block) == dimension]
+    facets = [block._replace(tags=tags) for block, tags in zip(facets, column(facets, None), strict=True)]
+    groups = named_groups(job.mesh, facets, dimension)
+    yield b"NMARK= %d\n" % len(groups)
+    for group in groups:
+        tables = [_table(block.kind, block.vertices[group.holds(block)]) for block in facets]
+        name = render.one_line(group.name, "%" if job.source.layout else "%= ,;()")
+        yield render.encode(f"MARKER_TAG= {name}\nMARKER_ELEMS= {sum(map(len, tables))}\n")
+        for table in tables:
+            yield from render.table(table, separator="\t")
