@@ -1,41 +1,139 @@
 """Vertex fields, read from the input mesh at new points."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
-from planish.compute.primitives import pick
-from planish.compute.rows import as_type
+from planish.compute import Device, Table, kernel, shared
+from planish.compute.primitives import atomic_min, entry, peek, pick, widen
+from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
+from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
 from planish.memory import Array
-from planish.mesh.exchange import like
-from planish.mesh.location import Background, first_cell, walk
+from planish.mesh.elements import ABSENT, element_of, is_cell, present
+from planish.mesh.location import Background, first_cell
+from planish.mesh.remeshed import Remeshed
+from planish.mesh.stars import Stars, star
+
+NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
+NO_KIN = 2**62
 
 
 @kernel
-def _interpolate(
-    vertex: int, source: Background, points: Table, width: int, values: Table, result: Table
-) -> None:
-    if points[vertex] != source.points[vertex]:
-        cell, weights, _ = walk(source, first_cell(source.stars, vertex), points[vertex])
-        corners = source.stars.elements[cell]
+def _interpolate(i: int, elements: Table, places: Places, width: int, values: Table, result: Table) -> None:
+    """A place without an element is the input's vertex `kin`."""
+    if places.elements[i] == ABSENT:
         for column in range(width):
-            value = 0.0
-            for corner in range(len(corners)):
-                value += pick(weights, corner) * values[pick(corners, corner) * width + column]
-            result[vertex * width + column] = value
+            result[i * width + column] = values[places.kin[i] * width + column]
+        return
+    corners, weights = elements[places.elements[i]], places.weights[i]
+    for column in range(width):
+        total, low, high = 0.0, math.inf, -math.inf
+        for corner in range(len(corners)):
+            if pick(weights, corner) > NO_WEIGHT:
+                value = values[pick(corners, corner) * width + column]
+                total += pick(weights, corner) * value
+                low, high = min(low, value), max(high, value)
+        result[i * width + column] = low if total < low else (high if total > high else total)
 
 
-def moved_fields(device: Device, source: Background, points: Array, fields: dict[str, Any]) -> dict[str, Any]:
+@kernel
+def _find_donors(i: int, elements: Table, places: Places, donors: Table) -> None:
+    """A vertex that has no donor yet takes the corner with the most weight."""
+    if donors[i] == ABSENT:
+        weights, heaviest = places.weights[i], 0
+        for corner in range(len(weights)):
+            heaviest = corner if pick(weights, corner) > pick(weights, heaviest) else heaviest
+        donors[i] = entry(elements, places.elements[i], heaviest)
+
+
+def interpolated(source: Source, places: Places, field: Any) -> Any:
+    device, count = source.device, len(places.points)
+    values = as_columns(device, field)
+    width = values.shape[1]
+    result = device.empty((count, width), np.float64)
+    flat = values.reshape((values.size,)), result.reshape((result.size,))
+    device.run(_interpolate, count, source.mesh.stars.elements, places, width, *flat)
+    return from_columns(device, result, field)
+
+
+def read_fields(source: Source, places: Places, origins: Array, fields: dict[str, Any]) -> dict[str, Any]:
+    """Integers stay with the vertices that have an origin; other vertices take them from the nearest corner."""
+    device, donors = source.device, origins
+    if not all(map(is_continuous, fields.values())):
+        donors = device.clone(origins)
+        device.run(_find_donors, len(donors), source.mesh.stars.elements, places, donors)
+    return {
+        name: interpolated(source, places, field) if is_continuous(field) else rows_of(device, field, donors)
+        for name, field in fields.items()
+    }
+
+
+@shared
+def _aim(mesh: Background, places: Places, vertex: int, origin: int, kin: int, home: int) -> None:
+    if origin != ABSENT and places.points[vertex] == mesh.points[origin]:
+        places.states[vertex], places.elements[vertex], places.kin[vertex] = FOUND, ABSENT, origin
+    else:
+        on_wall = kin != ABSENT and not is_cell(mesh.stars.elements[kin])
+        places.states[vertex] = ON_WALLS if on_wall else IN_CELLS
+        places.elements[vertex], places.kin[vertex] = home, kin
+
+
+@shared
+def lowest_element(stars: Stars, vertex: int) -> int:
+    """One of the vertex's elements with the fewest corners, or ABSENT if it has none."""
+    lowest, fewest = ABSENT, 5
+    for place in star(stars, vertex):
+        element = element_of(widen(stars.members[place]))
+        if present(stars.elements[element]) < fewest:
+            lowest, fewest = element, present(stars.elements[element])
+    return lowest
+
+
+@kernel
+def _aim_moved(vertex: int, mesh: Background, places: Places) -> None:
+    _aim(mesh, places, vertex, vertex, lowest_element(mesh.stars, vertex), first_cell(mesh.stars, vertex))
+
+
+def moved_fields(
+    device: Device, source: Background, points: Array, fields: dict[str, Any], materials: Array | None = None
+) -> dict[str, Any]:
     """The vertex fields of a mesh whose vertices have moved from `source.points` to `points`."""
-    carried = dict(fields)
-    for name, given in fields.items():
-        if "float" in str(given.dtype):
-            values = as_type(device, given, np.float64)
-            result, flat = device.clone(values), (values.size,)
-            width = values.size // len(points)
-            device.run(
-                _interpolate, len(points), source, points, width, values.reshape(flat), result.reshape(flat)
-            )
-            carried[name] = like(device, result, given)
-    return carried
+    continuous = {name: field for name, field in fields.items() if is_continuous(field)}
+    if not continuous:
+        return dict(fields)
+    old = Source(device, source, materials)
+    places = new_places(device, points, old.corners)
+    device.run(_aim_moved, len(points), source, places)
+    old.locate(places)
+    return fields | {name: interpolated(old, places, field) for name, field in continuous.items()}
+
+
+@kernel
+def _offer_kin(i: int, elements: Table, origins: Table, offers: Table) -> None:
+    """Each vertex keeps the ancestor of one of its elements with the fewest corners."""
+    row = elements[i]
+    offer = present(row) << 32 | origins[i]
+    for vertex in row:
+        if vertex != ABSENT and offer < peek(offers, vertex):
+            atomic_min(offers, vertex, offer)
+
+
+@kernel
+def _aim_remeshed(
+    vertex: int, mesh: Background, origins: Table, homes: Table, offers: Table, places: Places
+) -> None:
+    kin = ABSENT if offers[vertex] == NO_KIN else offers[vertex] & 0xFFFFFFFF
+    _aim(mesh, places, vertex, widen(origins[vertex]), kin, widen(homes[vertex]))
+
+
+def remeshed_vertex_fields(source: Source, new: Remeshed, fields: dict[str, Any]) -> dict[str, Any]:
+    if not fields:
+        return {}
+    device, count = source.device, len(new.points)
+    offers, places = device.full(count, NO_KIN, np.int64), new_places(device, new.points, source.corners)
+    device.run(_offer_kin, len(new.walls), new.walls, new.wall_origins, offers)
+    device.run(_offer_kin, len(new.cells), new.cells, new.cell_origins, offers)
+    device.run(_aim_remeshed, count, source.mesh, new.vertex_origins, new.homes, offers, places)
+    source.locate(places)
+    return read_fields(source, places, new.vertex_origins, fields)

@@ -17,7 +17,7 @@ from planish.geometry.spectral import compose, eigen
 from planish.geometry.tensors import as_metric
 from planish.geometry.vectors import distance
 from planish.memory import Array
-from planish.mesh.neighbours import Neighbours, around, find_neighbours
+from planish.mesh.graph import Neighbours, around, find_neighbours
 from planish.mesh.working import WorkMesh
 from planish.metric.limits import checked_number
 

@@ -1,0 +1,122 @@
+"""The mesh that fields are read from, and where points lie in it."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel, select
+from planish.compute.primitives import atomic_max, peek, widen
+from planish.memory import Array
+from planish.mesh.elements import ABSENT, element_of, is_cell
+from planish.mesh.location import INSIDE, Background, walk
+from planish.mesh.patches import find_partners, find_patches
+from planish.mesh.stars import Stars, star
+from planish.mesh.tree import Tree, build_tree, find_nearest
+
+# How far the search for a point has come.
+FOUND, IN_CELLS, ON_WALLS = range(3)
+
+
+class Places(NamedTuple):
+    """Points, and where each lies in the source."""
+
+    points: Table
+    kin: Table  # an element of the patch in which to look for it, or ABSENT for any cell
+    states: Table
+    elements: Table  # a cell to walk from; afterwards, the element at the point
+    weights: Table  # of that element's corners
+
+
+def new_places(device: Device, points: Array, corners: int) -> Places:
+    count = len(points)
+    kin, elements = device.empty(count, np.int32), device.empty(count, np.int32)
+    weights = device.empty((count, corners), np.float64)
+    return Places(points, kin, device.empty(count, np.uint8), elements, weights)
+
+
+@kernel
+def _find_counts(vertex: int, stars: Stars, counts: Table) -> None:
+    cells = elements = 0
+    for place in star(stars, vertex):
+        elements = element_of(widen(stars.members[place])) + 1
+        cells = elements if is_cell(stars.elements[elements - 1]) else cells
+    if cells > peek(counts, 0):
+        atomic_max(counts, 0, cells)
+    if elements > peek(counts, 1):
+        atomic_max(counts, 1, elements)
+
+
+@kernel
+def _walk(i: int, mesh: Background, materials: Table, stride: int, places: Places) -> None:
+    if places.states[i] == IN_CELLS:
+        cell, places.weights[i], least = walk(mesh, widen(places.elements[i]), places.points[i])
+        places.elements[i], kin = cell, places.kin[i]
+        if least >= INSIDE and (kin == ABSENT or materials[cell * stride] == materials[kin * stride]):
+            places.states[i] = FOUND
+
+
+@kernel
+def _mark(i: int, states: Table, state: int, marks: Table) -> None:
+    marks[i] = states[i] == state
+
+
+@kernel
+def _search(k: int, chosen: Table, mesh: Background, tree: Tree, places: Places) -> None:
+    i = chosen[k]
+    places.elements[i], places.weights[i], _ = find_nearest(
+        mesh, tree, widen(places.kin[i]), places.points[i]
+    )
+    places.states[i] = FOUND
+
+
+class Source:
+    """A mesh with its walls. What only some searches need is built when the first of them does.
+
+    Args:
+        materials: a number for each cell, or None if all are of one material.
+    """
+
+    def __init__(self, device: Device, mesh: Background, materials: Array | None = None) -> None:
+        self.device, self.mesh, self._materials = device, mesh, materials
+        self.corners = mesh.stars.elements.shape[1]
+        counts = device.zeros(2, np.int64)
+        device.run(_find_counts, len(mesh.points), mesh.stars, counts)
+        self.cell_count, self.element_count = device.fetch(counts).tolist()
+
+    @cached_property
+    def partners(self) -> Array:
+        return find_partners(self.device, self.mesh, 0, self.cell_count)
+
+    @cached_property
+    def cell_tree(self) -> Tree:
+        return build_tree(
+            self.device, self.mesh, 0, find_patches(self.device, self.partners, 0, self.cell_count)
+        )
+
+    @cached_property
+    def wall_tree(self) -> Tree:
+        span = self.cell_count, self.element_count
+        patches = find_patches(self.device, find_partners(self.device, self.mesh, *span), *span)
+        return build_tree(self.device, self.mesh, self.cell_count, patches)
+
+    def in_state(self, states: Array, state: int) -> Array:
+        marks = self.device.empty(len(states), np.uint8)
+        self.device.run(_mark, len(states), states, state, marks)
+        return select(self.device, marks)
+
+    def locate(self, places: Places) -> None:
+        """Find the points that are not FOUND. One outside its patch is put at the patch's nearest point."""
+        device, mesh = self.device, self.mesh
+        # On a surface a walk can end at any triangle that the point is above, however far above.
+        if mesh.points.shape[1] < self.corners:
+            materials = (device.zeros(1, np.int64), 0) if self._materials is None else (self._materials, 1)
+            device.run(_walk, len(places.points), mesh, *materials, places)
+        self.search(places)
+
+    def search(self, places: Places) -> None:
+        """`locate` without walks, for points that have no cell nearby to start from."""
+        if len(chosen := self.in_state(places.states, IN_CELLS)):
+            self.device.run(_search, len(chosen), chosen, self.mesh, self.cell_tree, places)
+        if len(chosen := self.in_state(places.states, ON_WALLS)):
+            self.device.run(_search, len(chosen), chosen, self.mesh, self.wall_tree, places)
