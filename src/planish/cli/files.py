@@ -1,0 +1,86 @@
+"""The files beside the mesh that a run reads or writes, and what can be refused before any work starts."""
+
+import os
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+from typer import BadParameter
+
+from planish.compute import choose_device
+from planish.errors import PlanishError
+from planish.io import atomic, formats, read_solution, solution
+from planish.mesh.mesh import Mesh
+
+SOLUTIONS = (".sol", ".solb")
+PAGES = (".html", ".htm")
+
+
+def check_device(device: str) -> None:
+    if device not in ("auto", "cpu"):
+        try:
+            choose_device(device)
+        except PlanishError as error:
+            raise BadParameter(str(error), param_hint="--device") from None
+
+
+def check_output(path: Path | None, suffixes: tuple[str, ...] | None = None) -> None:
+    """Without `suffixes`, the file is a mesh."""
+    if path is None:
+        return
+    try:
+        if suffixes is None:
+            formats.format_of(path)
+        elif path.suffix.lower() not in suffixes:
+            raise PlanishError(f"the name must end in {' or '.join(suffixes)}")
+        atomic.check_target(path)
+    except PlanishError as error:
+        raise PlanishError(f"cannot write {path}: {error}") from None
+
+
+def _is_medit(path: Path) -> bool:
+    return formats.BY_SUFFIX.get(path.suffix.lower()) is formats.MEDIT
+
+
+def _among(path: Path, others: Iterable[Path]) -> bool:
+    return os.path.realpath(path) in map(os.path.realpath, others)
+
+
+def check_metric_output(
+    path: Path, source: Path, target: Path, metric: str | None, fields: list[str]
+) -> None:
+    """The metric may take the place neither of an input nor of the `fields` that go beside a Medit mesh."""
+    inputs = (solution.companions(source) if _is_medit(source) else []) + ([Path(metric)] if metric else [])
+    if path.exists() and _among(path, inputs):
+        raise PlanishError(f"--write-metric would overwrite the input {path}; choose another name")
+    carried = [name for name in fields if not formats.is_bookkeeping(name)]
+    if carried and _is_medit(target) and _among(path, solution.companions(target)):
+        raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
+
+
+def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | None:
+    """The `metric=` for a `--metric`. A file becomes a vertex field, which the verbs then keep up to date."""
+    if metric is None or metric in mesh.point_data or Path(metric).suffix.lower() not in SOLUTIONS:
+        return metric
+    values, *more = read_solution(metric, mesh).values()
+    if more:
+        raise PlanishError(
+            f"--metric: {metric} holds {1 + len(more)} fields, not one. Beside a Medit mesh of the same name "
+            "they are read as sol0, sol1 and so on, and --metric takes one of those names"
+        )
+    for name, field in mesh.point_data.items():
+        if name.startswith("sol") and np.array_equal(field, values):  # the file beside the mesh
+            return name
+    medit = target is not None and _is_medit(target)
+    names = (f"sol{k}" if medit else f"metric{k or ''}" for k in count())
+    name = next(name for name in names if name not in mesh.point_data)
+    mesh.point_data[name] = values
+    return name
+
+
+def save_page(path: Path, content: bytes) -> None:
+    try:
+        atomic.save({path: [content]})
+    except OSError as error:
+        raise PlanishError(f"cannot write {path}: {error.strerror or error}") from None

@@ -1,0 +1,95 @@
+"""`planish quality`."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from planish import io
+from planish.cli import files
+from planish.cli.console import Console, table
+from planish.errors import PlanishError
+from planish.mesh.mesh import Mesh
+from planish.progress import Progress
+from planish.report.quality import Quality, cell_kind, quality
+from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position
+
+PREFIX = "quality:"  # of the cell fields, so that they replace none of the user's
+
+
+def _lines(source: Path, measured: Quality, summary: dict[str, Any]) -> Iterator[str]:
+    counts = f"{summary['cells']:,} {cell_kind(measured.mesh)} and {summary['vertices']:,} vertices"
+    yield f"{source}: {counts}, measured {'in the metric ' * measured.has_metric}on {measured.device}"
+    if others := ", ".join(f"{len(block.vertices):,} {block.kind}" for block in measured.mesh.blocks):
+        yield f"not measured: {others}"
+    yield ""
+    ranges = [[title, *map(number, summary["measures"][name].values())] for name, title in TITLES.items()]
+    yield from table([["", "min", "mean", "max"], *ranges])
+    yield ""
+    yield f"flat or inverted cells: {summary['inverted']:,}"
+    if summary["unit"] is not None:
+        yield f"unit edges: {summary['unit']:.1%}"
+    yield ""
+    sizes = [[material(m["tag"], m["name"]), f"{m['size']:.10g}"] for m in summary["materials"]]
+    yield from table([["material", "size"], *sizes[:MATERIALS_SHOWN]])
+    if len(sizes) > MATERIALS_SHOWN:
+        yield f"and {len(sizes) - MATERIALS_SHOWN:,} more, which --json lists"
+    yield ""
+    worst = [[c["cell"], number(c["quality"]), position(c["position"])] for c in summary["worst"]]
+    yield from table([["worst cell", "mean ratio", "centre"], *worst], left=3)
+
+
+def _with_measures(mesh: Mesh, measured: Quality) -> Mesh:
+    # Not every reader of text files takes "inf".
+    largest = float(np.finfo(np.float32).max)
+    fields = {PREFIX + name: np.minimum(values, largest) for name, values in measured.cell_data().items()}
+    return dataclasses.replace(mesh, cell_data={**mesh.cell_data, **fields})
+
+
+def run(
+    console: Console,
+    source: Path,
+    target: Path | None,
+    metric: str | None,
+    least: float | None,
+    report: Path | None,
+    **options: Any,
+) -> None:
+    files.check_output(target)
+    files.check_output(report, files.PAGES)
+    files.check_device(options["device"])
+    phases = Progress(console.progress)
+
+    phases.begin("read")
+    mesh = io.read(source)
+    if target:
+        io.check_writable(target, mesh)
+    with_metric = dataclasses.replace(mesh)
+    metric = files.attach_metric(with_metric, metric, None)
+    phases.begin("measure")
+    measured = quality(with_metric, metric, **options)
+    summary = measured.summary()
+    if target:
+        phases.begin("write")
+        io.write(target, _with_measures(mesh, measured))
+    if report:
+        from planish.report.page import page
+
+        phases.begin("report")
+        notes = [f"measured on {measured.device}", *console.warnings]
+        files.save_page(
+            report, page(f"planish quality: {source.name}", {"": measured}, phases.seconds, notes)
+        )
+    phases.begin(None)
+
+    record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
+    passed = least is None or measured.min >= least
+    console.result({**record, "passed": passed, "seconds": phases.seconds}, _lines(source, measured, summary))
+    if not passed:
+        count, worst = int(np.count_nonzero(measured.values < least)), summary["worst"][0]
+        raise PlanishError(
+            f"{source}: {count:,} {'cell is' if count == 1 else 'cells are'} below --min {least:g}; "
+            f"the worst, {worst['cell']} at {position(worst['position'])}, has {worst['quality']:.4g}"
+        )

@@ -1,0 +1,98 @@
+"""Each verb on tiny meshes, in the variants that need kernels of their own."""
+
+import contextlib
+import dataclasses
+import itertools
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import planish
+from planish.errors import TangleError
+from planish.mesh.mesh import Mesh
+
+DIVISIONS = 4
+# Neighbours in this order share few kernels, so processes that run side by side repeat little work.
+JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
+
+
+def _grid(shape: str) -> Mesh:
+    """A jittered square or cube with bent sides, or that square bent into a surface."""
+    dimension = 3 if shape == "volume" else 2
+    lattice = np.indices((DIVISIONS + 1,) * dimension).reshape(dimension, -1).T
+    strides = (DIVISIONS + 1) ** np.arange(dimension)[::-1]
+    paths = [np.cumsum([0, *order]) for order in itertools.permutations(strides)]
+    cells = np.flatnonzero((lattice < DIVISIONS).all(axis=1))[:, None, None] + np.array(paths)
+    inner = ((lattice > 0) & (lattice < DIVISIONS)).all(axis=1, keepdims=True)
+    points = (lattice + inner * np.random.default_rng(0).uniform(-0.25, 0.25, lattice.shape)) / DIVISIONS
+    bend = 0.2 * np.sin(3 * points[:, :1])
+    points = np.hstack([points, bend]) if shape == "surface" else points + bend * np.eye(dimension)[-1]
+    return Mesh(points, cells.reshape(-1, dimension + 1))
+
+
+def _variants(shape: str) -> Iterator[Mesh]:
+    """The mesh as bare arrays, and then with all that a file may add."""
+    bare = _grid(shape)
+    yield bare
+    points, cells = bare.points, bare.cells.astype(np.int32)
+    centres = points[cells].mean(axis=1)
+    for tags in (
+        np.zeros(len(cells), np.int32),
+        (centres[:, 0] > 0.5).astype(np.int32),
+        (centres[:, 0] > 0.5) * 1,
+    ):
+        yield Mesh(
+            np.c_[points, np.zeros(len(points))] if shape == "plane" else points,
+            cells,
+            point_data={"u": np.tanh(4 * points[:, 0] - 2), "v": points.astype(np.float32)},
+            cell_data={"p": centres[:, 0] ** 2},
+            tags=tags,
+            facets=cells[:1, :-1],
+            facet_tags=tags[:1],
+            corners=cells[0, :1],
+        )
+
+
+def _tangled(mesh: Mesh) -> Mesh:
+    points = mesh.points.copy()
+    points[len(points) // 2, 0] += 1.5 / DIVISIONS
+    return dataclasses.replace(mesh, points=points)
+
+
+def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
+    from planish.report.page import page
+    from planish.report.quality import quality, result_range
+
+    measured = quality(mesh, metric, device=device)
+    repr(measured)
+    result_range(measured, mesh, metric)
+    if in_full:
+        page("", {"": measured}, {})
+
+
+def rehearse(device: str, verb: str, shape: str) -> None:
+    from planish.smoothing.methods import METHODS
+
+    for mesh in _variants(shape):
+        sizes = 0.15 + 0.3 * mesh.points[:, 0]
+        for metric in (None, 0.3, sizes):
+            _measure(mesh, metric, device, in_full=verb == "quality")
+            if verb == "smooth":
+                for method in METHODS:
+                    planish.smooth(mesh, metric, method=method, device=device)
+            elif verb != "quality" and (verb == "improve" or metric is not None):
+                getattr(planish, verb)(mesh, metric, device=device)
+        if verb != "quality":
+            with contextlib.suppress(TangleError):
+                getattr(planish, verb)(_tangled(mesh), sizes, device=device)
+        if verb == "adapt" and mesh.point_data:
+            limits = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5, "device": device}
+            getattr(planish, verb)(mesh, size={None: 0.3, f"facets:{mesh.facet_tags[0]}": 0.1}, **limits)
+            for fields in ("u", ["v", "p"]):
+                planish.metric.from_field(mesh, fields, cells=200, **limits)
+
+
+if __name__ == "__main__":
+    rehearse(*sys.argv[1:])

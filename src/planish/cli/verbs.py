@@ -1,0 +1,149 @@
+"""`planish smooth`, `improve` and `adapt`: read, run the verb, write, and say how it went."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import planish
+from planish import io
+from planish.cli import files
+from planish.cli.console import Console, table
+from planish.errors import PlanishError
+from planish.mesh.mesh import Mesh
+from planish.metric.forms import ISOTROPIC
+from planish.progress import Progress
+from planish.report.quality import Quality, cell_kind, quality, result_range
+from planish.report.text import number, position
+
+FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch")
+LIMITS = ("min_size", "max_size", "gradation")
+ARRAYS = ("old_to_new", "metric")  # of a summary
+
+
+def _field_metric(mesh: Mesh, options: dict[str, Any]) -> Any:
+    """Takes out of `options` those that `from_field` uses up."""
+    names = options.pop("field")
+    wanted = {key: options[key] for key in (*FIELD_OPTIONS, *LIMITS, "device", "threads") if key in options}
+    for key in FIELD_OPTIONS if "size" in options else (*FIELD_OPTIONS, *LIMITS):
+        options.pop(key, None)
+    return planish.metric.from_field(mesh, names[0] if len(names) == 1 else names, **wanted)
+
+
+def _metrics_to_judge_by(verb: str, metric: Any, size: Any, result: Mesh) -> tuple[Any, Any]:
+    """Before and after. With no metric both are plain shape, which is what `planish quality` would print."""
+    if isinstance(metric, str) and metric == ISOTROPIC:
+        metric = None
+    if verb == "adapt":
+        return (size if metric is None and isinstance(size, float) else metric), result.summary.metric
+    return metric, None if metric is None else result.point_data[metric]
+
+
+def _figures(mesh: Mesh, least: float, mean: float, inverted: int, unit: float | None) -> dict[str, Any]:
+    counts = {"cells": len(mesh.cells), "vertices": len(mesh.points)}
+    return {**counts, "min": least, "mean": mean, "inverted": inverted, "unit": unit}
+
+
+def _compare(
+    verb: str, mesh: Mesh, result: Mesh, metric: Any, options: dict[str, Any], in_full: bool
+) -> tuple[dict[str, Any], dict[str, Quality]]:
+    """The figures before and after, found where the verb ran, and the measures that were needed for them."""
+    device = result.summary.device.split()[0] if options["device"] == "auto" else options["device"]
+    place = {"device": device, "threads": options.get("threads"), "materials": options.get("materials")}
+    metrics = _metrics_to_judge_by(verb, metric, options.get("size"), result)
+    measured = {"before": quality(mesh, metrics[0], **place)}
+    if in_full or verb == "adapt":
+        measured["after"] = quality(result, metrics[1], **place)
+    figures = {
+        when: _figures(q.mesh, q.min, q.mean, q.inverted, q.unit if verb == "adapt" else None)
+        for when, q in measured.items()
+    }
+    if "after" not in figures:
+        ratios = result_range(measured["before"], result, metrics[1])
+        figures["after"] = _figures(result, ratios.min, ratios.mean, 0, None)
+    return figures, measured
+
+
+def _story(verb: str, summary: Any) -> list[str]:
+    seconds = f"{verb} took {sum(summary.seconds.values()):.2f} s on {summary.device}"
+    if verb == "smooth":
+        ending = "converged" if summary.converged else "some vertices could still move"
+        return [
+            f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}",
+            *getattr(summary, "notes", ()),
+        ]
+    counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
+    lines = [f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"]
+    if (worst := summary.worst) is not None:
+        lines.append(
+            f"the worst cell is {worst.cell} at {position(worst.position)}: {worst.pinned_by}".rstrip(": ")
+        )
+    return [*lines, *summary.notes]
+
+
+def _table(kind: str, figures: dict[str, Any]) -> list[str]:
+    rows = [["", kind, "vertices", "min quality", "mean quality", "inverted", "unit edges"]]
+    for when, own in figures.items():
+        counts = number(own["cells"]), number(own["vertices"])
+        unit = "" if own["unit"] is None else f"{own['unit']:.1%}"
+        inverted = number(own["inverted"]) if figures["before"]["inverted"] else ""
+        rows.append([when, *counts, f"{own['min']:#.3g}", f"{own['mean']:#.3g}", inverted, unit])
+    return table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
+
+
+def run(
+    console: Console,
+    verb: str,
+    source: Path,
+    target: Path,
+    report: Path | None = None,
+    write_metric: Path | None = None,
+    **options: Any,
+) -> None:
+    """`options` holds only what the user gave, and the device."""
+    files.check_output(target)
+    files.check_output(report, files.PAGES)
+    files.check_output(write_metric, files.SOLUTIONS)
+    files.check_device(options["device"])
+    phases = Progress(console.progress)
+
+    phases.begin("read")
+    mesh, given = io.read(source), options.pop("metric", None)
+    metric = files.attach_metric(mesh, given, target)
+    io.check_writable(target, mesh)
+    if write_metric:
+        files.check_metric_output(
+            write_metric, source, target, given, [n for n in mesh.point_data if n != metric]
+        )
+    if "field" in options:
+        phases.begin("metric from fields")
+        metric = _field_metric(mesh, options)
+    phases.begin(None)
+
+    result = getattr(planish, verb)(mesh, metric, progress=console.progress, **options)
+    summary = result.summary
+    for phase, seconds in summary.seconds.items():
+        phases.seconds[phase] = phases.seconds.get(phase, 0.0) + seconds
+    if write_metric and summary.metric is None:
+        raise PlanishError("--write-metric: there is no metric to write; give --metric, --size or --field")
+
+    phases.begin("write")
+    io.write(target, result)
+    if write_metric:
+        io.write_solution(write_metric, {"metric": summary.metric})
+    phases.begin("measure")
+    figures, measured = _compare(verb, mesh, result, metric, options, in_full=report is not None)
+    story = _story(verb, summary)
+    if report:
+        from planish.report.page import page
+
+        phases.begin("report")
+        title = f"planish {verb}: {source.name} to {target.name}"
+        files.save_page(report, page(title, measured, phases.seconds, story + console.warnings))
+    phases.begin(None)
+
+    ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}
+    record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
+    written = ", ".join(str(path) for path in (target, write_metric, report) if path)
+    console.result(
+        {**record, "seconds": phases.seconds}, [*_table(cell_kind(mesh), figures), *story, f"wrote {written}"]
+    )

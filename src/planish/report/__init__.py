@@ -1,0 +1,1 @@
+"""Measures of a mesh, and the tables, pictures and pages made from them."""

@@ -1,0 +1,83 @@
+"""Kernels for what one cell shows by itself: its size, its angles and its aspect ratio."""
+
+import math
+from typing import NamedTuple
+
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import Row, add, dot, filled, scale, sub, take
+from planish.geometry.simplex import mean_ratio, size, spokes_of, total
+from planish.geometry.vectors import cross, norm, unit
+
+DEGREES = 180 / math.pi
+ENDLESS = math.inf
+
+
+class CellMeasures(NamedTuple):
+    min_angle: Table
+    max_angle: Table
+    aspect_ratio: Table
+
+
+@kernel
+def rate(cell: int, shapes: Table, dimension: int, signed: int) -> None:
+    """Turn shapes into mean ratios."""
+    shapes[cell] = mean_ratio(shapes[cell] if signed else abs(shapes[cell]), dimension)
+
+
+@kernel
+def measure_size(cell: int, points: Table, elements: Table, sizes: Table) -> None:
+    sizes[cell] = size(spokes_of(take(points, elements[cell])))
+
+
+@shared
+def _sides(spokes: Row) -> Row:
+    """One vector for each facet, which add up to zero: a triangle's edges, a tetrahedron's face areas."""
+    if len(spokes) == 2:
+        return spokes[0], sub(spokes[1], spokes[0]), scale(spokes[1], -1.0)
+    a, b, c = spokes
+    areas = scale(cross(b, c), 0.5), scale(cross(c, a), 0.5), scale(cross(a, b), 0.5)
+    return areas[0], areas[1], areas[2], scale(total(areas), -1.0)
+
+
+@shared
+def _angle_range(sides: Row) -> tuple[float, float]:
+    """From the tangents of the half angles, which keep their digits near 0 and 180 degrees."""
+    least, most = ENDLESS, 0.0
+    for i in range(len(sides)):
+        a = unit(sides[i])
+        if dot(a, a) == 0.0:
+            return 0.0, 180.0
+        for j in range(i):
+            b = unit(sides[j])
+            rise, run = add(a, b), sub(a, b)
+            squared_tangent = dot(rise, rise) / dot(run, run)
+            least, most = min(least, squared_tangent), max(most, squared_tangent)
+    return 2.0 * DEGREES * math.atan(math.sqrt(least)), 2.0 * DEGREES * math.atan(math.sqrt(most))
+
+
+@shared
+def _magnitudes(a: Row) -> Row:
+    if len(a) == 2:
+        return abs(a[0]), abs(a[1])
+    return abs(a[0]), abs(a[1]), abs(a[2])
+
+
+@shared
+def _aspect_ratio(sides: Row, like: Row, cell_size: float) -> float:
+    """OpenFOAM's: it compares the shadows that the facets cast along the axes."""
+    shadows, longest = filled(like, 0.0), 0.0
+    for side in sides:
+        shadows, longest = add(shadows, _magnitudes(side)), max(longest, norm(side))
+    ratio = max(shadows[0], shadows[1], shadows[-1]) / min(shadows[0], shadows[1], shadows[-1])
+    if len(sides) == 4:
+        return max(ratio, (shadows[0] + shadows[1] + shadows[-1]) / (6.0 * cell_size ** (2.0 / 3.0)))
+    # A surface has no axes, so the triangle's longest edge stands for one.
+    return ratio if len(like) == 2 else longest * longest / (2.0 * cell_size)
+
+
+@kernel
+def measure_cell(cell: int, points: Table, elements: Table, results: CellMeasures) -> None:
+    spokes = spokes_of(take(points, elements[cell]))
+    sides, cell_size = _sides(spokes), abs(size(spokes))
+    results.min_angle[cell], results.max_angle[cell] = _angle_range(sides)
+    results.aspect_ratio[cell] = _aspect_ratio(sides, spokes[0], cell_size) if cell_size > 0.0 else ENDLESS

@@ -1,0 +1,152 @@
+"""The report: one HTML page that needs no other file, and runs no script."""
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from planish import __version__
+from planish.report import camera, graphics
+from planish.report.quality import Quality, cell_kind
+from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position, visible
+
+WORST_LISTED = 10
+WORST_MARKED = 5
+LONGEST_TEXT = 500  # letters of a name or a note
+NOTES_SHOWN = 30
+
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1f2933; max-width: 1400px; margin: 2em auto; padding: 0 1.5em }
+h1 { font-size: 1.5em; margin: 0; overflow-wrap: anywhere }
+h2 { font-size: 1.15em; margin: 1.8em 0 .2em; padding-top: .8em; border-top: 1px solid #e4e7eb }
+h3 { font-size: 1em; margin: .6em 0 .3em }
+p { color: #52606d; margin: .2em 0; overflow-wrap: anywhere }
+.row { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(22em, 100%), 1fr)); gap: .5em 2em }
+.figures b { font-size: 1.7em; font-weight: 600; display: block; color: #1f2933 }
+.figures span { display: inline-block; margin-right: 2em; color: #52606d }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin-top: .3em }
+th, td { padding: .15em 0 .15em 1.6em; text-align: right }
+th { color: #52606d; font-weight: 500; border-bottom: 1px solid #e4e7eb }
+th:first-child, td:first-child { text-align: left; padding-left: 0; overflow-wrap: anywhere }
+svg { display: block; max-width: 100%; height: auto }
+.picture circle { fill: none; stroke: #111; stroke-width: 2.5 }
+.picture text { font-size: 22px; font-weight: 600; stroke: #fff; stroke-width: 4; paint-order: stroke }
+.chart { max-width: min(620px, 100%) }
+.chart text { font-size: 12px; fill: #52606d; text-anchor: middle }
+.chart .end { text-anchor: end }
+.chart path { stroke: #e4e7eb }
+.legend { width: 450px; margin: .6em 0 }
+"""
+
+
+def _text(value: Any) -> str:
+    text = visible(value)
+    return html.escape(text if len(text) <= LONGEST_TEXT else text[:LONGEST_TEXT] + "…")
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    def line(cells: Iterable[Any], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{_text(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    return f"<table>{line(heads, 'th')}{''.join(line(row, 'td') for row in rows)}</table>"
+
+
+def _heading(title: str, remark: str = "") -> str:
+    return f"<h2>{title}</h2>" + (f"<p>{remark}</p>" if remark else "")
+
+
+def _row(labels: Iterable[str], parts: Iterable[str]) -> str:
+    columns = (f"<h3>{label}</h3>" * bool(label) + part for label, part in zip(labels, parts, strict=True))
+    return f'<div class="row">{"".join(f"<div>{column}</div>" for column in columns)}</div>'
+
+
+def _headline(measured: Quality) -> str:
+    figures = {
+        cell_kind(measured.mesh): number(measured.loaded.cell_count),
+        "worst": f"{measured.min:.3g}",
+        "mean": f"{measured.mean:.3g}",
+    }
+    if measured.inverted:
+        figures["flat or inverted"] = number(measured.inverted)
+    if measured.unit is not None:
+        figures["unit edges"] = f"{measured.unit:.1%}"
+    spans = "".join(f"<span><b>{value}</b>{name}</span>" for name, value in figures.items())
+    return f'<div class="figures">{spans}</div>'
+
+
+def _pictures(meshes: Mapping[str, Quality], worst: Sequence[Sequence[Any]]) -> list[str]:
+    last = list(meshes.values())[-1]
+    whole = camera.overview(last)
+    remark = f"Coloured by mean ratio{' in the metric' * last.has_metric}. Rings mark the worst cells"
+    remark += "." if camera.is_plane(last) else ", also where they are out of sight."
+    if whole.cut is not None:
+        axis = int(abs(whole.cut.normal).argmax())
+        remark += (
+            f" The volume is cut at {camera.AXES[axis]} = {whole.cut.offset * whole.cut.normal[axis]:.4g}."
+        )
+    pairs = list(zip(meshes.values(), worst, strict=True))
+    wholes = [graphics.picture(mesh, whole, [c.position for c in bad[:WORST_MARKED]]) for mesh, bad in pairs]
+    parts = [_heading("The mesh", remark), graphics.legend(), _row(meshes, wholes)]
+    if (crowded := camera.crowd(last, whole)) is not None:
+        parts.append(
+            _heading(
+                "Where the vertices crowd", f"Round {position(crowded.centre[: last.mesh.points.shape[1]])}."
+            )
+        )
+        parts.append(_row(meshes, (graphics.picture(mesh, crowded) for mesh in meshes.values())))
+    close = [
+        graphics.picture(mesh, camera.close_up(mesh, whole, bad[0].cell), [bad[0].position])
+        + _table(
+            ("rank", "cell", "mean ratio", "centre"),
+            ((i, c.cell, number(c.quality), position(c.position)) for i, c in enumerate(bad, 1)),
+        )
+        for mesh, bad in pairs
+    ]
+    return [*parts, _heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
+
+
+def _measures(measured: Quality) -> str:
+    rows = ((title, *map(number, measured.range_of(name))) for name, title in TITLES.items())
+    return _table(("", "min", "mean", "max"), rows)
+
+
+def _materials(meshes: Mapping[str, Quality]) -> str:
+    first, *later = meshes.values()
+    rows = []
+    for tag, size in list(first.material_sizes.items())[:MATERIALS_SHOWN]:
+        rows.append([material(tag, first.material_name(tag)), f"{size:.10g}"])
+        for mesh in later:
+            sizes = mesh.material_sizes
+            after = sum(sizes.values()) if tag is None else sizes.get(tag, 0.0)
+            rows[-1] += [f"{after:.10g}", f"{after / size - 1:+.1e}" if size else ""]
+    heads = ["material", *meshes, "relative change"] if later else ["material", "size"]
+    more = len(first.material_sizes) - len(rows)
+    return _table(heads, rows) + f"<p>And {more:,} more.</p>" * (more > 0)
+
+
+def page(
+    title: str, meshes: Mapping[str, Quality], seconds: Mapping[str, float], notes: Sequence[str] = ()
+) -> bytes:
+    """`meshes` holds one mesh, or the two before and after a verb, each under its column's heading."""
+    measured = list(meshes.values())
+    lengths = "In the metric; unit edges are blue." if measured[-1].has_metric else "In the mesh's units."
+    timing = _table(("phase", "seconds"), ((phase, f"{spent:.3f}") for phase, spent in seconds.items()))
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{_text(title)}</title><style>{STYLE}</style><h1>{_text(title)}</h1>",
+        *(f"<p>{_text(note)}</p>" for note in notes[:NOTES_SHOWN]),
+        _row(meshes, map(_headline, measured)),
+        *_pictures(meshes, [mesh.worst(WORST_LISTED) for mesh in measured]),
+        _heading("Cells by mean ratio"),
+        _row(meshes, graphics.quality_charts(measured)),
+        _heading("Edges by length", lengths),
+        _row(meshes, graphics.length_charts(measured)),
+        _heading("All measures", "Angles are in degrees. The finite-volume measures are OpenFOAM's."),
+        _row(meshes, map(_measures, measured)),
+        _row(
+            ("", ""),
+            (_heading("Size per material") + _materials(meshes), _heading("Time per phase") + timing),
+        ),
+        f"<p><br>planish {__version__}</p></html>",
+    ]
+    return "\n".join(parts).encode()

@@ -1,0 +1,105 @@
+"""`planish.plot`."""
+
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.mesh.exchange import on_host
+from planish.mesh.mesh import Mesh
+from planish.report.camera import Camera, is_plane, overview
+from planish.report.colours import INVERTED, level_of, palette
+from planish.report.quality import CELL_MEASURES, Quality, quality
+from planish.report.raster import draw
+
+
+def _cell_values(measured: Quality, color: Any) -> np.ndarray:
+    mesh = measured.mesh
+    per_vertex = False
+    if isinstance(color, str):
+        fields = {**mesh.point_data, **mesh.cell_data, **({} if mesh.tags is None else {"tags": mesh.tags})}
+        if color not in (*CELL_MEASURES, *fields):
+            known = ", ".join(map(repr, dict.fromkeys((*CELL_MEASURES, *fields))))
+            raise PlanishError(f"color: there is no measure or field {color!r}; there are {known}")
+        per_vertex = color in mesh.point_data and color not in mesh.cell_data
+        color = fields[color] if color in fields else getattr(measured, color)
+    values = np.atleast_1d(on_host(color))
+    if len(values) not in (len(mesh.cells), len(mesh.points)) or values.dtype.kind not in "biuf":
+        raise PlanishError(
+            f"color must hold a number for each of the {len(mesh.cells)} cells or {len(mesh.points)} vertices, "
+            f"not {values.dtype} of shape {values.shape}"
+        )
+    rows = values.reshape(len(values), -1).astype(np.float64)
+    values = rows[:, 0] if rows.shape[1] == 1 else np.linalg.norm(rows, axis=1)
+    return (
+        values[on_host(mesh.cells)].mean(axis=1) if per_vertex or len(values) != len(mesh.cells) else values
+    )
+
+
+def _zoomed(camera: Camera, measured: Quality, centre: Any, radius: float | None) -> Camera:
+    if centre is None and radius is None:
+        return camera
+    if np.shape(centre) not in ((measured.loaded.work.points.shape[1],), (3,)) or not (radius and radius > 0):
+        raise PlanishError(
+            f"to zoom, give a point as centre and a positive radius, not {centre!r} and {radius!r}"
+        )
+    return camera.zoomed(centre, radius)
+
+
+def plot(
+    mesh: Mesh,
+    metric: Any = None,
+    *,
+    color: Any = None,
+    cut: Any = None,
+    view: Any = None,
+    centre: Any = None,
+    radius: float | None = None,
+    colorbar: bool = True,
+    ax: Any = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Any:
+    """Draw a mesh of any size with Matplotlib, coloured by mean ratio, and return the axes.
+
+    Args:
+        metric: the metric in which quality is measured, as for `quality`.
+        color: the name of a measure of `quality` or of a field, "tags", or one value for each cell or
+            vertex. Vectors and tensors show their norm.
+        cut: "x", "y" or "z", a pair such as ("z", 0.5), or False for none. A volume is cut by default.
+        view: the direction from a volume or a surface to the viewer.
+        centre, radius: the point to zoom in on, and the distance from there to the top of the picture.
+        ax: the axes to draw on; by default those of a new figure.
+    """
+    try:
+        from matplotlib import cm, colors, pyplot
+    except ImportError:
+        raise PlanishError("plot needs Matplotlib: pip install 'planish[plot]'") from None
+
+    measured = quality(mesh, metric, device=device, threads=threads)
+    camera = _zoomed(overview(measured, cut, view), measured, centre, radius)
+    cells, shades = draw(measured, camera)
+    if color is None:
+        colours = palette() / 255
+        ramp = colors.ListedColormap(colours[:INVERTED]).with_extremes(under=colours[INVERTED])
+        scale = cm.ScalarMappable(colors.Normalize(0, 1), ramp)
+        pixels = colours[level_of(on_host(measured.values)[cells])]
+    else:
+        values = np.ma.masked_invalid(_cell_values(measured, color))
+        scale = cm.ScalarMappable(colors.Normalize(values.min(), values.max()))
+        pixels = scale.to_rgba(values[cells])[..., :3]
+
+    ax = pyplot.subplots(figsize=(8, 5.6), layout="constrained")[1] if ax is None else ax
+    (x, y, _), across, up = camera.centre, camera.width * camera.pixel / 2, camera.height * camera.pixel / 2
+    image = np.dstack([pixels * shades[..., None], cells >= 0]).clip(0, 1)
+    ax.imshow(image, extent=(x - across, x + across, y - up, y + up) if is_plane(measured) else None)
+    if not is_plane(measured):
+        ax.set_axis_off()
+    if colorbar:
+        bar = ax.figure.colorbar(
+            scale, ax=ax, extend="min" if color is None and measured.inverted else "neither"
+        )
+        bar.set_label(
+            "mean ratio" if color is None else color if isinstance(color, str) else "", parse_math=False
+        )
+    return ax

@@ -1,0 +1,276 @@
+"""`planish.quality`."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute import Device, choose_device, reduce
+from planish.compute.rows import as_type, gather
+from planish.errors import PlanishError
+from planish.geometry.simplex import FLAT
+from planish.memory import Array
+from planish.mesh.exchange import on_host
+from planish.mesh.loading import Loaded
+from planish.mesh.materials import find_materials, material_tags
+from planish.mesh.mesh import Mesh
+from planish.mesh.scoring import cells_below, score, shapes_of
+from planish.metric.forms import FunctionSizing, field_name
+from planish.metric.packing import pack
+from planish.report.edges import edge_lengths, unit_share
+from planish.report.faces import FaceMeasures, measure_faces
+from planish.report.measures import CellMeasures, measure_cell, measure_size, rate
+from planish.smoothing.patch import score_lipnikov
+
+CORE_SECONDS_PER_CELL = 0.15e-6  # for the mean ratio, nearly all of it to find how the cells are joined
+LAUNCH_SECONDS = 0.002
+
+CELL_MEASURES = ("mean_ratio", "lipnikov", "size", *CellMeasures._fields, *FaceMeasures._fields)
+
+
+class BadCell(NamedTuple):
+    cell: int
+    position: tuple[float, ...]
+    quality: float
+
+
+class Range(NamedTuple):
+    min: float
+    mean: float
+    max: float
+
+
+def _measure(name: str, doc: str) -> Any:
+    return property(lambda self: self.loaded.hand_back(self.array(name)), doc=doc)
+
+
+class Quality:
+    """The measures of a mesh as it was when `quality` was called. Each is computed when first asked for.
+
+    Arrays have one value for each cell, and are of the kind that `mesh.points` is.
+    """
+
+    def __init__(self, device: Device, mesh: Mesh, metric: Any = None, materials: str | None = None) -> None:
+        self.mesh, self._materials = mesh, materials
+        self._tags = material_tags(mesh, materials)
+        self.loaded = Loaded(device, Mesh(mesh.points, mesh.cells), boundary="fixed")
+        self._device, self._work = device, self.loaded.work
+        self.loaded.mesh.point_data = mesh.point_data
+        if isinstance(metric, str):
+            name = field_name(self.loaded, metric)
+            metric = None if name is None else mesh.point_data[name]
+        if callable(metric):
+            self._work.metric = FunctionSizing(self.loaded, metric).rows
+        else:
+            self._work.metric = _metric_rows(device, metric, self._work.points)
+        self._arrays: dict[str, Array] = {}
+
+    values = mean_ratio = _measure(
+        "mean_ratio", "The mean ratio: 1 if regular, 0 if flat, below if inverted."
+    )
+    lipnikov = _measure(
+        "lipnikov", "The Lipnikov quality, which under a metric scores size as well as shape."
+    )
+    size = _measure("size", "The area or volume.")
+    min_angle = _measure("min_angle", "The smallest angle in degrees; in a tetrahedron, between faces.")
+    max_angle = _measure("max_angle", "The largest angle in degrees.")
+    aspect_ratio = _measure("aspect_ratio", "The aspect ratio, as OpenFOAM defines it.")
+    non_orthogonality = _measure("non_orthogonality", "The largest of the inner facets', in degrees.")
+    skewness = _measure("skewness", "The largest of the facets', as OpenFOAM defines it.")
+    size_jump = _measure("size_jump", "The largest ratio of sizes, big to small, with a neighbour.")
+    edge_length = _measure("edge_length", "One length for each edge, in the metric if there is one.")
+
+    def array(self, name: str) -> Array:
+        """A measure, where it was computed."""
+        if name not in self._arrays:
+            self._arrays.update(self._compute(name))
+        return self._arrays[name]
+
+    def _compute(self, name: str) -> dict[str, Array]:
+        device, work, count = self._device, self._work, self.loaded.cell_count
+        if name == "edge_length":
+            return {name: edge_lengths(work)}
+        if name == "mean_ratio":
+            return {name: _mean_ratios(device, work.points, work.metric, work.elements[:count], signed=True)}
+        if name in CellMeasures._fields:
+            own = CellMeasures(*(device.empty(count, np.float64) for _ in CellMeasures._fields))
+            device.run(measure_cell, count, work.points, work.elements, own)
+            return own._asdict()
+        if name in FaceMeasures._fields:
+            faces = FaceMeasures(*(device.empty(count, np.float64) for _ in FaceMeasures._fields))
+            device.run(measure_faces, count, work.points, work.stars, self.array("size"), faces)
+            return faces._asdict()
+        values = device.empty(count, np.float64)
+        if name == "lipnikov":
+            device.run(score_lipnikov, count, work.points, work.metric, work.elements, values)
+        elif name == "size":
+            device.run(measure_size, count, work.points, work.elements, values)
+        else:
+            raise PlanishError(f"there is no measure {name!r}; there are {', '.join(CELL_MEASURES)}")
+        return {name: values}
+
+    def range_of(self, name: str) -> Range:
+        """The least, mean and greatest value of a measure."""
+        return _range(self._device, self.array(name))
+
+    @cached_property
+    def _ratios(self) -> Range:
+        return self.range_of("mean_ratio")
+
+    @property
+    def min(self) -> float:
+        """The mean ratio of the worst cell."""
+        return self._ratios.min
+
+    @property
+    def mean(self) -> float:
+        """The mean of the cells' mean ratios."""
+        return self._ratios.mean
+
+    @property
+    def device(self) -> str:
+        return self._device.description
+
+    @property
+    def has_metric(self) -> bool:
+        return self._work.metric is not None
+
+    @cached_property
+    def unit(self) -> float | None:
+        """The share of edges whose length in the metric is from 1/√2 to √2; None without a metric."""
+        return unit_share(self._device, self.array("edge_length")) if self.has_metric else None
+
+    @cached_property
+    def inverted(self) -> int:
+        """How many cells are flat, or turned against their neighbours."""
+        return len(cells_below(self._work, shapes_of(self._work, None), FLAT))
+
+    @cached_property
+    def material_sizes(self) -> dict[int | None, float]:
+        """The area or volume for each tag. A mesh without materials has the one key None."""
+        sizes = self._device.fetch(self.array("size"))
+        if self._tags is None:
+            return {None: float(sizes.sum())}
+        tags = on_host(self._tags).reshape(-1)
+        if find_materials(self._device, self.mesh, self._materials) is None:
+            return {int(tags[0]) if tags[0] == tags[-1] else None: float(sizes.sum())}
+        # Materials come in long runs, so only one tag of each run needs to be sorted.
+        starts = np.flatnonzero(np.r_[True, tags[1:] != tags[:-1]])
+        names, runs = np.unique(tags[starts], return_inverse=True)
+        totals = np.bincount(runs, np.add.reduceat(sizes, starts))
+        return dict(zip(names.tolist(), totals.tolist(), strict=True))
+
+    def material_name(self, tag: int | None) -> str:
+        """The names of the groups with this tag, or nothing."""
+        key = self.loaded.dimension, tag
+        named = self.mesh.names if self._materials is None else {}
+        return ", ".join(name for name, pairs in named.items() if key in pairs)
+
+    def worst(self, count: int = 10) -> list[BadCell]:
+        """The cells of the lowest mean ratio, the worst first, with their centres."""
+        if not isinstance(count, (int, np.integer)) or count < 0:
+            raise PlanishError(f"count must be a whole number that is not negative, not {count!r}")
+        values = self._device.fetch(self.array("mean_ratio"))
+        if not (count := min(count, len(values))):
+            return []
+        bar = np.partition(values, count - 1)[count - 1]
+        cells = np.r_[np.flatnonzero(values < bar), np.flatnonzero(values == bar)[:count]]
+        cells = cells[np.argsort(values[cells], kind="stable")[:count]]
+        rows = zip(cells.tolist(), self.corners(cells).mean(axis=1).tolist(), strict=True)
+        return [BadCell(cell, tuple(centre), float(values[cell])) for cell, centre in rows]
+
+    def corners(self, cells: Any) -> np.ndarray:
+        """The coordinates of a few cells' vertices."""
+        device = self._device
+        rows = gather(device, self._work.elements, device.borrow(np.asarray(cells, np.int32)))
+        return device.fetch(gather(device, self.loaded.given, rows.reshape(-1))).reshape(*rows.shape, -1)
+
+    def cell_data(self) -> dict[str, Any]:
+        """Every measure of the cells by its name, to add to a mesh's `cell_data`."""
+        return {name: getattr(self, name) for name in CELL_MEASURES}
+
+    def summary(self, worst: int = 5) -> dict[str, Any]:
+        """All the figures, as plain numbers, lists and dicts."""
+        return {
+            "cells": self.loaded.cell_count,
+            "vertices": self._work.vertex_count,
+            "min": self.min,
+            "mean": self.mean,
+            "inverted": self.inverted,
+            "unit": self.unit,
+            "measures": {name: self.range_of(name)._asdict() for name in (*CELL_MEASURES, "edge_length")},
+            "materials": [
+                {"tag": tag, "name": self.material_name(tag), "size": size}
+                for tag, size in self.material_sizes.items()
+            ],
+            "worst": [cell._asdict() for cell in self.worst(worst)],
+        }
+
+    def __repr__(self) -> str:
+        parts = [f"mean ratio min {self.min:.3g}, mean {self.mean:.3g}"]
+        parts += [f"{self.inverted} inverted"] * (self.inverted > 0)
+        parts += [f"{self.unit:.1%} unit edges"] if self.unit is not None else []
+        return f"<Quality of {self.loaded.cell_count} {cell_kind(self.mesh)}: {', '.join(parts)}>"
+
+
+def cell_kind(mesh: Mesh) -> str:
+    return "tetrahedra" if mesh.cells.shape[1] == 4 else "triangles"
+
+
+def _metric_rows(device: Device, metric: Any, points: Array) -> Array | None:
+    return None if metric is None else pack(device, metric, points, lambda vertex: f"vertex {vertex}")
+
+
+def _mean_ratios(device: Device, points: Array, metric: Array | None, cells: Array, signed: bool) -> Array:
+    ratios = device.empty(len(cells), np.float64)
+    device.run(score, len(cells), 0, points, metric, cells, ratios)
+    device.run(rate, len(cells), ratios, cells.shape[1] - 1, signed)
+    return ratios
+
+
+def _range(device: Device, values: Array) -> Range:
+    least, greatest = float(reduce(device, values, "min")), float(reduce(device, values, "max"))
+    return Range(least, float(reduce(device, values, "sum")) / len(values), greatest)
+
+
+def result_range(before: Quality, result: Mesh, metric: Any) -> Range:
+    """The mean ratios of what a verb made of a mesh, under sizes or tensors at its vertices.
+
+    A verb leaves no tangle, so this need not find how the cells are joined, and takes one pass.
+    """
+    device, width = before.loaded.device, before.loaded.work.points.shape[1]
+    points, cells = (
+        as_type(device, result.points[:, :width], np.float64),
+        as_type(device, result.cells, np.int32),
+    )
+    return _range(
+        device, _mean_ratios(device, points, _metric_rows(device, metric, points), cells, signed=False)
+    )
+
+
+def quality(
+    mesh: Mesh,
+    metric: Any = None,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    materials: str | None = None,
+) -> Quality:
+    """Measure the cells of a mesh, which may be tangled. Second-order cells are scored on their corners.
+
+    Args:
+        metric: as for `smooth`. None and "isotropic" both stand for plain shape.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        threads: CPU threads; by default as many as the process has cores.
+        materials: an integer cell field to sum the sizes by, in place of the tags.
+
+    Raises:
+        PlanishError: the mesh, the metric or an option cannot be used.
+    """
+    if not isinstance(mesh, Mesh):
+        raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+    seconds = len(mesh.cells) * CORE_SECONDS_PER_CELL
+    chosen = choose_device(
+        device, threads, data=mesh.points, core_seconds=seconds, launch_seconds=LAUNCH_SECONDS
+    )
+    return Quality(chosen, mesh, metric, materials)
