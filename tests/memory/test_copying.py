@@ -12,6 +12,7 @@ from planish.memory import crew
 def either_crew(request, monkeypatch):
     """Large transfers take one way before the compiled workers have started, and another after."""
     monkeypatch.setattr(crew, "POINTS_TO_START", 0)
+    monkeypatch.setattr(crew, "BRIEF_BYTES", 0)
     monkeypatch.setattr(crew, "MOST_THREADS", crew.MOST_THREADS if request.param else 1)
 
 

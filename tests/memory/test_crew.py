@@ -64,7 +64,7 @@ def test_the_crew_starts_late_and_within_the_usable_cores(monkeypatch):
     crew = module.Crew()
     monkeypatch.setattr(module, "usable_cores", lambda: 3)
     monkeypatch.setattr(module, "sys", SimpleNamespace(modules={}))
-    assert [crew.muster(1 << 20) for _ in range(8)] == [0] * 7 + [2]
+    assert [crew.muster(2 << 20) for _ in range(8)] == [0] * 7 + [2]
     monkeypatch.setattr(module, "usable_cores", lambda: 1)
     assert crew.muster(1 << 30) == 0
 

@@ -171,6 +171,9 @@ def test_torch_side_streams_in_both_directions(stall):
         ours.fill(2)
         memory.copy(ours, theirs)
         assert (theirs.cpu() == 2).all()
+        stall(ours.stream)
+        ours.fill(3)
+        assert (torch.as_tensor(ours, device="cuda").cpu() == 3).all()
         with pytest.raises(TypeError, match="bfloat16"):
             memory.asarray(theirs.bfloat16())
     pinned = torch.arange(100_000).pin_memory()

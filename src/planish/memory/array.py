@@ -217,6 +217,8 @@ class Array:
             raise AttributeError(f"a {self.kind} array has no CUDA array interface; NumPy can view it")
         # The consumer holds on to this very object, so the lease has to outlast `close`.
         self._lease = self._export()
+        if not (self.stream.capturing() or self.stream.done()):
+            self.stream.precede_device()  # a consumer is free to ignore the stream that is named below
         return {
             "version": 3,
             "shape": self.shape,

@@ -6,6 +6,7 @@ The crew's threads stay in machine code instead, and stay awake from one piece o
 
 import sys
 import threading
+import time
 from typing import Any
 
 from planish.memory.capacity import usable_cores
@@ -19,6 +20,10 @@ TICKET_BYTES = (16 << 10, 32 << 10)  # the least and the most that a thread take
 POINTS_TO_START = 8
 POINT_BYTES = 128 << 20
 
+# A transfer this small is over before sleeping workers arrive. It wakes them only as part of a series.
+BRIEF_BYTES = 2 << 20
+SERIES_SECONDS = 1e-3
+
 End = tuple[int, int]  # an address and a pitch
 
 
@@ -26,6 +31,7 @@ class Crew:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._points = 0.0
+        self._last_request = 0.0
         self._workers = 0
         self._lead: Any = None
 
@@ -37,6 +43,9 @@ class Crew:
             if self._points >= POINTS_TO_START or "llvmlite.binding" in sys.modules:
                 with self._lock:
                     self._grow(wanted)
+        before, self._last_request = self._last_request, time.monotonic()
+        if nbytes < BRIEF_BYTES and self._last_request - before > SERIES_SECONDS:
+            return 0
         return max(min(wanted, self._workers), 0)
 
     def _grow(self, wanted: int) -> None:
