@@ -13,6 +13,7 @@ from planish.errors import PlanishError
 from planish.report.text import visible
 
 COMPILING = "compiling kernels for this kind of job; they are cached, so later runs start at once"
+_HOST_ADVICE = ", or use kind='host'"
 
 
 def table(rows: Sequence[Sequence[Any]], left: int = 1) -> list[str]:
@@ -40,6 +41,11 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def cuda_cause(error: Any) -> str:
+    """A `CudaError` without its place in our code, and without the advice that is meant for Python."""
+    return f"{error.description.removesuffix(_HOST_ADVICE)} ({error.name} in {error.call})"
+
+
 def _cause(error: BaseException) -> str | None:
     """One line for a failure that is no bug of ours."""
     if isinstance(error, KeyboardInterrupt):
@@ -51,7 +57,7 @@ def _cause(error: BaseException) -> str | None:
     from planish.memory import CudaError
 
     if isinstance(error, CudaError):
-        return f"{error.description} ({error.name} in {error.call}); --device cpu runs without the GPU"
+        return f"{cuda_cause(error)}; --device cpu runs without the GPU"
     if isinstance(error, MemoryError):
         return f"there is not enough memory{f': {error}' if str(error) else ''}"
     return None
@@ -71,7 +77,7 @@ class _Listener(logging.Handler):
 
 
 class Console:
-    """The output of one run. As a context it gathers warnings, and turns failures into one line and status 1."""
+    """The output of one run. As a context it gathers warnings, and turns a failure into one line."""
 
     def __init__(self, as_json: bool) -> None:
         self.warnings: list[str] = []

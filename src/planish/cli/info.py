@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from planish import __version__, io, memory
-from planish.cli.console import table
+from planish.cli.console import cuda_cause, table
 from planish.compute import cache, choose_device
 from planish.compute.cpu import usable_cores
 from planish.report.quality import cell_kind
@@ -41,7 +41,7 @@ def _gpus() -> tuple[list[str], str | None]:
     try:
         return [choose_device(f"cuda:{index}").description for index in range(memory.device_count())], None
     except memory.CudaError as error:
-        return [], error.description
+        return [], cuda_cause(error)
 
 
 def describe_machine() -> Description:

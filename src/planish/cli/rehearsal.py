@@ -13,20 +13,19 @@ import planish
 from planish.errors import TangleError
 from planish.mesh.mesh import Mesh
 
-DIVISIONS = 4
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
 JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
 
 
-def _grid(shape: str) -> Mesh:
+def tiny_mesh(shape: str, divisions: int = 4) -> Mesh:
     """A jittered square or cube with bent sides, or that square bent into a surface."""
     dimension = 3 if shape == "volume" else 2
-    lattice = np.indices((DIVISIONS + 1,) * dimension).reshape(dimension, -1).T
-    strides = (DIVISIONS + 1) ** np.arange(dimension)[::-1]
+    lattice = np.indices((divisions + 1,) * dimension).reshape(dimension, -1).T
+    strides = (divisions + 1) ** np.arange(dimension)[::-1]
     paths = [np.cumsum([0, *order]) for order in itertools.permutations(strides)]
-    cells = np.flatnonzero((lattice < DIVISIONS).all(axis=1))[:, None, None] + np.array(paths)
-    inner = ((lattice > 0) & (lattice < DIVISIONS)).all(axis=1, keepdims=True)
-    points = (lattice + inner * np.random.default_rng(0).uniform(-0.25, 0.25, lattice.shape)) / DIVISIONS
+    cells = np.flatnonzero((lattice < divisions).all(axis=1))[:, None, None] + np.array(paths)
+    inner = ((lattice > 0) & (lattice < divisions)).all(axis=1, keepdims=True)
+    points = (lattice + inner * np.random.default_rng(0).uniform(-0.25, 0.25, lattice.shape)) / divisions
     bend = 0.2 * np.sin(3 * points[:, :1])
     points = np.hstack([points, bend]) if shape == "surface" else points + bend * np.eye(dimension)[-1]
     return Mesh(points, cells.reshape(-1, dimension + 1))
@@ -34,7 +33,7 @@ def _grid(shape: str) -> Mesh:
 
 def _variants(shape: str) -> Iterator[Mesh]:
     """The mesh as bare arrays, and then with all that a file may add."""
-    bare = _grid(shape)
+    bare = tiny_mesh(shape)
     yield bare
     points, cells = bare.points, bare.cells.astype(np.int32)
     centres = points[cells].mean(axis=1)
@@ -50,14 +49,14 @@ def _variants(shape: str) -> Iterator[Mesh]:
             cell_data={"p": centres[:, 0] ** 2},
             tags=tags,
             facets=cells[:1, :-1],
-            facet_tags=tags[:1],
+            facet_tags=np.full(1, 7, tags.dtype),
             corners=cells[0, :1],
         )
 
 
 def _tangled(mesh: Mesh) -> Mesh:
     points = mesh.points.copy()
-    points[len(points) // 2, 0] += 1.5 / DIVISIONS
+    points[len(points) // 2, 0] += 0.4
     return dataclasses.replace(mesh, points=points)
 
 
@@ -89,7 +88,7 @@ def rehearse(device: str, verb: str, shape: str) -> None:
                 getattr(planish, verb)(_tangled(mesh), sizes, device=device)
         if verb == "adapt" and mesh.point_data:
             limits = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5, "device": device}
-            getattr(planish, verb)(mesh, size={None: 0.3, f"facets:{mesh.facet_tags[0]}": 0.1}, **limits)
+            getattr(planish, verb)(mesh, size={None: 0.3, "facets:7": 0.1}, **limits)
             for fields in ("u", ["v", "p"]):
                 planish.metric.from_field(mesh, fields, cells=200, **limits)
 

@@ -50,13 +50,13 @@ def picture(measured: Quality, camera: Camera, marks: Sequence[Sequence[float]] 
     pixels = np.where(cells < 0, BACKGROUND, level_of(_ratios(measured)[cells]) * SHADES + shade)
     colours = np.vstack([(palette()[:, None] * steps[:, None]).reshape(-1, 3), (255, 255, 255)])
     data = base64.b64encode(_png(pixels.astype(np.uint8), colours.astype(np.uint8))).decode()
-    rings, taken = [], []  # type: list[str], list[complex]
+    rings = []
+    taken: list[complex] = []
     for rank, (x, y) in enumerate(map(camera.project, marks), 1):
         if all(abs(complex(x, y) - other) > 30 for other in taken):
             taken.append(complex(x, y))
-            rings.append(
-                f'<circle cx="{x:.0f}" cy="{y:.0f}" r="13"/><text x="{x + 15:.0f}" y="{y - 9:.0f}">{rank}</text>'
-            )
+            rings.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="13"/>')
+            rings.append(f'<text x="{x + 15:.0f}" y="{y - 9:.0f}">{rank}</text>')
     size = f'width="{camera.width}" height="{camera.height}"'
     return (
         f'<svg class="picture" viewBox="0 0 {camera.width} {camera.height}" {size} role="img">'
@@ -77,7 +77,8 @@ def legend() -> str:
         f'<text x="{150 + 14 * LEVELS * t:g}" y="30">{t:g}</text>' for t in (0, 0.25, 0.5, 0.75, 1)
     )
     return (
-        f'<svg class="chart legend" viewBox="0 0 450 36"><rect x="48" width="14" height="14" fill="{codes[INVERTED]}"/>'
+        f'<svg class="chart legend" viewBox="0 0 450 36">'
+        f'<rect x="48" width="14" height="14" fill="{codes[INVERTED]}"/>'
         f'<text x="55" y="30">flat or inverted</text>{boxes}{ticks}</svg>'
     )
 
@@ -96,14 +97,13 @@ def _bars(counts: np.ndarray, colours: Sequence[str], ticks: dict[float, str], m
     parts = []
     for power in range(decades + 1):
         y, label = level(10**power), f"{10 ** (power % 3)}{['', 'k', 'M', 'G'][power // 3]}"
-        parts.append(
-            f'<path d="M{LEFT} {y:.1f}h{width}"/><text class="end" x="{LEFT - 6}" y="{y + 4:.1f}">{label}</text>'
-        )
-    for i in np.flatnonzero(counts):
+        parts.append(f'<path d="M{LEFT} {y:.1f}h{width}"/>')
+        parts.append(f'<text class="end" x="{LEFT - 6}" y="{y + 4:.1f}">{label}</text>')
+    for i in np.flatnonzero(counts).tolist():
         y = level(counts[i])
         parts.append(
-            f'<rect x="{LEFT + i * step + 0.5:.1f}" y="{y:.1f}" width="{step - 1:.1f}" height="{floor - y:.1f}" '
-            f'fill="{colours[i]}"><title>{counts[i]:,}</title></rect>'
+            f'<rect x="{LEFT + i * step + 0.5:.1f}" y="{y:.1f}" width="{step - 1:.1f}" '
+            f'height="{floor - y:.1f}" fill="{colours[i]}"><title>{counts[i]:,}</title></rect>'
         )
     parts += [
         f'<text x="{LEFT + at * step:.1f}" y="{floor + 18}">{text}</text>' for at, text in ticks.items()

@@ -13,9 +13,11 @@ WORST_LISTED = 10
 WORST_MARKED = 5
 LONGEST_TEXT = 500  # letters of a name or a note
 NOTES_SHOWN = 30
+MOST_COMPARED = 2_000_000  # cells; beyond that, all the measures of two meshes would be most of the time
 
 STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1f2933; max-width: 1400px; margin: 2em auto; padding: 0 1.5em }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1f2933 }
+body { max-width: 1400px; margin: 2em auto; padding: 0 1.5em }
 h1 { font-size: 1.5em; margin: 0; overflow-wrap: anywhere }
 h2 { font-size: 1.15em; margin: 1.8em 0 .2em; padding-top: .8em; border-top: 1px solid #e4e7eb }
 h3 { font-size: 1em; margin: .6em 0 .3em }
@@ -104,9 +106,17 @@ def _pictures(meshes: Mapping[str, Quality], worst: Sequence[Sequence[Any]]) -> 
     return [*parts, _heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
 
 
-def _measures(measured: Quality) -> str:
-    rows = ((title, *map(number, measured.range_of(name))) for name, title in TITLES.items())
-    return _table(("", "min", "mean", "max"), rows)
+def _measures(meshes: Mapping[str, Quality]) -> str:
+    if len(meshes) > 1 and max(mesh.loaded.cell_count for mesh in meshes.values()) > MOST_COMPARED:
+        return _heading("All measures", "For a mesh of this size, <code>planish quality</code> lists them.")
+    tables = (
+        _table(
+            ("", "min", "mean", "max"), ((TITLES[name], *map(number, mesh.range_of(name))) for name in TITLES)
+        )
+        for mesh in meshes.values()
+    )
+    remark = "Angles are in degrees. The finite-volume measures are OpenFOAM's."
+    return _heading("All measures", remark) + _row(meshes, tables)
 
 
 def _materials(meshes: Mapping[str, Quality]) -> str:
@@ -141,8 +151,7 @@ def page(
         _row(meshes, graphics.quality_charts(measured)),
         _heading("Edges by length", lengths),
         _row(meshes, graphics.length_charts(measured)),
-        _heading("All measures", "Angles are in degrees. The finite-volume measures are OpenFOAM's."),
-        _row(meshes, map(_measures, measured)),
+        _measures(meshes),
         _row(
             ("", ""),
             (_heading("Size per material") + _materials(meshes), _heading("Time per phase") + timing),

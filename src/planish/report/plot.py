@@ -26,7 +26,7 @@ def _cell_values(measured: Quality, color: Any) -> np.ndarray:
     values = np.atleast_1d(on_host(color))
     if len(values) not in (len(mesh.cells), len(mesh.points)) or values.dtype.kind not in "biuf":
         raise PlanishError(
-            f"color must hold a number for each of the {len(mesh.cells)} cells or {len(mesh.points)} vertices, "
+            f"color must hold a number for each cell ({len(mesh.cells)}) or vertex ({len(mesh.points)}), "
             f"not {values.dtype} of shape {values.shape}"
         )
     rows = values.reshape(len(values), -1).astype(np.float64)

@@ -152,7 +152,7 @@ class Quality:
         if self._tags is None:
             return {None: float(sizes.sum())}
         tags = on_host(self._tags).reshape(-1)
-        if find_materials(self._device, self.mesh, self._materials) is None:
+        if find_materials(self._device, Mesh(self.mesh.points, self.mesh.cells, tags=tags), None) is None:
             return {int(tags[0]) if tags[0] == tags[-1] else None: float(sizes.sum())}
         # Materials come in long runs, so only one tag of each run needs to be sorted.
         starts = np.flatnonzero(np.r_[True, tags[1:] != tags[:-1]])

@@ -20,7 +20,7 @@ SAMPLES = 2  # along each side of a pixel
 MEMBER_BITS, LIGHT_BITS, DEPTH_BITS = 31, 5, 26
 BRIGHTEST = 2**LIGHT_BITS - 1
 LAMP = (-0.36, -0.48, 0.8)  # up and to the left of the viewer
-AMBIENT = 0.55
+AMBIENT = 0.6
 IN_FRONT = 20.0  # picture heights by which the camera's chosen cell comes forward
 INK = 0.8  # the darkness of an edge
 BLUR = 4  # pixels over which edges are counted, to fade them where they would cover the cells
@@ -126,11 +126,10 @@ def _draw(
 def _lens(camera: Camera, components: int) -> Lens:
     right, up, towards = camera.axes * SAMPLES / camera.pixel
     normal, offset = camera.cut or (np.zeros(3), 1.0)
-    centre, right, down, towards, normal = (
-        tuple(vector[:components].tolist()) for vector in (camera.centre, right, -up, towards, normal)
+    vectors = [tuple(vector[:components].tolist()) for vector in (camera.centre, right, -up, towards, normal)]
+    return Lens._make(
+        [*vectors, float(offset), SAMPLES * camera.width, SAMPLES * camera.height, camera.front]
     )
-    size = SAMPLES * camera.width, SAMPLES * camera.height
-    return Lens(centre, right, down, towards, normal, float(offset), *size, camera.front)
 
 
 def _blurred(image: np.ndarray) -> np.ndarray:

@@ -1,0 +1,81 @@
+import os
+import subprocess
+import sys
+from typing import get_args
+
+import pytest
+
+import planish
+from planish.cli import compiling, options, rehearsal
+from planish.cli.console import COMPILING, Console
+from planish.compute.cache import log
+from planish.smoothing.methods import METHODS
+
+
+def imported_by(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "planish", *words]
+    ended = subprocess.run(command, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in ended.stderr.splitlines()}
+
+
+def test_help_loads_nothing_heavy():
+    assert {"typer"} == imported_by("--help") & {"typer", "numba", "numpy", "llvmlite", "rich"}
+
+
+def test_a_warm_run_in_a_pipe_loads_no_compiler(run, plate):
+    for _ in range(2):  # kernels that this process loaded earlier may be in no cache
+        imported = imported_by("smooth", "plate.vtu", "out.vtu", "--device", "cpu")
+    assert {"numpy"} == imported & {"numpy", "numba", "rich", "matplotlib", "cuda"}
+
+
+def test_version(run):
+    assert run("--version")[:2] == (0, f"planish {planish.__version__}\n")
+
+
+def test_the_help_offers_every_method():
+    assert get_args(get_args(get_args(options.Method)[0])[0]) == METHODS
+
+
+def test_compiling_is_announced_once(capsys):
+    with Console(as_json=False):
+        log.info("compiling %s", "one")
+        log.info("compiling %s", "another")
+    assert capsys.readouterr().err == f"planish: {COMPILING}\n"
+
+
+def test_a_terminal_shows_progress_and_plain_warnings(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with Console(as_json=False) as console:
+        console.progress("smooth", 3, 20)
+        console.warn("the field '[/bold] :smile:' is lost")
+        console.result({}, ["done"])
+    out, err = capsys.readouterr()
+    assert out == "done\n"
+    assert "3/20" in err and "the field '[/bold] :smile:' is lost" in err
+
+
+def test_compile_runs_its_jobs_in_other_processes(run, monkeypatch):
+    monkeypatch.setattr(compiling, "JOBS", [("quality", "plane")])
+    assert run("compile --device cpu --json").json["devices"] == ["cpu"]
+    monkeypatch.setattr(compiling, "JOBS", [("nonsense", "plane")])
+    assert "cannot compile nonsense" in run("compile --device cpu").error
+
+
+def test_compile_refuses_a_cache_that_cannot_be_written(run, plate, monkeypatch):
+    monkeypatch.setenv("PLANISH_CACHE_DIR", os.path.join("plate.vtu", "cache"))
+    assert "PLANISH_CACHE_DIR" in run("compile").error
+
+
+@pytest.mark.parametrize("verb", ["smooth", "improve", "adapt"])
+def test_a_rehearsal_loads_every_kernel_of_a_real_job(plate, tmp_path, verb):
+    script = f"""
+from planish.cli import main, rehearsal
+from planish.compute import cpu
+rehearsal.rehearse("cpu", {verb!r}, "plane")
+cpu._load = lambda kernel, signature: exit(f"{{kernel.name}} {{signature}}")
+main([{verb!r}, "plate.vtu", "out.vtu", *{["--field", "front", "--cells", "500"] * (verb == "adapt")}])
+"""
+    assert (verb, "plane") in rehearsal.JOBS
+    ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
