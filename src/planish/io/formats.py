@@ -83,7 +83,7 @@ def check_kinds(job: Job, target: Format) -> None:
     for block in job.blocks:
         if block.kind not in target.kinds and dimension_of(block) == job.mesh.cells.shape[1] - 1:
             raise PlanishError(
-                f"{target.name} files cannot hold the mesh's {len(block.vertices)} cells of type {block.kind}; "
+                f"{target.name} files cannot hold cells of type {block.kind}; "
                 f"write {'.msh' if block.kind in GMSH.kinds else '.vtu'} instead"
             )
 

@@ -12,6 +12,7 @@ from planish.io.scan import Scanner, shown
 from planish.io.vtk_cells import narrowed
 
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
+_LONG_TEXT = 1 << 18
 _NOT_XML = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -19,12 +20,33 @@ def parse(data: bytes, root_tag: str, format_name: str) -> Element:
     if f"<{root_tag}".encode() not in data:
         raise PlanishError(f"not a {format_name} file: it has no <{root_tag}>, and starts with {shown(data)}")
     try:
-        root = ElementTree.fromstring(data.lstrip())
+        markup, texts = _without_long_texts(data)
+        root = ElementTree.fromstring(markup.lstrip())
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise PlanishError(f"the XML is damaged or cut short ({error})") from None
     if root.tag != root_tag:
         raise PlanishError(f"not a {format_name} file: its root is <{root.tag}>, not <{root_tag}>")
+    for element in root.iter() if texts else ():
+        element.text, element.tail = (texts.get(text or "", text) for text in (element.text, element.tail))
     return root
+
+
+def _without_long_texts(data: bytes) -> tuple[bytes, dict[str, str]]:
+    """The XML parser takes a second for a million lines of numbers, so those go round it."""
+    pieces, texts, done, position = [], {}, 0, 0
+    while (end := data.find(b"<", position)) >= 0:
+        start = data.find(b">", position, end) + 1
+        if (
+            start
+            and end - start > _LONG_TEXT
+            and data.find(b"&", start, end) < 0
+            and b"!" not in data[position:start]
+        ):
+            texts[mark := f"long text at {start}"] = str(memoryview(data)[start:end], "utf-8")
+            pieces += [data[done:start], mark.encode()]
+            done = end
+        position = end + 1
+    return b"".join([*pieces, data[done:]]), texts
 
 
 def child(parent: Element, tag: str) -> Element:

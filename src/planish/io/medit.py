@@ -92,7 +92,8 @@ def read(path: Path, data: bytes) -> Mesh:
         warn(path, "there is no End keyword, so the file may be cut short; what it holds was read")
     rest = sections.rest()
     _refuse_unread_elements(rest)
-    if extras := [section.name for section in (*directions, *rest)] + [n for n in order if "Required" in n]:
+    extras = [name for name in order if name.startswith("Required") or name in _DIRECTIONS]
+    if extras := extras + [section.name for section in rest]:
         mesh.source.extras.append(f"the Medit sections {listed(extras)}")
     walls = bool(references.any()) and not references[~_on_facets(mesh)].any()
     mesh.source.layout = Layout(order, directions, rest, walls, solution.attach(path, mesh))

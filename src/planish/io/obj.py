@@ -53,13 +53,13 @@ def read(path: Path, data: bytes) -> Mesh:
     values, offsets = _rows(lines, vertex_lines, np.float64, 3, "vertex")
     table = gather(values, offsets[:-1], 6 if np.diff(offsets).min() >= 6 else 3).copy()
     changes = sorted(number for keyword in _GROUPING for number in numbered.get(keyword, []))
-    blocks, states = [], _states(lines, changes)
+    blocks: list[Block] = []
     for keyword, dimension in _ELEMENTS.items():
         if keyword in numbered:
             blocks += _elements(
                 lines, np.array(numbered[keyword]), dimension, vertex_lines, np.array(changes)
             )
-    blocks, groups, statements = _tagged(blocks, states)
+    blocks, groups, statements = _tagged(blocks, _states(lines, changes))
     libraries = [lines[number].strip() for number in numbered.get(b"mtllib", [])]
     shading = b"vt" in numbered or b"vn" in numbered
     source = Source("OBJ", layout=Layout(data, vertex_lines, table, statements, libraries, shading))
@@ -73,7 +73,7 @@ def read(path: Path, data: bytes) -> Mesh:
 def _rows(
     lines: list[bytes], numbers: np.ndarray, dtype: type, least: int, what: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers behind the keyword on some lines. The others are left blank, so errors name the right one."""
+    """The numbers behind the keyword on some lines. Blanking the others keeps line numbers right."""
     if not len(numbers):
         raise PlanishError(f"the file has no {what}; it is cut short, or not an OBJ file")
     chosen = [b""] * len(lines)

@@ -39,7 +39,7 @@ def _integers(values: np.ndarray, separators: np.ndarray) -> bytes:
     groups = (len(str(largest)) + 3) // 4
     words = np.empty((len(values), groups + 1), "<u4")
     words[:, groups] = separators
-    rest = values.astype(np.int32 if largest < 2**31 else np.uint64)
+    rest: Any = values.astype(np.int32 if largest < 2**31 else np.uint64)
     for group in reversed(range(groups)):
         higher = rest // 10_000
         words[:, group] = _digit_groups().take(

@@ -1,4 +1,4 @@
-"""Taking checked numbers out of a file's bytes. Nothing is allocated for a count that the file cannot back."""
+"""Checked numbers from a file's bytes. Nothing is allocated for a count that the file cannot back."""
 
 import re
 import warnings
@@ -132,7 +132,7 @@ class Scanner:
         if len(values) != rows * width:
             ending = "; the file is cut short or its count is wrong" if len(values) < rows * width else ""
             raise self.error(
-                f"{what} declares {rows} entries of {width} numbers, but {len(values)} numbers follow{ending}",
+                f"{what} declares {rows} entries of {width} numbers, but {len(values)} follow{ending}",
                 at,
             )
         return values.reshape(rows, width)

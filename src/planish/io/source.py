@@ -31,7 +31,7 @@ def warn_if_unended(path: Path, text: bytes) -> None:
 
 
 def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:
-    return zlib.crc32(np.ascontiguousarray(array, dtype))
+    return zlib.crc32(np.ascontiguousarray(array, dtype).data)
 
 
 def fingerprint(mesh: Mesh, blocks: Iterable[Block]) -> dict[str, Any]:

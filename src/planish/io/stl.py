@@ -41,7 +41,8 @@ def read(path: Path, data: bytes) -> Mesh:
 
 def _read_text(data: bytes) -> Mesh:
     scanner = Scanner(data.lower())
-    names, corners = [], []
+    names: list[str] = []
+    corners: list[np.ndarray] = []
     while not corners or scanner.data[scanner.position : scanner.position + 4096].strip():
         if not (solid := _SOLID.match(scanner.data, scanner.position)):
             raise scanner.error(

@@ -122,7 +122,8 @@ def _lines(
     values, offsets = scanner.rows(entry.start, entry.end, dtype)
     if len(offsets) - 1 != count:
         raise scanner.error(
-            f"{entry.key} declares {count} lines, but {len(offsets) - 1} follow; the file is cut short or the count is wrong"
+            f"{entry.key} declares {count} lines, but {len(offsets) - 1} follow; "
+            "the file is cut short or the count is wrong"
         )
     return values, offsets[:-1], np.diff(offsets)
 

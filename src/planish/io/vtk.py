@@ -108,11 +108,14 @@ class _Reader:
         if scanner.binary:
             return scanner.array(">" + code, rows * width, what).reshape(rows, width)
         start, dtype = scanner.position, np.float64 if code[0] == "f" else np.int64
-        end = self.words[bisect.bisect_left(self.words, start)]
+        end = stop = self.words[bisect.bisect_left(self.words, start)]
         # The next header starts at the next word, or earlier in its line if a name starts with a digit.
         if end < len(scanner.data):
             end = max(scanner.data.rfind(b"\n", start, end) + 1, start)
-        values = scanner.table(scanner.numbers(start, end, dtype), rows, width, what)
+        values = scanner.numbers(start, end, dtype)
+        if len(values) < rows * width and scanner.data[end:stop].strip():  # the word is amid the numbers
+            scanner.numbers(end, len(scanner.data), dtype)
+        values = scanner.table(values, rows, width, what)
         scanner.position = end
         return vtk_cells.narrowed(values, code, what)
 
@@ -133,12 +136,12 @@ class _Reader:
                         keyword, name, type_name, self._count(rows, keyword), self._count(width, keyword)
                     )
         elif keyword == "SCALARS":
-            width = self._count(words[2] or b"1", keyword)
+            components = self._count(words[2] or b"1", keyword)
             if table := re.compile(rb"(?i)\s*LOOKUP_TABLE.*\n").match(
                 self.scanner.data, self.scanner.position
             ):
                 self.scanner.position = table.end()
-            self._field(keyword, words[0], words[1], self.rows, width)
+            self._field(keyword, words[0], words[1], self.rows, components)
         elif keyword in _WIDTHS:
             self._field(keyword, words[0], words[1], self.rows, _WIDTHS[keyword])
         elif keyword == "TEXTURE_COORDINATES":

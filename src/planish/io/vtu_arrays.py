@@ -1,4 +1,4 @@
-"""The ways in which a VTU file stores an array: text, base64 or raw; inline or appended; compressed or not."""
+"""How a VTU file stores an array: text, base64 or raw; inline or appended; compressed or not."""
 
 import binascii
 import re
@@ -90,7 +90,7 @@ def read_array(element: Element, storage: Storage, appended: Any, rows: int | No
             data = _Bytes(appended[markup.count(element, "offset") :], storage.raw)
         try:
             content = _content(data, storage, None if rows is None else rows * width * dtype.itemsize)
-            values = np.frombuffer(content, dtype.newbyteorder(storage.byte_order))
+            values = np.frombuffer(content, storage.byte_order + dtype.str[1:])
         except (ValueError, zlib.error) as error:
             raise PlanishError(f"{what} cannot be decoded: {error}") from None
     if len(values) % width or (rows is not None and len(values) != rows * width):
@@ -111,7 +111,9 @@ def _content(data: _Bytes, storage: Storage, expected: int | None) -> Any:
         raise PlanishError(f"it declares {sum(sizes)} bytes where {expected} are needed")
     packed, ends = data.take(sum(lengths)), np.cumsum([0, *lengths]).tolist()
     blocks = [(packed[ends[index] : ends[index + 1]], size) for index, size in enumerate(sizes)]
-    return bytearray().join(_map(lambda block: _expand(*block, storage.compressor), blocks, sum(sizes)))
+    return bytearray().join(
+        _map(lambda block: _expand(block[0], block[1], storage.compressor), blocks, sum(sizes))
+    )
 
 
 def _expand(packed: Any, size: int, compressor: str | None) -> bytes:
@@ -175,7 +177,7 @@ class ArrayWriter:
     def _encoded(self, rows: np.ndarray) -> list[Any]:
         storage = self.storage
         content = (
-            np.ascontiguousarray(rows, rows.dtype.newbyteorder(storage.byte_order)).reshape(-1).view(np.uint8)
+            np.ascontiguousarray(rows, storage.byte_order + rows.dtype.str[1:]).reshape(-1).view(np.uint8)
         )
         if storage.compressor is None:
             pieces = [b"".join([np.array([len(content)], storage.header).data, content.data])]

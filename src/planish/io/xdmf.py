@@ -14,7 +14,7 @@ from planish.io.ragged import distinct, record_starts
 from planish.io.scan import whole
 from planish.io.source import Job, Source
 from planish.io.xdmf_items import SUFFIXES, ItemWriter, h5py, read_item, resolved, setting, storage_of
-from planish.mesh.convert import KINDS, compact, dimension_of, from_blocks, to_blocks, vertex_numbers
+from planish.mesh.convert import KINDS, column, compact, dimension_of, from_blocks, to_blocks, vertex_numbers
 from planish.mesh.mesh import Block, Group, Mesh
 
 # Each kind's name, and its number in a mixed topology.
@@ -57,8 +57,12 @@ def read(path: Path, data: bytes) -> Mesh:
         part = grid.find(tag)
         if part is None or "Reference" in part.attrib:
             return None
-        texts = [resolved(markup.child(p, "DataItem"), root).text for p in (part, markup.child(main, tag))]
-        return part if texts[0] != texts[1] else None
+        if grid.find("Geometry") is None and [a.get("Name") for a in grid.iterfind("Attribute")] == [
+            grid.get("Name")
+        ]:
+            return part  # how FEniCS marks a grid of tags
+        items = [resolved(markup.child(p, "DataItem"), root) for p in (part, markup.child(main, tag))]
+        return part if len({(item.text, item.get("Seek")) for item in items}) > 1 else None
 
     grids = [grid for grid in root.iter("Grid") if grid.find("Grid") is None]
     if not grids:
@@ -181,7 +185,7 @@ def _with_tags(mesh: Mesh, tagged: list[Block]) -> Mesh:
             if firsts[-1] >= count:
                 raise PlanishError(f"a grid of tags lists a {block.kind} that the mesh does not have")
             tags = np.zeros(count, np.int64)
-            tags[element[count:]] = block.tags
+            tags[element[count:]] = column([block], None)[0]
             blocks[block.kind] = known._replace(tags=compact(tags[element[:count]]))
     mesh.source.tag_field = None
     return from_blocks(mesh.points, blocks.values(), point_data=mesh.point_data, source=mesh.source)

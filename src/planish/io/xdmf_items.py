@@ -70,7 +70,7 @@ def read_item(item: Element, folder: Path, what: str) -> np.ndarray:
     else:
         if not (folder / text).is_file():
             raise PlanishError(f"{what} is stored in {text!r}, which is missing")
-        dtype = dtype.newbyteorder({"big": ">", "little": "<"}.get(setting(item, "Endian"), "="))
+        dtype = np.dtype({"big": ">", "little": "<"}.get(setting(item, "Endian"), "=") + dtype.str[1:])
         start = markup.count(item, "Seek", "0")
         room = max((folder / text).stat().st_size - start, 0) // dtype.itemsize
         values = np.fromfile(folder / text, dtype, min(math.prod(shape), room), offset=start)

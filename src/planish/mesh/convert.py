@@ -404,7 +404,7 @@ def _with_sets(blocks: list[Block], cell_sets: dict[str, Any]) -> tuple[list[Blo
 
 
 def to_meshio(mesh: Mesh, factory: Any = None, tag_name: str = "MaterialID") -> Any:
-    """The mesh as a `meshlane.Mesh`, or as what `factory`, such as `meshio.Mesh`, makes of the same arguments."""
+    """A `meshlane.Mesh`, or what `factory`, such as `meshio.Mesh`, makes of the same arguments."""
     mesh = on_host(mesh)
     blocks = tags_to_field(to_blocks(mesh), tag_name)
     cell_sets: dict[str, list[np.ndarray]] = {}

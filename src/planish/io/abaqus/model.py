@@ -55,6 +55,7 @@ class Model:
         self._instances: dict[str, int] = {}
         self._coordinates: list[np.ndarray] = []
         self._node_ids: list[np.ndarray] = []
+        self._sorted_ids: dict[tuple[str, int], np.ndarray] = {}
         self._uses: list[tuple[Card, int]] = []
         scope = 0
         for card in deck.cards:
@@ -135,13 +136,12 @@ class Model:
                 raise self.deck.error(card, f"the element type {name!r} is not supported")
             rows = self.deck.fields(card)
             ids = joined([_NONE, *(self._named(row[0], "", scope) for row in rows)])
-            nodes = joined(
-                [_NONE, *(self._named(field, "", scope) for row in rows for field in row[1:] if field != "0")]
-            )
+            fields = [field for row in rows for field in row[1:]]
+            nodes = joined([_NONE, *(self._named(field, "", scope) for field in fields)])
         else:
             values, width = self.deck.scanner.numbers(card.start, card.end, np.int64), 1 + KINDS[kind].size
             if len(values) % width:
-                cause = f"not every {name} element has {width - 1} nodes; the file is cut short or the type is wrong"
+                cause = f"not every {name} element has {width - 1} nodes; is the file cut short?"
                 raise self.deck.error(card, cause)
             table = values.reshape(-1, width) + scope if scope else values.reshape(-1, width)
             ids, nodes = table[:, 0], table[:, 1:][:, LINE3_ORDER] if kind == "line3" else table[:, 1:]
@@ -169,14 +169,16 @@ class Model:
     def _ranges(self, card: Card, scope: int) -> Iterator[np.ndarray]:
         """A range may span gaps in the numbering, so pick from the ids that exist."""
         defined = self._node_ids if card.keyword == "NSET" else [run.ids for run in self.elements]
-        ids = joined([_NONE, *defined]) - scope
+        if (key := (card.keyword, len(defined))) not in self._sorted_ids:
+            self._sorted_ids[key] = np.sort(joined([_NONE, *defined]))
+        ids = self._sorted_ids[key]
         values, offsets = self.deck.scanner.rows(card.start, card.end, np.int64)
         for row in np.split(values, offsets[1:-1]) if len(values) else ():
-            if len(row) not in (2, 3) or row.min() < 1:
+            if len(row) not in (2, 3) or row.min() < 1 or row.max() >= _SCOPE:
                 raise self.deck.error(card, "GENERATE takes a first number, a last number and a step")
             first, last, step = [*row, 1][:3]
-            inside = ids[(ids >= first) & (ids <= last)]
-            yield inside[(inside - first) % step == 0] + scope
+            inside = ids[slice(*np.searchsorted(ids, [scope + first, scope + last + 1]))]
+            yield inside[(inside - scope - first) % step == 0]
 
     def _key(self, field: str, scope: int) -> tuple[int, str]:
         instance, _, rest = field.partition(".")

@@ -1,5 +1,6 @@
 """An input file as a mesh: sets become groups, and what loads depend on is pinned."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ def read(path: Path, data: bytes) -> Mesh:
             None,
             {_ROW: np.arange(*span)},
         )
-        for run, span in zip(runs, zip(bounds, bounds[1:], strict=False), strict=True)
+        for run, span in zip(runs, pairwise(bounds), strict=True)
     )
     kind = next((kind for kind in reversed(SIDES) if kind in blocks), None)
     if kind is None:

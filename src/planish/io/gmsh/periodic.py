@@ -122,7 +122,7 @@ def _on_image(job: Job, parts: Parts, link: Link, points: np.ndarray, tolerance:
 
 
 def _new_links(job: Job, parts: Parts, pairs: np.ndarray, points: np.ndarray, tolerance: float) -> list[Link]:
-    sets = []
+    sets: list[tuple[np.ndarray, np.ndarray]] = []
     rest = pairs
     while len(rest) and len(sets) < _MOST_TRANSLATIONS:
         shifts = points[rest[:, 0]] - points[rest[:, 1]]
@@ -134,10 +134,11 @@ def _new_links(job: Job, parts: Parts, pairs: np.ndarray, points: np.ndarray, to
     if len(rest) or (len(sets) > 1 and all(len(members) == 1 for _, members in sets)):
         sets = [(np.empty(0), pairs)]
     dimension = job.mesh.cells.shape[1] - 2
-    return [
-        Link(dimension, *(_entity(job, parts, dimension, side) for side in members.T), affine, members)  # type: ignore[arg-type, call-arg]
-        for affine, members in sets
-    ]
+    links = []
+    for affine, members in sets:
+        image, original = (_entity(job, parts, dimension, side) for side in members.T)
+        links.append(Link(dimension, image, original, affine, members))
+    return links
 
 
 def _entity(job: Job, parts: Parts, dimension: int, vertices: np.ndarray) -> int:

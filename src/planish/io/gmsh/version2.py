@@ -157,7 +157,7 @@ def write_elements(
         if PARTITION in block.data:
             tags += [np.ones(len(ids), np.int32), block.data[PARTITION][rows].astype(np.int32)]
         heads.append((CODES[block.kind], len(tags)))
-        head = [] if out.types else [np.broadcast_to(np.int32(heads[-1]), (len(ids), 2))]
+        head = [] if out.types else [np.broadcast_to(np.array(heads[-1], np.int32), (len(ids), 2))]
         columns = [ids, *head, *tags, to_gmsh_order(block.kind, nodes[index][rows])]
         stored = out.types["i"] if out.types else np.int64
         tables.append(np.hstack([c.reshape(len(ids), -1) for c in columns], dtype=stored))

@@ -45,11 +45,11 @@ def gather_steps(found: list[Values]) -> dict[str, Values]:
         name = values.name
         if name in fields and fields[name].view.step != values.view.step:
             name = f"{name}@{values.view.step}"
-        if (other := fields.get(name)) and other.rows.shape[1] == values.rows.shape[1]:
-            if not np.isin(values.ids, other.ids).any():  # another part of the same view
-                ids, rows = np.concatenate([other.ids, values.ids]), np.concatenate([other.rows, values.rows])
-                fields[name] = values._replace(ids=ids, rows=rows)
-                continue
+        other = fields.get(name)
+        if other and other.rows.shape[1] == values.rows.shape[1] and not np.isin(values.ids, other.ids).any():
+            ids, rows = np.concatenate([other.ids, values.ids]), np.concatenate([other.rows, values.rows])
+            fields[name] = values._replace(ids=ids, rows=rows)  # another part of the same view
+            continue
         while name in fields:
             name += "'"
         fields[name] = values

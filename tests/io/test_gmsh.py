@@ -1,0 +1,217 @@
+"""Gmsh itself makes the inputs here, and judges the outputs."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from format_samples import assert_same, box, from_text, nudged, places, remeshed, round_trip, saved
+
+from planish import PlanishError, read
+
+ENCODINGS = [(version, binary) for version in ("4.1", "2.2") for binary in (False, True)]
+each_encoding = pytest.mark.parametrize(("version", "binary"), ENCODINGS)
+
+SPARSE = """$Comments
+made by hand
+$EndComments
+$MeshFormat
+2.2 0 8
+$EndMeshFormat
+$Nodes
+5
+10 0 0 0
+7 1 0 0
+3000000 1 1 0
+4 0 1 0
+5 2 0 0
+$EndNodes
+$Elements
+4
+8 2 2 1 1 10 7 3000000
+2 1 2 6 3 10 7
+9 2 2 0 2 10 3000000 4
+5 2 4 1 1 1 3 7 5 3000000
+$EndElements
+$NodeData
+1
+"p"
+1
+0.5
+3
+2
+1
+2
+4 1.5
+7 2.5
+$EndNodeData
+"""
+
+
+@pytest.fixture
+def gmsh():
+    module = pytest.importorskip("gmsh")
+    module.initialize(readConfigFiles=False, interruptible=False)
+    module.option.setNumber("General.Terminal", 0)
+    yield module
+    module.finalize()
+
+
+def generate(gmsh, path, version, binary, order=1, everything=False):
+    """A periodic box. One side lies in two groups, one name serves two dimensions, and a point is tagged."""
+    gmsh.model.occ.addBox(0, 0, 0, 1, 1, 1)
+    gmsh.model.occ.synchronize()
+    gmsh.model.mesh.setPeriodic(2, [2], [1], [1, 0, 0, 1, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1])
+    groups = [(3, [1], "été"), (2, [1, 2], "sides"), (2, [2, 3], "été"), (1, [1], ""), (0, [1], "probe")]
+    for tag, (dimension, entities, name) in enumerate(groups, 5):
+        gmsh.model.addPhysicalGroup(dimension, entities, tag, name)
+    options = {"MeshSizeMin": 0.5, "ElementOrder": order, "MshFileVersion": float(version), "Binary": binary}
+    for name, value in (options | {"SaveAll": everything}).items():
+        gmsh.option.setNumber(f"Mesh.{name}", value)
+    gmsh.model.mesh.generate(3)
+    gmsh.write(str(path))
+    return path
+
+
+def groups_in(gmsh, path):
+    """The name and the size of each group, as Gmsh finds them."""
+    gmsh.clear()
+    gmsh.logger.start()
+    gmsh.open(str(path))
+    complaints = [line for line in gmsh.logger.get() if line.startswith(("Error", "Warning"))]
+    gmsh.logger.stop()
+    assert not complaints
+    found = {}
+    for dimension, tag in gmsh.model.getPhysicalGroups():
+        entities = gmsh.model.getEntitiesForPhysicalGroup(dimension, tag)
+        # Reading version 2, Gmsh keeps every copy of an element that lies in several groups.
+        elements = [
+            e for entity in entities for ids in gmsh.model.mesh.getElements(dimension, entity)[1] for e in ids
+        ]
+        ids = list({tuple(gmsh.model.mesh.getElement(element)[1]): element for element in elements}.values())
+        sizes = gmsh.model.mesh.getElementQualities(ids, "volume") if dimension else ids
+        size = round(np.abs(sizes).sum(), 9) if dimension else len(sizes)
+        found[dimension, tag] = (gmsh.model.getPhysicalName(dimension, tag), len(entities), size)
+    return found
+
+
+def pairs_in(gmsh, path):
+    gmsh.clear()
+    gmsh.option.setNumber("Mesh.IgnorePeriodicity", 0)  # by default it skips the links of version 2
+    gmsh.open(str(path))
+    gmsh.option.setNumber("Mesh.IgnorePeriodicity", 1)
+    found = {}
+    for dimension, entity in gmsh.model.getEntities():
+        original, *sides, _ = gmsh.model.mesh.getPeriodicNodes(dimension, entity, True)
+        points = [[tuple(gmsh.model.mesh.getNode(node)[0].round(9)) for node in side] for side in sides]
+        if original != entity:
+            found[dimension, entity, original] = set(zip(*points, strict=True))
+    return found
+
+
+@each_encoding
+@pytest.mark.parametrize("order", [1, 2])
+def test_gmsh_finds_the_same_groups_and_pairs(tmp_path, gmsh, version, binary, order):
+    path = generate(gmsh, tmp_path / "in.msh", version, binary, order)
+    groups, pairs, mesh = groups_in(gmsh, path), pairs_in(gmsh, path), read(path)
+    assert len(groups) == 5 and pairs
+    assert mesh.names == {"probe": [(0, 9)], "sides": [(2, 6)], "été": [(2, 7), (3, 5)]}
+    assert len(np.unique(np.sort(mesh.facets), axis=0)) == len(mesh.facets)
+    if order == 2:
+        ends = mesh.cells[:, [[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]]]
+        np.testing.assert_allclose(mesh.points[mesh.mid_nodes], mesh.points[ends].mean(axis=2), atol=1e-9)
+    assert_same(round_trip(tmp_path, mesh, "out.msh"), mesh)
+    for changed in [mesh, remeshed(mesh)] if order == 1 else [mesh]:
+        assert groups_in(gmsh, saved(tmp_path, changed, "out.msh")) == groups
+        assert pairs_in(gmsh, tmp_path / "out.msh") == pairs
+        back = read(tmp_path / "out.msh")
+        assert places(back, back.periodic) == places(mesh, mesh.periodic)
+        for other, encoding in ENCODINGS:
+            assert (
+                groups_in(gmsh, saved(tmp_path, changed, "other.msh", version=other, binary=encoding))
+                == groups
+            )
+
+
+def test_elements_outside_groups_stay_ungrouped(tmp_path, gmsh):
+    path = generate(gmsh, tmp_path / "in.msh", "4.1", False, everything=True)
+    mesh = read(path)
+    assert set(mesh.facet_tags) == {0, 6, 7} and len(set(mesh.facet_data["gmsh:geometrical"])) == 6
+    assert groups_in(gmsh, saved(tmp_path, remeshed(mesh), "out.msh")) == groups_in(gmsh, path)
+
+
+@each_encoding
+def test_gmsh_reads_a_mesh_from_python(tmp_path, gmsh, version, binary):
+    mesh = dataclasses.replace(box(3), periodic=np.column_stack([np.arange(18, 27), np.arange(9)]))
+    mesh.point_data, mesh.cell_data = {"x": mesh.points[:, 0]}, {"stress": np.ones((48, 3, 3))}
+    groups = groups_in(gmsh, saved(tmp_path, mesh, "a.msh", version=version, binary=binary))
+    assert groups == {
+        (2, 11): ("inlet", 1, 1),
+        (2, 12): ("outlet", 1, 1),
+        (3, 1): ("", 1, 0.5),
+        (3, 2): ("", 1, 0.5),
+    }
+    assert [len(pairs) for pairs in pairs_in(gmsh, tmp_path / "a.msh").values()] == [9]
+    first, second = (gmsh.view.getHomogeneousModelData(view, 0) for view in gmsh.view.getTags())
+    assert first[2].tolist() == mesh.points[first[1] - 1, 0].tolist() and second[2].tolist() == [1] * 48 * 9
+
+
+@each_encoding
+def test_fields_that_gmsh_saves_are_read(tmp_path, gmsh, version, binary):
+    path = generate(gmsh, tmp_path / "a.msh", version, binary)
+    ids, coordinates, _ = gmsh.model.mesh.getNodes()
+    view = gmsh.view.add("u")
+    for step in range(2):
+        gmsh.view.addHomogeneousModelData(view, step, "", "NodeData", ids, coordinates * (step + 1), step, 3)
+    gmsh.view.write(view, str(path))
+    mesh = read(path)
+    np.testing.assert_allclose(
+        [mesh.point_data["u"], mesh.point_data["u@1"] / 2], [mesh.points] * 2, atol=1e-14
+    )
+    assert_same(round_trip(tmp_path, mesh, "b.msh"), mesh)
+
+
+def test_changed_tags_become_new_groups(tmp_path, gmsh):
+    mesh = round_trip(tmp_path, box(3), "a.msh")
+    mesh.tags[:6] = 9
+    assert groups_in(gmsh, saved(tmp_path, mesh, "b.msh"))[3, 9] == ("", 1, 0.125)
+
+
+def test_real_groups_survive(tmp_path, gmsh, real_meshes):
+    for path in real_meshes.glob("*.msh"):
+        mesh, groups = read(path), groups_in(gmsh, path)
+        pairs = pairs_in(gmsh, path)
+        for changed in [mesh, remeshed(mesh)] if mesh.mid_nodes is None else [mesh]:
+            assert groups_in(gmsh, saved(tmp_path, changed, path.name)) == groups, path.name
+            assert pairs_in(gmsh, tmp_path / path.name) == pairs, path.name
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_ids_order_and_partial_fields_stay(tmp_path, binary):
+    mesh = from_text(tmp_path, "a.msh", SPARSE)
+    assert mesh.cells.tolist() == [[0, 1, 2], [0, 2, 3], [1, 4, 2]] and mesh.tags.tolist() == [1, 0, 1]
+    np.testing.assert_equal(mesh.point_data["p"], [np.nan, 2.5, np.nan, 1.5, np.nan])
+    between = round_trip(tmp_path, nudged(mesh, 4), "b.msh", binary=binary)
+    text = saved(tmp_path, between, "c.msh", binary=False).read_text()
+    assert "made by hand" in text and '"p"\n1\n0.5\n3\n2\n1\n2\n7 2.5\n4 1.5\n' in text
+    assert [line.split()[0] for line in text.split("$Elements\n4\n")[1].splitlines()[:4]] == [
+        "8",
+        "2",
+        "9",
+        "5",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("2.2 0 8", "4 0 8", "line 5: .*have Gmsh save version 4.1 or 2.2"),
+        ("1 1 10 7 3000000", "1 1 10 7 6", "a triangle refers to node 6"),
+        ("1 1 10 7 3000000", "1 1 10 7", "element 8 does not have the 3 nodes"),
+        ("4 0 1 0", "7 0 1 0", "node 7 is defined twice"),
+        ("8 2 2", "8 21 2", "type 21 is not supported"),
+        ("$Elements\n4", "$Elements\n5", "declares 5 elements, but has 4"),
+    ],
+)
+def test_errors_name_the_cause(tmp_path, old, new, message):
+    with pytest.raises(PlanishError, match=message):
+        from_text(tmp_path, "a.msh", SPARSE.replace(old, new))
