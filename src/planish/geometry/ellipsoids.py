@@ -4,9 +4,11 @@ import math
 
 from planish.compute import shared
 from planish.compute.primitives import Row, add_scaled, dot, scale
-from planish.geometry.spectral import eigen
+from planish.geometry.spectral import compose, eigen
 from planish.geometry.tensors import add_outer, times
 from planish.geometry.vectors import EPSILON
+
+FLATTEST = 1e-14  # the least ratio of two eigenvalues that rounding leaves positive
 
 
 @shared
@@ -51,6 +53,20 @@ def values_of(sizes: Row, growth: float) -> Row:
     if len(sizes) == 2:
         return 1.0 / (a * a), 1.0 / (b * b)
     return 1.0 / (a * a), 1.0 / (b * b), 1.0 / (c * c)
+
+
+@shared
+def _reciprocals(values: Row) -> Row:
+    if len(values) == 2:
+        return 1.0 / values[0], 1.0 / values[1]
+    return 1.0 / values[0], 1.0 / values[1], 1.0 / values[2]
+
+
+@shared
+def inverse(tensor: Row) -> Row:
+    """Of a tensor that may be flat, but for which a definite result is needed."""
+    values, axes = eigen(tensor)
+    return compose(_reciprocals(bounded(values, FLATTEST * greatest(values), math.inf)), axes)
 
 
 @shared

@@ -4,8 +4,8 @@ import math
 
 from planish.compute import shared
 from planish.compute.primitives import Row, dot, scale, sub
-from planish.geometry.simplex import determinant
-from planish.geometry.tensors import density, squared_length
+from planish.geometry.simplex import determinant, total
+from planish.geometry.tensors import add_outer, density, diagonal, squared_length
 from planish.geometry.vectors import cross
 
 
@@ -54,3 +54,45 @@ def measure(spokes: Row, metric: Row) -> float:
     if len(spokes) == 2:
         return _triangle_measure(spokes[0], spokes[1], metric)
     return abs(determinant(spokes)) * density(metric) / 6.0
+
+
+@shared
+def extent_of(spokes: Row) -> Row:
+    """The inverse of the metric in which all the cell's edges have unit length."""
+    corners = len(spokes) + 1.0
+    extent = add_outer(diagonal(spokes[0], 0.0), total(spokes), -2.0 / corners)
+    for spoke in spokes:
+        extent = add_outer(extent, spoke, 2.0)
+    return extent
+
+
+@shared
+def _triangle_normal_extent(a: Row, b: Row) -> Row:
+    if len(a) == 2:
+        return diagonal(a, 0.0)
+    normal = cross(a, b)
+    length = math.sqrt(dot(normal, normal))
+    return add_outer(diagonal(a, 0.0), normal, 2.0 / math.sqrt(3.0) / length if length > 0.0 else 0.0)
+
+
+@shared
+def normal_extent(spokes: Row) -> Row:
+    """What makes the extent of a triangle in space definite: its mean size, along its normal. Else zero."""
+    if len(spokes) == 2:
+        return _triangle_normal_extent(spokes[0], spokes[1])
+    return diagonal(spokes[0], 0.0)
+
+
+@shared
+def _signed_triangle_measure(a: Row, b: Row) -> float:
+    if len(a) == 2:
+        return 0.5 * determinant((a, b))
+    return _triangle_measure(a, b, None)
+
+
+@shared
+def signed_measure(spokes: Row) -> float:
+    """Negative for an inverted cell. A triangle in space has no sign."""
+    if len(spokes) == 2:
+        return _signed_triangle_measure(spokes[0], spokes[1])
+    return determinant(spokes) / 6.0

@@ -1,0 +1,94 @@
+"""Hold the vertices of sound boundary layers, when no metric is given.
+
+Along a curved wall a thin cell is turned against its neighbour by many times its own thickness, so no tensor
+at a vertex fits both, and any pass that trusts the tensors thickens the layer. A layer that was extruded is
+known by its columns of short edges, which noise breaks up; and one that is too curved for its tensors, by
+cells that fill little of the unit cell.
+"""
+
+import math
+
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import Row, atomic_max, dot, sub, take, widen
+from planish.geometry.ellipsoids import greatest, least
+from planish.geometry.frames import measure, signed_measure
+from planish.geometry.simplex import spokes_to
+from planish.geometry.spectral import eigen
+from planish.geometry.vectors import norm
+from planish.memory import Array
+from planish.mesh.elements import ABSENT, is_cell, others
+from planish.mesh.holds import KEEPS_CELLS
+from planish.mesh.loading import Loaded
+from planish.mesh.location import Background
+from planish.mesh.stars import star
+from planish.mesh.working import PINNED
+from planish.metric.prediction import UNIT_CELL
+
+MOST_UNEVEN = 10.0  # the ratio of the largest cell to the smallest, in a star with nothing to repair
+LEAST_FILL = 0.6  # of the unit cell, by the mean cell of a star that its tensor describes
+MOST_GROWTH = 2.5  # from one edge of a column to the next
+STRAIGHT = 0.98  # the cosine between those edges
+TALLEST = 1.5  # the edge at the foot of a column, over the least size of the tensor there
+
+
+@shared
+def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
+    """The nearest two neighbours, the nearest first."""
+    first, second, near, far = ABSENT, ABSENT, math.inf, math.inf
+    for place in star(mesh.stars, vertex):
+        for other in others(mesh.stars.elements, widen(mesh.stars.members[place])):
+            if other != ABSENT and other != first and other != second:
+                length = norm(sub(mesh.points[other], mesh.points[vertex]))
+                if length < near:
+                    first, second, near, far = other, first, length, near
+                elif length < far:
+                    second, far = other, length
+    return first, second
+
+
+@shared
+def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bool]:
+    """Whether a star is even, the mean size of its cells in the metric, and whether it has a wall."""
+    smallest, largest, total, cells, on_wall = math.inf, 0.0, 0.0, 0, False
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        on_wall |= not is_cell(rest)
+        if is_cell(rest):
+            spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
+            smallest, largest = min(smallest, signed_measure(spokes)), max(largest, signed_measure(spokes))
+            total, cells = total + measure(spokes, metric), cells + 1
+    return cells > 0 and largest < MOST_UNEVEN * smallest, total / cells, on_wall
+
+
+@kernel
+def _hold(
+    vertex: int, mesh: Background, rows: Table, unit: float, freedom: Table, held: Table, level: int
+) -> None:
+    values, _ = eigen(rows[vertex][:-1])
+    if least(values) == greatest(values):
+        return
+    even, mean_size, on_wall = _survey(mesh, vertex, rows[vertex])
+    if not even:
+        return
+    first, second = _two_shortest(mesh, vertex)
+    a, b = sub(mesh.points[first], mesh.points[vertex]), sub(mesh.points[second], mesh.points[vertex])
+    upright = dot(a, a) * greatest(values) < TALLEST * TALLEST
+    in_column = norm(b) < MOST_GROWTH * norm(a) and -dot(a, b) > STRAIGHT * norm(a) * norm(b)
+    at_foot = on_wall and upright and norm(b) >= MOST_GROWTH * norm(a)
+    if (in_column and upright) or at_foot or mean_size < LEAST_FILL * unit:
+        # The first cell keeps its height even where the next one is of any size.
+        for kept in (vertex, first if at_foot else vertex):
+            freedom[kept] = PINNED
+            atomic_max(held, kept, level)
+
+
+def hold_layers(loaded: Loaded, rows: Array, keep_cells: bool = False) -> None:
+    """Pin vertices of the working mesh, given the rows of `deliberate_stretching`.
+
+    With `keep_cells` they enter `loaded.holds` too, so that the cells among them are kept.
+    """
+    mesh, level = loaded.background, KEEPS_CELLS if keep_cells else 0
+    unit = UNIT_CELL[mesh.stars.elements.shape[1]]
+    loaded.device.run(
+        _hold, len(mesh.points), mesh, rows, unit, loaded.work.freedom, loaded.holds.vertices, level
+    )
