@@ -43,6 +43,18 @@ def test_compiling_is_announced_once(capsys):
     assert capsys.readouterr().err == f"planish: {COMPILING}\n"
 
 
+@pytest.mark.parametrize("consequence", [lambda console: console.progress("smooth"), lambda console: 1 / 0])
+def test_an_interrupt_that_python_drops_still_ends_the_run(capsys, consequence):
+    class Finalised:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    with pytest.raises(SystemExit, match="1"), Console(as_json=False) as console:
+        Finalised()
+        consequence(console)
+    assert capsys.readouterr().err == "planish: error: interrupted\n"
+
+
 def test_a_terminal_shows_progress_and_plain_warnings(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")

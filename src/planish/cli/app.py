@@ -75,7 +75,7 @@ def improve(
     report: o.Report = None,
     json: o.Json = False,
 ) -> None:
-    """Reconnect and move vertices to repair bad cells, at the mesh's own sizes."""
+    """Repair bad cells by reconnecting, at the mesh's own sizes."""
     _run_verb("improve", locals())
 
 
@@ -151,7 +151,7 @@ def info(
     source: Annotated[Path | None, typer.Argument(metavar="[IN]", help="A mesh to describe.")] = None,
     json: o.Json = False,
 ) -> None:
-    """Show the versions and devices, or the tags, names and fields of a mesh."""
+    """Show versions and devices, or a mesh's tags and fields."""
     with Console(json) as console:
         from planish.cli.info import describe_machine, describe_mesh
 
@@ -168,7 +168,7 @@ def compile_(
     ] = None,
     json: o.Json = False,
 ) -> None:
-    """Fill the kernel cache, so that no later run waits for the compiler."""
+    """Fill the kernel cache, so that no later run has to wait."""
     with Console(json) as console:
         from planish.cli.compiling import run
 
