@@ -21,6 +21,7 @@ from planish.mesh.location import Background
 from planish.mesh.tree import Tree, box_of, higher, in_leaf, is_kin, lower
 
 NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
+UNCOVERED = 1e-11  # of a cell: more than rounding explains
 SLOTS, MOST_MET = 256, 200  # a cell that meets more old ones than this finds them in the tree
 
 
@@ -66,7 +67,14 @@ def _facets_outside(piece: Row) -> int:
 
 @kernel
 def _flood(
-    cell: int, mesh: Background, partners: Table, points: Table, cells: Table, centres: Places, means: Means
+    cell: int,
+    mesh: Background,
+    partners: Table,
+    points: Table,
+    cells: Table,
+    centres: Places,
+    means: Means,
+    across_walls: int,
 ) -> None:
     """Spread from the old cell at the new one's centre, across the facets that reach into the new one."""
     new = take(points, cells[cell])
@@ -103,8 +111,7 @@ def _flood(
                     return
                 met[count] = partner
                 count += 1
-    # Without kin, a cell also takes from beyond the walls that stopped the flood.
-    if centres.kin[cell] == ABSENT:
+    if across_walls and covered < (1.0 - UNCOVERED) * size:
         centres.states[cell] = IN_CELLS
 
 
@@ -160,7 +167,9 @@ def project(source: Source, points: Array, cells: Array, centres: Places, old: A
     device, count, width = source.device, len(cells), old.shape[1]
     new = device.empty((count, width), np.float64)
     means = Means(width, old.reshape((old.size,)), new.reshape((new.size,)))
-    device.run(_flood, count, source.mesh, source.partners, points, cells, centres, means)
+    device.run(
+        _flood, count, source.mesh, source.partners, points, cells, centres, means, source.regions is not None
+    )
     if len(chosen := source.in_state(centres.states, IN_CELLS)):
         device.run(
             _sweep, len(chosen), chosen, source.mesh, source.cell_tree, points, cells, centres.kin, means

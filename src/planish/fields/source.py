@@ -75,10 +75,14 @@ class Source:
 
     Args:
         materials: a number for each cell, or None if all are of one material.
+        regions: an int32 for each cell, that takes the place of its patch. For a target whose cells do not
+            descend from these, and may lie across walls.
     """
 
-    def __init__(self, device: Device, mesh: Background, materials: Array | None = None) -> None:
-        self.device, self.mesh, self._materials = device, mesh, materials
+    def __init__(
+        self, device: Device, mesh: Background, materials: Array | None = None, regions: Array | None = None
+    ) -> None:
+        self.device, self.mesh, self._materials, self.regions = device, mesh, materials, regions
         self.corners = mesh.stars.elements.shape[1]
         counts = device.zeros(2, np.int64)
         device.run(_find_counts, len(mesh.points), mesh.stars, counts)
@@ -90,9 +94,10 @@ class Source:
 
     @cached_property
     def cell_tree(self) -> Tree:
-        return build_tree(
-            self.device, self.mesh, 0, find_patches(self.device, self.partners, 0, self.cell_count)
-        )
+        patches = self.regions
+        if patches is None:
+            patches = find_patches(self.device, self.partners, 0, self.cell_count)
+        return build_tree(self.device, self.mesh, 0, patches)
 
     @cached_property
     def wall_tree(self) -> Tree:

@@ -58,7 +58,7 @@ def interpolated(source: Source, places: Places, field: Any) -> Any:
 
 
 def read_fields(source: Source, places: Places, origins: Array, fields: dict[str, Any]) -> dict[str, Any]:
-    """Integers stay with the vertices that have an origin; other vertices take them from the nearest corner."""
+    """A vertex with an origin keeps its integers. The others take those of the nearest corner."""
     device, donors = source.device, origins
     if not all(map(is_continuous, fields.values())):
         donors = device.clone(origins)

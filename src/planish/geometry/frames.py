@@ -96,3 +96,10 @@ def signed_measure(spokes: Row) -> float:
     if len(spokes) == 2:
         return _signed_triangle_measure(spokes[0], spokes[1])
     return determinant(spokes) / 6.0
+
+
+@shared
+def transposed(m: Row) -> Row:
+    if len(m) == 2:
+        return (m[0][0], m[1][0]), (m[0][1], m[1][1])
+    return (m[0][0], m[1][0], m[2][0]), (m[0][1], m[1][1], m[2][1]), (m[0][2], m[1][2], m[2][2])

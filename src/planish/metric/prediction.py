@@ -51,8 +51,12 @@ def _measure(cell: int, points: Table, cells: Table, rows: Table, sizes: Table) 
     sizes[cell] = _metric_size(spokes_of(take(points, row)), take(rows, row)) if is_cell(row) else 0.0
 
 
-def predicted_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
+def unit_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
     """For metric rows at the vertices, whose logarithm is interpolated. Walls among `cells` count nothing."""
     sizes = device.empty(len(cells), np.float64)
     device.run(_measure, len(cells), points, cells, rows, sizes)
     return float(reduce(device, sizes, "sum")) / UNIT_CELL[cells.shape[1]]
+
+
+def predicted_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
+    return unit_cells(device, points, cells, rows)

@@ -1,0 +1,161 @@
+"""`planish.transfer`: fields from one mesh to any other of the same domain."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Table, choose_device, kernel
+from planish.compute.primitives import dot, sub, widen
+from planish.errors import PlanishError
+from planish.fields.cellwise import centres_of, read_cell_fields
+from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
+from planish.fields.vertex import lowest_element, read_fields
+from planish.geometry.simplex import blend
+from planish.geometry.vectors import EPSILON
+from planish.mesh.elements import ABSENT, is_cell
+from planish.mesh.exchange import on_host
+from planish.mesh.loading import Loaded
+from planish.mesh.location import Background, first_cell
+from planish.mesh.materials import material_tags
+from planish.mesh.mesh import Mesh
+from planish.mesh.stars import Stars
+from planish.mesh.tree import corners_of
+
+CORE_SECONDS_PER_CELL = 5e-6
+LAUNCH_SECONDS = 0.02
+ON_THE_WALL = 64 * EPSILON  # of the distance from the origin
+
+
+@dataclass(frozen=True)
+class TransferSummary:
+    """The notes name the cell fields whose integral changed, as it does where the domains differ."""
+
+    device: str
+    notes: list[str]
+
+
+@kernel
+def _aim_from_centres(vertex: int, stars: Stars, centres: Table, places: Places) -> None:
+    """A walk from the centre of one of its own cells stays on the vertex's side of a crack."""
+    places.elements[vertex] = centres[first_cell(stars, vertex)]
+    places.kin[vertex], places.states[vertex] = ABSENT, IN_CELLS
+
+
+@kernel
+def _aim_at_walls(vertex: int, stars: Stars, places: Places) -> None:
+    lowest = lowest_element(stars, vertex)
+    on_wall = lowest != ABSENT and not is_cell(stars.elements[lowest])
+    places.kin[vertex], places.states[vertex] = ABSENT, ON_WALLS if on_wall else FOUND
+    places.elements[vertex] = ABSENT
+
+
+@kernel
+def _move_onto_walls(vertex: int, mesh: Background, on_walls: Places, places: Places) -> None:
+    """A vertex that is on a wall already stays where the walk put it, which knows the sides of a crack."""
+    wall, point = widen(on_walls.elements[vertex]), places.points[vertex]
+    if wall != ABSENT:
+        miss = sub(blend(corners_of(mesh, wall), on_walls.weights[vertex]), point)
+        if dot(miss, miss) > ON_THE_WALL * ON_THE_WALL * dot(point, point):
+            places.elements[vertex], places.weights[vertex] = wall, on_walls.weights[vertex]
+
+
+def _chosen(source: Mesh, target: Mesh, names: Any, materials: str | None) -> list[dict[str, Any]]:
+    """The vertex fields and the cell fields to transfer. Labels describe the mesh that they are on."""
+    both = source.point_data, source.cell_data
+    if names is None:
+        own = {*source.labels, *target.labels, materials}
+        return [dict(both[0]), {name: field for name, field in both[1].items() if name not in own}]
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        if not any(name in data for data in both):
+            known = ", ".join(map(repr, both[0] | both[1])) or "none"
+            raise PlanishError(f"fields: there is no field {name!r}; the source has {known}")
+    return [{name: data[name] for name in names if name in data} for data in both]
+
+
+def _match_materials(old: Loaded, new: Loaded, materials: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """A region for each old cell, and for each new cell an old one of its region.
+
+    Regions are the materials if both meshes have the same ones, and else there is only one.
+    """
+    tags = [material_tags(loaded.mesh, materials) for loaded in (old, new)]
+    if all(column is not None for column in (*tags, old.materials, new.materials)):
+        known, firsts, regions = np.unique(on_host(tags[0]).ravel(), return_index=True, return_inverse=True)
+        wanted, kinds = np.unique(on_host(tags[1]).ravel(), return_inverse=True)
+        if np.array_equal(known, wanted) and len(known) < old.cell_count:
+            return regions.astype(np.int32), firsts.astype(np.int32)[kinds]
+    return np.zeros(old.cell_count, np.int32), np.zeros(new.cell_count, np.int32)
+
+
+def _locate_vertices(source: Source, target: Background, centres: Places, same_walls: bool) -> Places:
+    device, count = source.device, len(target.points)
+    places = new_places(device, target.points, source.corners)
+    device.run(_aim_from_centres, count, target.stars, centres.elements, places)
+    source.locate(places)
+    if same_walls and source.element_count > source.cell_count:
+        on_walls = new_places(device, target.points, source.corners)
+        device.run(_aim_at_walls, count, target.stars, on_walls)
+        source.search(on_walls)
+        device.run(_move_onto_walls, count, source.mesh, on_walls, places)
+    return places
+
+
+def transfer(
+    source: Mesh,
+    target: Mesh,
+    fields: str | Sequence[str] | None = None,
+    *,
+    same_walls: bool = False,
+    materials: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Mesh:
+    """Return `target` with the vertex and cell fields of `source` added, in place of any of the same name.
+
+    Vertex fields are interpolated linearly, floating-point cell fields are averaged over the exact overlaps,
+    and integers are copied. What lies outside the source takes the nearest values. If both meshes have the
+    same materials, a cell reads only from its own.
+
+    Args:
+        fields: the names of the fields to transfer; by default all but the labels.
+        same_walls: the two meshes have the same walls, though curved ones may be cut into other facets. Each
+            wall vertex of the target is then read from the nearest wall, so that no-slip stays zero.
+        materials: an integer cell field of both meshes that names the materials, instead of the tags.
+    """
+    for mesh in (source, target):
+        if not isinstance(mesh, Mesh):
+            raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+    if any(len(block.vertices) for block in source.blocks):
+        kinds = " and ".join(sorted({block.kind for block in source.blocks}))
+        raise PlanishError(
+            f"the source has {kinds} elements, in which fields cannot be read: split them first"
+        )
+    point_data, cell_data = _chosen(source, target, fields, materials)
+    seconds = CORE_SECONDS_PER_CELL * max(len(source.cells), len(target.cells))
+    place = choose_device(
+        device, threads, data=source.points, core_seconds=seconds, launch_seconds=LAUNCH_SECONDS
+    )
+    old, new = (Loaded(place, mesh, materials=materials) for mesh in (source, target))
+    shapes = [(loaded.dimension, loaded.background.points.shape[1]) for loaded in (old, new)]
+    if shapes[0] != shapes[1]:
+        kinds, others = (f"{d}D cells in {space}D space" for d, space in shapes)
+        raise PlanishError(f"the source has {kinds} and the target {others}: they must be alike")
+
+    regions, kin = map(place.borrow, _match_materials(old, new, materials))
+    reader = Source(place, old.background, regions=regions)
+    points, cells = new.background.points, new.background.stars.elements[: new.cell_count]
+    centres = centres_of(place, points, cells, kin)
+    reader.search(centres)
+    if point_data:
+        places = _locate_vertices(reader, new.background, centres, same_walls)
+        point_data = read_fields(reader, places, place.full(len(points), ABSENT, np.int32), point_data)
+    cell_data, notes = read_cell_fields(reader, points, cells, centres, cell_data)
+    return dataclasses.replace(
+        target,
+        point_data=target.point_data | point_data,
+        cell_data=target.cell_data | cell_data,
+        summary=TransferSummary(place.description, notes),
+    )

@@ -1,0 +1,138 @@
+"""The public operations on metrics. Each takes a metric in any form and returns (n, d, d) tensors."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Table, kernel
+from planish.compute.primitives import add, add_scaled, filled, scale, take, widen
+from planish.errors import PlanishError
+from planish.geometry.ellipsoids import intersection
+from planish.geometry.frames import extent_of, measure, normal_extent
+from planish.geometry.simplex import spokes_of
+from planish.geometry.spectral import exponential, logarithm
+from planish.geometry.tensors import add_diagonal, as_metric
+from planish.mesh.elements import element_of, is_cell
+from planish.mesh.location import Background
+from planish.mesh.mesh import Mesh
+from planish.mesh.stars import star
+from planish.metric import gradation as grading
+from planish.metric import prediction
+from planish.metric.calls import load, rows_for, tensors_of
+from planish.metric.limits import checked_number, clamp
+from planish.metric.packing import row_width
+
+
+@kernel
+def _intersect(vertex: int, rows: Table, other: Table) -> None:
+    rows[vertex] = as_metric(intersection(rows[vertex][:-1], other[vertex][:-1]))
+
+
+def intersect(mesh: Mesh, *metrics: Any, device: str = "auto", threads: int | None = None) -> Any:
+    """A metric that asks for no longer an edge, in any direction, than any of these does."""
+    if not metrics:
+        raise PlanishError("intersect needs at least one metric")
+    loaded = load(mesh, device, threads)
+    rows = rows_for(loaded, metrics[0])
+    for metric in metrics[1:]:
+        loaded.device.run(_intersect, len(rows), rows, rows_for(loaded, metric))
+    return tensors_of(loaded, rows)
+
+
+@kernel
+def _add_logarithm(vertex: int, rows: Table, weight: float, sums: Table) -> None:
+    """Each row is left as the exponential of the sum so far."""
+    sums[vertex] = add_scaled(sums[vertex], logarithm(rows[vertex][:-1]), weight)
+    rows[vertex] = as_metric(exponential(sums[vertex]))
+
+
+def average(
+    mesh: Mesh,
+    *metrics: Any,
+    weights: Sequence[float] | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Any:
+    """The mean of the metrics' logarithms, which for sizes is their geometric mean."""
+    given = [1.0] * len(metrics) if weights is None else list(weights)
+    shares = [checked_number("a weight", weight, or_equal=True) for weight in given]
+    if len(shares) != len(metrics) or not 0.0 < sum(shares) < math.inf:
+        raise PlanishError(
+            "average needs at least one metric, and for each a finite weight; not all may be 0"
+        )
+    loaded = load(mesh, device, threads)
+    count, dimension = loaded.background.points.shape
+    sums = loaded.device.zeros((count, row_width(dimension) - 1), np.float64)
+    for metric, share in zip(metrics, shares, strict=True):
+        rows = rows_for(loaded, metric)
+        loaded.device.run(_add_logarithm, count, rows, share / sum(shares), sums)
+    return tensors_of(loaded, rows)
+
+
+@kernel
+def _imply_cell(cell: int, mesh: Background, sizes: Table, logarithms: Table) -> None:
+    spokes = spokes_of(take(mesh.points, mesh.stars.elements[cell]))
+    sizes[cell] = measure(spokes, None)
+    logarithms[cell] = scale(logarithm(add(extent_of(spokes), normal_extent(spokes))), -1.0)
+
+
+@kernel
+def _imply(vertex: int, mesh: Background, sizes: Table, logarithms: Table, loose: float, rows: Table) -> None:
+    """Cells count by their size, so that slivers barely do. A vertex without cells gets the size `loose`."""
+    total, weight = filled(logarithms[0], 0.0), 0.0
+    for place in star(mesh.stars, vertex):
+        cell = element_of(widen(mesh.stars.members[place]))
+        if is_cell(mesh.stars.elements[cell]) and sizes[cell] > 0.0:
+            total, weight = add_scaled(total, logarithms[cell], sizes[cell]), weight + sizes[cell]
+    mean = scale(total, 1.0 / weight) if weight > 0.0 else add_diagonal(total, -2.0 * math.log(loose))
+    rows[vertex] = as_metric(exponential(mean))
+
+
+def implied(mesh: Mesh, *, device: str = "auto", threads: int | None = None) -> Any:
+    """The metric in which the mesh is about unit as it is. Times 4, it halves every edge."""
+    loaded = load(mesh, device, threads)
+    place, background, cells = loaded.device, loaded.background, loaded.cell_count
+    count, dimension = background.points.shape
+    rows = place.empty((count, row_width(dimension)), np.float64)
+    sizes, logarithms = place.empty(cells, np.float64), place.empty((cells, rows.shape[1] - 1), np.float64)
+    place.run(_imply_cell, cells, background, sizes, logarithms)
+    place.run(_imply, count, background, sizes, logarithms, math.dist(*loaded.box), rows)
+    return tensors_of(loaded, rows)
+
+
+def limit(
+    mesh: Mesh,
+    metric: Any,
+    *,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    max_stretch: float | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Any:
+    """Bound the sizes in every direction, and their ratio. Stretching is cut by shortening the long sizes."""
+    loaded = load(mesh, device, threads)
+    rows = rows_for(loaded, metric)
+    clamp(loaded.device, rows, min_size, max_size, max_stretch)
+    return tensors_of(loaded, rows)
+
+
+def grade(
+    mesh: Mesh, metric: Any, gradation: float, *, device: str = "auto", threads: int | None = None
+) -> Any:
+    """Shrink sizes until none grows by more than the factor `gradation` over an edge of unit length."""
+    loaded = load(mesh, device, threads)
+    rows = rows_for(loaded, metric)
+    grading.grade(loaded.work, rows, gradation)
+    return tensors_of(loaded, rows)
+
+
+def predicted_cells(mesh: Mesh, metric: Any, *, device: str = "auto", threads: int | None = None) -> float:
+    """About how many cells `adapt` makes. A function is read at this mesh's vertices only."""
+    loaded = load(mesh, device, threads)
+    elements = loaded.work.elements[: loaded.work.element_count]
+    return prediction.predicted_cells(
+        loaded.device, loaded.background.points, elements, rows_for(loaded, metric)
+    )

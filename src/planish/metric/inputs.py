@@ -1,0 +1,91 @@
+"""The fields that users name or give, checked and on a device."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute import reduce
+from planish.compute.device import on_gpu
+from planish.errors import PlanishError
+from planish.fields.arrays import as_columns
+from planish.memory import Array
+from planish.mesh.loading import Loaded
+
+DIGITS = {"float16": 2.0**-11, "float32": 2.0**-24, "complex64": 2.0**-24}
+DOUBLE = 2.0**-47  # the rounding of some arithmetic, or of 15 printed digits
+
+
+class Field(NamedTuple):
+    columns: Array
+    row_shape: tuple[int, ...]
+    on_cells: bool
+    span: float  # the widest range of values of a column
+    rounding: tuple[float, float]  # the relative precision of the values, and of the mesh's coordinates
+
+
+def _precision(array: Any) -> float:
+    return DIGITS.get(str(array.dtype).rpartition(".")[2], DOUBLE)
+
+
+def _look_up(loaded: Loaded, name: str) -> tuple[Any, bool]:
+    mesh = loaded.mesh
+    if name in mesh.point_data or name in mesh.cell_data:
+        return (mesh.point_data[name], False) if name in mesh.point_data else (mesh.cell_data[name], True)
+    vertex, cell = (", ".join(map(repr, data)) or "none" for data in (mesh.point_data, mesh.cell_data))
+    raise PlanishError(
+        f"there is no field {name!r}; the vertex fields are {vertex}, and the cell fields {cell}"
+    )
+
+
+def _as_array(loaded: Loaded, values: Any, title: str) -> tuple[Any, bool]:
+    if not on_gpu(values):
+        try:
+            values = np.asarray(values)
+        except ValueError:
+            raise PlanishError(f"{title} must be an array, but its rows differ in length") from None
+    counts = len(loaded.mesh.points), loaded.cell_count
+    if not len(values.shape) or values.shape[0] not in counts:
+        raise PlanishError(
+            f"{title} must have one row for each of the {counts[0]} vertices or of the {counts[1]} cells, "
+            f"but its shape is {tuple(values.shape)}"
+        )
+    return values, values.shape[0] != counts[0]
+
+
+def take_field(loaded: Loaded, values: Any, title: str = "the field") -> Field:
+    """`values` is an array, or the name of one. Where both would fit, it belongs to the vertices."""
+    device = loaded.device
+    title = f"the field {values!r}" if isinstance(values, str) else title
+    values, on_cells = (
+        _look_up(loaded, values) if isinstance(values, str) else _as_array(loaded, values, title)
+    )
+    if not on_gpu(values) and np.asarray(values[:0]).dtype.kind not in "biufc":
+        raise PlanishError(f"{title} must hold numbers, not {values.dtype}")
+    if not math.prod(values.shape[1:]):
+        raise PlanishError(f"{title} has no values: its shape is {tuple(values.shape)}")
+    columns = as_columns(device, values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        span = float((reduce(device, columns, "max") - reduce(device, columns, "min")).max())
+    if not math.isfinite(span):
+        given = device.fetch(columns)
+        row = int(np.argmin((np.abs(given) < 0.5 * np.finfo(float).max).all(axis=1)))
+        place = f"{'cell' if on_cells else 'vertex'} {row}"
+        raise PlanishError(f"{title} is not finite at {place}: {given[row].squeeze().tolist()}")
+    return Field(
+        columns, tuple(values.shape[1:]), on_cells, span, (_precision(values), _precision(loaded.mesh.points))
+    )
+
+
+def take_fields(loaded: Loaded, values: Any) -> list[Field]:
+    """One field, or a list or tuple of them."""
+    counts = len(loaded.mesh.points), loaded.cell_count
+    if not isinstance(values, (list, tuple)):
+        return [take_field(loaded, values)]
+    if not values:
+        raise PlanishError("the list of fields is empty")
+    first = values[0]
+    is_row = np.isscalar(first) or (isinstance(first, (list, tuple)) and len(first) not in counts)
+    if is_row and not isinstance(first, str):
+        return [take_field(loaded, values)]
+    return [take_field(loaded, item, f"field {k} of the list") for k, item in enumerate(values)]

@@ -1,0 +1,116 @@
+"""From Hessians to the metric that has the least interpolation error for its cell count.
+
+In the Lp norm that metric is a multiple of det|H|^(-1/(2p+d)) |H| (Loseille and Alauzet, 2011). Limits and
+gradation change the count, so the multiple is found by iteration with both applied.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel, reduce, shared
+from planish.compute.primitives import Row, scale
+from planish.geometry.ellipsoids import bounded, greatest, intersection, product
+from planish.geometry.spectral import compose, eigen
+from planish.geometry.tensors import as_metric, trace
+from planish.memory import Array
+from planish.metric.limits import Limits, limited
+
+FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
+MOST_TRIALS = 60
+LONGEST_STEP = 12.0  # in the logarithm of the multiple
+
+
+class Shapes(NamedTuple):
+    """A tensor for each vertex, by its eigenvalues and eigenvectors."""
+
+    values: Table
+    axes: Table
+
+
+def new_shapes(device: Device, count: int, dimension: int) -> Shapes:
+    values = device.empty((count, dimension), np.float64)
+    return Shapes(values, device.empty((count, dimension, dimension), np.float64))
+
+
+@shared
+def _magnitudes(values: Row) -> Row:
+    if len(values) == 2:
+        return abs(values[0]), abs(values[1])
+    return abs(values[0]), abs(values[1]), abs(values[2])
+
+
+@kernel
+def merge_curvature(vertex: int, hessians: Table, width: int, weight: float, merged: Table) -> None:
+    """Intersect `merged`, which may be zero, with the weighted |H| of each column."""
+    tensor = merged[vertex]
+    for column in range(width):
+        values, axes = eigen(scale(hessians[vertex * width + column], weight))
+        values = _magnitudes(values)
+        own = compose(bounded(values, FLATTEST * greatest(values), math.inf), axes)
+        if not trace(tensor) > 0.0:
+            tensor = own
+        elif trace(own) > 0.0:
+            # The rounder of the two makes the frame, so that its rounding does not swamp the other.
+            swap = _roundness(own) > _roundness(tensor)
+            tensor = intersection(own if swap else tensor, tensor if swap else own)
+    merged[vertex] = tensor
+
+
+@shared
+def _roundness(tensor: Row) -> float:
+    return as_metric(scale(tensor, 1.0 / trace(tensor)))[-1]
+
+
+@kernel
+def _normalise(vertex: int, merged: Table, peak: float, ratio: float, power: float, shapes: Shapes) -> None:
+    """The stretching is limited first, so that no eigenvalue near zero decides the determinant."""
+    values, shapes.axes[vertex] = eigen(scale(merged[vertex], 1.0 / peak))
+    values = bounded(values, max(FLATTEST, ratio * greatest(values)), math.inf)
+    shapes.values[vertex] = scale(values, product(values) ** power)
+
+
+def optimal_shapes(
+    device: Device, merged: Array, dimension: int, norm: float, limits: Limits
+) -> tuple[Shapes, float]:
+    """The optimal metric, up to a factor, for the curvatures over their peak; and that peak, which may be 0."""
+    peak, shapes = float(reduce(device, merged, "max").max()), new_shapes(device, len(merged), dimension)
+    power = -1.0 / (2.0 * norm + dimension)
+    device.run(_normalise, len(merged), merged, peak or 1.0, limits.ratio, power, shapes)
+    return shapes, peak
+
+
+@kernel
+def write_scaled(vertex: int, shapes: Shapes, factor: float, limits: Limits, rows: Table) -> None:
+    values = limited(scale(shapes.values[vertex], factor), limits)
+    rows[vertex] = compose(values, shapes.axes[vertex]) + (math.sqrt(product(values)),)  # noqa: RUF005
+
+
+@kernel
+def read_shapes(vertex: int, rows: Table, shapes: Shapes) -> None:
+    shapes.values[vertex], shapes.axes[vertex] = eigen(rows[vertex][:-1])
+
+
+def find_factor(
+    count_at: Callable[[float], float], wanted: float, start: float, slope: float, tolerance: float
+) -> float:
+    """The factor at which a rising count is within `tolerance` of `wanted`. It is the last one tried.
+
+    Secant steps on the logarithms, which are nearly linear with at most this slope; kept in their bracket.
+    """
+    x, low, high, steepest = math.log(start), -math.inf, math.inf, slope
+    miss = math.log(count_at(start) / wanted)
+    for _ in range(MOST_TRIALS):
+        if abs(miss) < tolerance:
+            break
+        low, high = (x, high) if miss < 0.0 else (low, x)
+        onward = x + max(-LONGEST_STEP, min(-miss / slope, LONGEST_STEP))
+        if not low < onward < high:
+            onward = 0.5 * (low + high)
+        next_miss = math.log(count_at(math.exp(onward)) / wanted)
+        if onward != x:
+            slope = min(max((next_miss - miss) / (onward - x), 0.25 * slope), steepest)
+        x, miss = onward, next_miss
+    return math.exp(x)

@@ -1,0 +1,195 @@
+"""`planish.metric.from_field` and `planish.metric.hessian`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.mesh.graph import Neighbours, find_neighbours
+from planish.mesh.loading import Loaded
+from planish.mesh.mesh import Mesh
+from planish.metric.calls import load, tensors_of
+from planish.metric.gradation import growth_rate, spread_sizes
+from planish.metric.inputs import Field, take_field, take_fields
+from planish.metric.limits import Limits, checked_number, limits_for
+from planish.metric.normalisation import (
+    Shapes,
+    find_factor,
+    merge_curvature,
+    new_shapes,
+    optimal_shapes,
+    read_shapes,
+    write_scaled,
+)
+from planish.metric.packing import row_width, unpack
+from planish.metric.prediction import predicted_cells, unit_cells
+from planish.metric.recovery import recover
+
+MAX_STRETCH = 1000.0
+GRADATION = 1.5
+LARGEST_SHARE = 0.125  # of the bounding box's diagonal: with fewer cells across, counts cannot be foretold
+COUNT_TOLERANCE = 0.005
+GRADED_TOLERANCE = 0.1  # what is left is made up by scaling, which alters the gradation by a few per cent
+UNMET = 0.1  # a count that the limits miss by more is refused
+
+
+def _neighbours(loaded: Loaded) -> Neighbours:
+    points, stars = loaded.background
+    if points.shape[1] == stars.elements.shape[1]:
+        raise PlanishError("Hessians cannot be recovered on a surface in 3D: give sizes or tensors instead")
+    return find_neighbours(loaded.device, stars, len(points))
+
+
+def _hessians(loaded: Loaded, neighbours: Neighbours, field: Field) -> Array:
+    return recover(
+        loaded.device, loaded.background, neighbours, field.columns, field.on_cells, field.rounding
+    )
+
+
+def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | None = None) -> Any:
+    """The second derivatives of a field at the vertices. They are exact for a quadratic.
+
+    Args:
+        values: a vertex or cell field, or its name. Rows of shape s give a result of shape (n, *s, d, d).
+    """
+    loaded = load(mesh, device, threads)
+    field = take_field(loaded, values)
+    if field.columns.shape[1] != math.prod(field.row_shape):
+        raise PlanishError("the field is complex: give its real and imaginary parts")
+    rows, dimension = _hessians(loaded, _neighbours(loaded), field), loaded.dimension
+    tensors = unpack(loaded.device, rows, dimension)
+    return loaded.hand_back(tensors.reshape((len(mesh.points), *field.row_shape, dimension, dimension)))
+
+
+class _Fitter:
+    """Scales one set of shapes into `rows`, within the limits and the gradation."""
+
+    def __init__(self, loaded: Loaded, neighbours: Neighbours, rate: float | None) -> None:
+        self.device, self.points, self.dimension = loaded.device, loaded.background.points, loaded.dimension
+        self.cells = loaded.background.stars.elements[: loaded.work.element_count]
+        self.neighbours, self.rate = neighbours, rate
+        self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
+
+    def write(self, shapes: Shapes, factor: float, limits: Limits, graded: bool = False) -> None:
+        self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows)
+        if graded and self.rate is not None:
+            spread_sizes(self.device, self.points, self.neighbours, self.rows, self.rate)
+
+    def count(self, shapes: Shapes, factor: float, limits: Limits, graded: bool = False) -> float:
+        self.write(shapes, factor, limits, graded)
+        return predicted_cells(self.device, self.points, self.cells, self.rows)
+
+    def volume(self, shapes: Shapes, limits: Limits) -> float:
+        """The size of the domain in the metric, in unit cells."""
+        self.write(shapes, 1.0, limits)
+        return unit_cells(self.device, self.points, self.cells, self.rows)
+
+    def shapes(self) -> Shapes:
+        shapes = new_shapes(self.device, len(self.rows), self.dimension)
+        self.device.run(read_shapes, len(self.rows), self.rows, shapes)
+        return shapes
+
+    def meet(self, shapes: Shapes, limits: Limits, cells: float, start: float) -> None:
+        def solve(shapes: Shapes, start: float, graded: bool) -> float:
+            return find_factor(
+                lambda factor: self.count(shapes, factor, limits, graded),
+                cells,
+                start,
+                0.5 * self.dimension,
+                GRADED_TOLERANCE if graded else COUNT_TOLERANCE,
+            )
+
+        factor = solve(shapes, start, False)
+        if self.rate is not None:
+            solve(shapes, factor, True)
+            solve(self.shapes(), 1.0, False)
+
+
+def _uniform(value: float) -> Limits:
+    return Limits(value, value, 1.0)
+
+
+def _reachable(fitter: _Fitter, shapes: Shapes, limits: Limits, cells: float, given: dict[str, Any]) -> float:
+    """The count nearest to `cells` that the limits allow, if that is near enough."""
+    for name, value, word in (("max_size", limits.low, "least"), ("min_size", limits.high, "most")):
+        if given[name]:
+            bound = fitter.count(shapes, 1.0, _uniform(value))
+            excess = math.log(bound / cells) * (1 if word == "least" else -1)
+            if excess > UNMET:
+                raise PlanishError(
+                    f"cells={cells:,.0f} cannot be met: {name}={given[name]:g} makes at {word} {bound:,.0f} "
+                    "cells. Change one of the two"
+                )
+            cells = bound if excess > 0.0 else cells
+    return cells
+
+
+def from_field(
+    mesh: Mesh,
+    values: Any,
+    *,
+    cells: float | None = None,
+    error: float | None = None,
+    norm: float = 2,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    max_stretch: float | None = MAX_STRETCH,
+    gradation: float | None = GRADATION,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Any:
+    """The (n, d, d) metric in which `adapt` makes the mesh that interpolates a field best.
+
+    Args:
+        values: a vertex or cell field with rows of any shape, its name, or a list of such. Each is measured
+            against its own range of values, and every component is resolved.
+        cells: how many cells the adapted mesh is to have, with limits and gradation applied. By default, as
+            many as the mesh has now.
+        error: instead of `cells`, the interpolation error to aim at, as a share of the field's range.
+        norm: the p of the Lp norm of the error. 1 attends to weak features, and `inf` to the strongest only.
+        min_size, max_size: bounds on the length of edges. By default the largest is an eighth of the
+            diagonal of the bounding box, or more where `cells` or `min_size` needs that.
+        max_stretch: the greatest ratio of two sizes at one point, or None.
+        gradation: the factor by which size may grow over one edge, or None.
+
+    Raises:
+        PlanishError: a field is unknown or not finite, or the limits rule out the count.
+    """
+    if cells is not None and error is not None:
+        raise PlanishError("give either cells or error, not both")
+    for name, number in (("cells", cells), ("error", error)):
+        if number is not None and math.isinf(checked_number(name, number)):
+            raise PlanishError(f"{name} must be finite")
+    norm, limits = checked_number("norm", norm, 1, or_equal=True), limits_for(min_size, max_size, max_stretch)
+    rate = None if gradation is None else growth_rate(gradation)
+    loaded = load(mesh, device, threads)
+    fields, neighbours, dimension = take_fields(loaded, values), _neighbours(loaded), loaded.dimension
+    merged = loaded.device.zeros((len(mesh.points), row_width(dimension) - 1), np.float64)
+    for field in fields:
+        if field.span > 0.0:
+            hessians, width = _hessians(loaded, neighbours, field), field.columns.shape[1]
+            loaded.device.run(merge_curvature, len(merged), hessians, width, 1.0 / field.span, merged)
+    shapes, peak = optimal_shapes(loaded.device, merged, dimension, norm, limits)
+
+    fitter = _Fitter(loaded, neighbours, rate)
+    domain, complexity = fitter.volume(shapes, _uniform(1.0)), fitter.volume(shapes, limits_for())
+    if not domain > 0.0:
+        raise PlanishError("all cells of the mesh are flat")
+    largest = LARGEST_SHARE * math.dist(*loaded.box)
+    if error is None:
+        cells = float(loaded.cell_count if cells is None else cells)
+        largest = max(largest, 2.0 * (domain / cells) ** (1.0 / dimension))
+    if max_size is None:
+        limits = limits._replace(low=min(largest**-2.0, limits.high))
+    if error is None:
+        assert cells is not None
+        cells = _reachable(fitter, shapes, limits, cells, {"min_size": min_size, "max_size": max_size})
+        fitter.meet(shapes, limits, cells, (cells / complexity) ** (2.0 / dimension))
+    else:
+        # A unit cell's mean error is trace(M⁻¹|H|) / 4(d + 2).
+        factor = dimension / (4 * (dimension + 2)) * peak / error * (complexity / domain) ** (1.0 / norm)
+        fitter.write(shapes, factor, limits, graded=True)
+        fitter.write(fitter.shapes(), 1.0, limits)
+    return tensors_of(loaded, fitter.rows)
