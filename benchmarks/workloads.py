@@ -36,22 +36,11 @@ def jittered(divisions, dimension, amount=0.4, seed=0):
     return points + shift, cells
 
 
-def holed_box(gmsh, size):
-    """Leave in Gmsh a Delaunay mesh of the unit box less a ball, with its slivers."""
+def start_gmsh(gmsh):
     gmsh.initialize()
-    for name, value in {
-        "General.Terminal": 0,
-        "General.NumThreads": 1,
-        "Mesh.Optimize": 0,
-        "Mesh.Renumber": 0,
-    }.items():
-        gmsh.option.setNumber(name, value)
-    for name in ("Mesh.MeshSizeMin", "Mesh.MeshSizeMax"):
-        gmsh.option.setNumber(name, size)
-    shapes = gmsh.model.occ
-    shapes.cut([(3, shapes.addBox(0, 0, 0, 1, 1, 1))], [(3, shapes.addSphere(0.5, 0.5, 0.5, 0.25))])
-    shapes.synchronize()
-    gmsh.model.mesh.generate(3)
+    for name in ("General.Terminal", "Mesh.Optimize", "Mesh.Renumber"):
+        gmsh.option.setNumber(name, 0)
+    gmsh.option.setNumber("General.NumThreads", 1)
 
 
 def from_gmsh(gmsh, dimension):
@@ -63,9 +52,16 @@ def from_gmsh(gmsh, dimension):
 
 
 def slivers(size=0.024):
+    """A Delaunay mesh of the unit box less a ball, as Gmsh makes it before it removes the slivers."""
     import gmsh
 
-    holed_box(gmsh, size)
+    start_gmsh(gmsh)
+    for name in ("Mesh.MeshSizeMin", "Mesh.MeshSizeMax"):
+        gmsh.option.setNumber(name, size)
+    shapes = gmsh.model.occ
+    shapes.cut([(3, shapes.addBox(0, 0, 0, 1, 1, 1))], [(3, shapes.addSphere(0.5, 0.5, 0.5, 0.25))])
+    shapes.synchronize()
+    gmsh.model.mesh.generate(3)
     mesh = from_gmsh(gmsh, 3)
     gmsh.finalize()
     return mesh

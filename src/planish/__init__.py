@@ -4,15 +4,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planish.adaptation.verbs import adapt, improve
     from planish.errors import PlanishError, TangleError
     from planish.io import read, write
     from planish.mesh.mesh import Mesh
+    from planish.report.plot import plot
+    from planish.report.quality import quality
     from planish.smoothing.smoother import Smoother
     from planish.smoothing.verb import smooth
 
 __version__ = "0.1.0"
 
-__all__ = ["Mesh", "PlanishError", "Smoother", "TangleError", "read", "smooth", "write"]
+__all__ = [
+    "Mesh",
+    "PlanishError",
+    "Smoother",
+    "TangleError",
+    "adapt",
+    "improve",
+    "plot",
+    "quality",
+    "read",
+    "smooth",
+    "write",
+]
 
 # Names load on first use, so that `planish.memory` and `planish --help` pay for no mesh code.
 _HOMES = {
@@ -20,6 +35,10 @@ _HOMES = {
     "PlanishError": "planish.errors",
     "Smoother": "planish.smoothing.smoother",
     "TangleError": "planish.errors",
+    "adapt": "planish.adaptation.verbs",
+    "improve": "planish.adaptation.verbs",
+    "plot": "planish.report.plot",
+    "quality": "planish.report.quality",
     "read": "planish.io",
     "smooth": "planish.smoothing.verb",
     "write": "planish.io",

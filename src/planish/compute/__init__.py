@@ -6,7 +6,7 @@ disk cache lacks.
 
 from planish.compute.choice import choose_device
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel, shared
+from planish.compute.kernel import Table, kernel, shared, shared_or_none
 from planish.compute.scan import exclusive_scan, reduce, select
 from planish.compute.sort import sort_by_key
 
@@ -19,5 +19,6 @@ __all__ = [
     "reduce",
     "select",
     "shared",
+    "shared_or_none",
     "sort_by_key",
 ]

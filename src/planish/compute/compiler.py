@@ -11,7 +11,7 @@ from unittest import mock
 import numba
 import numpy as np
 from numba import types
-from numba.extending import register_jitable
+from numba.extending import overload
 
 from planish.compute import lowering
 from planish.compute.kernel import SHARED, Kernel, used_globals
@@ -41,14 +41,24 @@ def _link(function: Callable[..., Any]) -> Any:
     }
     scope["__name__"] = function.__module__
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
-    return register_jitable(forceinline=True, **_OPTIONS)(copy)
+    passes_none = hasattr(function, "passes_none")
+
+    @overload(copy, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
+    def choose(*kinds: Any) -> Any:
+        return _nothing if passes_none and kinds[0] == types.none else copy
+
+    return copy
+
+
+def _nothing(*_: Any) -> None:
+    return None
 
 
 def _numba_type(signature: Any) -> Any:
     if not isinstance(signature, tuple):
         return {None: types.none, int: types.int64, float: types.float64}[signature]
     if signature[0] is Array:
-        item = numba.from_dtype(signature[1])
+        item: Any = numba.from_dtype(signature[1])
         for length in reversed(signature[2]):
             item = types.UniTuple(item, length)
         return types.CPointer(item)
@@ -66,7 +76,7 @@ def compile_for_cpu(kernel: Kernel, signature: Any) -> tuple[str, bytes]:
             for item in range(start, stop):
                 body(item, *values)
 
-        compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(run)
+        compiled = numba.njit(**{"no_cpython_wrapper": True, **_OPTIONS})(run)
         compiled.compile((types.CPointer(_numba_type(signature)), types.int64, types.int64))
         (result,) = compiled.overloads.values()
         _, _, (machine_code, _) = result.library.serialize_using_object_code()

@@ -128,7 +128,7 @@ class Cpu(Device):
         self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
         self.place = {"kind": "host"}
         board = self.zeros(BOARD_WORDS, np.int64)
-        self._board = memoryview(np.asarray(board))
+        self._board = np.asarray(board).data
         self._serve = self._bind(_serve, board)
         self._one_more_awake = self._bind(_count_awake, board, 1)
 

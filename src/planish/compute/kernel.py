@@ -27,6 +27,15 @@ def shared(function: Function) -> Function:
     return function
 
 
+def shared_or_none(function: Function) -> Function:
+    """Like `shared`, for a function whose result in a kernel is None when its first argument is None.
+
+    Numba cannot type a function that returns None from one branch and a tuple from another.
+    """
+    function.passes_none = True  # type: ignore[attr-defined]
+    return shared(function)
+
+
 class Kernel:
     """A function `f(item, *arguments)` that `Device.run` calls for every item, in any order and at once."""
 
@@ -91,7 +100,7 @@ def fingerprint(value: Any, seen: set[Any]) -> Iterator[str]:
     This reads the loaded functions, not their files, which may have been edited since.
     """
     if isinstance(value, FunctionType):
-        yield value.__qualname__
+        yield f"{value.__qualname__} {value.__dict__}"
         if value not in seen:
             seen.add(value)
             if value.__closure__:

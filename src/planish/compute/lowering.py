@@ -15,8 +15,8 @@ _CONTRACT = ("contract",)
 
 
 def _wide(kind: Any) -> Any:
-    if isinstance(kind, types.BaseTuple):
-        return types.UniTuple(_wide(kind[0]), len(kind))
+    if isinstance(kind, (types.Tuple, types.UniTuple)):
+        return types.UniTuple(_wide(kind.types[0]), len(kind))
     return types.float64 if isinstance(kind, types.Float) else types.int64
 
 
@@ -151,6 +151,19 @@ def contains(_: Any, values: Any, value: Any) -> Any:
         return reduce(builder.or_, [builder.icmp_signed("==", member, args[1]) for member in members])
 
     return types.boolean(values, values[0]), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    never_zero = ir.IntType(1)(1)
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(
+        args[0], never_zero
+    )
+
+
+@intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 def _atomic(operation: str) -> Any:

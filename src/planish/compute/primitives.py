@@ -43,7 +43,10 @@ def widen(values: Row) -> Any:
 
 @_primitive
 def scratch(length: int, example: Any) -> Any:
-    """An uninitialised table, private to the work item, of a constant number of values like `example`."""
+    """An uninitialised table, private to the work item, of a constant number of values like `example`.
+
+    Shared functions are always inlined, so it may be returned.
+    """
 
 
 @_primitive
@@ -84,6 +87,16 @@ def contains(values: Row, value: int) -> Any:
 @_primitive
 def substitute(values: Row, old: int, new: int) -> Any:
     """A tuple of integers with `new` in place of each `old`."""
+
+
+@_primitive
+def lowest_bit(bits: int) -> Any:
+    """The position of the lowest bit that is set. There must be one."""
+
+
+@_primitive
+def bit_count(bits: int) -> Any:
+    """How many bits are set."""
 
 
 @_primitive

@@ -54,6 +54,12 @@ def _add_height(vertex: int, points: Table, given: Table, stride: int, result: T
     result[vertex] = points[vertex][0], points[vertex][1], given[vertex * stride][2]
 
 
+def checked_mesh(mesh: Any) -> Mesh:
+    if not isinstance(mesh, Mesh):
+        raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+    return mesh
+
+
 class Loaded:
     """A mesh on a device, with what is known of it as it came.
 
@@ -75,8 +81,8 @@ class Loaded:
         frozen: Any = None,
         boundary: str = "slide",
     ) -> None:
-        if not isinstance(mesh, Mesh):
-            raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+        checked_mesh(mesh)
+        self.material_field = materials
         if boundary not in BOUNDARY_MODES:
             raise PlanishError(f"boundary must be 'slide' or 'fixed', not {boundary!r}")
         self.device, self.mesh, self.boundary = device, mesh, boundary

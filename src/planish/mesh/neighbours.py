@@ -1,60 +1,68 @@
-"""The distinct neighbours of a vertex, found from its star by way of a small hash set."""
+"""The distinct neighbours of a vertex, each with a bit for every element that the two have in common."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from planish.compute import Table, shared
 from planish.compute.primitives import scratch, widen
 from planish.mesh.elements import ABSENT, others
-from planish.mesh.stars import Stars, star
+from planish.mesh.stars import Stars, star_size
 
-SET_SLOTS = 64
-SET_ROOM = SET_SLOTS + 1
-MOST_NEIGHBOURS = 48
-
-
-@shared
-def clear_set(slots: Table) -> None:
-    """Empty a set of vertices, kept in a scratch table of SET_ROOM whose last entry counts them."""
-    for slot in range(SET_SLOTS):
-        slots[slot] = ABSENT
-    slots[SET_SLOTS] = 0
+SLOTS = 64
+MOST_MEMBERS = 60  # a vertex with more is a hub: its edges are left to their other ends
+_EMPTY = -2
 
 
-@shared
-def _slot_of(vertex: int) -> int:
-    return (vertex * 0x2545F491) >> 25 & (SET_SLOTS - 1)
+class Link(NamedTuple):
+    """Bit k stands for the member at `first + k`. Of a hub, only the first members are looked at."""
+
+    first: int
+    count: int
+    vertices: Table
+    shares: Table
+    cells: int  # the bits of all the cells
+    whole: bool
 
 
 @shared
-def first_sight(slots: Table, vertex: int) -> bool:
-    """Add a vertex to the set, and say if it is new. A full set forgets, which only repeats some work."""
-    slot = _slot_of(vertex)
-    while slots[slot] != vertex:
-        if slots[slot] == ABSENT:
-            if slots[SET_SLOTS] < MOST_NEIGHBOURS:
-                slots[slot] = vertex
-                slots[SET_SLOTS] += 1
-            return True
-        slot = (slot + 1) & (SET_SLOTS - 1)
-    return False
+def is_hub(stars: Stars, vertex: int) -> bool:
+    return star_size(stars, vertex) > MOST_MEMBERS
 
 
 @shared
-def list_neighbours(stars: Stars, vertex: int, above: int, found: Table) -> int:
-    """Fill `found`, of SET_ROOM, with the neighbours numbered higher than `above`, and count them.
+def owns_edge(stars: Stars, vertex: int, other: int) -> bool:
+    """Exactly one end of each edge does."""
+    own, theirs = is_hub(stars, vertex), is_hub(stars, other)
+    return vertex < other if own == theirs else theirs
 
-    A vertex with more than MOST_NEIGHBOURS gets only the first, which is enough for choosing among them.
-    """
-    slots = scratch(SET_ROOM, np.int32(0))
-    clear_set(slots)
-    count = 0
-    for place in star(stars, vertex):
-        for other in others(stars.elements, widen(stars.members[place])):
-            slot = _slot_of(other)
-            while (slots[slot] != other) & (slots[slot] != ABSENT):
-                slot = (slot + 1) & (SET_SLOTS - 1)
+
+@shared
+def link_of(stars: Stars, vertex: int) -> Link:
+    """Its tables are scratch, and last until the next call."""
+    keys, bits = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
+    vertices, shares = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
+    for slot in range(SLOTS):
+        keys[slot], bits[slot] = _EMPTY, 0
+    first, found = stars.spans[vertex][0], 0
+    members = min(star_size(stars, vertex), MOST_MEMBERS)
+    for k in range(members):
+        for other in others(stars.elements, widen(stars.members[first + k])):
+            slot = (other * 0x2545F491) >> 25 & (SLOTS - 1)
+            while (keys[slot] != other) & (keys[slot] != _EMPTY):
+                slot = (slot + 1) & (SLOTS - 1)
             # Whether a neighbour is new cannot be predicted, so nothing branches on it.
-            new = (slots[slot] != other) & (other > above) & (count < MOST_NEIGHBOURS)
-            slots[slot], found[count] = other if new else slots[slot], other
-            count += new
-    return count
+            vertices[found] = slot
+            found += keys[slot] == _EMPTY
+            keys[slot] = other
+            bits[slot] |= 1 << k
+        if found > SLOTS - 4:
+            members = k + 1
+            break
+    count, cells = 0, (1 << members) - 1
+    for k in range(found):
+        slot = vertices[k]
+        vertices[count], shares[count] = keys[slot], bits[slot]
+        cells &= ~bits[slot] if keys[slot] == ABSENT else -1
+        count += keys[slot] != ABSENT
+    return Link(first, count, vertices, shares, cells, members == star_size(stars, vertex))

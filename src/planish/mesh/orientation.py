@@ -68,8 +68,10 @@ def _hook(cell: int, corners: int, neighbours: Table, links: Table, hooked: Tabl
 @kernel
 def _link_to_root(cell: int, links: Table) -> None:
     link = peek(links, cell)
-    while (onward := peek(links, link >> 1)) >> 1 != link >> 1:
+    onward = peek(links, link >> 1)
+    while onward >> 1 != link >> 1:
         links[cell] = link = onward ^ (link & 1)
+        onward = peek(links, link >> 1)
 
 
 @kernel

@@ -4,6 +4,7 @@ Each star lists its members in rising order, so that sums over it repeat to the 
 When elements are added, the stars that they touch are written afresh at the pool's end.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -138,6 +139,18 @@ class StarPool:
         self.members = device.empty(0, np.int32)
         self._gains = device.zeros(vertices, np.int32)
         self._used = 0
+
+    def copy(self) -> "StarPool":
+        twin = copy.copy(self)
+        twin.spans, twin.members = self._device.clone(self.spans), self._device.clone(self.members)
+        return twin
+
+    def make_room(self, vertices: int) -> None:
+        """The spans of the further vertices are left for the caller to set."""
+        self.spans, self._gains = (
+            self._device.clone(self.spans, vertices),
+            self._device.zeros(vertices, np.int32),
+        )
 
     def enter(self, elements: Array, first: int, stop: int, vertex_count: int) -> Array:
         """Add the elements from `first` to `stop`, and return the vertices that they have.

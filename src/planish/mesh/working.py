@@ -1,9 +1,10 @@
 """A mesh on a device, in the form that the passes work on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from planish.compute import Device, Table, shared
+from planish.compute import Device, Table, shared, shared_or_none
 from planish.compute.primitives import Row, entry, take, widen
 from planish.errors import PlanishError
 from planish.geometry.simplex import shape, spokes_of
@@ -20,6 +21,7 @@ class Tables(NamedTuple):
 
     points: Table
     metric: Table  # one row for each vertex, or None
+    fineness: Table  # without a metric, about 1/h² at each vertex; else None
     stars: Stars
     freedom: Table
 
@@ -36,7 +38,8 @@ class WorkMesh:
     vertex_count: int
     element_count: int
     metric: Array | None = None
-    homes: Array | None = None  # with a metric: for each vertex, a cell of the background at or near it
+    fineness: Array | None = None
+    homes: Array | None = None  # for each vertex, a cell of the background at or near it
 
     @property
     def dimension(self) -> int:
@@ -48,15 +51,20 @@ class WorkMesh:
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.points, self.metric, self.stars, self.freedom)
+        return Tables(self.points, self.metric, self.fineness, self.stars, self.freedom)
 
-    def make_room(self, elements: int) -> None:
-        """See that this many more elements fit the table."""
+    def make_room(self, elements: int, growth: float = 1.0) -> None:
+        """See that this many more elements fit the table, which grows by `growth` if it must grow."""
         needed = self.element_count + elements
         if needed > MOST_ELEMENTS:
             raise PlanishError(f"the mesh needs {needed:,} cells and facets; the limit is {MOST_ELEMENTS:,}")
         if needed > len(self.elements):
-            self.elements = self.device.clone(self.elements, needed)
+            self.elements = self.device.clone(self.elements, int(growth * needed))
+
+    def map_vertex_tables(self, change: Callable[[Array], Array]) -> None:
+        for name in ("points", "freedom", "metric", "fineness", "homes"):
+            if (table := getattr(self, name)) is not None:
+                setattr(self, name, change(table))
 
     def enter(self, elements: int) -> Array:
         """Take in the rows written after the last element, and return their vertices."""
@@ -69,10 +77,8 @@ class WorkMesh:
         self.pool.forget_from(self.elements, kept)
 
 
-@shared
+@shared_or_none
 def metric_at(metric: Table, vertex: int) -> Row:
-    if metric is None:
-        return None
     return metric[vertex]
 
 
@@ -89,19 +95,15 @@ def densest(metric: Table, vertices: Row) -> int:
     return best
 
 
-@shared
+@shared_or_none
 def cell_metric(metric: Table, vertices: Row) -> Row:
     """The metric in which a cell's shape is measured."""
-    if metric is None:
-        return None
     return metric[densest(metric, vertices)]
 
 
-@shared
+@shared_or_none
 def corner_metric(metric: Table, vertex: int, own: Row, rest: Row) -> Row:
     """The `cell_metric` if `vertex` had the metric `own`, in a cell whose other vertices are `rest`."""
-    if metric is None:
-        return None
     rival = densest(metric, rest)
     theirs = metric[rival]
     return own if (own[-1] > theirs[-1]) | ((own[-1] == theirs[-1]) & (vertex < rival)) else theirs

@@ -7,16 +7,19 @@ import numpy as np
 
 from planish.compute import Table, kernel, select
 from planish.compute.primitives import take, widen
-from planish.compute.rows import gather, scatter
+from planish.compute.rows import as_type, gather, scatter
 from planish.errors import PlanishError
 from planish.geometry.simplex import blend
 from planish.geometry.spectral import exponential, logarithm
 from planish.geometry.tensors import as_metric
 from planish.memory import Array
+from planish.mesh.exchange import like
 from planish.mesh.loading import Loaded
 from planish.mesh.location import Background, first_cell, walk
 from planish.mesh.stars import Stars
-from planish.metric.packing import pack, side_of
+from planish.mesh.working import WorkMesh
+from planish.metric.packing import pack, side_of, unpack
+from planish.metric.sizes import own_fineness
 
 ISOTROPIC = "isotropic"
 
@@ -46,12 +49,6 @@ class Sizing:
     def sample(self, probes: Probes, count: int) -> None:
         self.loaded.device.run(_repeat, count, self.rows, probes.metric)
 
-    def attach(self) -> None:
-        """Give the working mesh, which must still have the input's vertices, this metric."""
-        work = self.loaded.work
-        work.metric, work.homes = work.device.clone(self.rows), work.device.empty(len(self.rows), np.int32)
-        work.device.run(_find_homes, len(self.rows), work.stars, work.homes)
-
     def refresh(self, live: Array) -> None:
         """Read the metric again at the flagged vertices of the working mesh."""
         work = self.loaded.work
@@ -66,6 +63,12 @@ def _repeat(i: int, rows: Table, metric: Table) -> None:
 @kernel
 def _find_homes(vertex: int, stars: Stars, homes: Table) -> None:
     homes[vertex] = first_cell(stars, vertex)
+
+
+def find_homes(work: WorkMesh) -> Array:
+    homes = work.device.empty(work.vertex_count, np.int32)
+    work.device.run(_find_homes, work.vertex_count, work.stars, homes)
+    return homes
 
 
 @kernel
@@ -106,17 +109,20 @@ class FunctionSizing(Sizing):
 
     def __init__(self, loaded: Loaded, function: Callable[[Any], Any]) -> None:
         self.loaded, self.function = loaded, function
+        self.adjust: Callable[[Array], None] = lambda rows: None  # applied in place to all later results
         self.rows = self.evaluate(loaded.background.points)
 
     def evaluate(self, points: Array) -> Array:
         device = self.loaded.device
         values = self.function(self.loaded.hand_back(self.loaded.with_height(device.clone(points))))
-        return pack(
+        rows = pack(
             device,
             values,
             points,
             lambda i: f"the point {tuple(device.fetch(points[i : i + 1])[0].tolist())}",
         )
+        self.adjust(rows)
+        return rows
 
     def sample(self, probes: Probes, count: int) -> None:
         device = self.loaded.device
@@ -148,3 +154,23 @@ def sizing_for(loaded: Loaded, metric: Any) -> Sizing | None:
     return (
         Sizing(loaded, rows) if side_of(shape, len(rows), loaded.dimension)[1] else VertexSizing(loaded, rows)
     )
+
+
+def attach(work: WorkMesh, sizing: Sizing | None) -> None:
+    """Give a working mesh that still has the input's vertices its metric, or else its own sizes."""
+    if sizing is None:
+        work.metric, work.fineness = None, own_fineness(work)
+    else:
+        work.metric, work.fineness, work.homes = work.device.clone(sizing.rows), None, find_homes(work)
+
+
+def with_metric_field(loaded: Loaded, metric: Any, rows: Array, fields: dict[str, Any]) -> dict[str, Any]:
+    """If the metric is one of the carried vertex fields, put there the tensors that the passes used."""
+    if (name := field_name(loaded, metric)) is None:
+        return fields
+    device, carried = loaded.device, fields[name]
+    values = unpack(
+        device, rows, loaded.work.points.shape[1], device.clone(as_type(device, carried, np.float64))
+    )
+    single = "32" in str(carried.dtype)
+    return fields | {name: like(device, as_type(device, values, np.float32) if single else values, carried)}

@@ -2,7 +2,9 @@
 
 Distortion D is 1/shape. A cell costs D + (D/knee)⁵: the first term raises the mean, and the second takes
 over in bad cells. The determinant is linear in the vertex and the spread quadratic, so the derivatives are
-exact and cheap, and the cost is convex. Under a metric, a further term evens out the sizes in the star.
+exact and cheap, and the cost is convex. A further term evens out the sizes in the star, as
+measured by the metric or against the mesh's own sizes: shape alone would let a mesh drift towards any
+conformal image of itself.
 """
 
 from typing import NamedTuple
@@ -20,12 +22,15 @@ from planish.geometry.simplex import (
 )
 from planish.geometry.tensors import add_outer, density, diagonal, tensor_of, times
 from planish.mesh.elements import is_cell, others
+from planish.mesh.neighbours import link_of
 from planish.mesh.stars import star
 from planish.mesh.working import Tables, corner_metric, metric_at
+from planish.smoothing.lengths import add_length_model, length_cost
 from planish.smoothing.visit import MOVE, NUDGE, STAY, Flags, Trials, allowed_step, offer, settle, take_turn
 
 POWER = 5
 HALVINGS = 4
+TRUSTED = 0.1
 BOLDEST = 3.0  # times the Newton step, which falls short where one bad cell dominates
 
 
@@ -36,6 +41,7 @@ class Tuning(NamedTuple):
     wake: float  # the gain for each cell that wakes the neighbours
     rest: float  # the gain for each cell below which a vertex stays
     stride: float  # over-relaxation
+    units: float | None = None  # the weight of the cost on edges that are not of unit length
 
 
 @shared
@@ -56,8 +62,8 @@ def add_curvature(
 
 
 @shared
-def _steep(distortion: float, tuning: Tuning) -> float:
-    ratio = distortion * (1.0 / tuning.knee)
+def steep_cost(distortion: float, knee: float) -> float:
+    ratio = distortion * (1.0 / knee)
     square = ratio * ratio
     return square * square * ratio
 
@@ -83,30 +89,30 @@ def _model(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[float, float, int
         distortion = regular_determinant(spokes, squares) * per_volume
         swell, stretch = scale(rise, per_volume), scale(lengthening, per_spread)
         slope = add_scaled(scale(stretch, 0.5 * len(point)), swell, -1.0)
-        steep = _steep(distortion, tuning)
+        steep = steep_cost(distortion, tuning.knee)
         first, second = distortion + POWER * steep, distortion + POWER * POWER * steep
         gradient = add_scaled(gradient, slope, first)
         curvature = add_outer(
             add_curvature(curvature, metric, swell, stretch, per_spread, first), slope, second
         )
         cost, worst, cells = cost + distortion + steep, max(worst, distortion), cells + 1
-        if _sized(own):
-            large, small = large + squares, small + per_spread
-            growing, shrinking = (
-                add_scaled(growing, stretch, squares),
-                add_scaled(shrinking, stretch, per_spread),
-            )
-            curvature = add_outer(curvature, stretch, 2.0 * tuning.evenness)
-    if _sized(own):
-        weight = tuning.evenness / cells
-        cost += weight * large * small
-        gradient = add_scaled(add_scaled(gradient, growing, weight * small), shrinking, -weight * large)
+        bulk = squares * _fineness(mesh.fineness, vertex, rest)
+        large, small = large + bulk, small + 1.0 / bulk
+        growing, shrinking = add_scaled(growing, stretch, bulk), add_scaled(shrinking, stretch, 1.0 / bulk)
+        curvature = add_outer(curvature, stretch, 2.0 * tuning.evenness)
+    weight = tuning.evenness / cells
+    cost += weight * large * small
+    gradient = add_scaled(add_scaled(gradient, growing, weight * small), shrinking, -weight * large)
     return cost, 1.0 / worst, cells, gradient, curvature
 
 
 @shared
-def _sized(metric: Row) -> bool:
-    return metric is not None
+def _fineness(fineness: Table, vertex: int, rest: Row) -> float:
+    """What makes the spreads of a star's cells comparable. A metric does so by itself."""
+    if fineness is None:
+        return 1.0
+    theirs = take(fineness, rest)
+    return fineness[vertex] + dot(theirs, filled(theirs, 1.0))
 
 
 @shared
@@ -123,26 +129,43 @@ def _cost_at(mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning) ->
         )
         cell_shape = shape(spokes, metric)
         distortion = 1.0 / cell_shape
-        cost, worst, cells = cost + distortion + _steep(distortion, tuning), min(worst, cell_shape), cells + 1
-        if _sized(own):
-            squares = spread(spokes, metric)
-            large, small = large + squares, small + 1.0 / squares
+        cost, worst, cells = (
+            cost + distortion + steep_cost(distortion, tuning.knee),
+            min(worst, cell_shape),
+            cells + 1,
+        )
+        bulk = spread(spokes, metric) * _fineness(mesh.fineness, vertex, rest)
+        large, small = large + bulk, small + 1.0 / bulk
     return cost + tuning.evenness / cells * large * small, worst
 
 
 @shared
-def _choose(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[int, Row, float]:
+def _choose(
+    mesh: Tables, vertex: int, tuning: Tuning, units: float | None, trials: Trials
+) -> tuple[int, Row, float]:
     here = mesh.points[vertex]
     cost, worst, cells, gradient, curvature = _model(mesh, vertex, tuning)
+    if units is not None:
+        link = link_of(mesh.stars, vertex)
+        neighbours, count = link.vertices, link.count
+        cost, gradient, curvature = add_length_model(
+            mesh, vertex, neighbours, count, units, cost, gradient, curvature
+        )
     step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
     promise = -dot(gradient, step)
     bar = max(min(worst * (1.0 + 1e-12), tuning.guard), FLAT)
     if 0.5 * promise > tuning.rest * cells:
         # Newton's step on the logarithm of the cost is the same but for this factor.
         length = max(tuning.stride, 1.0 / max(1.0 - promise / cost, 1.0 / BOLDEST))
+        if trials is not None and promise < TRUSTED * cost:  # the model holds, and the trial will be judged
+            return MOVE if 0.5 * promise > tuning.wake * cells else NUDGE, add_scaled(here, step, length), bar
         for _ in range(HALVINGS):
             point = add_scaled(here, step, length)
             new_cost, new_worst = _cost_at(mesh, vertex, point, metric_at(mesh.metric, vertex), tuning)
+            if units is not None:
+                new_cost += units * length_cost(
+                    mesh, point, metric_at(mesh.metric, vertex), neighbours, count
+                )
             if new_worst >= bar and new_cost < cost:
                 return MOVE if cost - new_cost > tuning.wake * cells else NUDGE, point, bar
             length *= 0.4
@@ -153,7 +176,7 @@ def _choose(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[int, Row, float]
 def newton(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
-        offer(mesh, flags, trials, i, vertex, _choose(mesh, vertex, tuning))
+        offer(mesh, flags, trials, i, vertex, _choose(mesh, vertex, tuning, tuning.units, trials))
 
 
 @shared

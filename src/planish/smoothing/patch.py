@@ -1,6 +1,6 @@
 """The Lipnikov quality of the cells round a vertex, by which the Laplacian and L∞ methods judge a move."""
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, kernel, shared, shared_or_none
 from planish.compute.primitives import Row, add, scale, take, widen
 from planish.geometry.lipnikov import lipnikov
 from planish.geometry.simplex import spokes_to, total
@@ -15,10 +15,8 @@ LEAST_SHARE = 0.01  # of the quality, where that is less: a mesh far from its me
 BARELY_VALID = 1e-300
 
 
-@shared
+@shared_or_none
 def mean_metric(metric: Table, own: Row, rest: Row) -> Row:
-    if metric is None:
-        return None
     return as_metric(scale(add(own, total(take(metric, rest))), 1.0 / (len(rest) + 1))[:-1])
 
 

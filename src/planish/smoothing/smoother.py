@@ -8,17 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from planish import memory
-from planish.compute import Table, choose_device, kernel, reduce, select
+from planish.compute import Table, choose_device, kernel, reduce
 from planish.compute.rows import as_type, convert_into
 from planish.errors import PlanishError
-from planish.fields import moved_fields
+from planish.fields import moved_cell_fields, moved_fields
 from planish.geometry.simplex import FLAT, mean_ratio
 from planish.memory import Array
-from planish.mesh.colouring import colour
-from planish.mesh.loading import Loaded
+from planish.mesh.colouring import colour_all
+from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
 from planish.mesh.scoring import refuse_tangle, shapes_of, worst_shape
-from planish.metric.forms import field_name, sizing_for
+from planish.metric.forms import attach, field_name, sizing_for, with_metric_field
 from planish.metric.packing import unpack
 from planish.smoothing.methods import check_method, rule_for
 from planish.smoothing.patch import score_lipnikov
@@ -68,8 +68,7 @@ class Smoother:
         stream: Any = None,
         in_place: bool = False,
     ) -> None:
-        if not isinstance(mesh, Mesh):
-            raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+        checked_mesh(mesh)
         self._method = check_method(method)
         seconds = (
             len(mesh.cells)
@@ -87,7 +86,7 @@ class Smoother:
         self._open: Loaded | None = Loaded(
             self._device, mesh, materials=materials, frozen=frozen, boundary=boundary
         )
-        self._in_place = in_place
+        self.notes: list[str] = []  # what the last `result` has to say of the fields
         if in_place and self._callers_view().readonly:
             raise PlanishError("in_place needs points that can be written to")
         self._seen = self._snapshot() if in_place else None
@@ -109,9 +108,7 @@ class Smoother:
         """Take the present coordinates as the input: the metric's background, and all vertices active."""
         work = self._loaded.work
         self._sizing = sizing_for(self._loaded, metric)
-        work.metric = None
-        if self._sizing:
-            self._sizing.attach()
+        attach(work, self._sizing)
         self._flags = new_flags(work)
         self._sweeper: Sweeper | None = None
 
@@ -169,10 +166,10 @@ class Smoother:
         self._start(metric)
         self._metric, self._metric_field = metric, field_name(loaded, metric)
 
-    def _tensors(self, into: Array | None = None) -> Array:
+    def _tensors(self) -> Array:
         work = self._loaded.work
         assert work.metric is not None
-        return unpack(self._device, work.metric, work.dimension, into)
+        return unpack(self._device, work.metric, work.points.shape[1])
 
     def _callers_view(self) -> Array:
         return memory.asarray(self._loaded.mesh.points, stream=self._device.place.get("stream"))
@@ -196,8 +193,7 @@ class Smoother:
             self._device.copy(self._seen, self._callers_view())
 
     def _colouring(self) -> tuple[Array, list[Array]]:
-        work = self._loaded.work
-        self._colours = self._colours or colour(work, select(self._device, work.freedom))
+        self._colours = self._colours or colour_all(self._loaded.work)
         return self._colours
 
     def _prepare(self) -> Sweeper:
@@ -266,7 +262,7 @@ class Smoother:
     @property
     def moved(self) -> Any:
         """For each vertex, whether the last `run` or `run_colour` moved it."""
-        return self._loaded.hand_back(self._device.clone(self._flags.moved).view(np.bool_))
+        return self._loaded.hand_back(as_type(self._device, self._flags.moved, np.bool_))
 
     @property
     def active(self) -> Any:
@@ -284,12 +280,15 @@ class Smoother:
         The fields of the mesh that was loaded are taken to belong to the coordinates that were last given.
         """
         loaded = self._loaded
-        point_data = moved_fields(self._device, self._as_given, loaded.work.points, loaded.mesh.point_data)
-        if self._metric_field is not None:
-            given = loaded.mesh.point_data[self._metric_field]
-            values = self._tensors(self._device.clone(as_type(self._device, given, np.float64)))
-            point_data[self._metric_field] = loaded.hand_back(values)
-        return dataclasses.replace(loaded.mesh, points=self.points, point_data=point_data, summary=None)
+        work = loaded.work
+        point_data = moved_fields(
+            self._device, self._as_given, work.points, loaded.mesh.point_data, loaded.materials
+        )
+        if work.metric is not None:
+            point_data = with_metric_field(loaded, self._metric_field, work.metric, point_data)
+        cell_data, self.notes = moved_cell_fields(loaded, self._as_given, work.points)
+        changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
+        return dataclasses.replace(loaded.mesh, **changed, summary=None)
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""

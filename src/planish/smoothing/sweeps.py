@@ -28,7 +28,7 @@ def _wake_free(vertex: int, freedom: Table, active: Table) -> None:
 
 def new_flags(work: WorkMesh) -> Flags:
     """All active that can move, and none moved."""
-    active, moved, refusals = (work.device.zeros(work.vertex_count, np.uint8) for _ in Flags._fields)
+    active, moved, refusals = (work.device.zeros(work.vertex_count, np.uint8) for _ in range(3))
     work.device.run(_wake_free, work.vertex_count, work.freedom, active)
     return Flags(active, moved, refusals)
 

@@ -19,7 +19,7 @@ from planish.mesh.stars import star
 from planish.mesh.working import PINNED, Tables, WorkMesh, corner_metric, metric_at
 from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Rule, Sweeper
-from planish.smoothing.visit import MOVE, NUDGE, Flags, allowed_step, move, take_turn
+from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
 HARDEST = 1e-4
@@ -72,7 +72,7 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
 
 
 @kernel
-def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: None, share: Table) -> None:
+def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, share: Table) -> None:
     vertex = widen(vertices[i])
     if not take_turn(flags, trials, i, vertex):
         return

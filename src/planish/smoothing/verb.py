@@ -1,6 +1,6 @@
 """`planish.smooth`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from planish.mesh.mesh import Mesh
@@ -17,6 +17,8 @@ class SmoothSummary:
     sweeps: int
     converged: bool
     seconds: dict[str, float]
+    notes: list[str]
+    metric: Any = field(repr=False)  # the tensors at the vertices, or None
 
 
 def smooth(
@@ -60,7 +62,9 @@ def smooth(
         phases.begin("smooth", sweeps)
         done = smoother.run(sweeps, phases.step)
         phases.begin("fields")
-        result = smoother.result()
+        result, tensors = smoother.result(), smoother.metric
         phases.begin(None)
-        result.summary = SmoothSummary(smoother.device, method, done, smoother.converged, phases.seconds)
+        result.summary = SmoothSummary(
+            smoother.device, method, done, smoother.converged, phases.seconds, smoother.notes, tensors
+        )
     return result

@@ -24,8 +24,9 @@ class Flags(NamedTuple):
     """One byte for each vertex."""
 
     active: Table
-    moved: Table
+    moved: Table  # the greatest outcome so far
     refusals: Table
+    waking: int = 1  # not an array: whether a move makes the neighbours active
 
 
 class Trials(NamedTuple):
@@ -65,8 +66,8 @@ def allowed_step(mesh: Tables, vertex: int, curvature: Row, pull: Row) -> Row:
 @shared
 def move(mesh: Tables, flags: Flags, vertex: int, point: Row, outcome: int) -> None:
     mesh.points[vertex] = point
-    flags.moved[vertex] = 1
-    if outcome == MOVE:
+    flags.moved[vertex] = max(flags.moved[vertex], outcome)
+    if outcome == MOVE and flags.waking:
         flags.active[vertex] = 1
         for place in star(mesh.stars, vertex):
             for other in others(mesh.stars.elements, widen(mesh.stars.members[place])):

@@ -1,0 +1,1 @@
+"""Changing connectivity: passes that each propose operations, choose among them and apply them."""

@@ -1,0 +1,20 @@
+"""What the operations judge by. Lengths are in the metric, and qualities are shapes."""
+
+from planish.compute import shared
+from planish.compute.primitives import sub
+from planish.geometry.simplex import FLAT, edge_length
+from planish.mesh.working import Tables, metric_at
+
+VALID = 1000 * FLAT  # no operation makes a cell this flat
+
+
+@shared
+def least_acceptable(floor: float, keep: float, old_worst: float) -> float:
+    """`floor` is always good enough; below it, the share `keep` of the old worst shape must remain."""
+    return max(min(floor, keep * old_worst), VALID)
+
+
+@shared
+def length_of(mesh: Tables, vertex: int, other: int) -> float:
+    edge = sub(mesh.points[other], mesh.points[vertex])
+    return edge_length(edge, metric_at(mesh.metric, vertex), metric_at(mesh.metric, other))

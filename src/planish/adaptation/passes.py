@@ -1,0 +1,168 @@
+"""One pass: ask vertices for plans, choose among them, apply those, and note whom that concerns."""
+
+import math
+
+import numpy as np
+
+from planish.adaptation.assess import Agenda
+from planish.adaptation.cavity import Ledger, Plans, in_cavity, search_span
+from planish.adaptation.collapse import CollapseRule, propose_collapse
+from planish.adaptation.insert import InsertRule, propose_insert
+from planish.adaptation.selection import TICKS_PER_PASS, WINNER_SHIFT, choose
+from planish.adaptation.split import SplitRule, propose_split
+from planish.adaptation.state import REMOVED, Register, State
+from planish.adaptation.swap import SwapRule, propose_swap
+from planish.compute import Table, exclusive_scan, kernel, select, shared
+from planish.compute.primitives import add, contains, scale, set_entry, substitute, widen
+from planish.geometry.tensors import as_metric
+from planish.mesh.colouring import UNCOLOURED
+from planish.mesh.elements import ABSENT, present
+from planish.mesh.scoring import NOT_A_CELL
+from planish.mesh.stars import Stars
+from planish.mesh.working import PINNED, Tables
+from planish.metric.forms import Probes
+
+Rule = SplitRule | InsertRule | CollapseRule | SwapRule
+
+_OPERATIONS = {
+    SplitRule: (propose_split, "split"),
+    InsertRule: (propose_insert, "split"),
+    CollapseRule: (propose_collapse, "collapse"),
+    SwapRule: (propose_swap, "swap"),
+}
+ELEMENT_MASK = (1 << WINNER_SHIFT) - 1
+
+
+@kernel
+def _strike_off(i: int, plans: Plans, asked: Table, checked: Table, element_count: int) -> None:
+    if not plans.keys[i]:
+        vertex = plans.vertices[i]
+        asked[vertex] = 0
+        checked[vertex] = max(checked[vertex], element_count)
+
+
+@shared
+def _average_sizes(metric: Table, fineness: Table, new: int, vertex: int, other: int) -> None:
+    if metric is not None:
+        metric[new] = as_metric(scale(add(metric[vertex], metric[other]), 0.5)[:-1])
+    if fineness is not None:
+        fineness[new] = math.sqrt(fineness[vertex] * fineness[other])
+
+
+@kernel
+def _add_vertices(
+    i: int,
+    plans: Plans,
+    offsets: Table,
+    first: int,
+    mesh: Tables,
+    homes: Table,
+    register: Register,
+    agenda: Agenda,
+) -> None:
+    """This runs before any element changes. A new vertex is on the least feature that its edge is on."""
+    if offsets[i + 1] != offsets[i]:
+        new, vertex, other = (
+            first + (offsets[i] >> WINNER_SHIFT),
+            widen(plans.vertices[i]),
+            widen(plans.targets[i][0]),
+        )
+        freedom = 3
+        for place in search_span(mesh.stars, vertex, other):
+            element, row = in_cavity(mesh.stars, place, vertex, other)
+            if element != ABSENT:
+                freedom = min(freedom, present(row) - 1)
+        mesh.points[new], mesh.freedom[new], mesh.stars.spans[new], homes[new] = (
+            plans.points[i],
+            freedom,
+            (0, 0),
+            homes[vertex],
+        )
+        _average_sizes(mesh.metric, mesh.fineness, new, vertex, other)
+        register.origins[new], register.checked[new], register.colours[new] = ABSENT, 0, UNCOLOURED
+        for asked in agenda:
+            asked[new] = 0
+        plans.targets[i] = other, new
+
+
+@kernel
+def _rebuild(
+    i: int,
+    plans: Plans,
+    offsets: Table,
+    first: int,
+    stars: Stars,
+    ledger: Ledger,
+    freedom: Table,
+    origins: Table,
+) -> None:
+    if offsets[i + 1] == offsets[i]:
+        return
+    vertex, (other, apex) = widen(plans.vertices[i]), widen(plans.targets[i])
+    child = first + (offsets[i] & ELEMENT_MASK)
+    # Other winners mark elements of this star as removed meanwhile, but none of those has both ends.
+    for place in search_span(stars, vertex, other):
+        element, row = in_cavity(stars, place, vertex, other)
+        if element != ABSENT:
+            for end in range(0 if contains(row, apex) else 1 if other == vertex else 2):
+                stars.elements[child] = substitute(row, other if end else vertex, apex)
+                ledger.origins[child], ledger.locked[child], ledger.claims[child] = (
+                    ledger.origins[element],
+                    0,
+                    0,
+                )
+                child += 1
+            set_entry(stars.elements, element, 0, ABSENT)
+            ledger.shapes[element] = NOT_A_CELL
+    if other == vertex:
+        stars.spans[vertex], freedom[vertex], origins[vertex] = (0, 0), PINNED, REMOVED
+
+
+def run_pass(state: State, rule: Rule) -> int:
+    """Split, collapse or swap in many places at once, and return in how many."""
+    work, device, checked = state.work, state.device, state.register.checked
+    propose, task = _OPERATIONS[type(rule)]
+    asked = getattr(state.agenda, task)[: work.vertex_count]
+    vertices = select(device, asked)
+    if not (count := len(vertices)):
+        return 0
+    points = device.empty((count if task == "split" else 0, work.points.shape[1]), np.float64)
+    plans = Plans(
+        vertices, device.empty((count, 2), np.int32), device.empty(count, np.int64), points, state.urgent
+    )
+    device.run(propose, count, work.tables, state.ledger, plans, rule, *([checked] if task == "swap" else []))
+    device.run(_strike_off, count, plans, asked, checked, work.element_count if task == "swap" else 0)
+    offsets, total = exclusive_scan(
+        device, choose(device, plans, work.stars, state.ledger.claims, state.tick)
+    )
+    state.tick += TICKS_PER_PASS
+    winners, elements = total >> WINNER_SHIFT, total & ELEMENT_MASK
+    if winners:
+        state.make_room(winners if task == "split" else 0, elements)
+        if task == "split":
+            _add_and_measure(state, plans, offsets, winners)
+        first, origins = work.element_count, state.register.origins
+        device.run(_rebuild, count, plans, offsets, first, work.stars, state.ledger, work.freedom, origins)
+        work.enter(elements)
+        state.assess(first)
+        state.counts[task] += winners
+    return winners
+
+
+def _add_and_measure(state: State, plans: Plans, offsets: Table, count: int) -> None:
+    work, first = state.work, state.work.vertex_count
+    state.device.run(
+        _add_vertices,
+        len(plans.keys),
+        plans,
+        offsets,
+        first,
+        work.tables,
+        work.homes,
+        state.register,
+        state.agenda,
+    )
+    work.vertex_count += count
+    if state.sizing and state.sizing.varies:
+        tables = (table[first:] for table in (work.points, work.homes, work.metric))
+        state.sizing.sample(Probes(state.device.full(count, 1, np.uint8), *tables), count)

@@ -1,0 +1,35 @@
+"""Smoothing as a pass of adaptation: only where something has changed, and noting whom that concerns."""
+
+import numpy as np
+
+from planish.adaptation.state import State
+from planish.compute import Table, kernel, select
+from planish.mesh.colouring import UNCOLOURED, colour, group_by_colour
+from planish.mesh.working import PINNED
+from planish.smoothing.newton import Tuning, confirm_shape, newton
+from planish.smoothing.sweeps import Rule, Sweeper
+from planish.smoothing.visit import Flags
+
+
+@kernel
+def _enlist(
+    vertex: int, asked: Table, freedom: Table, colours: Table, flags: Flags, uncoloured: Table
+) -> None:
+    flags.active[vertex] = wanted = asked[vertex] and freedom[vertex] != PINNED
+    uncoloured[vertex] = wanted and colours[vertex] == UNCOLOURED
+    asked[vertex] = flags.moved[vertex] = flags.refusals[vertex] = 0
+
+
+def relax(state: State, tuning: Tuning) -> int:
+    """Smooth the vertices that are asked to, and return how many they were."""
+    work, device, register, count = state.work, state.device, state.register, state.work.vertex_count
+    active, moved, refusals = (device.empty(count, np.uint8) for _ in range(3))
+    flags, uncoloured = Flags(active, moved, refusals, waking=0), device.empty(count, np.uint8)
+    device.run(_enlist, count, state.agenda.smooth, work.freedom, register.colours, flags, uncoloured)
+    vertices = select(device, flags.active)
+    if len(vertices):
+        colour(work, select(device, uncoloured), register.colours)
+        groups = group_by_colour(work, vertices, register.colours)
+        Sweeper(work, state.sizing, Rule(newton, confirm_shape, tuning), groups, flags).sweep()
+        state.assess(moved=flags.moved)
+    return len(vertices)

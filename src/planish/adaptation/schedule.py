@@ -1,0 +1,91 @@
+"""The order of the passes."""
+
+from collections.abc import Callable
+
+from planish.adaptation.collapse import CollapseRule
+from planish.adaptation.passes import Rule, run_pass
+from planish.adaptation.relax import relax
+from planish.adaptation.state import State
+from planish.adaptation.tidy import is_untidy, tidy
+from planish.adaptation.tuning import CALM, mending_rules, polishing_rules, sizing_rules
+from planish.mesh.scoring import cells_below
+from planish.progress import Progress
+
+MOST_ITERATIONS = 200
+MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
+SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
+MENDING_ROUNDS = 12
+WORTH_REPEATING = 0.05  # of the operations of the passes before
+COARSENING = 0.04  # collapses in one pass, for each vertex, at which further passes follow at once
+
+
+def _repeat(state: State, rule: Rule, passes: int) -> int:
+    total = 0
+    for _ in range(passes):
+        if is_untidy(state):
+            tidy(state)
+        done = run_pass(state, rule)
+        total += done
+        if done <= WORTH_REPEATING * total:
+            break
+    return total
+
+
+def _coarsen(state: State, rule: CollapseRule) -> int:
+    total = done = _repeat(state, rule, 2)
+    while done > 2 * COARSENING * state.live_vertices and total < state.live_vertices:
+        done = _repeat(state, rule, 2)
+        total += done
+    return total
+
+
+def resize(state: State, progress: Progress, before_each: Callable[[], None]) -> tuple[int, bool]:
+    """Bring edges to unit length. Returns the iterations made, and whether the mesh settled in them."""
+    rules = sizing_rules(state.work.dimension)
+    state.review(rules.causes)
+    straggling = 0
+    for iteration in range(1, MOST_ITERATIONS + 1):
+        before_each()
+        changes = _coarsen(state, rules.collapse) + _repeat(state, rules.split, 2)
+        _repeat(state, rules.swap, 2)
+        relax(state, rules.smooth)
+        progress.step(iteration)
+        urgent = state.take_urgency()
+        if changes <= SETTLED * state.live_vertices:
+            straggling += 1
+            rules = rules._replace(collapse=rules.collapse._replace(longest=CALM))
+            if not urgent or straggling > MOST_STRAGGLING:
+                return iteration, not urgent
+    return MOST_ITERATIONS, False
+
+
+def polish(state: State, rounds: int, unit_lengths: bool) -> int:
+    """Swap and smooth, and return for how many rounds."""
+    rules = polishing_rules(state.work.dimension, state.worst(), unit_lengths)
+    state.review(rules.causes)
+    for done in range(rounds):
+        if not _repeat(state, rules.swap, 3) + relax(state, rules.smooth):
+            return done
+    return rounds
+
+
+def mend(state: State, poor: float, unit_lengths: bool, moving: bool = True) -> int:
+    """Work on the cells below the shape `poor` and on no others, the gentlest means first. Returns the rounds."""
+    rules = mending_rules(state.work.dimension, poor, unit_lengths)
+    state.causes = rules.causes
+    steps = [rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse, rules.insert]
+    before = None
+    for done in range(MENDING_ROUNDS):
+        for rule in steps:
+            if not len(cells := cells_below(state.work, state.shapes, poor)):
+                return done
+            state.focus(cells)
+            if rule is not rules.smooth:
+                run_pass(state, rule)
+            elif moving:
+                relax(state, rules.smooth)
+        now = len(cells), state.worst()
+        if before and now[0] > 0.9 * before[0] and now[1] < 1.01 * before[1]:
+            return done + 1
+        before = now
+    return MENDING_ROUNDS

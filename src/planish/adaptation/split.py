@@ -1,0 +1,115 @@
+"""Split the longest edge of a vertex, where it is too long."""
+
+import math
+from typing import NamedTuple
+
+from planish.adaptation.cavity import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
+from planish.adaptation.measures import VALID, least_acceptable, length_of
+from planish.adaptation.selection import make_key
+from planish.compute import kernel, shared
+from planish.compute.primitives import Row, add, add_scaled, filled, pick, scale, sub, take, widen
+from planish.geometry.simplex import shape, spokes_to
+from planish.geometry.tensors import squared_length
+from planish.mesh.elements import ABSENT, is_cell, others
+from planish.mesh.neighbours import link_of, owns_edge
+from planish.mesh.working import Tables, cell_metric, metric_at
+
+MOST_OFF_CENTRE = 0.2
+TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring
+RIVAL = 1.1  # an edge waits for one in its ring that is this much longer: going out of turn breeds flat cells
+LEADER_KEEP = (
+    0.1  # the longest edge of a ring needs only this share of its worst shape, or none could go first
+)
+FAR_TOO_LONG = 2.2
+GAIN_PER_DOUBLING = 8.0
+
+
+class SplitRule(NamedTuple):
+    long: float
+    floor: float  # see `least_acceptable`
+    keep: float
+
+
+@shared
+def middle(mesh: Tables, vertex: int, other: int) -> Row:
+    """The point that halves an edge's length, if size varies linearly along it."""
+    edge = sub(mesh.points[other], mesh.points[vertex])
+    near = squared_length(metric_at(mesh.metric, vertex), edge)
+    far = squared_length(metric_at(mesh.metric, other), edge)
+    share = 1.0 / (1.0 + math.sqrt(math.sqrt(near / far)))
+    return add_scaled(
+        mesh.points[vertex], edge, min(max(share, 0.5 - MOST_OFF_CENTRE), 0.5 + MOST_OFF_CENTRE)
+    )
+
+
+@shared
+def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[float, Row, bool]:
+    """An edge's worst cell, or -inf if it is locked; the centre of its ring; and whether it is on no wall."""
+    worst, centre, count, inside = 1.0, filled(mesh.points[vertex], 0.0), 0, True
+    for place in search_span(mesh.stars, vertex, other):
+        element, row = in_cavity(mesh.stars, place, vertex, other)
+        if element != ABSENT:
+            inside &= is_cell(row)
+            worst = -math.inf if ledger.locked[element] else min(worst, ledger.shapes[element])
+            for corner in row:
+                if (corner != vertex) & (corner != other) & (corner != ABSENT):
+                    centre, count = add(centre, mesh.points[corner]), count + 1
+    return worst, scale(centre, 1.0 / count), inside
+
+
+@shared
+def _longest_in_ring(mesh: Tables, vertex: int, other: int, enough: float) -> float:
+    longest = 0.0
+    for place in search_span(mesh.stars, vertex, other):
+        element, row = in_cavity(mesh.stars, place, vertex, other)
+        for i in range(len(row) if element != ABSENT and is_cell(row) and longest <= enough else 0):
+            for j in range(i):
+                longest = max(longest, length_of(mesh, pick(row, i), pick(row, j)))
+    return longest
+
+
+@shared
+def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
+    """The least shape that a split at `point` leaves, each child taken in its parent's metric."""
+    worst = 1.0
+    for place in search_span(mesh.stars, vertex, other):
+        element, row = in_cavity(mesh.stars, place, vertex, other)
+        for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
+            if (pick(row, corner) == vertex) | (pick(row, corner) == other):
+                spokes = spokes_to(
+                    point, take(mesh.points, others(mesh.stars.elements, 4 * element + corner))
+                )
+                worst = min(worst, shape(spokes, cell_metric(mesh.metric, row)))
+    return worst
+
+
+@kernel
+def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
+    vertex = widen(plans.vertices[i])
+    link = link_of(mesh.stars, vertex)
+    other, longest, before, centre, inside = ABSENT, rule.long, 0.0, mesh.points[vertex], False
+    for k in range(link.count):
+        end = widen(link.vertices[k])
+        length = length_of(mesh, vertex, end) if owns_edge(mesh.stars, vertex, end) else 0.0
+        if length > longest:
+            worst, ring_centre, clear = survey_ring(mesh, ledger, vertex, end)
+            if worst > 0.0:
+                other, longest, before, centre, inside = end, length, worst, ring_centre, clear
+    plans.keys[i] = 0
+    if other == ABSENT:
+        return
+    rival = _longest_in_ring(mesh, vertex, other, RIVAL * longest)
+    if rival > RIVAL * longest:
+        return
+    bar = least_acceptable(rule.floor, rule.keep, before)
+    if rival <= longest * (1.0 + 1e-9):
+        bar = max(min(bar, LEADER_KEEP * before), VALID)
+    halfway = middle(mesh, vertex, other)
+    for trial in range(2 if inside else 1):
+        point = add_scaled(halfway, sub(centre, halfway), TOWARDS_RING * trial)
+        after = worst_child(mesh, vertex, other, point)
+        if after >= bar:
+            bar, plans.points[i], plans.targets[i] = after, point, (other, NEW_VERTEX)
+            plans.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)
+            if longest > FAR_TOO_LONG:
+                plans.urgent[0] = 1

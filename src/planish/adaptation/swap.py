@@ -1,0 +1,122 @@
+"""Remove an edge by joining its ring to one of the ring's vertices, where that lowers the cost of the cells.
+
+The cost is the smoother's, so that the two work towards the same mesh.
+"""
+
+import math
+from typing import NamedTuple
+
+from planish.adaptation.cavity import Ledger, Plans, element_at
+from planish.adaptation.measures import VALID, length_of
+from planish.adaptation.selection import gain_of_mending, make_key
+from planish.compute import Table, kernel, shared
+from planish.compute.primitives import bit_count, lowest_bit, substitute, widen
+from planish.mesh.elements import ABSENT
+from planish.mesh.neighbours import Link, link_of, owns_edge
+from planish.mesh.stars import star_size
+from planish.mesh.working import Tables, cell_shape
+from planish.smoothing.newton import steep_cost
+
+LARGEST_RING = 7
+HOPED_FOR = 0.9  # the shape that children not yet scored are assumed to have, to give up on an apex early
+KEEP = 0.8
+LEAST_SAVING = 1e-3
+
+
+class SwapRule(NamedTuple):
+    poor: float  # only rings with a cell below this shape are tried
+    longest: float  # that a new edge may be, unless the old one is longer or its ring below `desperate`
+    desperate: float
+    least: float  # a ring's worst shape may fall a little, but not below this
+    knee: float  # see `newton.Tuning`
+    allowance: float  # taken off each cell's cost; near a typical cost, so that fewer cells are not favoured
+
+
+@shared
+def _cost(shape: float, rule: SwapRule) -> float:
+    distortion = 1.0 / max(shape, 1e-3 * VALID)
+    return distortion + steep_cost(distortion, rule.knee) - rule.allowance
+
+
+@shared
+def _cost_after(
+    mesh: Tables,
+    link: Link,
+    parents: int,
+    ends: tuple[int, int],
+    apex: int,
+    bars: tuple[float, float],
+    rule: SwapRule,
+) -> float:
+    """The cost of the children, if it is below `bars[0]` and no shape below `bars[1]`; else no less."""
+    hoped = 2.0 * _cost(HOPED_FOR, rule)
+    cost = hoped * bit_count(parents)
+    while parents and cost < bars[0]:
+        row = mesh.stars.elements[element_at(mesh.stars, link, lowest_bit(parents))]
+        first = cell_shape(mesh.points, mesh.metric, substitute(row, ends[0], apex))
+        second = cell_shape(mesh.points, mesh.metric, substitute(row, ends[1], apex))
+        cost += (
+            _cost(first, rule) + _cost(second, rule) - hoped if min(first, second) >= bars[1] else math.inf
+        )
+        parents &= parents - 1
+    return cost
+
+
+@shared
+def _overstretches(mesh: Tables, link: Link, ring: int, k: int, longest: float) -> bool:
+    """Whether neighbour k, as the apex, gets an edge that is too long."""
+    for j in range(link.count):
+        joined_anew = (link.shares[j] & ring != 0) & (link.shares[j] & link.shares[k] & ring == 0)
+        if joined_anew and length_of(mesh, widen(link.vertices[k]), widen(link.vertices[j])) > longest:
+            return True
+    return False
+
+
+@shared
+def _best_apex(
+    mesh: Tables, link: Link, vertex: int, edge: int, worst: float, cost: float, rule: SwapRule
+) -> int:
+    other, ring = widen(link.vertices[edge]), link.shares[edge] & link.cells
+    # An edge within a wall must give way to the other diagonal of its two facets.
+    walls, candidates = link.shares[edge] & ~link.cells, 0
+    for k in range(link.count):
+        candidates |= ((link.shares[k] & (walls if walls else ring) != 0) & (k != edge)) << k
+    if not walls and bit_count(ring) < len(mesh.stars.elements[0]):
+        candidates &= -candidates  # the smallest rings have one outcome, whichever the apex
+    best, cost, least = ABSENT, cost - LEAST_SAVING, max(KEEP * worst, min(worst, rule.least), VALID)
+    while candidates:
+        k = lowest_bit(candidates)
+        candidates &= candidates - 1
+        apex = widen(link.vertices[k])
+        after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other), apex, (cost, least), rule)
+        if after < cost:
+            longest = max(rule.longest, length_of(mesh, vertex, other))
+            if worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest):
+                best, cost = apex, after
+    return best
+
+
+@kernel
+def propose_swap(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SwapRule, checked: Table) -> None:
+    """`checked` holds, for each vertex, how many of the first elements it is known to have no swap among."""
+    vertex = widen(plans.vertices[i])
+    link = link_of(mesh.stars, vertex)
+    fresh, poor, barred = 0, 0, 0
+    for k in range(star_size(mesh.stars, vertex) if link.whole else 0):
+        element = element_at(mesh.stars, link, k)
+        fresh |= (element >= checked[vertex]) << k
+        poor |= (ledger.shapes[element] < rule.poor) << k
+        barred |= (ledger.locked[element] | (mesh.stars.elements[element][2] == ABSENT)) << k
+    plans.keys[i], least = 0, 2.0
+    for edge in range(link.count):
+        other, ring = widen(link.vertices[edge]), link.shares[edge]
+        wanted = (ring & fresh != 0) & (ring & poor != 0) & (ring & barred == 0)
+        if wanted & (bit_count(ring & link.cells) <= LARGEST_RING) & owns_edge(mesh.stars, vertex, other):
+            worst, cost, cells = 1.0, 0.0, ring & link.cells
+            while cells:
+                shape = ledger.shapes[element_at(mesh.stars, link, lowest_bit(cells))]
+                worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
+            apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule) if worst < least else ABSENT
+            if apex != ABSENT:
+                least, plans.targets[i] = worst, (other, apex)
+                plans.keys[i] = make_key(gain_of_mending(worst), vertex)

@@ -1,0 +1,153 @@
+"""`planish.adapt` and `planish.improve`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from planish.adaptation.budget import cell_limit, refuse_beyond
+from planish.adaptation.export import compact, to_mesh, vertex_map
+from planish.adaptation.preparation import load, untangled_state
+from planish.adaptation.schedule import mend, polish, resize
+from planish.adaptation.state import State
+from planish.adaptation.steering import Steering
+from planish.adaptation.summary import AdaptSummary, worst_cell
+from planish.adaptation.tuning import MEND_BELOW
+from planish.compute.rows import gather
+from planish.errors import PlanishError
+from planish.geometry.simplex import shape_at
+from planish.mesh.mesh import Mesh
+from planish.metric.forms import sizing_for, with_metric_field
+from planish.metric.limits import checked_number
+from planish.metric.packing import unpack
+from planish.progress import Callback, Progress
+
+CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
+OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
+ADAPT_POLISH, IMPROVE_POLISH = 3, 8  # rounds
+# For `device="auto"`: seconds on one core for each cell, and on a GPU for the launches alone.
+ADAPT_SECONDS, IMPROVE_SECONDS = {2: 4e-6, 3: 10e-6}, {2: 1e-6, 3: 3e-6}
+ADAPT_LAUNCHES, IMPROVE_LAUNCHES = 0.15, 0.05
+
+
+def adapt(
+    mesh: Mesh,
+    metric: Any = None,
+    *,
+    size: float | Mapping[Any, float] | None = None,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    gradation: float | None = None,
+    max_cells: int | None = None,
+    boundary: str = "slide",
+    frozen: Any = None,
+    materials: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Mesh:
+    """Split, collapse, swap and smooth until edges have unit length in a metric, and return a new mesh.
+
+    Its `summary` says how that ended, and maps the old vertices to the new. See `smooth` for the options
+    that the verbs share.
+
+    Args:
+        size: instead of a metric, one edge length; or lengths by tag or name, where the key None stands for
+            the rest, which otherwise keeps its sizes.
+        min_size, max_size: limits on the sizes that the metric asks for.
+        gradation: the most that size may grow from one cell to the next, such as 1.3.
+        max_cells: refuse a job that would make more. By default, what fits the free memory.
+    """
+    phases = Progress(progress)
+    phases.begin("load")
+    options = {"boundary": boundary, "frozen": frozen, "materials": materials}
+    loaded = load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options)
+    steering = Steering(loaded, metric, size, min_size, max_size, gradation)
+    predicted = steering.predict()
+    # Only now is the size of the job known.
+    if (
+        larger := load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options, predicted, loaded)
+    ) is not loaded:
+        loaded, steering = larger, Steering(larger, metric, size, min_size, max_size, gradation)
+    limit = cell_limit(loaded.device, loaded.dimension, max_cells)
+    refuse_beyond(limit, predicted, "asks for")
+    state = untangled_state(loaded, steering.sizing)
+
+    def before_each() -> None:
+        """The prediction misses a front that is too thin for its samples."""
+        if state.live_vertices > len(mesh.points):
+            refuse_beyond(
+                limit, state.live_vertices * CELLS_PER_VERTEX[loaded.dimension] / OVERSHOOT, "has made"
+            )
+        steering.renew(state)
+
+    phases.begin("resize")
+    iterations, converged = resize(state, phases, before_each)
+    phases.begin("polish")
+    steering.renew(state)
+    polish(state, ADAPT_POLISH, unit_lengths=True)
+    mend(state, shape_at(MEND_BELOW[loaded.dimension], loaded.dimension), unit_lengths=True)
+    return _finish(state, phases, metric, converged, iterations, predicted)
+
+
+def improve(
+    mesh: Mesh,
+    metric: Any = None,
+    *,
+    threshold: float | None = None,
+    boundary: str = "slide",
+    frozen: Any = None,
+    materials: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Mesh:
+    """Repair bad cells and raise quality at the sizes that the mesh has, and return a new mesh.
+
+    A metric says which shapes are good, not which sizes. See `smooth` for the options that the verbs share.
+
+    Args:
+        threshold: touch only the cells whose mean ratio is below this, and those that share a vertex with
+            them. The result has converged if none is left.
+    """
+    phases = Progress(progress)
+    phases.begin("load")
+    if threshold is not None and checked_number("threshold", threshold) >= 1:
+        raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
+    options = {"boundary": boundary, "frozen": frozen, "materials": materials}
+    loaded = load(mesh, device, threads, IMPROVE_SECONDS, IMPROVE_LAUNCHES, options)
+    state = untangled_state(loaded, sizing_for(loaded, metric))
+    poor = shape_at(threshold or MEND_BELOW[loaded.dimension], loaded.dimension)
+    phases.begin("polish")
+    rounds = 0 if threshold else polish(state, IMPROVE_POLISH, unit_lengths=False)
+    rounds += mend(state, poor, unit_lengths=False)
+    return _finish(state, phases, metric, not threshold or state.worst() >= poor, rounds, loaded.cell_count)
+
+
+def _finish(
+    state: State, phases: Progress, metric: Any, converged: bool, iterations: int, predicted: float
+) -> Mesh:
+    phases.begin("fields")
+    loaded, device, rows = state.loaded, state.device, state.work.metric
+    remeshed, vertices, cells = compact(state)
+    worst, old_to_new = worst_cell(state, cells), vertex_map(loaded, remeshed)
+    mesh, notes = to_mesh(loaded, remeshed, old_to_new)
+    tensors = None
+    if rows is not None:
+        rows = gather(device, rows, vertices)
+        mesh.point_data = with_metric_field(loaded, metric, rows, mesh.point_data)
+        tensors = loaded.hand_back(unpack(device, rows, remeshed.points.shape[1]))
+    counts = state.counts.values()
+    old_to_new = loaded.hand_back(old_to_new)
+    phases.begin(None)
+    mesh.summary = AdaptSummary(
+        device.description,
+        converged,
+        iterations,
+        *counts,
+        round(predicted),
+        worst,
+        phases.seconds,
+        notes,
+        old_to_new,
+        tensors,
+    )
+    return mesh

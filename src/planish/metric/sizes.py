@@ -1,0 +1,47 @@
+"""The mesh's own sizes, which stand in for a metric when none is given, so that its grading is kept."""
+
+import math
+
+import numpy as np
+
+from planish.compute import Table, kernel
+from planish.compute.primitives import take, widen
+from planish.geometry.simplex import determinant, spokes_to
+from planish.geometry.tensors import as_metric, diagonal
+from planish.memory import Array
+from planish.mesh.elements import is_cell, others
+from planish.mesh.stars import Stars, star
+from planish.mesh.working import WorkMesh
+from planish.metric.packing import row_width
+
+
+@kernel
+def _measure(vertex: int, points: Table, stars: Stars, fineness: Table) -> None:
+    total, cells = 0.0, 0
+    for place in star(stars, vertex):
+        rest = others(stars.elements, widen(stars.members[place]))
+        if is_cell(rest):
+            total += abs(determinant(spokes_to(points[vertex], take(points, rest))))
+            cells += 1
+    dimension = len(stars.elements[0]) - 1
+    regular = math.sqrt(0.75 if dimension == 2 else 0.5)  # the determinant of a unit cell
+    fineness[vertex] = (regular * cells / total) ** (2.0 / dimension) if total > 0.0 else 1.0
+
+
+def own_fineness(work: WorkMesh) -> Array:
+    """For each vertex 1/h², from the mean size of its cells, which its own jitter does not alter."""
+    fineness = work.device.empty(len(work.points), np.float64)
+    work.device.run(_measure, work.vertex_count, work.points, work.stars, fineness)
+    return fineness
+
+
+@kernel
+def _as_rows(vertex: int, points: Table, fineness: Table, rows: Table) -> None:
+    rows[vertex] = as_metric(diagonal(points[vertex], fineness[vertex]))
+
+
+def own_metric(work: WorkMesh) -> Array:
+    """The same sizes as isotropic metric rows."""
+    rows = work.device.empty((work.vertex_count, row_width(work.points.shape[1])), np.float64)
+    work.device.run(_as_rows, work.vertex_count, work.points, own_fineness(work), rows)
+    return rows
