@@ -9,6 +9,7 @@ import numpy as np
 
 from planish.compute import Table, choose_device, kernel
 from planish.compute.primitives import dot, sub, widen
+from planish.compute.rows import as_type
 from planish.errors import PlanishError
 from planish.fields.cellwise import centres_of, read_cell_fields
 from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
@@ -145,10 +146,11 @@ def transfer(
         raise PlanishError(f"the source has {kinds} and the target {others}: they must be alike")
 
     regions, kin = map(place.borrow, _match_materials(old, new, materials))
-    reader = Source(place, old.background, regions=regions)
+    reader = Source(place, old.background, as_type(place, regions, np.int64), regions)
     points, cells = new.background.points, new.background.stars.elements[: new.cell_count]
     centres = centres_of(place, points, cells, kin)
-    reader.search(centres)
+    reader.start_nearby(centres)
+    reader.locate(centres)
     if point_data:
         places = _locate_vertices(reader, new.background, centres, same_walls)
         point_data = read_fields(reader, places, place.full(len(points), ABSENT, np.int32), point_data)

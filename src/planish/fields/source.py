@@ -12,7 +12,7 @@ from planish.mesh.elements import ABSENT, element_of, is_cell
 from planish.mesh.location import INSIDE, Background, walk
 from planish.mesh.patches import find_partners, find_patches
 from planish.mesh.stars import Stars, star
-from planish.mesh.tree import Tree, build_tree, find_nearest
+from planish.mesh.tree import Tree, build_tree, find_nearby, find_nearest
 
 # How far the search for a point has come.
 FOUND, IN_CELLS, ON_WALLS = range(3)
@@ -70,6 +70,11 @@ def _search(k: int, chosen: Table, mesh: Background, tree: Tree, places: Places)
     places.states[i] = FOUND
 
 
+@kernel
+def _start_nearby(i: int, tree: Tree, places: Places) -> None:
+    places.elements[i] = find_nearby(tree, places.points[i])
+
+
 class Source:
     """A mesh with its walls. What only some searches need is built when the first of them does.
 
@@ -119,8 +124,12 @@ class Source:
             device.run(_walk, len(places.points), mesh, *materials, places)
         self.search(places)
 
+    def start_nearby(self, places: Places) -> None:
+        """Give cells to walk from to points that have none."""
+        self.device.run(_start_nearby, len(places.points), self.cell_tree, places)
+
     def search(self, places: Places) -> None:
-        """`locate` without walks, for points that have no cell nearby to start from."""
+        """`locate` without walks."""
         if len(chosen := self.in_state(places.states, IN_CELLS)):
             self.device.run(_search, len(chosen), chosen, self.mesh, self.cell_tree, places)
         if len(chosen := self.in_state(places.states, ON_WALLS)):

@@ -10,7 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce, shared, sort_by_key
-from planish.compute.primitives import Row, entry, filled, pick, scratch, substitute, take, widen
+from planish.compute.primitives import (
+    Row,
+    add,
+    add_scaled,
+    dot,
+    filled,
+    pick,
+    scratch,
+    sub,
+    substitute,
+    take,
+    widen,
+)
 from planish.geometry.nearest import nearest
 from planish.mesh.elements import ABSENT, present
 from planish.mesh.location import Background
@@ -105,13 +117,39 @@ def build_tree(device: Device, mesh: Background, first: int, patches: Table) -> 
 
 
 @shared
+def _box_gap(low: Row, high: Row, point: Row) -> float:
+    """The squared distance to a box; infinite for an empty one."""
+    miss = sub(higher(low, lower(point, high)), point)
+    return dot(miss, miss)
+
+
+@shared
 def _gap(tree: Tree, node: int, point: Row) -> float:
-    """The squared distance to a node's box; infinite for an empty one."""
-    total = 0.0
-    for axis in range(len(point)):
-        at = pick(point, axis)
-        total += max(entry(tree.lows, node, axis) - at, at - entry(tree.highs, node, axis), 0.0) ** 2
-    return total
+    return _box_gap(tree.lows[node], tree.highs[node], point)
+
+
+@shared
+def _off_centre(tree: Tree, node: int, point: Row) -> float:
+    miss = add_scaled(add(tree.lows[node], tree.highs[node]), point, -2.0)
+    return dot(miss, miss)
+
+
+@shared
+def _nearer_child(tree: Tree, node: int, point: Row) -> int:
+    """Boxes overlap, so a point is often in both."""
+    first, second = _gap(tree, 2 * node, point), _gap(tree, 2 * node + 1, point)
+    if first == second:
+        first, second = _off_centre(tree, 2 * node, point), _off_centre(tree, 2 * node + 1, point)
+    return 2 * node + (second < first)
+
+
+@shared
+def find_nearby(tree: Tree, point: Row) -> int:
+    """An element of any patch to start a walk from."""
+    node = 1
+    while node < tree.leaves:
+        node = _nearer_child(tree, node, point)
+    return tree.first + tree.order[(node - tree.leaves) * LEAF]
 
 
 @shared
@@ -136,15 +174,16 @@ def find_nearest(mesh: Background, tree: Tree, kin: int, point: Row) -> tuple[in
         elif not _gap(tree, node, point) < best_gap:
             continue
         elif node < tree.leaves:
-            nearer = 2 * node + (_gap(tree, 2 * node + 1, point) < _gap(tree, 2 * node, point))
+            nearer = _nearer_child(tree, node, point)
             waiting[count], waiting[count + 1] = nearer ^ 1, nearer
             count += 2
             continue
         for place in in_leaf(tree, node) if node else range(1):
             element = tree.first + tree.order[place] if node else kin
-            if is_kin(mesh, tree, element, kin):
-                corners = present(mesh.stars.elements[element])
-                weights, gap = nearest(corners_of(mesh, element), corners, point)
+            corners = corners_of(mesh, element)
+            low, high = box_of(corners)
+            if _box_gap(low, high, point) < best_gap and is_kin(mesh, tree, element, kin):
+                weights, gap = nearest(corners, present(mesh.stars.elements[element]), point)
                 if gap < best_gap:
                     best, best_weights, best_gap = element, weights, gap
     return best, best_weights, best_gap

@@ -75,7 +75,7 @@ def _normalise(vertex: int, merged: Table, peak: float, ratio: float, power: flo
 def optimal_shapes(
     device: Device, merged: Array, dimension: int, norm: float, limits: Limits
 ) -> tuple[Shapes, float]:
-    """The optimal metric, up to a factor, for the curvatures over their peak; and that peak, which may be 0."""
+    """The optimal metric, up to a factor, for the curvatures over their peak; and that peak, or 0."""
     peak, shapes = float(reduce(device, merged, "max").max()), new_shapes(device, len(merged), dimension)
     power = -1.0 / (2.0 * norm + dimension)
     device.run(_normalise, len(merged), merged, peak or 1.0, limits.ratio, power, shapes)
