@@ -56,5 +56,5 @@ def test_adapting_to_a_flow_field_carries_all_fields(run, real_meshes, name, fie
     record = run(
         "adapt", real_meshes / name, name, "--cells 10000 --json --field", field, "--device", device
     ).json
-    assert record["after"]["cells"] == pytest.approx(10000, rel=0.2)
+    assert record["after"]["cells"] == pytest.approx(10000, rel=0.1)
     assert list(planish.read(name).point_data) == list(planish.read(real_meshes / name).point_data)

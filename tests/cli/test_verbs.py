@@ -91,7 +91,7 @@ def test_a_metric_file_replaces_no_field(run, plate):
 def test_adapting_to_a_field_meets_the_count_and_writes_the_metric(run, plate, device):
     words = "adapt plate.vtu out.vtu --field front --cells 3000 --write-metric m.sol --json --device"
     after = run(words, device).json["after"]
-    assert after["cells"] == pytest.approx(3000, rel=0.15)
+    assert after["cells"] == pytest.approx(3000, rel=0.1)
     assert "front" in planish.read("out.vtu").point_data
     measured = run("quality out.vtu --metric m.sol --json").json
     assert (measured["min"], measured["unit"]) == pytest.approx((after["min"], after["unit"]))
@@ -178,8 +178,9 @@ def test_cuda_without_a_gpu_is_refused_before_reading(run):
         "adapt in.vtu out.vtu --size fine",
         "adapt in.vtu out.vtu --size wing=-1",
         "adapt in.vtu out.vtu --size 1 --size 2",
-        "adapt in.vtu out.vtu --min-size nan",
-        "adapt in.vtu out.vtu --cells 100",
+        "adapt in.vtu out.vtu --size 1 --min-size nan",
+        "adapt in.vtu out.vtu",
+        "adapt in.vtu out.vtu --size 1 --cells 100",
         "adapt in.vtu out.vtu --field mach --metric h.sol",
         "quality in.vtu --min nan",
     ],

@@ -107,8 +107,8 @@ def adapt(
 ) -> None:
     """Refine and coarsen to a size, a metric or a solver's field."""
     parameters = dict(locals())
-    if field and metric is not None:
-        raise typer.BadParameter("give --metric or --field, not both")
+    if bool(size) + bool(field) + (metric is not None) != 1:
+        raise typer.BadParameter("give one of --size, --metric and --field")
     for name in ("cells", "error", "norm", "max_stretch"):
         if not field and parameters[name] is not None:
             raise typer.BadParameter(f"--{name.replace('_', '-')} needs --field")

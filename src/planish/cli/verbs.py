@@ -8,25 +8,23 @@ import planish
 from planish import io
 from planish.cli import files
 from planish.cli.console import Console, table
-from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.metric.forms import ISOTROPIC
 from planish.progress import Progress
 from planish.report.quality import Quality, cell_kind, quality, result_range
 from planish.report.text import number, position
 
-FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch")
-LIMITS = ("min_size", "max_size", "gradation")
+FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch", "min_size", "max_size", "gradation")
 ARRAYS = ("old_to_new", "metric")  # of a summary
 
 
 def _field_metric(mesh: Mesh, options: dict[str, Any]) -> Any:
     """Takes out of `options` those that `from_field` uses up."""
     names = options.pop("field")
-    wanted = {key: options[key] for key in (*FIELD_OPTIONS, *LIMITS, "device", "threads") if key in options}
-    for key in FIELD_OPTIONS if "size" in options else (*FIELD_OPTIONS, *LIMITS):
-        options.pop(key, None)
-    return planish.metric.from_field(mesh, names[0] if len(names) == 1 else names, **wanted)
+    wanted = {key: options.pop(key) for key in FIELD_OPTIONS if key in options}
+    return planish.metric.from_field(
+        mesh, names, device=options["device"], threads=options.get("threads"), **wanted
+    )
 
 
 def _metrics_to_judge_by(verb: str, metric: Any, size: Any, result: Mesh) -> tuple[Any, Any]:
@@ -69,7 +67,7 @@ def _story(verb: str, summary: Any) -> list[str]:
         ending = "converged" if summary.converged else "some vertices could still move"
         return [
             f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}",
-            *getattr(summary, "notes", ()),
+            *summary.notes,
         ]
     counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
     lines = [f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"]
@@ -123,8 +121,6 @@ def run(
     summary = result.summary
     for phase, seconds in summary.seconds.items():
         phases.seconds[phase] = phases.seconds.get(phase, 0.0) + seconds
-    if write_metric and summary.metric is None:
-        raise PlanishError("--write-metric: there is no metric to write; give --metric, --size or --field")
 
     phases.begin("write")
     io.write(target, result)

@@ -106,6 +106,17 @@ def _pictures(meshes: Mapping[str, Quality], worst: Sequence[Sequence[Any]]) -> 
     return [*parts, _heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
 
 
+def _lengths(meshes: Mapping[str, Quality]) -> str:
+    measured = list(meshes.values())
+    remarks = [
+        "In the metric; unit edges are blue." if m.has_metric else "In the mesh's units." for m in measured
+    ]
+    alike = [measured] if len(set(remarks)) == 1 else [[mesh] for mesh in measured]
+    charts = [chart for group in alike for chart in graphics.length_charts(group)]
+    parts = (f"<p>{remark}</p>{chart}" for remark, chart in zip(remarks, charts, strict=True))
+    return _heading("Edges by length") + _row(meshes, parts)
+
+
 def _measures(meshes: Mapping[str, Quality]) -> str:
     if len(meshes) > 1 and max(mesh.loaded.cell_count for mesh in meshes.values()) > MOST_COMPARED:
         return _heading("All measures", "For a mesh of this size, <code>planish quality</code> lists them.")
@@ -138,7 +149,6 @@ def page(
 ) -> bytes:
     """`meshes` holds one mesh, or the two before and after a verb, each under its column's heading."""
     measured = list(meshes.values())
-    lengths = "In the metric; unit edges are blue." if measured[-1].has_metric else "In the mesh's units."
     timing = _table(("phase", "seconds"), ((phase, f"{spent:.3f}") for phase, spent in seconds.items()))
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -149,8 +159,7 @@ def page(
         *_pictures(meshes, [mesh.worst(WORST_LISTED) for mesh in measured]),
         _heading("Cells by mean ratio"),
         _row(meshes, graphics.quality_charts(measured)),
-        _heading("Edges by length", lengths),
-        _row(meshes, graphics.length_charts(measured)),
+        _lengths(meshes),
         _measures(meshes),
         _row(
             ("", ""),

@@ -22,7 +22,7 @@ BRIGHTEST = 2**LIGHT_BITS - 1
 LAMP = (-0.36, -0.48, 0.8)  # up and to the left of the viewer
 AMBIENT = 0.6
 IN_FRONT = 20.0  # picture heights by which the camera's chosen cell comes forward
-INK = 0.8  # the darkness of an edge
+INK = 0.75  # the darkness of an edge
 BLUR = 4  # pixels over which edges are counted, to fade them where they would cover the cells
 
 
@@ -153,10 +153,10 @@ def draw(measured: Quality, camera: Camera) -> Raster:
 
     members = keys.astype(np.int32) << 1  # the key's low bits
     borders = np.zeros(keys.shape, bool)
-    borders[:-1] = members[:-1] != members[1:]
-    borders[:, :-1] |= members[:, :-1] != members[:, 1:]
+    borders[1:-1] = members[:-2] != members[2:]
+    borders[:, 1:-1] |= members[:, :-2] != members[:, 2:]
     ink = _per_pixel(borders).mean(axis=0, dtype=np.float32)
-    ink *= INK * (1 - _blurred(ink)) ** 2
+    ink *= INK * (1 - _blurred(ink) ** 2) ** 2
 
     nearest = _per_pixel(keys).max(axis=0)
     light = AMBIENT + (1 - AMBIENT) / BRIGHTEST * (nearest >> MEMBER_BITS & BRIGHTEST)
