@@ -100,6 +100,7 @@ def test_second_order_cells_keep_their_node_order(tmp_path, key):
         (mixed(), "a.stl", "cells of type quad"),
         (curved_tetrahedron(), "a.su2", "cells of type tetra10"),
         (Mesh(np.eye(3), [[0, 1, 2]]), "a.su2", "surface in 3D"),
+        (box(3), "a.off", "off"),
         (box(2), "a.xyz", "unknown extension '.xyz'"),
         (box(2), "a", "no extension"),
         (box(2), "a.sol", "field file"),
@@ -152,6 +153,18 @@ def test_what_meshlane_loses_is_found_out(tmp_path):
     (tmp_path / "c.ply").write_text("nonsense\n")
     with pytest.raises(PlanishError, match=r"c\.ply: meshlane failed"):
         read(tmp_path / "c.ply")
+
+
+@pytest.mark.parametrize("name", ["a.dat", "a.ugrid", "a.f3grid", "a.xml", "a.bdf"])
+def test_a_writer_that_fails_on_facets_or_names_still_gets_the_cells(tmp_path, name):
+    with pytest.warns(FormatWarning, match="does not keep"):
+        write(tmp_path / name, box(3))
+    assert len(read(tmp_path / name).cells) == 48
+
+
+def test_ugrid_keeps_its_boundary_tags(tmp_path):
+    mesh = round_trip(tmp_path, box(3), "a.ugrid")
+    assert round_trip(tmp_path, remeshed(mesh), "b.ugrid").facet_tags.tolist() == box(3).facet_tags.tolist()
 
 
 def test_reading_loads_only_the_format_at_hand(tmp_path):

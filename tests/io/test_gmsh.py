@@ -7,6 +7,7 @@ import pytest
 from format_samples import assert_same, box, from_text, nudged, places, remeshed, round_trip, saved
 
 from planish import PlanishError, read
+from planish.mesh.convert import to_blocks
 
 ENCODINGS = [(version, binary) for version in ("4.1", "2.2") for binary in (False, True)]
 each_encoding = pytest.mark.parametrize(("version", "binary"), ENCODINGS)
@@ -215,3 +216,23 @@ def test_ids_order_and_partial_fields_stay(tmp_path, binary):
 def test_errors_name_the_cause(tmp_path, old, new, message):
     with pytest.raises(PlanishError, match=message):
         from_text(tmp_path, "a.msh", SPARSE.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "order"), [(".vtk", 1), (".su2", 1), (".inp", 1), (".vtk", 2), (".inp", 2)]
+)
+@pytest.mark.filterwarnings("ignore:.*no NMARK")
+def test_every_format_gives_the_nodes_of_an_element_in_one_order(tmp_path, gmsh, suffix, order):
+    gmsh.model.occ.addBox(0, 0, 0, 1, 1, 1)
+    gmsh.model.occ.extrude([(2, 6)], 0, 0, 0.25, [1], recombine=True)
+    gmsh.model.occ.synchronize()
+    for name, value in {"MeshSizeMin": 1, "ElementOrder": order, "SecondOrderIncomplete": 1}.items():
+        gmsh.option.setNumber(f"Mesh.{name}", value)
+    gmsh.model.mesh.generate(3)
+    found = []
+    for path in (tmp_path / "a.msh", tmp_path / f"a{suffix}"):
+        gmsh.write(str(path))
+        mesh = round_trip(tmp_path, read(path), path.name)
+        found.append([mesh.points[block.vertices] for block in to_blocks(mesh)[:2]])
+    for first, second in zip(*found, strict=True):
+        np.testing.assert_allclose(first, second, atol=1e-9)

@@ -17,6 +17,7 @@ TEXTS = ("medit", "gmsh4", "gmsh2", "vtu", "vtk", "vtk5", "xdmf", "su2", "abaqus
 COMMENTS = {"medit": b"# Vertices 3", "su2": b"% NPOIN= 3", "abaqus": b"** *NODE", "obj": b"# v 1 2 3"}
 UNTIDY = {
     "crlf": lambda text: text.replace(b"\n", b"\r\n"),
+    "cr": lambda text: text.replace(b"\n", b"\r"),
     "bom": lambda text: b"\xef\xbb\xbf" + text,
     "tabs": lambda text: re.sub(rb"(?<=\d) (?=\d)", b" \t", text),
     "indented": lambda text: text.replace(b"\n", b" \n  "),

@@ -81,7 +81,7 @@ def contents(path: Path) -> bytes:
     data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
     if (not data or data.isspace()) and path.suffix != ".foam":  # that one only marks a folder
         raise PlanishError("the file is empty")
-    return data
+    return data if b"\n" in data or b"\0" in data else data.replace(b"\r", b"\n")
 
 
 @contextmanager

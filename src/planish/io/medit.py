@@ -81,7 +81,7 @@ def read(path: Path, data: bytes) -> Mesh:
         point_data={REFERENCE: compact(references[:, 0])} if references.any() else {},
         pinned=None if pinned is None else pinned[:, 0],
         required=np.unique(np.concatenate(required)) if required else None,
-        source=Source("Medit", binary, str(version), byte_order, single=binary and version == 1),
+        source=Source("Medit", binary, str(version), byte_order, single=version == 1),
     )
     directions = [
         _read_directions(sections, name, mesh.points)
@@ -179,12 +179,8 @@ def write(job: Job) -> dict[Path, render.Chunks]:
 
 def _encoding(job: Job, tables: list[Table]) -> Encoding:
     binary, version = job.path.suffix.lower() == ".meshb", int(job.version)
-    if (
-        binary
-        and version == 1
-        and job.source.version == "1"
-        and not (job.source.single and job.stays_single())
-    ):
+    # Version 1 means 32-bit coordinates, to which MMG rounds even those of a text file.
+    if version == 1 and job.source.single and (binary > job.source.binary or not job.stays_single()):
         version = 2
     last_columns = [table.columns[-1] for table in tables if table.columns[-1].dtype.kind in "iu"]
     if binary and any(rows.dtype != np.int32 and compact(rows).itemsize > 4 for rows in last_columns):

@@ -3,9 +3,11 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
+from planish.io.ragged import partition
 from planish.mesh.convert import column, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh
 
@@ -28,6 +30,23 @@ def named_groups(mesh: Mesh, blocks: Sequence[Block], dimension: int) -> list[Gr
     used = set(np.unique(np.concatenate(tags)).tolist()) if tags else set()
     groups += [Group("", dimension, tag) for tag in sorted(used - {group.tag for group in groups})]
     return [group._replace(name=group.name or f"tag_{group.tag}") for group in groups]
+
+
+class Members:
+    """The rows of a group in each block, without a pass over all elements for every group."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = [
+            block._replace(tags=tags) for block, tags in zip(blocks, column(blocks, None), strict=True)
+        ]
+        self.by_tag = [dict(partition(tags)) for tags in column(blocks, None)]
+
+    def of(self, group: Group) -> list[tuple[int, Any]]:
+        return [
+            (index, group.holds(block) if group.values else self.by_tag[index].get(group.tag, slice(0)))
+            for index, block in enumerate(self.blocks)
+            if dimension_of(block) == group.dimension
+        ]
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:

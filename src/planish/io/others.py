@@ -1,23 +1,35 @@
 """Every other format that meshlane knows. What a file keeps is found by reading it back."""
 
+import dataclasses
 import io
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import meshlane
+import numpy as np
 from meshlane._helpers import reader_map  # `meshlane.read` ends the process on a bad file
 
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.formats import is_bookkeeping, listed
 from planish.io.source import Job, Source, warn
-from planish.mesh.convert import column, dimension_of, field_names, from_meshio, to_blocks, to_meshio, with_z
-from planish.mesh.mesh import Mesh
+from planish.mesh.convert import (
+    column,
+    dimension_of,
+    field_names,
+    from_blocks,
+    from_meshio,
+    to_blocks,
+    to_meshio,
+    with_z,
+)
+from planish.mesh.mesh import Block, Mesh
 
 _PLANAR = ("dolfin-xml", "netgen", "med", "ansys", "tecplot", "exodus")  # the others need three coordinates
+_CARRIED = ("points", "cells", "point_data", "cell_data", "point_sets", "cell_sets", "gmsh_periodic")
 _TAG_FIELDS = {"med": "cell_tags", "ugrid": "ugrid:ref", "nastran": "nastran:ref", "netgen": "netgen:index"}
 
 
@@ -48,47 +60,98 @@ def _quietly(name: str, action: Callable[[], Any]) -> tuple[Any, str]:
 
 
 def _load(path: Path, name: str) -> tuple[Mesh, str]:
-    return _quietly(name, lambda: from_meshio(reader_map[name](str(path))))
+    def load() -> Mesh:
+        neutral = reader_map[name](str(path))
+        mesh = from_meshio(neutral)
+        extras = {key: value for key, value in vars(neutral).items() if key not in _CARRIED}
+        mesh.source = Source("meshlane", version=name, layout=extras)
+        return mesh
+
+    return _quietly(name, load)
 
 
 def read(path: Path, data: bytes) -> Mesh:
-    name = formats_of(path)[0]
-    mesh, printed = _load(path, name)
+    mesh, printed = _load(path, formats_of(path)[0])
     if printed:
         warn(path, printed)
-    mesh.source = Source("meshlane", version=name)
     return mesh
 
 
 def check(job: Job) -> None:
+    """Try the format on one cell of each kind."""
     if formats_of(job.path) == ["openfoam"]:
         raise PlanishError("OpenFOAM cases can be read but not written; write .msh and run gmshToFoam")
+    cells = _cells(job)
+    used = np.unique(np.concatenate([block.vertices[0] for block in cells]))
+    blocks = [Block(block.kind, np.searchsorted(used, block.vertices[:1]), None, {}) for block in cells]
+    _attempt(job, from_blocks(job.mesh.points[used], blocks), {})
 
 
-def write(job: Job) -> dict[Path, render.Chunks]:
+def _cells(job: Job) -> list[Block]:
+    return [block for block in job.blocks if dimension_of(block) == job.mesh.cells.shape[1] - 1]
+
+
+def _attempt(job: Job, mesh: Mesh, extras: dict[str, Any]) -> tuple[dict[Path, render.Chunks], Mesh]:
+    """The files that meshlane makes of a mesh, and the mesh that it finds in them."""
     name = formats_of(job.path)[0]
+    neutral = to_meshio(mesh, tag_name=_TAG_FIELDS.get(name, "MaterialID"))
+    neutral.points = neutral.points if name in _PLANAR else with_z(neutral.points)
+    vars(neutral).update(extras | {"field_data": extras.get("field_data", {}) | neutral.field_data})
+    walls = [block.tags for block in to_blocks(mesh) if dimension_of(block) == 2]
+    if name == "ugrid" and len(walls) == 1 and walls[0] is not None:
+        neutral.cell_data = {_TAG_FIELDS[name]: walls[0]}  # this writer takes one array, not one to a block
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, job.path.name)
-        neutral = to_meshio(job.mesh, tag_name=_TAG_FIELDS.get(name, "MaterialID"))
-        neutral.points = neutral.points if name in _PLANAR else with_z(neutral.points)
         _quietly(name, lambda: meshlane.write(path, neutral, name))
-        _compare(job, _load(path, name)[0], name)
         files: dict[Path, render.Chunks] = {
             job.path.with_name(f.name): [f.read_bytes()] for f in Path(folder).iterdir()
         }
+        try:
+            back = _load(path, name)[0]
+        except PlanishError as error:
+            raise PlanishError(
+                f"the {name} format does not hold this mesh; on reading it back, {error}"
+            ) from None
+    kept = {block.kind: len(block.vertices) for block in to_blocks(back)}
+    for block in to_blocks(mesh):
+        if dimension_of(block) == mesh.cells.shape[1] - 1 and kept.get(block.kind) != len(block.vertices):
+            raise PlanishError(f"{name} files cannot hold cells of type {block.kind}; write .vtu instead")
+    return files, back
+
+
+def _simplified(job: Job) -> Iterator[Mesh]:
+    """The mesh, and then less and less of it: many writers fail on what they have no place for."""
+    yield job.mesh
+    yield dataclasses.replace(job.mesh, groups=())
+    yield from_blocks(job.mesh.points, _cells(job), point_data=job.mesh.point_data)
+    yield from_blocks(job.mesh.points, [block._replace(tags=None, data={}) for block in _cells(job)])
+
+
+def write(job: Job) -> dict[Path, render.Chunks]:
+    same = job.source.version == formats_of(job.path)[0]
+    extras = job.source.layout if same else {}
+    # Dictionaries name things. Other attributes may be ids, one for each node or element.
+    extras = {key: value for key, value in extras.items() if job.intact or isinstance(value, dict)}
+    for mesh in [job.mesh] if same else _simplified(job):  # what came from this format must go back whole
+        try:
+            files, back = _attempt(job, mesh, extras)
+            break
+        except PlanishError as error:
+            failure = error
+    else:
+        raise failure
     if not job.path.exists() and (taken := [other.name for other in files if other.exists()]):
         raise PlanishError(f"it would overwrite {listed(taken)}; remove that or choose another name")
+    _compare(job, back)
     return files
 
 
-def _compare(job: Job, back: Mesh, name: str) -> None:
+def _compare(job: Job, back: Mesh) -> None:
     mesh, kept = job.mesh, {block.kind: block for block in to_blocks(back)}
     lost = []
     for block in job.blocks:
         other = kept.get(block.kind)
         if other is None or len(other.vertices) < len(block.vertices):
-            if dimension_of(block) == mesh.cells.shape[1] - 1:
-                raise PlanishError(f"{name} files cannot hold cells of type {block.kind}; write .vtu instead")
             lost.append(f"{len(block.vertices)} elements of type {block.kind}")
         elif (
             block.tags is not None

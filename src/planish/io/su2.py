@@ -10,11 +10,11 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.formats import listed
-from planish.io.naming import named_groups, tags_for
+from planish.io.naming import Members, named_groups, tags_for
 from planish.io.ragged import gather, partition, weave_tables
 from planish.io.scan import Scanner, decode, shown, without_comments
-from planish.io.source import Job, Source, is_planar, warn_if_unended
-from planish.mesh.convert import KINDS, column, dimension_of, from_blocks
+from planish.io.source import Job, Source, is_planar, warn, warn_if_unended
+from planish.mesh.convert import KINDS, dimension_of, from_blocks, vtk_order
 from planish.mesh.mesh import Block, Group, Mesh
 
 _KINDS = {
@@ -52,7 +52,7 @@ def _entries(data: bytes) -> list[Entry]:
 
 def read(path: Path, data: bytes) -> Mesh:
     scanner = Scanner(without_comments(data, b"%"))
-    entries = _entries(scanner.data)
+    entries, unmarked = _entries(scanner.data), False
 
     def count(entry: Entry) -> int:
         scanner.position = entry.start
@@ -63,6 +63,9 @@ def read(path: Path, data: bytes) -> Mesh:
 
     if not every("NDIME"):
         raise PlanishError(f"not an SU2 mesh: it has no NDIME=, and starts with {shown(data)}")
+    if not every("NMARK") and not every("MARKER_TAG"):  # as Gmsh writes a mesh without groups
+        entries.append(Entry("NMARK", b"0", *(len(scanner.data),) * 3))
+        unmarked = True
     for key in _MAIN:
         if len(every(key)) != 1:
             cause = "meshes of several zones are not supported" if every(key) else "the file is cut short"
@@ -102,7 +105,9 @@ def read(path: Path, data: bytes) -> Mesh:
     mesh = from_blocks(points, blocks, groups=groups, source=source)
     if source.layout.on_surface:
         mesh.required = _on_boxes(scanner, every("FFD_SURFACE_POINTS"), len(points))
-    if entries[-1].key in (*_MAIN, "MARKER_ELEMS") and not (
+    if unmarked:
+        warn(path, "there is no NMARK=, so the mesh has no markers; the file may be cut short")
+    elif entries[-1].key in (*_MAIN, "MARKER_ELEMS") and not (
         sizes and entries[-1] == sizes[-1] and _is_side(blocks, top)
     ):
         warn_if_unended(path, data)
@@ -141,7 +146,7 @@ def _elements(scanner: Scanner, entry: Entry, count: int, dimension: int) -> Ite
             raise scanner.error(
                 f"element {place} under {entry.key} does not have the {size} vertices of a {kind}"
             )
-        yield Block(kind, gather(values, starts[rows] + 1, size), None, {}), rows
+        yield Block(kind, vtk_order(kind, gather(values, starts[rows] + 1, size)), None, {}), rows
 
 
 def _on_boxes(scanner: Scanner, entries: list[Entry], count: int) -> np.ndarray:
@@ -203,16 +208,17 @@ def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
 
 def _table(kind: str, vertices: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
     codes = np.full(len(vertices), KINDS[kind].vtk, np.int32)
-    return np.column_stack([codes, vertices, *(rows.astype(np.int32) for rows in numbers)])
+    return np.column_stack([codes, vtk_order(kind, vertices), *(rows.astype(np.int32) for rows in numbers)])
 
 
 def _markers(job: Job, dimension: int) -> Iterator[bytes]:
-    facets = [block for block in job.blocks if dimension_of(block) == dimension]
-    facets = [block._replace(tags=tags) for block, tags in zip(facets, column(facets, None), strict=True)]
-    groups = named_groups(job.mesh, facets, dimension)
+    groups, members = named_groups(job.mesh, job.blocks, dimension), Members(job.blocks)
     yield b"NMARK= %d\n" % len(groups)
     for group in groups:
-        tables = [_table(block.kind, block.vertices[group.holds(block)]) for block in facets]
+        tables = [
+            _table(job.blocks[index].kind, job.blocks[index].vertices[rows])
+            for index, rows in members.of(group)
+        ]
         name = render.one_line(group.name, "%" if job.source.layout else "%= ,;()")
         yield render.encode(f"MARKER_TAG= {name}\nMARKER_ELEMS= {sum(map(len, tables))}\n")
         for table in tables:

@@ -10,7 +10,6 @@ from planish.io.ragged import gather, partition, weave, weave_tables
 from planish.io.source import Job, Source
 from planish.mesh.convert import (
     KINDS,
-    VTK_WEDGE,
     column,
     field_names,
     flat_rows,
@@ -20,6 +19,7 @@ from planish.mesh.convert import (
     tags_from_field,
     tags_to_field,
     vtk_kind,
+    vtk_order,
 )
 from planish.mesh.mesh import Block, Mesh
 
@@ -55,7 +55,7 @@ def split_cells(
 
 
 def _mirrored(kind: str, vertices: np.ndarray, source: Source) -> np.ndarray:
-    return vertices[:, VTK_WEDGE] if kind == "wedge" and source.format != "XDMF" else vertices
+    return vertices if source.format == "XDMF" else vtk_order(kind, vertices)
 
 
 def assemble(

@@ -183,16 +183,18 @@ class ArrayWriter:
             pieces = [b"".join([np.array([len(content)], storage.header).data, content.data])]
         else:
             blocks = [content[start : start + _BLOCK_BYTES] for start in range(0, len(content), _BLOCK_BYTES)]
-            packed = _map(self._compress, blocks, len(content))
+            packed = _map(lambda block: self._compress(block, rows.dtype), blocks, len(content))
             header = [len(blocks), _BLOCK_BYTES, len(content) % _BLOCK_BYTES, *map(len, packed)]
             pieces = [np.array(header, storage.header).tobytes(), b"".join(packed)]
         if storage.raw and storage.format == "appended":
             return pieces
         return [binascii.b2a_base64(piece, newline=False) for piece in pieces]
 
-    def _compress(self, block: Any) -> bytes:
+    def _compress(self, block: Any, dtype: np.dtype) -> bytes:
         if self.storage.compressor == ZLIB:
-            return zlib.compress(block, 1)  # higher levels take several times as long, to save a tenth
+            # Higher levels cost far more time than they save space, and doubles rarely repeat.
+            packer = zlib.compressobj(1, strategy=zlib.Z_RLE if dtype == "f8" else zlib.Z_DEFAULT_STRATEGY)
+            return packer.compress(block) + packer.flush()
         import lzma
 
         return lzma.compress(block, preset=0, check=lzma.CHECK_CRC32)

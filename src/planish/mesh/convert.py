@@ -42,8 +42,6 @@ KINDS = {
 }
 # By dimension: the simplex of first order, and that of second order.
 SIMPLICES = (("vertex", ""), ("line", "line3"), ("triangle", "triangle6"), ("tetra", "tetra10"))
-# VTK's prism is the mirror image of everyone else's. The permutation is its own inverse.
-VTK_WEDGE = [0, 2, 1, 3, 5, 4]
 
 # Integer cell fields that hold materials where a format has no tags, best first, in lower case.
 TAG_FIELDS = (
@@ -83,6 +81,11 @@ def vtk_kind(code: int, size: int, cell: int) -> str:
     return kind
 
 
+def vtk_order(kind: str, vertices: np.ndarray) -> np.ndarray:
+    """From our order of vertices to VTK's, or back: its prism is the mirror image of ours."""
+    return vertices[:, [0, 2, 1, 3, 5, 4]] if kind == "wedge" else vertices
+
+
 def download(value: Any) -> Any:
     """An array of any library, or a dict of them, in NumPy. Anything else is returned as it is."""
     if isinstance(value, dict):
@@ -101,6 +104,8 @@ def on_host(mesh: Mesh) -> Mesh:
 
 def vertex_numbers(numbers: np.ndarray, count: int, what: str, first: int = 0) -> np.ndarray:
     """Rows of vertex numbers counted from `first`, range-checked and then counted from 0."""
+    if count >= 2**31:
+        raise PlanishError(f"{count} vertices are too many; the limit is 2,147,483,647")
     if numbers.dtype.kind not in "iu":
         raise PlanishError(f"the vertex numbers of each {what} must be integers, not {numbers.dtype}")
     if numbers.size and (numbers.min() < first or numbers.max() >= count + first):
@@ -433,7 +438,8 @@ def from_pyvista(grid: Any) -> Mesh:
     """A mesh from a PyVista `UnstructuredGrid`, or from a data set that can be cast to one."""
     if not hasattr(grid, "celltypes"):
         grid = grid.cast_to_unstructured_grid()
-    values, offsets = np.asarray(grid.cell_connectivity), np.asarray(grid.offset)
+    values = np.asarray(grid.cell_connectivity)
+    offsets = np.asarray(grid.cell_offsets if hasattr(grid, "cell_offsets") else grid.offset)
     codes, sizes = np.asarray(grid.celltypes).astype(np.int64), np.diff(offsets)
 
     def fields(data: Any) -> dict[str, np.ndarray]:
@@ -445,7 +451,7 @@ def from_pyvista(grid: Any) -> Mesh:
             vtk_kind(int(codes[first]), int(sizes[first]), first),
             np.flatnonzero(keys == keys[first]),
         )
-        vertices = values[offsets[rows, None] + (VTK_WEDGE if kind == "wedge" else np.arange(sizes[first]))]
+        vertices = vtk_order(kind, values[offsets[rows, None] + np.arange(sizes[first])])
         blocks.append(Block(kind, vertices, None, {name: data[rows] for name, data in cell_data.items()}))
     blocks = tags_from_field(blocks, name := tag_field(blocks))
     groups = groups_from_field_data(fields(grid.field_data)) if name else ()
@@ -462,7 +468,7 @@ def to_pyvista(mesh: Mesh) -> Any:
         raise PlanishError("making a PyVista grid needs PyVista: pip install pyvista") from None
     mesh = on_host(mesh)
     blocks = tags_to_field(to_blocks(mesh))
-    tables = [block.vertices[:, VTK_WEDGE] if block.kind == "wedge" else block.vertices for block in blocks]
+    tables = [vtk_order(block.kind, block.vertices) for block in blocks]
     cells = [np.insert(table.astype(np.int64), 0, table.shape[1], axis=1).ravel() for table in tables]
     codes = [np.full(len(block.vertices), KINDS[block.kind].vtk, np.uint8) for block in blocks]
     grid = pyvista.UnstructuredGrid(joined(cells), joined(codes), with_z(mesh.points).copy())

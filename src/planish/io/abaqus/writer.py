@@ -10,7 +10,7 @@ from planish.errors import PlanishError
 from planish.io import render
 from planish.io.abaqus.cards import LINE3_ORDER
 from planish.io.abaqus.reader import Layout
-from planish.io.naming import distinct_names, named_groups
+from planish.io.naming import Members, distinct_names, named_groups
 from planish.io.ragged import partition
 from planish.io.source import Job
 from planish.mesh.convert import KINDS, SETS, dimension_of, group_vertices, joined
@@ -147,16 +147,20 @@ def _sets(job: Job, ids: list[np.ndarray], converted: bool) -> Iterator[bytes]:
                 groups.setdefault((keyword, group.name, group.tag), []).append(group)
     if converted and any(not rows.all() for rows in ids):
         job.warn("facets, edges and corners are not written as elements; those with tags become node sets")
+    elements = Members(job.blocks)
     for keyword in ("ELSET", "NSET"):
         chosen = {key: parts for key, parts in groups.items() if key[0] == keyword}
         names = distinct_names(render.one_line(name, ',"*=')[:80] for _, name, _ in chosen)
         for name, parts in zip(names, chosen.values(), strict=True):
-            if keyword == "NSET":
+            held = [pair for group in parts for pair in elements.of(group)]
+            if keyword == "ELSET":
+                members = joined([ids[index][rows] for index, rows in held])
+                members = members[members > 0]
+            elif parts[0].nodal:
                 members = group_vertices(job.mesh, job.blocks, parts) + 1
             else:
-                pairs = [(b, rows, g) for b, rows in zip(job.blocks, ids, strict=True) for g in parts]
-                members = joined([rows[g.holds(b)] for b, rows, g in pairs if dimension_of(b) == g.dimension])
-                members = members[members > 0]
+                vertices = [job.blocks[index].vertices[rows].ravel() for index, rows in held]
+                members = np.unique(joined([ids[0][:0], *vertices])) + 1
             quoted = f'"{name}"' if re.search(r"\s", name) else name
             yield render.encode(f"*{keyword}, {keyword}={quoted}\n")
             if len(members):

@@ -44,6 +44,8 @@ class _Reader:
         while line := self.scanner.line():
             if not line.startswith(b"$"):  # Gmsh skips whatever lies between sections
                 continue
+            if not re.fullmatch(rb"\$[!-~]{1,64}", line):
+                raise self.scanner.error(f"{shown(line)} is not the name of a section")
             name = decode(line[1:])
             if name in seen and name in _ONCE:
                 raise self.scanner.error(f"a second ${name} section; save the mesh as one whole")
