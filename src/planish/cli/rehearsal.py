@@ -12,9 +12,13 @@ import numpy as np
 import planish
 from planish.errors import TangleError
 from planish.mesh.mesh import Mesh
+from planish.report.page import page
+from planish.report.quality import quality, result_range
+from planish.smoothing.methods import METHODS
 
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
 JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
+LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 
 
 def tiny_mesh(shape: str, divisions: int = 4) -> Mesh:
@@ -45,7 +49,11 @@ def _variants(shape: str) -> Iterator[Mesh]:
         yield Mesh(
             np.c_[points, np.zeros(len(points))] if shape == "plane" else points,
             cells,
-            point_data={"u": np.tanh(4 * points[:, 0] - 2), "v": points.astype(np.float32)},
+            point_data={
+                "u": np.tanh(4 * points[:, 0] - 2),
+                "v": points.astype(np.float32),
+                "n": np.arange(len(points)),
+            },
             cell_data={"p": centres[:, 0] ** 2},
             tags=tags,
             facets=cells[:1, :-1],
@@ -61,9 +69,6 @@ def _tangled(mesh: Mesh) -> Mesh:
 
 
 def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
-    from planish.report.page import page
-    from planish.report.quality import quality, result_range
-
     measured = quality(mesh, metric, device=device)
     repr(measured)
     result_range(measured, mesh, metric)
@@ -71,26 +76,33 @@ def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
         page("", {"": measured}, {})
 
 
-def rehearse(device: str, verb: str, shape: str) -> None:
-    from planish.smoothing.methods import METHODS
+def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh, Any, dict[str, Any]]]:
+    yield _tangled(mesh), sizes, {}
+    if verb == "adapt":
+        yield from ((mesh, metric, {}) for metric in (0.3, sizes))
+        yield mesh, sizes, LIMITS
+        if mesh.facets is not None:
+            yield mesh, None, {"size": {None: 0.3, "facets:7": 0.1}}
+            yield mesh, None, {"size": {"facets:7": 0.1}}
+        return
+    yield _tangled(mesh), None, {}
+    yield dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]]), None, {}
+    # No cell meets so high a threshold, so every kind of repair is tried.
+    choices = [{"method": name} for name in METHODS] if verb == "smooth" else [{}, {"threshold": 0.99}]
+    yield from itertools.product([mesh], (None, 0.3, sizes), choices)
 
+
+def rehearse(device: str, verb: str, shape: str) -> None:
     for mesh in _variants(shape):
         sizes = 0.15 + 0.3 * mesh.points[:, 0]
-        for metric in (None, 0.3, sizes):
+        for metric in (None, sizes):
             _measure(mesh, metric, device, in_full=verb == "quality")
-            if verb == "smooth":
-                for method in METHODS:
-                    planish.smooth(mesh, metric, method=method, device=device)
-            elif verb != "quality" and (verb == "improve" or metric is not None):
-                getattr(planish, verb)(mesh, metric, device=device)
-        if verb != "quality":
+        for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
-                getattr(planish, verb)(_tangled(mesh), sizes, device=device)
+                getattr(planish, verb)(given, metric, device=device, **options)
         if verb == "adapt" and mesh.point_data:
-            limits = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5, "device": device}
-            getattr(planish, verb)(mesh, size={None: 0.3, "facets:7": 0.1}, **limits)
             for fields in ("u", ["v", "p"]):
-                planish.metric.from_field(mesh, fields, cells=200, **limits)
+                planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)
 
 
 if __name__ == "__main__":
