@@ -115,3 +115,22 @@ def blast(points):
     offset = points - (0.15, 0.1, 0.2)
     radius = np.linalg.norm(offset, axis=1)
     return _across(offset / radius[:, None], np.minimum(0.06, 0.003 + 0.2 * np.abs(radius - 0.6)), 0.06)
+
+
+def wake(points):
+    """A wavy sheet across the cube."""
+    x, y, z = points.T
+    level = z - 0.5 - 0.15 * np.sin(4 * x) * np.cos(3 * y)
+    slope = np.column_stack(
+        [-0.6 * np.cos(4 * x) * np.cos(3 * y), 0.45 * np.sin(4 * x) * np.sin(3 * y), 1 + 0 * z]
+    )
+    steepness = np.linalg.norm(slope, axis=1)
+    return _across(
+        slope / steepness[:, None], np.minimum(0.07, 0.004 + 0.25 * np.abs(level) / steepness), 0.07
+    )
+
+
+def gentle(points):
+    """Tensors that turn and stretch up to 2:1 across the unit cube, near the size of a grid of 128."""
+    direction = np.column_stack([np.cos(2 * points[:, 2]), np.sin(2 * points[:, 2]), 0 * points[:, 0]])
+    return _across(direction, (1 - 0.5 * points[:, 0]) / 100, 1 / 100)

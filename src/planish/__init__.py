@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from planish.adaptation.verbs import adapt, improve
     from planish.errors import PlanishError, TangleError
+    from planish.fields.between import transfer
     from planish.io import read, write
     from planish.mesh.mesh import Mesh
     from planish.report.plot import plot
@@ -26,6 +27,7 @@ __all__ = [
     "quality",
     "read",
     "smooth",
+    "transfer",
     "write",
 ]
 
@@ -41,6 +43,7 @@ _HOMES = {
     "quality": "planish.report.quality",
     "read": "planish.io",
     "smooth": "planish.smoothing.verb",
+    "transfer": "planish.fields.between",
     "write": "planish.io",
 }
 _SUBPACKAGES = ("memory", "metric")

@@ -6,7 +6,6 @@ from planish.adaptation.cavity import Ledger
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, pick, sub
 from planish.geometry.tensors import squared_length
-from planish.mesh.colouring import UNCOLOURED
 from planish.mesh.elements import is_cell
 from planish.mesh.scoring import NOT_A_CELL
 from planish.mesh.working import Tables, cell_shape
@@ -54,7 +53,6 @@ def assess(
     agenda: Agenda,
     moved: Table,
     checked: Table,
-    colours: Table,
 ) -> None:
     """With `first` -1, of the cells whose vertices have moved; else of the elements from `first` on."""
     element = i + max(first, 0)
@@ -71,8 +69,6 @@ def assess(
     if change >= MOVE:
         for vertex in row:
             agenda.smooth[vertex] = 1
-            if first >= 0:
-                colours[vertex] = UNCOLOURED
             if first >= 0 or shape < causes.poor:
                 agenda.swap[vertex] = 1
             if first < 0 and shape < causes.poor:

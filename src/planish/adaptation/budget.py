@@ -14,7 +14,7 @@ from planish.geometry.simplex import blend, size, spokes_of
 from planish.mesh.elements import MOST_ELEMENTS, shuffled
 from planish.mesh.location import Background
 from planish.metric.forms import FunctionSizing, Sizing
-from planish.metric.prediction import UNIT_CELL, predicted_cells
+from planish.metric.prediction import MEAN_CELL, predicted_cells
 
 BYTES_PER_CELL = {2: 450, 3: 450}  # the peak that is measured, with a margin
 MOST_CELLS = MOST_ELEMENTS // 3  # the tables also hold walls and removed elements
@@ -79,4 +79,4 @@ def predict(sizing: Sizing) -> float:
     )
     device.run(_scatter_samples, len(points), background, each, points, sizes)
     device.run(_weigh, len(points), sizing.evaluate(points), sizes)
-    return float(reduce(device, sizes, "sum")) / UNIT_CELL[loaded.dimension + 1]
+    return float(reduce(device, sizes, "sum")) / MEAN_CELL[loaded.dimension + 1]

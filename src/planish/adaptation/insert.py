@@ -7,13 +7,14 @@ from planish.adaptation.cavity import NEW_VERTEX, Ledger, Plans, in_cavity, sear
 from planish.adaptation.measures import VALID
 from planish.adaptation.selection import gain_of_mending, make_key
 from planish.adaptation.split import middle, survey_ring
-from planish.compute import kernel, shared
+from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add_scaled, dot, filled, pick, scale, sub, take, widen
-from planish.geometry.simplex import regular_determinant, spokes_to
+from planish.geometry.simplex import regular_determinant, shape, spokes_to
 from planish.geometry.tensors import add_outer, diagonal, solve, squared_length
-from planish.mesh.elements import ABSENT, element_of, is_cell, others
+from planish.mesh.elements import ABSENT, MOST_ELEMENTS, element_of, is_cell, others
 from planish.mesh.stars import star
-from planish.mesh.working import Tables, cell_metric
+from planish.mesh.working import Tables, WorkMesh, cell_metric, corner_metric
+from planish.metric.forms import Probes, Sizing, new_probes
 from planish.smoothing.newton import add_curvature, distortion_terms
 
 STEPS = 12
@@ -85,3 +86,35 @@ def propose_insert(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: Ins
             if after > bar:
                 bar, plans.points[i], plans.targets[i] = after, point, (other, NEW_VERTEX)
                 plans.keys[i] = make_key(gain_of_mending(worst) + gain_of_mending(1.0 - after), vertex)
+
+
+@kernel
+def _prepare_probes(i: int, plans: Plans, homes: Table, probes: Probes) -> None:
+    probes.live[i], probes.homes[i] = plans.keys[i] != 0, homes[plans.vertices[i]]
+
+
+@kernel
+def _confirm(i: int, mesh: Tables, ledger: Ledger, plans: Plans, metric: Table) -> None:
+    if not plans.keys[i]:
+        return
+    vertex, other = widen(plans.vertices[i]), widen(plans.targets[i][0])
+    before = after = 1.0
+    for place in search_span(mesh.stars, vertex, other):
+        element, row = in_cavity(mesh.stars, place, vertex, other)
+        for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
+            if (pick(row, corner) == vertex) | (pick(row, corner) == other):
+                rest = others(mesh.stars.elements, 4 * element + corner)
+                own = corner_metric(mesh.metric, MOST_ELEMENTS, metric[i], rest)
+                after = min(after, shape(spokes_to(plans.points[i], take(mesh.points, rest)), own))
+                before = min(before, ledger.shapes[element])
+    if after <= before:
+        plans.keys[i] = 0
+
+
+def confirm_insertions(work: WorkMesh, sizing: Sizing, ledger: Ledger, plans: Plans) -> None:
+    """Drop the plans that are no gain once the metric at their new vertex is known."""
+    device, count = work.device, len(plans.keys)
+    probes = new_probes(work, count)._replace(points=plans.points)
+    device.run(_prepare_probes, count, plans, work.homes, probes)
+    sizing.sample(probes, count)
+    device.run(_confirm, count, work.tables, ledger, plans, probes.metric)

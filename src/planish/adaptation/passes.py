@@ -7,7 +7,7 @@ import numpy as np
 from planish.adaptation.assess import Agenda
 from planish.adaptation.cavity import Ledger, Plans, in_cavity, search_span
 from planish.adaptation.collapse import CollapseRule, propose_collapse
-from planish.adaptation.insert import InsertRule, propose_insert
+from planish.adaptation.insert import InsertRule, confirm_insertions, propose_insert
 from planish.adaptation.selection import TICKS_PER_PASS, WINNER_SHIFT, choose
 from planish.adaptation.split import SplitRule, propose_split
 from planish.adaptation.state import REMOVED, Register, State
@@ -79,7 +79,7 @@ def _add_vertices(
             homes[vertex],
         )
         _average_sizes(mesh.metric, mesh.fineness, new, vertex, other)
-        register.origins[new], register.checked[new], register.colours[new] = ABSENT, 0, UNCOLOURED
+        register.origins[new], register.checked[new] = ABSENT, 0
         for asked in agenda:
             asked[new] = 0
         plans.targets[i] = other, new
@@ -94,12 +94,13 @@ def _rebuild(
     stars: Stars,
     ledger: Ledger,
     freedom: Table,
-    origins: Table,
+    register: Register,
 ) -> None:
     if offsets[i + 1] == offsets[i]:
         return
     vertex, (other, apex) = widen(plans.vertices[i]), widen(plans.targets[i])
     child = first + (offsets[i] & ELEMENT_MASK)
+    register.colours[apex] = UNCOLOURED  # every new edge ends there
     # Other winners mark elements of this star as removed meanwhile, but none of those has both ends.
     for place in search_span(stars, vertex, other):
         element, row = in_cavity(stars, place, vertex, other)
@@ -115,7 +116,7 @@ def _rebuild(
             set_entry(stars.elements, element, 0, ABSENT)
             ledger.shapes[element] = NOT_A_CELL
     if other == vertex:
-        stars.spans[vertex], freedom[vertex], origins[vertex] = (0, 0), PINNED, REMOVED
+        stars.spans[vertex], freedom[vertex], register.origins[vertex] = (0, 0), PINNED, REMOVED
 
 
 def run_pass(state: State, rule: Rule) -> int:
@@ -131,6 +132,8 @@ def run_pass(state: State, rule: Rule) -> int:
         vertices, device.empty((count, 2), np.int32), device.empty(count, np.int64), points, state.urgent
     )
     device.run(propose, count, work.tables, state.ledger, plans, rule, *([checked] if task == "swap" else []))
+    if isinstance(rule, InsertRule) and state.sizing and state.sizing.varies:
+        confirm_insertions(work, state.sizing, state.ledger, plans)
     device.run(_strike_off, count, plans, asked, checked, work.element_count if task == "swap" else 0)
     offsets, total = exclusive_scan(
         device, choose(device, plans, work.stars, state.ledger.claims, state.tick)
@@ -141,8 +144,10 @@ def run_pass(state: State, rule: Rule) -> int:
         state.make_room(winners if task == "split" else 0, elements)
         if task == "split":
             _add_and_measure(state, plans, offsets, winners)
-        first, origins = work.element_count, state.register.origins
-        device.run(_rebuild, count, plans, offsets, first, work.stars, state.ledger, work.freedom, origins)
+        first = work.element_count
+        device.run(
+            _rebuild, count, plans, offsets, first, work.stars, state.ledger, work.freedom, state.register
+        )
         work.enter(elements)
         state.assess(first)
         state.counts[task] += winners

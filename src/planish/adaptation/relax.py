@@ -30,6 +30,12 @@ def relax(state: State, tuning: Tuning) -> int:
     if len(vertices):
         colour(work, select(device, uncoloured), register.colours)
         groups = group_by_colour(work, vertices, register.colours)
-        Sweeper(work, state.sizing, Rule(newton, confirm_shape, tuning), groups, flags).sweep()
+        # With no guard to uphold, the metric is read once for all the moves, not colour by colour.
+        late = state.sizing if state.sizing and state.sizing.varies and not tuning.guard else None
+        Sweeper(
+            work, None if late else state.sizing, Rule(newton, confirm_shape, tuning), groups, flags
+        ).sweep()
+        if late:
+            late.refresh(flags.moved)
         state.assess(moved=flags.moved)
     return len(vertices)

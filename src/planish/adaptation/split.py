@@ -11,7 +11,7 @@ from planish.compute.primitives import Row, add, add_scaled, filled, pick, scale
 from planish.geometry.simplex import shape, spokes_to
 from planish.geometry.tensors import squared_length
 from planish.mesh.elements import ABSENT, is_cell, others
-from planish.mesh.neighbours import link_of, owns_edge
+from planish.mesh.neighbours import Link, link_of, owns_edge
 from planish.mesh.working import Tables, cell_metric, metric_at
 
 MOST_OFF_CENTRE = 0.2
@@ -58,13 +58,16 @@ def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[
 
 
 @shared
-def _longest_in_ring(mesh: Tables, vertex: int, other: int, enough: float) -> float:
-    longest = 0.0
-    for place in search_span(mesh.stars, vertex, other):
-        element, row = in_cavity(mesh.stars, place, vertex, other)
-        for i in range(len(row) if element != ABSENT and is_cell(row) and longest <= enough else 0):
-            for j in range(i):
-                longest = max(longest, length_of(mesh, pick(row, i), pick(row, j)))
+def _longest_in_ring(mesh: Tables, link: Link, vertex: int, edge: int, enough: float) -> float:
+    """Of the edges that join the ring to the ends of the link's `edge`, or to itself."""
+    other, ring, longest = widen(link.vertices[edge]), link.shares[edge] & link.cells, 0.0
+    for k in range(link.count):
+        if link.shares[k] & ring and k != edge and longest <= enough:
+            corner = widen(link.vertices[k])
+            longest = max(longest, length_of(mesh, corner, vertex), length_of(mesh, corner, other))
+            for j in range(k):
+                if link.shares[j] & link.shares[k] & ring and j != edge:
+                    longest = max(longest, length_of(mesh, corner, widen(link.vertices[j])))
     return longest
 
 
@@ -87,18 +90,18 @@ def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
 def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
     vertex = widen(plans.vertices[i])
     link = link_of(mesh.stars, vertex)
-    other, longest, before, centre, inside = ABSENT, rule.long, 0.0, mesh.points[vertex], False
+    edge, longest, before, centre, inside = ABSENT, rule.long, 0.0, mesh.points[vertex], False
     for k in range(link.count):
         end = widen(link.vertices[k])
         length = length_of(mesh, vertex, end) if owns_edge(mesh.stars, vertex, end) else 0.0
         if length > longest:
             worst, ring_centre, clear = survey_ring(mesh, ledger, vertex, end)
             if worst > 0.0:
-                other, longest, before, centre, inside = end, length, worst, ring_centre, clear
+                edge, longest, before, centre, inside = k, length, worst, ring_centre, clear
     plans.keys[i] = 0
-    if other == ABSENT:
+    if edge == ABSENT:
         return
-    rival = _longest_in_ring(mesh, vertex, other, RIVAL * longest)
+    other, rival = widen(link.vertices[edge]), _longest_in_ring(mesh, link, vertex, edge, RIVAL * longest)
     if rival > RIVAL * longest:
         return
     bar = least_acceptable(rule.floor, rule.keep, before)

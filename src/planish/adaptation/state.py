@@ -91,15 +91,8 @@ class State:
 
     def assess(self, first: int = -1, moved: Array | None = None) -> None:
         """Take note of the elements from `first` on, or else of the cells whose vertices have `moved`."""
-        work, (_, checked, colours) = self.work, self.register
-        notes = (
-            self.ledger,
-            self.causes,
-            self.agenda,
-            self.agenda.smooth if moved is None else moved,
-            checked,
-            colours,
-        )
+        work, moved = self.work, self.agenda.smooth if moved is None else moved
+        notes = self.ledger, self.causes, self.agenda, moved, self.register.checked
         self.device.run(assess, work.element_count - max(first, 0), first, work.tables, *notes)
 
     def review(self, causes: Causes) -> None:

@@ -18,7 +18,6 @@ from planish.mesh.working import Tables, cell_shape
 from planish.smoothing.newton import steep_cost
 
 LARGEST_RING = 7
-HOPED_FOR = 0.9  # the shape that children not yet scored are assumed to have, to give up on an apex early
 KEEP = 0.8
 LEAST_SAVING = 1e-3
 
@@ -29,6 +28,7 @@ class SwapRule(NamedTuple):
     desperate: float
     least: float  # a ring's worst shape may fall a little, but not below this
     knee: float  # see `newton.Tuning`
+    hoped: float  # the shape that children not yet scored are assumed to have, to give up on an apex early
     allowance: float  # taken off each cell's cost; near a typical cost, so that fewer cells are not favoured
 
 
@@ -49,7 +49,7 @@ def _cost_after(
     rule: SwapRule,
 ) -> float:
     """The cost of the children, if it is below `bars[0]` and no shape below `bars[1]`; else no less."""
-    hoped = 2.0 * _cost(HOPED_FOR, rule)
+    hoped = 2.0 * _cost(rule.hoped, rule)
     cost = hoped * bit_count(parents)
     while parents and cost < bars[0]:
         row = mesh.stars.elements[element_at(mesh.stars, link, lowest_bit(parents))]

@@ -17,7 +17,7 @@ from planish.mesh.parts import find_parts
 from planish.mesh.stars import star
 from planish.mesh.working import Tables
 from planish.metric.limits import checked_number
-from planish.metric.prediction import UNIT_CELL, predicted_cells
+from planish.metric.prediction import MEAN_CELL, predicted_cells
 
 
 @kernel
@@ -72,6 +72,6 @@ class TagSizes:
             total += (
                 layers
                 * float(np.sum(measures / self._of_elements[chosen] ** rank))
-                / UNIT_CELL[dimension + 1]
+                / MEAN_CELL[dimension + 1]
             )
         return total

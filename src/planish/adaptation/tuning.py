@@ -9,18 +9,22 @@ from planish.adaptation.insert import InsertRule
 from planish.adaptation.split import SplitRule
 from planish.adaptation.swap import SwapRule
 from planish.geometry.simplex import shape_at
+from planish.smoothing.methods import EVENNESS
 from planish.smoothing.newton import Tuning
 
-LONG = math.sqrt(2)
+LONG = 1.44  # a little above √2, as smoothing shortens the edges at the limit
 SHORT = 0.73  # a little above 1/√2, so that edges at the limit are not left to drift out of it
 # A collapse may make edges a little too long. The splits that follow shake the mesh into a better one; at
 # 1.6 that never dies down, and at `CALM` it stops at once.
 SHAKEN, CALM = 1.45, 1.38
 
+GUARD = 0.4
+
 # By dimension.
 SWAP_BELOW = {2: 0.95, 3: 0.82}  # swaps are almost never found among better cells
 MEND_BELOW = {2: 0.6, 3: 0.6}
 KNEE = {2: 0.65, 3: 0.58}
+HOPED = {2: 0.9, 3: 0.85}
 ALLOWANCE = {2: 1.0, 3: 1.25}
 UNITS = {2: 0.08, 3: 0.1}
 
@@ -45,8 +49,16 @@ def sizing_rules(dimension: int) -> Rules:
         Causes(LONG, SHORT, poor),
         SplitRule(LONG, floor=shape(0.3), keep=0.8),
         CollapseRule(SHORT, SHAKEN, floor=shape(0.3), keep=0.7),
-        SwapRule(poor, 1.6, shape(0.2), least=0.0, knee=knee, allowance=ALLOWANCE[dimension]),
-        Tuning(knee, shape(0.4), evenness=0.3, wake=0.025, rest=0.003, stride=1.6, units=UNITS[dimension]),
+        SwapRule(
+            poor,
+            1.6,
+            shape(0.2),
+            least=0.0,
+            knee=knee,
+            hoped=shape(HOPED[dimension]),
+            allowance=ALLOWANCE[dimension],
+        ),
+        Tuning(knee, guard=0.0, evenness=None, wake=0.025, rest=0.003, stride=1.6, units=UNITS[dimension]),
         InsertRule(0.0, 1.0),
     )
 
@@ -54,7 +66,7 @@ def sizing_rules(dimension: int) -> Rules:
 def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:
     """For raising quality once sizes are settled. No shape falls below `worst`."""
     rules = sizing_rules(dimension)
-    guard = max(rules.smooth.guard, worst * (1 + 1e-12))
+    guard = max(shape_at(GUARD, dimension), worst * (1 + 1e-12))
     return rules._replace(
         causes=Causes(math.inf, 0.0, rules.causes.poor),
         swap=rules.swap._replace(least=guard, longest=rules.swap.longest if unit_lengths else math.inf),
@@ -63,6 +75,7 @@ def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:
             wake=0.008,
             rest=0.001,
             stride=1.3,
+            evenness=None if unit_lengths else EVENNESS,
             units=rules.smooth.units if unit_lengths else None,
         ),
     )
@@ -76,7 +89,7 @@ def mending_rules(dimension: int, poor: float, unit_lengths: bool) -> Rules:
     return rules._replace(
         causes=Causes(math.inf, 0.0, poor),
         collapse=CollapseRule(math.inf, longest, floor=1.0, keep=1.05),
-        swap=rules.swap._replace(poor=poor, longest=longest, desperate=poor / 2, knee=knee),
+        swap=rules.swap._replace(poor=poor, longest=longest, desperate=poor / 2, hoped=1.0, knee=knee),
         smooth=rules.smooth._replace(knee=knee),
         insert=InsertRule(poor, 1.05),
     )

@@ -114,11 +114,13 @@ def improve(
         raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
     options = {"boundary": boundary, "frozen": frozen, "materials": materials}
     loaded = load(mesh, device, threads, IMPROVE_SECONDS, IMPROVE_LAUNCHES, options)
-    state = untangled_state(loaded, sizing_for(loaded, metric))
+    state = untangled_state(loaded, sizing_for(loaded, metric, reconnecting=True))
     poor = shape_at(threshold or MEND_BELOW[loaded.dimension], loaded.dimension)
     phases.begin("polish")
     rounds = 0 if threshold else polish(state, IMPROVE_POLISH, unit_lengths=False)
     rounds += mend(state, poor, unit_lengths=False)
+    if metric is None:
+        state.work.metric = None  # tensors that were only inferred are not the caller's
     return _finish(state, phases, metric, not threshold or state.worst() >= poor, rounds, loaded.cell_count)
 
 

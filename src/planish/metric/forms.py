@@ -18,8 +18,10 @@ from planish.mesh.loading import Loaded
 from planish.mesh.location import Background, first_cell, walk
 from planish.mesh.stars import Stars
 from planish.mesh.working import WorkMesh
-from planish.metric.packing import pack, side_of, unpack
+from planish.metric.layers import hold_layers
+from planish.metric.packing import pack, row_width, side_of, unpack
 from planish.metric.sizes import own_fineness
+from planish.metric.stretching import deliberate_stretching
 
 ISOTROPIC = "isotropic"
 
@@ -31,6 +33,12 @@ class Probes(NamedTuple):
     points: Table
     homes: Table  # a cell of the background near the point; afterwards, the point's own
     metric: Table  # the answers
+
+
+def new_probes(work: WorkMesh, count: int) -> Probes:
+    empty, dimension = work.device.empty, work.points.shape[1]
+    points, metric = empty((count, dimension), np.float64), empty((count, row_width(dimension)), np.float64)
+    return Probes(empty(count, np.uint8), points, empty(count, np.int32), metric)
 
 
 class Sizing:
@@ -141,8 +149,14 @@ def field_name(loaded: Loaded, metric: Any) -> str | None:
     return None if metric == ISOTROPIC else metric
 
 
-def sizing_for(loaded: Loaded, metric: Any) -> Sizing | None:
-    """None, which stands for shape alone, if no metric is given or it is "isotropic"."""
+def sizing_for(loaded: Loaded, metric: Any, reconnecting: bool = False) -> Sizing | None:
+    """None stands for shape alone: under "isotropic", or with no metric where nothing is stretched.
+
+    Stretching that was meant becomes tensors that stay with their vertices, and sound layers are held.
+    """
+    if metric is None and (stretched := deliberate_stretching(loaded)) is not None:
+        hold_layers(loaded, stretched, keep_cells=reconnecting)
+        return Sizing(loaded, stretched)
     if (name := field_name(loaded, metric)) is not None:
         metric = loaded.mesh.point_data[name]
     if metric is None or isinstance(metric, str):

@@ -1,54 +1,45 @@
-"""A cost on edges that are far from unit length, which adaptation adds to that of the cells."""
+"""A cost on edges that are not of unit length, which adaptation adds to that of the cells.
 
-from planish.compute import Table, shared
-from planish.compute.primitives import Row, add, add_scaled, dot, scale, sub, widen
-from planish.geometry.tensors import add_outer, times
+With t the squared length, it is t⁴ + t⁻⁴: flat near 1, and steep at the ends of the unit range. It levels
+off beyond, as edges that are far off are for splits and collapses to deal with.
+"""
+
+from planish.compute import shared
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, widen
+from planish.geometry.tensors import add_outer, diagonal, times
+from planish.mesh.neighbours import Link
 from planish.mesh.working import Tables, metric_at
 
-SATURATION = 60.0
+CEILING = 60.0
 
 
 @shared
-def _edge(mesh: Tables, point: Row, own: Row, other: int) -> tuple[float, float, Row]:
-    """t⁴ and t⁻⁴ for the squared length t in the mean of the end metrics, and the gradient of ln t."""
+def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, float, float, Row]:
+    """t⁴ and t⁻⁴ in the mean of the end metrics, the factor that levels them off, and ∇ ln t."""
     edge = sub(point, mesh.points[other])
-    doubled = add(times(own, edge), times(metric_at(mesh.metric, other), edge))
+    doubled = add(times(metric_at(mesh.metric, vertex), edge), times(metric_at(mesh.metric, other), edge))
     square = 0.5 * dot(edge, doubled)
     inverse = 1.0 / square
-    square, twice = square * square, inverse * inverse
-    return square * square, twice * twice, scale(doubled, inverse)
+    long, short = (square * square) * (square * square), (inverse * inverse) * (inverse * inverse)
+    return long, short, CEILING / (CEILING + long + short), scale(doubled, inverse)
 
 
 @shared
-def _bounded(long: float, short: float) -> float:
-    """Edges that are far off are for the other passes to mend."""
-    return 1.0 / (1.0 + (long + short) / SATURATION)
-
-
-@shared
-def length_cost(mesh: Tables, point: Row, own: Row, neighbours: Table, count: int) -> float:
+def length_cost(mesh: Tables, vertex: int, link: Link, point: Row) -> float:
     cost = 0.0
-    for k in range(count):
-        long, short, _ = _edge(mesh, point, own, widen(neighbours[k]))
-        cost += (long + short) * _bounded(long, short)
+    for k in range(link.count):
+        long, short, damping, _ = _edge(mesh, vertex, point, widen(link.vertices[k]))
+        cost += (long + short) * damping
     return cost
 
 
 @shared
-def add_length_model(
-    mesh: Tables,
-    vertex: int,
-    neighbours: Table,
-    count: int,
-    weight: float,
-    cost: float,
-    gradient: Row,
-    curvature: Row,
-) -> tuple[float, Row, Row]:
-    point, own = mesh.points[vertex], metric_at(mesh.metric, vertex)
-    for k in range(count):
-        long, short, slope = _edge(mesh, point, own, widen(neighbours[k]))
-        damping = _bounded(long, short)
+def length_model(mesh: Tables, vertex: int, link: Link, weight: float) -> tuple[float, Row, Row]:
+    """The weighted cost, its gradient, and the positive part of its Hessian."""
+    point = mesh.points[vertex]
+    cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
+    for k in range(link.count):
+        long, short, damping, slope = _edge(mesh, vertex, point, widen(link.vertices[k]))
         cost += weight * (long + short) * damping
         gradient = add_scaled(gradient, slope, 4.0 * weight * (long - short) * damping * damping)
         curvature = add_outer(curvature, slope, 16.0 * weight * (long + short) * damping * damping)

@@ -10,7 +10,7 @@ conformal image of itself.
 from typing import NamedTuple
 
 from planish.compute import Table, kernel, shared
-from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take, widen
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
 from planish.geometry.simplex import (
     FLAT,
     determinant_gradient,
@@ -25,19 +25,30 @@ from planish.mesh.elements import is_cell, others
 from planish.mesh.neighbours import link_of
 from planish.mesh.stars import star
 from planish.mesh.working import Tables, corner_metric, metric_at
-from planish.smoothing.lengths import add_length_model, length_cost
-from planish.smoothing.visit import MOVE, NUDGE, STAY, Flags, Trials, allowed_step, offer, settle, take_turn
+from planish.smoothing.lengths import length_cost, length_model
+from planish.smoothing.visit import (
+    MOVE,
+    NUDGE,
+    STAY,
+    Flags,
+    Trials,
+    allowed_step,
+    offer,
+    on_trial,
+    settle,
+    take_turn,
+)
 
 POWER = 5
 HALVINGS = 4
-TRUSTED = 0.1
+TRUSTED = 0.1  # the share of the cost that a step may promise for the model to need no line search
 BOLDEST = 3.0  # times the Newton step, which falls short where one bad cell dominates
 
 
 class Tuning(NamedTuple):
     knee: float  # the distortion at which the steep term is 1
-    guard: float  # a star's worst shape may fall, but not below this
-    evenness: float  # the weight of the size term
+    guard: float  # a star's worst shape may fall, but not below this; with 0, it is not even looked at
+    evenness: float | None  # the weight of the size term
     wake: float  # the gain for each cell that wakes the neighbours
     rest: float  # the gain for each cell below which a vertex stays
     stride: float  # over-relaxation
@@ -69,7 +80,9 @@ def steep_cost(distortion: float, knee: float) -> float:
 
 
 @shared
-def _model(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[float, float, int, Row, Row]:
+def _model(
+    mesh: Tables, vertex: int, tuning: Tuning, evenness: float | None
+) -> tuple[float, float, int, Row, Row]:
     """The star's cost, worst shape and number of cells, and the cost's gradient and Hessian."""
     point, own = mesh.points[vertex], metric_at(mesh.metric, vertex)
     gradient, curvature = filled(point, 0.0), diagonal(point, 0.0)
@@ -96,13 +109,18 @@ def _model(mesh: Tables, vertex: int, tuning: Tuning) -> tuple[float, float, int
             add_curvature(curvature, metric, swell, stretch, per_spread, first), slope, second
         )
         cost, worst, cells = cost + distortion + steep, max(worst, distortion), cells + 1
-        bulk = squares * _fineness(mesh.fineness, vertex, rest)
-        large, small = large + bulk, small + 1.0 / bulk
-        growing, shrinking = add_scaled(growing, stretch, bulk), add_scaled(shrinking, stretch, 1.0 / bulk)
-        curvature = add_outer(curvature, stretch, 2.0 * tuning.evenness)
-    weight = tuning.evenness / cells
-    cost += weight * large * small
-    gradient = add_scaled(add_scaled(gradient, growing, weight * small), shrinking, -weight * large)
+        if evenness is not None:
+            bulk = squares * _fineness(mesh.fineness, vertex, rest)
+            large, small = large + bulk, small + 1.0 / bulk
+            growing, shrinking = (
+                add_scaled(growing, stretch, bulk),
+                add_scaled(shrinking, stretch, 1.0 / bulk),
+            )
+            curvature = add_outer(curvature, stretch, 2.0 * evenness)
+    if evenness is not None:
+        weight = evenness / cells
+        cost += weight * large * small
+        gradient = add_scaled(add_scaled(gradient, growing, weight * small), shrinking, -weight * large)
     return cost, 1.0 / worst, cells, gradient, curvature
 
 
@@ -116,7 +134,9 @@ def _fineness(fineness: Table, vertex: int, rest: Row) -> float:
 
 
 @shared
-def _cost_at(mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning) -> tuple[float, float]:
+def _cost_at(
+    mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning, evenness: float | None
+) -> tuple[float, float]:
     """The star's cost and worst shape with the vertex at `point`. The cost means nothing if that is ≤ 0."""
     cost, worst, cells, large, small = 0.0, 1.0, 0, 0.0, 0.0
     for place in star(mesh.stars, vertex):
@@ -134,41 +154,59 @@ def _cost_at(mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning) ->
             min(worst, cell_shape),
             cells + 1,
         )
-        bulk = spread(spokes, metric) * _fineness(mesh.fineness, vertex, rest)
-        large, small = large + bulk, small + 1.0 / bulk
-    return cost + tuning.evenness / cells * large * small, worst
+        if evenness is not None:
+            bulk = spread(spokes, metric) * _fineness(mesh.fineness, vertex, rest)
+            large, small = large + bulk, small + 1.0 / bulk
+    if evenness is not None:
+        cost += evenness / cells * large * small
+    return cost, worst
+
+
+@shared
+def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
+    """Whether every cell keeps a fair share of its size, which is far cheaper to learn than its shape."""
+    step, room = sub(point, mesh.points[vertex]), True
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if is_cell(rest):
+            spokes = spokes_to(point, take(mesh.points, rest))
+            rise = determinant_gradient(spokes)
+            room &= dot(rise, spokes[0]) < min(0.0, dot(rise, step))
+    return room
 
 
 @shared
 def _choose(
-    mesh: Tables, vertex: int, tuning: Tuning, units: float | None, trials: Trials
+    mesh: Tables, vertex: int, tuning: Tuning, units: float | None, judged: bool
 ) -> tuple[int, Row, float]:
+    """`judged` says that the choice is only a trial, whose worst cell will be looked at again."""
     here = mesh.points[vertex]
-    cost, worst, cells, gradient, curvature = _model(mesh, vertex, tuning)
+    cost, gradient, curvature = 0.0, filled(here, 0.0), diagonal(here, 0.0)
     if units is not None:
         link = link_of(mesh.stars, vertex)
-        neighbours, count = link.vertices, link.count
-        cost, gradient, curvature = add_length_model(
-            mesh, vertex, neighbours, count, units, cost, gradient, curvature
-        )
-    step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
+        cost, gradient, curvature = length_model(mesh, vertex, link, units)
+    cells_cost, worst, cells, cells_gradient, cells_curvature = _model(mesh, vertex, tuning, tuning.evenness)
+    cost, gradient = cost + cells_cost, add(gradient, cells_gradient)
+    step = allowed_step(mesh, vertex, add(curvature, cells_curvature), scale(gradient, -1.0))
     promise = -dot(gradient, step)
     bar = max(min(worst * (1.0 + 1e-12), tuning.guard), FLAT)
-    if 0.5 * promise > tuning.rest * cells:
-        # Newton's step on the logarithm of the cost is the same but for this factor.
-        length = max(tuning.stride, 1.0 / max(1.0 - promise / cost, 1.0 / BOLDEST))
-        if trials is not None and promise < TRUSTED * cost:  # the model holds, and the trial will be judged
-            return MOVE if 0.5 * promise > tuning.wake * cells else NUDGE, add_scaled(here, step, length), bar
-        for _ in range(HALVINGS):
-            point = add_scaled(here, step, length)
-            new_cost, new_worst = _cost_at(mesh, vertex, point, metric_at(mesh.metric, vertex), tuning)
-            if units is not None:
-                new_cost += units * length_cost(
-                    mesh, point, metric_at(mesh.metric, vertex), neighbours, count
-                )
-            if new_worst >= bar and new_cost < cost:
-                return MOVE if cost - new_cost > tuning.wake * cells else NUDGE, point, bar
-            length *= 0.4
+    if not 0.5 * promise > tuning.rest * cells:
+        return STAY, here, bar
+    # Newton's step on the logarithm of the cost is the same but for this factor.
+    length = max(tuning.stride, 1.0 / max(1.0 - promise / cost, 1.0 / BOLDEST))
+    point = add_scaled(here, step, length)
+    if promise < TRUSTED * cost and (judged or (tuning.guard == 0.0 and _stays_open(mesh, vertex, point))):
+        return MOVE if 0.5 * promise > tuning.wake * cells else NUDGE, point, bar
+    for _ in range(HALVINGS):
+        new_cost, new_worst = _cost_at(
+            mesh, vertex, point, metric_at(mesh.metric, vertex), tuning, tuning.evenness
+        )
+        if units is not None:
+            new_cost += units * length_cost(mesh, vertex, link, point)
+        if new_worst >= bar and new_cost < cost:
+            return MOVE if cost - new_cost > tuning.wake * cells else NUDGE, point, bar
+        length *= 0.4
+        point = add_scaled(here, step, length)
     return STAY, here, bar
 
 
@@ -176,7 +214,7 @@ def _choose(
 def newton(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
-        offer(mesh, flags, trials, i, vertex, _choose(mesh, vertex, tuning, tuning.units, trials))
+        offer(mesh, flags, trials, i, vertex, _choose(mesh, vertex, tuning, tuning.units, on_trial(trials)))
 
 
 @shared

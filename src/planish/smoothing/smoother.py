@@ -156,13 +156,15 @@ class Smoother:
     @property
     def metric(self) -> Any:
         """The (n, d, d) tensors at the vertices, or None. It can be set to a metric in any form."""
-        return None if self._loaded.work.metric is None else self._loaded.hand_back(self._tensors())
+        given = self._loaded.work.metric is not None and self._metric is not None
+        return self._loaded.hand_back(self._tensors()) if given else None
 
     @metric.setter
     def metric(self, metric: Any) -> None:
         loaded = self._loaded
         self._take_up_changes()
-        loaded.background = loaded.background._replace(points=self._device.clone(loaded.work.points))
+        loaded.move_to(loaded.with_height(loaded.work.points, own_rows=True))
+        self._as_given, self._colours = self._as_given._replace(stars=loaded.background.stars), None
         self._start(metric)
         self._metric, self._metric_field = metric, field_name(loaded, metric)
 

@@ -9,7 +9,7 @@ from planish.compute import Table, kernel, reduce
 from planish.compute.kernel import Kernel
 from planish.memory import Array
 from planish.mesh.working import PINNED, WorkMesh
-from planish.metric.forms import Probes, Sizing
+from planish.metric.forms import Sizing, new_probes
 from planish.smoothing.visit import Flags, Trials
 
 
@@ -42,18 +42,13 @@ class Sweeper:
         self._device, self._tables, self._rule, self._groups = work.device, work.tables, rule, groups
         self._flags, self._vertex_count = flags, work.vertex_count
         self._sizing = sizing if sizing and sizing.varies and rule.confirm else None
-        self._trials = self._new_trials(work) if self._sizing else None
+        self._trials = None
+        if work.metric is not None and rule.confirm:
+            rows = max(map(len, groups), default=0) if self._sizing else 0
+            bars = work.device.empty(rows, np.float64)
+            self._trials = Trials(int(bool(self._sizing)), new_probes(work, rows), bars, work.homes)
         self._replay: Callable[[], None] | None = None
         self._swept = 0
-
-    def _new_trials(self, work: WorkMesh) -> Trials:
-        empty, rows = self._device.empty, max(map(len, self._groups), default=0)
-        points, metric = (empty((rows, table.shape[1]), np.float64) for table in self._tables[:2])
-        return Trials(
-            Probes(empty(rows, np.uint8), points, empty(rows, np.int32), metric),
-            empty(rows, np.float64),
-            work.homes,
-        )
 
     def run_colour(self, colour: int) -> None:
         vertices = self._groups[colour]

@@ -32,16 +32,25 @@ class Flags(NamedTuple):
 class Trials(NamedTuple):
     """One row for each vertex of a colour. `probes.live` holds the outcome."""
 
+    wanted: int  # if not, moves are made at once and each vertex keeps its metric
     probes: Probes
     bars: Table
     homes: Table  # of the mesh's vertices
 
 
 @shared
+def on_trial(trials: Trials) -> bool:
+    if trials is None:
+        return False
+    return trials.wanted != 0
+
+
+@shared
 def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
     """Whether the vertex is to be visited. It is then no longer active."""
-    if trials is not None:
-        trials.probes.live[i] = STAY
+    if trials is not None:  # noqa: SIM102
+        if trials.wanted:
+            trials.probes.live[i] = STAY
     if not flags.active[vertex]:
         return False
     flags.active[vertex] = 0
@@ -84,9 +93,9 @@ def offer(
     outcome, point, bar = choice
     if outcome == STAY:
         return
-    if trials is None:
+    if not on_trial(trials):
         move(mesh, flags, vertex, point, outcome)
-    else:
+    elif trials is not None:
         here = mesh.points[vertex]
         trials.probes.points[i] = add_scaled(here, sub(point, here), 1.0 / (1 << flags.refusals[vertex]))
         trials.probes.live[i], trials.probes.homes[i], trials.bars[i] = outcome, trials.homes[vertex], bar
