@@ -67,6 +67,10 @@ class Pool:
         cached = max(self._source.reserved() - self._used, 0)
         return Statistics(self._used, cached, self._peak, self._limit)
 
+    def reset_peak(self) -> None:
+        """Count the peak afresh, from what is in use now."""
+        self._peak = self._used
+
     def trim(self) -> None:
         """Give all cached memory back to the system. Waits for the device to finish its work."""
         self._flush()
