@@ -80,7 +80,7 @@ def _averaged(
         change, whole = np.abs(after - before)[span].max(), magnitude[span].max()
         if change > CHANGE_WORTH_A_NOTE * whole:
             result.notes.append(
-                f"the integral of the cell field {name!r} changed by {100 * change / whole:.2g}%"
+                f"the integral of the cell field {name!r} changed by {100 * change / whole:.3g}%"
             )
     return result
 

@@ -9,10 +9,13 @@ import numpy as np
 from planish.compute import Device, Table, kernel, shared
 from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, substitute, widen
 from planish.compute.rows import arange
+from planish.geometry.vectors import unit
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, holds_all, others, present
 from planish.mesh.location import Background
 from planish.mesh.stars import Stars, smallest_star, star
+
+SHARP = -0.1  # the cosine of a corner: a right angle is one, with room for rounding
 
 
 @shared
@@ -33,10 +36,10 @@ def _partner(stars: Stars, element: int, side: Row) -> int:
 
 @shared
 def _folds(mesh: Background, line: int, partner: int, vertex: int) -> bool:
-    """Whether two edges meet at an acute angle, as they do at the tip of a crack."""
+    """Whether two edges meet at a sharp corner, as they do at the tip of a crack and at its mouth."""
     own, theirs, tip = mesh.stars.elements[line], mesh.stars.elements[partner], mesh.points[vertex]
     near, far = mesh.points[own[0] + own[1] - vertex], mesh.points[theirs[0] + theirs[1] - vertex]
-    return dot(sub(near, tip), sub(far, tip)) > 0.0
+    return dot(unit(sub(near, tip)), unit(sub(far, tip))) > SHARP
 
 
 @kernel

@@ -132,7 +132,7 @@ def grade(
 def predicted_cells(mesh: Mesh, metric: Any, *, device: str = "auto", threads: int | None = None) -> float:
     """About how many cells `adapt` makes. A function is read at this mesh's vertices only."""
     loaded = load(mesh, device, threads)
-    elements = loaded.work.elements[: loaded.work.element_count]
+    elements = loaded.work.elements[: loaded.cell_count]
     return prediction.predicted_cells(
         loaded.device, loaded.background.points, elements, rows_for(loaded, metric)
     )

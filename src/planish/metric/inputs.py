@@ -13,7 +13,7 @@ from planish.memory import Array
 from planish.mesh.loading import Loaded
 
 DIGITS = {"float16": 2.0**-11, "float32": 2.0**-24, "complex64": 2.0**-24}
-DOUBLE = 2.0**-47  # the rounding of some arithmetic, or of 15 printed digits
+DOUBLE = 2.0**-50  # the rounding of a little arithmetic
 
 
 class Field(NamedTuple):

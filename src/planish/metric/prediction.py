@@ -13,6 +13,8 @@ from planish.mesh.elements import is_cell
 
 # By the corners of a cell: the size of the regular cell with unit edges.
 UNIT_CELL = {3: math.sqrt(3) / 4, 4: math.sqrt(2) / 12}
+# And that of the mean cell that `adapt` makes, which is neither quite regular nor quite as large. Measured.
+MEAN_CELL = {3: UNIT_CELL[3] / 1.12, 4: UNIT_CELL[4] / 1.34}
 SERIES_ERROR = 1e-5
 
 
@@ -51,12 +53,8 @@ def _measure(cell: int, points: Table, cells: Table, rows: Table, sizes: Table) 
     sizes[cell] = _metric_size(spokes_of(take(points, row)), take(rows, row)) if is_cell(row) else 0.0
 
 
-def unit_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
+def predicted_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
     """For metric rows at the vertices, whose logarithm is interpolated. Walls among `cells` count nothing."""
     sizes = device.empty(len(cells), np.float64)
     device.run(_measure, len(cells), points, cells, rows, sizes)
-    return float(reduce(device, sizes, "sum")) / UNIT_CELL[cells.shape[1]]
-
-
-def predicted_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
-    return unit_cells(device, points, cells, rows)
+    return float(reduce(device, sizes, "sum")) / MEAN_CELL[cells.shape[1]]

@@ -32,7 +32,15 @@ MATRIX = TERMS * TERMS
 SPARE_SAMPLES = 1  # beyond the number of terms, before a fit is tried
 WELL_DETERMINED = 0.02  # the least pivot, over the mean of the diagonal, for which no further ring is taken
 DETERMINED = 1e-9  # and that below which a term is left out
-NOISE = 4.0  # curvature of this many roundings of the values, in a perfectly determined fit, is none
+MOST_GAIN = 1e5  # curvature of this many times the noise is real in any fit
+
+
+class Noise(NamedTuple):
+    """How wrong a value may be. Curvature that this explains counts as none."""
+
+    floor: float
+    values: float  # of their magnitude
+    coordinates: float  # of theirs
 
 
 class Samples(NamedTuple):
@@ -103,7 +111,7 @@ def _factor(matrix: Table, terms: int) -> float:
             else:
                 worst = min(worst, value / mean)
                 matrix[i * TERMS + i] = 1.0 / math.sqrt(value) if value > DETERMINED * mean else 0.0
-    return max(worst, DETERMINED)
+    return worst
 
 
 @shared
@@ -119,6 +127,18 @@ def _substitute(matrix: Table, terms: int, x: Table) -> None:
 
 
 @shared
+def _gain(matrix: Table, terms: int, linear: int, count: int, x: Table) -> float:
+    """About the most that errors of 1 in the values add to the Hessian."""
+    variance = 0.0
+    for term in range(linear, terms):
+        for i in range(terms):
+            x[i] = i == term
+        _substitute(matrix, terms, x)
+        variance += x[term]
+    return math.sqrt(count * variance)
+
+
+@shared
 def _even_frame(points: Table, stencil: Table, count: int) -> Row:
     """Rows that take an offset to coordinates in which the stencil's second moment is the identity."""
     moment = diagonal(points[0], 0.0)
@@ -128,8 +148,7 @@ def _even_frame(points: Table, stencil: Table, count: int) -> Row:
 
 
 @kernel
-def _fit(vertex: int, neighbours: Neighbours, samples: Samples, rounding: Row, hessians: Table) -> None:
-    """`rounding` is the relative precision of the values, and that of the coordinates."""
+def _fit(vertex: int, neighbours: Neighbours, samples: Samples, noise: Noise, hessians: Table) -> None:
     here = samples.points[vertex]
     terms = len(here) + len(hessians[0])
     seen, stencil = scratch(SLOTS, np.int32(0)), scratch(MOST_SAMPLES, np.int32(0))
@@ -137,7 +156,7 @@ def _fit(vertex: int, neighbours: Neighbours, samples: Samples, rounding: Row, h
     forget(seen, SLOTS)
     is_new(seen, SLOTS, vertex)
     stencil[0], first, count = vertex, 0, 1
-    frame, pivot = unit_frame(diagonal(here, 1.0)), 1.0
+    frame = unit_frame(diagonal(here, 1.0))
     for ring in range(1, MOST_RINGS + 1):
         first, count = count, _add_ring(neighbours, seen, stencil, first, count)
         if count <= terms + SPARE_SAMPLES and ring < MOST_RINGS:
@@ -152,8 +171,7 @@ def _fit(vertex: int, neighbours: Neighbours, samples: Samples, rounding: Row, h
             for i in range(terms):
                 for j in range(i + 1):
                     matrix[i * TERMS + j] += weight * x[i] * x[j]
-        pivot = _factor(matrix, terms)
-        if pivot > WELL_DETERMINED / ring**3:
+        if _factor(matrix, terms) > WELL_DETERMINED / ring**3:
             break
     for column in range(samples.width):
         own = samples.values[vertex * samples.width + column]
@@ -166,8 +184,10 @@ def _fit(vertex: int, neighbours: Neighbours, samples: Samples, rounding: Row, h
             x[i] = sums[i]
         _substitute(matrix, terms, x)
         curvature, slope = _as_tensor(x, here), combine(frame, _leading(x, here))
-        noise = NOISE * (rounding[0] * largest + rounding[1] * norm(slope) * norm(here))
-        curvature = curvature if dot(curvature, curvature) * pivot > noise * noise else filled(curvature, 0.0)
+        doubt = noise.floor + noise.values * largest + noise.coordinates * norm(slope) * norm(here)
+        ratio = norm(curvature) / doubt
+        if not ratio > MOST_GAIN and not ratio > _gain(matrix, terms, len(here), count, x):
+            curvature = filled(curvature, 0.0)
         hessians[vertex * samples.width + column] = in_frame(curvature, transposed(frame))
 
 
@@ -206,7 +226,7 @@ def recover(
     neighbours: Neighbours,
     columns: Array,
     on_cells: bool,
-    rounding: tuple[float, float],
+    noise: Noise,
 ) -> Array:
     """The Hessian of each column at each vertex, as (vertices × columns) rows of symmetric tensors."""
     (count, dimension), width = mesh.points.shape, columns.shape[1]
@@ -220,5 +240,5 @@ def recover(
         samples = Samples(points, moments, 1, width, device.zeros(count * width, np.float64))
         device.run(_average_cells, count, mesh, values, samples)
     hessians = device.empty((count * width, entries), np.float64)
-    device.run(_fit, count, neighbours, samples, rounding, hessians)
+    device.run(_fit, count, neighbours, samples, noise, hessians)
     return hessians

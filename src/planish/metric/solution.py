@@ -24,12 +24,13 @@ from planish.metric.normalisation import (
     write_scaled,
 )
 from planish.metric.packing import row_width, unpack
-from planish.metric.prediction import predicted_cells, unit_cells
-from planish.metric.recovery import recover
+from planish.metric.prediction import predicted_cells
+from planish.metric.recovery import Noise, recover
 
 MAX_STRETCH = 1000.0
 GRADATION = 1.5
 LARGEST_SHARE = 0.125  # of the bounding box's diagonal: with fewer cells across, counts cannot be foretold
+PRINTED = 1e-10  # of a field's range: what a text file may have lost of it
 COUNT_TOLERANCE = 0.005
 GRADED_TOLERANCE = 0.1  # what is left is made up by scaling, which alters the gradation by a few per cent
 UNMET = 0.1  # a count that the limits miss by more is refused
@@ -42,10 +43,9 @@ def _neighbours(loaded: Loaded) -> Neighbours:
     return find_neighbours(loaded.device, stars, len(points))
 
 
-def _hessians(loaded: Loaded, neighbours: Neighbours, field: Field) -> Array:
-    return recover(
-        loaded.device, loaded.background, neighbours, field.columns, field.on_cells, field.rounding
-    )
+def _hessians(loaded: Loaded, neighbours: Neighbours, field: Field, floor: float = 0.0) -> Array:
+    noise = Noise(floor * field.span, *field.rounding)
+    return recover(loaded.device, loaded.background, neighbours, field.columns, field.on_cells, noise)
 
 
 def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | None = None) -> Any:
@@ -68,7 +68,7 @@ class _Fitter:
 
     def __init__(self, loaded: Loaded, neighbours: Neighbours, rate: float | None) -> None:
         self.device, self.points, self.dimension = loaded.device, loaded.background.points, loaded.dimension
-        self.cells = loaded.background.stars.elements[: loaded.work.element_count]
+        self.cells = loaded.background.stars.elements[: loaded.cell_count]
         self.neighbours, self.rate = neighbours, rate
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
 
@@ -80,11 +80,6 @@ class _Fitter:
     def count(self, shapes: Shapes, factor: float, limits: Limits, graded: bool = False) -> float:
         self.write(shapes, factor, limits, graded)
         return predicted_cells(self.device, self.points, self.cells, self.rows)
-
-    def volume(self, shapes: Shapes, limits: Limits) -> float:
-        """The size of the domain in the metric, in unit cells."""
-        self.write(shapes, 1.0, limits)
-        return unit_cells(self.device, self.points, self.cells, self.rows)
 
     def shapes(self) -> Shapes:
         shapes = new_shapes(self.device, len(self.rows), self.dimension)
@@ -169,12 +164,12 @@ def from_field(
     merged = loaded.device.zeros((len(mesh.points), row_width(dimension) - 1), np.float64)
     for field in fields:
         if field.span > 0.0:
-            hessians, width = _hessians(loaded, neighbours, field), field.columns.shape[1]
+            hessians, width = _hessians(loaded, neighbours, field, PRINTED), field.columns.shape[1]
             loaded.device.run(merge_curvature, len(merged), hessians, width, 1.0 / field.span, merged)
     shapes, peak = optimal_shapes(loaded.device, merged, dimension, norm, limits)
 
     fitter = _Fitter(loaded, neighbours, rate)
-    domain, complexity = fitter.volume(shapes, _uniform(1.0)), fitter.volume(shapes, limits_for())
+    domain, complexity = (fitter.count(shapes, 1.0, bounds) for bounds in (_uniform(1.0), limits_for()))
     if not domain > 0.0:
         raise PlanishError("all cells of the mesh are flat")
     largest = LARGEST_SHARE * math.dist(*loaded.box)
