@@ -1,7 +1,10 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("benchmarks", "examples")]
 
 
 def has_gpu():
