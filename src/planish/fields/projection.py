@@ -12,7 +12,7 @@ from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add, dot, filled, scale, scratch, sub, take, widen
 from planish.fields.source import IN_CELLS, Places, Source
 from planish.geometry.frames import coordinates, duals, measure
-from planish.geometry.overlap import not_inside, placed, separating, share_inside
+from planish.geometry.overlap import count_bits, cutting, not_inside, placed, separating, share_inside
 from planish.geometry.simplex import spokes_of, total
 from planish.memory import Array
 from planish.mesh.elements import ABSENT
@@ -21,6 +21,7 @@ from planish.mesh.location import Background
 from planish.mesh.tree import Tree, box_of, higher, in_leaf, is_kin, lower
 
 NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
+ALIKE = 16.0  # a ratio of sizes
 UNCOVERED = 1e-11  # of a cell: more than rounding explains
 SLOTS, MOST_MET = 256, 200  # a cell that meets more old ones than this finds them in the tree
 
@@ -35,13 +36,15 @@ class Means(NamedTuple):
 
 @shared
 def _overlap(new: Row, new_size: float, old: Row, old_in_new: Row) -> float:
-    """The smaller cell is the one that is cut, so that the error is a rounding of its size."""
+    """The error is a rounding of the cell that is cut: the smaller, or of two alike the one with fewer cuts."""
     old_size = measure(spokes_of(old), None)
     new_in_old = placed(new, old[0], duals(spokes_of(old)))
     if separating(new_in_old):
         return 0.0
-    share = share_inside(old_in_new if old_size < new_size else new_in_old)
-    return share * min(old_size, new_size) if share > NO_OVERLAP else 0.0
+    easier = count_bits(cutting(old_in_new)) < count_bits(cutting(new_in_old))
+    cut_old = old_size < (ALIKE if easier else 1.0 / ALIKE) * new_size
+    overlap = share_inside(old_in_new if cut_old else new_in_old) * (old_size if cut_old else new_size)
+    return overlap if overlap > NO_OVERLAP * min(old_size, new_size) else 0.0
 
 
 @shared

@@ -7,7 +7,7 @@ import numpy as np
 from planish.compute import Device, Table, exclusive_scan, kernel, shared
 from planish.compute.primitives import entry, scratch, widen
 from planish.mesh.elements import ABSENT, element_of, is_cell, others
-from planish.mesh.stars import Stars, star
+from planish.mesh.stars import Stars, star, star_size
 
 SLOTS = 64  # of a set of numbers that is private to a work item
 MOST_SEEN = 56
@@ -17,13 +17,14 @@ class Neighbours(NamedTuple):
     """A vertex with more than MOST_SEEN neighbours may list some of them more than once."""
 
     starts: Table
+    stops: Table
     vertices: Table
 
 
 @shared
 def around(neighbours: Neighbours, vertex: int) -> range:
     """The places of a vertex's neighbours in `neighbours.vertices`."""
-    return range(neighbours.starts[vertex], neighbours.starts[vertex + 1])
+    return range(neighbours.starts[vertex], neighbours.stops[vertex])
 
 
 @shared
@@ -44,8 +45,13 @@ def is_new(seen: Table, slots: int, number: int) -> bool:
 
 
 @kernel
-def _list(vertex: int, stars: Stars, counts: Table, neighbours: Neighbours, write: int) -> None:
-    seen, count, held = scratch(SLOTS, np.int32(0)), 0, MOST_SEEN
+def _find_room(vertex: int, stars: Stars, room: Table) -> None:
+    room[vertex] = star_size(stars, vertex) * (len(stars.elements[0]) - 1)
+
+
+@kernel
+def _list(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
+    seen, stop, held = scratch(SLOTS, np.int32(0)), neighbours.starts[vertex], MOST_SEEN
     for place in star(stars, vertex):
         member = widen(stars.members[place])
         rest = others(stars.elements, member)
@@ -54,17 +60,17 @@ def _list(vertex: int, stars: Stars, counts: Table, neighbours: Neighbours, writ
                 forget(seen, SLOTS)
                 held = 0
             for other in rest:
+                neighbours.vertices[stop] = other
                 new = is_new(seen, SLOTS, other)
-                if write and new:
-                    neighbours.vertices[neighbours.starts[vertex] + count] = other
-                count, held = count + new, held + new
-    counts[vertex] = count
+                stop, held = stop + new, held + new
+    neighbours.stops[vertex] = stop
 
 
 def find_neighbours(device: Device, stars: Stars, vertex_count: int) -> Neighbours:
-    counts = device.empty(vertex_count, np.int64)
-    device.run(_list, vertex_count, stars, counts, Neighbours(counts, stars.members), False)
-    starts, total = exclusive_scan(device, counts)
-    neighbours = Neighbours(starts, device.empty(total, np.int32))
-    device.run(_list, vertex_count, stars, counts, neighbours, True)
+    """Each list has room for all that its star could name, which spares a pass to count."""
+    stops = device.empty(vertex_count, np.int64)
+    device.run(_find_room, vertex_count, stars, stops)
+    starts, total = exclusive_scan(device, stops)
+    neighbours = Neighbours(starts, stops, device.empty(total, np.int32))
+    device.run(_list, vertex_count, stars, neighbours)
     return neighbours

@@ -11,9 +11,9 @@ from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, s
 from planish.compute.rows import arange
 from planish.geometry.vectors import unit
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, element_of, holds_all, others, present
+from planish.mesh.elements import ABSENT, element_of, holds_all, odd, others, present
 from planish.mesh.location import Background
-from planish.mesh.stars import Stars, smallest_star, star
+from planish.mesh.stars import Stars, corner_off, smallest_star, star
 
 SHARP = -0.1  # the cosine of a corner: a right angle is one, with room for rounding
 
@@ -46,20 +46,21 @@ def _folds(mesh: Background, line: int, partner: int, vertex: int) -> bool:
 def _find_partners(i: int, mesh: Background, first: int, partners: Table) -> None:
     element, elements = first + i, mesh.stars.elements
     width, corners = len(elements[0]), present(elements[element])
-    for corner in range(width):
-        partner = ABSENT
-        if corner < corners:
-            vertex = entry(elements, element, 1 if corner == 0 else 0)
-            side = substitute(others(elements, 4 * element + corner), ABSENT, vertex)
-            partner = _partner(mesh.stars, element, side)
-            if corners == 2 and partner != ABSENT and _folds(mesh, element, partner, vertex):
-                partner = ABSENT
-        partners[i * width + corner] = partner
+    # Two cells that fill space see their facet in opposite orders, so one of them can search for both.
+    for_both = corners > len(mesh.points[0])
+    for corner in range(corners):
+        vertex = entry(elements, element, 1 if corner == 0 else 0)
+        side = substitute(others(elements, 4 * element + corner), ABSENT, vertex)
+        partner = ABSENT if for_both and odd(side) else _partner(mesh.stars, element, side)
+        if partner != ABSENT and not (corners == 2 and _folds(mesh, element, partner, vertex)):
+            partners[i * width + corner] = partner
+            if for_both:
+                partners[(partner - first) * width + corner_off(elements[partner], side)] = element
 
 
 def find_partners(device: Device, mesh: Background, first: int, stop: int) -> Array:
     """For each corner of these elements, the element of the same patch that faces it, or ABSENT. Flat."""
-    partners = device.empty((stop - first) * mesh.stars.elements.shape[1], np.int32)
+    partners = device.full((stop - first) * mesh.stars.elements.shape[1], ABSENT, np.int32)
     device.run(_find_partners, stop - first, mesh, first, partners)
     return partners
 

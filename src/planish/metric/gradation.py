@@ -26,11 +26,22 @@ ROUNDING = 1e-3  # of a tensor, at the most stretching that is allowed
 ROUNDS_PER_CHECK = 4  # a check makes the host wait for the device
 
 
+class Ellipsoids(NamedTuple):
+    """The half-axes of a tensor at each vertex, and their directions."""
+
+    sizes: Table
+    axes: Table
+
+
+def new_ellipsoids(device: Device, count: int, dimension: int) -> Ellipsoids:
+    sizes = device.empty((count, dimension), np.float64)
+    return Ellipsoids(sizes, device.empty((count, dimension, dimension), np.float64))
+
+
 class Front(NamedTuple):
     """The state of each vertex as small sizes spread."""
 
-    sizes: Table  # with `axes`, the ellipsoid that its neighbours see
-    axes: Table
+    shown: Ellipsoids  # what its neighbours see
     shrunk: Table  # its row is ahead of that ellipsoid
     fresh: Table  # its neighbours have not seen that ellipsoid yet
     active: Table  # it has a fresh neighbour
@@ -42,8 +53,8 @@ def _publish(vertex: int, neighbours: Neighbours, rows: Table, front: Front) -> 
     front.fresh[vertex] = front.shrunk[vertex]
     if front.shrunk[vertex]:
         front.shrunk[vertex] = 0
-        values, front.axes[vertex] = eigen(rows[vertex][:-1])
-        front.sizes[vertex] = sizes_of(values)
+        values, front.shown.axes[vertex] = eigen(rows[vertex][:-1])
+        front.shown.sizes[vertex] = sizes_of(values)
         for place in around(neighbours, vertex):
             front.active[neighbours.vertices[place]] = 1
 
@@ -59,7 +70,7 @@ def _shrink(
     for place in around(neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
-            sizes, axes = front.sizes[other], front.axes[other]
+            sizes, axes = front.shown.sizes[other], front.shown.axes[other]
             growth = rate * distance(points[vertex], points[other])
             loose = compose(values_of(sizes, SLACK * growth), axes)
             if not is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
@@ -78,22 +89,22 @@ def growth_rate(gradation: Any) -> float:
     return math.log(checked_number("gradation", gradation, 1))
 
 
-def spread_sizes(device: Device, points: Array, neighbours: Neighbours, rows: Array, rate: float) -> bool:
-    count, dimension = len(neighbours.starts) - 1, points.shape[1]
-    front = Front(
-        device.empty((count, dimension), np.float64),
-        device.empty((count, dimension, dimension), np.float64),
-        device.full(count, 1, np.uint8),
-        device.empty(count, np.uint8),
-        device.zeros(count, np.uint8),
-        device.zeros(1, np.int64),
-    )
+def spread_sizes(
+    device: Device, points: Array, neighbours: Neighbours, rows: Array, rate: float, shown: Ellipsoids | None
+) -> bool:
+    """`shown`, if given, holds the ellipsoids of the rows, and is kept in step with them."""
+    count, known = len(neighbours.stops), shown is not None
+    shrunk, fresh, active = (device.full(count, flag, np.uint8) for flag in (not known, known, known))
+    shown = shown or new_ellipsoids(device, count, points.shape[1])
+    front = Front(shown, shrunk, fresh, active, device.zeros(1, np.int64))
+    if not known:
+        device.run(_publish, count, neighbours, rows, front)
     turn = last = 0
     while last == turn:
         for _ in range(ROUNDS_PER_CHECK):
             turn += 1
-            device.run(_publish, count, neighbours, rows, front)
             device.run(_shrink, count, points, neighbours, rate, rows, front, turn)
+            device.run(_publish, count, neighbours, rows, front)
         last = int(device.fetch(front.last_round)[0])
     return last > 0
 
@@ -102,4 +113,4 @@ def grade(work: WorkMesh, rows: Array, gradation: float) -> bool:
     """Shrink sizes, in place, until none grows too fast along an edge. Returns whether any changed."""
     rate = growth_rate(gradation)
     neighbours = find_neighbours(work.device, work.stars, work.vertex_count)
-    return spread_sizes(work.device, work.points, neighbours, rows, rate)
+    return spread_sizes(work.device, work.points, neighbours, rows, rate, None)

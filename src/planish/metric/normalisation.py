@@ -6,33 +6,19 @@ gradation change the count, so the multiple is found by iteration with both appl
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
-
-import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce, shared
 from planish.compute.primitives import Row, scale
-from planish.geometry.ellipsoids import bounded, greatest, intersection, product
+from planish.geometry.ellipsoids import bounded, greatest, intersection, product, sizes_of, values_of
 from planish.geometry.spectral import compose, eigen
 from planish.geometry.tensors import as_metric, trace
 from planish.memory import Array
+from planish.metric.gradation import Ellipsoids, new_ellipsoids
 from planish.metric.limits import Limits, limited
 
 FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
 MOST_TRIALS = 60
 LONGEST_STEP = 12.0  # in the logarithm of the multiple
-
-
-class Shapes(NamedTuple):
-    """A tensor for each vertex, by its eigenvalues and eigenvectors."""
-
-    values: Table
-    axes: Table
-
-
-def new_shapes(device: Device, count: int, dimension: int) -> Shapes:
-    values = device.empty((count, dimension), np.float64)
-    return Shapes(values, device.empty((count, dimension, dimension), np.float64))
 
 
 @shared
@@ -65,32 +51,32 @@ def _roundness(tensor: Row) -> float:
 
 
 @kernel
-def _normalise(vertex: int, merged: Table, peak: float, ratio: float, power: float, shapes: Shapes) -> None:
+def _normalise(
+    vertex: int, merged: Table, peak: float, ratio: float, power: float, shapes: Ellipsoids
+) -> None:
     """The stretching is limited first, so that no eigenvalue near zero decides the determinant."""
     values, shapes.axes[vertex] = eigen(scale(merged[vertex], 1.0 / peak))
     values = bounded(values, max(FLATTEST, ratio * greatest(values)), math.inf)
-    shapes.values[vertex] = scale(values, product(values) ** power)
+    shapes.sizes[vertex] = sizes_of(scale(values, product(values) ** power))
 
 
 def optimal_shapes(
     device: Device, merged: Array, dimension: int, norm: float, limits: Limits
-) -> tuple[Shapes, float]:
+) -> tuple[Ellipsoids, float]:
     """The optimal metric, up to a factor, for the curvatures over their peak; and that peak, or 0."""
-    peak, shapes = float(reduce(device, merged, "max").max()), new_shapes(device, len(merged), dimension)
+    peak, shapes = float(reduce(device, merged, "max").max()), new_ellipsoids(device, len(merged), dimension)
     power = -1.0 / (2.0 * norm + dimension)
     device.run(_normalise, len(merged), merged, peak or 1.0, limits.ratio, power, shapes)
     return shapes, peak
 
 
 @kernel
-def write_scaled(vertex: int, shapes: Shapes, factor: float, limits: Limits, rows: Table) -> None:
-    values = limited(scale(shapes.values[vertex], factor), limits)
-    rows[vertex] = compose(values, shapes.axes[vertex]) + (math.sqrt(product(values)),)  # noqa: RUF005
-
-
-@kernel
-def read_shapes(vertex: int, rows: Table, shapes: Shapes) -> None:
-    shapes.values[vertex], shapes.axes[vertex] = eigen(rows[vertex][:-1])
+def write_scaled(
+    vertex: int, shapes: Ellipsoids, factor: float, limits: Limits, rows: Table, written: Ellipsoids
+) -> None:
+    values, axes = limited(scale(values_of(shapes.sizes[vertex], 0.0), factor), limits), shapes.axes[vertex]
+    rows[vertex] = compose(values, axes) + (math.sqrt(product(values)),)  # noqa: RUF005
+    written.sizes[vertex], written.axes[vertex] = sizes_of(values), axes
 
 
 def find_factor(

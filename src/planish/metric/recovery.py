@@ -83,7 +83,7 @@ def _add_ring(neighbours: Neighbours, seen: Table, stencil: Table, first: int, c
     """Append the new neighbours of the stencil's vertices from `first` on, and return its length."""
     stop = count
     for k in range(first, stop):
-        start, end = neighbours.starts[stencil[k]], neighbours.starts[stencil[k] + 1]
+        start, end = neighbours.starts[stencil[k]], neighbours.stops[stencil[k]]
         for place in range(start, end, 1 + (end - start) // MOST_PER_VERTEX):
             if count < MOST_SAMPLES:
                 stencil[count] = other = widen(neighbours.vertices[place])

@@ -1,6 +1,7 @@
 """`planish.metric.from_field` and `planish.metric.hessian`."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,13 @@ from planish.mesh.graph import Neighbours, find_neighbours
 from planish.mesh.loading import Loaded
 from planish.mesh.mesh import Mesh
 from planish.metric.calls import load, tensors_of
-from planish.metric.gradation import growth_rate, spread_sizes
+from planish.metric.gradation import Ellipsoids, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, checked_number, limits_for
 from planish.metric.normalisation import (
-    Shapes,
     find_factor,
     merge_curvature,
-    new_shapes,
     optimal_shapes,
-    read_shapes,
     write_scaled,
 )
 from planish.metric.packing import row_width, unpack
@@ -64,49 +62,43 @@ def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | Non
 
 
 class _Fitter:
-    """Scales one set of shapes into `rows`, within the limits and the gradation."""
+    """Scales ellipsoids into `rows` and `written`, within the limits and the gradation."""
 
     def __init__(self, loaded: Loaded, neighbours: Neighbours, rate: float | None) -> None:
         self.device, self.points, self.dimension = loaded.device, loaded.background.points, loaded.dimension
-        self.cells = loaded.background.stars.elements[: loaded.cell_count]
         self.neighbours, self.rate = neighbours, rate
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
+        self.written = new_ellipsoids(self.device, *self.points.shape)
+        self.cells = loaded.background.stars.elements[: loaded.cell_count]
 
-    def write(self, shapes: Shapes, factor: float, limits: Limits, graded: bool = False) -> None:
-        self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows)
+    def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
+        self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
         if graded and self.rate is not None:
-            spread_sizes(self.device, self.points, self.neighbours, self.rows, self.rate)
+            spread_sizes(self.device, self.points, self.neighbours, self.rows, self.rate, self.written)
 
-    def count(self, shapes: Shapes, factor: float, limits: Limits, graded: bool = False) -> float:
+    def count(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> float:
         self.write(shapes, factor, limits, graded)
         return predicted_cells(self.device, self.points, self.cells, self.rows)
 
-    def shapes(self) -> Shapes:
-        shapes = new_shapes(self.device, len(self.rows), self.dimension)
-        self.device.run(read_shapes, len(self.rows), self.rows, shapes)
-        return shapes
+    def meet(self, shapes: Ellipsoids, limits: Limits, cells: float, factor: float) -> None:
+        def solve(shapes: Ellipsoids, start: float, graded: bool, tolerance: float) -> float:
+            count_at = partial(self.count, shapes, limits=limits, graded=graded)
+            return find_factor(count_at, cells, start, 0.5 * self.dimension, tolerance)
 
-    def meet(self, shapes: Shapes, limits: Limits, cells: float, start: float) -> None:
-        def solve(shapes: Shapes, start: float, graded: bool) -> float:
-            return find_factor(
-                lambda factor: self.count(shapes, factor, limits, graded),
-                cells,
-                start,
-                0.5 * self.dimension,
-                GRADED_TOLERANCE if graded else COUNT_TOLERANCE,
-            )
-
-        factor = solve(shapes, start, False)
         if self.rate is not None:
-            solve(shapes, factor, True)
-            solve(self.shapes(), 1.0, False)
+            factor = solve(shapes, factor, False, GRADED_TOLERANCE)
+            solve(shapes, factor, True, GRADED_TOLERANCE)
+            shapes, self.written, factor = self.written, shapes, 1.0
+        solve(shapes, factor, False, COUNT_TOLERANCE)
 
 
 def _uniform(value: float) -> Limits:
     return Limits(value, value, 1.0)
 
 
-def _reachable(fitter: _Fitter, shapes: Shapes, limits: Limits, cells: float, given: dict[str, Any]) -> float:
+def _reachable(
+    fitter: _Fitter, shapes: Ellipsoids, limits: Limits, cells: float, given: dict[str, Any]
+) -> float:
     """The count nearest to `cells` that the limits allow, if that is near enough."""
     for name, value, word in (("max_size", limits.low, "least"), ("min_size", limits.high, "most")):
         if given[name]:
@@ -186,5 +178,5 @@ def from_field(
         # A unit cell's mean error is trace(M⁻¹|H|) / 4(d + 2).
         factor = dimension / (4 * (dimension + 2)) * peak / error * (complexity / domain) ** (1.0 / norm)
         fitter.write(shapes, factor, limits, graded=True)
-        fitter.write(fitter.shapes(), 1.0, limits)
+        fitter.write(fitter.written, 1.0, limits)
     return tensors_of(loaded, fitter.rows)
