@@ -77,7 +77,7 @@ def _aslant(direction: Any, sideways: float, upwards: float) -> np.ndarray:
 def _cut_at(measured: Quality, cut: Any) -> tuple[int, float]:
     """An axis and a position on it. By default the widest section, through the middle of the vertices."""
     if cut is None or isinstance(cut, bool):
-        extent = np.ptp(measured.loaded.box, axis=0) * (1, 0.9, 1.1)  # near ties show x and z
+        extent = np.ptp(measured.loaded.box, axis=0) * (1, 0.9, 1.5)  # z stays upright unless it is thin
         cut = AXES[int(np.argmin(extent))]
     name, position = cut if isinstance(cut, (tuple, list)) and len(cut) == 2 else (cut, None)
     if name not in tuple(AXES) or not isinstance(position, (int, float, np.number, type(None))):
