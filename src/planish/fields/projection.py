@@ -36,7 +36,7 @@ class Means(NamedTuple):
 
 @shared
 def _overlap(new: Row, new_size: float, old: Row, old_in_new: Row) -> float:
-    """The error is a rounding of the cell that is cut: the smaller, or of two alike the one with fewer cuts."""
+    """Errors are roundings of the cell that is cut: the smaller, or of two alike the one with fewer cuts."""
     old_size = measure(spokes_of(old), None)
     new_in_old = placed(new, old[0], duals(spokes_of(old)))
     if separating(new_in_old):

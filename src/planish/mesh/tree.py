@@ -33,10 +33,10 @@ DEEPEST = 32
 
 
 class Tree(NamedTuple):
-    """Over the `count` elements from `first` on. `order` and `patches` count from `first`."""
+    """Over the `length` elements from `first` on. `order` and `patches` count from `first`."""
 
     first: int
-    count: int
+    length: int
     leaves: int  # a power of two, and so the node of the first leaf
     order: Table
     lows: Table
@@ -86,7 +86,7 @@ def _find_keys(i: int, mesh: Background, first: int, origin: Table, extent: floa
 def in_leaf(tree: Tree, node: int) -> range:
     """The places in `tree.order` of a leaf's elements."""
     start = (node - tree.leaves) * LEAF
-    return range(start, min(start + LEAF, tree.count))
+    return range(start, min(start + LEAF, tree.length))
 
 
 @kernel

@@ -17,7 +17,7 @@ from planish.metric.gradation import Ellipsoids, new_ellipsoids
 from planish.metric.limits import Limits, limited
 
 FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
-MOST_TRIALS = 60
+MOST_TRIALS = 40
 LONGEST_STEP = 12.0  # in the logarithm of the multiple
 
 

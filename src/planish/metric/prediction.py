@@ -5,17 +5,21 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce, shared
-from planish.compute.primitives import Row, take
-from planish.geometry.ellipsoids import least
+from planish.compute.primitives import Row, sub, take
+from planish.geometry.ellipsoids import combine, intersection, is_definite, least
 from planish.geometry.frames import measure
 from planish.geometry.simplex import spokes_of
+from planish.geometry.tensors import as_metric
 from planish.memory import Array
 from planish.mesh.elements import is_cell
+from planish.metric.limits import MOST_STRETCH
 
 # By the corners of a cell: the size of the regular cell with unit edges.
 UNIT_CELL = {3: math.sqrt(3) / 4, 4: math.sqrt(2) / 12}
 # And that of the mean cell that `adapt` makes, which is neither quite regular nor quite as large. Measured.
-MEAN_CELL = {3: UNIT_CELL[3] / 1.12, 4: UNIT_CELL[4] / 1.34}
+MEAN_CELL = {3: UNIT_CELL[3] / 1.07, 4: UNIT_CELL[4] / 1.28}
+ONE_LAYER = {2: 1.2, 3: 1.5}  # the size, over a plate's thickness, at which the count is that of one layer
+AXIS_SAMPLES = 2000
 SERIES_ERROR = 1e-5
 TERMS_PER_CHECK = 6  # as many as most cells need, so that the processor foresees the loop's end
 
@@ -44,8 +48,12 @@ def _mean_exponential(logarithms: Row) -> float:
 
 
 @kernel
-def _take_logarithm(vertex: int, rows: Table, logarithms: Table) -> None:
-    logarithms[vertex] = math.log(rows[vertex][-1])
+def _take_logarithm(vertex: int, rows: Table, box: Table, logarithms: Table) -> None:
+    """`box` is one tensor, whose sizes no cell can exceed."""
+    metric = rows[vertex]
+    if not is_definite(sub(metric[:-1], box[0])):
+        metric = as_metric(intersection(metric[:-1], box[0]))
+    logarithms[vertex] = math.log(metric[-1])
 
 
 @kernel
@@ -69,13 +77,43 @@ def _measure_on_surface(cell: int, points: Table, cells: Table, rows: Table, siz
             sizes[cell] = _mean_exponential((math.log(areas[0]), math.log(areas[1]), math.log(areas[2])))
 
 
+@kernel
+def _turn(vertex: int, points: Table, axes: Table, turned: Table) -> None:
+    turned[vertex] = combine(axes[0], sub(points[vertex], points[0]))
+
+
+def _box_tensor(device: Device, points: Array) -> np.ndarray:
+    """A plate or a rod has one layer of cells however large a size the metric allows across it."""
+    dimension = points.shape[1]
+    some = device.fetch(device.borrow(points[:: 1 + len(points) // AXIS_SAMPLES]))
+    axes, turned = np.linalg.eigh(np.cov(some.T))[1], device.empty(points.shape, np.float64)
+    device.run(_turn, len(points), points, device.borrow(axes[None]), turned)
+    widths = reduce(device, turned, "max") - reduce(device, turned, "min")
+    sizes = ONE_LAYER[dimension] * np.maximum(widths, widths.max() / MOST_STRETCH)
+    return (axes / sizes**2 @ axes.T)[np.triu_indices(dimension)][None]
+
+
+class Predictor:
+    """Predicts for one mesh and any metric rows at its vertices, whose logarithm is interpolated."""
+
+    def __init__(self, device: Device, points: Array, cells: Array) -> None:
+        self._device, self._points, self._cells = device, points, cells
+        self._box = None if points.shape[1] == cells.shape[1] else device.borrow(_box_tensor(device, points))
+
+    def __call__(self, rows: Array, in_box: bool = True) -> float:
+        """Without `in_box` the count is in proportion to the size of the domain in the metric."""
+        device, points, cells = self._device, self._points, self._cells
+        sizes = device.empty(len(cells), np.float64)
+        if self._box is None:
+            device.run(_measure_on_surface, len(cells), points, cells, rows, sizes)
+        else:
+            logarithms = device.empty(len(rows), np.float64)
+            box = self._box if in_box else device.zeros(self._box.shape, np.float64)
+            device.run(_take_logarithm, len(rows), rows, box, logarithms)
+            device.run(_measure, len(cells), points, cells, logarithms, sizes)
+        return float(reduce(device, sizes, "sum")) / MEAN_CELL[cells.shape[1]]
+
+
 def predicted_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
-    """For metric rows at the vertices, whose logarithm is interpolated. Walls among `cells` count nothing."""
-    sizes = device.empty(len(cells), np.float64)
-    if points.shape[1] == cells.shape[1]:
-        device.run(_measure_on_surface, len(cells), points, cells, rows, sizes)
-    else:
-        logarithms = device.empty(len(rows), np.float64)
-        device.run(_take_logarithm, len(rows), rows, logarithms)
-        device.run(_measure, len(cells), points, cells, logarithms, sizes)
-    return float(reduce(device, sizes, "sum")) / MEAN_CELL[cells.shape[1]]
+    """About how many cells `adapt` makes for these rows. Walls among `cells` count nothing."""
+    return Predictor(device, points[: len(rows)], cells)(rows)

@@ -22,12 +22,13 @@ from planish.metric.normalisation import (
     write_scaled,
 )
 from planish.metric.packing import row_width, unpack
-from planish.metric.prediction import predicted_cells
+from planish.metric.prediction import Predictor
 from planish.metric.recovery import Noise, recover
 
 MAX_STRETCH = 1000.0
 GRADATION = 1.5
 LARGEST_SHARE = 0.125  # of the bounding box's diagonal: with fewer cells across, counts cannot be foretold
+FLAT_SHARE = 0.25  # of the cells: the most that the default largest size may ask for by itself
 PRINTED = 1e-10  # of a field's range: what a text file may have lost of it
 COUNT_TOLERANCE = 0.005
 GRADED_TOLERANCE = 0.1  # what is left is made up by scaling, which alters the gradation by a few per cent
@@ -69,7 +70,9 @@ class _Fitter:
         self.neighbours, self.rate = neighbours, rate
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
         self.written = new_ellipsoids(self.device, *self.points.shape)
-        self.cells = loaded.background.stars.elements[: loaded.cell_count]
+        self.predict = Predictor(
+            self.device, self.points, loaded.background.stars.elements[: loaded.cell_count]
+        )
 
     def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
         self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
@@ -78,7 +81,12 @@ class _Fitter:
 
     def count(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> float:
         self.write(shapes, factor, limits, graded)
-        return predicted_cells(self.device, self.points, self.cells, self.rows)
+        return self.predict(self.rows)
+
+    def volume(self, shapes: Ellipsoids, limits: Limits) -> float:
+        """The size of the domain in the metric, in mean cells."""
+        self.write(shapes, 1.0, limits)
+        return self.predict(self.rows, in_box=False)
 
     def meet(self, shapes: Ellipsoids, limits: Limits, cells: float, factor: float) -> None:
         def solve(shapes: Ellipsoids, start: float, graded: bool, tolerance: float) -> float:
@@ -160,23 +168,28 @@ def from_field(
             loaded.device.run(merge_curvature, len(merged), hessians, width, 1.0 / field.span, merged)
     shapes, peak = optimal_shapes(loaded.device, merged, dimension, norm, limits)
 
-    fitter = _Fitter(loaded, neighbours, rate)
-    domain, complexity = (fitter.count(shapes, 1.0, bounds) for bounds in (_uniform(1.0), limits_for()))
-    if not domain > 0.0:
+    fitter, diagonal = _Fitter(loaded, neighbours, rate), math.dist(*loaded.box)
+    complexity, largest = fitter.volume(shapes, limits_for()), LARGEST_SHARE * diagonal
+    if not complexity > 0.0:
         raise PlanishError("all cells of the mesh are flat")
-    largest = LARGEST_SHARE * math.dist(*loaded.box)
-    if error is None:
-        cells = float(loaded.cell_count if cells is None else cells)
-        largest = max(largest, 2.0 * (domain / cells) ** (1.0 / dimension))
+    wanted = float(loaded.cell_count if cells is None else cells)
     if max_size is None:
+        # The largest size must leave most of the cells for the field.
+        while (
+            error is None
+            and largest < diagonal
+            and fitter.count(shapes, 1.0, _uniform(largest**-2.0)) > FLAT_SHARE * wanted
+        ):
+            largest *= math.sqrt(2.0)
         limits = limits._replace(low=min(largest**-2.0, limits.high))
     if error is None:
-        assert cells is not None
-        cells = _reachable(fitter, shapes, limits, cells, {"min_size": min_size, "max_size": max_size})
-        fitter.meet(shapes, limits, cells, (cells / complexity) ** (2.0 / dimension))
+        wanted = _reachable(fitter, shapes, limits, wanted, {"min_size": min_size, "max_size": max_size})
+        fitter.meet(shapes, limits, wanted, (wanted / complexity) ** (2.0 / dimension))
     else:
         # A unit cell's mean error is trace(M⁻¹|H|) / 4(d + 2).
-        factor = dimension / (4 * (dimension + 2)) * peak / error * (complexity / domain) ** (1.0 / norm)
-        fitter.write(shapes, factor, limits, graded=True)
+        mean = complexity / fitter.volume(shapes, _uniform(1.0))
+        fitter.write(
+            shapes, dimension / (4 * (dimension + 2)) * peak / error * mean ** (1 / norm), limits, True
+        )
         fitter.write(fitter.written, 1.0, limits)
     return tensors_of(loaded, fitter.rows)
