@@ -7,7 +7,7 @@ import pytest
 from format_samples import assert_same, box, from_text, nudged, places, remeshed, round_trip, saved
 
 from planish import PlanishError, read
-from planish.mesh.convert import to_blocks
+from planish.mesh.blocks import to_blocks
 
 ENCODINGS = [(version, binary) for version in ("4.1", "2.2") for binary in (False, True)]
 each_encoding = pytest.mark.parametrize(("version", "binary"), ENCODINGS)

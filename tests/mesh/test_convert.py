@@ -5,7 +5,7 @@ import pytest
 from format_samples import box, curved_tetrahedron, mixed
 
 from planish import Mesh, PlanishError
-from planish.mesh.convert import to_blocks
+from planish.mesh.blocks import to_blocks
 
 
 def assert_same_elements(first, second):

@@ -12,7 +12,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import atomic, formats
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
-from planish.mesh.convert import download, field_names, on_host, to_blocks, vertex_numbers, with_field
+from planish.mesh.blocks import download, field_names, on_host, to_blocks, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh
 
 __all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]

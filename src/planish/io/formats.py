@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from planish.errors import PlanishError
 from planish.io.source import Job
-from planish.mesh.convert import KINDS, LABEL_FIELDS, NODE_SETS, dimension_of, field_names
+from planish.mesh.blocks import KINDS, LABEL_FIELDS, NODE_SETS, dimension_of, field_names
 
 
 class Format(NamedTuple):

@@ -10,7 +10,7 @@ from planish.io import render, solution
 from planish.io.formats import listed
 from planish.io.medit_sections import Encoding, Sections, Table, Verbatim, encode
 from planish.io.source import Job, Source, is_planar, warn
-from planish.mesh.convert import KINDS, RIDGE, column, compact, from_blocks, vertex_numbers, with_field
+from planish.mesh.blocks import KINDS, RIDGE, column, compact, from_blocks, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh
 
 REFERENCE, REQUIRED = "medit:ref", "medit:required"

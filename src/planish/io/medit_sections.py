@@ -9,7 +9,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.scan import Scanner, decode, shown, without_comments
-from planish.mesh.convert import compact
+from planish.mesh.blocks import compact
 
 CODES = {
     **{"Dimension": 3, "Vertices": 4, "Edges": 5, "Triangles": 6, "Quadrilaterals": 7, "Tetrahedra": 8},

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from planish.io.ragged import partition
-from planish.mesh.convert import column, dimension_of
+from planish.mesh.blocks import column, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh
 
 

@@ -16,16 +16,8 @@ from planish.errors import PlanishError
 from planish.io import render
 from planish.io.formats import is_bookkeeping, listed
 from planish.io.source import Job, Source, warn
-from planish.mesh.convert import (
-    column,
-    dimension_of,
-    field_names,
-    from_blocks,
-    from_meshio,
-    to_blocks,
-    to_meshio,
-    with_z,
-)
+from planish.mesh.blocks import column, dimension_of, field_names, from_blocks, to_blocks, with_z
+from planish.mesh.convert import from_meshio, to_meshio
 from planish.mesh.mesh import Block, Mesh
 
 _PLANAR = ("dolfin-xml", "netgen", "med", "ansys", "tecplot", "exodus")  # the others need three coordinates

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.convert import joined
+from planish.mesh.blocks import joined
 
 
 def partition(codes: np.ndarray) -> list[tuple[int, Any]]:

@@ -12,7 +12,7 @@ from planish.io.naming import named_groups, tags_for
 from planish.io.ragged import distinct, partition
 from planish.io.scan import Scanner, decode, parse, shown
 from planish.io.source import Job, Source, survives_rounding
-from planish.mesh.convert import column, from_blocks, with_z
+from planish.mesh.blocks import column, from_blocks, with_z
 from planish.mesh.mesh import Block, Group, Mesh
 
 ATTRIBUTE = "stl:attribute"

@@ -14,7 +14,7 @@ from planish.io.naming import Members, named_groups, tags_for
 from planish.io.ragged import gather, partition, weave_tables
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, is_planar, warn, warn_if_unended
-from planish.mesh.convert import KINDS, dimension_of, from_blocks, vtk_order
+from planish.mesh.blocks import KINDS, dimension_of, from_blocks, vtk_order
 from planish.mesh.mesh import Block, Group, Mesh
 
 _KINDS = {

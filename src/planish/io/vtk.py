@@ -14,8 +14,9 @@ from planish.io import render, vtk_cells
 from planish.io.ragged import record_starts
 from planish.io.scan import Scanner, decode, shown
 from planish.io.source import Job, Source, warn, warn_if_unended
-from planish.mesh.convert import KINDS, dimension_of, groups_to_field_data, joined, with_z
+from planish.mesh.blocks import KINDS, dimension_of, joined, with_z
 from planish.mesh.mesh import Mesh
+from planish.mesh.tagging import groups_to_field_data
 
 _TYPE_NAMES = {
     **{"i1": "char", "u1": "unsigned_char", "i2": "short", "u2": "unsigned_short", "i4": "int"},

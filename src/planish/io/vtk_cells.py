@@ -8,20 +8,9 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io.ragged import gather, partition, weave, weave_tables
 from planish.io.source import Job, Source
-from planish.mesh.convert import (
-    KINDS,
-    column,
-    field_names,
-    flat_rows,
-    from_blocks,
-    groups_from_field_data,
-    tag_field,
-    tags_from_field,
-    tags_to_field,
-    vtk_kind,
-    vtk_order,
-)
+from planish.mesh.blocks import KINDS, column, field_names, flat_rows, from_blocks, vtk_kind, vtk_order
 from planish.mesh.mesh import Block, Mesh
+from planish.mesh.tagging import groups_from_field_data, tag_field, tags_from_field, tags_to_field
 
 _KIND_NAMES = list(KINDS)
 _NATIVE_TAGS = {"Gmsh": "gmsh:physical", "Medit": "medit:ref"}

@@ -12,8 +12,9 @@ from planish.errors import PlanishError
 from planish.io import markup, render, vtk_cells
 from planish.io.source import Job, Source, warn
 from planish.io.vtu_arrays import LZMA, TYPES, ZLIB, ArrayWriter, Storage, read_array, split_appended
-from planish.mesh.convert import groups_to_field_data, joined, vertex_numbers, with_z
+from planish.mesh.blocks import joined, vertex_numbers, with_z
 from planish.mesh.mesh import Mesh
+from planish.mesh.tagging import groups_to_field_data
 
 _PLACES = {"point": "PointData", "cell": "CellData"}
 

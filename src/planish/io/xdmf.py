@@ -14,7 +14,7 @@ from planish.io.ragged import distinct, record_starts
 from planish.io.scan import whole
 from planish.io.source import Job, Source
 from planish.io.xdmf_items import SUFFIXES, ItemWriter, h5py, read_item, resolved, setting, storage_of
-from planish.mesh.convert import KINDS, column, compact, dimension_of, from_blocks, to_blocks, vertex_numbers
+from planish.mesh.blocks import KINDS, column, compact, dimension_of, from_blocks, to_blocks, vertex_numbers
 from planish.mesh.mesh import Block, Group, Mesh
 
 # Each kind's name, and its number in a mixed topology.

@@ -179,9 +179,10 @@ class Mesh:
         if name not in self.names:
             known = ", ".join(map(repr, self.names)) or "none"
             raise PlanishError(f"the mesh has no group called {name!r}; its names are: {known}")
-        convert, groups = _convert(), [group for group in self.groups if group.name == name]
-        mesh = convert.on_host(self)
-        return convert.group_vertices(mesh, convert.to_blocks(mesh), groups)
+        from planish.mesh.blocks import group_vertices, on_host, to_blocks  # which imports this module
+
+        mesh, groups = on_host(self), [group for group in self.groups if group.name == name]
+        return group_vertices(mesh, to_blocks(mesh), groups)
 
     @staticmethod
     def from_meshio(other: Any) -> "Mesh":

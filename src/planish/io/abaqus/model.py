@@ -10,7 +10,7 @@ from planish.errors import PlanishError
 from planish.io.abaqus.cards import LINE3_ORDER, Card, Deck, kind_of
 from planish.io.ragged import gather, partition
 from planish.io.scan import Numbering, parse
-from planish.mesh.convert import KINDS, joined
+from planish.mesh.blocks import KINDS, joined
 
 _GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "SYSTEM", "IMPORT")
 # Keywords whose data lines start with a node or a node set. Under the second kind, the position of

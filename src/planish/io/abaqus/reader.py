@@ -13,8 +13,9 @@ from planish.io.formats import listed
 from planish.io.naming import tags_for
 from planish.io.scan import Numbering
 from planish.io.source import Source, warn_if_unended
-from planish.mesh.convert import NODE_SETS, SETS, Memberships, dimension_of, from_blocks, joined, merge_kinds
+from planish.mesh.blocks import NODE_SETS, SETS, dimension_of, from_blocks, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.tagging import Memberships
 
 _MESH = ("NODE", "ELEMENT", "NSET", "ELSET")
 # These name sets at most, so they hold for any mesh with the same sets.

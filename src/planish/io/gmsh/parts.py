@@ -7,7 +7,7 @@ import numpy as np
 from planish.io.gmsh.layout import Key, Layout
 from planish.io.ragged import distinct
 from planish.io.source import Job
-from planish.mesh.convert import ENTITY, column, dimension_of
+from planish.mesh.blocks import ENTITY, column, dimension_of
 from planish.mesh.mesh import Block, Group
 
 

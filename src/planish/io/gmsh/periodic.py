@@ -11,7 +11,7 @@ from planish.io.gmsh.parts import Parts
 from planish.io.gmsh.stream import Input, Output, close_section, section_end
 from planish.io.scan import Scanner
 from planish.io.source import Job
-from planish.mesh.convert import dimension_of, with_z
+from planish.mesh.blocks import dimension_of, with_z
 
 _TOLERANCE = 1e-6  # of the mesh's extent: pairs in files are often good to fewer digits than doubles
 _MOST_TRANSLATIONS = 26  # a box has no more neighbours; pairs that need more are related by a rotation

@@ -12,7 +12,7 @@ from planish.io.gmsh.stream import Input, Output, close_section, section_end
 from planish.io.ragged import distinct, gather, partition, weave, weave_tables
 from planish.io.scan import Scanner
 from planish.io.source import Job
-from planish.mesh.convert import ENTITY, KINDS, compact, dimension_of, with_z
+from planish.mesh.blocks import ENTITY, KINDS, compact, dimension_of, with_z
 from planish.mesh.mesh import Block
 
 ID = "\0id"  # holds the element ids among the fields, until the reader is done

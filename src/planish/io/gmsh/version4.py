@@ -11,7 +11,7 @@ from planish.io.gmsh.stream import Input, Output
 from planish.io.gmsh.version2 import ID, kind_of
 from planish.io.ragged import partition
 from planish.io.source import Job
-from planish.mesh.convert import ENTITY, KINDS, dimension_of, joined, with_z
+from planish.mesh.blocks import ENTITY, KINDS, dimension_of, joined, with_z
 from planish.mesh.mesh import Block
 
 

@@ -14,7 +14,7 @@ from planish.io.gmsh.layout import PARTITION, Layout
 from planish.io.gmsh.parts import Parts, written_groups
 from planish.io.gmsh.stream import Output, binary_types
 from planish.io.source import Job
-from planish.mesh.convert import ENTITY, SETS, column, field_names, joined
+from planish.mesh.blocks import ENTITY, SETS, column, field_names, joined
 
 # Other sections that planish does not interpret may count nodes or elements.
 _FREE_STANDING = ("Comments", "Comment", "InterpolationScheme")

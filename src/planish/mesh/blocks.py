@@ -1,0 +1,240 @@
+"""A mesh to and from plain lists of elements, as files hold them."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.mesh.mesh import Block, Group, Mesh
+
+
+class Kind(NamedTuple):
+    dimension: int
+    size: int
+    vtk: int
+
+
+KINDS = {
+    "vertex": Kind(0, 1, 1),
+    "line": Kind(1, 2, 3),
+    "line3": Kind(1, 3, 21),
+    "triangle": Kind(2, 3, 5),
+    "triangle6": Kind(2, 6, 22),
+    "quad": Kind(2, 4, 9),
+    "quad8": Kind(2, 8, 23),
+    "quad9": Kind(2, 9, 28),
+    "tetra": Kind(3, 4, 10),
+    "tetra10": Kind(3, 10, 24),
+    "pyramid": Kind(3, 5, 14),
+    "pyramid13": Kind(3, 13, 27),
+    "pyramid14": Kind(3, 14, 0),
+    "wedge": Kind(3, 6, 13),
+    "wedge15": Kind(3, 15, 26),
+    "wedge18": Kind(3, 18, 32),
+    "hexahedron": Kind(3, 8, 12),
+    "hexahedron20": Kind(3, 20, 25),
+    "hexahedron27": Kind(3, 27, 29),
+    **{f"polygon{size}": Kind(2, size, 7) for size in range(5, 65)},
+}
+# By dimension: the simplex of first order, and that of second order.
+SIMPLICES = (("vertex", ""), ("line", "line3"), ("triangle", "triangle6"), ("tetra", "tetra10"))
+
+ENTITY, RIDGE, SETS = LABEL_FIELDS = ("gmsh:geometrical", "medit:ridge", "abaqus:sets")
+
+NODE_SETS = "abaqus:node_sets"
+
+_POLY_LINE, POLYGON = 4, 7
+_BY_CODE = {kind.vtk: name for name, kind in KINDS.items() if kind.vtk not in (0, POLYGON)}
+# General types at the size of a fixed one: poly-vertex, poly-line, polygon and the Lagrange cells.
+_BY_CODE_AND_SIZE = {
+    **{(2, 1): "vertex", (_POLY_LINE, 2): "line", (POLYGON, 3): "triangle", (POLYGON, 4): "quad"},
+    **{(68, 2): "line", (68, 3): "line3", (69, 3): "triangle", (69, 6): "triangle6"},
+    **{(70, 4): "quad", (71, 4): "tetra", (71, 10): "tetra10", (72, 8): "hexahedron"},
+    **{(POLYGON, kind.size): name for name, kind in KINDS.items() if kind.vtk == POLYGON},
+}
+_DLPACK_CPU = 1
+_PARTS = (
+    ("cells", "tags", "cell_data", "mid_nodes"),
+    ("facets", "facet_tags", "facet_data", "facet_mid_nodes"),
+    ("edges", "edge_tags", "edge_data", "edge_mid_nodes"),
+)
+
+
+def dimension_of(block: Block) -> int:
+    return KINDS[block.kind].dimension
+
+
+def vtk_kind(code: int, size: int, cell: int) -> str:
+    kind = _BY_CODE.get(code) or _BY_CODE_AND_SIZE.get((code, size))
+    if kind is None or KINDS[kind].size != size:
+        raise PlanishError(f"cell {cell}: VTK type {code} with {size} vertices is not supported")
+    return kind
+
+
+def vtk_order(kind: str, vertices: np.ndarray) -> np.ndarray:
+    """From our order of vertices to VTK's, or back: its prism is the mirror image of ours."""
+    return vertices[:, [0, 2, 1, 3, 5, 4]] if kind == "wedge" else vertices
+
+
+def download(value: Any) -> Any:
+    """An array of any library, or a dict of them, in NumPy. Anything else is returned as it is."""
+    if isinstance(value, dict):
+        return {key: download(rows) for key, rows in value.items()}
+    if isinstance(value, np.ndarray) or not hasattr(value, "shape"):
+        return value
+    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CPU:
+        return np.from_dlpack(value)
+    return import_module("planish.memory").asarray(value).download()
+
+
+def on_host(mesh: Mesh) -> Mesh:
+    """The mesh in NumPy arrays, checked again in case its attributes were reassigned."""
+    return Mesh(**{field.name: download(getattr(mesh, field.name)) for field in dataclasses.fields(mesh)})
+
+
+def vertex_numbers(numbers: np.ndarray, count: int, what: str, first: int = 0) -> np.ndarray:
+    """Rows of vertex numbers counted from `first`, range-checked and then counted from 0."""
+    if count >= 2**31:
+        raise PlanishError(f"{count} vertices are too many; the limit is 2,147,483,647")
+    if numbers.dtype.kind not in "iu":
+        raise PlanishError(f"the vertex numbers of each {what} must be integers, not {numbers.dtype}")
+    if numbers.size and (numbers.min() < first or numbers.max() >= count + first):
+        place = np.argwhere((numbers < first) | (numbers >= count + first))[0]
+        raise PlanishError(
+            f"{what} {place[0] + first} uses vertex {numbers[tuple(place)]}, "
+            f"but the vertices are numbered {first} to {count + first - 1}"
+        )
+    if first:
+        return np.subtract(numbers, first, dtype=np.int32, casting="unsafe")
+    return np.require(numbers, np.int32, ["C", "W", "A"])
+
+
+def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def column(blocks: Sequence[Block], name: str | None) -> list[np.ndarray]:
+    """A field, or the tags, for every block: zero where a block lacks it."""
+    found = [block.tags if name is None else block.data.get(name) for block in blocks]
+    model = next((rows for rows in found if rows is not None), np.zeros(0, np.int32))
+    if any(rows is not None and rows.shape[1:] != model.shape[1:] for rows in found):
+        raise PlanishError(f"the field {name!r} has different shapes on different elements; rename one")
+    return [
+        np.zeros((len(block.vertices), *model.shape[1:]), model.dtype) if rows is None else rows
+        for block, rows in zip(blocks, found, strict=True)
+    ]
+
+
+def field_names(blocks: Iterable[Block]) -> list[str]:
+    return list(dict.fromkeys(name for block in blocks for name in block.data))
+
+
+def merge_kinds(blocks: Iterable[Block]) -> dict[str, Block]:
+    """One block for each kind that has elements, in order of first appearance."""
+    runs: dict[str, list[Block]] = {}
+    for block in blocks:
+        if block.kind not in KINDS:
+            raise PlanishError(f"elements of type {block.kind} are not supported")
+        if len(block.vertices):
+            if block.vertices.shape[1:] != (KINDS[block.kind].size,):
+                raise PlanishError(f"each {block.kind} must have {KINDS[block.kind].size} vertices")
+            runs.setdefault(block.kind, []).append(block)
+    return {
+        kind: Block(
+            kind,
+            joined([block.vertices for block in run]),
+            joined(column(run, None)) if any(block.tags is not None for block in run) else None,
+            {name: joined(column(run, name)) for name in field_names(run)},
+        )
+        for kind, run in runs.items()
+    }
+
+
+def from_blocks(points: np.ndarray, blocks: Iterable[Block], **attributes: Any) -> Mesh:
+    """Sort listed elements into cells, facets, edges, corners and the rest, and check their numbers."""
+    with np.errstate(invalid="ignore"):
+        points = np.require(points, np.float64, ["C", "W", "A"])
+    if not np.isfinite(points).all():
+        vertex = np.argwhere(~np.isfinite(points))[0, 0]
+        raise PlanishError(f"vertex {vertex} (counted from 0) is not finite: {points[vertex].tolist()}")
+    kinds = {
+        kind: block._replace(vertices=vertex_numbers(block.vertices, len(points), kind))
+        for kind, block in merge_kinds(blocks).items()
+    }
+    top = max([2, *map(dimension_of, kinds.values())])
+    orders = [kind for kind in SIMPLICES[top] if kind in kinds]
+    if len(orders) != 1:
+        found = ", ".join(f"{len(block.vertices)} {kind}" for kind, block in kinds.items()) or "no elements"
+        wanted = "tetrahedra" if top == 3 else "triangles or tetrahedra"
+        raise PlanishError(f"planish needs {wanted}, all of one order, but found {found}")
+    labels = [name for name in LABEL_FIELDS if _divides(name, kinds.values(), kinds[orders[0]])]
+    for dimension, (part, tags, data, mid_nodes) in zip(range(top, 0, -1), _PARTS, strict=False):
+        if kind := next((kind for kind in SIMPLICES[dimension] if kind in kinds), ""):
+            block = kinds.pop(kind)
+            attributes[part] = np.ascontiguousarray(block.vertices[:, : dimension + 1])
+            attributes[tags], attributes[data] = block.tags, block.data
+            if kind == SIMPLICES[dimension][1]:
+                attributes[mid_nodes] = block.vertices[:, dimension + 1 :].copy()
+    if corners := kinds.pop("vertex", None):
+        attributes.update(corners=corners.vertices[:, 0], corner_tags=corners.tags, corner_data=corners.data)
+    return Mesh(points, blocks=tuple(kinds.values()), labels=tuple(labels), **attributes)
+
+
+def _divides(name: str, blocks: Iterable[Block], cells: Block) -> bool:
+    """Whether a field marks parts of the mesh. Some exporters merely number the cells in it."""
+    found = [block.data[name] for block in blocks if name in block.data]
+    if not found or any(rows.dtype.kind not in "iu" or rows.ndim != 1 for rows in found):
+        return False
+    sample = cells.data.get(name, found[0][:0])[:1000]
+    return len(sample) < 16 or len(set(sample.tolist())) < len(sample)
+
+
+def to_blocks(mesh: Mesh) -> list[Block]:
+    """Every element of a host mesh, one block to a kind, cells first."""
+    top = mesh.cells.shape[1] - 1
+    blocks = []
+    for dimension, names in zip((top, top - 1, 1), _PARTS, strict=True):
+        vertices, tags, data, mid_nodes = (getattr(mesh, name) for name in names)
+        if vertices is not None:
+            vertices = vertices if mid_nodes is None else np.hstack([vertices, mid_nodes])
+            blocks.append(Block(SIMPLICES[dimension][mid_nodes is not None], vertices, tags, data))
+    if mesh.corners is not None:
+        blocks.append(Block("vertex", mesh.corners[:, None], mesh.corner_tags, mesh.corner_data))
+    return sorted(merge_kinds([*blocks, *mesh.blocks]).values(), key=dimension_of, reverse=True)
+
+
+def group_vertices(mesh: Mesh, blocks: Sequence[Block], groups: Iterable[Group]) -> np.ndarray:
+    held = np.zeros(len(mesh.points), bool)
+    for group in groups:
+        for block in blocks:
+            if dimension_of(block) == group.dimension:
+                held[block.vertices[group.holds(block)]] = True
+        if group.nodal and group.dimension == 0 and group.label in mesh.point_data:
+            # A new vertex copies the label of a neighbour, so only those that never move can be trusted.
+            for fixed in (mesh.pinned, mesh.required):
+                if fixed is not None:
+                    held[fixed[np.isin(mesh.point_data[group.label][fixed], group.values)]] = True
+    return np.flatnonzero(held).astype(np.int32)
+
+
+def with_field(block: Block, name: str, rows: np.ndarray) -> Block:
+    return block._replace(data={**block.data, name: rows})
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """A copy of integers, in 32 bits where they fit."""
+    fits = not values.size or (values.min() >= -(2**31) and values.max() < 2**31)
+    return values.astype(np.int32 if fits else np.int64)
+
+
+def with_z(points: np.ndarray) -> np.ndarray:
+    return points if points.shape[1] == 3 else np.column_stack([points, np.zeros(len(points), points.dtype)])
+
+
+def flat_rows(rows: np.ndarray) -> np.ndarray:
+    """A field as files hold it: tensors row by row, truth values as bytes."""
+    rows = rows.view(np.uint8) if rows.dtype == bool else rows
+    return rows.reshape(len(rows), -1) if rows.ndim > 2 else rows

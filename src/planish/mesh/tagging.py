@@ -1,0 +1,122 @@
+"""Tags and groups, to and from the fields and sets that stand for them elsewhere."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from planish.mesh.blocks import NODE_SETS, column, compact, dimension_of, field_names, with_field
+from planish.mesh.mesh import Block, Group
+
+# Integer cell fields that hold materials where a format has no tags, best first, in lower case.
+TAG_FIELDS = (
+    *("planish:tags", "gmsh:physical", "medit:ref", "mat_id", "materialid", "materialids", "material_id"),
+    *("material", "cellentityids", "cell_tags", "su2:tag", "ugrid:ref", "tetgen:ref", "nastran:ref"),
+    *("avsucd:material", "netgen:index", "attribute", "region", "regionid", "subdomains", "elementblockids"),
+)
+
+
+def tag_field(blocks: Sequence[Block]) -> str | None:
+    """The name of the cell field that holds materials, if there is a usual one."""
+    names = {
+        name.lower(): name
+        for block in blocks
+        for name, rows in block.data.items()
+        if rows.dtype.kind in "iu" and rows.size == len(rows)
+    }
+    return next((names[name] for name in TAG_FIELDS if name in names), None)
+
+
+def tags_from_field(blocks: Sequence[Block], name: str | None) -> list[Block]:
+    if name is None:
+        return list(blocks)
+    tags = [compact(rows.reshape(-1)) for rows in column(blocks, name)]
+    return [block._replace(tags=rows) for block, rows in zip(blocks, tags, strict=True)]
+
+
+def tags_to_field(blocks: Sequence[Block], name: str = "MaterialID") -> list[Block]:
+    """Blocks in which `tag_field` finds the tags. No field is overwritten."""
+    if all(block.tags is None for block in blocks):
+        return list(blocks)
+    tags, present = column(blocks, None), tag_field(blocks)
+    if present and all(
+        np.array_equal(block.data[present].reshape(-1), rows)
+        for block, rows in zip(blocks, tags, strict=True)
+        if present in block.data
+    ):
+        name = present
+    elif present or name in field_names(blocks):
+        name = TAG_FIELDS[0]
+    return [
+        block if name == present != TAG_FIELDS[0] and name in block.data else with_field(block, name, rows)
+        for block, rows in zip(blocks, tags, strict=True)
+    ]
+
+
+def groups_from_field_data(field_data: dict[str, Any]) -> tuple[Group, ...]:
+    """Names stored the way meshio stores them: each as an array of its tag and dimension."""
+    pairs = {name: np.ravel(value) for name, value in field_data.items() if isinstance(value, np.ndarray)}
+    return tuple(
+        Group(name, int(pair[1]), int(pair[0]))
+        for name, pair in pairs.items()
+        if pair.shape == (2,) and pair.dtype.kind in "iu" and 0 <= pair[1] <= 3
+    )
+
+
+def groups_to_field_data(groups: Iterable[Group]) -> dict[str, np.ndarray]:
+    return {group.name: np.array([group.tag, group.dimension]) for group in groups if group.name}
+
+
+class Memberships:
+    """Overlapping sets as one integer for each member, which new elements can inherit.
+
+    Members get the same integer if they have the same origin, such as an element type, and the same sets.
+    """
+
+    def __init__(self, origins: np.ndarray, origin_count: int) -> None:
+        self.values = origins.astype(np.int32)
+        self.origins = list(range(origin_count))
+        self.sets: list[tuple[Group, ...]] = [()] * origin_count
+        self.added: list[Group] = []
+
+    def extend(self, count: int, origin: int) -> np.ndarray:
+        """The rows of some new members."""
+        self.values = np.concatenate([self.values, np.full(count, origin, np.int32)])
+        return np.arange(len(self.values) - count, len(self.values))
+
+    def add(self, group: Group, rows: np.ndarray) -> None:
+        before, which = np.unique(self.values[rows], return_inverse=True)
+        self.values[rows] = len(self.sets) + which
+        self.sets += [(*self.sets[value], group) for value in before]
+        self.origins += [self.origins[value] for value in before]
+        self.added.append(group)
+
+    def apply(
+        self, blocks: Sequence[tuple[Block, np.ndarray]], label: str
+    ) -> tuple[list[Block], list[Group]]:
+        """Tag and label blocks, given with their rows. An element's tag is that of its first set."""
+        top = max(dimension_of(block) for block, _ in blocks)
+        found: dict[Group, set[int]] = {}
+        labelled = []
+        for block, rows in blocks:
+            values, dimension = self.values[rows], dimension_of(block)
+            tags = np.zeros(len(self.sets), np.int32)
+            for value in np.flatnonzero(np.bincount(values)).tolist():
+                groups = self.sets[value]
+                tags[value] = next((g.tag for g in groups if not g.nodal or dimension < top), 0)
+                for group in groups:
+                    others = found.setdefault(group._replace(dimension=dimension), set())
+                    others.update([value] * int(group.tag != tags[value]))
+            labelled.append(
+                with_field(block._replace(tags=tags[values] if tags.any() else None), label, values)
+            )
+        return labelled, [
+            g._replace(label=label, values=tuple(sorted(v))) if v else g for g, v in found.items()
+        ]
+
+    def vertex_groups(self) -> list[Group]:
+        found: dict[Group, list[int]] = {group: [] for group in self.added}
+        for value in np.unique(self.values).tolist():
+            for group in self.sets[value]:
+                found[group].append(value)
+        return [group._replace(label=NODE_SETS, values=tuple(values)) for group, values in found.items()]
