@@ -155,3 +155,12 @@ def test_solving_and_adapting_beats_uniform_refinement_tenfold():
     results = boundary_layer.main(divisions=128, cells=1500)
     assert results["adapted"][0] < results["uniform"][0] / 10
     assert results["adapted"][1] < results["uniform"][1]
+
+
+@pytest.mark.parametrize("extent", [(1, 0.001), (1, 1, 0.002)])
+def test_a_plate_that_is_thinner_than_its_cells_gets_about_the_count(extent, device):
+    flat = box(len(extent))
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(len(extent),) * 2))[0]
+    mesh = planish.Mesh(flat.points * extent @ turn, flat.cells)
+    tensors = from_field(mesh, np.sin(4 * flat.points[:, 0]), cells=3000, device=device)
+    assert len(planish.adapt(mesh, tensors, device=device).cells) == pytest.approx(3000, rel=0.25)

@@ -8,13 +8,14 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.memory import Array
+from planish.mesh.checks import checked_number
 from planish.mesh.graph import Neighbours, find_neighbours
 from planish.mesh.loading import Loaded
 from planish.mesh.mesh import Mesh
 from planish.metric.calls import load, tensors_of
 from planish.metric.gradation import Ellipsoids, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
-from planish.metric.limits import Limits, checked_number, limits_for
+from planish.metric.limits import Limits, limits_for
 from planish.metric.normalisation import (
     find_factor,
     merge_curvature,
@@ -68,6 +69,7 @@ class _Fitter:
     def __init__(self, loaded: Loaded, neighbours: Neighbours, rate: float | None) -> None:
         self.device, self.points, self.dimension = loaded.device, loaded.background.points, loaded.dimension
         self.neighbours, self.rate = neighbours, rate
+        self.shrunk = False  # whether the last gradation changed anything
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
         self.written = new_ellipsoids(self.device, *self.points.shape)
         self.predict = Predictor(
@@ -77,7 +79,9 @@ class _Fitter:
     def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
         self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
         if graded and self.rate is not None:
-            spread_sizes(self.device, self.points, self.neighbours, self.rows, self.rate, self.written)
+            self.shrunk = spread_sizes(
+                self.device, self.points, self.neighbours, self.rows, self.rate, self.written
+            )
 
     def count(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> float:
         self.write(shapes, factor, limits, graded)
@@ -95,7 +99,8 @@ class _Fitter:
 
         if self.rate is not None:
             factor = solve(shapes, factor, False, GRADED_TOLERANCE)
-            solve(shapes, factor, True, GRADED_TOLERANCE)
+            factor = solve(shapes, factor, True, GRADED_TOLERANCE)
+        if self.shrunk:
             shapes, self.written, factor = self.written, shapes, 1.0
         solve(shapes, factor, False, COUNT_TOLERANCE)
 
