@@ -10,7 +10,7 @@ from planish import memory
 from planish.compute import Device, Table, kernel, reduce, shared
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take
 from planish.errors import PlanishError
-from planish.geometry.simplex import blend, size, spokes_of
+from planish.geometry.simplex import blend, cell_density, size, spokes_of
 from planish.mesh.elements import MOST_ELEMENTS, shuffled
 from planish.mesh.location import Background
 from planish.metric.forms import FunctionSizing, Sizing
@@ -62,8 +62,10 @@ def _only(like: Row, corner: int) -> Row:
 
 
 @kernel
-def _weigh(i: int, rows: Table, sizes: Table) -> None:
-    sizes[i] *= rows[i][-1]
+def _weigh(i: int, background: Background, each: int, rows: Table, sizes: Table) -> None:
+    sizes[i] *= cell_density(
+        spokes_of(take(background.points, background.stars.elements[i // each])), rows[i]
+    )
 
 
 def predict(sizing: Sizing) -> float:
@@ -78,5 +80,5 @@ def predict(sizing: Sizing) -> float:
         device.empty(each * count, np.float64),
     )
     device.run(_scatter_samples, len(points), background, each, points, sizes)
-    device.run(_weigh, len(points), sizing.evaluate(points), sizes)
+    device.run(_weigh, len(points), background, each, sizing.evaluate(points), sizes)
     return float(reduce(device, sizes, "sum")) / MEAN_CELL[loaded.dimension + 1]

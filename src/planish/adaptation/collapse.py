@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from planish.adaptation.bending import skin_allows
 from planish.adaptation.cavity import Ledger, Plans, element_at
 from planish.adaptation.measures import least_acceptable, length_of
 from planish.adaptation.selection import make_key
@@ -12,6 +13,7 @@ from planish.mesh.elements import element_of, present
 from planish.mesh.neighbours import SLOTS, Link, link_of
 from planish.mesh.stars import star
 from planish.mesh.working import PINNED, Tables, cell_shape
+from planish.surface.projection import Skin
 
 GAIN_PER_HALVING = 4.0
 FAR_TOO_SHORT = 0.4
@@ -46,7 +48,9 @@ def _overstretches(mesh: Tables, link: Link, k: int, longest: float) -> bool:
 
 
 @kernel
-def propose_collapse(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule) -> None:
+def propose_collapse(
+    i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule, skin: Skin
+) -> None:
     vertex = widen(plans.vertices[i])
     plans.keys[i] = 0
     if mesh.freedom[vertex] == PINNED:
@@ -68,7 +72,7 @@ def propose_collapse(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: C
         heir, length = widen(link.vertices[k]), lengths[k]
         if length < rule.short and link.shares[k] & feature and not _overstretches(mesh, link, k, longest):
             after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
-            if after >= bar:
+            if after >= bar and skin_allows(mesh, skin, link, vertex, vertex, -1, k):
                 bar, plans.targets[i] = after, (vertex, heir)
                 plans.keys[i] = make_key(
                     -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex

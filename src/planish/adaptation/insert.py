@@ -24,6 +24,7 @@ POWER = 4.0
 class InsertRule(NamedTuple):
     poor: float  # only cells below this shape are mended
     gain: float  # the factor by which the worst shape of the ring must rise
+    on_walls: int = 1  # not where they are curved, as the new vertex would then be moved onto them
 
 
 @shared
@@ -45,7 +46,7 @@ def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, fl
                 weight = 1.0 / ((cell_shape * cell_shape) * (cell_shape * cell_shape))
                 worst, cost = min(worst, cell_shape), cost + weight
                 gradient = add_scaled(gradient, slope, weight)
-                curvature = add_curvature(curvature, metric, swell, stretch, 1.0 / squares, weight)
+                curvature = add_curvature(curvature, spokes, metric, swell, stretch, 1.0 / squares, weight)
                 curvature = add_outer(curvature, slope, POWER * weight)
     return worst, cost, gradient, curvature
 
@@ -81,7 +82,7 @@ def propose_insert(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: Ins
         return
     for other in others(mesh.stars.elements, member):
         before, centre, inside = survey_ring(mesh, ledger, vertex, other)
-        if other > vertex and before > -math.inf:
+        if other > vertex and before > -math.inf and (inside or rule.on_walls):
             after, point = _place(mesh, vertex, other, centre, inside)
             if after > bar:
                 bar, plans.points[i], plans.targets[i] = after, point, (other, NEW_VERTEX)

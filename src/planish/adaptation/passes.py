@@ -14,6 +14,7 @@ from planish.adaptation.state import REMOVED, Register, State
 from planish.adaptation.swap import SwapRule, propose_swap
 from planish.compute import Table, exclusive_scan, kernel, select, shared
 from planish.compute.primitives import add, contains, scale, set_entry, substitute, widen
+from planish.compute.rows import arange
 from planish.geometry.tensors import as_metric
 from planish.mesh.colouring import UNCOLOURED
 from planish.mesh.elements import ABSENT, present
@@ -21,6 +22,8 @@ from planish.mesh.scoring import NOT_A_CELL
 from planish.mesh.stars import Stars
 from planish.mesh.working import PINNED, Tables
 from planish.metric.forms import Probes
+from planish.surface.projection import Skin
+from planish.surface.soundness import reanchor
 
 Rule = SplitRule | InsertRule | CollapseRule | SwapRule
 
@@ -56,6 +59,7 @@ def _add_vertices(
     offsets: Table,
     first: int,
     mesh: Tables,
+    skin: Skin,
     homes: Table,
     register: Register,
     agenda: Agenda,
@@ -79,6 +83,11 @@ def _add_vertices(
             homes[vertex],
         )
         _average_sizes(mesh.metric, mesh.fineness, new, vertex, other)
+        if skin is not None:
+            skin.offsets[new], skin.pending[new] = (
+                scale(add(skin.offsets[vertex], skin.offsets[other]), 0.5),
+                1,
+            )
         register.origins[new], register.checked[new] = ABSENT, 0
         for asked in agenda:
             asked[new] = 0
@@ -131,7 +140,9 @@ def run_pass(state: State, rule: Rule) -> int:
     plans = Plans(
         vertices, device.empty((count, 2), np.int32), device.empty(count, np.int64), points, state.urgent
     )
-    device.run(propose, count, work.tables, state.ledger, plans, rule, *([checked] if task == "swap" else []))
+    skin = state.surface.skin if state.surface else None
+    further = {"split": (), "collapse": (skin,), "swap": (skin, checked)}[task]
+    device.run(propose, count, work.tables, state.ledger, plans, rule, *further)
     if isinstance(rule, InsertRule) and state.sizing and state.sizing.varies:
         confirm_insertions(work, state.sizing, state.ledger, plans)
     device.run(_strike_off, count, plans, asked, checked, work.element_count if task == "swap" else 0)
@@ -143,31 +154,30 @@ def run_pass(state: State, rule: Rule) -> int:
     if winners:
         state.make_room(winners if task == "split" else 0, elements)
         if task == "split":
-            _add_and_measure(state, plans, offsets, winners)
+            skin = state.surface.skin if state.surface else None
+            tables = work.tables, skin, work.homes, state.register, state.agenda
+            device.run(_add_vertices, count, plans, offsets, work.vertex_count, *tables)
+            work.vertex_count += winners
         first = work.element_count
         device.run(
             _rebuild, count, plans, offsets, first, work.stars, state.ledger, work.freedom, state.register
         )
         work.enter(elements)
+        if state.surface:
+            device.run(reanchor, elements, first, work.points, work.elements, state.surface.skin)
+        if task == "split":
+            _settle_in(state, winners)
         state.assess(first)
         state.counts[task] += winners
     return winners
 
 
-def _add_and_measure(state: State, plans: Plans, offsets: Table, count: int) -> None:
-    work, first = state.work, state.work.vertex_count
-    state.device.run(
-        _add_vertices,
-        len(plans.keys),
-        plans,
-        offsets,
-        first,
-        work.tables,
-        work.homes,
-        state.register,
-        state.agenda,
-    )
-    work.vertex_count += count
+def _settle_in(state: State, count: int) -> None:
+    """Bring the newest vertices, which share no element, onto the geometry, and read the metric there."""
+    work, device = state.work, state.device
+    first = work.vertex_count - count
+    if state.surface:
+        state.surface.snap(arange(device, count, first), 0.0, state.agenda.smooth)
     if state.sizing and state.sizing.varies:
         tables = (table[first:] for table in (work.points, work.homes, work.metric))
-        state.sizing.sample(Probes(state.device.full(count, 1, np.uint8), *tables), count)
+        state.sizing.sample(Probes(device.full(count, 1, np.uint8), *tables), count)

@@ -9,12 +9,12 @@ from planish.adaptation.state import State
 from planish.compute import choose_device
 from planish.errors import PlanishError
 from planish.geometry.simplex import FLAT
-from planish.mesh.colouring import colour_all
 from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
 from planish.mesh.scoring import refuse_tangle, worst_shape
 from planish.metric.forms import Sizing, attach
-from planish.smoothing.untangle import untangle
+from planish.smoothing.untangle import open_tangles
+from planish.surface.recovery import Surface
 
 BARELY_OPEN = 1e-6  # a shape: cells below it are mended before anything else
 
@@ -43,17 +43,14 @@ def load(
     return loaded if loaded and loaded.device.name == chosen.name else Loaded(chosen, mesh, **options)
 
 
-def untangled_state(loaded: Loaded, sizing: Sizing | None) -> State:
+def untangled_state(loaded: Loaded, sizing: Sizing | None, surface: Surface | None) -> State:
     """Moving vertices opens most flat and inverted cells; the rest may yet be swapped or collapsed away."""
     work = loaded.work
     attach(work, sizing)
     tangled = not worst_shape(work, None) > FLAT
     if tangled:
-        moved = work.device.zeros(work.vertex_count, np.uint8)
-        tangled = not untangle(work, colour_all(work)[1], moved)
-        if sizing and sizing.varies:
-            sizing.refresh(moved)
-    state = State(loaded, sizing)
+        tangled = not open_tangles(work, sizing, surface, work.device.zeros(work.vertex_count, np.uint8))
+    state = State(loaded, sizing, surface)
     if tangled:
         mend(state, BARELY_OPEN, unit_lengths=False, moving=False)
         refuse_tangle(

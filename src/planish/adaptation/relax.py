@@ -10,6 +10,8 @@ from planish.smoothing.newton import Tuning, confirm_shape, newton
 from planish.smoothing.sweeps import Rule, Sweeper
 from planish.smoothing.visit import Flags
 
+SNAP_FLOOR = 0.01  # a shape, below which repeated tries do not squeeze a cell
+
 
 @kernel
 def _enlist(
@@ -33,9 +35,32 @@ def relax(state: State, tuning: Tuning) -> int:
         # With no guard to uphold, the metric is read once for all the moves, not colour by colour.
         late = state.sizing if state.sizing and state.sizing.varies and not tuning.guard else None
         Sweeper(
-            work, None if late else state.sizing, Rule(newton, confirm_shape, tuning), groups, flags
+            work,
+            None if late else state.sizing,
+            Rule(newton, confirm_shape, tuning),
+            groups,
+            flags,
+            state.surface,
         ).sweep()
         if late:
             late.refresh(flags.moved)
         state.assess(moved=flags.moved)
+    return len(vertices)
+
+
+def snap_pending(state: State) -> int:
+    """Try again to bring the vertices that are off the geometry onto it, and return how many they were."""
+    if not state.surface or not len(vertices := state.surface.pending()):
+        return 0
+    work, colours, moved = (
+        state.work,
+        state.register.colours,
+        state.device.zeros(state.work.vertex_count, np.uint8),
+    )
+    colour(work, vertices, colours)
+    for group in group_by_colour(work, vertices, colours):
+        state.surface.snap(group, SNAP_FLOOR, moved)
+    if state.sizing and state.sizing.varies:
+        state.sizing.refresh(moved)
+    state.assess(moved=moved)
     return len(vertices)

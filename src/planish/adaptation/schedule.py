@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from planish.adaptation.collapse import CollapseRule
 from planish.adaptation.passes import Rule, run_pass
-from planish.adaptation.relax import relax
+from planish.adaptation.relax import relax, snap_pending
 from planish.adaptation.state import State
 from planish.adaptation.tidy import is_untidy, tidy
 from planish.adaptation.tuning import CALM, mending_rules, polishing_rules, sizing_rules
@@ -15,6 +15,7 @@ MOST_ITERATIONS = 200
 MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
 MENDING_ROUNDS = 12
+CATCHING_UP = 10  # rounds
 WORTH_REPEATING = 0.05  # of the operations of the passes before
 COARSENING = 0.04  # collapses in one pass, for each vertex, at which further passes follow at once
 
@@ -49,6 +50,7 @@ def resize(state: State, progress: Progress, before_each: Callable[[], None]) ->
         changes = _coarsen(state, rules.collapse) + _repeat(state, rules.split, 2)
         _repeat(state, rules.swap, 2)
         relax(state, rules.smooth)
+        snap_pending(state)
         progress.step(iteration)
         urgent = state.take_urgency()
         if changes <= SETTLED * state.live_vertices:
@@ -64,7 +66,7 @@ def polish(state: State, rounds: int, unit_lengths: bool) -> int:
     rules = polishing_rules(state.work.dimension, state.worst(), unit_lengths)
     state.review(rules.causes)
     for done in range(rounds):
-        if not _repeat(state, rules.swap, 3) + relax(state, rules.smooth):
+        if not _repeat(state, rules.swap, 3) + relax(state, rules.smooth) + snap_pending(state):
             return done
     return rounds
 
@@ -72,6 +74,8 @@ def polish(state: State, rounds: int, unit_lengths: bool) -> int:
 def mend(state: State, poor: float, unit_lengths: bool, moving: bool = True) -> int:
     """Work on the cells below the shape `poor` and on no others, the gentlest means first. Returns the rounds."""
     rules = mending_rules(state.work.dimension, poor, unit_lengths)
+    if state.surface:
+        rules = rules._replace(insert=rules.insert._replace(on_walls=0))
     state.causes = rules.causes
     steps = [rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse, rules.insert]
     before = None
@@ -89,3 +93,17 @@ def mend(state: State, poor: float, unit_lengths: bool, moving: bool = True) -> 
             return done + 1
         before = now
     return MENDING_ROUNDS
+
+
+def catch_up(state: State, unit_lengths: bool) -> int:
+    """Make room for the vertices that are still off the geometry, and return how many remain so."""
+    if not state.surface:
+        return 0
+    rules = polishing_rules(state.work.dimension, 0.0, unit_lengths)
+    for _ in range(CATCHING_UP):
+        if not snap_pending(state) or not len(state.surface.pending()):
+            return 0
+        relax(state, rules.smooth)
+        _repeat(state, rules.swap, 1)
+    snap_pending(state)
+    return len(state.surface.pending())

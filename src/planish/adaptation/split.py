@@ -45,7 +45,12 @@ def middle(mesh: Tables, vertex: int, other: int) -> Row:
 @shared
 def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[float, Row, bool]:
     """An edge's worst cell, or -inf if it is locked; the centre of its ring; and whether it is on no wall."""
-    worst, centre, count, inside = 1.0, filled(mesh.points[vertex], 0.0), 0, True
+    worst, centre, count, inside = (
+        1.0,
+        filled(mesh.points[vertex], 0.0),
+        0,
+        len(mesh.stars.elements[0]) > len(mesh.points[0]),
+    )
     for place in search_span(mesh.stars, vertex, other):
         element, row = in_cavity(mesh.stars, place, vertex, other)
         if element != ABSENT:

@@ -15,6 +15,7 @@ from planish.mesh.elements import is_cell
 from planish.mesh.holds import KEEPS_CELLS, KEEPS_WALLS
 from planish.mesh.loading import Loaded
 from planish.metric.forms import Sizing, find_homes
+from planish.surface.recovery import Surface
 
 REMOVED = -2  # as the origin of a vertex
 GROWTH = 1.5
@@ -55,8 +56,9 @@ def _ask_corners(i: int, cells: Table, elements: Table, agenda: Agenda, checked:
 class State:
     """Takes over `loaded.work`, and leaves `loaded.background` as it is."""
 
-    def __init__(self, loaded: Loaded, sizing: Sizing | None) -> None:
+    def __init__(self, loaded: Loaded, sizing: Sizing | None, surface: Surface | None) -> None:
         self.loaded, self.sizing, self.work, self.device = loaded, sizing, loaded.work, loaded.device
+        self.surface = surface
         work, device = self.work, self.device
         work.elements, work.pool = device.clone(work.elements), work.pool.copy()
         work.homes = find_homes(work)
@@ -88,6 +90,14 @@ class State:
         self.tick = 1
         self._first_vertices = vertices
         self.tidy_elements, self.tidy_vertices = work.element_count, vertices
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._ledger
+
+    @ledger.setter
+    def ledger(self, ledger: Ledger) -> None:
+        self._ledger, self.work.anchors = ledger, ledger.origins
 
     def assess(self, first: int = -1, moved: Array | None = None) -> None:
         """Take note of the elements from `first` on, or else of the cells whose vertices have `moved`."""

@@ -12,11 +12,13 @@ from planish.adaptation.state import State
 from planish.adaptation.tags import TagSizes
 from planish.compute import Table, kernel
 from planish.errors import PlanishError
+from planish.mesh.checks import checked_number
 from planish.mesh.loading import Loaded
 from planish.metric.forms import FunctionSizing, Sizing, VertexSizing, sizing_for
 from planish.metric.gradation import grade, growth_rate
-from planish.metric.limits import checked_number, clamp, limits_for
+from planish.metric.limits import clamp, limits_for
 from planish.metric.sizes import own_metric
+from planish.surface.resolution import resolve_curvature
 
 TAG_GRADATION = 1.3  # sizes by tag jump, so they are always graded
 NOTICEABLE = 0.1  # a change in the density of a vertex's metric that is worth a new look at its cells
@@ -30,8 +32,9 @@ def _compare(vertex: int, before: Table, after: Table, changes: Table) -> None:
 class Steering:
     """A metric at vertices is limited and graded once, on the input.
 
-    Gradation of a function, or of sizes by tag, needs a mesh that resolves them. So it is done afresh on the
-    working mesh before each iteration, within which each vertex keeps its tensor.
+    Gradation of a function, of sizes by tag or of the sizes that curvature demands needs a mesh that
+    resolves them. So it is done afresh on the working mesh before each iteration, within which each vertex
+    keeps its tensor.
 
     Attributes:
         sizing: what the passes read at new points.
@@ -56,10 +59,11 @@ class Steering:
         if size is not None:
             metric = checked_number("size", size)
         self._base = self._limited(loaded, None if metric is None else sizing_for(loaded, metric))
-        regraded = self._tags is not None or (
+        self._min_size = float(min_size or 0.0)
+        self._regraded = self._tags is not None or (
             gradation is not None and isinstance(self._base, FunctionSizing)
         )
-        self.sizing = Sizing(loaded, self._base.rows) if regraded else self._base
+        self.sizing = Sizing(loaded, self._base.rows) if self._regraded else self._base
 
     def _limited(self, loaded: Loaded, sizing: Sizing | None) -> Sizing:
         rows = own_metric(loaded.work) if sizing is None else sizing.rows
@@ -76,14 +80,19 @@ class Steering:
         return self._tags.predict(self._base.rows, self._gradation) if self._tags else predict(self._base)
 
     def renew(self, state: State) -> None:
-        if self.sizing is self._base:
+        work, device, surface = state.work, state.device, state.surface
+        if self.sizing is self._base and not surface:
             return
-        work, device = state.work, state.device
         assert work.metric is not None
         before, changes = device.clone(work.metric), device.full(work.vertex_count, 1, np.uint8)
-        self._base.refresh(changes)
-        if self._tags:
-            self._tags.impose(state)
-        grade(work, work.metric, self._gradation)
-        device.run(_compare, work.vertex_count, before, work.metric, changes)
-        state.assess(moved=changes)
+        if self.sizing is not self._base:
+            self._base.refresh(changes)
+            if self._tags:
+                self._tags.impose(state)
+            if self._regraded:
+                grade(work, work.metric, self._gradation)
+        if surface and resolve_curvature(work, surface, self._min_size) and self.sizing is self._base:
+            state.sizing = self.sizing = Sizing(state.loaded, self._base.rows)
+        if self.sizing is not self._base:
+            device.run(_compare, work.vertex_count, before, work.metric, changes)
+            state.assess(moved=changes)

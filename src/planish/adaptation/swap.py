@@ -6,6 +6,7 @@ The cost is the smoother's, so that the two work towards the same mesh.
 import math
 from typing import NamedTuple
 
+from planish.adaptation.bending import skin_allows
 from planish.adaptation.cavity import Ledger, Plans, element_at
 from planish.adaptation.measures import VALID, length_of
 from planish.adaptation.selection import gain_of_mending, make_key
@@ -16,6 +17,7 @@ from planish.mesh.neighbours import Link, link_of, owns_edge
 from planish.mesh.stars import star_size
 from planish.mesh.working import Tables, cell_shape
 from planish.smoothing.newton import steep_cost
+from planish.surface.projection import Skin
 
 LARGEST_RING = 7
 KEEP = 0.8
@@ -74,7 +76,7 @@ def _overstretches(mesh: Tables, link: Link, ring: int, k: int, longest: float) 
 
 @shared
 def _best_apex(
-    mesh: Tables, link: Link, vertex: int, edge: int, worst: float, cost: float, rule: SwapRule
+    mesh: Tables, link: Link, vertex: int, edge: int, worst: float, cost: float, rule: SwapRule, skin: Skin
 ) -> int:
     other, ring = widen(link.vertices[edge]), link.shares[edge] & link.cells
     # An edge within a wall must give way to the other diagonal of its two facets.
@@ -91,13 +93,16 @@ def _best_apex(
         after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other), apex, (cost, least), rule)
         if after < cost:
             longest = max(rule.longest, length_of(mesh, vertex, other))
-            if worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest):
+            fits = worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest)
+            if fits and skin_allows(mesh, skin, link, vertex, other, link.shares[edge], k):
                 best, cost = apex, after
     return best
 
 
 @kernel
-def propose_swap(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SwapRule, checked: Table) -> None:
+def propose_swap(
+    i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SwapRule, skin: Skin, checked: Table
+) -> None:
     """`checked` holds, for each vertex, how many of the first elements it is known to have no swap among."""
     vertex = widen(plans.vertices[i])
     link = link_of(mesh.stars, vertex)
@@ -116,7 +121,7 @@ def propose_swap(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SwapR
             while cells:
                 shape = ledger.shapes[element_at(mesh.stars, link, lowest_bit(cells))]
                 worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
-            apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule) if worst < least else ABSENT
+            apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule, skin) if worst < least else ABSENT
             if apex != ABSENT:
                 least, plans.targets[i] = worst, (other, apex)
                 plans.keys[i] = make_key(gain_of_mending(worst), vertex)

@@ -11,12 +11,12 @@ from planish.compute import Table, kernel
 from planish.compute.primitives import widen
 from planish.geometry.tensors import as_metric, diagonal
 from planish.memory import Array
+from planish.mesh.checks import checked_number
 from planish.mesh.elements import element_of
 from planish.mesh.loading import Loaded
 from planish.mesh.parts import find_parts
 from planish.mesh.stars import star
 from planish.mesh.working import Tables
-from planish.metric.limits import checked_number
 from planish.metric.prediction import MEAN_CELL, predicted_cells
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from planish.adaptation.budget import cell_limit, refuse_beyond
 from planish.adaptation.export import compact, to_mesh, vertex_map
 from planish.adaptation.preparation import load, untangled_state
-from planish.adaptation.schedule import mend, polish, resize
+from planish.adaptation.schedule import catch_up, mend, polish, resize
 from planish.adaptation.state import State
 from planish.adaptation.steering import Steering
 from planish.adaptation.summary import AdaptSummary, worst_cell
@@ -14,11 +14,13 @@ from planish.adaptation.tuning import MEND_BELOW
 from planish.compute.rows import gather
 from planish.errors import PlanishError
 from planish.geometry.simplex import shape_at
+from planish.mesh.checks import checked_number
+from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
 from planish.metric.forms import sizing_for, with_metric_field
-from planish.metric.limits import checked_number
 from planish.metric.packing import unpack
 from planish.progress import Callback, Progress
+from planish.surface.recovery import Projection, recover
 
 CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
 OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
@@ -40,6 +42,9 @@ def adapt(
     boundary: str = "slide",
     frozen: Any = None,
     materials: str | None = None,
+    feature_angle: float = DEFAULT_ANGLE,
+    tolerance: float | None = None,
+    projection: Projection | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Callback | None = None,
@@ -58,7 +63,7 @@ def adapt(
     """
     phases = Progress(progress)
     phases.begin("load")
-    options = {"boundary": boundary, "frozen": frozen, "materials": materials}
+    options = {"boundary": boundary, "frozen": frozen, "materials": materials, "feature_angle": feature_angle}
     loaded = load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options)
     steering = Steering(loaded, metric, size, min_size, max_size, gradation)
     predicted = steering.predict()
@@ -69,7 +74,7 @@ def adapt(
         loaded, steering = larger, Steering(larger, metric, size, min_size, max_size, gradation)
     limit = cell_limit(loaded.device, loaded.dimension, max_cells)
     refuse_beyond(limit, predicted, "asks for")
-    state = untangled_state(loaded, steering.sizing)
+    state = untangled_state(loaded, steering.sizing, recover(loaded, tolerance, projection))
 
     def before_each() -> None:
         """The prediction misses a front that is too thin for its samples."""
@@ -85,7 +90,7 @@ def adapt(
     steering.renew(state)
     polish(state, ADAPT_POLISH, unit_lengths=True)
     mend(state, shape_at(MEND_BELOW[loaded.dimension], loaded.dimension), unit_lengths=True)
-    return _finish(state, phases, metric, converged, iterations, predicted)
+    return _finish(state, phases, metric, converged, iterations, predicted, True)
 
 
 def improve(
@@ -96,6 +101,9 @@ def improve(
     boundary: str = "slide",
     frozen: Any = None,
     materials: str | None = None,
+    feature_angle: float = DEFAULT_ANGLE,
+    tolerance: float | None = None,
+    projection: Projection | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Callback | None = None,
@@ -112,28 +120,41 @@ def improve(
     phases.begin("load")
     if threshold is not None and checked_number("threshold", threshold) >= 1:
         raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
-    options = {"boundary": boundary, "frozen": frozen, "materials": materials}
+    options = {"boundary": boundary, "frozen": frozen, "materials": materials, "feature_angle": feature_angle}
     loaded = load(mesh, device, threads, IMPROVE_SECONDS, IMPROVE_LAUNCHES, options)
-    state = untangled_state(loaded, sizing_for(loaded, metric, reconnecting=True))
+    state = untangled_state(
+        loaded, sizing_for(loaded, metric, reconnecting=True), recover(loaded, tolerance, projection)
+    )
     poor = shape_at(threshold or MEND_BELOW[loaded.dimension], loaded.dimension)
     phases.begin("polish")
     rounds = 0 if threshold else polish(state, IMPROVE_POLISH, unit_lengths=False)
     rounds += mend(state, poor, unit_lengths=False)
-    if metric is None:
-        state.work.metric = None  # tensors that were only inferred are not the caller's
-    return _finish(state, phases, metric, not threshold or state.worst() >= poor, rounds, loaded.cell_count)
+    return _finish(
+        state, phases, metric, not threshold or state.worst() >= poor, rounds, loaded.cell_count, False
+    )
 
 
 def _finish(
-    state: State, phases: Progress, metric: Any, converged: bool, iterations: int, predicted: float
+    state: State,
+    phases: Progress,
+    metric: Any,
+    converged: bool,
+    iterations: int,
+    predicted: float,
+    unit_lengths: bool,
 ) -> Mesh:
+    stranded = catch_up(state, unit_lengths)
     phases.begin("fields")
     loaded, device, rows = state.loaded, state.device, state.work.metric
     remeshed, vertices, cells = compact(state)
     worst, old_to_new = worst_cell(state, cells), vertex_map(loaded, remeshed)
     mesh, notes = to_mesh(loaded, remeshed, old_to_new)
+    if stranded:
+        notes.append(
+            f"{stranded} wall vertices could not be brought onto the geometry without inverting a cell"
+        )
     tensors = None
-    if rows is not None:
+    if rows is not None and (unit_lengths or metric is not None):  # not tensors that were only inferred
         rows = gather(device, rows, vertices)
         mesh.point_data = with_metric_field(loaded, metric, rows, mesh.point_data)
         tensors = loaded.hand_back(unpack(device, rows, remeshed.points.shape[1]))

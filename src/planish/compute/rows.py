@@ -41,13 +41,13 @@ def scatter(device: Device, values: Array, rows: Array, target: Array) -> None:
 
 
 @kernel
-def _count_up(i: int, numbers: Table) -> None:
-    numbers[i] = i
+def _count_up(i: int, first: int, numbers: Table) -> None:
+    numbers[i] = first + i
 
 
-def arange(device: Device, count: int) -> Array:
+def arange(device: Device, count: int, first: int = 0) -> Array:
     numbers = device.empty(count, np.int32)
-    device.run(_count_up, count, numbers)
+    device.run(_count_up, count, first, numbers)
     return numbers
 
 

@@ -4,8 +4,8 @@ import math
 
 from planish.compute import shared
 from planish.compute.primitives import Row, add_scaled, filled, scale, sub
-from planish.geometry.simplex import determinant, determinant_gradient
-from planish.geometry.tensors import density, squared_length, times
+from planish.geometry.simplex import cell_density, determinant, determinant_gradient
+from planish.geometry.tensors import squared_length, times
 
 TRIANGLE = 12 * math.sqrt(3) / 2
 TETRAHEDRON = 6**4 * math.sqrt(2) / 6
@@ -40,7 +40,7 @@ def _per_determinant(spokes: Row, metric: Row) -> tuple[float, float]:
     planar = len(spokes) == 2
     factor, slope = _size_factor(length / (3.0 if planar else 6.0), metric)
     regular = TRIANGLE if planar else TETRAHEDRON / length
-    return regular * density(metric) * factor / (length * length), (slope - len(spokes)) / length
+    return regular * cell_density(spokes, metric) * factor / (length * length), (slope - len(spokes)) / length
 
 
 @shared

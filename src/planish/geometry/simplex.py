@@ -8,8 +8,8 @@ import math
 
 from planish.compute import shared
 from planish.compute.primitives import Row, add, add_scaled, dot, scale, sub
-from planish.geometry.tensors import density, squared_length
-from planish.geometry.vectors import cross
+from planish.geometry.tensors import density, solve, squared_length, tensor_of
+from planish.geometry.vectors import cross, norm, unit
 
 FLAT = 1e-14  # a shape that rounding cannot tell from zero
 
@@ -34,20 +34,52 @@ def total(vectors: Row) -> Row:
 
 
 @shared
-def determinant(spokes: Row) -> float:
-    """The signed area times 2, or the signed volume times 6."""
+def _triangle_determinant(a: Row, b: Row) -> float:
+    if len(a) == 2:
+        return a[0] * b[1] - a[1] * b[0]
+    return norm(cross(a, b))
+
+
+@shared
+def _triangle_gradient(a: Row, b: Row) -> Row:
+    side = sub(b, a)
+    if len(a) == 2:
+        return -side[1], side[0]
+    return cross(unit(cross(a, b)), side)
+
+
+@shared
+def _triangle_density(a: Row, b: Row, metric: Row) -> float:
+    if len(a) == 2:
+        return density(metric)
+    normal = unit(cross(a, b))
+    return density(metric) * math.sqrt(dot(normal, solve(tensor_of(metric, a), normal)))
+
+
+@shared
+def cell_density(spokes: Row, metric: Row) -> float:
+    """The cell's size in the metric over its size. Of a surface's metric only the part in its plane counts."""
+    if metric is None:
+        return 1.0
     if len(spokes) == 2:
-        return spokes[0][0] * spokes[1][1] - spokes[0][1] * spokes[1][0]
+        return _triangle_density(spokes[0], spokes[1], metric)
+    return density(metric)
+
+
+@shared
+def determinant(spokes: Row) -> float:
+    """The signed area times 2, or the signed volume times 6. A triangle in space has no sign."""
+    if len(spokes) == 2:
+        return _triangle_determinant(spokes[0], spokes[1])
     return dot(spokes[0], cross(spokes[1], spokes[2]))
 
 
 @shared
 def determinant_gradient(spokes: Row) -> Row:
     """How the determinant changes as the corner that the spokes leave moves."""
-    side = sub(spokes[1], spokes[0])
     if len(spokes) == 2:
-        return -side[1], side[0]
-    return cross(sub(spokes[2], spokes[0]), side)
+        return _triangle_gradient(spokes[0], spokes[1])
+    return cross(sub(spokes[2], spokes[0]), sub(spokes[1], spokes[0]))
 
 
 @shared
@@ -76,7 +108,7 @@ def regular_determinant(spokes: Row, squares: float) -> float:
 @shared
 def shape(spokes: Row, metric: Row) -> float:
     regular = regular_determinant(spokes, spread(spokes, metric))
-    return determinant(spokes) * density(metric) / regular if regular > 0.0 else 0.0
+    return determinant(spokes) * cell_density(spokes, metric) / regular if regular > 0.0 else 0.0
 
 
 @shared
@@ -101,11 +133,19 @@ def edge_length(edge: Row, first: Row, second: Row) -> float:
 
 
 @shared
+def _facing_areas(a: Row, b: Row, c: Row) -> Row:
+    if len(a) == 2:
+        return determinant((b, c)), determinant((c, a)), determinant((a, b))
+    normal = cross(sub(b, a), sub(c, a))
+    return dot(normal, cross(b, c)), dot(normal, cross(c, a)), dot(normal, cross(a, b))
+
+
+@shared
 def barycentric(corners: Row, point: Row) -> Row:
-    """The weight of each corner in `point`."""
+    """The weight of each corner in `point`, or in its foot on the plane of a triangle in space."""
     a, b, c = sub(corners[0], point), sub(corners[1], point), sub(corners[2], point)
     if len(corners) == 3:
-        weights = determinant((b, c)), determinant((c, a)), determinant((a, b))
+        weights = _facing_areas(a, b, c)
         return scale(weights, 1.0 / (weights[0] + weights[1] + weights[2]))
     d = sub(corners[3], point)
     near, far = cross(a, b), cross(c, d)

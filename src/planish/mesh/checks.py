@@ -1,6 +1,7 @@
 """Bring a caller's coordinates and vertex numbers to a device, and refuse those that kernels cannot use."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -67,3 +68,10 @@ def copy_checked(device: Device, given: Any, name: str, vertex_count: int, rows:
         if number is not None:
             vertices = device.fetch(array[number : number + 1])[0].tolist()
             raise PlanishError(f"{name} {number} has the vertices {vertices}, {cause}")
+
+
+def checked_number(name: str, value: Any, above: float = 0.0, *, or_equal: bool = False) -> float:
+    if not isinstance(value, Real) or not (float(value) >= above if or_equal else float(value) > above):
+        bound = f"of at least {above:g}" if or_equal else f"above {above:g}"
+        raise PlanishError(f"{name} must be a number {bound}, not {value!r}")
+    return float(value)

@@ -6,86 +6,53 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, kernel, shared
-from planish.compute.primitives import Row, add_scaled, contains, dot, entry, filled, sub, widen
-from planish.geometry.vectors import EPSILON, distance, norm, perpendicular, unit
+from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub, widen
+from planish.geometry.vectors import norm, perpendicular, unit
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, element_of, others, padded, present, wall_ends
+from planish.mesh.elements import ABSENT, element_of, is_cell, others, padded, present, wall_ends
 from planish.mesh.facets import places_for
-from planish.mesh.stars import Stars, smallest_star, star, star_size
+from planish.mesh.flats import cut_round_flats
+from planish.mesh.joints import FIRST_SHARP, MOST_DOUBT, Joints, Walls, join, rank_of
+from planish.mesh.stars import Stars, star, star_size
 from planish.mesh.working import ON_FACE, ON_LINE, PINNED, WorkMesh
 
-# Walls that bend by less than this many radians, plus what rounding their coordinates explains, are flat.
-FLAT_BEND = 1e-11
-ROUNDING = 32 * EPSILON
-UNLISTED = -(2**62)
+DEFAULT_ANGLE = 40.0
+WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
 
 
-class Walls(NamedTuple):
-    """Which walls belong together. Elements from `first` on are walls, and the first `listed` have kinds."""
-
-    first: int
-    listed: int
-    kinds: Table
-
-
-@shared
-def kind_of(walls: Walls, element: int) -> int:
-    return walls.kinds[element - walls.first] if element < walls.first + walls.listed else UNLISTED
-
-
-@shared
-def direction_and_doubt(point: Row, a: Row, b: Row, along: bool) -> tuple[Row, float]:
-    """The unit normal of the wall with spokes a and b, or a's direction; and how far rounding may turn it."""
-    vector = a if along else perpendicular(a, b)
-    reach = max(norm(a), norm(b))
-    width = norm(vector) / (1.0 if along or len(a) == 2 else reach)
-    return unit(vector), FLAT_BEND + ROUNDING * (norm(point) + reach) / width if width > 0.0 else -math.inf
-
-
-@shared
-def bends(first: tuple[Row, float], second: tuple[Row, float], limit: float) -> bool:
-    """Whether two results of `direction_and_doubt` are further apart than the chord `limit`."""
-    return not distance(first[0], second[0]) <= limit + min(first[1] + second[1], 1e-3)
-
-
-@shared
-def _starts_ridge(points: Table, stars: Stars, walls: Walls, facet: int, corner: int, limit: float) -> bool:
-    """Whether a facet's edge opposite `corner` is an unlisted ridge, and this the lowest facet at it."""
-    a, b = wall_ends(others(stars.elements, 4 * facet + corner))
-    partners, partner, wing = 0, ABSENT, ABSENT
-    for place in star(stars, smallest_star(stars, (a, b))):
-        element = element_of(widen(stars.members[place]))
-        row = stars.elements[element]
-        if element >= walls.first and element != facet and contains(row, a) and contains(row, b):
-            if element < facet or row[2] == ABSENT:
-                return False
-            partners, partner, wing = partners + 1, element, row[0] + row[1] + row[2] - a - b
-    if partners != 1 or kind_of(walls, facet) != kind_of(walls, partner):
-        return True
-    start = points[a]
-    edge, own = sub(points[b], start), sub(points[entry(stars.elements, facet, corner)], start)
-    near = direction_and_doubt(start, edge, own, False)
-    return bends(near, direction_and_doubt(start, sub(points[wing], start), edge, False), limit)
+class Features(NamedTuple):
+    joints: Joints
+    flat: Array  # for each element of the skin: whether it is part of a flat beside something bent
+    bent: bool  # whether any joint is neither sharp nor level
+    angle: float
 
 
 @kernel
-def _mark_ridges(i: int, points: Table, stars: Stars, walls: Walls, limit: float, sides: Table) -> None:
-    found = 0
-    for corner in range(present(stars.elements[walls.first + i]) // 3 * 3):
-        found |= _starts_ridge(points, stars, walls, walls.first + i, corner, limit) << corner
-    sides[i] = found
+def _mark_ridges(i: int, joints: Joints, sides: Table) -> None:
+    a, b, c = joints.kinds[i]
+    sides[i] = (a == FIRST_SHARP) | (b == FIRST_SHARP) << 1 | (c == FIRST_SHARP) << 2
 
 
 @kernel
 def _write_ridges(
-    i: int, owners: Table, sides: Table, offsets: Table, elements: Table, walls: int, first: int
+    i: int, owners: Table, sides: Table, offsets: Table, elements: Table, skin: int, first: int
 ) -> None:
     place = first + offsets[i]
     for corner in range(3):
         if sides[owners[i]] >> corner & 1:
-            a, b = wall_ends(others(elements, 4 * (walls + owners[i]) + corner))
+            a, b = wall_ends(others(elements, 4 * (skin + owners[i]) + corner))
             elements[place] = padded(elements[0], a, b, ABSENT)
             place += 1
+
+
+def _add_ridges(work: WorkMesh, joints: Joints) -> None:
+    sides = work.device.empty(len(joints.kinds), np.uint8)
+    work.device.run(_mark_ridges, len(sides), joints, sides)
+    owners, offsets, total = places_for(work, sides)
+    work.device.run(
+        _write_ridges, len(owners), owners, sides, offsets, work.elements, joints.first, work.element_count
+    )
+    work.enter(total)
 
 
 @shared
@@ -108,33 +75,27 @@ def guide(points: Table, stars: Stars, vertex: int, freedom: int) -> Row:
 
 
 @shared
-def _freedom(points: Table, stars: Stars, walls: Walls, vertex: int, limit: float) -> int:
-    point = points[vertex]
-    lines, kind, straight = 0, UNLISTED, True
-    heading = filled(point, 0.0), 0.0
+def _freedom(points: Table, stars: Stars, joints: Joints, vertex: int, limit: float) -> int:
+    point, freedom = points[vertex], ON_FACE
     for place in star(stars, vertex):
         member = widen(stars.members[place])
-        rest = others(stars.elements, member)
-        if present(rest) == 1:
-            spoke = sub(points[wall_ends(rest)[0]], point)
-            spoke = spoke if lines == 0 else sub(filled(point, 0.0), spoke)
-            onward = direction_and_doubt(point, spoke, spoke, True)
-            if lines == 1:
-                straight = kind == kind_of(walls, element_of(member)) and not bends(heading, onward, limit)
-            lines, kind, heading = lines + 1, kind_of(walls, element_of(member)), onward
-    if lines != 0 and not (lines == 2 and straight):
-        return PINNED
+        if rank_of(stars.elements[element_of(member)]) == 1:
+            if entry(joints.partners, element_of(member) - joints.first, 1 - (member & 3)) == ABSENT:
+                return PINNED
+            freedom = ON_LINE
     # The tip of a cone is pinned too, and so is a point where a line or another sheet only touches a wall.
-    freedom = ON_LINE if lines else ON_FACE
     allowed = guide(points, stars, vertex, freedom)
-    for place in star(stars, vertex):
+    for place in star(stars, vertex) if len(point) == 3 else range(0):
         rest = others(stars.elements, widen(stars.members[place]))
-        if len(rest) == 3 and present(rest) == 2:
+        if present(rest) == 2:
             a, b = wall_ends(rest)
-            normal, doubt = direction_and_doubt(point, sub(points[a], point), sub(points[b], point), False)
+            near, far = sub(points[a], point), sub(points[b], point)
+            normal = perpendicular(near, far)
             lean = dot(normal, allowed)
-            misfit = abs(lean) if lines else norm(add_scaled(normal, allowed, -lean))
-            if not misfit <= limit + min(4.0 * (doubt + heading[1]), 1e-3):
+            misfit = abs(lean) if freedom == ON_LINE else norm(add_scaled(normal, allowed, -lean))
+            if misfit > max(limit, MOST_DOUBT) * norm(normal) + WITHOUT_AREA * norm(near) * norm(far) * (
+                limit > 0.0
+            ):
                 return PINNED
     return freedom
 
@@ -144,35 +105,49 @@ def _classify(
     vertex: int,
     points: Table,
     stars: Stars,
-    walls: Walls,
+    joints: Joints,
     limit: float,
     held: Table,
-    hold_walls: int,
+    least: int,
     freedom: Table,
 ) -> None:
+    """A vertex with less freedom than `least` is pinned."""
+    first, stop = stars.spans[vertex]
+    found = PINNED
     if (
-        held[vertex]
-        or star_size(stars, vertex) == 0
-        or element_of(widen(stars.members[stars.spans[vertex][0]])) >= walls.first
+        not held[vertex]
+        and star_size(stars, vertex)
+        and is_cell(stars.elements[element_of(widen(stars.members[first]))])
     ):
-        freedom[vertex] = PINNED
-    elif element_of(widen(stars.members[stars.spans[vertex][1] - 1])) < walls.first:
-        freedom[vertex] = len(stars.elements[0]) - 1
-    else:
-        freedom[vertex] = PINNED if hold_walls else _freedom(points, stars, walls, vertex, limit)
+        inside = element_of(widen(stars.members[stop - 1])) < joints.first
+        found = len(stars.elements[0]) - 1 if inside else _freedom(points, stars, joints, vertex, limit)
+    freedom[vertex] = found if found >= least else PINNED
 
 
-def find_features(work: WorkMesh, walls: Walls, angle: float, held: Array, hold_walls: bool) -> None:
-    """Add the ridges and set the freedoms. Walls that bend by more than `angle` degrees have a crease."""
+def find_features(work: WorkMesh, skin: Walls, angle: float, held: Array, hold_walls: bool) -> Features:
+    """Add the ridges and set the freedoms. A bend of more than `angle` degrees is a crease."""
     device, limit = work.device, 2 * math.sin(math.radians(angle) / 2)
-    if work.dimension == 3:
-        sides = device.empty(work.element_count - walls.first, np.uint8)
-        device.run(_mark_ridges, len(sides), work.points, work.stars, walls, limit, sides)
-        owners, offsets, total = places_for(work, sides)
-        device.run(
-            _write_ridges, len(owners), owners, sides, offsets, work.elements, walls.first, work.element_count
+    limits = limit, WITHOUT_AREA if work.is_surface else 0.0
+    tables = device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8), device.empty(0, np.uint8)
+    any_bent = False
+    for rank in range(work.points.shape[1] - 1, 0, -1):
+        count, earlier = work.element_count - skin.first, tables
+        tables = (
+            device.full((count, 3), ABSENT, np.int32),
+            device.zeros((count, 3), np.uint8),
+            device.zeros(count, np.uint8),
         )
-        work.enter(total)
+        for old, new in zip(earlier, tables, strict=True):
+            device.copy(old, new[: len(old)])
+        joints, bent = Joints(skin.first, *tables[:2]), device.zeros(1, np.uint8)
+        device.run(join, count, work.points, work.stars, skin, rank, limits, joints, bent)
+        if device.fetch(bent)[0]:
+            any_bent = True
+            cut_round_flats(work, rank, joints, tables[2])
+        if rank == 2:
+            _add_ridges(work, joints)
+    least = work.dimension if hold_walls else 0
     device.run(
-        _classify, work.vertex_count, work.points, work.stars, walls, limit, held, hold_walls, work.freedom
+        _classify, work.vertex_count, work.points, work.stars, joints, limit, held, least, work.freedom
     )
+    return Features(joints, tables[2], any_bent, angle)

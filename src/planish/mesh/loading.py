@@ -8,12 +8,14 @@ from planish.compute import Device, Table, kernel
 from planish.compute.primitives import atomic_max, contains, widen
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.mesh.checks import checked_points, copy_checked
+from planish.mesh.checks import checked_number, checked_points, copy_checked
+from planish.mesh.coincidence import hold_coincident
 from planish.mesh.elements import MOST_ELEMENTS, element_of, is_cell
 from planish.mesh.exchange import like
 from planish.mesh.facets import add_wall_facets
-from planish.mesh.features import Walls, find_features
+from planish.mesh.features import DEFAULT_ANGLE, find_features
 from planish.mesh.holds import KEEPS_WALLS, find_holds
+from planish.mesh.joints import Walls
 from planish.mesh.location import Background
 from planish.mesh.materials import find_materials, kinds_of, label_columns
 from planish.mesh.mesh import Mesh
@@ -22,6 +24,7 @@ from planish.mesh.stars import StarPool, Stars, smallest_star, star
 from planish.mesh.working import WorkMesh
 
 BOUNDARY_MODES = ("slide", "fixed")
+LARGEST_ANGLE = 89  # beyond a right angle, facets would fold back and still count as smooth
 PLANAR = 1e-14  # the spread in z, over the mesh's extent, of a planar mesh
 WALL_SHARE = 0.15  # room left for unlisted walls, over the cells; where they need more, the tables are moved
 
@@ -80,11 +83,17 @@ class Loaded:
         materials: str | None = None,
         frozen: Any = None,
         boundary: str = "slide",
+        feature_angle: float = DEFAULT_ANGLE,
     ) -> None:
         checked_mesh(mesh)
         self.material_field = materials
         if boundary not in BOUNDARY_MODES:
             raise PlanishError(f"boundary must be 'slide' or 'fixed', not {boundary!r}")
+        self._angle = checked_number("feature_angle", feature_angle, or_equal=True)
+        if self._angle > LARGEST_ANGLE:
+            raise PlanishError(
+                f"feature_angle must be from 0 to {LARGEST_ANGLE} degrees, not {feature_angle!r}"
+            )
         self.device, self.mesh, self.boundary = device, mesh, boundary
         self.cell_count, self.dimension = len(mesh.cells), mesh.cells.shape[1] - 1
         if not self.cell_count or not len(mesh.points):
@@ -96,15 +105,18 @@ class Loaded:
         self.turned = self._find_facets()
         self._facets_end = self.work.element_count
         device.run(_hold_loose, self.walls.listed, self.work.stars, self.cell_count, self.holds.vertices)
+        hold_coincident(self.work, self.cell_count, self.box, self.holds)
         self._find_features(points)
 
-    def _take_points(self, given: Any) -> Array:
+    def _take_points(self, given: Any, space: int | None = None) -> Array:
+        """Planar triangles lose their z, unless they were loaded as a surface, in a `space` of 3."""
         array, box = checked_points(self.device, given)
-        extent, with_height = box[1] - box[0], array.shape[1] > self.dimension
-        if with_height and extent[2] > PLANAR * max(extent.max(), abs(box[0, 2])):
-            raise PlanishError("the triangles do not lie in a plane of constant z")
+        extent = box[1] - box[0]
+        planar = array.shape[1] > self.dimension and extent[2] <= PLANAR * max(extent.max(), abs(box[0, 2]))
+        if space == 2 and array.shape[1] == 3 and not planar:
+            raise PlanishError("the mesh was loaded as planar, but these points do not have a constant z")
         self.given, self.box = self.device.clone(array), box
-        if not with_height:
+        if not planar or space == 3:
             return self.given
         points = self.device.empty((len(self.given), 2), np.float64)
         self.device.run(_drop_height, len(points), self.given, points)
@@ -139,6 +151,9 @@ class Loaded:
 
     def _find_facets(self) -> Array:
         work, count = self.work, self.cell_count
+        if work.is_surface:  # its triangles have no sign, and all its walls are ridges
+            work.enter(count + self.walls.listed)
+            return self.device.zeros(count, np.uint8)
         turned = orient_by_size(self.device, work.points, work.elements[:count])
         work.enter(count + self.walls.listed)
         if add_wall_facets(work, count, self.materials) is not None:
@@ -152,12 +167,20 @@ class Loaded:
         return turned
 
     def _find_features(self, points: Array) -> None:
-        find_features(self.work, self.walls, 0.0, self.holds.vertices, self.boundary == "fixed")
+        skin = self.walls
+        if self.work.is_surface:
+            skin = Walls(0, skin.first + skin.listed, self.device.zeros(skin.first + skin.listed, np.int64))
+            self.device.copy(self.walls.kinds, skin.kinds[self.cell_count :])
+            if self.materials is not None:
+                self.device.copy(self.materials, skin.kinds[: self.cell_count])
+        self.features = find_features(
+            self.work, skin, self._angle, self.holds.vertices, self.boundary == "fixed"
+        )
         self.background = Background(points, self.work.stars)
 
     def move_to(self, given: Any) -> None:
         """Start again from other coordinates, with the same cells."""
-        points = self._take_points(given)
+        points = self._take_points(given, self.work.points.shape[1])
         self.device.copy(points, self.work.points)
         self.work.truncate(self._facets_end)
         self._find_features(points)

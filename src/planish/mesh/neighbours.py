@@ -21,6 +21,7 @@ class Link(NamedTuple):
     count: int
     vertices: Table
     shares: Table
+    members: int  # all the bits
     cells: int  # the bits of all the cells
     whole: bool
 
@@ -65,4 +66,6 @@ def link_of(stars: Stars, vertex: int) -> Link:
         vertices[count], shares[count] = keys[slot], bits[slot]
         cells &= ~bits[slot] if keys[slot] == ABSENT else -1
         count += keys[slot] != ABSENT
-    return Link(first, count, vertices, shares, cells, members == star_size(stars, vertex))
+    return Link(
+        first, count, vertices, shares, (1 << members) - 1, cells, members == star_size(stars, vertex)
+    )

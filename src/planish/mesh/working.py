@@ -7,10 +7,10 @@ from typing import NamedTuple
 from planish.compute import Device, Table, shared, shared_or_none
 from planish.compute.primitives import Row, entry, take, widen
 from planish.errors import PlanishError
-from planish.geometry.simplex import shape, spokes_of
+from planish.geometry.simplex import shape, spokes_of, spokes_to
 from planish.memory import Array
-from planish.mesh.elements import MOST_ELEMENTS
-from planish.mesh.stars import StarPool, Stars
+from planish.mesh.elements import MOST_ELEMENTS, is_cell, others
+from planish.mesh.stars import StarPool, Stars, star
 
 # The freedom of a vertex is the dimension of the feature that it must stay on; inside, the mesh's own.
 PINNED, ON_LINE, ON_FACE = 0, 1, 2
@@ -40,10 +40,18 @@ class WorkMesh:
     metric: Array | None = None
     fineness: Array | None = None
     homes: Array | None = None  # for each vertex, a cell of the background at or near it
+    # With a recovered surface; see `Skin`.
+    anchors: Array | None = None
+    offsets: Array | None = None
+    pending: Array | None = None
 
     @property
     def dimension(self) -> int:
         return self.elements.shape[1] - 1
+
+    @property
+    def is_surface(self) -> bool:
+        return self.dimension < self.points.shape[1]
 
     @property
     def stars(self) -> Stars:
@@ -62,7 +70,7 @@ class WorkMesh:
             self.elements = self.device.clone(self.elements, int(growth * needed))
 
     def map_vertex_tables(self, change: Callable[[Array], Array]) -> None:
-        for name in ("points", "freedom", "metric", "fineness", "homes"):
+        for name in ("points", "freedom", "metric", "fineness", "homes", "offsets", "pending"):
             if (table := getattr(self, name)) is not None:
                 setattr(self, name, change(table))
 
@@ -112,3 +120,15 @@ def corner_metric(metric: Table, vertex: int, own: Row, rest: Row) -> Row:
 @shared
 def cell_shape(points: Table, metric: Table, cell: Row) -> float:
     return shape(spokes_of(take(points, cell)), cell_metric(metric, cell))
+
+
+@shared
+def worst_shape_at(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
+    """Of the vertex's cells, if it were at `point` with the metric `own`."""
+    worst = 1.0
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if is_cell(rest):
+            spokes = spokes_to(point, take(mesh.points, rest))
+            worst = min(worst, shape(spokes, corner_metric(mesh.metric, vertex, own, rest)))
+    return worst

@@ -38,7 +38,9 @@ class Probes(NamedTuple):
 def new_probes(work: WorkMesh, count: int) -> Probes:
     empty, dimension = work.device.empty, work.points.shape[1]
     points, metric = empty((count, dimension), np.float64), empty((count, row_width(dimension)), np.float64)
-    return Probes(empty(count, np.uint8), points, empty(count, np.int32), metric)
+    return Probes(
+        empty(count, np.uint8), points, empty(count, np.int32), None if work.metric is None else metric
+    )
 
 
 class Sizing:

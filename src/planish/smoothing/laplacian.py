@@ -8,8 +8,7 @@ from planish.geometry.tensors import diagonal, squared_length, tensor_of, times
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, others, present
 from planish.mesh.stars import Stars, smallest_star, star
-from planish.mesh.working import Tables, WorkMesh, metric_at
-from planish.smoothing.newton import worst_shape_at
+from planish.mesh.working import Tables, WorkMesh, metric_at, worst_shape_at
 from planish.smoothing.patch import bar_above, patch_quality
 from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
 

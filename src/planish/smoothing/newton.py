@@ -13,6 +13,7 @@ from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
 from planish.geometry.simplex import (
     FLAT,
+    cell_density,
     determinant_gradient,
     regular_determinant,
     shape,
@@ -20,11 +21,11 @@ from planish.geometry.simplex import (
     spread,
     total,
 )
-from planish.geometry.tensors import add_outer, density, diagonal, tensor_of, times
+from planish.geometry.tensors import add_outer, diagonal, tensor_of, times
 from planish.mesh.elements import is_cell, others
 from planish.mesh.neighbours import link_of
 from planish.mesh.stars import star
-from planish.mesh.working import Tables, corner_metric, metric_at
+from planish.mesh.working import Tables, corner_metric, metric_at, worst_shape_at
 from planish.smoothing.lengths import length_cost, length_model
 from planish.smoothing.visit import (
     MOVE,
@@ -41,6 +42,7 @@ from planish.smoothing.visit import (
 
 POWER = 5
 HALVINGS = 4
+LEAST_KEPT = 0.5  # of a star's worst shape, whatever the guard
 TRUSTED = 0.1  # the share of the cost that a step may promise for the model to need no line search
 BOLDEST = 3.0  # times the Newton step, which falls short where one bad cell dominates
 
@@ -58,16 +60,16 @@ class Tuning(NamedTuple):
 @shared
 def distortion_terms(spokes: Row, metric: Row) -> tuple[float, Row, float, Row]:
     """A cell's determinant and spread in the metric, each with its gradient."""
-    rise = scale(determinant_gradient(spokes), density(metric))
+    rise = scale(determinant_gradient(spokes), cell_density(spokes, metric))
     return -dot(rise, spokes[0]), rise, spread(spokes, metric), scale(times(metric, total(spokes)), -2.0)
 
 
 @shared
 def add_curvature(
-    curvature: Row, metric: Row, swell: Row, stretch: Row, per_spread: float, weight: float
+    curvature: Row, spokes: Row, metric: Row, swell: Row, stretch: Row, per_spread: float, weight: float
 ) -> Row:
     """Add a multiple of the Hessian of ln D. `swell` and `stretch` are ∇ ln determinant and ∇ ln spread."""
-    dimension = len(swell)
+    dimension = len(spokes)
     curvature = add_scaled(curvature, tensor_of(metric, swell), weight * dimension * dimension * per_spread)
     return add_outer(add_outer(curvature, swell, weight), stretch, -0.5 * dimension * weight)
 
@@ -101,12 +103,12 @@ def _model(
         per_volume, per_spread = both * squares, both * volume
         distortion = regular_determinant(spokes, squares) * per_volume
         swell, stretch = scale(rise, per_volume), scale(lengthening, per_spread)
-        slope = add_scaled(scale(stretch, 0.5 * len(point)), swell, -1.0)
+        slope = add_scaled(scale(stretch, 0.5 * len(spokes)), swell, -1.0)
         steep = steep_cost(distortion, tuning.knee)
         first, second = distortion + POWER * steep, distortion + POWER * POWER * steep
         gradient = add_scaled(gradient, slope, first)
         curvature = add_outer(
-            add_curvature(curvature, metric, swell, stretch, per_spread, first), slope, second
+            add_curvature(curvature, spokes, metric, swell, stretch, per_spread, first), slope, second
         )
         cost, worst, cells = cost + distortion + steep, max(worst, distortion), cells + 1
         if evenness is not None:
@@ -189,7 +191,7 @@ def _choose(
     cost, gradient = cost + cells_cost, add(gradient, cells_gradient)
     step = allowed_step(mesh, vertex, add(curvature, cells_curvature), scale(gradient, -1.0))
     promise = -dot(gradient, step)
-    bar = max(min(worst * (1.0 + 1e-12), tuning.guard), FLAT)
+    bar = max(min(worst * (1.0 + 1e-12), tuning.guard), LEAST_KEPT * worst, FLAT)
     if not 0.5 * promise > tuning.rest * cells:
         return STAY, here, bar
     # Newton's step on the logarithm of the cost is the same but for this factor.
@@ -214,23 +216,19 @@ def _choose(
 def newton(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
-        offer(mesh, flags, trials, i, vertex, _choose(mesh, vertex, tuning, tuning.units, on_trial(trials)))
-
-
-@shared
-def worst_shape_at(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
-    worst = 1.0
-    for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
-        if is_cell(rest):
-            spokes = spokes_to(point, take(mesh.points, rest))
-            worst = min(worst, shape(spokes, corner_metric(mesh.metric, vertex, own, rest)))
-    return worst
+        offer(
+            mesh,
+            flags,
+            trials,
+            i,
+            vertex,
+            _choose(mesh, vertex, tuning, tuning.units, on_trial(mesh, trials, vertex)),
+        )
 
 
 @kernel
 def confirm_shape(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials) -> None:
     if trials.probes.live[i]:
         vertex = widen(vertices[i])
-        worst = worst_shape_at(mesh, vertex, trials.probes.points[i], trials.probes.metric[i])
+        worst = worst_shape_at(mesh, vertex, trials.probes.points[i], metric_at(trials.probes.metric, i))
         settle(mesh, flags, trials, i, vertex, worst)

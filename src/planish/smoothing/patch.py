@@ -53,7 +53,7 @@ def confirm_lipnikov(i: int, vertices: Table, mesh: Tables, flags: Flags, trials
             trials,
             i,
             vertex,
-            _worst(mesh, vertex, trials.probes.points[i], trials.probes.metric[i]),
+            _worst(mesh, vertex, trials.probes.points[i], metric_at(trials.probes.metric, i)),
         )
 
 

@@ -15,6 +15,7 @@ from planish.fields import moved_cell_fields, moved_fields
 from planish.geometry.simplex import FLAT, mean_ratio
 from planish.memory import Array
 from planish.mesh.colouring import colour_all
+from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
 from planish.mesh.scoring import refuse_tangle, shapes_of, worst_shape
@@ -22,8 +23,10 @@ from planish.metric.forms import attach, field_name, sizing_for, with_metric_fie
 from planish.metric.packing import unpack
 from planish.smoothing.methods import check_method, rule_for
 from planish.smoothing.patch import score_lipnikov
+from planish.smoothing.second_order import SecondOrder
 from planish.smoothing.sweeps import Sweeper, new_flags
-from planish.smoothing.untangle import untangle
+from planish.smoothing.untangle import open_tangles
+from planish.surface.recovery import Projection, recover
 
 DEFAULT_SWEEPS = 20
 CORE_SECONDS_PER_CELL = {3: 0.4e-6, 4: 1.0e-6}  # of a default run, by the corners of a cell
@@ -63,6 +66,9 @@ class Smoother:
         boundary: str = "slide",
         frozen: Any = None,
         materials: str | None = None,
+        feature_angle: float = DEFAULT_ANGLE,
+        tolerance: float | None = None,
+        projection: Projection | None = None,
         device: str = "auto",
         threads: int | None = None,
         stream: Any = None,
@@ -84,7 +90,12 @@ class Smoother:
             launch_seconds=LAUNCH_SECONDS,
         )
         self._open: Loaded | None = Loaded(
-            self._device, mesh, materials=materials, frozen=frozen, boundary=boundary
+            self._device,
+            mesh,
+            materials=materials,
+            frozen=frozen,
+            boundary=boundary,
+            feature_angle=feature_angle,
         )
         self.notes: list[str] = []  # what the last `result` has to say of the fields
         if in_place and self._callers_view().readonly:
@@ -92,6 +103,7 @@ class Smoother:
         self._seen = self._snapshot() if in_place else None
         self._colours: tuple[Array, list[Array]] | None = None
         self._as_given = self._loaded.background
+        self._geometry = tolerance, projection
         self._metric = metric
         self._metric_field = field_name(self._loaded, metric)
         self._start(metric)
@@ -108,7 +120,10 @@ class Smoother:
         """Take the present coordinates as the input: the metric's background, and all vertices active."""
         work = self._loaded.work
         self._sizing = sizing_for(self._loaded, metric)
+        self._surface = recover(self._loaded, *self._geometry)
         attach(work, self._sizing)
+        second_order = self._loaded.mesh.mid_nodes is not None
+        self._mid_nodes = SecondOrder(self._loaded, self._sizing) if second_order else None
         self._flags = new_flags(work)
         self._sweeper: Sweeper | None = None
 
@@ -206,31 +221,38 @@ class Smoother:
             worst = worst_shape(work, None)
             self._tangled = not worst > FLAT
             if self._tangled and self._method == "newton":
-                if not untangle(work, groups, self._flags.moved):
+                if not open_tangles(work, self._sizing, self._surface, self._flags.moved):
                     refuse_tangle(
                         work,
-                        "Moving vertices does not mend that; check the boundary there, or free more of it.",
+                        "Moving vertices does not mend that; check the boundary there, or try improve.",
                     )
                 self._tangled = False
-                if self._sizing and self._sizing.varies:
-                    self._sizing.refresh(self._flags.moved)
             rule = rule_for(
                 self._method, work, worst if work.metric is None else worst_shape(work, work.metric)
             )
-            self._sweeper = Sweeper(work, self._sizing, rule, groups, self._flags)
+            self._sweeper = Sweeper(work, self._sizing, rule, groups, self._flags, self._surface)
         return self._sweeper
+
+    def _snap(self, groups: list[Array]) -> None:
+        """Bring the wall vertices that have moved onto the caller's geometry."""
+        if self._surface and self._surface.projection:
+            for vertices in groups:
+                self._surface.snap(vertices, 0.0, self._flags.moved)
+            if self._sizing and self._sizing.varies:
+                self._sizing.refresh(self._flags.moved)
 
     def run(self, sweeps: int = DEFAULT_SWEEPS, progress: Callable[[int], None] = lambda done: None) -> int:
         """Sweep until no vertex is active, but at most this often, and return how often that was."""
         if not isinstance(sweeps, Integral) or sweeps < 0:
             raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
         done = self._prepare().run(int(sweeps), progress)
+        self._snap(self._colouring()[1])
         if self._tangled:
             refuse_tangle(
                 self._loaded.work, f"The method {self._method} did not mend that; try the method newton."
             )
             self._tangled = False
-        self._write_back()
+        self._finish_moves()
         return done
 
     def run_colour(self, colour: int) -> None:
@@ -239,6 +261,12 @@ class Smoother:
         if not (isinstance(colour, Integral) and 0 <= colour < self.colour_count):
             raise PlanishError(f"there is no colour {colour!r}; they run from 0 to {self.colour_count - 1}")
         sweeper.run_colour(colour)
+        self._snap(self._colouring()[1][colour : colour + 1])
+        self._finish_moves()
+
+    def _finish_moves(self) -> None:
+        if self._mid_nodes:
+            self._mid_nodes.follow(self._flags.moved)
         self._write_back()
 
     @property
@@ -283,9 +311,12 @@ class Smoother:
         """
         loaded = self._loaded
         work = loaded.work
-        point_data = moved_fields(
-            self._device, self._as_given, work.points, loaded.mesh.point_data, loaded.materials
-        )
+        if self._mid_nodes:
+            point_data = self._mid_nodes.fields(self._as_given)
+        else:
+            point_data = moved_fields(
+                self._device, self._as_given, work.points, loaded.mesh.point_data, loaded.materials
+            )
         if work.metric is not None:
             point_data = with_metric_field(loaded, self._metric_field, work.metric, point_data)
         cell_data, self.notes = moved_cell_fields(loaded, self._as_given, work.points)
@@ -294,7 +325,9 @@ class Smoother:
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""
-        self._open = self._sweeper = self._sizing = self._colours = self._seen = None
+        self._open = self._sweeper = self._sizing = self._surface = self._colours = self._seen = (
+            self._mid_nodes
+        ) = None
         self.__dict__.pop("_flags", None)
 
     def __enter__(self) -> Self:

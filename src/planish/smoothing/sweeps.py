@@ -10,7 +10,11 @@ from planish.compute.kernel import Kernel
 from planish.memory import Array
 from planish.mesh.working import PINNED, WorkMesh
 from planish.metric.forms import Sizing, new_probes
+from planish.smoothing.sliding import slide
 from planish.smoothing.visit import Flags, Trials
+from planish.surface.recovery import Surface
+
+EVERY_FREEDOM = 4
 
 
 class Rule(NamedTuple):
@@ -37,16 +41,24 @@ class Sweeper:
     """Applies a rule to groups of vertices. It holds the mesh's arrays as they are when it is made."""
 
     def __init__(
-        self, work: WorkMesh, sizing: Sizing | None, rule: Rule, groups: list[Array], flags: Flags
+        self,
+        work: WorkMesh,
+        sizing: Sizing | None,
+        rule: Rule,
+        groups: list[Array],
+        flags: Flags,
+        surface: Surface | None = None,
     ) -> None:
         self._device, self._tables, self._rule, self._groups = work.device, work.tables, rule, groups
         self._flags, self._vertex_count = flags, work.vertex_count
         self._sizing = sizing if sizing and sizing.varies and rule.confirm else None
+        self._sliding = (surface.skin, surface.projection is not None) if surface else None
         self._trials = None
-        if work.metric is not None and rule.confirm:
-            rows = max(map(len, groups), default=0) if self._sizing else 0
-            bars = work.device.empty(rows, np.float64)
-            self._trials = Trials(int(bool(self._sizing)), new_probes(work, rows), bars, work.homes)
+        if rule.confirm:
+            below = EVERY_FREEDOM if self._sizing else work.points.shape[1] if surface else 0
+            rows = max(map(len, groups), default=0) if below else 0
+            homes = None if work.metric is None else work.homes
+            self._trials = Trials(below, new_probes(work, rows), work.device.empty(rows, np.float64), homes)
         self._replay: Callable[[], None] | None = None
         self._swept = 0
 
@@ -54,8 +66,11 @@ class Sweeper:
         vertices = self._groups[colour]
         arguments = len(vertices), vertices, self._tables, self._flags, self._trials
         self._device.run(self._rule.choose, *arguments, self._rule.settings)
-        if self._sizing and self._trials and self._rule.confirm:
-            self._sizing.sample(self._trials.probes, len(vertices))
+        if self._trials and self._trials.below and self._rule.confirm:
+            if self._sliding:
+                self._device.run(slide, *arguments, *self._sliding)
+            if self._sizing:
+                self._sizing.sample(self._trials.probes, len(vertices))
             self._device.run(self._rule.confirm, *arguments)
 
     def _all_colours(self) -> None:

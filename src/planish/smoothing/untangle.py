@@ -19,13 +19,16 @@ from planish.mesh.stars import star
 from planish.mesh.working import PINNED, Tables, WorkMesh, corner_metric, metric_at
 from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Rule, Sweeper
+from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
 HARDEST = 1e-4
 HARDENING = 0.7  # of δ, from each round to the next
 SWEEPS_PER_ROUND = 4
-PATIENCE = 60  # rounds without a new low in the number of tangled cells
+PATIENCE = 30  # rounds without a new low in the number of tangled cells
+MOST_ROUNDS = 200
+SHALLOW = 8  # rounds; a tangle that outlasts them is too deep to undo one vertex at a time
 STEPS = 2
 HALVINGS = 8
 WAKE = 1e-4  # the share of a valid star's cost that a move must gain to wake the neighbours
@@ -60,13 +63,12 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
         )
         volume, rise, squares, lengthening = distortion_terms(spokes, metric)
         if squares > 0.0:
-            root = math.sqrt(volume * volume + 4.0 * delta * delta)
-            softened = 0.5 * (volume + root) if volume > 0.0 else 2.0 * delta * delta / (root - volume)
-            distortion = regular_determinant(spokes, squares) / softened
+            soft, root = softened(volume, delta)
+            distortion = regular_determinant(spokes, squares) / soft
             swell, stretch = scale(rise, 1.0 / root), scale(lengthening, 1.0 / squares)
-            slope = add_scaled(scale(stretch, 0.5 * len(point)), swell, -1.0)
+            slope = add_scaled(scale(stretch, 0.5 * len(spokes)), swell, -1.0)
             cost, gradient = cost + distortion, add_scaled(gradient, slope, distortion)
-            curvature = add_curvature(curvature, metric, swell, stretch, 1.0 / squares, distortion)
+            curvature = add_curvature(curvature, spokes, metric, swell, stretch, 1.0 / squares, distortion)
             curvature = add_outer(curvature, slope, distortion)
     return cost, gradient, curvature
 
@@ -115,14 +117,30 @@ def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
     flags = Flags(device.zeros(work.vertex_count, np.uint8), moved, device.empty(0, np.uint8))
     share = device.empty(1, np.float64)
     sweeper = Sweeper(work, None, Rule(_untangle, None, share), groups, flags)
-    fewest, stalled, softness = math.inf, 0, SOFTEST
-    while len(tangled := cells_below(work, shapes_of(work, None), FLAT)):
-        fewest, stalled = (len(tangled), 0) if len(tangled) < fewest else (fewest, stalled + 1)
-        if stalled > PATIENCE:
-            return False
-        if stalled:
-            softness = softness * HARDENING if softness > HARDEST else SOFTEST
-        share.fill(softness)
-        wake_corners(work, tangled, flags.active)
-        sweeper.run(SWEEPS_PER_ROUND)
-    return True
+
+    def in_rounds(most: int) -> bool:
+        fewest, stalled, softness, rounds = math.inf, 0, SOFTEST, 0
+        while len(tangled := _tangled(work)):
+            fewest, stalled = (len(tangled), 0) if len(tangled) < fewest else (fewest, stalled + 1)
+            if stalled > PATIENCE or (rounds := rounds + 1) > most:
+                return False
+            if stalled:
+                softness = softness * HARDENING if softness > HARDEST else SOFTEST
+            share.fill(softness)
+            wake_corners(work, tangled, flags.active)
+            sweeper.run(SWEEPS_PER_ROUND)
+        return True
+
+    if work.points.shape[1] == work.dimension:
+        start = device.clone(work.points)
+        if in_rounds(SHALLOW):
+            return True
+        # A deep tangle drags the vertices of the walls along with it, so those rounds are taken back.
+        device.copy(start, work.points)
+        flags.active.fill(0)
+        unfold(work, _tangled(work), moved)
+    return in_rounds(MOST_ROUNDS)
+
+
+def _tangled(work: WorkMesh) -> Array:
+    return cells_below(work, shapes_of(work, None), FLAT)

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
 from planish.progress import Callback, Progress
 from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
+from planish.surface.recovery import Projection
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ def smooth(
     *,
     frozen: Any = None,
     materials: str | None = None,
+    feature_angle: float = DEFAULT_ANGLE,
+    tolerance: float | None = None,
+    projection: Projection | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Callback | None = None,
@@ -47,6 +52,11 @@ def smooth(
         boundary: "slide" lets vertices move within the boundary and the interfaces; "fixed" does not.
         frozen: tags or names of groups whose vertices stay, or a boolean mask of vertices or of cells.
         materials: an integer cell field whose borders are interfaces, beside those of the tags.
+        feature_angle: walls that bend by more than this many degrees have a ridge or a corner there, and
+            are smooth elsewhere. With 0 every facet keeps its plane.
+        tolerance: how far facets may be from the smooth surface, over the diagonal of the mesh's bounding
+            box; 0.005 by default.
+        projection: a function from (n, d) points near a wall to the nearest points of the true geometry.
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: CPU threads; by default as many as the process has cores.
         progress: called with the name of the phase, the steps done and the most there will be, or None.
@@ -57,7 +67,15 @@ def smooth(
     """
     phases = Progress(progress)
     phases.begin("load")
-    options = {"boundary": boundary, "frozen": frozen, "materials": materials, "device": device}
+    options: dict[str, Any] = {
+        "boundary": boundary,
+        "frozen": frozen,
+        "materials": materials,
+        "feature_angle": feature_angle,
+        "tolerance": tolerance,
+        "projection": projection,
+        "device": device,
+    }
     with Smoother(mesh, metric, method=method, threads=threads, **options) as smoother:
         phases.begin("smooth", sweeps)
         done = smoother.run(sweeps, phases.step)

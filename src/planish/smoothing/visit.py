@@ -1,7 +1,8 @@
 """What every method does round its choice of a point: the active set, the walls and the move itself.
 
-A method chooses with the vertex's metric held. If the metric varies, the choice is only a trial: the metric
-is read there, for all of a colour at once, and the move is made if the star still clears the method's bar.
+A method chooses with the vertex's metric held and its wall flat. If the metric varies or the wall is curved,
+the choice is only a trial: it is put on the wall, the metric is read there for all of a colour at once, and
+the move is made if the star still clears the method's bar.
 """
 
 from typing import NamedTuple
@@ -32,24 +33,24 @@ class Flags(NamedTuple):
 class Trials(NamedTuple):
     """One row for each vertex of a colour. `probes.live` holds the outcome."""
 
-    wanted: int  # if not, moves are made at once and each vertex keeps its metric
+    below: int  # vertices with less freedom go on trial; the others move at once, and keep their metric
     probes: Probes
     bars: Table
     homes: Table  # of the mesh's vertices
 
 
 @shared
-def on_trial(trials: Trials) -> bool:
+def on_trial(mesh: Tables, trials: Trials, vertex: int) -> bool:
     if trials is None:
         return False
-    return trials.wanted != 0
+    return mesh.freedom[vertex] < trials.below
 
 
 @shared
 def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
     """Whether the vertex is to be visited. It is then no longer active."""
     if trials is not None:  # noqa: SIM102
-        if trials.wanted:
+        if trials.below:
             trials.probes.live[i] = STAY
     if not flags.active[vertex]:
         return False
@@ -93,21 +94,36 @@ def offer(
     outcome, point, bar = choice
     if outcome == STAY:
         return
-    if not on_trial(trials):
+    if not on_trial(mesh, trials, vertex):
         move(mesh, flags, vertex, point, outcome)
     elif trials is not None:
         here = mesh.points[vertex]
         trials.probes.points[i] = add_scaled(here, sub(point, here), 1.0 / (1 << flags.refusals[vertex]))
-        trials.probes.live[i], trials.probes.homes[i], trials.bars[i] = outcome, trials.homes[vertex], bar
+        trials.probes.live[i], trials.bars[i] = outcome, bar
+        _copy_metric(mesh.metric, trials.homes, vertex, trials.probes.metric, trials.probes.homes, i)
+
+
+@shared
+def _copy_metric(
+    metric: Table, homes: Table, row: int, to_metric: Table, to_homes: Table, to_row: int
+) -> None:
+    if metric is not None:
+        to_metric[to_row], to_homes[to_row] = metric[row], homes[row]
+
+
+@shared
+def refuse(flags: Flags, vertex: int) -> None:
+    if flags.refusals[vertex] < MOST_REFUSALS:
+        flags.refusals[vertex] += 1
+        flags.active[vertex] = 1
 
 
 @shared
 def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
     """Make or refuse a trial move, given the least quality that the star would have."""
     if worst >= trials.bars[i]:
-        mesh.metric[vertex], trials.homes[vertex] = trials.probes.metric[i], trials.probes.homes[i]
+        _copy_metric(trials.probes.metric, trials.probes.homes, i, mesh.metric, trials.homes, vertex)
         flags.refusals[vertex] = 0
         move(mesh, flags, vertex, trials.probes.points[i], widen(trials.probes.live[i]))
-    elif flags.refusals[vertex] < MOST_REFUSALS:
-        flags.refusals[vertex] += 1
-        flags.active[vertex] = 1
+    else:
+        refuse(flags, vertex)

@@ -1,0 +1,31 @@
+"""The check that collapses and swaps add on curved walls and on surfaces."""
+
+from planish.adaptation.cavity import element_at
+from planish.compute import shared
+from planish.compute.primitives import lowest_bit, widen
+from planish.mesh.neighbours import Link
+from planish.mesh.working import Tables
+from planish.surface.projection import Skin
+from planish.surface.soundness import joined_in_skin, keeps_to_surface
+
+
+@shared
+def skin_allows(mesh: Tables, skin: Skin, link: Link, vertex: int, other: int, cavity: int, k: int) -> bool:
+    """Whether neighbour k may be the apex of a collapse or swap, whose elements are the bits of `cavity`."""
+    if skin is None:
+        return True
+    removed = cavity & (
+        link.members if len(mesh.stars.elements[0]) == len(mesh.points[0]) else link.members & ~link.cells
+    )
+    apex, parents = widen(link.vertices[k]), removed & ~link.shares[k]
+    for j in range(link.count if parents else 0):
+        joined_anew = link.shares[j] & parents and not link.shares[j] & link.shares[k] & removed
+        if joined_anew and joined_in_skin(mesh, apex, widen(link.vertices[j])):
+            return False
+    while parents:
+        for end in range(1 if other == vertex else 2):
+            parent = element_at(mesh.stars, link, lowest_bit(parents))
+            if not keeps_to_surface(mesh, skin, parent, other if end else vertex, apex):
+                return False
+        parents &= parents - 1
+    return True

@@ -1,0 +1,38 @@
+"""Put trial points of wall vertices, which were chosen in a tangent plane, on the recovered surface."""
+
+from planish.compute import Table, kernel
+from planish.compute.primitives import add, sub, widen
+from planish.mesh.working import Tables
+from planish.smoothing.visit import STAY, Flags, Trials, refuse
+from planish.surface.projection import Skin, project
+from planish.surface.soundness import UPRIGHT, folds, home_patch, on_surface, sag_round
+
+
+@kernel
+def slide(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, skin: Skin, snapped_later: int
+) -> None:
+    """A trial is refused if it folds a sheet, or makes the edges sag too much and more than they did."""
+    vertex, point = widen(vertices[i]), trials.probes.points[i]
+    if not trials.probes.live[i] or mesh.freedom[vertex] == len(point):
+        return
+    patch, here = (
+        home_patch(mesh.stars, skin, vertex, widen(mesh.freedom[vertex])),
+        on_surface(mesh.points, skin, vertex),
+    )
+    offset, sag, sound = skin.offsets[vertex], 0.0, True
+    for before in range(2 if skin.ranks[patch] else 0):
+        frame = project(skin, patch, here, here if before else sub(point, offset))
+        now = sag_round(mesh, skin, vertex, frame)
+        if before:
+            sound = sag <= now
+        else:
+            point, sag = add(frame.point, offset), now
+        if sag <= 1.0:
+            break
+    if sound and not folds(mesh, vertex, point, UPRIGHT):
+        trials.probes.points[i] = point
+        skin.pending[vertex] |= snapped_later
+    else:
+        trials.probes.live[i] = STAY
+        refuse(flags, vertex)

@@ -1,0 +1,1 @@
+"""The smooth surface that the input's skin samples, and keeping vertices on it."""
