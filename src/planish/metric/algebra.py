@@ -21,7 +21,8 @@ from planish.mesh.stars import star
 from planish.metric import gradation as grading
 from planish.metric import prediction
 from planish.metric.calls import load, rows_for, tensors_of
-from planish.metric.limits import checked_number, clamp
+from planish.mesh.checks import checked_number
+from planish.metric.limits import clamp
 from planish.metric.packing import row_width
 
 

@@ -1,7 +1,6 @@
 """Limits on a metric's sizes and on its stretching."""
 
 import math
-from numbers import Real
 from typing import Any, NamedTuple
 
 from planish.compute import Device, Table, kernel, shared
@@ -11,6 +10,7 @@ from planish.geometry.ellipsoids import bounded, greatest
 from planish.geometry.spectral import compose, eigen
 from planish.geometry.tensors import as_metric
 from planish.memory import Array
+from planish.mesh.checks import checked_number
 
 # Beyond this, rounding takes the least eigenvalue of a tensor that is not aligned with the axes.
 MOST_STRETCH = 1e6
@@ -23,13 +23,6 @@ class Limits(NamedTuple):
     low: float
     high: float
     ratio: float
-
-
-def checked_number(name: str, value: Any, above: float = 0.0, *, or_equal: bool = False) -> float:
-    if not isinstance(value, Real) or not (float(value) >= above if or_equal else float(value) > above):
-        bound = f"of at least {above:g}" if or_equal else f"above {above:g}"
-        raise PlanishError(f"{name} must be a number {bound}, not {value!r}")
-    return float(value)
 
 
 def limits_for(min_size: Any = None, max_size: Any = None, max_stretch: Any = None) -> Limits:
