@@ -4,6 +4,7 @@ The determinant V is replaced by (V + √(V² + 4δ²))/2, after Escobar and oth
 star, so the tangle spreads only as far as it needs room.
 """
 
+import dataclasses
 import math
 
 import numpy as np
@@ -13,14 +14,17 @@ from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take
 from planish.geometry.simplex import FLAT, regular_determinant, spokes_to
 from planish.geometry.tensors import add_outer, diagonal
 from planish.memory import Array
+from planish.mesh.colouring import colour_all
 from planish.mesh.elements import is_cell, others
 from planish.mesh.scoring import cells_below, shapes_of
 from planish.mesh.stars import star
 from planish.mesh.working import PINNED, Tables, WorkMesh, corner_metric, metric_at
+from planish.metric.forms import Sizing
 from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Rule, Sweeper
 from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
+from planish.surface.recovery import Surface
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
 HARDEST = 1e-4
@@ -144,3 +148,12 @@ def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
 
 def _tangled(work: WorkMesh) -> Array:
     return cells_below(work, shapes_of(work, None), FLAT)
+
+
+def open_tangles(work: WorkMesh, sizing: Sizing | None, surface: Surface | None, moved: Array) -> bool:
+    """`untangle` with the vertices on curved walls held, and the metric read again where vertices moved."""
+    held = dataclasses.replace(work, freedom=surface.freedom_on_flats()) if surface else work
+    opened = untangle(held, colour_all(held)[1], moved)
+    if sizing and sizing.varies:
+        sizing.refresh(moved)
+    return opened
