@@ -22,6 +22,7 @@ KEEPS_CELLS = 3  # and so is such a cell
 class Holds(NamedTuple):
     vertices: Array  # int32: 0, or how firmly it is held
     cells: np.ndarray | None  # the numbers of frozen cells
+    without_pairs: Array | None  # of a periodic mesh, what `vertices` would be if it were not periodic
 
 
 @kernel
@@ -53,7 +54,6 @@ def find_holds(device: Device, mesh: Mesh, materials: str | None, frozen: Any) -
     demands = [
         ("corners", mesh.corners, STAYS),
         ("pinned", mesh.pinned, STAYS),
-        ("periodic", mesh.periodic, KEEPS_WALLS),
         ("required", mesh.required, KEEPS_CELLS),
         *((block.kind, block.vertices, KEEPS_WALLS) for block in mesh.blocks),
     ]
@@ -64,11 +64,17 @@ def find_holds(device: Device, mesh: Mesh, materials: str | None, frozen: Any) -
             demands.append((group, on_host(getattr(mesh, group))[numbers], KEEPS_WALLS))
     count = len(mesh.points)
     held = device.zeros(count, np.int32)
-    for name, given, level in demands:
+
+    def hold(name: str, given: Any, level: int) -> None:
         vertices = np.empty(0, np.int64) if given is None else on_host(given).astype(np.int64).ravel()
         if len(strays := vertices[(vertices < 0) | (vertices >= count)]):
             raise PlanishError(f"{name}: there is no vertex {strays[0]}; they run from 0 to {count - 1}")
         if len(vertices):
             device.run(_hold, len(vertices), device.borrow(vertices), level, held)
+
+    for demand in demands:
+        hold(*demand)
+    without_pairs = None if mesh.periodic is None else device.clone(held)
+    hold("periodic", mesh.periodic, KEEPS_WALLS)
     cells = [numbers for group, numbers in parts if group == "cells"]
-    return Holds(held, np.concatenate(cells) if cells else None)
+    return Holds(held, np.concatenate(cells) if cells else None, without_pairs)
