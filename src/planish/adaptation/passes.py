@@ -143,13 +143,18 @@ def run_pass(state: State, rule: Rule) -> int:
     skin = state.surface.skin if state.surface else None
     further = {"split": (), "collapse": (skin,), "swap": (skin, checked)}[task]
     device.run(propose, count, work.tables, state.ledger, plans, rule, *further)
-    if isinstance(rule, InsertRule) and state.sizing and state.sizing.varies:
+    if isinstance(rule, InsertRule) and work.metric is not None and state.sizing and state.sizing.varies:
         confirm_insertions(work, state.sizing, state.ledger, plans)
     device.run(_strike_off, count, plans, asked, checked, work.element_count if task == "swap" else 0)
-    offsets, total = exclusive_scan(
-        device, choose(device, plans, work.stars, state.ledger.claims, state.tick)
-    )
+    needs = choose(device, plans, work.stars, state.ledger.claims, state.tick)
     state.tick += TICKS_PER_PASS
+    return apply_plans(state, task, plans, needs)
+
+
+def apply_plans(state: State, task: str, plans: Plans, needs: Table) -> int:
+    """Carry out the plans that `choose` has given `needs`. New vertices are numbered in their order."""
+    work, device, count = state.work, state.device, len(needs)
+    offsets, total = exclusive_scan(device, needs)
     winners, elements = total >> WINNER_SHIFT, total & ELEMENT_MASK
     if winners:
         state.make_room(winners if task == "split" else 0, elements)
@@ -179,5 +184,4 @@ def _settle_in(state: State, count: int) -> None:
     if state.surface:
         state.surface.snap(arange(device, count, first), 0.0, state.agenda.smooth)
     if state.sizing and state.sizing.varies:
-        tables = (table[first:] for table in (work.points, work.homes, work.metric))
-        state.sizing.sample(Probes(device.full(count, 1, np.uint8), *tables), count)
+        state.sizing.refresh(device.full(count, 1, np.uint8), first)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from planish.adaptation.periodic import PeriodicState
 from planish.adaptation.schedule import mend
 from planish.adaptation.state import State
 from planish.compute import choose_device
@@ -13,6 +14,7 @@ from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
 from planish.mesh.scoring import refuse_tangle, worst_shape
 from planish.metric.forms import Sizing, attach
+from planish.metric.sizes import hold_as_sizes
 from planish.smoothing.untangle import open_tangles
 from planish.surface.recovery import Surface
 
@@ -50,7 +52,10 @@ def untangled_state(loaded: Loaded, sizing: Sizing | None, surface: Surface | No
     tangled = not worst_shape(work, None) > FLAT
     if tangled:
         tangled = not open_tangles(work, sizing, surface, work.device.zeros(work.vertex_count, np.uint8))
-    state = State(loaded, sizing, surface)
+    if sizing and sizing.isotropic:
+        hold_as_sizes(work)
+    periodic = loaded.mesh.periodic is not None and len(loaded.mesh.periodic) and not work.is_surface
+    state = (PeriodicState if periodic else State)(loaded, sizing, surface)
     if tangled:
         mend(state, BARELY_OPEN, unit_lengths=False, moving=False)
         refuse_tangle(

@@ -5,6 +5,8 @@ from typing import Any
 
 from planish.adaptation.budget import cell_limit, refuse_beyond
 from planish.adaptation.export import compact, to_mesh, vertex_map
+from planish.adaptation.periodic import PeriodicState
+from planish.adaptation.periodic_sizes import PeriodicSteering
 from planish.adaptation.preparation import load, untangled_state
 from planish.adaptation.schedule import catch_up, mend, polish, resize
 from planish.adaptation.state import State
@@ -19,6 +21,7 @@ from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
 from planish.metric.forms import sizing_for, with_metric_field
 from planish.metric.packing import unpack
+from planish.metric.sizes import as_tensors
 from planish.progress import Callback, Progress
 from planish.surface.recovery import Projection, recover
 
@@ -65,13 +68,14 @@ def adapt(
     phases.begin("load")
     options = {"boundary": boundary, "frozen": frozen, "materials": materials, "feature_angle": feature_angle}
     loaded = load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options)
-    steering = Steering(loaded, metric, size, min_size, max_size, gradation)
+    steer = Steering if mesh.periodic is None else PeriodicSteering
+    steering = steer(loaded, metric, size, min_size, max_size, gradation)
     predicted = steering.predict()
     # Only now is the size of the job known.
     if (
         larger := load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options, predicted, loaded)
     ) is not loaded:
-        loaded, steering = larger, Steering(larger, metric, size, min_size, max_size, gradation)
+        loaded, steering = larger, steer(larger, metric, size, min_size, max_size, gradation)
     limit = cell_limit(loaded.device, loaded.dimension, max_cells)
     refuse_beyond(limit, predicted, "asks for")
     state = untangled_state(loaded, steering.sizing, recover(loaded, tolerance, projection))
@@ -83,6 +87,8 @@ def adapt(
                 limit, state.live_vertices * CELLS_PER_VERTEX[loaded.dimension] / OVERSHOOT, "has made"
             )
         steering.renew(state)
+        if isinstance(state, PeriodicState):
+            state.resize_walls()
 
     phases.begin("resize")
     iterations, converged = resize(state, phases, before_each)
@@ -145,17 +151,22 @@ def _finish(
 ) -> Mesh:
     stranded = catch_up(state, unit_lengths)
     phases.begin("fields")
-    loaded, device, rows = state.loaded, state.device, state.work.metric
+    loaded, device = state.loaded, state.device
+    if isinstance(state, PeriodicState):
+        state.forget_names()
     remeshed, vertices, cells = compact(state)
     worst, old_to_new = worst_cell(state, cells), vertex_map(loaded, remeshed)
     mesh, notes = to_mesh(loaded, remeshed, old_to_new)
+    if isinstance(state, PeriodicState):
+        mesh.periodic = state.all_pairs(vertices, old_to_new)
     if stranded:
         notes.append(
             f"{stranded} wall vertices could not be brought onto the geometry without inverting a cell"
         )
     tensors = None
-    if rows is not None and (unit_lengths or metric is not None):  # not tensors that were only inferred
-        rows = gather(device, rows, vertices)
+    if state.sizing and (unit_lengths or metric is not None):  # not tensors that were only inferred
+        with as_tensors(state.work) as all_rows:
+            rows = gather(device, all_rows, vertices)
         mesh.point_data = with_metric_field(loaded, metric, rows, mesh.point_data)
         tensors = loaded.hand_back(unpack(device, rows, remeshed.points.shape[1]))
     counts = state.counts.values()

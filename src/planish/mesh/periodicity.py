@@ -1,0 +1,127 @@
+"""From pairs of periodic vertices to the motions that relate them, and the facets that those match.
+
+A translation counts if it carries a whole facet onto paired vertices. What the translations leave
+unexplained is put down to rotations, each fitted to the most pairs that it can be.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.mesh.elements import ABSENT
+
+TOLERANCE = 1e-6  # of the extent: pairs in files are often good to fewer digits than doubles
+MOST_TRANSLATIONS = 26  # a box has no more neighbours
+MOST_ROTATIONS = 4
+MOST_IMAGES = 24  # of one vertex
+TRIALS = 64  # samples of pairs to fit a rotation to
+
+
+class Motion(NamedTuple):
+    rotation: np.ndarray
+    images: np.ndarray  # of each vertex, or ABSENT. A vertex on the axis is its own
+
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each of `count` things the lowest that it is joined to, through pairs that form short chains."""
+    labels = np.arange(count)
+    while len(differing := np.flatnonzero(labels[first] != labels[second])):
+        a, b = labels[first[differing]], labels[second[differing]]
+        np.minimum.at(labels, np.maximum(a, b), np.minimum(a, b))
+        while not np.array_equal(onward := labels[labels], labels):
+            labels = onward
+    return labels
+
+
+def _mates(count: int, pairs: np.ndarray) -> np.ndarray:
+    """All ordered pairs that the given ones imply, and each vertex with itself."""
+    labels = components(count, pairs[:, 0], pairs[:, 1])
+    order = np.argsort(labels, kind="stable")
+    found = [
+        order[np.flatnonzero(labels[order[step:]] == labels[order[: count - step]])[:, None] + [0, step]]
+        for step in range(min(count, MOST_IMAGES))
+    ]
+    return np.concatenate([*found, *(rows[:, ::-1] for rows in found[1:])])
+
+
+def _fit(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rotation and shift that best carry the second point of each pair to the first, after Kabsch."""
+    centres = places.mean(axis=0)
+    left, _, right = np.linalg.svd((places[:, 0] - centres[0]).T @ (places[:, 1] - centres[1]))
+    left[:, -1] *= np.sign(np.linalg.det(left @ right))
+    rotation = left @ right
+    return rotation, centres[0] - rotation @ centres[1]
+
+
+def _fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance: float) -> np.ndarray:
+    return (np.abs(places[:, 1] @ rotation.T + shift - places[:, 0]) <= tolerance).all(axis=1)
+
+
+def _best_rotation(places: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs may be listed either way round, and may belong to other motions."""
+    random, both = np.random.default_rng(0), np.concatenate([places, places[:, ::-1]])
+    best = np.arange(len(both)) < len(places)
+    if not _fits(places, *_fit(places), tolerance).all():
+        samples = random.integers(len(both), size=(TRIALS, places.shape[2]))
+        best = max((_fits(both, *_fit(both[rows]), 10 * tolerance) for rows in samples), key=np.count_nonzero)
+    return _fit(both[best] if best.any() else places)
+
+
+def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> list[Motion]:
+    """Each pair is an image and its original."""
+    points = points - points.mean(axis=0)
+    tolerance, mates = TOLERANCE * np.ptp(points, axis=0).max(), _mates(len(points), pairs)
+    motions: list[Motion] = []
+    joined = [np.empty((0, 2), int)]
+
+    def accept(rotation: np.ndarray, shift: np.ndarray) -> bool:
+        related = mates[_fits(points[mates], rotation, shift, tolerance)]
+        images = np.full(len(points), ABSENT)
+        images[related[:, 1]] = related[:, 0]
+        if carries := bool((images[facets] != ABSENT).all(axis=1).any()):
+            motions.append(Motion(rotation, images))
+            joined.append(related)
+        return carries
+
+    shifts = points[pairs[:, 0]] - points[pairs[:, 1]]
+    _, firsts, counts = np.unique(np.rint(shifts / tolerance), axis=0, return_index=True, return_counts=True)
+    tried = [np.zeros(points.shape[1])]
+    for shift in shifts[firsts[np.argsort(-counts, kind="stable")[:MOST_TRANSLATIONS]]]:
+        if np.abs(np.array(tried) - shift).max(axis=1).min() > 2 * tolerance:
+            tried += [shift, -shift]
+            accept(np.eye(len(shift)), shift)
+    for _ in range(MOST_ROTATIONS):
+        labels = components(len(points), *np.concatenate(joined).T)
+        left = pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]
+        if not len(left) or not accept(*_best_rotation(points[left], tolerance)):
+            break
+    return motions
+
+
+def both_ways(motions: list[Motion]) -> list[Motion]:
+    """Each motion, followed by its inverse."""
+    result = []
+    for rotation, images in motions:
+        originals, known = np.full(len(images), ABSENT), np.flatnonzero(images != ABSENT)
+        originals[images[known]] = known
+        result += [Motion(rotation, images), Motion(rotation.T, originals)]
+    return result
+
+
+def match_facets(facets: np.ndarray, motions: list[Motion]) -> tuple[np.ndarray, np.ndarray]:
+    """For each facet the motion that carries all its vertices, and the one facet that they then form.
+
+    Either is ABSENT where there is none.
+    """
+    sides, partners = np.full((2, len(facets)), ABSENT)
+    crowded = np.zeros(len(facets), bool)
+    for side, (_, images) in enumerate(motions):
+        carried = np.flatnonzero((images[facets] != ABSENT).all(axis=1))
+        rows = np.sort(np.concatenate([facets, images[facets[carried]]]), axis=1)
+        _, firsts, which = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        found = firsts[which.ravel()[len(facets) :]]
+        found[found >= len(facets)] = ABSENT
+        crowded[carried] |= (sides[carried] != ABSENT) & (partners[carried] != found)
+        sides[carried], partners[carried] = side, found
+    crowded |= partners[partners] != np.arange(len(facets))
+    return sides, np.where(crowded | crowded[partners], ABSENT, partners)
