@@ -4,7 +4,7 @@ from field_samples import annulus, box, cell_sizes, centres, cracked, halves, la
 from workloads import grid
 
 import planish
-from planish.fields.between import transfer
+from planish import transfer
 from planish.mesh.mesh import Block
 
 both = pytest.mark.parametrize("dimension", [2, 3])

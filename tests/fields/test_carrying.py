@@ -81,6 +81,19 @@ def test_no_slip_stays_zero_on_a_slanted_wall_far_from_the_origin(dimension, ver
     assert on_wall.sum() > 3 and not result.point_data["speed"][on_wall].any()
 
 
+@both
+def test_marks_on_walls_and_corners_do_not_spread(dimension, device):
+    def marks(points):
+        return (np.abs(points - 0.5) > 0.5 - 1e-12).sum(axis=1)
+
+    mesh = box(dimension, 4)
+    mesh.point_data["walls"] = marks(mesh.points)
+    result = planish.adapt(mesh, 0.08, device=device)
+    # In the cells along two edges of the square, or six of the cube, every corner is on a wall.
+    along_diagonal = np.ptp(result.points, axis=1) < 0.5
+    assert np.array_equal(result.point_data["walls"][along_diagonal], marks(result.points)[along_diagonal])
+
+
 def test_no_slip_stays_zero_on_a_curved_wall(device):
     result = planish.adapt(annulus(40), 0.05, device=device)
     on_wall = np.linalg.norm(result.points, axis=1) < 1.001

@@ -22,6 +22,8 @@ def test_a_solution_steers_its_own_mesh_and_comes_along(real_meshes, name, field
         new = result.point_data[key]
         assert new.dtype == old.dtype and new.shape == (len(result.points), *old.shape[1:])
         assert (new >= old.min(axis=0)).all() and (new <= old.max(axis=0)).all()
-    assert np.abs(result.point_data["position"] - result.points).max() < 1e-3 * np.ptp(mesh.points)
+    assert np.abs(result.point_data["position"] - result.points).max() < 0.01 * np.ptp(
+        mesh.points
+    )  # curved walls move
     before, after = (cell_sizes(m) @ m.cell_data["x"] for m in (mesh, result))
     assert abs(after - before) < 1e-9 * cell_sizes(mesh) @ np.abs(mesh.cell_data["x"]) or result.summary.notes

@@ -7,7 +7,9 @@ from workloads import grid
 
 import planish
 from planish import metric
-from planish.metric.prediction import MEAN_CELL
+from planish.compute import choose_device
+from planish.metric.packing import pack
+from planish.metric.prediction import MEAN_CELL, predicted_cells
 
 both = pytest.mark.parametrize("dimension", [2, 3])
 
@@ -84,8 +86,10 @@ def test_gradation_only_refines_and_holds_along_every_edge(dimension, stretch, d
 
 @both
 def test_the_prediction_is_exact_on_the_coarsest_mesh(dimension, device):
-    mesh = planish.Mesh(*grid(1, dimension))
-    found = metric.predicted_cells(mesh, np.exp(-5 * mesh.points[:, 0]), device=device)
+    place = choose_device(device)
+    points, cells = map(place.borrow, grid(1, dimension))
+    rows = pack(place, np.exp(-5 * grid(1, dimension)[0][:, 0]), points, str)
+    found = predicted_cells(place, points, cells, rows)
     assert found == pytest.approx(
         np.expm1(5 * dimension) / (5 * dimension) / MEAN_CELL[dimension + 1], rel=1e-4
     )

@@ -30,6 +30,14 @@ def test_grids_jitter_and_tangles_are_not_stretched(dimension, device):
 
 
 @both
+@pytest.mark.parametrize("shift", [-2.0, -0.5, 0.9 / 8, 0.3])
+def test_the_ring_of_cells_at_a_moved_wall_is_not_a_layer(dimension, shift, device):
+    points, cells = grid(8, dimension)
+    points[points[:, 0] == 0, 0] = shift
+    assert tensors_for(planish.Mesh(points, cells), device) is None
+
+
+@both
 def test_a_layer_is_stretched_and_the_rest_is_round(dimension, device):
     mesh, layers, _ = layered(dimension, 100, 2, jitter=0.2)
     tensors = tensors_for(mesh, device)

@@ -153,7 +153,7 @@ def transfer(
     reader.locate(centres)
     if point_data:
         places = _locate_vertices(reader, new.background, centres, same_walls)
-        point_data = read_fields(reader, places, place.full(len(points), ABSENT, np.int32), point_data)
+        point_data = read_fields(reader, places, None, point_data)
     cell_data, notes = read_cell_fields(reader, points, cells, centres, cell_data)
     return dataclasses.replace(
         target,

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Device, Table, kernel, shared
-from planish.compute.primitives import atomic_min, entry, peek, pick, widen
+from planish.compute.primitives import atomic_min, peek, pick, widen
 from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
 from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, is_cell, present
 from planish.mesh.location import Background, first_cell
+from planish.mesh.patches import is_sharp
 from planish.mesh.remeshed import Remeshed
 from planish.mesh.stars import Stars, star
 
@@ -37,14 +38,35 @@ def _interpolate(i: int, elements: Table, places: Places, width: int, values: Ta
         result[i * width + column] = low if total < low else (high if total > high else total)
 
 
+@shared
+def _feature_rank(mesh: Background, vertex: int) -> int:
+    """1 at a corner, 2 on a line, and on a face or inside as many as its elements have corners."""
+    rank, lines, line, corner = 4, 0, ABSENT, False
+    for place in star(mesh.stars, vertex):
+        element = element_of(widen(mesh.stars.members[place]))
+        corners = present(mesh.stars.elements[element])
+        rank = min(rank, corners)
+        if corners == 2:
+            corner = lines != 1 or is_sharp(mesh, line, element, vertex)
+            lines, line = lines + 1, element
+    return 1 if corner else rank
+
+
 @kernel
-def _find_donors(i: int, elements: Table, places: Places, donors: Table) -> None:
-    """A vertex that has no donor yet takes the corner with the most weight."""
+def _find_donors(i: int, mesh: Background, places: Places, by_feature: int, donors: Table) -> None:
+    """A vertex that has no donor yet takes the corner with the most weight.
+
+    With `by_feature` it first passes over corners on lesser features, so that no wall's mark spreads inwards.
+    """
     if donors[i] == ABSENT:
-        weights, heaviest = places.weights[i], 0
+        corners, weights, best = mesh.stars.elements[places.elements[i]], places.weights[i], -1.0
+        donors[i] = corners[0]
         for corner in range(len(weights)):
-            heaviest = corner if pick(weights, corner) > pick(weights, heaviest) else heaviest
-        donors[i] = entry(elements, places.elements[i], heaviest)
+            vertex, merit = pick(corners, corner), pick(weights, corner)
+            if merit > NO_WEIGHT:
+                merit += _feature_rank(mesh, widen(vertex)) if by_feature else 0
+                if merit > best:
+                    donors[i], best = vertex, merit
 
 
 def interpolated(source: Source, places: Places, field: Any) -> Any:
@@ -57,12 +79,14 @@ def interpolated(source: Source, places: Places, field: Any) -> Any:
     return from_columns(device, result, field)
 
 
-def read_fields(source: Source, places: Places, origins: Array, fields: dict[str, Any]) -> dict[str, Any]:
-    """A vertex with an origin keeps its integers. The others take those of the nearest corner."""
-    device, donors = source.device, origins
+def read_fields(
+    source: Source, places: Places, origins: Array | None, fields: dict[str, Any]
+) -> dict[str, Any]:
+    """A vertex with an origin keeps its integers. Without any origins, the meshes are not related."""
+    device, count = source.device, len(places.points)
+    donors = device.full(count, ABSENT, np.int32) if origins is None else device.clone(origins)
     if not all(map(is_continuous, fields.values())):
-        donors = device.clone(origins)
-        device.run(_find_donors, len(donors), source.mesh.stars.elements, places, donors)
+        device.run(_find_donors, count, source.mesh, places, origins is not None, donors)
     return {
         name: interpolated(source, places, field) if is_continuous(field) else rows_of(device, field, donors)
         for name, field in fields.items()

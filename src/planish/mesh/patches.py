@@ -15,7 +15,7 @@ from planish.mesh.elements import ABSENT, element_of, holds_all, odd, others, pr
 from planish.mesh.location import Background
 from planish.mesh.stars import Stars, corner_off, smallest_star, star
 
-SHARP = -0.1  # the cosine of a corner: a right angle is one, with room for rounding
+SHARP = -0.5  # the cosine of a corner; the mouth of a crack has one even in a coarse, round hole
 
 
 @shared
@@ -35,7 +35,7 @@ def _partner(stars: Stars, element: int, side: Row) -> int:
 
 
 @shared
-def _folds(mesh: Background, line: int, partner: int, vertex: int) -> bool:
+def is_sharp(mesh: Background, line: int, partner: int, vertex: int) -> bool:
     """Whether two edges meet at a sharp corner, as they do at the tip of a crack and at its mouth."""
     own, theirs, tip = mesh.stars.elements[line], mesh.stars.elements[partner], mesh.points[vertex]
     near, far = mesh.points[own[0] + own[1] - vertex], mesh.points[theirs[0] + theirs[1] - vertex]
@@ -52,7 +52,7 @@ def _find_partners(i: int, mesh: Background, first: int, partners: Table) -> Non
         vertex = entry(elements, element, 1 if corner == 0 else 0)
         side = substitute(others(elements, 4 * element + corner), ABSENT, vertex)
         partner = ABSENT if for_both and odd(side) else _partner(mesh.stars, element, side)
-        if partner != ABSENT and not (corners == 2 and _folds(mesh, element, partner, vertex)):
+        if partner != ABSENT and not (corners == 2 and is_sharp(mesh, element, partner, vertex)):
             partners[i * width + corner] = partner
             if for_both:
                 partners[(partner - first) * width + corner_off(elements[partner], side)] = element

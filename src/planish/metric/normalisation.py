@@ -19,6 +19,7 @@ from planish.metric.limits import Limits, limited
 FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
 MOST_TRIALS = 40
 LONGEST_STEP = 12.0  # in the logarithm of the multiple
+FARTHEST = 250.0  # that logarithm, when the limits keep the count from ever being met
 
 
 @shared
@@ -93,6 +94,9 @@ def find_factor(
             break
         low, high = (x, high) if miss < 0.0 else (low, x)
         onward = x + max(-LONGEST_STEP, min(-miss / slope, LONGEST_STEP))
+        onward = max(-FARTHEST, min(onward, FARTHEST))
+        if onward == x:
+            break
         if not low < onward < high:
             onward = 0.5 * (low + high)
         next_miss = math.log(count_at(math.exp(onward)) / wanted)

@@ -17,7 +17,7 @@ from planish.metric.limits import MOST_STRETCH
 # By the corners of a cell: the size of the regular cell with unit edges.
 UNIT_CELL = {3: math.sqrt(3) / 4, 4: math.sqrt(2) / 12}
 # And that of the mean cell that `adapt` makes, which is neither quite regular nor quite as large. Measured.
-MEAN_CELL = {3: UNIT_CELL[3] / 1.07, 4: UNIT_CELL[4] / 1.28}
+MEAN_CELL = {3: UNIT_CELL[3] / 1.02, 4: UNIT_CELL[4] / 1.235}
 ONE_LAYER = {2: 1.2, 3: 1.5}  # the size, over a plate's thickness, at which the count is that of one layer
 AXIS_SAMPLES = 2000
 SERIES_ERROR = 1e-5

@@ -6,25 +6,30 @@ as meant where several neighbours have only poor cells, and extents that are fla
 cores it is followed outwards for as long as it stays clear.
 """
 
+import math
+
 import numpy as np
 
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add, dot, scale, sub, take, widen
 from planish.geometry.ellipsoids import greatest, inverse, least
 from planish.geometry.frames import extent_of, measure, normal_extent, signed_measure
-from planish.geometry.simplex import regular_determinant, spokes_to, spread
+from planish.geometry.simplex import FLAT, regular_determinant, spokes_to, spread
 from planish.geometry.spectral import eigen
 from planish.geometry.tensors import as_metric, diagonal, trace
+from planish.geometry.vectors import distance
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, is_cell, others
+from planish.mesh.elements import ABSENT, is_cell, others, wall_ends
 from planish.mesh.loading import Loaded
 from planish.mesh.location import Background
+from planish.mesh.scoring import worst_shape
 from planish.mesh.stars import Stars, star
 from planish.metric.packing import row_width
 from planish.metric.prediction import UNIT_CELL
 
 POOR_QUALITY = 0.55  # a mean ratio; a right triangle of 3:1 is just below
 CORE_STRETCH = 3.5
+WALL_STRETCH = 20.0  # of a core on a wall, where a layer may be one cell thick
 CLEAR_STRETCH = 2.5  # a grid of squares or cubes that are cut along a diagonal has 1.7 or 2
 ALIKE = 0.15  # the squared difference of two extents of unit trace
 RINGS = 6  # how far stretching is followed from a core
@@ -56,20 +61,30 @@ def _is_stretched(extent: Row, stretch: float) -> bool:
 
 
 @kernel
-def _measure(vertex: int, mesh: Background, states: Table, lowest: int, extents: Table, sizes: Table) -> None:
-    """The extent and the mean cell size of the vertices whose state is at least `lowest`."""
+def _measure(
+    vertex: int, mesh: Background, states: Table, lowest: int, walls: int, extents: Table, sizes: Table
+) -> None:
+    """The extent and the mean cell size of the vertices whose state is at least `lowest`.
+
+    Unless `walls` is set, no vertex on a wall stays a candidate.
+    """
     if states[vertex] >= lowest:
         point = mesh.points[vertex]
-        extent, size, cells = diagonal(point, 0.0), 0.0, 0
+        extent, size, cells, along_wall = diagonal(point, 0.0), 0.0, 0, 0.0
         for place in star(mesh.stars, vertex):
             rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
             if is_cell(rest):
                 spokes = spokes_to(point, take(mesh.points, rest))
                 extent = add(extent, add(extent_of(spokes), normal_extent(spokes)))
                 size, cells = size + measure(spokes, None), cells + 1
+            else:
+                along_wall = max(along_wall, distance(point, mesh.points[wall_ends(rest)[0]]))
         extents[vertex], sizes[vertex] = scale(extent, 1.0 / max(cells, 1)), size / max(cells, 1)
-        if states[vertex] == CANDIDATE and not _is_stretched(extent, CORE_STRETCH):
-            states[vertex] = PLAIN
+        if states[vertex] == CANDIDATE:
+            # One ring of cells along a wall is also what moving that wall leaves behind.
+            lying = walls and 16.0 * along_wall * along_wall > trace(extents[vertex])
+            stretch = CORE_STRETCH if along_wall == 0.0 else (WALL_STRETCH if lying else math.inf)
+            states[vertex] = CANDIDATE if _is_stretched(extent, stretch) else PLAIN
 
 
 @shared
@@ -131,12 +146,13 @@ def deliberate_stretching(loaded: Loaded) -> Array | None:
         return None
     rows = device.empty((count, row_width(dimension)), np.float64)
     extents, sizes = device.empty((count, rows.shape[1] - 1), np.float64), device.empty(count, np.float64)
-    device.run(_measure, count, mesh, states, CANDIDATE, extents, sizes)
+    sound = worst_shape(loaded.work, None) > FLAT
+    device.run(_measure, count, mesh, states, CANDIDATE, sound, extents, sizes)
     for state in (CANDIDATE, SUPPORTED):
         device.run(_promote, count, mesh.stars, states, state, extents, reached)
     if device.fetch(reached)[0] != CORE:
         return None
-    device.run(_measure, count, mesh, states, PLAIN, extents, sizes)
+    device.run(_measure, count, mesh, states, PLAIN, sound, extents, sizes)
     for ring in range(1, RINGS + 1):
         device.run(_follow, count, mesh.stars, states, extents, ring)
     unit = UNIT_CELL[mesh.stars.elements.shape[1]]
