@@ -1,4 +1,4 @@
-"""One judge for every tool, in NumPy alone, by the definitions of the Unstructured Grid Adaptation Working Group."""
+"""One judge for every tool, in NumPy alone, as the Unstructured Grid Adaptation Working Group scores."""
 
 import itertools
 
@@ -17,7 +17,14 @@ def mean_ratios(points, cells, tensors=None):
         sizes, squares = determinants(points, batch), 0
         if tensors is not None:
             densest = batch[np.arange(len(batch)), densities[batch].argmax(axis=1)]
-            sizes, metric = sizes * densities[densest], tensors[densest]
+            metric = tensors[densest]
+            spokes = points[batch[:, 1:]] - points[batch[:, :1]]
+            on_surface = dimension < points.shape[1]
+            sizes = (
+                np.sqrt(np.linalg.det(spokes @ metric @ spokes.mT))
+                if on_surface
+                else sizes * densities[densest]
+            )
         for a, b in itertools.combinations(batch.T, 2):
             edges = points[a] - points[b]
             measured = edges if tensors is None else np.einsum("nij,nj->ni", metric, edges)

@@ -23,6 +23,8 @@ def grid(divisions, dimension):
 
 def determinants(points, cells):
     a, b, *c = (points[cells[:, k]] - points[cells[:, 0]] for k in range(1, cells.shape[1]))
+    if not c and points.shape[1] == 3:
+        return np.linalg.norm(np.cross(a, b), axis=1)
     return np.einsum("ij,ij->i", np.cross(a, b), c[0]) if c else a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 

@@ -5,10 +5,9 @@ from typing import NamedTuple
 from planish.adaptation.cavity import Ledger
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, pick, sub
-from planish.geometry.tensors import squared_length
 from planish.mesh.elements import is_cell
 from planish.mesh.scoring import NOT_A_CELL
-from planish.mesh.working import Tables, cell_shape
+from planish.mesh.working import Tables, cell_shape, squared_at
 from planish.smoothing.visit import MOVE
 
 
@@ -28,15 +27,13 @@ class Causes(NamedTuple):
 
 
 @shared
-def _note_lengths(points: Table, metric: Table, row: Row, causes: Causes, agenda: Agenda) -> None:
+def _note_lengths(mesh: Tables, row: Row, causes: Causes, agenda: Agenda) -> None:
     """An edge's length lies between the geometric mean and the root mean square of those at its ends."""
-    if metric is None:
-        return
-    for i in range(1, len(row)):
+    for i in range(1, len(row) if causes.short > 0.0 else 0):
         for j in range(i):
             a, b = pick(row, i), pick(row, j)
-            edge = sub(points[a], points[b])
-            first, second = squared_length(metric[a], edge), squared_length(metric[b], edge)
+            edge = sub(mesh.points[a], mesh.points[b])
+            first, second = squared_at(mesh, a, edge), squared_at(mesh, b, edge)
             if first + second > 2.0 * causes.long * causes.long:
                 agenda.split[a] = agenda.split[b] = 1
             if first * second < (causes.short * causes.short) * (causes.short * causes.short):
@@ -65,7 +62,7 @@ def assess(
         change = max(moved[row[0]], moved[row[1]], moved[row[2]], moved[row[-1]])
     if change:
         ledger.shapes[element] = shape = cell_shape(mesh.points, mesh.metric, row)
-        _note_lengths(mesh.points, mesh.metric, row, causes, agenda)
+        _note_lengths(mesh, row, causes, agenda)
     if change >= MOVE:
         for vertex in row:
             agenda.smooth[vertex] = 1

@@ -14,9 +14,7 @@ def skin_allows(mesh: Tables, skin: Skin, link: Link, vertex: int, other: int, c
     """Whether neighbour k may be the apex of a collapse or swap, whose elements are the bits of `cavity`."""
     if skin is None:
         return True
-    removed = cavity & (
-        link.members if len(mesh.stars.elements[0]) == len(mesh.points[0]) else link.members & ~link.cells
-    )
+    removed = cavity if len(mesh.stars.elements[0]) == len(mesh.points[0]) else cavity & ~link.cells
     apex, parents = widen(link.vertices[k]), removed & ~link.shares[k]
     for j in range(link.count if parents else 0):
         joined_anew = link.shares[j] & parents and not link.shares[j] & link.shares[k] & removed

@@ -35,8 +35,9 @@ def cell_limit(device: Device, dimension: int, max_cells: Any) -> tuple[int, str
 
 def refuse_beyond(limit: tuple[int, str], cells: float, verb: str) -> None:
     if not cells <= limit[0]:
+        count = f"{cells:,.0f}" if cells < 1e12 else f"{cells:.1e}"
         raise PlanishError(
-            f"the metric {verb} about {cells:,.0f} cells, more than the {limit[0]:,} {limit[1]}; "
+            f"the metric {verb} about {count} cells, more than the {limit[0]:,} {limit[1]}; "
             "check its units, or set min_size"
         )
 

@@ -7,7 +7,7 @@ from planish.adaptation.bending import skin_allows
 from planish.adaptation.cavity import Ledger, Plans, element_at
 from planish.adaptation.measures import least_acceptable, length_of
 from planish.adaptation.selection import make_key
-from planish.compute import kernel, shared
+from planish.compute import Table, kernel, shared
 from planish.compute.primitives import lowest_bit, scratch, substitute, widen
 from planish.mesh.elements import element_of, present
 from planish.mesh.neighbours import SLOTS, Link, link_of
@@ -47,6 +47,14 @@ def _overstretches(mesh: Tables, link: Link, k: int, longest: float) -> bool:
     return False
 
 
+@shared
+def _shortest(lengths: Table, count: int) -> int:
+    best = 0
+    for k in range(1, count):
+        best = k if lengths[k] < lengths[best] else best
+    return best
+
+
 @kernel
 def propose_collapse(
     i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule, skin: Skin
@@ -62,20 +70,25 @@ def propose_collapse(
         element = element_of(widen(mesh.stars.members[place]))
         worst = min(worst, ledger.shapes[element])
         feature |= (present(mesh.stars.elements[element]) == mesh.freedom[vertex] + 1) << (place - link.first)
-    bar, own_longest = least_acceptable(rule.floor, rule.keep, worst), 0.0
-    lengths = scratch(SLOTS, 0.0)
+    lengths, own_longest = scratch(SLOTS, 0.0), 0.0
     for k in range(link.count):
-        lengths[k] = length_of(mesh, vertex, widen(link.vertices[k]))
-        own_longest = max(own_longest, lengths[k])
-    longest = max(rule.longest, own_longest)
-    for k in range(link.count):
-        heir, length = widen(link.vertices[k]), lengths[k]
-        if length < rule.short and link.shares[k] & feature and not _overstretches(mesh, link, k, longest):
-            after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
-            if after >= bar and skin_allows(mesh, skin, link, vertex, vertex, -1, k):
-                bar, plans.targets[i] = after, (vertex, heir)
-                plans.keys[i] = make_key(
-                    -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex
-                )
-                if length < FAR_TOO_SHORT:
-                    plans.urgent[0] = 1
+        length = length_of(mesh, vertex, widen(link.vertices[k]))
+        lengths[k], own_longest = length if link.shares[k] & feature else math.inf, max(own_longest, length)
+    bar, longest = least_acceptable(rule.floor, rule.keep, worst), max(rule.longest, own_longest)
+    for _ in range(link.count):
+        k = _shortest(lengths, link.count)
+        heir, length, lengths[k] = widen(link.vertices[k]), lengths[k], math.inf
+        if not length < rule.short:
+            return
+        if length + own_longest > longest and _overstretches(mesh, link, k, longest):
+            continue
+        after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
+        if after >= bar and skin_allows(mesh, skin, link, vertex, vertex, link.members, k):
+            bar, plans.targets[i] = after, (vertex, heir)
+            plans.keys[i] = make_key(
+                -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex
+            )
+            if length < FAR_TOO_SHORT:
+                plans.urgent[0] = 1
+                if after >= rule.floor:  # these cells will not last, so there is no point in finding the best
+                    return

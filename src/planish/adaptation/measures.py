@@ -2,8 +2,8 @@
 
 from planish.compute import shared
 from planish.compute.primitives import sub
-from planish.geometry.simplex import FLAT, edge_length
-from planish.mesh.working import Tables, metric_at
+from planish.geometry.simplex import FLAT, mean_length
+from planish.mesh.working import Tables, squared_at
 
 VALID = 1000 * FLAT  # no operation makes a cell this flat
 
@@ -17,4 +17,4 @@ def least_acceptable(floor: float, keep: float, old_worst: float) -> float:
 @shared
 def length_of(mesh: Tables, vertex: int, other: int) -> float:
     edge = sub(mesh.points[other], mesh.points[vertex])
-    return edge_length(edge, metric_at(mesh.metric, vertex), metric_at(mesh.metric, other))
+    return mean_length(squared_at(mesh, vertex, edge), squared_at(mesh, other, edge))

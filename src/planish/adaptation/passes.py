@@ -21,7 +21,6 @@ from planish.mesh.elements import ABSENT, present
 from planish.mesh.scoring import NOT_A_CELL
 from planish.mesh.stars import Stars
 from planish.mesh.working import PINNED, Tables
-from planish.metric.forms import Probes
 from planish.surface.projection import Skin
 from planish.surface.soundness import reanchor
 

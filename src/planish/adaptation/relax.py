@@ -32,8 +32,12 @@ def relax(state: State, tuning: Tuning) -> int:
     if len(vertices):
         colour(work, select(device, uncoloured), register.colours)
         groups = group_by_colour(work, vertices, register.colours)
-        # With no guard to uphold, the metric is read once for all the moves, not colour by colour.
-        late = state.sizing if state.sizing and state.sizing.varies and not tuning.guard else None
+        # Unless it bears on a guarded shape, the metric is read once for all the moves, not by colour.
+        late = (
+            state.sizing
+            if state.sizing and state.sizing.varies and (work.metric is None or not tuning.guard)
+            else None
+        )
         Sweeper(
             work,
             None if late else state.sizing,

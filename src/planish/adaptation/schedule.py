@@ -3,11 +3,20 @@
 from collections.abc import Callable
 
 from planish.adaptation.collapse import CollapseRule
+from planish.adaptation.counting import Counting
 from planish.adaptation.passes import Rule, run_pass
 from planish.adaptation.relax import relax, snap_pending
+from planish.adaptation.split import SplitRule
 from planish.adaptation.state import State
 from planish.adaptation.tidy import is_untidy, tidy
-from planish.adaptation.tuning import CALM, mending_rules, polishing_rules, sizing_rules
+from planish.adaptation.tuning import (
+    CALM,
+    Rules,
+    mending_rules,
+    polishing_rules,
+    quartering_rule,
+    sizing_rules,
+)
 from planish.mesh.scoring import cells_below
 from planish.progress import Progress
 
@@ -15,6 +24,8 @@ MOST_ITERATIONS = 200
 MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
 MENDING_ROUNDS = 12
+LAST_FEW = 0.001
+WORTH_QUARTERING = 0.2
 CATCHING_UP = 10  # rounds
 WORTH_REPEATING = 0.05  # of the operations of the passes before
 COARSENING = 0.04  # collapses in one pass, for each vertex, at which further passes follow at once
@@ -40,25 +51,50 @@ def _coarsen(state: State, rule: CollapseRule) -> int:
     return total
 
 
+def _refine(state: State, rule: SplitRule) -> int:
+    """Splitting only a triangle's old edges, and then a flip, gives four like it and keeps a mesh regular."""
+    total = 0
+    if state.work.dimension == 2 and state.far_too_coarse:
+        quartering = quartering_rule(state.work.vertex_count)
+        while (done := run_pass(state, quartering)) > LAST_FEW * total:
+            total += done
+        total += done
+        state.review(state.causes)  # the edges that were passed over are still to be split
+    state.far_too_coarse = total > WORTH_QUARTERING * state.live_vertices
+    return total if state.far_too_coarse else total + _repeat(state, rule, 2)
+
+
+def _iterate(state: State, rules: Rules) -> bool:
+    """One round of every pass. Returns whether it changed little."""
+    if rules.causes != state.causes:
+        state.review(rules.causes)
+    changes = _coarsen(state, rules.collapse) + _refine(state, rules.split)
+    _repeat(state, rules.swap, 2)
+    relax(state, rules.smooth)
+    snap_pending(state)
+    return changes <= SETTLED * state.live_vertices
+
+
 def resize(state: State, progress: Progress, before_each: Callable[[], None]) -> tuple[int, bool]:
     """Bring edges to unit length. Returns the iterations made, and whether the mesh settled in them."""
-    rules = sizing_rules(state.work.dimension)
-    state.review(rules.causes)
-    straggling = 0
+    rules = shaking = sizing_rules(state.work.dimension)
+    calm = shaking._replace(collapse=shaking.collapse._replace(longest=CALM))
+    counting, straggling = Counting(), 0
     for iteration in range(1, MOST_ITERATIONS + 1):
         before_each()
-        changes = _coarsen(state, rules.collapse) + _repeat(state, rules.split, 2)
-        _repeat(state, rules.swap, 2)
-        relax(state, rules.smooth)
-        snap_pending(state)
+        settled, urgent = _iterate(state, rules), state.take_urgency()
         progress.step(iteration)
-        urgent = state.take_urgency()
-        if changes <= SETTLED * state.live_vertices:
-            straggling += 1
-            rules = rules._replace(collapse=rules.collapse._replace(longest=CALM))
-            if not urgent or straggling > MOST_STRAGGLING:
-                return iteration, not urgent
-    return MOST_ITERATIONS, False
+        if rules is not shaking and rules is not calm:
+            rules = counting.biased_rules(state) or calm
+        elif settled and urgent:
+            rules, straggling = calm, straggling + 1
+            if straggling > MOST_STRAGGLING:
+                break
+        elif settled:
+            if (biased := counting.biased_rules(state)) is None:
+                return iteration, True
+            rules = biased
+    return iteration, False
 
 
 def polish(state: State, rounds: int, unit_lengths: bool) -> int:

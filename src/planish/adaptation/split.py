@@ -9,17 +9,16 @@ from planish.adaptation.selection import make_key
 from planish.compute import kernel, shared
 from planish.compute.primitives import Row, add, add_scaled, filled, pick, scale, sub, take, widen
 from planish.geometry.simplex import shape, spokes_to
-from planish.geometry.tensors import squared_length
-from planish.mesh.elements import ABSENT, is_cell, others
+from planish.mesh.elements import ABSENT, MOST_ELEMENTS, is_cell, others
 from planish.mesh.neighbours import Link, link_of, owns_edge
-from planish.mesh.working import Tables, cell_metric, metric_at
+from planish.mesh.working import Tables, cell_metric, squared_at
 
 MOST_OFF_CENTRE = 0.2
 TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring
-RIVAL = 1.1  # an edge waits for one in its ring that is this much longer: going out of turn breeds flat cells
 LEADER_KEEP = (
     0.1  # the longest edge of a ring needs only this share of its worst shape, or none could go first
 )
+RIVAL = 1.1  # an edge waits for one in its ring this much longer: going out of turn breeds flat cells
 FAR_TOO_LONG = 2.2
 GAIN_PER_DOUBLING = 8.0
 
@@ -28,14 +27,16 @@ class SplitRule(NamedTuple):
     long: float
     floor: float  # see `least_acceptable`
     keep: float
+    rival: float  # see RIVAL
+    old: int = MOST_ELEMENTS  # only edges between vertices below this number are split, and at their middle
 
 
 @shared
 def middle(mesh: Tables, vertex: int, other: int) -> Row:
     """The point that halves an edge's length, if size varies linearly along it."""
     edge = sub(mesh.points[other], mesh.points[vertex])
-    near = squared_length(metric_at(mesh.metric, vertex), edge)
-    far = squared_length(metric_at(mesh.metric, other), edge)
+    near = squared_at(mesh, vertex, edge)
+    far = squared_at(mesh, other, edge)
     share = 1.0 / (1.0 + math.sqrt(math.sqrt(near / far)))
     return add_scaled(
         mesh.points[vertex], edge, min(max(share, 0.5 - MOST_OFF_CENTRE), 0.5 + MOST_OFF_CENTRE)
@@ -94,26 +95,33 @@ def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
 @kernel
 def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
     vertex = widen(plans.vertices[i])
+    plans.keys[i] = 0
+    if vertex >= rule.old:
+        return
     link = link_of(mesh.stars, vertex)
     edge, longest, before, centre, inside = ABSENT, rule.long, 0.0, mesh.points[vertex], False
     for k in range(link.count):
         end = widen(link.vertices[k])
-        length = length_of(mesh, vertex, end) if owns_edge(mesh.stars, vertex, end) else 0.0
+        length = (
+            length_of(mesh, vertex, end) if end < rule.old and owns_edge(mesh.stars, vertex, end) else 0.0
+        )
         if length > longest:
             worst, ring_centre, clear = survey_ring(mesh, ledger, vertex, end)
             if worst > 0.0:
                 edge, longest, before, centre, inside = k, length, worst, ring_centre, clear
-    plans.keys[i] = 0
     if edge == ABSENT:
         return
-    other, rival = widen(link.vertices[edge]), _longest_in_ring(mesh, link, vertex, edge, RIVAL * longest)
-    if rival > RIVAL * longest:
+    other, rival = (
+        widen(link.vertices[edge]),
+        _longest_in_ring(mesh, link, vertex, edge, rule.rival * longest),
+    )
+    if rival > rule.rival * longest:
         return
     bar = least_acceptable(rule.floor, rule.keep, before)
     if rival <= longest * (1.0 + 1e-9):
         bar = max(min(bar, LEADER_KEEP * before), VALID)
     halfway = middle(mesh, vertex, other)
-    for trial in range(2 if inside else 1):
+    for trial in range(2 if inside and rule.old == MOST_ELEMENTS else 1):
         point = add_scaled(halfway, sub(centre, halfway), TOWARDS_RING * trial)
         after = worst_child(mesh, vertex, other, point)
         if after >= bar:

@@ -88,6 +88,7 @@ class State:
         self.urgent = device.zeros(1, np.uint8)
         self.counts = {"split": 0, "collapse": 0, "swap": 0}
         self.tick = 1
+        self.far_too_coarse = True  # as far as is known
         self._first_vertices = vertices
         self.tidy_elements, self.tidy_vertices = work.element_count, vertices
 

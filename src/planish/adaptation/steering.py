@@ -17,7 +17,7 @@ from planish.mesh.loading import Loaded
 from planish.metric.forms import FunctionSizing, Sizing, VertexSizing, sizing_for
 from planish.metric.gradation import grade, growth_rate
 from planish.metric.limits import clamp, limits_for
-from planish.metric.sizes import own_metric
+from planish.metric.sizes import as_rows, as_tensors, own_fineness
 from planish.surface.resolution import resolve_curvature
 
 TAG_GRADATION = 1.3  # sizes by tag jump, so they are always graded
@@ -26,7 +26,8 @@ NOTICEABLE = 0.1  # a change in the density of a vertex's metric that is worth a
 
 @kernel
 def _compare(vertex: int, before: Table, after: Table, changes: Table) -> None:
-    changes[vertex] = 1 + (abs(math.log(after[vertex][-1] / before[vertex][-1])) > NOTICEABLE)
+    change = abs(after[vertex][-1] / before[vertex][-1] - 1.0)
+    changes[vertex] = (change > 1e-9) + (change > NOTICEABLE)
 
 
 class Steering:
@@ -64,16 +65,19 @@ class Steering:
             gradation is not None and isinstance(self._base, FunctionSizing)
         )
         self.sizing = Sizing(loaded, self._base.rows) if self._regraded else self._base
+        self.sizing.isotropic = self._base.isotropic
 
     def _limited(self, loaded: Loaded, sizing: Sizing | None) -> Sizing:
-        rows = own_metric(loaded.work) if sizing is None else sizing.rows
+        rows = as_rows(loaded.work, own_fineness(loaded.work)) if sizing is None else sizing.rows
         self._clamp(rows)
         if isinstance(sizing, FunctionSizing):
             sizing.adjust = self._clamp
         elif sizing is None or sizing.varies:
             if self._gradation is not None and self._tags is None:
                 grade(loaded.work, rows, self._gradation)
-            return VertexSizing(loaded, rows)
+            limited = VertexSizing(loaded, rows)
+            limited.isotropic = sizing is None or sizing.isotropic
+            return limited
         return sizing
 
     def predict(self) -> float:
@@ -83,16 +87,16 @@ class Steering:
         work, device, surface = state.work, state.device, state.surface
         if self.sizing is self._base and not surface:
             return
-        assert work.metric is not None
-        before, changes = device.clone(work.metric), device.full(work.vertex_count, 1, np.uint8)
-        if self.sizing is not self._base:
-            self._base.refresh(changes)
-            if self._tags:
-                self._tags.impose(state)
-            if self._regraded:
-                grade(work, work.metric, self._gradation)
-        if surface and resolve_curvature(work, surface, self._min_size) and self.sizing is self._base:
-            state.sizing = self.sizing = Sizing(state.loaded, self._base.rows)
-        if self.sizing is not self._base:
-            device.run(_compare, work.vertex_count, before, work.metric, changes)
-            state.assess(moved=changes)
+        changes = device.full(work.vertex_count, 1, np.uint8)
+        with as_tensors(work) as rows:
+            before = device.clone(rows)
+            if self.sizing is not self._base:
+                self._base.refresh(changes)
+                if self._tags:
+                    self._tags.impose(state)
+                if self._regraded:
+                    grade(work, rows, self._gradation)
+            if surface and resolve_curvature(work, surface, self._min_size) and self.sizing is self._base:
+                state.sizing = self.sizing = Sizing(state.loaded, self._base.rows)
+            device.run(_compare, work.vertex_count, before, rows, changes)
+        state.assess(moved=changes)

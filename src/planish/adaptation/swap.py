@@ -15,12 +15,11 @@ from planish.compute.primitives import bit_count, lowest_bit, substitute, widen
 from planish.mesh.elements import ABSENT
 from planish.mesh.neighbours import Link, link_of, owns_edge
 from planish.mesh.stars import star_size
-from planish.mesh.working import Tables, cell_shape
+from planish.mesh.working import ON_FACE, PINNED, Tables, cell_shape
 from planish.smoothing.newton import steep_cost
 from planish.surface.projection import Skin
 
 LARGEST_RING = 7
-KEEP = 0.8
 LEAST_SAVING = 1e-3
 
 
@@ -32,6 +31,8 @@ class SwapRule(NamedTuple):
     knee: float  # see `newton.Tuning`
     hoped: float  # the shape that children not yet scored are assumed to have, to give up on an apex early
     allowance: float  # taken off each cell's cost; near a typical cost, so that fewer cells are not favoured
+    regularity: float  # the cost of a vertex with other than six triangles, which smoothing cannot take away
+    keep: float  # the share of a ring's worst shape that must remain
 
 
 @shared
@@ -75,6 +76,22 @@ def _overstretches(mesh: Tables, link: Link, ring: int, k: int, longest: float) 
 
 
 @shared
+def _excess(mesh: Tables, vertex: int) -> float:
+    """How many triangles a vertex has beyond six, or three on the boundary. Nothing is known of a corner."""
+    size, freedom = star_size(mesh.stars, vertex), mesh.freedom[vertex]
+    return 0.0 if freedom == PINNED else size - (6.0 if freedom == ON_FACE else 8.0 if size > 6 else 5.0)
+
+
+@shared
+def _added_irregularity(mesh: Tables, link: Link, vertex: int, other: int, wings: int) -> float:
+    """Of a flip between two triangles: half the rise in the sum of the squared excesses."""
+    change = 2.0 - _excess(mesh, vertex) - _excess(mesh, other)
+    while wings:
+        change, wings = change + _excess(mesh, widen(link.vertices[lowest_bit(wings)])), wings & (wings - 1)
+    return change
+
+
+@shared
 def _best_apex(
     mesh: Tables, link: Link, vertex: int, edge: int, worst: float, cost: float, rule: SwapRule, skin: Skin
 ) -> int:
@@ -83,9 +100,11 @@ def _best_apex(
     walls, candidates = link.shares[edge] & ~link.cells, 0
     for k in range(link.count):
         candidates |= ((link.shares[k] & (walls if walls else ring) != 0) & (k != edge)) << k
+    if len(mesh.stars.elements[0]) == 3:
+        cost -= rule.regularity * _added_irregularity(mesh, link, vertex, other, candidates)
     if not walls and bit_count(ring) < len(mesh.stars.elements[0]):
         candidates &= -candidates  # the smallest rings have one outcome, whichever the apex
-    best, cost, least = ABSENT, cost - LEAST_SAVING, max(KEEP * worst, min(worst, rule.least), VALID)
+    best, cost, least = ABSENT, cost - LEAST_SAVING, max(rule.keep * worst, min(worst, rule.least), VALID)
     while candidates:
         k = lowest_bit(candidates)
         candidates &= candidates - 1

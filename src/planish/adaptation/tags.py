@@ -69,9 +69,9 @@ class TagSizes:
             chosen = sized & (ranks == rank)
             spokes = points[rows[chosen, 1 : rank + 1]] - points[rows[chosen, :1]]
             measures = np.sqrt(np.abs(np.linalg.det(spokes @ spokes.mT))) / math.factorial(rank)
-            total += (
-                layers
-                * float(np.sum(measures / self._of_elements[chosen] ** rank))
-                / MEAN_CELL[dimension + 1]
-            )
+            sizes = self._of_elements[chosen]
+            depths = np.clip(
+                math.dist(*self._loaded.box) / sizes, min(layers, 1.0), layers
+            )  # that fit the mesh
+            total += float(np.sum(depths * measures / sizes**rank)) / MEAN_CELL[dimension + 1]
         return total

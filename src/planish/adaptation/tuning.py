@@ -6,7 +6,7 @@ from typing import NamedTuple
 from planish.adaptation.assess import Causes
 from planish.adaptation.collapse import CollapseRule
 from planish.adaptation.insert import InsertRule
-from planish.adaptation.split import SplitRule
+from planish.adaptation.split import RIVAL, SplitRule
 from planish.adaptation.swap import SwapRule
 from planish.geometry.simplex import shape_at
 from planish.smoothing.methods import EVENNESS
@@ -18,6 +18,7 @@ SHORT = 0.73  # a little above 1/√2, so that edges at the limit are not left t
 # 1.6 that never dies down, and at `CALM` it stops at once.
 SHAKEN, CALM = 1.45, 1.38
 
+QUARTER_ABOVE, QUARTER_RIVAL = 1.5, 1.6
 GUARD = 0.4
 
 # By dimension.
@@ -25,6 +26,8 @@ SWAP_BELOW = {2: 0.95, 3: 0.82}  # swaps are almost never found among better cel
 MEND_BELOW = {2: 0.6, 3: 0.6}
 KNEE = {2: 0.65, 3: 0.58}
 HOPED = {2: 0.9, 3: 0.85}
+REGULARITY = 0.8
+SWAP_KEEP = {2: 0.6, 3: 0.8}
 ALLOWANCE = {2: 1.0, 3: 1.25}
 UNITS = {2: 0.08, 3: 0.1}
 
@@ -47,7 +50,7 @@ def sizing_rules(dimension: int) -> Rules:
     knee, poor = 1 / shape(KNEE[dimension]), shape(SWAP_BELOW[dimension])
     return Rules(
         Causes(LONG, SHORT, poor),
-        SplitRule(LONG, floor=shape(0.3), keep=0.8),
+        SplitRule(LONG, floor=shape(0.3), keep=0.8, rival=RIVAL),
         CollapseRule(SHORT, SHAKEN, floor=shape(0.3), keep=0.7),
         SwapRule(
             poor,
@@ -57,10 +60,17 @@ def sizing_rules(dimension: int) -> Rules:
             knee=knee,
             hoped=shape(HOPED[dimension]),
             allowance=ALLOWANCE[dimension],
+            regularity=REGULARITY,
+            keep=SWAP_KEEP[dimension],
         ),
         Tuning(knee, guard=0.0, evenness=None, wake=0.025, rest=0.003, stride=1.6, units=UNITS[dimension]),
         InsertRule(0.0, 1.0),
     )
+
+
+def quartering_rule(vertex_count: int) -> SplitRule:
+    """For splitting all three edges of triangles that are far too large, into edges that are not too short."""
+    return SplitRule(QUARTER_ABOVE, floor=0.2, keep=0.4, rival=QUARTER_RIVAL, old=vertex_count)
 
 
 def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:
@@ -69,7 +79,9 @@ def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:
     guard = max(shape_at(GUARD, dimension), worst * (1 + 1e-12))
     return rules._replace(
         causes=Causes(math.inf, 0.0, rules.causes.poor),
-        swap=rules.swap._replace(least=guard, longest=rules.swap.longest if unit_lengths else math.inf),
+        swap=rules.swap._replace(
+            least=guard, regularity=0.0, longest=rules.swap.longest if unit_lengths else math.inf
+        ),
         smooth=rules.smooth._replace(
             guard=guard,
             wake=0.008,

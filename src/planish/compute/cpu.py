@@ -5,6 +5,7 @@ compiled code, without the GIL, so a hand-over costs about a microsecond; after 
 to their pool. Unlike Numba's own threading layers, this survives a fork and concurrent callers.
 """
 
+import contextlib
 import ctypes
 import os
 import struct
@@ -157,9 +158,12 @@ class Cpu(Device):
         chunk = max(SMALLEST_CHUNK, count // CHUNKS)
         _JOB.pack_into(self._board, 0, loaded.address, ctypes.addressof(self._words), count, chunk)
         if count >= WORTH_WAKING:
-            for _ in range(self.threads - 1 - self._board[AWAKE]):
-                self._one_more_awake(0)
-                _pool(os.getpid()).submit(self._serve, 1)
+            # Pools take no work once the main thread has ended; the caller then works alone.
+            with contextlib.suppress(RuntimeError):
+                for _ in range(self.threads - 1 - self._board[AWAKE]):
+                    self._one_more_awake(0)
+                    _pool(os.getpid()).submit(self._serve, 1)
         self._serve(0)
         if self._board[FAILED]:
+            self._board[FAILED] = 0
             raise RuntimeError(f"the kernel {kernel.name} raised an exception")

@@ -12,6 +12,8 @@ from collections.abc import Callable, Hashable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from planish.memory import Array
 
 # An Array on the host side of a launch, and a pointer inside the kernel.
@@ -113,7 +115,7 @@ def fingerprint(value: Any, seen: set[Any]) -> Iterator[str]:
             yield from fingerprint(constant, seen)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", None)))
-    elif value is None or isinstance(value, (int, float, str, tuple)) or hasattr(value, "itemsize"):
+    elif value is None or isinstance(value, (int, float, str, tuple, np.generic)):
         yield repr(value)
     elif getattr(value, "__name__", None) not in ("math", "numpy"):
         raise TypeError(f"kernel code may not use {value!r}: import functions and constants by name")

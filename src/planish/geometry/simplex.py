@@ -124,7 +124,13 @@ def shape_at(quality: float, dimension: int) -> float:
 @shared
 def edge_length(edge: Row, first: Row, second: Row) -> float:
     """The length of an edge whose ends have these metrics, if size varies geometrically between them."""
-    a, b = math.sqrt(squared_length(first, edge)), math.sqrt(squared_length(second, edge))
+    return mean_length(squared_length(first, edge), squared_length(second, edge))
+
+
+@shared
+def mean_length(first_square: float, second_square: float) -> float:
+    """The logarithmic mean of two lengths."""
+    a, b = math.sqrt(first_square), math.sqrt(second_square)
     gap = (a - b) / (a + b) if a > 0.0 else 0.0
     if abs(gap) > 0.1:
         return (a - b) / math.log(a / b)

@@ -52,7 +52,7 @@ def rank_of(row: Row) -> int:
 
 
 @shared
-def _kind_of(skin: Walls, element: int) -> int:
+def kind_of(skin: Walls, element: int) -> int:
     return skin.kinds[element - skin.first] if element < skin.first + skin.listed else UNLISTED
 
 
@@ -132,7 +132,7 @@ def join(
         a, b = wall_ends(others(stars.elements, 4 * element + corner))
         count, partner, wing, first = _meeting(stars, element, a, b)
         kind = SHARP
-        if count == 1 and _kind_of(skin, element) == _kind_of(skin, partner):
+        if count == 1 and kind_of(skin, element) == kind_of(skin, partner):
             own = _away(points, stars, element, a, b, entry(stars.elements, element, corner), limits[1])
             theirs = _away(points, stars, partner, a, b, wing, limits[1])
             kind = _kind_of_bend(own, theirs, max(norm(points[a]), norm(points[b])), limits[0])

@@ -35,6 +35,8 @@ def material_tags(mesh: Mesh, materials: str | None) -> Any:
     """The tags that users mean when they name a material."""
     if materials is None:
         return mesh.tags
+    if not isinstance(materials, str):
+        raise PlanishError(f"materials must be the name of a cell field, not {type(materials).__name__}")
     if materials not in mesh.cell_data:
         known = ", ".join(map(repr, mesh.cell_data)) or "none"
         raise PlanishError(f"materials: there is no cell field {materials!r}; the mesh has {known}")

@@ -68,7 +68,7 @@ def across(stars: Stars, member: int) -> int:
 
 
 @kernel
-def _count_gains(i: int, elements: Table, first: int, gains: Table) -> None:
+def count_gains(i: int, elements: Table, first: int, gains: Table) -> None:
     for vertex in elements[first + i]:
         if vertex >= 0:
             atomic_add(gains, vertex, 1)
@@ -158,7 +158,7 @@ class StarPool:
         Those vertices' stars also lose the elements that were removed.
         """
         device, gains = self._device, self._gains[:vertex_count]
-        device.run(_count_gains, stop - first, elements, first, gains)
+        device.run(count_gains, stop - first, elements, first, gains)
         moving = touched = select(device, gains)
         old = Stars(elements, self.spans, self.members)
         offsets, room = self._room(moving)

@@ -8,6 +8,7 @@ from planish.compute import Device, Table, shared, shared_or_none
 from planish.compute.primitives import Row, entry, take, widen
 from planish.errors import PlanishError
 from planish.geometry.simplex import shape, spokes_of, spokes_to
+from planish.geometry.tensors import squared_length
 from planish.memory import Array
 from planish.mesh.elements import MOST_ELEMENTS, is_cell, others
 from planish.mesh.stars import StarPool, Stars, star
@@ -21,7 +22,7 @@ class Tables(NamedTuple):
 
     points: Table
     metric: Table  # one row for each vertex, or None
-    fineness: Table  # without a metric, about 1/h² at each vertex; else None
+    fineness: Table  # in place of a metric, 1/h² at each vertex; else None
     stars: Stars
     freedom: Table
 
@@ -88,6 +89,19 @@ class WorkMesh:
 @shared_or_none
 def metric_at(metric: Table, vertex: int) -> Row:
     return metric[vertex]
+
+
+@shared
+def fineness_at(fineness: Table, vertex: int) -> float:
+    if fineness is None:
+        return 1.0
+    return fineness[vertex]
+
+
+@shared
+def squared_at(mesh: Tables, vertex: int, edge: Row) -> float:
+    """The squared length of an edge, by the metric or the size at one vertex."""
+    return squared_length(metric_at(mesh.metric, vertex), edge) * fineness_at(mesh.fineness, vertex)
 
 
 @shared

@@ -20,7 +20,7 @@ from planish.mesh.stars import Stars
 from planish.mesh.working import WorkMesh
 from planish.metric.layers import hold_layers
 from planish.metric.packing import pack, row_width, side_of, unpack
-from planish.metric.sizes import own_fineness
+from planish.metric.sizes import own_fineness, take_fineness
 from planish.metric.stretching import deliberate_stretching
 
 ISOTROPIC = "isotropic"
@@ -48,9 +48,10 @@ class Sizing:
 
     Attributes:
         rows: the metric at the input's vertices.
+        isotropic: whether it was given as sizes.
     """
 
-    varies = False
+    varies = isotropic = False
     recordable = True  # `sample` does nothing but launch kernels
 
     def __init__(self, loaded: Loaded, rows: Array) -> None:
@@ -59,10 +60,19 @@ class Sizing:
     def sample(self, probes: Probes, count: int) -> None:
         self.loaded.device.run(_repeat, count, self.rows, probes.metric)
 
-    def refresh(self, live: Array) -> None:
-        """Read the metric again at the flagged vertices of the working mesh."""
+    def refresh(self, live: Array, first: int = 0) -> None:
+        """Read the metric again at the flagged vertices of the working mesh, from vertex `first` on."""
         work = self.loaded.work
-        self.sample(Probes(live, work.points, work.homes, work.metric), work.vertex_count)
+        assert work.homes is not None
+        count = work.vertex_count - first
+        rows = (
+            work.device.empty((count, self.rows.shape[1]), np.float64)
+            if work.metric is None
+            else work.metric[first:]
+        )
+        self.sample(Probes(live, work.points[first:], work.homes[first:], rows), count)
+        if work.fineness is not None:
+            work.device.run(take_fineness, count, live, rows, work.fineness[first:])
 
 
 @kernel
@@ -120,7 +130,9 @@ class FunctionSizing(Sizing):
     def __init__(self, loaded: Loaded, function: Callable[[Any], Any]) -> None:
         self.loaded, self.function = loaded, function
         self.adjust: Callable[[Array], None] = lambda rows: None  # applied in place to all later results
+        self._side: int | None = None
         self.rows = self.evaluate(loaded.background.points)
+        self.isotropic = self._side == 1
 
     def evaluate(self, points: Array) -> Array:
         device = self.loaded.device
@@ -131,6 +143,10 @@ class FunctionSizing(Sizing):
             points,
             lambda i: f"the point {tuple(device.fetch(points[i : i + 1])[0].tolist())}",
         )
+        side = side_of(_shape_of(values), *points.shape)[0]
+        if self._side == 1 and side > 1:
+            raise PlanishError("the metric function has returned both sizes and tensors; it must keep to one")
+        self._side = self._side or side
         self.adjust(rows)
         return rows
 
@@ -138,6 +154,10 @@ class FunctionSizing(Sizing):
         device = self.loaded.device
         if len(chosen := select(device, probes.live[:count])):
             scatter(device, self.evaluate(gather(device, probes.points, chosen)), chosen, probes.metric)
+
+
+def _shape_of(values: Any) -> tuple[int, ...]:
+    return tuple(values.shape) if hasattr(values, "shape") else np.shape(values)
 
 
 def field_name(loaded: Loaded, metric: Any) -> str | None:
@@ -166,10 +186,10 @@ def sizing_for(loaded: Loaded, metric: Any, reconnecting: bool = False) -> Sizin
     if callable(metric):
         return FunctionSizing(loaded, metric)
     rows = pack(loaded.device, metric, loaded.background.points, lambda vertex: f"vertex {vertex}")
-    shape = tuple(metric.shape) if hasattr(metric, "shape") else np.shape(metric)
-    return (
-        Sizing(loaded, rows) if side_of(shape, len(rows), loaded.dimension)[1] else VertexSizing(loaded, rows)
-    )
+    side, common = side_of(_shape_of(metric), *loaded.background.points.shape)
+    sizing = Sizing(loaded, rows) if common else VertexSizing(loaded, rows)
+    sizing.isotropic = side == 1
+    return sizing
 
 
 def attach(work: WorkMesh, sizing: Sizing | None) -> None:

@@ -73,7 +73,9 @@ def side_of(shape: tuple[int, ...], count: int, dimension: int) -> tuple[int, bo
 def pack(device: Device, metric: Any, points: Array, name_point: Callable[[int], str]) -> Array:
     """Checked metric rows for these points, from sizes or tensors."""
     count, dimension = points.shape
-    if not hasattr(metric, "shape") or isinstance(metric, np.generic):
+    if "complex" in str(getattr(metric, "dtype", "")):
+        raise PlanishError(f"a metric must be real numbers, not {metric.dtype}")
+    if not hasattr(metric, "shape") or isinstance(metric, np.generic | np.ndarray):
         try:
             metric = np.asarray(metric, np.float64)
         except (TypeError, ValueError) as error:
@@ -87,6 +89,8 @@ def pack(device: Device, metric: Any, points: Array, name_point: Callable[[int],
         if point is not None:
             first = 0 if common else point * side * side
             given = device.fetch(values[first : first + side * side]).reshape(side, side).squeeze().tolist()
+            if side == 1 and 0 < given < math.inf:
+                cause = "is too far from 1 to compute with"
             place = "" if common else f" at {name_point(point)}"
             raise PlanishError(f"the {'metric' if side > 1 else 'size'}{place} {cause}: {given}")
     return rows

@@ -1,6 +1,8 @@
-"""The mesh's own sizes, which stand in for a metric when none is given, so that its grading is kept."""
+"""Sizes in place of tensors: for an isotropic metric, and the mesh's own where there is no metric."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -40,8 +42,35 @@ def _as_rows(vertex: int, points: Table, fineness: Table, rows: Table) -> None:
     rows[vertex] = as_metric(diagonal(points[vertex], fineness[vertex]))
 
 
-def own_metric(work: WorkMesh) -> Array:
-    """The same sizes as isotropic metric rows."""
-    rows = work.device.empty((work.vertex_count, row_width(work.points.shape[1])), np.float64)
-    work.device.run(_as_rows, work.vertex_count, work.points, own_fineness(work), rows)
+def as_rows(work: WorkMesh, fineness: Array) -> Array:
+    """Sizes as isotropic metric rows."""
+    rows = work.device.empty((len(fineness), row_width(work.points.shape[1])), np.float64)
+    work.device.run(_as_rows, work.vertex_count, work.points, fineness, rows)
     return rows
+
+
+@kernel
+def take_fineness(i: int, live: Table, rows: Table, fineness: Table) -> None:
+    if live[i]:
+        fineness[i] = rows[i][0]
+
+
+def hold_as_sizes(work: WorkMesh) -> None:
+    """Turn an isotropic working metric into sizes, with which the passes run far faster."""
+    device, rows = work.device, work.metric
+    work.metric, work.fineness = None, device.empty(len(work.points), np.float64)
+    device.run(
+        take_fineness, work.vertex_count, device.full(work.vertex_count, 1, np.uint8), rows, work.fineness
+    )
+
+
+@contextmanager
+def as_tensors(work: WorkMesh) -> Iterator[Array]:
+    """The working metric as rows, which may be changed, even if it is held as sizes."""
+    if work.fineness is None:
+        assert work.metric is not None
+        yield work.metric
+    else:
+        work.metric, work.fineness = as_rows(work, work.fineness), None
+        yield work.metric
+        hold_as_sizes(work)

@@ -5,10 +5,10 @@ off beyond, as edges that are far off are for splits and collapses to deal with.
 """
 
 from planish.compute import shared
-from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, widen
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
 from planish.geometry.tensors import add_outer, diagonal, times
 from planish.mesh.neighbours import Link
-from planish.mesh.working import Tables, metric_at
+from planish.mesh.working import Tables, fineness_at, metric_at
 
 CEILING = 60.0
 
@@ -17,7 +17,8 @@ CEILING = 60.0
 def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, float, float, Row]:
     """t⁴ and t⁻⁴ in the mean of the end metrics, the factor that levels them off, and ∇ ln t."""
     edge = sub(point, mesh.points[other])
-    doubled = add(times(metric_at(mesh.metric, vertex), edge), times(metric_at(mesh.metric, other), edge))
+    near = scale(times(metric_at(mesh.metric, vertex), edge), fineness_at(mesh.fineness, vertex))
+    doubled = add_scaled(near, times(metric_at(mesh.metric, other), edge), fineness_at(mesh.fineness, other))
     square = 0.5 * dot(edge, doubled)
     inverse = 1.0 / square
     long, short = (square * square) * (square * square), (inverse * inverse) * (inverse * inverse)

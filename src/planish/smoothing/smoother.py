@@ -1,5 +1,6 @@
 """A mesh that stays on its device between calls."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from numbers import Integral
@@ -9,7 +10,7 @@ import numpy as np
 
 from planish import memory
 from planish.compute import Table, choose_device, kernel, reduce
-from planish.compute.rows import as_type, convert_into
+from planish.compute.rows import convert_into
 from planish.errors import PlanishError
 from planish.fields import moved_cell_fields, moved_fields
 from planish.geometry.simplex import FLAT, mean_ratio
@@ -38,6 +39,11 @@ LAUNCH_SECONDS = 0.006
 def _compare(i: int, first: Table, second: Table, differs: Table) -> None:
     if first[i] != second[i]:
         differs[0] = 1
+
+
+@kernel
+def _as_mask(i: int, flags: Table, mask: Table) -> None:
+    mask[i] = flags[i] != 0
 
 
 @kernel
@@ -162,11 +168,29 @@ class Smoother:
         points = points if hasattr(points, "shape") else np.asarray(points, np.float64)
         if tuple(points.shape) != loaded.given.shape:
             raise PlanishError(f"points must have the shape {loaded.given.shape}, not {tuple(points.shape)}")
-        by_vertex = self._sizing and self._sizing.varies and not callable(self._metric)
-        metric = self._tensors() if by_vertex and self._metric is not None else self._metric
-        loaded.move_to(points)
-        self._as_given, self._colours = loaded.background, None
-        self._start(metric)
+        self._restart(points)
+        self._as_given = loaded.background
+
+    def _restart(self, points: Any, *new_metric: Any) -> None:
+        """If the points or the metric are refused, the smoother goes on with those that it had."""
+        loaded, metric = self._loaded, self._metric
+        if metric is not None and not callable(metric) and self._sizing and self._sizing.varies:
+            metric = self._tensors()
+        before = loaded.with_height(self._device.clone(loaded.work.points), own_rows=True)
+
+        def start_from(points: Any, metric: Any) -> None:
+            loaded.move_to(before if points is None else points)
+            self._as_given, self._colours = self._as_given._replace(stars=loaded.background.stars), None
+            self._start(metric)
+
+        try:
+            start_from(points, *(new_metric or [metric]))
+        except BaseException:
+            with contextlib.ExitStack() as failing:
+                failing.callback(self.close)
+                start_from(None, metric)
+                failing.pop_all()
+            raise
 
     @property
     def metric(self) -> Any:
@@ -178,9 +202,7 @@ class Smoother:
     def metric(self, metric: Any) -> None:
         loaded = self._loaded
         self._take_up_changes()
-        loaded.move_to(loaded.with_height(loaded.work.points, own_rows=True))
-        self._as_given, self._colours = self._as_given._replace(stars=loaded.background.stars), None
-        self._start(metric)
+        self._restart(None, metric)
         self._metric, self._metric_field = metric, field_name(loaded, metric)
 
     def _tensors(self) -> Array:
@@ -289,15 +311,20 @@ class Smoother:
             self._device.run(score_lipnikov, len(values), work.points, work.metric, work.elements, values)
         return loaded.hand_back(values)
 
+    def _mask(self, flags: Array) -> Any:
+        mask = self._device.empty(len(flags), np.uint8)
+        self._device.run(_as_mask, len(flags), flags, mask)
+        return self._loaded.hand_back(mask.view(np.bool_))
+
     @property
     def moved(self) -> Any:
         """For each vertex, whether the last `run` or `run_colour` moved it."""
-        return self._loaded.hand_back(as_type(self._device, self._flags.moved, np.bool_))
+        return self._mask(self._flags.moved)
 
     @property
     def active(self) -> Any:
         """For each vertex, whether the next sweep will visit it."""
-        return self._loaded.hand_back(self._device.clone(self._flags.active).view(np.bool_))
+        return self._mask(self._flags.active)
 
     @property
     def converged(self) -> bool:
@@ -328,7 +355,8 @@ class Smoother:
         self._open = self._sweeper = self._sizing = self._surface = self._colours = self._seen = (
             self._mid_nodes
         ) = None
-        self.__dict__.pop("_flags", None)
+        for name in ("_flags", "_as_given"):
+            self.__dict__.pop(name, None)
 
     def __enter__(self) -> Self:
         return self

@@ -8,6 +8,7 @@ import math
 
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
+from planish.geometry.spectral import eigen
 from planish.geometry.vectors import cross, norm, unit
 from planish.mesh.elements import ABSENT, element_of, others, wall_ends
 from planish.mesh.joints import Joints, rank_of
@@ -28,7 +29,7 @@ def _corner_of(row: Row, vertex: int) -> int:
 
 @shared
 def _mark_fan(elements: Table, joints: Joints, sheet: int, vertex: int, fans: Table) -> bool:
-    """Give the number `sheet` to the corners at the vertex that are reached from it; and say if they close."""
+    """Give the number `sheet` to the corners at the vertex that it reaches, and say if they close."""
     start = _corner_of(widen(elements[joints.first + sheet]), vertex)
     fans[3 * sheet + start] = sheet
     for direction in range(1, 3):
@@ -45,15 +46,15 @@ def _mark_fan(elements: Table, joints: Joints, sheet: int, vertex: int, fans: Ta
 
 
 @shared
-def _slopes(system: Table) -> tuple[float, float]:
-    """The last two unknowns of positive definite equations, by elimination."""
-    for pivot in range(TERMS - 1):
-        for row in range(pivot + 1, TERMS):
-            factor = system[COLUMNS * row + pivot] / system[COLUMNS * pivot + pivot]
+def _solve(system: Table) -> None:
+    """Eliminate positive definite equations, leaving the unknowns in the last column."""
+    for pivot in range(TERMS):
+        for row in range(TERMS):
+            factor = system[COLUMNS * row + pivot] / system[COLUMNS * pivot + pivot] if row != pivot else 0.0
             for column in range(pivot + 1, COLUMNS):
                 system[COLUMNS * row + column] -= factor * system[COLUMNS * pivot + column]
-    last = system[COLUMNS * 4 + 5] / system[COLUMNS * 4 + 4]
-    return (system[COLUMNS * 3 + 5] - last * system[COLUMNS * 3 + 4]) / system[COLUMNS * 3 + 3], last
+    for row in range(TERMS):
+        system[COLUMNS * row + TERMS] /= system[COLUMNS * row + row]
 
 
 @shared
@@ -68,18 +69,32 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
         steepest = max(steepest, abs(dot(unit(samples[k]), rough)))
     v = scale(add_scaled(v, u, -uv / uu), math.sqrt(count / (vv - uv * uv / uu)))
     u = scale(u, math.sqrt(count / uu))
-    system = scratch(ENTRIES, 0.0)
-    for place in range(ENTRIES):
-        system[place] = stiffness * count * (1.0 + (place == 7)) if place in (0, 7, 14) else 0.0
-    for k in range(count):
-        x, y = dot(samples[k], u), dot(samples[k], v)
-        terms = x * x, 2.0 * x * y, y * y, x, y, dot(samples[k], rough)
-        weight = (FAR_WEIGHT if k % 3 == 2 else 1.0) / (0.1 + x * x + y * y)
-        for row in range(TERMS):
-            for column in range(COLUMNS):
-                system[COLUMNS * row + column] += weight * pick(terms, row) * pick(terms, column)
-    a, b = _slopes(system)
-    tilt = add_scaled(scale(u, a), v, b)
+    system, curvature, flattest = scratch(ENTRIES, 0.0), 0.0, (0.0, 0.0, 0.0)
+    # The second fit prices curvature mainly where the first found least, and takes off the part by which a
+    # sphere or a cylinder differs from its parabola.
+    for price in (stiffness * count, 0.01 * stiffness * count):
+        for place in range(ENTRIES):
+            row, column = place // COLUMNS, place % COLUMNS
+            directed = stiffness * count * pick(flattest, row) * pick(flattest, column)
+            system[place] = (
+                directed + price * (row == column) * (1 + row % 2) if max(row, column) < 3 else 0.0
+            )
+        for k in range(count):
+            x, y, z = dot(samples[k], u), dot(samples[k], v), dot(samples[k], rough)
+            terms = x * x, 2.0 * x * y, y * y, x, y, z * (1.0 - 0.5 * min(max(curvature * z, 0.0), 1.0))
+            weight = (FAR_WEIGHT if k % 3 == 2 else 1.0) / (0.1 + x * x + y * y)
+            for row in range(TERMS):
+                for column in range(COLUMNS):
+                    system[COLUMNS * row + column] += weight * pick(terms, row) * pick(terms, column)
+        _solve(system)
+        xx, xy, yy = 2.0 * system[5], 2.0 * system[11], 2.0 * system[17]
+        values, axes = eigen((xx, xy, yy))
+        a, b = axes[0] if abs(values[0]) < abs(values[1]) else axes[1]
+        flattest = a * a, 2.0 * a * b, b * b
+        total = xx * dot(u, u) + 2.0 * xy * dot(u, v) + yy * dot(v, v)
+        product = (xx * yy - xy * xy) * dot(cross(u, v), cross(u, v))
+        curvature = total * (total * total - 3.0 * product) / max(total * total - 2.0 * product, 1e-300)
+    tilt = add_scaled(scale(u, system[23]), v, system[29])
     # Samples in a row, or nearly, can ask for any tilt.
     return (
         unit(add_scaled(rough, tilt, -min(1.0, 2.0 * steepest / norm(tilt)))) if norm(tilt) > 0.0 else rough

@@ -15,7 +15,7 @@ from planish.compute.primitives import (
     substitute,
     widen,
 )
-from planish.geometry.tensors import solve, tensor_of
+from planish.geometry.tensors import solve
 from planish.geometry.vectors import distance, norm, perpendicular
 from planish.mesh.elements import ABSENT, element_of, others, present, wall_ends
 from planish.mesh.joints import rank_of
@@ -33,11 +33,18 @@ def is_skin(mesh: Tables, row: Row) -> bool:
 
 
 @shared
+def _raised(metric: Row, normal: Row) -> Row:
+    if metric is None:
+        return normal
+    return solve(metric, normal)
+
+
+@shared
 def _cosine(mesh: Tables, vertex: int, first: Row, second: Row) -> float:
     """Between two normals, in the vertex's metric, where a sheet that is thin by design is not."""
-    tensor = tensor_of(metric_at(mesh.metric, vertex), first)
-    raised = solve(tensor, second)
-    squares = dot(first, solve(tensor, first)) * dot(second, raised)
+    metric = metric_at(mesh.metric, vertex)
+    raised = _raised(metric, second)
+    squares = dot(first, _raised(metric, first)) * dot(second, raised)
     return dot(first, raised) / math.sqrt(squares) if squares > 0.0 else 0.0
 
 
