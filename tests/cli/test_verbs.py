@@ -82,7 +82,7 @@ def test_a_metric_file_comes_out_beside_a_medit_mesh(run, plate, verb):
 def test_a_metric_file_replaces_no_field(run, plate):
     planish.write("in.vtu", dataclasses.replace(plate, point_data={"metric": plate.points[:, 0]}))
     write_solution("h.sol", {"h": sizes_at(plate.points)}, plate)
-    assert run("smooth in.vtu out.vtu --metric h.sol").status == 0
+    assert run("smooth in.vtu out.vtu --metric h.sol --boundary fixed").status == 0
     out = planish.read("out.vtu")
     np.testing.assert_allclose(out.point_data["metric"], out.points[:, 0], atol=1e-12)
     assert "metric1" in out.point_data

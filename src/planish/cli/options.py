@@ -44,7 +44,12 @@ FeatureAngle = Annotated[
     Option(metavar="DEGREES", callback=_number, help="A sharper bend in a wall is a ridge.  [default: 40]"),
 ]
 Tolerance = Annotated[
-    float | None, Option(metavar="X", callback=_number, help="How far the mesh may stray from a curved wall.")
+    float | None,
+    Option(
+        metavar="X",
+        callback=_number,
+        help="How far facets may be from a curved wall, as a share of the diagonal.",
+    ),
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads.  [default: one for each core]")]

@@ -18,10 +18,11 @@ from planish.smoothing.methods import METHODS
 
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
 JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
+MID_EDGES = np.array([(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)])
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 
 
-def tiny_mesh(shape: str, divisions: int = 4) -> Mesh:
+def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
     """A jittered square or cube with bent sides, or that square bent into a surface."""
     dimension = 3 if shape == "volume" else 2
     lattice = np.indices((divisions + 1,) * dimension).reshape(dimension, -1).T
@@ -30,13 +31,18 @@ def tiny_mesh(shape: str, divisions: int = 4) -> Mesh:
     cells = np.flatnonzero((lattice < divisions).all(axis=1))[:, None, None] + np.array(paths)
     inner = ((lattice > 0) & (lattice < divisions)).all(axis=1, keepdims=True)
     points = (lattice + inner * np.random.default_rng(0).uniform(-0.25, 0.25, lattice.shape)) / divisions
-    bend = 0.2 * np.sin(3 * points[:, :1])
-    points = np.hstack([points, bend]) if shape == "surface" else points + bend * np.eye(dimension)[-1]
+    rise = bend * np.sin(3 * points[:, :1])
+    points = np.hstack([points, rise]) if shape == "surface" else points + rise * np.eye(dimension)[-1]
     return Mesh(points, cells.reshape(-1, dimension + 1))
 
 
 def _variants(shape: str) -> Iterator[Mesh]:
-    """The mesh as bare arrays, and then with all that a file may add."""
+    """Bare arrays, with flat walls and with curved ones, and then all that a file may add."""
+    flat = tiny_mesh(shape, bend=0.0)
+    if shape != "surface":
+        yield flat
+        sides = [np.flatnonzero(flat.points[:, 0] == x) for x in (1, 0)]
+        yield dataclasses.replace(flat, periodic=np.column_stack(sides))
     bare = tiny_mesh(shape)
     yield bare
     points, cells = bare.points, bare.cells.astype(np.int32)
@@ -68,6 +74,14 @@ def _tangled(mesh: Mesh) -> Mesh:
     return dataclasses.replace(mesh, points=points)
 
 
+def _second_order(mesh: Mesh) -> Mesh:
+    corners = mesh.cells.shape[1]
+    pairs = np.sort(mesh.cells[:, MID_EDGES[: corners * (corners - 1) // 2]])
+    edges, numbers = np.unique(pairs.reshape(-1, 2), axis=0, return_inverse=True)
+    mid_nodes = (len(mesh.points) + numbers.reshape(len(pairs), -1)).astype(np.int32)
+    return Mesh(np.r_[mesh.points, mesh.points[edges].mean(axis=1)], mesh.cells, mid_nodes=mid_nodes)
+
+
 def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
     measured = quality(mesh, metric, device=device)
     repr(measured)
@@ -77,9 +91,10 @@ def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
 
 
 def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh, Any, dict[str, Any]]]:
+    tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
     yield _tangled(mesh), sizes, {}
     if verb == "adapt":
-        yield from ((mesh, metric, {}) for metric in (0.3, sizes))
+        yield from ((mesh, metric, {}) for metric in (0.3, 0.1, sizes, tensors))
         yield mesh, sizes, LIMITS
         if mesh.facets is not None:
             yield mesh, None, {"size": {None: 0.3, "facets:7": 0.1}}
@@ -87,9 +102,11 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
         return
     yield _tangled(mesh), None, {}
     yield dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]]), None, {}
+    if verb == "smooth":
+        yield _second_order(mesh), None, {}
     # No cell meets so high a threshold, so every kind of repair is tried.
     choices = [{"method": name} for name in METHODS] if verb == "smooth" else [{}, {"threshold": 0.99}]
-    yield from itertools.product([mesh], (None, 0.3, sizes), choices)
+    yield from itertools.product([mesh], (None, 0.3, sizes, tensors), choices)
 
 
 def rehearse(device: str, verb: str, shape: str) -> None:
@@ -100,7 +117,7 @@ def rehearse(device: str, verb: str, shape: str) -> None:
         for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
                 getattr(planish, verb)(given, metric, device=device, **options)
-        if verb == "adapt" and mesh.point_data:
+        if verb == "adapt" and mesh.point_data and shape != "surface":
             for fields in ("u", ["v", "p"]):
                 planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)
 
