@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 from format_samples import assert_same, box, from_text, nudged, places, remeshed, round_trip, saved
+from gmsh_opinion import groups_in, pairs_in, running_gmsh
 
 from planish import PlanishError, read
 from planish.mesh.blocks import to_blocks
@@ -50,11 +51,8 @@ $EndNodeData
 
 @pytest.fixture
 def gmsh():
-    module = pytest.importorskip("gmsh")
-    module.initialize(readConfigFiles=False, interruptible=False)
-    module.option.setNumber("General.Terminal", 0)
-    yield module
-    module.finalize()
+    with running_gmsh() as module:
+        yield module
 
 
 def generate(gmsh, path, version, binary, order=1, everything=False):
@@ -71,42 +69,6 @@ def generate(gmsh, path, version, binary, order=1, everything=False):
     gmsh.model.mesh.generate(3)
     gmsh.write(str(path))
     return path
-
-
-def groups_in(gmsh, path):
-    """The name and the size of each group, as Gmsh finds them."""
-    gmsh.clear()
-    gmsh.logger.start()
-    gmsh.open(str(path))
-    complaints = [line for line in gmsh.logger.get() if line.startswith(("Error", "Warning"))]
-    gmsh.logger.stop()
-    assert not complaints
-    found = {}
-    for dimension, tag in gmsh.model.getPhysicalGroups():
-        entities = gmsh.model.getEntitiesForPhysicalGroup(dimension, tag)
-        # Reading version 2, Gmsh keeps every copy of an element that lies in several groups.
-        elements = [
-            e for entity in entities for ids in gmsh.model.mesh.getElements(dimension, entity)[1] for e in ids
-        ]
-        ids = list({tuple(gmsh.model.mesh.getElement(element)[1]): element for element in elements}.values())
-        sizes = gmsh.model.mesh.getElementQualities(ids, "volume") if dimension else ids
-        size = round(np.abs(sizes).sum(), 9) if dimension else len(sizes)
-        found[dimension, tag] = (gmsh.model.getPhysicalName(dimension, tag), len(entities), size)
-    return found
-
-
-def pairs_in(gmsh, path):
-    gmsh.clear()
-    gmsh.option.setNumber("Mesh.IgnorePeriodicity", 0)  # by default it skips the links of version 2
-    gmsh.open(str(path))
-    gmsh.option.setNumber("Mesh.IgnorePeriodicity", 1)
-    found = {}
-    for dimension, entity in gmsh.model.getEntities():
-        original, *sides, _ = gmsh.model.mesh.getPeriodicNodes(dimension, entity, True)
-        points = [[tuple(gmsh.model.mesh.getNode(node)[0].round(9)) for node in side] for side in sides]
-        if original != entity:
-            found[dimension, entity, original] = set(zip(*points, strict=True))
-    return found
 
 
 @each_encoding

@@ -17,7 +17,7 @@ from planish.geometry.simplex import shape, shape_at, spokes_to
 from planish.geometry.vectors import EPSILON, norm, perpendicular, unit
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, is_cell, others, present, shuffled
-from planish.mesh.joints import Walls, _kind_of
+from planish.mesh.joints import Walls, kind_of
 from planish.mesh.stars import star
 from planish.mesh.working import Tables, cell_metric
 
@@ -88,7 +88,7 @@ def _may_leave(mesh: Tables, ledger: Ledger, trial: Trial, vertex: int, heir: in
         member = widen(mesh.stars.members[place])
         rest = others(mesh.stars.elements, member)
         if present(rest) == 1:
-            found = _kind_of(trial.walls, widen(ledger.origins[element_of(member)]))
+            found = kind_of(trial.walls, widen(ledger.origins[element_of(member)]))
             lines, kind, alike = lines + 1, found, lines == 0 or found == kind
         for other in rest:
             if other != ABSENT and trial.change == COLLAPSE:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.adaptation.split import RIVAL
 from planish.adaptation.tuning import LONG, SHORT
 from planish.mesh.periodicity import components
 
+NEARLY_LONGEST = 0.9  # splitting a shorter edge of a facet than this share of its longest breeds flat ones
 OBTUSE = -0.15  # the sum of the cosines opposite an edge, below which its other diagonal is the better
 UNEVEN = 1.08  # a vertex may move along an edge that is this much longer than its mean edge
 STRIDE = 0.7  # of that excess
@@ -73,7 +73,7 @@ class Seam:
         """Long edges, each once it is about the longest of its facets."""
         rivals = np.zeros(len(self.lengths))
         np.maximum.at(rivals, self._sides, self.lengths[self._sides].max(axis=1, keepdims=True))
-        wanted = (self.lengths > LONG) & (RIVAL * self.lengths >= self._greatest(rivals))
+        wanted = (self.lengths > LONG) & (self.lengths >= NEARLY_LONGEST * self._greatest(rivals))
         return self._of_edges(wanted, np.log2(self.lengths))
 
     def collapses(self) -> Wishes:

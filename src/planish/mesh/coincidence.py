@@ -11,7 +11,7 @@ from planish.compute.rows import gather
 from planish.geometry.vectors import EPSILON
 from planish.mesh.elements import ABSENT, element_of, is_cell, others
 from planish.mesh.holds import KEEPS_WALLS, Holds
-from planish.mesh.stars import Stars, _count_gains, smallest_star, star
+from planish.mesh.stars import Stars, count_gains, smallest_star, star
 from planish.mesh.working import WorkMesh
 
 SAME_PLACE = 1e-12  # of the mesh's extent, beside the rounding of the coordinates
@@ -61,7 +61,7 @@ def hold_coincident(work: WorkMesh, first_wall: int, box: np.ndarray, holds: Hol
     """`box` holds the lowest and the highest coordinates."""
     device = work.device
     walls_at = device.zeros(work.vertex_count, np.int32)
-    device.run(_count_gains, work.element_count - first_wall, work.elements, first_wall, walls_at)
+    device.run(count_gains, work.element_count - first_wall, work.elements, first_wall, walls_at)
     vertices = select(device, walls_at)
     tolerance = SAME_PLACE * np.ptp(box, axis=0).max() + 4 * EPSILON * np.abs(box).max()
     if len(pairs := _twins(device.fetch(gather(device, work.points, vertices)), tolerance)):

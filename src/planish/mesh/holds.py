@@ -1,6 +1,6 @@
 """What must stay as it is: what the file demands, and what `frozen=` adds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +33,19 @@ def _hold(i: int, vertices: Table, level: int, held: Table) -> None:
 def _frozen_parts(mesh: Mesh, materials: str | None, frozen: Any) -> list[Part]:
     if frozen is None:
         return []
-    if isinstance(frozen, Mapping):
-        raise PlanishError("frozen takes tags, names or a boolean mask, not a mapping")
     if hasattr(frozen, "shape"):
         frozen = on_host(frozen)
+    if isinstance(frozen, Mapping) or not (np.isscalar(frozen) or isinstance(frozen, Iterable)):
+        kind = "a mapping" if isinstance(frozen, Mapping) else type(frozen).__name__
+        raise PlanishError(f"frozen takes tags, names or a boolean mask, not {kind}")
     items = np.atleast_1d(frozen) if np.isscalar(frozen) or isinstance(frozen, np.ndarray) else list(frozen)
     if not len(items) or not isinstance(items[0], (bool, np.bool_)):
+        if (
+            len(items) in (len(mesh.points), len(mesh.cells))
+            and len(items) > 2
+            and all(i in (0, 1) for i in items)
+        ):
+            raise PlanishError("frozen: integers are tags; if these are a mask, give them as booleans")
         return [part for tag in items for part in find_parts(mesh, materials, tag, "frozen")]
     for group, count in (("vertices", len(mesh.points)), ("cells", len(mesh.cells))):
         if len(items) == count:

@@ -110,7 +110,7 @@ class Mesh:
             self.points = self.points.astype(np.float64)
         if len(self.points.shape) != 2 or self.points.shape[1] not in (2, 3):
             raise PlanishError(f"points must have shape (n, 2) or (n, 3), not {tuple(self.points.shape)}")
-        if "float" not in str(self.points.dtype):
+        if getattr(self.points.dtype, "kind", "") != "f" and "float" not in str(self.points.dtype):
             raise PlanishError(f"points must be floating-point numbers, not {self.points.dtype}")
         self.cells = _array("cells", self.cells)
         if len(self.cells.shape) != 2 or self.cells.shape[1] not in (3, 4):

@@ -4,6 +4,7 @@ A translation counts if it carries a whole facet onto paired vertices. What the 
 unexplained is put down to rotations, each fitted to the most pairs that it can be.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -57,20 +58,22 @@ def _fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance
     return (np.abs(places[:, 1] @ rotation.T + shift - places[:, 0]) <= tolerance).all(axis=1)
 
 
-def _best_rotation(places: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-    """Pairs may be listed either way round, and may belong to other motions."""
-    random, both = np.random.default_rng(0), np.concatenate([places, places[:, ::-1]])
-    best = np.arange(len(both)) < len(places)
-    if not _fits(places, *_fit(places), tolerance).all():
-        samples = random.integers(len(both), size=(TRIALS, places.shape[2]))
-        best = max((_fits(both, *_fit(both[rows]), 10 * tolerance) for rows in samples), key=np.count_nonzero)
-    return _fit(both[best] if best.any() else places)
+def _rotations(places: np.ndarray, tolerance: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The likeliest first. Pairs may be listed either way round, and may belong to other motions."""
+    if _fits(places, *_fit(places), tolerance).all():
+        yield _fit(places)
+    both = np.concatenate([places, places[:, ::-1]])
+    samples = np.random.default_rng(0).integers(len(both), size=(TRIALS, places.shape[2]))
+    fitting = [_fits(both, *_fit(both[rows]), 10 * tolerance) for rows in samples]
+    for rows in sorted(fitting, key=np.count_nonzero, reverse=True):
+        if np.count_nonzero(rows) >= places.shape[2]:
+            yield _fit(both[rows])
 
 
 def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> list[Motion]:
     """Each pair is an image and its original."""
     points = points - points.mean(axis=0)
-    tolerance, mates = TOLERANCE * np.ptp(points, axis=0).max(), _mates(len(points), pairs)
+    tolerance, mates = TOLERANCE * (np.ptp(points, axis=0).max() or 1.0), _mates(len(points), pairs)
     motions: list[Motion] = []
     joined = [np.empty((0, 2), int)]
 
@@ -93,7 +96,7 @@ def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> l
     for _ in range(MOST_ROTATIONS):
         labels = components(len(points), *np.concatenate(joined).T)
         left = pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]
-        if not len(left) or not accept(*_best_rotation(points[left], tolerance)):
+        if not len(left) or not any(accept(*motion) for motion in _rotations(points[left], tolerance)):
             break
     return motions
 

@@ -27,6 +27,7 @@ from planish.mesh.scoring import centre_of
 from planish.mesh.stars import smallest_star, star
 from planish.mesh.working import PINNED, Tables, cell_shape
 from planish.metric.forms import Sizing
+from planish.surface.recovery import Surface
 
 STRAIGHT = 1e-7  # the offset of a straight edge's node, over the edge's length
 SAFE_JACOBIAN = 0.3  # over that of the straight cell; one that was below this may lose only a little
@@ -128,13 +129,15 @@ def _house(node: int, owners: Table, freedom: Table, homes: Table) -> None:
 class SecondOrder:
     """Pins what must stay of a mesh that has just been loaded or given new points, and later mends it."""
 
-    def __init__(self, loaded: Loaded, sizing: Sizing | None) -> None:
+    def __init__(self, loaded: Loaded, sizing: Sizing | None, surface: Surface | None) -> None:
         self._loaded, self._sizing = loaded, sizing
         device, work, count = loaded.device, loaded.work, loaded.cell_count
         mids = device.empty(tuple(loaded.mesh.mid_nodes.shape), np.int32)  # type: ignore[union-attr]
         copy_checked(device, loaded.mesh.mid_nodes, "mid_nodes row", work.vertex_count, mids)
         self._nodes = Nodes(work.elements, mids, loaded.turned)
         self._owners = device.full(work.vertex_count, ABSENT, np.int32)
+        if surface:  # second-order walls are exact as they are, so none is taken for a smooth one
+            device.copy(surface.freedom_on_flats(), work.freedom)
         faults = Faults(device, 1)
         device.run(
             _survey, count, work.tables, self._nodes, loaded.holds.vertices, self._owners, faults.table

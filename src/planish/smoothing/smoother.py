@@ -129,7 +129,7 @@ class Smoother:
         self._surface = recover(self._loaded, *self._geometry)
         attach(work, self._sizing)
         second_order = self._loaded.mesh.mid_nodes is not None
-        self._mid_nodes = SecondOrder(self._loaded, self._sizing) if second_order else None
+        self._mid_nodes = SecondOrder(self._loaded, self._sizing, self._surface) if second_order else None
         self._flags = new_flags(work)
         self._sweeper: Sweeper | None = None
 

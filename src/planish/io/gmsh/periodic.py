@@ -10,11 +10,9 @@ from planish.io.gmsh.layout import Layout, Link
 from planish.io.gmsh.parts import Parts
 from planish.io.gmsh.stream import Input, Output, close_section, section_end
 from planish.io.scan import Scanner
-from planish.io.source import Job
+from planish.io.source import Job, is_planar
 from planish.mesh.blocks import dimension_of, with_z
-
-_TOLERANCE = 1e-6  # of the mesh's extent: pairs in files are often good to fewer digits than doubles
-_MOST_TRANSLATIONS = 26  # a box has no more neighbours; pairs that need more are related by a rotation
+from planish.mesh.periodicity import TOLERANCE, both_ways, find_motions
 
 
 def read_version4(stream: Input) -> list[Link]:
@@ -62,7 +60,7 @@ def links_for(job: Job, parts: Parts, layout: Layout) -> list[Link]:
     if job.intact and np.array_equal(pairs, all_pairs(layout.links)):  # type: ignore[arg-type]
         return layout.links
     points = with_z(job.mesh.points)
-    tolerance = _TOLERANCE * np.ptp(points, axis=0).max()
+    tolerance = TOLERANCE * np.ptp(points, axis=0).max()
     both = np.concatenate([pairs, pairs[:, ::-1]])
     matches = [_related(link, points[both], tolerance) for link in layout.links]
     chosen = [
@@ -79,7 +77,7 @@ def links_for(job: Job, parts: Parts, layout: Layout) -> list[Link]:
         link._replace(pairs=np.unique(both[rows], axis=0))
         for link, rows in zip(layout.links, chosen, strict=True)
     ]
-    return links + _new_links(job, parts, pairs[left], points, tolerance)
+    return links + _new_links(job, parts, pairs[left], points)
 
 
 def _related(link: Link, places: np.ndarray, tolerance: float) -> np.ndarray:
@@ -99,7 +97,7 @@ def _related(link: Link, places: np.ndarray, tolerance: float) -> np.ndarray:
     # No usable transformation is stated: fit one to the pairs that were read.
     centres = link.places.mean(axis=0)
     offsets = link.places - centres
-    correction = np.linalg.lstsq(offsets[:, 1], offsets[:, 0] - offsets[:, 1], rcond=_TOLERANCE)[0]
+    correction = np.linalg.lstsq(offsets[:, 1], offsets[:, 0] - offsets[:, 1], rcond=TOLERANCE)[0]
     return _close(
         (places[:, 1] - centres[1]) @ (np.eye(3) + correction) + centres[0], places[:, 0], tolerance
     )
@@ -121,21 +119,29 @@ def _on_image(job: Job, parts: Parts, link: Link, points: np.ndarray, tolerance:
     return ((points >= low - tolerance) & (points <= high + tolerance)).all(axis=1)
 
 
-def _new_links(job: Job, parts: Parts, pairs: np.ndarray, points: np.ndarray, tolerance: float) -> list[Link]:
-    sets: list[tuple[np.ndarray, np.ndarray]] = []
-    rest = pairs
-    while len(rest) and len(sets) < _MOST_TRANSLATIONS:
-        shifts = points[rest[:, 0]] - points[rest[:, 1]]
-        alike = _close(shifts, shifts[0], tolerance)
-        affine = np.eye(4)
-        affine[:3, 3] = shifts[0]
-        sets.append((affine.ravel(), rest[alike]))
-        rest = rest[~alike]
-    if len(rest) or (len(sets) > 1 and all(len(members) == 1 for _, members in sets)):
-        sets = [(np.empty(0), pairs)]
+def _by_motion(job: Job, pairs: np.ndarray, points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The pairs of each motion that carries facets, with its transformation; and then the rest, without."""
+    vertices, local = np.unique(pairs, return_inverse=True)
+    local, cells = local.reshape(pairs.shape), job.mesh.cells
+    paired = np.isin(cells, vertices)
+    sides = [np.delete(cells[np.delete(paired, k, 1).all(axis=1)], k, 1) for k in range(cells.shape[1])]
+    space = 2 if is_planar(points) else 3
+    motions = find_motions(points[vertices, :space], np.searchsorted(vertices, np.concatenate(sides)), local)
+    sets, left = [], np.ones(len(pairs), bool)
+    for rotation, images in both_ways(motions):
+        if len(members := pairs[(own := left & (images[local[:, 1]] == local[:, 0]))]):
+            affine = np.eye(4)
+            affine[:space, :space] = rotation
+            affine[:3, 3] = points[members[0, 0]] - affine[:3, :3] @ points[members[0, 1]]
+            sets.append((affine.ravel(), members))
+            left &= ~own
+    return [*sets, (np.empty(0), pairs[left])] if left.any() else sets
+
+
+def _new_links(job: Job, parts: Parts, pairs: np.ndarray, points: np.ndarray) -> list[Link]:
     dimension = job.mesh.cells.shape[1] - 2
     links = []
-    for affine, members in sets:
+    for affine, members in _by_motion(job, pairs, points) if len(pairs) else ():
         image, original = (_entity(job, parts, dimension, side) for side in members.T)
         links.append(Link(dimension, image, original, affine, members))
     return links

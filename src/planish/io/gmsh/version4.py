@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from planish.io.gmsh.layout import CODES, Entity, Key, Layout, to_gmsh_order
+from planish.io.gmsh.layout import CODES, Entity, Key, Layout, Link, to_gmsh_order
 from planish.io.gmsh.parts import Parts
 from planish.io.gmsh.stream import Input, Output
 from planish.io.gmsh.version2 import ID, kind_of
@@ -73,9 +73,9 @@ def read_elements(stream: Input, layout: Layout) -> Iterator[tuple[Block, Any]]:
     stream.close()
 
 
-def classify_nodes(job: Job, parts: Parts, layout: Layout) -> list[tuple[Key, Any]]:
+def classify_nodes(job: Job, parts: Parts, layout: Layout, links: list[Link]) -> list[tuple[Key, Any]]:
     """Each vertex belongs to the entity of lowest dimension that has it."""
-    if job.intact and layout.node_blocks:
+    if job.intact and layout.node_blocks and (links is layout.links or not links):
         return layout.node_blocks
     keys: dict[Key, int] = {}
     owners = np.zeros(len(job.mesh.points), np.int32)
@@ -90,8 +90,25 @@ def classify_nodes(job: Job, parts: Parts, layout: Layout) -> list[tuple[Key, An
                 key := (0, layout.geometry_points.get(tuple(place), -1))
             ) in layout.entities and key not in keys:
                 owners[vertex] = keys[key] = len(keys)
+    _even_out(owners, keys, links)
     by_place = list(keys)
     return sorted(((by_place[place], rows) for place, rows in partition(owners)), key=lambda block: block[0])
+
+
+def _even_out(owners: np.ndarray, keys: dict[Key, int], links: list[Link]) -> None:
+    """Gmsh moves each node of a periodic image to the nearest image of a node of the original.
+
+    So the two entities must own the same nodes, and any other goes to the first entity of the cells.
+    """
+    uneven = bool(links)
+    while uneven:
+        uneven = False
+        for link in links:
+            if link.dimension:
+                owned = owners[link.pairs] == [keys.get((link.dimension, number), -1) for number in link[1:3]]
+                strays = link.pairs[owned & ~owned[:, ::-1]]
+                uneven |= bool(owners[strays].any())
+                owners[strays] = 0
 
 
 def write_entities(job: Job, out: Output, parts: Parts, layout: Layout, others: list[Key]) -> Iterator[bytes]:

@@ -56,7 +56,7 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterat
         yield from out.section("Nodes", version2.write_nodes(job, out, node_ids))
         yield from out.section("Elements", version2.write_elements(job, out, parts, nodes, listing))
     else:
-        node_blocks = version4.classify_nodes(job, parts, layout)
+        node_blocks = version4.classify_nodes(job, parts, layout, links)
         named_elsewhere = [key for key, _ in node_blocks]
         named_elsewhere += [(link.dimension, number) for link in links for number in link[1:3]]
         yield from out.section("Entities", version4.write_entities(job, out, parts, layout, named_elsewhere))

@@ -1,0 +1,243 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from gmsh_opinion import check_periodic_file, running_gmsh
+from invariants import check, check_identical
+from shapes import (
+    boundary_facets,
+    box,
+    centres,
+    renumbered,
+    rotation,
+    tensor,
+    wavy_metric,
+    with_halves,
+    with_sides,
+    without,
+)
+
+import planish
+
+SIZES = {2: 0.04, 3: 0.11}
+
+
+def translations(dimension, count):
+    return [lambda points, step=step: points + step for step in np.eye(dimension)[:count]]
+
+
+def turn(degrees):
+    def turned(points):
+        plane = (points[:, 0] + 1j * points[:, 1]) * np.exp(1j * np.radians(degrees))
+        return np.column_stack([plane.real, plane.imag, points[:, 2:]])
+
+    return turned
+
+
+def pairs_under(motion, mesh):
+    """(image, original) for all vertices of the boundary whose image is one too."""
+    rim = np.unique(boundary_facets(mesh))
+    images, originals = np.nonzero(
+        np.abs(mesh.points[rim, None] - motion(mesh.points[rim])).max(axis=2) < 1e-9
+    )
+    return np.column_stack([rim[images], rim[originals]])[images != originals]
+
+
+def paired(mesh, motions):
+    return replace(mesh, periodic=np.concatenate([pairs_under(motion, mesh) for motion in motions]))
+
+
+def as_set(rows):
+    return set(map(tuple, rows.tolist()))
+
+
+def check_periodic(mesh, motions, sides):
+    """The facets of each side are carried onto facets, and exactly the pairs that do so are listed."""
+    facets = boundary_facets(mesh)
+    for motion, on_side in zip(motions, sides, strict=True):
+        pairs = pairs_under(motion, mesh)
+        images = np.arange(len(mesh.points))
+        images[pairs[:, 1]] = pairs[:, 0]
+        own = facets[on_side(mesh.points)[facets].all(axis=1)]
+        assert len(own) and not as_set(np.sort(images[own], axis=1)) & as_set(own)
+        assert as_set(np.sort(images[own], axis=1)) <= as_set(facets)
+    assert sorted(mesh.periodic.tolist()) == sorted(paired(mesh, motions).periodic.tolist())
+
+
+def low_sides(count):
+    return [lambda points, axis=axis: np.abs(points[:, axis]) < 1e-9 for axis in range(count)]
+
+
+def wall_lengths(mesh, where):
+    facets = boundary_facets(mesh)
+    corners = mesh.points[facets[where(mesh.points)[facets].all(axis=1)]]
+    return np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
+
+
+@pytest.mark.parametrize("verb", [planish.smooth, planish.improve])
+def test_smooth_and_improve_keep_the_pairs(dimension, verb, device):
+    motions = translations(dimension, 2)
+    mesh = paired(box(5, dimension, 0.35), motions)
+    result = verb(mesh, device=device)
+    check(mesh, result)
+    check_periodic(result, motions, low_sides(2))
+    assert np.array_equal(result.points[result.periodic], mesh.points[mesh.periodic])
+    assert planish.quality(result).mean > planish.quality(mesh).mean
+
+
+@pytest.mark.parametrize(("dimension", "directions"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)])
+@pytest.mark.parametrize("divisions", [1, 2, 4])
+def test_refined_walls_match_and_are_nearly_as_good_as_free_ones(dimension, directions, divisions, device):
+    motions, plain = translations(dimension, directions), renumbered(with_sides(box(divisions, dimension)))
+    mesh, size = paired(plain, motions), SIZES[dimension]
+    result, free = (planish.adapt(given, size, device=device) for given in (mesh, plain))
+    check(mesh, result)
+    check_periodic(result, motions, low_sides(directions))
+    assert result.summary.converged and wall_lengths(result, low_sides(1)[0]).max() < 1.6 * size
+    assert planish.quality(result).mean > planish.quality(free).mean - 0.04
+    assert planish.quality(result).min > 0.4
+
+
+def test_walls_are_coarsened_and_keep_their_tags(dimension, device):
+    motions = translations(dimension, dimension)
+    mesh = paired(with_sides(with_halves(box(32 if dimension == 2 else 12, dimension))), motions)
+    mesh.point_data["u"] = mesh.points @ np.arange(1, dimension + 1)
+    result = planish.adapt(mesh, 0.3, device=device)
+    check(mesh, result)
+    check_periodic(result, motions, low_sides(dimension))
+    assert np.median(wall_lengths(result, low_sides(1)[0])) == pytest.approx(0.3, rel=0.3)
+    assert planish.quality(result).min > 0.4
+    np.testing.assert_allclose(
+        result.point_data["u"], result.points @ np.arange(1, dimension + 1), atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("form", ["function", "vertices", "tag"])
+def test_a_size_asked_for_on_one_side_holds_on_both(dimension, form, device, tmp_path):
+    motions, fine = translations(dimension, 1), SIZES[dimension] / 2
+    mesh = paired(with_sides(box(4, dimension)), motions)
+
+    def sizes(points):
+        return fine + 0.4 * points[:, 0]
+
+    asked = {
+        "function": {"metric": sizes},
+        "vertices": {"metric": sizes(mesh.points)},
+        "tag": {"size": {1: fine}},
+    }
+    result = planish.adapt(mesh, device=device, **asked[form])
+    check(mesh, result)
+    check_periodic(result, motions, low_sides(1))
+    assert np.median(wall_lengths(result, lambda points: points[:, 0] == 1)) == pytest.approx(fine, rel=0.3)
+    assert planish.quality(result).min > 0.4
+    planish.write(tmp_path / "out.msh", result)
+    back = planish.read(tmp_path / "out.msh")
+    assert as_set(back.periodic) == as_set(result.periodic)
+
+
+@pytest.mark.parametrize("divisions", [2, 4])
+def test_a_quarter_turn_about_an_axis_whose_vertices_are_not_listed(dimension, divisions, device):
+    motions = [turn(90), *translations(3, 3)[2:dimension]]
+    plain = box(divisions, dimension)
+    mesh = paired(plain, motions)
+    mesh.periodic[::3] = mesh.periodic[::3, ::-1].copy()
+    stretched = tensor(SIZES[dimension] * np.array([1.0, 2.0, 1.5])[:dimension])
+    for result in (planish.adapt(mesh, stretched, device=device), planish.improve(mesh, device=device)):
+        check(mesh, result)
+        either_way = as_set(np.sort(result.periodic, axis=1))
+        assert either_way == as_set(np.sort(paired(result, motions).periodic, axis=1))
+        check_periodic(paired(result, motions), motions, low_sides(3)[1:dimension])
+
+
+def test_the_curved_walls_of_a_sector_stay_round(dimension, device):
+    plain = box(8 if dimension == 2 else 4, dimension)
+    radii, angles = 1 + plain.points[:, 0], np.radians(40 * plain.points[:, 1])
+    plain.points[:, :2] = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    motions = [turn(40), *translations(3, 3)[2:dimension]]
+    mesh = paired(plain, motions)
+    result = planish.adapt(mesh, SIZES[dimension], device=device)
+    check(mesh, result, tolerance=0.01)
+    check_periodic(result, motions, low_sides(3)[1:dimension])
+    assert wall_lengths(result, low_sides(2)[1]).max() < 1.6 * SIZES[dimension]
+    radii = np.hypot(*result.points[np.unique(boundary_facets(result)), :2].T)
+    assert np.abs(radii[radii > 1.98] - 2).max() < 1e-3
+
+
+def test_pairs_may_name_one_original_for_all_images_in_any_position(device):
+    plain, matrix = box(3, 3), rotation(3)
+    originals = np.abs(plain.points[:, None] % 1 - plain.points).sum(axis=2).argmin(axis=1)
+    pairs = np.column_stack([np.arange(len(originals)), originals])[originals != np.arange(len(originals))]
+    mesh = replace(plain, points=plain.points @ matrix + 100, periodic=pairs)
+    result = planish.adapt(mesh, 0.15, device=device)
+    check(mesh, result)
+    upright = replace(result, points=(result.points - 100) @ matrix.T)
+    shifts = np.diff(upright.points[upright.periodic], axis=1)
+    assert np.abs(shifts - shifts.round()).max() < 1e-9 and len(result.periodic) > 3 * len(pairs)
+    check_periodic(paired(upright, translations(3, 3)), translations(3, 3), low_sides(3))
+
+
+def test_a_side_that_is_frozen_freezes_its_image(dimension, device):
+    motions = translations(dimension, 2)
+    mesh = paired(with_sides(box(4, dimension)), motions)
+    result = planish.adapt(mesh, SIZES[dimension], frozen=[1], device=device)
+    check(mesh, result)
+    check_periodic(result, motions, low_sides(2))
+    counts = [np.bincount(each.facet_tags) for each in (mesh, result)]
+    assert np.array_equal(counts[0][1:3], counts[1][1:3]) and counts[1][3] > counts[0][3]
+
+
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("turning", [False, True])
+def test_gmsh_takes_the_new_pairs(dimension, listed, turning, tmp_path):
+    motions = [turn(90), *translations(3, 3)[2:dimension]] if turning else translations(dimension, dimension)
+    mesh = paired(with_sides(box(3, dimension)) if listed else box(3, dimension), motions)
+    for size in (0.2, 0.13):
+        mesh = planish.adapt(mesh, size)
+        planish.write(tmp_path / "out.msh", mesh)
+        with running_gmsh() as gmsh:
+            check_periodic_file(gmsh, tmp_path / "out.msh", mesh)
+        mesh = planish.read(tmp_path / "out.msh")
+
+
+def test_walls_that_no_rigid_motion_relates_are_left_as_they_are(device):
+    mesh = paired(box(4, 2), translations(2, 1))
+    mesh.points[:, 1] *= 1 + mesh.points[:, 0]
+    result = planish.adapt(mesh, 0.1, device=device)
+    check(mesh, result)
+    assert np.array_equal(result.points[result.periodic], mesh.points[mesh.periodic])
+    assert np.count_nonzero(result.points[:, 0] % 1 == 0) == mesh.periodic.size
+
+
+def test_a_fixed_boundary_and_pairs_on_no_facet_stay(dimension, device):
+    mesh = paired(box(4, dimension), translations(dimension, 1))
+    inner = np.flatnonzero((mesh.points % 1 > 0).all(axis=1))
+    cases = [
+        (mesh, "fixed"),
+        *((replace(mesh, periodic=pair), "slide") for pair in (inner[None, :2], [[0, 0]])),
+    ]
+    for given, boundary in cases:
+        result = planish.adapt(given, 0.15, boundary=boundary, device=device)
+        check(given, result)
+        assert np.array_equal(result.points[result.periodic], given.points[given.periodic])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_metric_and_any_spacing_of_the_walls(dimension, seed, device):
+    motions = translations(dimension, dimension)
+    mesh = paired(with_sides(box(5, dimension, 0.3, seed)), motions)
+    mesh.points[:] **= 1.5
+    for size in (SIZES[dimension] * 1.3, 0.3):
+        mesh, given = planish.adapt(mesh, wavy_metric(dimension, size, 4, seed), device=device), mesh
+        check(given, mesh)
+        check_periodic(mesh, motions, low_sides(dimension))
+        assert mesh.summary.converged and mesh.summary.worst.quality > 0.3
+
+
+def test_a_hole_through_the_wall_and_any_number_of_threads():
+    plain = box(8, 3)
+    plain = without(plain, (np.abs(centres(plain)[:, 1:] - 0.5) < 0.25).all(axis=1))
+    mesh = paired(plain, translations(3, 1))
+    first, second = (planish.adapt(mesh, 0.08, device="cpu", threads=threads) for threads in (1, 3))
+    check(mesh, first)
+    check_periodic(first, translations(3, 1), low_sides(1))
+    check_identical(first, second)
