@@ -1,5 +1,7 @@
 import os
+import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,18 @@ def has_gpu():
     from planish import memory
 
     return memory.cuda_available()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record-launches", metavar="FOLDER", help="note there which kernels the tests launch")
+    parser.addoption("--compile-launches", metavar="FOLDER", help="compile the kernels noted there for CUDA")
+
+
+def pytest_sessionfinish(session):
+    if folder := session.config.getoption("--record-launches"):
+        import launches
+
+        launches.record(folder)
 
 
 def pytest_collection_modifyitems(items):
@@ -25,6 +39,11 @@ def device(request):
     return request.param
 
 
+@pytest.fixture(params=[2, 3], ids=["2d", "3d"])
+def dimension(request):
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def real_meshes():
     """The folder of meshes from other projects, which are not ours to ship."""
@@ -32,3 +51,43 @@ def real_meshes():
     if not folder:
         pytest.skip("set PLANISH_TEST_MESHES to a folder of real meshes")
     return Path(folder)
+
+
+@pytest.fixture
+def backend(device):
+    """The `Device` that runs kernels."""
+    from planish.compute import choose_device
+
+    return choose_device(device, 3)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Starts a script in a fresh interpreter, which can import the tests' helpers and its own folder."""
+    started = []
+
+    def start(source, **environment):
+        script = tmp_path / f"script_{len(started)}.py"
+        script.write_text(textwrap.dedent(source), "utf-8")
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | environment
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        started.append(subprocess.Popen([sys.executable, "-B", script], env=environment, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
+
+
+@pytest.fixture
+def output_of(python):
+    """Runs a script to a clean end, and gives what it printed."""
+
+    def run(source, **environment):
+        process = python(source, **environment)
+        printed = process.communicate(timeout=300)[0]
+        assert process.returncode == 0, printed
+        return printed.strip()
+
+    return run

@@ -143,3 +143,10 @@ def wavy_metric(dimension, size, stretching=3.0, seed=0):
         return tensor(size * stretching ** (values / (2 * dimension)), axes)
 
     return metric
+
+
+def assorted(dimension, seed=0):
+    """A poor mesh with slanted tagged sides, two materials and a tagged inner sheet, in no order."""
+    mesh = with_sides(with_halves(box(12 if dimension == 2 else 8, dimension)))
+    mesh = with_sheet(mesh, where=lambda points: (points[:, 1] == 0.25) & (points[:, 0] <= 0.75))
+    return renumbered(slanted(shaken(mesh, 0.035 if dimension == 2 else 0.05, seed), seed), seed)

@@ -1,0 +1,40 @@
+# Every target sets up .venv by itself. It needs Python 3.11 or later, and no GPU.
+# With a GPU, add its packages: `make test EXTRAS=cuda13` (or cuda12).
+PYTHON ?= python3
+EXTRAS ?=
+JOBS ?= auto
+BIN := .venv/bin
+
+# A stamp for each extra that is installed, so that pip runs again only after pyproject.toml changes.
+needs = $(addprefix .venv/installed-,$(1) $(EXTRAS))
+
+.PHONY: demo test lint bench
+.NOTPARALLEL:
+
+demo: $(call needs,plot)
+	mkdir -p build
+	$(BIN)/python examples/demo.py build/plate.vtu
+	$(BIN)/planish smooth build/plate.vtu build/smoothed.vtu
+	$(BIN)/planish adapt build/smoothed.vtu build/adapted.vtu --field front --cells 6000 --report build/report.html
+
+# The second run compiles for CUDA each kernel that the first has launched, if numba-cuda is installed.
+test: $(call needs,test)
+	rm -rf build/launches
+	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal --record-launches=build/launches
+	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal --compile-launches=build/launches tests/compute/test_cuda_builds.py
+
+lint: $(call needs,lint)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(call needs,peers)
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit("planish needs Python 3.11 or later; name one with PYTHON=" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
