@@ -14,7 +14,7 @@ from planish.memory import Array
 from planish.mesh.elements import ABSENT, shuffled
 from planish.mesh.stars import Stars
 
-ROUNDS = 3  # they find about 96% of a maximal set
+ROUNDS = 2  # a third adds little that the next pass would not
 TICKS_PER_PASS = ROUNDS + 1  # the last marks the elements that have been won
 GAIN_LEVELS = 128
 RANK_BITS, TICK_SHIFT = 31, 39

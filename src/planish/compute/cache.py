@@ -4,8 +4,9 @@ import contextlib
 import hashlib
 import logging
 import os
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -51,9 +52,27 @@ def machine_code(
             name, _, code = content.partition(b"\0")
             return name.decode(), code
     log.info("compiling %s", kernel.name)
-    symbol, code = build()
-    _store(path, symbol.encode() + b"\0" + code)
+    with _interrupts_held():
+        symbol, code = build()
+        _store(path, symbol.encode() + b"\0" + code)
     return symbol, code
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """LLVM's callbacks and finalisers swallow a KeyboardInterrupt, so Ctrl-C waits for the block's end."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[tuple[Any, ...]] = []
+    signal.signal(signal.SIGINT, lambda *details: caught.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])
 
 
 def _store(path: Path, content: bytes) -> None:

@@ -20,6 +20,7 @@ from planish.compute.cache import machine_code
 from planish.compute.device import Device
 from planish.compute.kernel import Kernel, Table, flatten, kernel, shared, word_format
 from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
+from planish.memory import Array
 
 MOST_THREADS = 1024
 CHUNKS = 512  # per job: enough to balance uneven items, few enough that taking one costs nothing
@@ -122,6 +123,7 @@ def usable_cores() -> int:
 
 class Cpu(Device):
     name = "cpu"
+    short_loop, block_length = 16384, 256
 
     def __init__(self, threads: int) -> None:
         super().__init__()
@@ -133,6 +135,9 @@ class Cpu(Device):
         self._serve = self._bind(_serve, board)
         self._one_more_awake = self._bind(_count_awake, board, 1)
 
+    def last(self, numbers: Array) -> int:
+        return ctypes.c_int64.from_address(numbers.address + numbers.nbytes - 8).value
+
     @staticmethod
     def _bind(kernel: Kernel, *arguments: Any) -> Callable[[int], None]:
         """A function that runs one item of the kernel on the calling thread."""
@@ -140,10 +145,10 @@ class Cpu(Device):
         signature = flatten(arguments, words)
         entry = _ENTRY((kernel.loaded.get(signature) or _load(kernel, signature)).address)
         packed = (ctypes.c_int64 * len(words))(*words)
-        unread = ctypes.c_int64()
+        unread = ctypes.byref(ctypes.c_int64())
 
         def call(item: int, _alive: Any = arguments) -> None:
-            entry(ctypes.addressof(unread), ctypes.addressof(unread), packed, item, item + 1)
+            entry(unread, unread, packed, item, item + 1)
 
         return call
 
@@ -157,7 +162,7 @@ class Cpu(Device):
         # Chunks follow from the count alone, so that each item meets the same code on any number of threads.
         chunk = max(SMALLEST_CHUNK, count // CHUNKS)
         _JOB.pack_into(self._board, 0, loaded.address, ctypes.addressof(self._words), count, chunk)
-        if count >= WORTH_WAKING:
+        if count >= WORTH_WAKING and self._board[AWAKE] < self.threads - 1:
             # Pools take no work once the main thread has ended; the caller then works alone.
             with contextlib.suppress(RuntimeError):
                 for _ in range(self.threads - 1 - self._board[AWAKE]):

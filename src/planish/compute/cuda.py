@@ -27,6 +27,7 @@ def _identify(index: int) -> tuple[str, tuple[int, int]]:
 
 class Cuda(Device):
     name = "cuda"
+    short_loop, block_length = 256, 64
 
     def __init__(self, stream: Any = None, index: int | None = None) -> None:
         super().__init__()

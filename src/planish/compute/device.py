@@ -21,6 +21,8 @@ class Device(ABC):
     name: str  # "cpu" or "cuda"
     description: str
     place: dict[str, Any]  # the keywords that put a new array here
+    short_loop: int  # the light steps that one thread makes in about the time of two launches
+    block_length: int  # of the pieces into which longer loops are cut
 
     def __init__(self) -> None:
         self._words = (ctypes.c_int64 * MOST_WORDS)()
@@ -70,6 +72,10 @@ class Device(ABC):
         copy = self.empty(view.shape, view.dtype)
         self.copy(view, copy)
         return copy
+
+    def last(self, numbers: Array) -> int:
+        """The last of some int64."""
+        return int(self.fetch(numbers[-1:])[0])
 
     def fetch(self, array: Array) -> np.ndarray:
         """The values as NumPy. On the CPU this is a view, not a copy."""

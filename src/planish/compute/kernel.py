@@ -60,9 +60,13 @@ def flatten(values: tuple[Any, ...], words: list[Any]) -> tuple[Any, ...]:
     """
     signature: list[Any] = [type(values)]
     for value in values:
-        if isinstance(value, Array):
+        kind = type(value)
+        if kind is Array:
             words.append(value.address)
             signature.append((Array, value.dtype, value.shape[1:]))
+        elif kind is int or kind is float:
+            words.append(value)
+            signature.append(kind)
         elif value is None:
             words.append(0)
             signature.append(None)

@@ -1,5 +1,7 @@
-"""Sums, running sums and compaction. Blocks of a fixed length make every result repeat to the bit."""
+"""Sums, running sums and compaction. Each work item takes one block, whose length follows from the count
+and the kind of device alone, so that every result repeats to the bit."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -9,62 +11,64 @@ from planish.compute.kernel import Table, kernel
 from planish.compute.primitives import widen
 from planish.memory import Array
 
-BLOCK = 128
-
 SUM, LEAST, GREATEST = range(3)
 
 
-def _blocks(count: int) -> int:
-    return (count + BLOCK - 1) // BLOCK
+def _cut(device: Device, count: int) -> tuple[int, int]:
+    """The length and the number of the blocks. A short array is one, which saves launches."""
+    length = max(count, 1) if count <= device.short_loop else device.block_length
+    return length, max((count + length - 1) // length, 1)
 
 
 @kernel
-def _sum_blocks(block: int, values: Table, count: int, sums: Table) -> None:
+def _sum_blocks(block: int, values: Table, count: int, length: int, sums: Table) -> None:
     total = 0
-    for i in range(block * BLOCK, min(block * BLOCK + BLOCK, count)):
+    for i in range(block * length, min(block * length + length, count)):
         total += values[i]
     sums[block] = total
 
 
 @kernel
-def _scan_blocks(block: int, values: Table, count: int, starts: Table, offsets: Table) -> None:
-    total = starts[block] if count > BLOCK else 0
-    stop = min(block * BLOCK + BLOCK, count)
-    for i in range(block * BLOCK, stop):
+def _scan_blocks(block: int, values: Table, count: int, length: int, starts: Table, offsets: Table) -> None:
+    total = starts[block] if count > length else 0
+    stop = min(block * length + length, count)
+    for i in range(block * length, stop):
         offsets[i] = total
         total += values[i]
     if stop == count:
         offsets[count] = total
 
 
-def _scan(device: Device, values: Array) -> Array:
-    count, blocks = len(values), _blocks(len(values))
+def running_sums(device: Device, values: Array) -> Array:
+    """The int64 sum of the integers before each one, and one entry more."""
+    count = len(values)
+    length, blocks = _cut(device, count)
     starts = offsets = device.empty(count + 1, np.int64)
     if blocks > 1:
         sums = device.empty(blocks, np.int64)
-        device.run(_sum_blocks, blocks, values, count, sums)
-        starts = _scan(device, sums)
-    device.run(_scan_blocks, max(blocks, 1), values, count, starts, offsets)
+        device.run(_sum_blocks, blocks, values, count, length, sums)
+        starts = running_sums(device, sums)
+    device.run(_scan_blocks, blocks, values, count, length, starts, offsets)
     return offsets
 
 
 def exclusive_scan(device: Device, values: Array) -> tuple[Array, int]:
-    """The int64 sum of the integers before each one, and one entry more; and that last one, their total."""
-    offsets = _scan(device, values)
-    return offsets, int(device.fetch(offsets[len(values) :])[0])
+    """The `running_sums`, and the last of them, which is the total."""
+    offsets = running_sums(device, values)
+    return offsets, device.last(offsets)
 
 
 @kernel
-def _count_set(block: int, flags: Table, count: int, counts: Table) -> None:
+def _count_set(block: int, flags: Table, count: int, length: int, counts: Table) -> None:
     total = 0
-    for i in range(block * BLOCK, min(block * BLOCK + BLOCK, count)):
+    for i in range(block * length, min(block * length + length, count)):
         total += flags[i] != 0
     counts[block] = total
 
 
 @kernel
-def _list_set(block: int, flags: Table, starts: Table, chosen: Table) -> None:
-    i, place, stop = block * BLOCK, starts[block], starts[block + 1]
+def _list_set(block: int, flags: Table, length: int, ends: Table, alone: int, chosen: Table) -> None:
+    i, place, stop = block * length, 0 if alone else ends[block], ends[0 if alone else block + 1]
     while place < stop:
         chosen[place] = i
         place += flags[i] != 0
@@ -73,20 +77,23 @@ def _list_set(block: int, flags: Table, starts: Table, chosen: Table) -> None:
 
 def select(device: Device, flags: Array) -> Array:
     """The int32 positions of the entries that are not zero, in order."""
-    counts = device.empty(_blocks(len(flags)), np.int64)
-    device.run(_count_set, len(counts), flags, len(flags), counts)
-    starts, total = exclusive_scan(device, counts)
-    chosen = device.empty(total, np.int32)
-    if total:
-        device.run(_list_set, len(counts), flags, starts, chosen)
+    length, blocks = _cut(device, len(flags))
+    counts = device.empty(blocks, np.int64)
+    device.run(_count_set, blocks, flags, len(flags), length, counts)
+    ends = counts if blocks == 1 else running_sums(device, counts)
+    chosen = device.empty(device.last(ends), np.int32)
+    if chosen.nbytes:
+        device.run(_list_set, blocks, flags, length, ends, blocks == 1, chosen)
     return chosen
 
 
 @kernel
-def _reduce_blocks(item: int, values: Table, rows: int, width: int, how: int, results: Table) -> None:
+def _reduce_blocks(
+    item: int, values: Table, rows: int, width: int, length: int, how: int, results: Table
+) -> None:
     block, column = item // width, item % width
-    result = widen(values[block * BLOCK * width + column])
-    for row in range(block * BLOCK + 1, min(block * BLOCK + BLOCK, rows)):
+    result = widen(values[block * length * width + column])
+    for row in range(block * length + 1, min(block * length + length, rows)):
         value = values[row * width + column]
         if how == SUM:
             result += value
@@ -98,13 +105,13 @@ def _reduce_blocks(item: int, values: Table, rows: int, width: int, how: int, re
 def reduce(device: Device, values: Array, how: Literal["sum", "min", "max"]) -> np.ndarray:
     """The sum, least or greatest of each column of at least one row, as int64 or float64. NaN spreads."""
     rows, row_shape = len(values), values.shape[1:]
-    width = int(np.prod(row_shape))
+    width = math.prod(row_shape)
     operation = {"sum": SUM, "min": LEAST, "max": GREATEST}[how]
+    values = values.reshape((rows * width,)) if row_shape else values
     while True:
-        results = device.empty(_blocks(rows) * width, np.float64 if values.dtype.kind == "f" else np.int64)
-        device.run(
-            _reduce_blocks, len(results), values.reshape((rows * width,)), rows, width, operation, results
-        )
-        values, rows = results, _blocks(rows)
+        length, blocks = _cut(device, rows)
+        results = device.empty(blocks * width, np.float64 if values.dtype.kind == "f" else np.int64)
+        device.run(_reduce_blocks, blocks * width, values, rows, width, length, operation, results)
+        values, rows = results, blocks
         if rows == 1:
             return device.fetch(values).reshape(row_shape)

@@ -4,7 +4,7 @@ import numpy as np
 
 from planish.compute.device import Device
 from planish.compute.kernel import Table, kernel
-from planish.compute.scan import exclusive_scan
+from planish.compute.scan import running_sums
 from planish.memory import Array
 
 DIGIT_BITS = 6
@@ -42,6 +42,6 @@ def sort_by_key(device: Device, keys: Array, bits: int) -> tuple[Array, Array]:
     for shift in range(0, max(bits, 1), DIGIT_BITS):
         target = device.empty(count, keys.dtype), device.empty(count, np.int32)
         device.run(_count_digits, blocks, source[0], count, shift, counts)
-        device.run(_deal, blocks, source, target, count, shift, exclusive_scan(device, counts)[0])
+        device.run(_deal, blocks, source, target, count, shift, running_sums(device, counts))
         source = target
     return source

@@ -18,7 +18,7 @@ from planish.mesh.working import WorkMesh
 
 UNCOLOURED, PENDING = -1, -2
 DONE = -1
-ROUNDS_PER_CHECK = 12  # a check makes the host wait for the device
+FIRST_ROUNDS = 4  # before a check, which makes the host wait for the device; then half as many again
 WINDOW = 62  # colours that one word has a bit for
 
 
@@ -57,11 +57,13 @@ def colour(work: WorkMesh, vertices: Array, colours: Array) -> None:
     device, count = work.device, len(vertices)
     waiting, progress = device.empty(count, np.int32), device.empty((count, 3), np.int64)
     device.run(_begin, count, vertices, work.pool.spans, colours, waiting, progress)
+    rounds = FIRST_ROUNDS
     while count:
-        for _ in range(ROUNDS_PER_CHECK):
+        for _ in range(rounds):
             device.run(_choose, count, vertices, work.stars, colours, waiting, progress)
         if reduce(device, waiting, "max") == DONE:
             break
+        rounds += rounds // 2
 
 
 @kernel

@@ -27,7 +27,7 @@ def find_parts(mesh: Mesh, materials: str | None, tag: Any, keyword: str) -> lis
     if kind in ("", "cells", "facets", "edges") and number.removeprefix("-").isdecimal():
         return [_tagged(mesh, materials, int(number), keyword, kind)]
     known = ", ".join(map(repr, mesh.names)) or "none"
-    raise PlanishError(f"{keyword}: there is no group {tag!r}; the mesh has {known}")
+    raise PlanishError(f"{keyword}: there is no group {str(tag)!r}; the mesh has {known}")
 
 
 def _named(mesh: Mesh, name: str) -> list[Part]:
@@ -58,9 +58,8 @@ def _tagged(mesh: Mesh, materials: str | None, tag: int, keyword: str, only: str
         del found["cells"]  # nobody means the whole mesh
     if not found:
         known = "; ".join(f"{kind} {np.unique(tags)[:TAGS_SHOWN].tolist()}" for kind, tags in tagged.items())
-        raise PlanishError(
-            f"{keyword}: no {only or 'cells, facets or edges'} have the tag {tag}; the tags are: {known or 'none'}"
-        )
+        kinds = only or "cells, facets or edges"
+        raise PlanishError(f"{keyword}: no {kinds} have the tag {tag}; the tags are: {known or 'none'}")
     if len(found) > 1:
         choices = " or ".join(f"'{kind}:{tag}'" for kind in found)
         raise PlanishError(f"{keyword}: {' and '.join(found)} have the tag {tag}; say which with {choices}")

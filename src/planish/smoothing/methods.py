@@ -19,14 +19,12 @@ _BY_NEIGHBOURS = {
 METHODS = ("newton", *_BY_NEIGHBOURS)
 
 # Mean ratios, for triangles and for tetrahedra.
-KNEE = {2: 0.6, 3: 0.6}  # below which a cell's cost rises steeply
-GUARD = {
-    2: 0.6,
-    3: 0.5,
-}  # below which no star's worst cell is made worse; guarding all costs 0.01 of the mean
+KNEE = {2: 0.68, 3: 0.55}  # below which a cell's cost rises steeply
+GUARD = {2: 0.6, 3: 0.5}  # below which no star's worst cell is made worse; guarding all lowers the mean
+# See `Tuning`. Halving WAKE takes half as long again, for about 0.001 of mean quality on a generated mesh.
+WAKE = {2: 0.015, 3: 0.025}
+REST = 7e-4
 EVENNESS = 0.3
-WAKE = 2e-3
-REST = 2e-4
 STRIDE = 1.2
 
 
@@ -39,7 +37,7 @@ def check_method(method: str) -> str:
 def newton_tuning(dimension: int, worst: float) -> Tuning:
     """`worst` is the least shape in the mesh, which must not fall even where it is good."""
     guard = max(shape_at(GUARD[dimension], dimension), worst * (1 + 1e-12))
-    return Tuning(1 / shape_at(KNEE[dimension], dimension), guard, EVENNESS, WAKE, REST, STRIDE)
+    return Tuning(1 / shape_at(KNEE[dimension], dimension), guard, EVENNESS, WAKE[dimension], REST, STRIDE)
 
 
 def rule_for(method: str, work: WorkMesh, worst: float) -> Rule:

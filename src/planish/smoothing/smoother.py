@@ -27,6 +27,7 @@ from planish.smoothing.patch import score_lipnikov
 from planish.smoothing.second_order import SecondOrder
 from planish.smoothing.sweeps import Sweeper, new_flags
 from planish.smoothing.untangle import open_tangles
+from planish.smoothing.visit import Flags
 from planish.surface.recovery import Projection, recover
 
 DEFAULT_SWEEPS = 20
@@ -312,7 +313,7 @@ class Smoother:
         return loaded.hand_back(values)
 
     def _mask(self, flags: Array) -> Any:
-        mask = self._device.empty(len(flags), np.uint8)
+        mask = self._loaded.device.empty(len(flags), np.uint8)
         self._device.run(_as_mask, len(flags), flags, mask)
         return self._loaded.hand_back(mask.view(np.bool_))
 
@@ -355,8 +356,8 @@ class Smoother:
         self._open = self._sweeper = self._sizing = self._surface = self._colours = self._seen = (
             self._mid_nodes
         ) = None
-        for name in ("_flags", "_as_given"):
-            self.__dict__.pop(name, None)
+        self._flags = Flags(None, None, None)
+        self.__dict__.pop("_as_given", None)
 
     def __enter__(self) -> Self:
         return self
