@@ -69,23 +69,33 @@ def walls_of(mesh, materials=None):
     return _unique_rows(rows)[0] if len(rows) else rows
 
 
-def distances(probes, points, rows):
-    """From each probe to the nearest of some edges or triangles."""
+def distances(probes, points, rows, enough=0.0):
+    """From each probe to the nearest of some edges or triangles, or to any that is near `enough`."""
     corners = np.asarray(points, np.float64)[rows]
     middles = corners.mean(axis=1)
     radii = np.linalg.norm(corners - middles[:, None], axis=2).max(axis=1)
     gaps = np.linalg.norm(probes[:, None] - middles, axis=2)
-    probe, row = np.nonzero(gaps - radii <= gaps.min(axis=1, keepdims=True))
-    least = np.full(len(probes), np.inf)
-    for count in range(1, rows.shape[1] + 1):
-        for face in itertools.combinations(range(rows.shape[1]), count):
+    least = np.linalg.norm(probes[:, None] - points[np.unique(rows)], axis=2).min(axis=1)
+    likely = gaps <= np.sort(gaps, axis=1)[:, :4].max(axis=1, keepdims=True)
+    for tried in (likely, ~likely):
+        _lower(
+            least,
+            probes,
+            corners,
+            *np.nonzero(tried & (gaps - radii <= least[:, None]) & (least > enough)[:, None]),
+        )
+    return least
+
+
+def _lower(least, probes, corners, probe, row):
+    for count in range(1, corners.shape[1] + 1):
+        for face in itertools.combinations(range(corners.shape[1]), count):
             spokes = (corners[row][:, face[1:]] - corners[row, face[0], None]).mT
             offsets = (probes[probe] - corners[row, face[0]])[:, :, None]
             weights = np.linalg.pinv(spokes) @ offsets
             inside = (weights >= 0).all(axis=(1, 2)) & (weights.sum(axis=(1, 2)) <= 1)
             misses = np.linalg.norm(offsets - spokes @ weights, axis=(1, 2))
             np.minimum.at(least, probe[inside], misses[inside])
-    return least
 
 
 def _check_cells(before, after):
@@ -119,7 +129,7 @@ def _check_same_place(before, old, after, new, slack, name):
     for source, rows, target, others in ((before, old, after, new), (after, new, before, old)):
         corners = np.asarray(source.points, np.float64)[rows[:: math.ceil(len(rows) / PROBES)]]
         probes = np.vstack([corners[:, 0], corners.mean(axis=1)])
-        gap = distances(probes, target.points, others).max()
+        gap = distances(probes, target.points, others, slack).max()
         assert gap <= slack, f"{name} have moved by {gap:.3g}"
     was, now = measures(before.points, old).sum(), measures(after.points, new).sum()
     extent = np.ptp(before.points[old], axis=(0, 1)).max()

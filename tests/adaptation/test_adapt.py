@@ -81,8 +81,7 @@ def test_the_linear_benchmark(device):
 
 def test_the_linear_cube_adapts_to_its_metric_file(real_meshes, device):
     mesh = planish.read(real_meshes / "cube_linear.meshb")
-    (metric,) = mesh.point_data.values()
-    check_unit(mesh, metric, device=device)
+    check_unit(mesh, "sol0", device=device)
 
 
 def test_a_vertex_with_thousands_of_cells(device, dimension):

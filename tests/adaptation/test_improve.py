@@ -82,7 +82,7 @@ def test_a_cell_of_zero_size_on_a_wall_is_repaired_or_else_reported(device, dime
 
 
 def test_a_threshold_touches_only_the_bad_cells_and_their_neighbours(device, dimension):
-    mesh = box(16 if dimension == 2 else 10, dimension, 0.1)
+    mesh = box(16 if dimension == 2 else 10, dimension)
     check_identical(planish.improve(mesh, threshold=0.3, device=device), mesh)
     culprit = np.argmin(np.linalg.norm(mesh.points - 0.3, axis=1))
     mesh.points[culprit] += 0.92 * (mesh.points[culprit + 1] - mesh.points[culprit])

@@ -1,10 +1,15 @@
 """The disk cache never serves stale or damaged code."""
 
+import contextlib
 import logging
 import runpy
+import signal
 import sys
 
 import pytest
+
+from planish.compute.cache import machine_code
+from planish.compute.kernel import Kernel
 
 CALLEE = """
 from planish.compute import shared
@@ -67,6 +72,21 @@ def test_a_damaged_entry_is_replaced(run, tmp_path, kept):
 def test_a_folder_that_cannot_be_written_only_costs_time(run, tmp_path):
     (tmp_path / "cache").write_text("a file in the way, which stops even the superuser")
     assert [run(), run()] == [(21, True), (21, True)]
+
+
+def test_ctrl_c_inside_the_compiler_is_not_lost(tmp_path, monkeypatch):
+    def build():
+        with contextlib.suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        return "symbol", b"code"
+
+    monkeypatch.setenv("PLANISH_CACHE_DIR", str(tmp_path))
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            machine_code(Kernel(lambda item: None), (tuple,), "any", build)
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
 
 
 def test_processes_fill_one_cache_at_once_and_the_next_needs_no_compiler(tmp_path, python, output_of):

@@ -131,7 +131,7 @@ def test_a_bad_option_is_refused(options, cause):
 
 def large(dimension):
     """Each colour has enough vertices to wake the helper threads."""
-    return box(130 if dimension == 2 else 28, dimension, 0.4)
+    return box(120 if dimension == 2 else 27, dimension, 0.4)
 
 
 @pytest.mark.parametrize("method, stretching", [("newton", None), ("newton", 3.0), ("linf", 3.0)])

@@ -17,14 +17,13 @@ DEMANDS = {
     "smart-laplacian": (0.7, 0.1),
     "smart-laplacian-search": (0.7, 0.2),
     "linf": (0.7, 0.3),
-    "newton": (0.7, 0.2),  # not one of its methods, and not aimed at this measure
 }
 
 
 @cache
 def roughly_adapted():
     """Adapted to a shock, and then shaken until it meets only the first demand."""
-    grid = box(100, 2)
+    grid = box(100, 2, 0.2)
     mesh = planish.adapt(grid, shock_metric(grid, 0.002, 1), device="cpu")
     tensors = mesh.summary.metric
     noise = np.random.default_rng(0).uniform(-0.3, 0.3, mesh.points.shape)

@@ -10,12 +10,13 @@ import math
 import numpy as np
 
 from planish.compute import Table, kernel, shared
-from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take, widen
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
 from planish.geometry.simplex import FLAT, regular_determinant, spokes_to
 from planish.geometry.tensors import add_outer, diagonal
+from planish.geometry.vectors import perpendicular
 from planish.memory import Array
 from planish.mesh.colouring import colour_all
-from planish.mesh.elements import is_cell, others
+from planish.mesh.elements import is_cell, others, wall_ends
 from planish.mesh.scoring import cells_below, shapes_of
 from planish.mesh.stars import star
 from planish.mesh.working import PINNED, Tables, WorkMesh, corner_metric, metric_at
@@ -33,6 +34,7 @@ SWEEPS_PER_ROUND = 4
 PATIENCE = 30  # rounds without a new low in the number of tangled cells
 MOST_ROUNDS = 200
 SHALLOW = 8  # rounds; a tangle that outlasts them is too deep to undo one vertex at a time
+WALL_KEPT = 0.5  # the least share of its size that one move leaves a facet
 STEPS = 2
 HALVINGS = 8
 WAKE = 1e-4  # the share of a valid star's cost that a move must gain to wake the neighbours
@@ -77,6 +79,22 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
     return cost, gradient, curvature
 
 
+@shared
+def _keeps_walls(mesh: Tables, vertex: int, point: Row) -> bool:
+    """Inverted cells do not stop a sliding vertex from passing its neighbours, which would fold the wall."""
+    here, kept = mesh.points[vertex], True
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if not is_cell(rest):
+            a, b = wall_ends(rest)
+            old, new = sub(mesh.points[a], here), sub(mesh.points[a], point)
+            if a != b:
+                old = perpendicular(old, sub(mesh.points[b], here))
+                new = perpendicular(new, sub(mesh.points[b], point))
+            kept &= dot(old, new) >= WALL_KEPT * dot(old, old)
+    return kept
+
+
 @kernel
 def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, share: Table) -> None:
     vertex = widen(vertices[i])
@@ -88,7 +106,7 @@ def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trial
     steps = 0
     for _ in range(STEPS + HALVINGS):
         cost, gradient, curvature = _model(mesh, vertex, trial, delta)
-        if cost < least:
+        if cost < least and _keeps_walls(mesh, vertex, trial):
             first, least, best = cost if steps == 0 else first, cost, trial
             steps += 1
             step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
@@ -126,7 +144,10 @@ def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
         fewest, stalled, softness, rounds = math.inf, 0, SOFTEST, 0
         while len(tangled := _tangled(work)):
             fewest, stalled = (len(tangled), 0) if len(tangled) < fewest else (fewest, stalled + 1)
+            if not stalled:
+                best = device.clone(work.points)
             if stalled > PATIENCE or (rounds := rounds + 1) > most:
+                device.copy(best, work.points)  # a tangle that cannot be undone spreads, and hides its cause
                 return False
             if stalled:
                 softness = softness * HARDENING if softness > HARDEST else SOFTEST
@@ -152,6 +173,8 @@ def _tangled(work: WorkMesh) -> Array:
 
 def open_tangles(work: WorkMesh, sizing: Sizing | None, surface: Surface | None, moved: Array) -> bool:
     """`untangle` with the vertices on curved walls held, and the metric read again where vertices moved."""
+    if work.is_surface:  # its triangles cannot be inverted, and those without area need reconnecting
+        return False
     held = dataclasses.replace(work, freedom=surface.freedom_on_flats()) if surface else work
     opened = untangle(held, colour_all(held)[1], moved)
     if sizing and sizing.varies:
