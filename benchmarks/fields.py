@@ -65,9 +65,7 @@ def main():
     parser.add_argument("--threads", type=int)
     parser.add_argument("--cells", type=int, default=200_000)
     options = parser.parse_args()
-    print(
-        "| | Device | Cells | `adapt` | Metric | 5 vertex fields | Both (25% at most) | 5 cell fields (100%) |"
-    )
+    print("| | Device | Cells | `adapt` | Metric | 5 vertex fields | Both | 5 cell fields |")
     print("|---|---|---|---|---|---|---|---|")
     for dimension in (2, 3):
         measure(dimension, options.cells, {"device": options.device, "threads": options.threads})

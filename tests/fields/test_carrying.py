@@ -120,6 +120,13 @@ def test_types_shapes_constants_and_unmoved_vertices_are_kept(verb, device):
     assert len(new) >= 4 and np.array_equal(result.point_data["noise"][new], mesh.point_data["noise"][old])
 
 
+def test_big_endian_floats_are_interpolated(device):
+    mesh = box(2)
+    mesh.point_data["x"] = mesh.points.astype(">f4")
+    result = planish.adapt(mesh, slanted, device=device)
+    assert np.abs(result.point_data["x"] - result.points).max() < 1e-6
+
+
 @both
 def test_nan_stays_where_it_is(dimension, device):
     mesh = halves(dimension)

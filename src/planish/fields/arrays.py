@@ -12,20 +12,25 @@ from planish.memory import Array
 from planish.mesh.exchange import like
 
 
+def type_name(field: Any) -> str:
+    """Such as "float32", in any byte order. The array libraries share these names, but no dtype class."""
+    return field.dtype.name if isinstance(field.dtype, np.dtype) else str(field.dtype).rpartition(".")[2]
+
+
 def is_continuous(field: Any) -> bool:
-    """Whether values may be averaged. The array libraries share no dtype class, but spell these alike."""
-    return "float" in str(field.dtype) or "complex" in str(field.dtype)
+    """Whether values may be averaged."""
+    return "float" in type_name(field) or "complex" in type_name(field)
 
 
-def _real_type(dtype: Any) -> np.dtype:
-    return np.dtype(np.finfo(dtype).dtype)
+def _real_type(dtype: np.dtype) -> np.dtype:
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def as_columns(device: Device, field: Any) -> Array:
-    """A continuous field as float64, with one row for each of its own. A complex number is two columns."""
+    """A field of numbers as float64, with one row for each of its own. A complex number is two columns."""
     count = field.shape[0]
     if not on_gpu(field):
-        wide = np.complex128 if "complex" in str(field.dtype) else np.float64
+        wide = np.complex128 if "complex" in type_name(field) else np.float64
         values = np.ascontiguousarray(np.asarray(field), wide).reshape(count, math.prod(field.shape[1:]))
         return device.borrow(values.view(np.float64))
     array = device.borrow(field)
@@ -36,7 +41,7 @@ def as_columns(device: Device, field: Any) -> Array:
 def from_columns(device: Device, columns: Array, field: Any) -> Any:
     """The inverse of `as_columns`: an array of the kind, type and row shape of `field`."""
     shape = len(columns), *field.shape[1:]
-    dtype = device.borrow(field[:0]).dtype if on_gpu(field) else np.asarray(field[:0]).dtype
+    dtype = np.dtype(type_name(field)) if on_gpu(field) else np.asarray(field[:0]).dtype
     if on_gpu(field) and dtype != np.float16:
         return like(device, as_type(device, columns, _real_type(dtype)).view(dtype).reshape(shape), field)
     values = device.fetch(columns)

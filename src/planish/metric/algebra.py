@@ -14,6 +14,7 @@ from planish.geometry.frames import extent_of, measure, normal_extent
 from planish.geometry.simplex import spokes_of
 from planish.geometry.spectral import exponential, logarithm
 from planish.geometry.tensors import add_diagonal, as_metric
+from planish.mesh.checks import checked_number
 from planish.mesh.elements import element_of, is_cell
 from planish.mesh.location import Background
 from planish.mesh.mesh import Mesh
@@ -21,7 +22,6 @@ from planish.mesh.stars import star
 from planish.metric import gradation as grading
 from planish.metric import prediction
 from planish.metric.calls import load, rows_for, tensors_of
-from planish.mesh.checks import checked_number
 from planish.metric.limits import clamp
 from planish.metric.packing import row_width
 

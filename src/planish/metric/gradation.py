@@ -17,9 +17,9 @@ from planish.geometry.spectral import compose, eigen
 from planish.geometry.tensors import as_metric
 from planish.geometry.vectors import distance
 from planish.memory import Array
+from planish.mesh.checks import checked_number
 from planish.mesh.graph import Neighbours, around, find_neighbours
 from planish.mesh.working import WorkMesh
-from planish.mesh.checks import checked_number
 
 SLACK = 1.1  # growth that is faster by no more than this is let be, which ends the iteration
 ROUNDING = 1e-3  # of a tensor, at the most stretching that is allowed

@@ -8,7 +8,7 @@ import numpy as np
 from planish.compute import reduce
 from planish.compute.device import on_gpu
 from planish.errors import PlanishError
-from planish.fields.arrays import as_columns
+from planish.fields.arrays import as_columns, type_name
 from planish.memory import Array
 from planish.mesh.loading import Loaded
 
@@ -25,7 +25,7 @@ class Field(NamedTuple):
 
 
 def _precision(array: Any) -> float:
-    return DIGITS.get(str(array.dtype).rpartition(".")[2], DOUBLE)
+    return DIGITS.get(type_name(array), DOUBLE)
 
 
 def _look_up(loaded: Loaded, name: str) -> tuple[Any, bool]:
