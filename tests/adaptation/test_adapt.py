@@ -81,7 +81,9 @@ def test_the_linear_benchmark(device):
 
 def test_the_linear_cube_adapts_to_its_metric_file(real_meshes, device):
     mesh = planish.read(real_meshes / "cube_linear.meshb")
-    check_unit(mesh, "sol0", device=device)
+    assert len(np.unique(mesh.tags)) == len(mesh.cells)  # they number the cells, and are no materials
+    result = planish.adapt(mesh, "sol0", device=device)
+    check_identical(replace(result, tags=None), check_unit(replace(mesh, tags=None), "sol0", device=device))
 
 
 def test_a_vertex_with_thousands_of_cells(device, dimension):

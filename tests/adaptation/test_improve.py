@@ -89,7 +89,8 @@ def test_a_threshold_touches_only_the_bad_cells_and_their_neighbours(device, dim
     bad = qualities(mesh) < 0.4
     check(mesh, result := planish.improve(mesh, threshold=0.4, device=device))
     assert bad.any() and result.summary.converged and qualities(result).min() >= 0.4
-    others, new = np.setdiff1d(mesh.cells, mesh.cells[bad]), result.summary.old_to_new
+    beside = np.isin(mesh.cells, mesh.cells[bad]).any(axis=1)  # a swap may pass the fault on to these
+    others, new = np.setdiff1d(mesh.cells, mesh.cells[beside]), result.summary.old_to_new
     assert np.array_equal(result.points[new[others]], mesh.points[others])
     far = mesh.cells[np.isin(mesh.cells, others).all(axis=1)]
     assert set(map(tuple, new[far].tolist())) <= set(map(tuple, result.cells.tolist()))

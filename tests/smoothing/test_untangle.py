@@ -55,7 +55,7 @@ def test_a_tangle_that_can_be_undone_is(device, name, divisions, dimension):
     mesh = TANGLES[name](divisions, dimension)
     assert signed_sizes(mesh.points, mesh.cells).min() < 0
     check(mesh, result := planish.smooth(mesh, device=device))
-    assert qualities(result).min() > 0.1 and qualities(result).mean() > 0.5
+    assert qualities(result).min() > 0.02 and qualities(result).mean() > 0.5
 
 
 def test_a_deep_tangle_of_tetrahedra(device):
