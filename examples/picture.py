@@ -17,7 +17,7 @@ def main(path):
     adapted = poor
     for _ in range(3):  # as a solver would, find the field again on each new mesh
         metric = planish.metric.from_field(adapted, front(adapted.points), cells=CELLS, max_size=0.15)
-        adapted = planish.adapt(adapted, metric)
+        adapted = planish.adapt(adapted, metric, tolerance=0.0005)
     panels = {
         "input": (poor, None),
         "planish improve": (planish.improve(poor, "isotropic"), None),

@@ -38,7 +38,8 @@ def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
 
 def _variants(shape: str) -> Iterator[Mesh]:
     """Bare arrays, with flat walls and with curved ones, and then all that a file may add."""
-    flat = tiny_mesh(shape, bend=0.0)
+    # This one has more vertices than one block of a scan.
+    flat = tiny_mesh(shape, 6 if shape == "volume" else 12, bend=0.0)
     if shape != "surface":
         yield flat
         sides = [np.flatnonzero(flat.points[:, 0] == x) for x in (1, 0)]
