@@ -40,15 +40,29 @@ def peak_bytes(call, device):
 
 
 def run_verb(
-    verb, points, cells, metric=None, *, where, warm=True, with_memory=False, scored=True, **options
+    verb,
+    points,
+    cells,
+    metric=None,
+    *,
+    where,
+    warm=True,
+    with_memory=False,
+    scored=True,
+    plain=False,
+    **options,
 ):
-    """The best of a few calls, from NumPy arrays to NumPy arrays. `where` is "cuda" or a number of threads."""
-    place = {"device": "cuda"} if where == "cuda" else {"device": "cpu", "threads": where}
+    """The best of a few calls, from NumPy arrays to NumPy arrays. `where` is "cuda", "auto" or a thread count.
+
+    `plain` scores the result without its metric, as the peer's is.
+    """
+    place = {"device": where} if isinstance(where, str) else {"device": "cpu", "threads": where}
 
     def call(given=metric):
         return getattr(planish, verb)(planish.Mesh(points, cells), given, **place, **options)
 
-    row = {"tool": f"planish, {'GPU' if where == 'cuda' else f'{where} core' + 's' * (where > 1)}"}
+    with_memory = with_memory and where != "auto"
+    row = {"tool": "planish, " + {"cuda": "GPU", "auto": "auto", 1: "1 core"}.get(where, f"{where} cores")}
     if with_memory:
         row["bytes"] = peak_bytes(call, place["device"])
     elif warm:
@@ -63,7 +77,9 @@ def run_verb(
     row["phases"] += f"; of those, metric function {in_metric:.2g}" * bool(in_metric)
     if scored:
         row |= scorer.score(
-            result.points, result.cells, metric if callable(metric) else result.summary.metric
+            result.points,
+            result.cells,
+            None if plain else metric if callable(metric) else result.summary.metric,
         )
     else:  # too large for the independent scorer
         measured = planish.quality(result, result.summary.metric)
@@ -78,8 +94,10 @@ def peer_row(name, result, metric=None):
     return {"tool": name, "seconds": seconds} | scorer.score(points, cells, metric)
 
 
-def print_head(title):
-    print(f"\n## {title}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
+def print_head(title, table):
+    print(f"\n## {title}\n", flush=True)
+    if table:
+        print(f"| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|", flush=True)
 
 
 def print_rows(workload, rows):

@@ -15,10 +15,12 @@ def mmg(points, cells, tensors=None, **options):
 
     start = clock()
     planar = cells.shape[1] == 3
-    mesh = (mmgpy.MmgMesh2D if planar else mmgpy.MmgMesh3D)(points, cells.astype(np.int32))
+    mesh = (mmgpy.MmgMesh3D if not planar else mmgpy.MmgMeshS if points.shape[1] == 3 else mmgpy.MmgMesh2D)(
+        points, cells.astype(np.int32)
+    )
     if tensors is not None:
         mesh["tensor"] = np.ascontiguousarray(tensors[:, *np.triu_indices(points.shape[1])])
-    mesh.remesh(verbose=-1, hgrad=-1, **options)
+    mesh.remesh(**{"verbose": -1, "hgrad": -1} | options)
     return mesh.get_vertices(), mesh.get_triangles() if planar else mesh.get_tetrahedra(), clock() - start
 
 

@@ -1,6 +1,6 @@
 """Run planish beside MMG and Gmsh, and print tables of time, quality and memory.
 
-python benchmarks/run.py [SUITE ...] [--only TEXT] [--no-peers]
+python benchmarks/run.py [SUITE ...] [--only TEXT] [--no-peers] [--meshes FOLDER] [--most-cells N]
 
 A peer that is not installed is left out, and so is the GPU where there is none.
 """
@@ -8,17 +8,27 @@ A peer that is not installed is left out, and so is the GPU where there is none.
 import argparse
 import functools
 import importlib
+import itertools
+import math
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import peers
+import processes
 import workloads
 from measuring import peer_row, print_head, print_rows, run_verb
 
+import planish
 from planish import memory
 from planish.compute.cpu import usable_cores
+from planish.smoothing.methods import METHODS
 
 STORE = Path(__file__).parent.parent / "build" / "benchmarks"  # meshes that take Gmsh to make
+PEER_CELLS = 1_000_000
+VERBS = "smooth", "improve", "adapt"
 CUBE, SQUARE = (3, 3), (20, 2)
 ADAPTATIONS = {
     "linear/1": (CUBE, workloads.linear(1)),
@@ -55,8 +65,9 @@ def slivers():
     return tuple(np.load(path).values())
 
 
-def ours(verb, mesh, metric=None, **keywords):
-    return (run_verb(verb, *mesh, metric, where=where, **keywords) for where in places())
+def ours(verb, mesh, metric=None, auto=False, **keywords):
+    wheres = places() + ["auto"] * (auto and memory.cuda_available())
+    return (run_verb(verb, *mesh, metric, where=where, **keywords) for where in wheres)
 
 
 def smoothing():
@@ -101,7 +112,7 @@ def large():
         small = workloads.jittered(8, 3)
         for name, metric, wheres in (
             ("", None, places()),
-            (", tensors", workloads.gentle, gpu or places(False)),
+            (", tensors", workloads.leaning(128), gpu or places(False)),
         ):
             rows = []
             for where in wheres:
@@ -119,7 +130,127 @@ def large():
             print_rows(f"linear/{k}", rows)
 
 
-SUITES = {suite.__name__: suite for suite in (smoothing, improving, adapting, large)}
+def surfaces():
+    for name in filter(wanted, ("teapot.mesh", "featuretype.stl") if options.meshes else ()):
+        read = planish.read(options.meshes / name)
+        mesh, diagonal = (read.points, read.cells), np.linalg.norm(np.ptp(read.points, axis=0))
+        for parts in (100, 300):
+            size, rows = diagonal / parts, []
+            if installed("mmgpy"):
+                rows.append(peer_row("MMG", peers.mmg(*mesh, hsiz=size, hausd=0.005 * diagonal, hgrad=1.3)))
+            print_rows(f"{name}, 1/{parts} of its diagonal", [*rows, *ours("adapt", mesh, size, plain=True)])
+
+
+def real():
+    """The files' cells alone, without their tags, so that the peer has the same job."""
+    names = "onera_m6.meshb", "tinyboxt.mesh", "elbow_negative.mesh", "multimat2d.mesh", "naca0012_inv.su2"
+    for name in filter(wanted, names if options.meshes else ()):
+        read = planish.read(options.meshes / name)
+        points, cells = read.points, read.cells.copy()
+        turned = workloads.determinants(points, cells) < 0
+        cells[turned, :2] = cells[turned, 1::-1]
+        for verb in ("smooth", "improve"):
+            compare(f"{name}, {verb}", verb, (points, cells))
+
+
+def compare(name, verb, mesh, size=None, **keywords):
+    """A row for MMG, unless the job is too large to wait for, and ours."""
+    rows, count = [], keywords.pop("count", len(mesh[1]))
+    if installed("mmgpy") and count <= PEER_CELLS:
+        peer_options = {
+            "smooth": {"optim": 1, "noinsert": 1, "noswap": 1},
+            "improve": {"optim": 1, "noinsert": 1},
+        }
+        runs = (
+            peers.mmg(*mesh, **peer_options.get(verb, {"hsiz": size})) for _ in range(1 + 2 * (count < 1e4))
+        )
+        rows.append(peer_row("MMG", min(runs, key=lambda run: run[2])))
+    large = count > PEER_CELLS
+    print_rows(
+        name, [*rows, *ours(verb, mesh, size, plain=not large, scored=not large, warm=not large, **keywords)]
+    )
+
+
+def sizes():
+    """Each verb from a thousand cells to ten million, with `auto` beside the devices that it chooses from."""
+    for dimension, verb, count in itertools.product((2, 3), VERBS, (1_000, 100_000, 1_000_000, 10_000_000)):
+        if wanted(name := f"{verb} {dimension}D, {count:,} cells") and count <= options.most_cells:
+            if verb == "adapt":
+                size = (count / (2.35 if dimension == 2 else 10.4)) ** (-1 / dimension)
+                compare(
+                    name,
+                    verb,
+                    workloads.grid(3, dimension),
+                    size,
+                    count=count,
+                    auto=True,
+                    with_memory=count > 1e4,
+                )
+            else:
+                mesh = workloads.jittered(
+                    round((count / math.factorial(dimension)) ** (1 / dimension)), dimension, 0.3
+                )
+                compare(name, verb, mesh, count=count, auto=True, with_memory=count > 1e4)
+
+
+def numbering():
+    for verb, count in itertools.product(VERBS, (1_000_000, 10_000_000)):
+        if wanted(name := f"{verb} 3D, {count:,} cells") and count <= options.most_cells:
+            divisions = round((count / 6) ** (1 / 3))
+            mesh, size = workloads.jittered(divisions, 3, 0.3), 1.15 / divisions if verb == "adapt" else None
+            for where in places(one_core=count < 2e6):
+                rows = [
+                    run_verb(verb, *given, size, where=where, scored=False, warm=count < 2e6)
+                    for given in (mesh, workloads.shuffled(*mesh))
+                ]
+                rows[1]["tool"] += ", shuffled"
+                print_rows(name, rows)
+
+
+def methods():
+    """Every method of `smooth`, and every form of metric, on about 100,000 cells."""
+    for dimension, divisions in ((2, 224), (3, 26)):
+        mesh = workloads.jittered(divisions, dimension)
+        tensors = workloads.leaning(divisions)
+        forms = {
+            "no metric": None,
+            "one size": 1 / divisions,
+            "sizes": (1.2 - 0.4 * mesh[0][:, 0]) / divisions,
+            "tensors": tensors(mesh[0]),
+            "function": tensors,
+        }
+        jobs = [
+            ("smooth", form, {"method": method})
+            for method in METHODS[1:]
+            for form in ("no metric", "tensors")
+        ]
+        jobs += [
+            (verb, form, {}) for verb in VERBS for form in forms if (verb, form) != ("adapt", "no metric")
+        ]
+        for verb, form, keywords in jobs:
+            if wanted(name := " ".join([verb, *keywords.values(), f"{dimension}D, {form}"])):
+                print_rows(name, ours(verb, mesh, forms[form], **keywords))
+
+
+def command():
+    if wanted("command"):
+        processes.start_up(options.meshes)
+        processes.file_to_file(slivers(), installed("mmgpy"))
+
+
+def script(name):
+    def suite():
+        if wanted(name) and (name != "transfers" or memory.cuda_available()):
+            subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)
+
+    suite.__name__ = name
+    return suite
+
+
+TABLES = smoothing, improving, adapting, surfaces, real, methods, sizes, numbering, large
+SUITES = {
+    suite.__name__: suite for suite in (*TABLES, command, *map(script, ("fields", "formats", "transfers")))
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(
@@ -128,7 +259,11 @@ if __name__ == "__main__":
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; by default all")
     parser.add_argument("--only", action="append", help="run only the workloads whose names contain this")
     parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument(
+        "--meshes", type=Path, default=os.environ.get("PLANISH_TEST_MESHES"), help="a folder of real meshes"
+    )
+    parser.add_argument("--most-cells", type=float, default=math.inf, help="leave out the larger sizes")
     options = parser.parse_args()
     for name in options.suites or SUITES:
-        print_head(name)
+        print_head(name, table=SUITES[name] in TABLES)
         SUITES[name]()

@@ -132,7 +132,21 @@ def wake(points):
     )
 
 
-def gentle(points):
-    """Tensors that turn and stretch up to 2:1 across the unit cube, near the size of a grid of 128."""
-    direction = np.column_stack([np.cos(2 * points[:, 2]), np.sin(2 * points[:, 2]), 0 * points[:, 0]])
-    return _across(direction, (1 - 0.5 * points[:, 0]) / 100, 1 / 100)
+def leaning(divisions):
+    """Tensors stretched up to 2:1 along a turning direction, near the size of a grid, in 2D or 3D."""
+
+    def metric(points):
+        direction = np.zeros_like(points)
+        direction[:, 0], direction[:, 1] = np.cos(2 * points[:, -1]), np.sin(2 * points[:, -1])
+        return _across(direction, 1.28 * (1 - 0.5 * points[:, 0]) / divisions, 1.28 / divisions)
+
+    return metric
+
+
+def shuffled(points, cells, seed=0):
+    """The same mesh with its vertices and its cells in a random order."""
+    random = np.random.default_rng(seed)
+    new_to_old = random.permutation(len(points))
+    return points[new_to_old], np.argsort(new_to_old).astype(cells.dtype)[
+        cells[random.permutation(len(cells))]
+    ]

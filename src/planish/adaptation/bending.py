@@ -16,7 +16,7 @@ def skin_allows(mesh: Tables, skin: Skin, link: Link, vertex: int, other: int, c
         return True
     removed = cavity if len(mesh.stars.elements[0]) == len(mesh.points[0]) else cavity & ~link.cells
     apex, parents = widen(link.vertices[k]), removed & ~link.shares[k]
-    for j in range(link.count if parents else 0):
+    for j in range(link.size if parents else 0):
         joined_anew = link.shares[j] & parents and not link.shares[j] & link.shares[k] & removed
         if joined_anew and joined_in_skin(mesh, apex, widen(link.vertices[j])):
             return False

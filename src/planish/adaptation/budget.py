@@ -29,8 +29,8 @@ def cell_limit(device: Device, dimension: int, max_cells: Any) -> tuple[int, str
         free = memory.free_bytes(device.place["kind"], device.place.get("device"))
         limit, reason = free // BYTES_PER_CELL[dimension], f"that fit the {free / 1e9:.1f} GB of free memory"
     else:
-        limit, reason = max_cells, "that max_cells allows"
-    return (int(limit), reason) if limit <= MOST_CELLS else (MOST_CELLS, "that 32-bit numbers can index")
+        limit, reason = int(min(max_cells, 2 * MOST_CELLS)), "that max_cells allows"
+    return (limit, reason) if limit <= MOST_CELLS else (MOST_CELLS, "that 32-bit numbers can index")
 
 
 def refuse_beyond(limit: tuple[int, str], cells: float, verb: str) -> None:

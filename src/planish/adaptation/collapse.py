@@ -40,7 +40,7 @@ def _worst_after(mesh: Tables, link: Link, cells: int, vertex: int, heir: int, b
 @shared
 def _overstretches(mesh: Tables, link: Link, k: int, longest: float) -> bool:
     """Whether merging into neighbour k makes an edge that is too long."""
-    for j in range(link.count):
+    for j in range(link.size):
         new = not link.shares[j] & link.shares[k]
         if new and length_of(mesh, widen(link.vertices[k]), widen(link.vertices[j])) > longest:
             return True
@@ -71,12 +71,12 @@ def propose_collapse(
         worst = min(worst, ledger.shapes[element])
         feature |= (present(mesh.stars.elements[element]) == mesh.freedom[vertex] + 1) << (place - link.first)
     lengths, own_longest = scratch(SLOTS, 0.0), 0.0
-    for k in range(link.count):
+    for k in range(link.size):
         length = length_of(mesh, vertex, widen(link.vertices[k]))
         lengths[k], own_longest = length if link.shares[k] & feature else math.inf, max(own_longest, length)
     bar, longest = least_acceptable(rule.floor, rule.keep, worst), max(rule.longest, own_longest)
-    for _ in range(link.count):
-        k = _shortest(lengths, link.count)
+    for _ in range(link.size):
+        k = _shortest(lengths, link.size)
         heir, length, lengths[k] = widen(link.vertices[k]), lengths[k], math.inf
         if not length < rule.short:
             return

@@ -42,7 +42,7 @@ def compact(state: State) -> tuple[Remeshed, Array, Array]:
         rows = device.empty((len(numbers), work.dimension + 1), np.int32)
         device.run(_renumber, len(numbers), numbers, work.elements, old_to_new, rows)
         elements += [rows, gather(device, state.ledger.origins, numbers)]
-    tables = work.points, work.freedom, state.register.origins, work.homes
+    tables: tuple[Any, ...] = work.points, work.freedom, state.register.origins, work.homes
     return Remeshed(*(gather(device, table, vertices) for table in tables), *elements), vertices, chosen[0]
 
 

@@ -19,6 +19,7 @@ from planish.adaptation.tuning import (
 )
 from planish.mesh.scoring import cells_below
 from planish.progress import Progress
+from planish.smoothing.newton import Tuning
 
 MOST_ITERATIONS = 200
 MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
@@ -108,19 +109,26 @@ def polish(state: State, rounds: int, unit_lengths: bool) -> int:
 
 
 def mend(state: State, poor: float, unit_lengths: bool, moving: bool = True) -> int:
-    """Work on the cells below the shape `poor` and on no others, the gentlest means first. Returns the rounds."""
+    """Work on the cells below the shape `poor` and on no others, gently first, and return the rounds."""
     rules = mending_rules(state.work.dimension, poor, unit_lengths)
     if state.surface:
         rules = rules._replace(insert=rules.insert._replace(on_walls=0))
     state.causes = rules.causes
-    steps = [rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse, rules.insert]
+    steps: list[Rule | Tuning] = [
+        rules.swap,
+        rules.swap,
+        rules.smooth,
+        rules.smooth,
+        rules.collapse,
+        rules.insert,
+    ]
     before = None
     for done in range(MENDING_ROUNDS):
         for rule in steps:
             if not len(cells := cells_below(state.work, state.shapes, poor)):
                 return done
             state.focus(cells)
-            if rule is not rules.smooth:
+            if not isinstance(rule, Tuning):
                 run_pass(state, rule)
             elif moving:
                 relax(state, rules.smooth)

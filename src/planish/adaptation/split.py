@@ -67,7 +67,7 @@ def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[
 def _longest_in_ring(mesh: Tables, link: Link, vertex: int, edge: int, enough: float) -> float:
     """Of the edges that join the ring to the ends of the link's `edge`, or to itself."""
     other, ring, longest = widen(link.vertices[edge]), link.shares[edge] & link.cells, 0.0
-    for k in range(link.count):
+    for k in range(link.size):
         if link.shares[k] & ring and k != edge and longest <= enough:
             corner = widen(link.vertices[k])
             longest = max(longest, length_of(mesh, corner, vertex), length_of(mesh, corner, other))
@@ -100,7 +100,7 @@ def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: Spli
         return
     link = link_of(mesh.stars, vertex)
     edge, longest, before, centre, inside = ABSENT, rule.long, 0.0, mesh.points[vertex], False
-    for k in range(link.count):
+    for k in range(link.size):
         end = widen(link.vertices[k])
         length = (
             length_of(mesh, vertex, end) if end < rule.old and owns_edge(mesh.stars, vertex, end) else 0.0

@@ -20,7 +20,7 @@ class WorstCell(NamedTuple):
 
 @dataclass(frozen=True)
 class AdaptSummary:
-    """`old_to_new` has each input vertex's new number, or -1. `metric` has the tensors at the new vertices."""
+    """`old_to_new` has each input vertex's new number, or -1. `metric` has the new vertices' tensors."""
 
     device: str
     converged: bool

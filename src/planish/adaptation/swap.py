@@ -68,7 +68,7 @@ def _cost_after(
 @shared
 def _overstretches(mesh: Tables, link: Link, ring: int, k: int, longest: float) -> bool:
     """Whether neighbour k, as the apex, gets an edge that is too long."""
-    for j in range(link.count):
+    for j in range(link.size):
         joined_anew = (link.shares[j] & ring != 0) & (link.shares[j] & link.shares[k] & ring == 0)
         if joined_anew and length_of(mesh, widen(link.vertices[k]), widen(link.vertices[j])) > longest:
             return True
@@ -98,7 +98,7 @@ def _best_apex(
     other, ring = widen(link.vertices[edge]), link.shares[edge] & link.cells
     # An edge within a wall must give way to the other diagonal of its two facets.
     walls, candidates = link.shares[edge] & ~link.cells, 0
-    for k in range(link.count):
+    for k in range(link.size):
         candidates |= ((link.shares[k] & (walls if walls else ring) != 0) & (k != edge)) << k
     if len(mesh.stars.elements[0]) == 3:
         cost -= rule.regularity * _added_irregularity(mesh, link, vertex, other, candidates)
@@ -132,7 +132,7 @@ def propose_swap(
         poor |= (ledger.shapes[element] < rule.poor) << k
         barred |= (ledger.locked[element] | (mesh.stars.elements[element][2] == ABSENT)) << k
     plans.keys[i], least = 0, 2.0
-    for edge in range(link.count):
+    for edge in range(link.size):
         other, ring = widen(link.vertices[edge]), link.shares[edge]
         wanted = (ring & fresh != 0) & (ring & poor != 0) & (ring & barred == 0)
         if wanted & (bit_count(ring & link.cells) <= LARGEST_RING) & owns_edge(mesh.stars, vertex, other):

@@ -69,7 +69,7 @@ def sizing_rules(dimension: int) -> Rules:
 
 
 def quartering_rule(vertex_count: int) -> SplitRule:
-    """For splitting all three edges of triangles that are far too large, into edges that are not too short."""
+    """For splitting all three edges of triangles that are far too large, so that none gets too short."""
     return SplitRule(QUARTER_ABOVE, floor=0.2, keep=0.4, rival=QUARTER_RIVAL, old=vertex_count)
 
 

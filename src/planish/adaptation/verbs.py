@@ -119,8 +119,8 @@ def improve(
     A metric says which shapes are good, not which sizes. See `smooth` for the options that the verbs share.
 
     Args:
-        threshold: touch only the cells whose mean ratio is below this, and those that share a vertex with
-            them. The result has converged if none is left.
+        threshold: touch only the cells whose mean ratio is below this, and their close neighbours.
+            The result has converged if none is left.
     """
     phases = Progress(progress)
     phases.begin("load")
@@ -169,14 +169,15 @@ def _finish(
             rows = gather(device, all_rows, vertices)
         mesh.point_data = with_metric_field(loaded, metric, rows, mesh.point_data)
         tensors = loaded.hand_back(unpack(device, rows, remeshed.points.shape[1]))
-    counts = state.counts.values()
     old_to_new = loaded.hand_back(old_to_new)
     phases.begin(None)
     mesh.summary = AdaptSummary(
         device.description,
         converged,
         iterations,
-        *counts,
+        state.counts["split"],
+        state.counts["collapse"],
+        state.counts["swap"],
         round(predicted),
         worst,
         phases.seconds,

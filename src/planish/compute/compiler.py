@@ -43,7 +43,9 @@ def _link(function: Callable[..., Any]) -> Any:
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
     passes_none = hasattr(function, "passes_none")
 
-    @overload(copy, jit_options={"forceinline": True, **_OPTIONS}, strict=False)
+    options: Any = {"forceinline": True, **_OPTIONS}
+
+    @overload(copy, jit_options=options, strict=False)
     def choose(*kinds: Any) -> Any:
         return _nothing if passes_none and kinds[0] == types.none else copy
 

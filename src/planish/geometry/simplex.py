@@ -58,7 +58,7 @@ def _triangle_density(a: Row, b: Row, metric: Row) -> float:
 
 @shared
 def cell_density(spokes: Row, metric: Row) -> float:
-    """The cell's size in the metric over its size. Of a surface's metric only the part in its plane counts."""
+    """The cell's size in the metric over its size. On a surface, only the part in its plane counts."""
     if metric is None:
         return 1.0
     if len(spokes) == 2:

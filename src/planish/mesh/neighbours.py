@@ -18,7 +18,7 @@ class Link(NamedTuple):
     """Bit k stands for the member at `first + k`. Of a hub, only the first members are looked at."""
 
     first: int
-    count: int
+    size: int  # the number of neighbours
     vertices: Table
     shares: Table
     members: int  # all the bits

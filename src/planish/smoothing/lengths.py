@@ -28,7 +28,7 @@ def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, flo
 @shared
 def length_cost(mesh: Tables, vertex: int, link: Link, point: Row) -> float:
     cost = 0.0
-    for k in range(link.count):
+    for k in range(link.size):
         long, short, damping, _ = _edge(mesh, vertex, point, widen(link.vertices[k]))
         cost += (long + short) * damping
     return cost
@@ -39,7 +39,7 @@ def length_model(mesh: Tables, vertex: int, link: Link, weight: float) -> tuple[
     """The weighted cost, its gradient, and the positive part of its Hessian."""
     point = mesh.points[vertex]
     cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
-    for k in range(link.count):
+    for k in range(link.size):
         long, short, damping, slope = _edge(mesh, vertex, point, widen(link.vertices[k]))
         cost += weight * (long + short) * damping
         gradient = add_scaled(gradient, slope, 4.0 * weight * (long - short) * damping * damping)
