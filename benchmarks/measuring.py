@@ -52,7 +52,7 @@ def run_verb(
     plain=False,
     **options,
 ):
-    """The best of a few calls, from NumPy arrays to NumPy arrays. `where` is "cuda", "auto" or a thread count.
+    """The best of a few calls, from NumPy to NumPy. `where` is "cuda", "auto" or a thread count.
 
     `plain` scores the result without its metric, as the peer's is.
     """

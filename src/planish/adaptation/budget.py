@@ -29,7 +29,7 @@ def cell_limit(device: Device, dimension: int, max_cells: Any) -> tuple[int, str
         free = memory.free_bytes(device.place["kind"], device.place.get("device"))
         limit, reason = free // BYTES_PER_CELL[dimension], f"that fit the {free / 1e9:.1f} GB of free memory"
     else:
-        limit, reason = int(min(max_cells, 2 * MOST_CELLS)), "that max_cells allows"
+        limit, reason = int(min(float(max_cells), 2 * MOST_CELLS)), "that max_cells allows"
     return (limit, reason) if limit <= MOST_CELLS else (MOST_CELLS, "that 32-bit numbers can index")
 
 

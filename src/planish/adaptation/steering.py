@@ -12,13 +12,15 @@ from planish.adaptation.state import State
 from planish.adaptation.tags import TagSizes
 from planish.compute import Table, kernel
 from planish.errors import PlanishError
+from planish.memory import Array
 from planish.mesh.checks import checked_number
 from planish.mesh.loading import Loaded
+from planish.mesh.working import WorkMesh
 from planish.metric.forms import FunctionSizing, Sizing, VertexSizing, sizing_for
 from planish.metric.gradation import grade, growth_rate
 from planish.metric.limits import clamp, limits_for
+from planish.metric.resolution import resolve_curvature
 from planish.metric.sizes import as_rows, as_tensors, own_fineness
-from planish.surface.resolution import resolve_curvature
 
 TAG_GRADATION = 1.3  # sizes by tag jump, so they are always graded
 NOTICEABLE = 0.1  # a change in the density of a vertex's metric that is worth a new look at its cells
@@ -28,6 +30,13 @@ NOTICEABLE = 0.1  # a change in the density of a vertex's metric that is worth a
 def _compare(vertex: int, before: Table, after: Table, changes: Table) -> None:
     change = abs(after[vertex][-1] / before[vertex][-1] - 1.0)
     changes[vertex] = (change > 1e-9) + (change > NOTICEABLE)
+
+
+def _densities(work: WorkMesh) -> Array:
+    """Rows whose last entry grows with the fineness of the metric."""
+    table = work.metric if work.fineness is None else work.fineness
+    assert table is not None
+    return table.reshape((len(table), -1))
 
 
 class Steering:
@@ -87,16 +96,16 @@ class Steering:
         work, device, surface = state.work, state.device, state.surface
         if self.sizing is self._base and not surface:
             return
-        changes = device.full(work.vertex_count, 1, np.uint8)
-        with as_tensors(work) as rows:
-            before = device.clone(rows)
-            if self.sizing is not self._base:
-                self._base.refresh(changes)
+        before, changes = device.clone(_densities(work)), device.full(work.vertex_count, 1, np.uint8)
+        if self.sizing is not self._base:
+            self._base.refresh(changes)
+        if self._regraded:
+            with as_tensors(work) as rows:
                 if self._tags:
                     self._tags.impose(state)
-                if self._regraded:
-                    grade(work, rows, self._gradation)
-            if surface and resolve_curvature(work, surface, self._min_size) and self.sizing is self._base:
-                state.sizing = self.sizing = Sizing(state.loaded, self._base.rows)
-            device.run(_compare, work.vertex_count, before, rows, changes)
-        state.assess(moved=changes)
+                grade(work, rows, self._gradation)
+        if surface and resolve_curvature(work, surface, self._min_size) and self.sizing is self._base:
+            state.sizing = self.sizing = Sizing(state.loaded, self._base.rows)
+        if self.sizing is not self._base:
+            device.run(_compare, work.vertex_count, before, _densities(work), changes)
+            state.assess(moved=changes)

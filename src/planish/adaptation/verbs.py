@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from planish.adaptation.budget import cell_limit, refuse_beyond
+from planish.adaptation.counting import FEWEST_CELLS
 from planish.adaptation.export import compact, to_mesh, vertex_map
 from planish.adaptation.periodic import PeriodicState
 from planish.adaptation.periodic_sizes import PeriodicSteering
@@ -26,6 +27,7 @@ from planish.progress import Callback, Progress
 from planish.surface.recovery import Projection, recover
 
 CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
+OVER_PREDICTION = 1.6  # beyond which the user is told
 OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
 ADAPT_POLISH, IMPROVE_POLISH = 3, 8  # rounds
 # For `device="auto"`: seconds on one core for each cell, and on a GPU for the launches alone.
@@ -162,6 +164,10 @@ def _finish(
     if stranded:
         notes.append(
             f"{stranded} wall vertices could not be brought onto the geometry without inverting a cell"
+        )
+    if converged and unit_lengths and len(cells) > OVER_PREDICTION * predicted + FEWEST_CELLS:
+        notes.append(
+            f"the metric asks for about {predicted:,.0f} cells; the walls and held parts need the rest"
         )
     tensors = None
     if state.sizing and (unit_lengths or metric is not None):  # not tensors that were only inferred

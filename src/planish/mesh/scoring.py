@@ -4,7 +4,7 @@ import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
 from planish.errors import TangleError
-from planish.geometry.simplex import FLAT
+from planish.geometry.simplex import FLAT, mean_ratio
 from planish.memory import Array
 from planish.mesh.elements import is_cell
 from planish.mesh.working import WorkMesh, cell_shape
@@ -61,3 +61,9 @@ def refuse_tangle(work: WorkMesh, advice: str, origins: Array | None = None) -> 
     more = f" and {len(cells) - NAMED_CELLS} more" if len(cells) > NAMED_CELLS else ""
     count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
     raise TangleError(f"{count} flat or inverted: {named}{more}. {advice}", numbers)
+
+
+@kernel
+def rate(cell: int, shapes: Table, dimension: int, signed: int) -> None:
+    """Turn shapes into mean ratios."""
+    shapes[cell] = mean_ratio(shapes[cell] if signed else abs(shapes[cell]), dimension)

@@ -90,13 +90,22 @@ def growth_rate(gradation: Any) -> float:
 
 
 def spread_sizes(
-    device: Device, points: Array, neighbours: Neighbours, rows: Array, rate: float, shown: Ellipsoids | None
+    device: Device,
+    points: Array,
+    neighbours: Neighbours,
+    rows: Array,
+    rate: float,
+    shown: Ellipsoids | None,
+    seeds: Array | None = None,
 ) -> bool:
-    """`shown`, if given, holds the ellipsoids of the rows, and is kept in step with them."""
+    """`shown`, if given, holds the ellipsoids of the rows, and is kept in step with them.
+
+    Without it, `seeds` may flag the only vertices whose sizes are to spread.
+    """
     count, known = len(neighbours.stops), shown is not None
     shrunk, fresh, active = (device.full(count, flag, np.uint8) for flag in (not known, known, known))
     shown = shown or new_ellipsoids(device, count, points.shape[1])
-    front = Front(shown, shrunk, fresh, active, device.zeros(1, np.int64))
+    front = Front(shown, shrunk if seeds is None else seeds, fresh, active, device.zeros(1, np.int64))
     if not known:
         device.run(_publish, count, neighbours, rows, front)
     turn = last = 0

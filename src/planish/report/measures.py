@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add, dot, filled, scale, sub, take
-from planish.geometry.simplex import mean_ratio, size, spokes_of, total
+from planish.geometry.simplex import size, spokes_of, total
 from planish.geometry.vectors import cross, norm, unit
 
 DEGREES = 180 / math.pi
@@ -16,12 +16,6 @@ class CellMeasures(NamedTuple):
     min_angle: Table
     max_angle: Table
     aspect_ratio: Table
-
-
-@kernel
-def rate(cell: int, shapes: Table, dimension: int, signed: int) -> None:
-    """Turn shapes into mean ratios."""
-    shapes[cell] = mean_ratio(shapes[cell] if signed else abs(shapes[cell]), dimension)
 
 
 @kernel

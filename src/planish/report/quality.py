@@ -14,12 +14,12 @@ from planish.mesh.exchange import on_host
 from planish.mesh.loading import Loaded
 from planish.mesh.materials import find_materials, material_tags
 from planish.mesh.mesh import Mesh
-from planish.mesh.scoring import cells_below, score, shapes_of
+from planish.mesh.scoring import cells_below, rate, score, shapes_of
 from planish.metric.forms import FunctionSizing, field_name
 from planish.metric.packing import pack
 from planish.report.edges import edge_lengths, unit_share
 from planish.report.faces import FaceMeasures, measure_faces
-from planish.report.measures import CellMeasures, measure_cell, measure_size, rate
+from planish.report.measures import CellMeasures, measure_cell, measure_size
 from planish.smoothing.patch import score_lipnikov
 
 CORE_SECONDS_PER_CELL = 0.15e-6  # for the mean ratio, nearly all of it to find how the cells are joined

@@ -13,14 +13,14 @@ from planish.compute import Table, choose_device, kernel, reduce
 from planish.compute.rows import convert_into
 from planish.errors import PlanishError
 from planish.fields import moved_cell_fields, moved_fields
-from planish.geometry.simplex import FLAT, mean_ratio
+from planish.geometry.simplex import FLAT
 from planish.memory import Array
 from planish.mesh.colouring import colour_all
 from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
-from planish.mesh.scoring import refuse_tangle, shapes_of, worst_shape
-from planish.metric.forms import attach, field_name, sizing_for, with_metric_field
+from planish.mesh.scoring import rate, refuse_tangle, shapes_of, worst_shape
+from planish.metric.forms import ISOTROPIC, attach, field_name, sizing_for, with_metric_field
 from planish.metric.packing import unpack
 from planish.smoothing.methods import check_method, rule_for
 from planish.smoothing.patch import score_lipnikov
@@ -45,11 +45,6 @@ def _compare(i: int, first: Table, second: Table, differs: Table) -> None:
 @kernel
 def _as_mask(i: int, flags: Table, mask: Table) -> None:
     mask[i] = flags[i] != 0
-
-
-@kernel
-def _as_mean_ratio(cell: int, shapes: Table, dimension: int) -> None:
-    shapes[cell] = mean_ratio(shapes[cell], dimension)
 
 
 class Smoother:
@@ -110,6 +105,7 @@ class Smoother:
         self._seen = self._snapshot() if in_place else None
         self._colours: tuple[Array, list[Array]] | None = None
         self._as_given = self._loaded.background
+        self._plain = False  # a mesh found to have no layers gets none from a wall that squeezes it
         self._geometry = tolerance, projection
         self._metric = metric
         self._metric_field = field_name(self._loaded, metric)
@@ -126,7 +122,8 @@ class Smoother:
     def _start(self, metric: Any) -> None:
         """Take the present coordinates as the input: the metric's background, and all vertices active."""
         work = self._loaded.work
-        self._sizing = sizing_for(self._loaded, metric)
+        self._sizing = sizing_for(self._loaded, ISOTROPIC if metric is None and self._plain else metric)
+        self._plain |= metric is None and self._sizing is None
         self._surface = recover(self._loaded, *self._geometry)
         attach(work, self._sizing)
         second_order = self._loaded.mesh.mid_nodes is not None
@@ -307,7 +304,7 @@ class Smoother:
         loaded, work = self._loaded, self._loaded.work
         values = shapes_of(work, work.metric)[: loaded.cell_count]
         if self._method == "newton":
-            self._device.run(_as_mean_ratio, len(values), values, work.dimension)
+            self._device.run(rate, len(values), values, work.dimension, True)
         else:
             self._device.run(score_lipnikov, len(values), work.points, work.metric, work.elements, values)
         return loaded.hand_back(values)

@@ -1,18 +1,15 @@
 """Give each curved element of the skin its cubic patch. Neighbours share their edge curves."""
 
-import math
 from typing import NamedTuple
 
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, filled, scale, sub, widen
 from planish.geometry.bezier import CENTRE, NET_POINTS, circle_tangent, edge_controls
-from planish.geometry.vectors import norm, unit
+from planish.geometry.vectors import unit
 from planish.mesh.elements import ABSENT, element_of
 from planish.mesh.joints import Joints, rank_of
 from planish.mesh.stars import Stars, smallest_star, star
 from planish.surface.normals import normal_at
-
-FACET_SAG = 4 / 3  # how far the middle of a regular triangle is from a sphere, beside that of its edges
 
 
 class Outline(NamedTuple):
@@ -65,8 +62,7 @@ def _tangent(outline: Outline, i: int, line: int, corner: int, end: int, other: 
 
 
 @kernel
-def build_net(i: int, outline: Outline, tolerance: float, turn: float, nets: Table, reaches: Table) -> None:
-    """`reaches` says how many times its length each edge could be, within the tolerance and the turn."""
+def build_net(i: int, outline: Outline, nets: Table) -> None:
     rank, elements = widen(outline.ranks[i]), outline.stars.elements
     element, net = outline.joints.first + i, NET_POINTS * i
     centre = filled(outline.points[0], 0.0)
@@ -80,9 +76,4 @@ def build_net(i: int, outline: Outline, tolerance: float, turn: float, nets: Tab
         near, far = edge_controls(start, stop, leaving, scale(arriving, -1.0))
         nets[net + corner], nets[net + 3 + 2 * corner], nets[net + 4 + 2 * corner] = start, near, far
         centre = add_scaled(add_scaled(centre, add(near, far), 0.25), start, -1.0 / 6.0)
-        sag = 0.375 * norm(sub(add(near, far), add(start, stop)))
-        by_tolerance = math.sqrt(tolerance / (sag * (FACET_SAG if rank == 2 else 1.0)))
-        reaches[3 * i + corner] = (
-            min(by_tolerance, turn * norm(sub(stop, start)) / sag) if a != b and sag > 0.0 else math.inf
-        )
     nets[net + CENTRE] = centre

@@ -16,7 +16,7 @@ from planish.mesh.stars import Stars, star
 from planish.mesh.working import ON_FACE, PINNED
 
 MOST_SAMPLES = 96
-POINTED = 0.75  # the sine at which an edge leaves the mean plane of a vertex that has no normal
+POINTED = 0.5  # a vertex has no normal if the cosine between a facet's and their mean is less
 FAR_WEIGHT = 0.1
 # The price of curvature, for a fan that closes and for one that ends at ridges.
 CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
@@ -68,7 +68,8 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
         x, y = dot(samples[k], u), dot(samples[k], v)
         uu, uv, vv = uu + x * x, uv + x * y, vv + y * y
         steepest = max(steepest, abs(dot(unit(samples[k]), rough)))
-        if k % 3 != 2 and abs(dot(unit(samples[k]), rough)) > POINTED:
+        facing = cross(samples[k - k % 3], samples[k - k % 3 + 1])
+        if abs(dot(facing, rough)) < POINTED * norm(facing):
             return filled(rough, 0.0)
     v = scale(add_scaled(v, u, -uv / uu), math.sqrt(count / (vv - uv * uv / uu)))
     u = scale(u, math.sqrt(count / uu))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from planish.mesh.flats import flood
 from planish.mesh.joints import LEVEL, OVERLOOKING, Joints, rank_of
 from planish.mesh.loading import Loaded
 from planish.mesh.working import PINNED, Tables
+from planish.surface.demands import find_demands
 from planish.surface.nets import Outline, build_net
 from planish.surface.normals import find_normals
 from planish.surface.projection import Skin
@@ -51,11 +53,7 @@ def _pin_curved(vertex: int, mesh: Tables, skin: Skin, freedom: Table) -> None:
 
 
 class Surface:
-    """The patches, and the caller's true geometry if there is one.
-
-    Attributes:
-        reaches: see `build_net`.
-    """
+    """The patches, and the caller's true geometry if there is one."""
 
     def __init__(self, loaded: Loaded, ranks: Array, tolerance: float, projection: Projection | None) -> None:
         self._loaded, self.projection = loaded, projection
@@ -69,11 +67,8 @@ class Surface:
         outline = Outline(work.points, work.stars, joints, flat, ranks, fans, normals, steepest)
         length = tolerance * math.dist(*loaded.box)
         turn = math.tan(math.radians(max(MOST_TURN * angle, LEAST_TURN)) / 4) / 2
-        nets, self.reaches = (
-            device.empty((count, NET_POINTS, space), np.float64),
-            device.empty(3 * count, np.float64),
-        )
-        device.run(build_net, count, outline, length, turn, nets.reshape((-1, space)), self.reaches)
+        nets = device.empty((count, NET_POINTS, space), np.float64)
+        device.run(build_net, count, outline, nets.reshape((-1, space)))
         work.offsets = device.zeros((work.vertex_count, space), np.float64)
         work.pending = device.zeros(work.vertex_count, np.uint8)
         work.anchors = arange(device, len(work.elements))
@@ -83,6 +78,14 @@ class Surface:
     def skin(self) -> Skin:
         work = self._loaded.work
         return Skin(*self._patches, work.anchors, work.offsets, work.pending)
+
+    @cached_property
+    def demands(self) -> tuple[Array, Array]:
+        """See `find_demands`."""
+        device, (count, _, space) = self._loaded.device, self.skin.nets.shape
+        tables = device.empty((count, space * (space + 1) // 2), np.float64), device.empty(count, np.float64)
+        device.run(find_demands, count, self.skin, *tables)
+        return tables
 
     def freedom_on_flats(self) -> Array:
         """The freedoms, with the vertices on anything curved pinned."""

@@ -21,7 +21,7 @@ from planish.mesh.elements import ABSENT, element_of, others, present, wall_ends
 from planish.mesh.joints import rank_of
 from planish.mesh.stars import Stars, smallest_star, star
 from planish.mesh.working import Tables, metric_at
-from planish.surface.nets import FACET_SAG
+from planish.surface.demands import FACET_SAG
 from planish.surface.projection import Frame, Skin, off_plane, patch_of, project, walk_facets
 
 UPRIGHT = 0.7  # the least cosine between the normals of a sheet and of the surface, or of the sheet before
