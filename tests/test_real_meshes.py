@@ -145,6 +145,12 @@ def test_every_mesh_goes_through_every_verb(real_meshes, name, verb, device, tmp
     check_file(real_meshes / name, tmp_path / name, result)
 
 
+@pytest.mark.parametrize("name", ["onera_m6.meshb", "innersphere_22.msh", "rae2822_turb.su2"])
+def test_without_a_feature_angle_curved_walls_keep_their_facets(real_meshes, name, device):
+    mesh = planish.read(real_meshes / name)
+    check_simplices(mesh, apply("adapt", mesh, feature_angle=0, device=device), 0.0)
+
+
 def test_the_markers_of_an_aerofoil_come_back(real_meshes, tmp_path, device):
     mesh = planish.read(real_meshes / "naca0012_inv.su2")
     result = planish.adapt(mesh, lambda p: 0.01 + 0.2 * np.hypot(p[:, 0] - 0.5, p[:, 1]), device=device)

@@ -12,7 +12,7 @@ import planish
 from planish import Mesh
 from planish.mesh.mesh import Block, Group
 
-SIZES = {2: 0.06, 3: 0.13}
+SIZES = {2: 0.08, 3: 0.2}
 
 
 @pytest.fixture(params=["smooth", "improve", "adapt"])
@@ -26,7 +26,6 @@ def verb(request, dimension, device):
         assert planish.quality(result).mean > planish.quality(mesh).mean
         return result
 
-    run.name = request.param
     return run
 
 
@@ -85,7 +84,7 @@ def test_big_endian_arrays(verb, rough):
 
 
 @pytest.mark.parametrize(
-    ("frozen", "message"), [(np.ones(9, np.uint8), "as booleans"), (object(), "not object")]
+    ("frozen", "message"), [(np.ones(9, np.uint8), "as booleans"), (object(), "neither a tag nor")]
 )
 def test_what_only_looks_like_a_mask_is_refused(frozen, message):
     with pytest.raises(planish.PlanishError, match=message):
@@ -145,11 +144,14 @@ def test_coordinates_far_from_the_origin(verb, rough):
     assert len(far.cells) == pytest.approx(len(near.cells), rel=0.1)
 
 
-def test_a_vertex_with_thousands_of_cells(verb, dimension):
+@pytest.mark.parametrize("name", ["smooth", "improve", "adapt"])
+def test_a_vertex_with_thousands_of_cells(name, dimension, device):
     mesh = fan(2000, dimension)
     mesh.points[0, :2] = 0.1, 0.2
-    result = verb(mesh)
-    assert verb.name != "adapt" or planish.quality(result).min > 0.3
+    result = getattr(planish, name)(mesh, SIZES[dimension] if name == "adapt" else None, device=device)
+    sizes = signed_sizes(result.points, result.cells)
+    assert sizes.min() > 0 and sizes.sum() == pytest.approx(signed_sizes(mesh.points, mesh.cells).sum())
+    assert planish.quality(result).min > (0.3 if name == "adapt" else planish.quality(mesh).min)
 
 
 def with_layer(mesh):

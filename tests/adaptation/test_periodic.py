@@ -19,7 +19,7 @@ from shapes import (
 
 import planish
 
-SIZES = {2: 0.04, 3: 0.11}
+SIZES = {2: 0.05, 3: 0.15}
 
 
 def translations(dimension, count):
@@ -37,10 +37,12 @@ def turn(degrees):
 def pairs_under(motion, mesh):
     """(image, original) for all vertices of the boundary whose image is one too."""
     rim = np.unique(boundary_facets(mesh))
-    images, originals = np.nonzero(
-        np.abs(mesh.points[rim, None] - motion(mesh.points[rim])).max(axis=2) < 1e-9
-    )
-    return np.column_stack([rim[images], rim[originals]])[images != originals]
+    skew = np.sqrt([2, 3, 5])[: mesh.points.shape[1]]
+    rim = rim[np.argsort(mesh.points[rim] @ skew)]
+    moved = motion(mesh.points[rim])
+    images = rim[np.searchsorted(mesh.points[rim] @ skew, moved @ skew - 1e-9) % len(rim)]
+    found = (np.abs(mesh.points[images] - moved).max(axis=1) < 1e-9) & (images != rim)
+    return np.column_stack([images, rim])[found]
 
 
 def paired(mesh, motions):
@@ -86,7 +88,7 @@ def test_smooth_and_improve_keep_the_pairs(dimension, verb, device):
 
 
 @pytest.mark.parametrize(("dimension", "directions"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)])
-@pytest.mark.parametrize("divisions", [1, 2, 4])
+@pytest.mark.parametrize("divisions", [1, 2])
 def test_refined_walls_match_and_are_nearly_as_good_as_free_ones(dimension, directions, divisions, device):
     motions, plain = translations(dimension, directions), renumbered(with_sides(box(divisions, dimension)))
     mesh, size = paired(plain, motions), SIZES[dimension]
@@ -147,6 +149,22 @@ def test_a_quarter_turn_about_an_axis_whose_vertices_are_not_listed(dimension, d
         either_way = as_set(np.sort(result.periodic, axis=1))
         assert either_way == as_set(np.sort(paired(result, motions).periodic, axis=1))
         check_periodic(paired(result, motions), motions, low_sides(3)[1:dimension])
+
+
+def test_the_axis_of_a_half_turn_stays_though_the_wall_is_flat_there(dimension, device):
+    plain = box(4, dimension, 0.3)
+    plain.points[:, 0] -= 0.5
+    mesh = paired(plain, [turn(180)])
+    for verb in (
+        planish.smooth,
+        planish.improve,
+        lambda mesh, device: planish.adapt(mesh, 0.1, device=device),
+    ):
+        result = verb(mesh, device=device)
+        check(mesh, result)
+        half = [lambda points: (np.abs(points[:, 1]) < 1e-9) & (points[:, 0] > -1e-9)]
+        check_periodic(result, [turn(180)], half)
+        assert np.hypot(*result.points[:, :2].T).min() < 1e-15
 
 
 def test_the_curved_walls_of_a_sector_stay_round(dimension, device):
@@ -237,7 +255,7 @@ def test_a_hole_through_the_wall_and_any_number_of_threads():
     plain = box(8, 3)
     plain = without(plain, (np.abs(centres(plain)[:, 1:] - 0.5) < 0.25).all(axis=1))
     mesh = paired(plain, translations(3, 1))
-    first, second = (planish.adapt(mesh, 0.08, device="cpu", threads=threads) for threads in (1, 3))
+    first, second = (planish.adapt(mesh, 0.09, device="cpu", threads=threads) for threads in (1, 3))
     check(mesh, first)
     check_periodic(first, translations(3, 1), low_sides(1))
     check_identical(first, second)

@@ -26,7 +26,7 @@ from planish.metric.forms import Sizing
 from planish.smoothing import visit
 from planish.surface.recovery import Surface
 
-# A vertex of a periodic wall has a name that outlasts renumbering. A new one keeps `NAMED - name` as its origin.
+# Each vertex of a periodic wall has a name that outlasts renumbering. A new one's origin is `NAMED - name`.
 NAMED = REMOVED - 1
 # Each change, its wishes, and its most passes in one iteration. The walls must keep ahead of the cells.
 STEPS: tuple[tuple[int, Callable[[Seam], Wishes], int], ...] = (
@@ -35,7 +35,7 @@ STEPS: tuple[tuple[int, Callable[[Seam], Wishes], int], ...] = (
     (SWAP, Seam.swaps, 2),
     (MOVE, Seam.moves, 3),
 )
-RESTLESS = 0.02  # splits and collapses for each vertex of the walls, at which another iteration is needed
+RESTLESS = 0.02  # changes for each vertex of the walls, at which another pass or iteration is needed
 ALIKE = 1e-8  # of an edge: how far the images of a vertex on a curved wall may miss one another
 TASKS = {SPLIT: "split", COLLAPSE: "collapse", SWAP: "swap"}
 
@@ -114,11 +114,16 @@ class PeriodicState(State):
         self._places[self._names] = np.arange(len(self._names))
         facets = facets.reshape(rows.shape)
         images = self._places[self._images[self._facet_sides[:, None], self._names[facets]]]
-        self._seam = Seam(facets, images, len(self._names))
+        self._seam, self._surveyed_pool = Seam(facets, images, len(self._names)), work.pool
+
+    def _catch_up(self) -> None:
+        """The passes leave the walls alone, but tidying renumbers them, and then makes a new pool."""
+        if self.work.pool is not self._surveyed_pool:
+            self._survey()
 
     def pairs_by_motion(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each rotation, with pairs of an image and its original in working numbers. Inverses come second."""
-        self._survey()
+        self._catch_up()
         found = []
         for motion, images in zip(self._motions, self._images[:, self._names], strict=True):
             known = np.flatnonzero((images != ABSENT) & (self._places[images] != ABSENT))
@@ -128,16 +133,16 @@ class PeriodicState(State):
         return found
 
     def resize_walls(self) -> None:
-        self._survey()
+        self._catch_up()
         before = self.counts["split"] + self.counts["collapse"]
         for change, wishes_of, passes in STEPS if len(self._names) else ():
             for _ in range(0 if change == SWAP and self.work.dimension == 2 else passes):
-                if not self._pass(change, wishes_of):
+                if self._pass(change, wishes_of) <= (0 if change == SPLIT else RESTLESS * len(self._names)):
                     break
         if self.counts["split"] + self.counts["collapse"] - before > RESTLESS * len(self._names):
             self.urgent.fill(1)
 
-    def _pass(self, change: int, wishes_of: Callable[[Seam], Wishes]) -> bool:
+    def _pass(self, change: int, wishes_of: Callable[[Seam], Wishes]) -> int:
         seam, device = self._seam, self.device
         ends, lengths = (
             self._vertices[np.column_stack([seam.tails, seam.heads])],
@@ -150,13 +155,13 @@ class PeriodicState(State):
             held = wishes.orbits[~self._free[self._names[seam.tails[wishes.edges]]]]
             wishes = Wishes(*(column[~np.isin(wishes.orbits, held)] for column in wishes))
         if not len(wishes.edges):
-            return False
+            return 0
         plans, needs = choose_orbits(self, change, wishes, ends[wishes.edges], self._sides)
         if not len(won := np.flatnonzero(needs)):
-            return False
+            return 0
         if change == MOVE:
             self._move(self._read(plans.vertices, won), self._read(plans.points, won))
-            return True
+            return len(won)
         first = self.work.vertex_count
         apply_plans(self, TASKS[change], plans, device.borrow(needs))
         if change == SPLIT:
@@ -165,7 +170,7 @@ class PeriodicState(State):
             if self.surface:
                 self._bend_alike(vertices, self._read(plans.points, won), ends[wishes.edges[won]])
         self._survey()
-        return True
+        return len(won)
 
     def _move(self, vertices: np.ndarray, points: np.ndarray) -> None:
         moved = self.device.zeros(self.work.vertex_count, np.uint8)

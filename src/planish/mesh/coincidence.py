@@ -3,14 +3,16 @@
 Only vertices of walls can coincide, and those are few enough to be sorted on the host.
 """
 
+from typing import Any
+
 import numpy as np
 
 from planish.compute import Table, kernel, select, shared
 from planish.compute.primitives import atomic_max, contains, widen
-from planish.compute.rows import gather
+from planish.compute.rows import as_type, gather
 from planish.geometry.vectors import EPSILON
 from planish.mesh.elements import ABSENT, element_of, is_cell, others
-from planish.mesh.holds import KEEPS_WALLS, Holds
+from planish.mesh.holds import KEEPS_WALLS, STAYS, Holds
 from planish.mesh.stars import Stars, count_gains, smallest_star, star
 from planish.mesh.working import WorkMesh
 
@@ -29,18 +31,18 @@ def _joined(stars: Stars, vertex: int, other: int, by_wall: bool) -> bool:
 
 
 @kernel
-def _hold_twins(i: int, twins: Table, stars: Stars, held: Table) -> None:
-    """The neighbours that twins share are the front of a crack. The ends of one edge are a flat cell's."""
+def _hold_twins(i: int, twins: Table, stars: Stars, level: int, held: Table) -> None:
+    """The neighbours that twins share are a crack's front, or an axis. The ends of one edge are no twins."""
     vertex, twin = widen(twins[i])
     if _joined(stars, vertex, twin, False):
         return
-    atomic_max(held, vertex, KEEPS_WALLS)
-    atomic_max(held, twin, KEEPS_WALLS)
+    atomic_max(held, vertex, level)
+    atomic_max(held, twin, level)
     for place in star(stars, vertex):
         rest = others(stars.elements, widen(stars.members[place]))
         for other in rest:
             if other != ABSENT and not is_cell(rest) and _joined(stars, other, twin, True):
-                atomic_max(held, other, KEEPS_WALLS)
+                atomic_max(held, other, level)
 
 
 def _twins(points: np.ndarray, tolerance: float) -> np.ndarray:
@@ -52,7 +54,7 @@ def _twins(points: np.ndarray, tolerance: float) -> np.ndarray:
     heights, pairs = heights[order], []
     for step in range(1, REACH + 1):
         level = np.flatnonzero(heights[step:] - heights[:-step] <= tolerance)
-        pairs.append(order[level[:, None] + [0, step]])
+        pairs.append(order[np.column_stack([level, level + step])])
     found = np.concatenate(pairs)
     return found[np.linalg.norm(points[found[:, 0]] - points[found[:, 1]], axis=1) <= tolerance]
 
@@ -68,4 +70,11 @@ def hold_coincident(work: WorkMesh, first_wall: int, box: np.ndarray, holds: Hol
         twins = device.borrow(device.fetch(vertices)[pairs])
         for held in (holds.vertices, holds.without_pairs):
             if held is not None:
-                device.run(_hold_twins, len(twins), twins, work.stars, held)
+                device.run(_hold_twins, len(twins), twins, work.stars, KEEPS_WALLS, held)
+
+
+def hold_axes(work: WorkMesh, periodic: Any, holds: Holds) -> None:
+    """A vertex on the axis of a periodic rotation coincides with its own image, and is often not listed."""
+    if periodic is not None:
+        pairs = as_type(work.device, periodic, np.int32)
+        work.device.run(_hold_twins, len(pairs), pairs, work.stars, STAYS, holds.vertices)

@@ -35,10 +35,10 @@ def _frozen_parts(mesh: Mesh, materials: str | None, frozen: Any) -> list[Part]:
         return []
     if hasattr(frozen, "shape"):
         frozen = on_host(frozen)
-    if isinstance(frozen, Mapping) or not (np.isscalar(frozen) or isinstance(frozen, Iterable)):
-        kind = "a mapping" if isinstance(frozen, Mapping) else type(frozen).__name__
-        raise PlanishError(f"frozen takes tags, names or a boolean mask, not {kind}")
-    items = np.atleast_1d(frozen) if np.isscalar(frozen) or isinstance(frozen, np.ndarray) else list(frozen)
+    if isinstance(frozen, Mapping):
+        raise PlanishError("frozen takes tags, names or a boolean mask, not a mapping")
+    several = isinstance(frozen, Iterable) and not isinstance(frozen, str)
+    items = np.atleast_1d(frozen) if isinstance(frozen, np.ndarray) else list(frozen) if several else [frozen]
     if not len(items) or not isinstance(items[0], (bool, np.bool_)):
         if (
             len(items) in (len(mesh.points), len(mesh.cells))

@@ -9,7 +9,7 @@ from planish.compute.primitives import atomic_max, contains, widen
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.checks import checked_number, checked_points, copy_checked
-from planish.mesh.coincidence import hold_coincident
+from planish.mesh.coincidence import hold_axes, hold_coincident
 from planish.mesh.elements import MOST_ELEMENTS, element_of, is_cell
 from planish.mesh.exchange import like
 from planish.mesh.facets import add_wall_facets
@@ -106,6 +106,7 @@ class Loaded:
         self._facets_end = self.work.element_count
         device.run(_hold_loose, self.walls.listed, self.work.stars, self.cell_count, self.holds.vertices)
         hold_coincident(self.work, self.cell_count, self.box, self.holds)
+        hold_axes(self.work, mesh.periodic, self.holds)
         self._find_features(points)
 
     def _take_points(self, given: Any, space: int | None = None) -> Array:

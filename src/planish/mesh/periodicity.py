@@ -39,7 +39,10 @@ def _mates(count: int, pairs: np.ndarray) -> np.ndarray:
     labels = components(count, pairs[:, 0], pairs[:, 1])
     order = np.argsort(labels, kind="stable")
     found = [
-        order[np.flatnonzero(labels[order[step:]] == labels[order[: count - step]])[:, None] + [0, step]]
+        order[
+            np.flatnonzero(labels[order[step:]] == labels[order[: count - step]])[:, None]
+            + np.array([0, step])
+        ]
         for step in range(min(count, MOST_IMAGES))
     ]
     return np.concatenate([*found, *(rows[:, ::-1] for rows in found[1:])])
