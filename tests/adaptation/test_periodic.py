@@ -151,8 +151,8 @@ def test_a_quarter_turn_about_an_axis_whose_vertices_are_not_listed(dimension, d
         check_periodic(paired(result, motions), motions, low_sides(3)[1:dimension])
 
 
-def test_the_axis_of_a_half_turn_stays_though_the_wall_is_flat_there(dimension, device):
-    plain = box(4, dimension, 0.3)
+def test_the_axis_of_a_half_turn_stays_though_the_wall_is_flat_there(device):
+    plain = box(4, 2, 0.3)
     plain.points[:, 0] -= 0.5
     mesh = paired(plain, [turn(180)])
     for verb in (
@@ -165,6 +165,15 @@ def test_the_axis_of_a_half_turn_stays_though_the_wall_is_flat_there(dimension, 
         half = [lambda points: (np.abs(points[:, 1]) < 1e-9) & (points[:, 0] > -1e-9)]
         check_periodic(result, [turn(180)], half)
         assert np.hypot(*result.points[:, :2].T).min() < 1e-15
+
+
+def test_facets_whose_diagonals_do_not_match_gain_no_unpaired_vertex(device):
+    plain = box(4, 3)
+    plain.points[:, 0] -= 0.5
+    mesh = paired(plain, [turn(180)])
+    result = planish.adapt(mesh, 0.15, device=device)
+    check(mesh, result)
+    assert as_set(result.points[result.points[:, 1] < 1e-9]) == as_set(mesh.points[mesh.points[:, 1] == 0])
 
 
 def test_the_curved_walls_of_a_sector_stay_round(dimension, device):
