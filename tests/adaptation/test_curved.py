@@ -222,3 +222,9 @@ def test_trailing_edges_stay_sharp_through_refinement(device, real_meshes, name)
         length = invariants.measures(mesh.points, old).sum()
         assert invariants.measures(out.points, new).sum() == pytest.approx(length, rel=0.02)
         assert invariants.distances(mesh.points[old[:, 0]], out.points, new).max() < 2e-3 * length
+
+
+def test_a_stretched_metric_stays_long_along_a_tube_that_is_too_tight_for_it(device):
+    out = planish.adapt(round_shapes.tube(48, length=20.0), shapes.tensor([3.0, 3.0, 2.0]), device=device)
+    assert len(out.cells) < 600  # cells as short along the tube as round it would be three times as many
+    assert np.hypot(*shapes.centres(out)[:, :2].T).min() > 0.9

@@ -8,7 +8,7 @@ from planish.adaptation.passes import Rule, run_pass
 from planish.adaptation.relax import relax, snap_pending
 from planish.adaptation.split import SplitRule
 from planish.adaptation.state import State
-from planish.adaptation.tidy import is_untidy, tidy
+from planish.adaptation.tidy import gather_up, is_untidy, tidy
 from planish.adaptation.tuning import (
     CALM,
     Rules,
@@ -78,6 +78,7 @@ def _iterate(state: State, rules: Rules) -> bool:
 
 def resize(state: State, progress: Progress, before_each: Callable[[], None]) -> tuple[int, bool]:
     """Bring edges to unit length. Returns the iterations made, and whether the mesh settled in them."""
+    gather_up(state)
     rules = shaking = sizing_rules(state.work.dimension)
     calm = shaking._replace(collapse=shaking.collapse._replace(longest=CALM))
     counting, straggling = Counting(), 0
@@ -100,6 +101,7 @@ def resize(state: State, progress: Progress, before_each: Callable[[], None]) ->
 
 def polish(state: State, rounds: int, unit_lengths: bool) -> int:
     """Swap and smooth, and return for how many rounds."""
+    gather_up(state)
     rules = polishing_rules(state.work.dimension, state.worst(), unit_lengths)
     state.review(rules.causes)
     for done in range(rounds):

@@ -1,9 +1,9 @@
-"""A stable radix sort, and moving rows by the order that it finds."""
+"""A stable radix sort of a whole array, and a sort of a short run within one work item."""
 
 import numpy as np
 
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel
+from planish.compute.kernel import Table, kernel, shared
 from planish.compute.scan import running_sums
 from planish.memory import Array
 
@@ -45,3 +45,19 @@ def sort_by_key(device: Device, keys: Array, bits: int) -> tuple[Array, Array]:
         device.run(_deal, blocks, source, target, count, shift, running_sums(device, counts))
         source = target
     return source
+
+
+@shared
+def sort_run(values: Table, first: int, stop: int) -> None:
+    """Shell's sort: insertion for the usual short and nearly sorted run, and no worse than n^1.5."""
+    gap = 1
+    while 40 * gap < stop - first:
+        gap = 3 * gap + 1
+    while gap > 0:
+        for place in range(first + gap, stop):
+            value, hole = values[place], place
+            while hole - gap >= first and values[hole - gap] > value:
+                values[hole] = values[hole - gap]
+                hole -= gap
+            values[hole] = value
+        gap //= 3

@@ -26,6 +26,15 @@ def unit(a: Row) -> Row:
 
 
 @shared
+def exact_unit(a: Row) -> Row:
+    """`unit` by division, which gives exactly 1 along an axis."""
+    length = max(norm(a), 1e-300)
+    if len(a) == 2:
+        return a[0] / length, a[1] / length
+    return a[0] / length, a[1] / length, a[2] / length
+
+
+@shared
 def distance(a: Row, b: Row) -> float:
     return norm(sub(a, b))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub, widen
-from planish.geometry.vectors import norm, perpendicular, unit
+from planish.geometry.vectors import exact_unit, norm, perpendicular
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, is_cell, others, padded, present, wall_ends
 from planish.mesh.facets import places_for
@@ -71,7 +71,7 @@ def guide(points: Table, stars: Stars, vertex: int, freedom: int) -> Row:
             if freedom == ON_FACE:
                 part = perpendicular(part, sub(points[b], point))
             total = add_scaled(total, part, math.copysign(1.0, dot(total, part)))
-    return unit(total)
+    return exact_unit(total)
 
 
 @shared

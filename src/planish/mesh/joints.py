@@ -8,9 +8,10 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, kernel, shared
-from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, widen
-from planish.geometry.vectors import EPSILON, norm, unit
-from planish.mesh.elements import ABSENT, element_of, others, present, wall_ends
+from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take, widen
+from planish.geometry.simplex import determinant, spokes_to
+from planish.geometry.vectors import EPSILON, distance, norm, unit
+from planish.mesh.elements import ABSENT, element_of, is_cell, others, present, wall_ends
 from planish.mesh.stars import Stars, smallest_star, star
 
 # How an element goes on across one of its sides.
@@ -112,6 +113,17 @@ def _kind_of_bend(own: tuple[Row, float], theirs: tuple[Row, float], magnitude: 
     return OVERLOOKING if far < FAR_NARROWER * near else BENT
 
 
+@shared
+def _is_folded(points: Table, stars: Stars, vertex: int, own: Row, theirs: Row) -> bool:
+    """Whether a flat wall doubles back because the mesh is tangled there, and not at a knife edge."""
+    if len(stars.elements[0]) > len(own) and distance(unit(own), unit(theirs)) <= 100.0 * LEVEL_BEND:
+        for place in star(stars, vertex):
+            rest = others(stars.elements, widen(stars.members[place]))
+            if is_cell(rest) and determinant(spokes_to(points[vertex], take(points, rest))) < 0.0:
+                return True
+    return False
+
+
 @kernel
 def join(
     i: int,
@@ -136,6 +148,8 @@ def join(
             own = _away(points, stars, element, a, b, entry(stars.elements, element, corner), limits[1])
             theirs = _away(points, stars, partner, a, b, wing, limits[1])
             kind = _kind_of_bend(own, theirs, max(norm(points[a]), norm(points[b])), limits[0])
+            if kind == SHARP and _is_folded(points, stars, a, own[0], theirs[0]):
+                kind = LEVEL
         if kind != SHARP:
             set_entry(joints.partners, i, corner, partner - skin.first)
         if kind > LEVEL:

@@ -12,6 +12,7 @@ import numpy as np
 from planish.compute import Device, Table, exclusive_scan, kernel, select, shared
 from planish.compute.primitives import Row, atomic_add, contains, entry, pick, set_entry, widen
 from planish.compute.rows import arange
+from planish.compute.sort import sort_run
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, holds_all, is_cell, others
 
@@ -106,20 +107,8 @@ def _enter(i: int, stars: Stars, first: int, gains: Table) -> None:
 
 @kernel
 def _sort(i: int, vertices: Table, stars: Stars) -> None:
-    """Shell's sort: insertion for the usual short and nearly sorted star, and no worse than n^1.5."""
     first, stop = stars.spans[vertices[i]]
-    members = stars.members
-    gap = 1
-    while 40 * gap < stop - first:
-        gap = 3 * gap + 1
-    while gap > 0:
-        for place in range(first + gap, stop):
-            member, hole = members[place], place
-            while hole - gap >= first and members[hole - gap] > member:
-                members[hole] = members[hole - gap]
-                hole -= gap
-            members[hole] = member
-        gap //= 3
+    sort_run(stars.members, first, stop)
 
 
 @kernel

@@ -16,6 +16,8 @@ from planish.mesh.stars import StarPool, Stars, star
 # The freedom of a vertex is the dimension of the feature that it must stay on; inside, the mesh's own.
 PINNED, ON_LINE, ON_FACE = 0, 1, 2
 
+VERTEX_TABLES = "points", "freedom", "metric", "fineness", "homes", "offsets", "pending"
+
 
 class Tables(NamedTuple):
     """What kernels read of a mesh."""
@@ -71,7 +73,7 @@ class WorkMesh:
             self.elements = self.device.clone(self.elements, int(growth * needed))
 
     def map_vertex_tables(self, change: Callable[[Array], Array]) -> None:
-        for name in ("points", "freedom", "metric", "fineness", "homes", "offsets", "pending"):
+        for name in VERTEX_TABLES:
             if (table := getattr(self, name)) is not None:
                 setattr(self, name, change(table))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from planish import memory
 from planish.compute import Table, choose_device, kernel, reduce
-from planish.compute.rows import convert_into
+from planish.compute.rows import convert_into, gather, scatter
 from planish.errors import PlanishError
 from planish.fields import moved_cell_fields, moved_fields
 from planish.geometry.simplex import FLAT
@@ -19,6 +19,7 @@ from planish.mesh.colouring import colour_all
 from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
+from planish.mesh.ordering import in_curve_order, is_scattered
 from planish.mesh.scoring import rate, refuse_tangle, shapes_of, worst_shape
 from planish.metric.forms import ISOTROPIC, attach, field_name, sizing_for, with_metric_field
 from planish.metric.packing import unpack
@@ -32,6 +33,7 @@ from planish.surface.recovery import Projection, recover
 
 DEFAULT_SWEEPS = 20
 CORE_SECONDS_PER_CELL = {3: 0.4e-6, 4: 1.0e-6}  # of a default run, by the corners of a cell
+WORTH_REORDERING = 3  # sweeps
 METRIC_COST = 3
 LAUNCH_SECONDS = 0.006
 
@@ -130,6 +132,7 @@ class Smoother:
         self._mid_nodes = SecondOrder(self._loaded, self._sizing, self._surface) if second_order else None
         self._flags = new_flags(work)
         self._sweeper: Sweeper | None = None
+        self._worst: float | None = None  # of the shapes, once they have been looked at and untangled
 
     @property
     def device(self) -> str:
@@ -143,7 +146,7 @@ class Smoother:
 
     @method.setter
     def method(self, method: str) -> None:
-        self._method, self._sweeper = check_method(method), None
+        self._method, self._sweeper, self._worst = check_method(method), None, None
         self._flags = new_flags(self._loaded.work)
 
     @property
@@ -233,30 +236,45 @@ class Smoother:
         self._colours = self._colours or colour_all(self._loaded.work)
         return self._colours
 
-    def _prepare(self) -> Sweeper:
+    def _prepare(self) -> None:
         self._take_up_changes()
-        work, groups = self._loaded.work, self._colouring()[1]
         self._flags.moved.fill(0)
-        if self._sweeper is None:
+        if self._worst is None:
+            work = self._loaded.work
             worst = worst_shape(work, None)
             self._tangled = not worst > FLAT
             if self._tangled and self._method == "newton":
                 if not open_tangles(work, self._sizing, self._surface, self._flags.moved):
                     refuse_tangle(
-                        work,
-                        "Moving vertices does not mend that; check the boundary there, or try improve.",
+                        work, "Moving vertices does not mend that; check the boundary there, or try improve."
                     )
                 self._tangled = False
-            rule = rule_for(
-                self._method, work, worst if work.metric is None else worst_shape(work, work.metric)
-            )
-            self._sweeper = Sweeper(work, self._sizing, rule, groups, self._flags, self._surface)
+            self._worst = worst if work.metric is None else worst_shape(work, work.metric)
+
+    def _new_sweeper(self, groups: list[Array], flags: Flags) -> Sweeper:
+        work = self._loaded.work
+        return Sweeper(
+            work, self._sizing, rule_for(self._method, work, self._worst or 0.0), groups, flags, self._surface
+        )
+
+    def _lasting_sweeper(self) -> Sweeper:
+        self._sweeper = self._sweeper or self._new_sweeper(self._colouring()[1], self._flags)
         return self._sweeper
 
-    def _snap(self, groups: list[Array]) -> None:
+    def _run_reordered(self, sweeps: int, progress: Callable[[int], None]) -> int:
+        """Sweeps wait on memory several times as long if neighbours in space are not so in the arrays."""
+        work, device = self._loaded.work, self._device
+        with in_curve_order(work, self._loaded.box) as new_to_old:
+            flags = Flags._make([*(gather(device, table, new_to_old) for table in self._flags[:3]), 1])
+            done = self._new_sweeper(colour_all(work)[1], flags).run(sweeps, progress)
+        for table, own in zip(flags[:3], self._flags[:3], strict=True):
+            scatter(device, table, new_to_old, own)
+        return done
+
+    def _snap(self, colours: slice) -> None:
         """Bring the wall vertices that have moved onto the caller's geometry."""
         if self._surface and self._surface.projection:
-            for vertices in groups:
+            for vertices in self._colouring()[1][colours]:
                 self._surface.snap(vertices, 0.0, self._flags.moved)
             if self._sizing and self._sizing.varies:
                 self._sizing.refresh(self._flags.moved)
@@ -265,23 +283,24 @@ class Smoother:
         """Sweep until no vertex is active, but at most this often, and return how often that was."""
         if not isinstance(sweeps, Integral) or sweeps < 0:
             raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
-        done = self._prepare().run(int(sweeps), progress)
-        self._snap(self._colouring()[1])
+        self._prepare()
+        loaded = self._loaded
+        scattered = sweeps >= WORTH_REORDERING and is_scattered(loaded.work, loaded.cell_count)
+        done = (self._run_reordered if scattered else self._lasting_sweeper().run)(int(sweeps), progress)
+        self._snap(slice(None))
         if self._tangled:
-            refuse_tangle(
-                self._loaded.work, f"The method {self._method} did not mend that; try the method newton."
-            )
+            refuse_tangle(loaded.work, f"The method {self._method} did not mend that; try the method newton.")
             self._tangled = False
         self._finish_moves()
         return done
 
     def run_colour(self, colour: int) -> None:
         """Visit the active vertices of one colour, from 0 to `colour_count - 1`."""
-        sweeper = self._prepare()
+        self._prepare()
         if not (isinstance(colour, Integral) and 0 <= colour < self.colour_count):
             raise PlanishError(f"there is no colour {colour!r}; they run from 0 to {self.colour_count - 1}")
-        sweeper.run_colour(colour)
-        self._snap(self._colouring()[1][colour : colour + 1])
+        self._lasting_sweeper().run_colour(colour)
+        self._snap(slice(colour, colour + 1))
         self._finish_moves()
 
     def _finish_moves(self) -> None:

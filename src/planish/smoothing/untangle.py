@@ -13,13 +13,13 @@ from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
 from planish.geometry.simplex import FLAT, regular_determinant, spokes_to
 from planish.geometry.tensors import add_outer, diagonal
-from planish.geometry.vectors import perpendicular
+from planish.geometry.vectors import distance, perpendicular, unit
 from planish.memory import Array
 from planish.mesh.colouring import colour_all
-from planish.mesh.elements import is_cell, others, wall_ends
+from planish.mesh.elements import is_cell, others, present, wall_ends
 from planish.mesh.scoring import cells_below, shapes_of
 from planish.mesh.stars import star
-from planish.mesh.working import PINNED, Tables, WorkMesh, corner_metric, metric_at
+from planish.mesh.working import ON_LINE, PINNED, Tables, WorkMesh, corner_metric, metric_at
 from planish.metric.forms import Sizing
 from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Rule, Sweeper
@@ -80,6 +80,23 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
 
 
 @shared
+def _on_fold(mesh: Tables, vertex: int) -> bool:
+    """Whether a flat wall has doubled back at this vertex, which must then pass its neighbours after all."""
+    here, freedom = mesh.points[vertex], mesh.freedom[vertex]
+    onward, angles = filled(here, 0.0), 0.0
+    for place in star(mesh.stars, vertex):
+        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        if present(rest) == freedom and not is_cell(rest):
+            a, b = wall_ends(rest)
+            near, far = unit(sub(mesh.points[a], here)), unit(sub(mesh.points[b], here))
+            onward, angles = (
+                add_scaled(onward, near, 1.0),
+                angles + 2.0 * math.asin(min(0.5 * distance(near, far), 1.0)),
+            )
+    return dot(onward, onward) > 0.5 if freedom == ON_LINE else abs(angles - 2.0 * math.pi) > 1e-6
+
+
+@shared
 def _keeps_walls(mesh: Tables, vertex: int, point: Row) -> bool:
     """Inverted cells do not stop a sliding vertex from passing its neighbours, which would fold the wall."""
     here, kept = mesh.points[vertex], True
@@ -101,12 +118,13 @@ def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trial
     if not take_turn(flags, trials, i, vertex):
         return
     delta = _softness(mesh, vertex, share[0])
+    unfolding = mesh.freedom[vertex] < len(mesh.points[0]) and _on_fold(mesh, vertex)
     best = trial = step = mesh.points[vertex]
     first = least = math.inf
     steps = 0
     for _ in range(STEPS + HALVINGS):
         cost, gradient, curvature = _model(mesh, vertex, trial, delta)
-        if cost < least and _keeps_walls(mesh, vertex, trial):
+        if cost < least and (unfolding or _keeps_walls(mesh, vertex, trial)):
             first, least, best = cost if steps == 0 else first, cost, trial
             steps += 1
             step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))

@@ -1,4 +1,4 @@
-"""The sizes that each patch allows, by its curvature, if edges are to stay within the tolerance and the turn."""
+"""The sizes that each patch allows, if edges are to stay within the tolerance and the turn."""
 
 import math
 
