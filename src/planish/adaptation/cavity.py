@@ -33,6 +33,7 @@ class Plans(NamedTuple):
     keys: Table  # 0 for no plan; see `selection`
     points: Table  # where a new vertex would be
     urgent: Table  # one flag for all: some edge is far from unit length, and can be dealt with
+    size: int = 0  # the number of rows, where it is needed
 
 
 @shared

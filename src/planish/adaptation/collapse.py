@@ -10,6 +10,7 @@ from planish.adaptation.selection import make_key
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import lowest_bit, scratch, substitute, widen
 from planish.mesh.elements import element_of, present
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import SLOTS, Link, link_of
 from planish.mesh.stars import star
 from planish.mesh.working import PINNED, Tables, cell_shape
@@ -60,6 +61,7 @@ def propose_collapse(
     i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule, skin: Skin
 ) -> None:
     vertex = widen(plans.vertices[i])
+    look_ahead(mesh, plans.vertices, i, plans.size)
     plans.keys[i] = 0
     if mesh.freedom[vertex] == PINNED:
         return

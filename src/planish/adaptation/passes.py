@@ -137,7 +137,12 @@ def run_pass(state: State, rule: Rule) -> int:
         return 0
     points = device.empty((count if task == "split" else 0, work.points.shape[1]), np.float64)
     plans = Plans(
-        vertices, device.empty((count, 2), np.int32), device.empty(count, np.int64), points, state.urgent
+        vertices,
+        device.empty((count, 2), np.int32),
+        device.empty(count, np.int64),
+        points,
+        state.urgent,
+        count,
     )
     skin = state.surface.skin if state.surface else None
     further = {"split": (), "collapse": (skin,), "swap": (skin, checked)}[task]

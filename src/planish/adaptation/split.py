@@ -10,6 +10,7 @@ from planish.compute import kernel, shared
 from planish.compute.primitives import Row, add, add_scaled, filled, pick, scale, sub, take, widen
 from planish.geometry.simplex import shape, spokes_to
 from planish.mesh.elements import ABSENT, MOST_ELEMENTS, is_cell, others
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import Link, link_of, owns_edge
 from planish.mesh.working import Tables, cell_metric, squared_at
 
@@ -95,6 +96,7 @@ def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
 @kernel
 def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
     vertex = widen(plans.vertices[i])
+    look_ahead(mesh, plans.vertices, i, plans.size)
     plans.keys[i] = 0
     if vertex >= rule.old:
         return

@@ -13,6 +13,7 @@ from planish.adaptation.selection import gain_of_mending, make_key
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import bit_count, lowest_bit, substitute, widen
 from planish.mesh.elements import ABSENT
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import Link, link_of, owns_edge
 from planish.mesh.stars import star_size
 from planish.mesh.working import ON_FACE, PINNED, Tables, cell_shape
@@ -124,6 +125,7 @@ def propose_swap(
 ) -> None:
     """`checked` holds, for each vertex, how many of the first elements it is known to have no swap among."""
     vertex = widen(plans.vertices[i])
+    look_ahead(mesh, plans.vertices, i, plans.size)
     link = link_of(mesh.stars, vertex)
     fresh, poor, barred = 0, 0, 0
     for k in range(star_size(mesh.stars, vertex) if link.whole else 0):

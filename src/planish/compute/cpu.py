@@ -3,6 +3,9 @@
 The caller posts a job on a board of shared counters and works on it too. Helper threads wait for jobs in
 compiled code, without the GIL, so a hand-over costs about a microsecond; after an idle spell they go back
 to their pool. Unlike Numba's own threading layers, this survives a fork and concurrent callers.
+
+A job's chunks are dealt into one lane for each thread, which empties its own before it helps with others.
+Threads then work far apart, and on much the same items from one job to the next.
 """
 
 import contextlib
@@ -28,28 +31,37 @@ SMALLEST_CHUNK = 16
 WORTH_WAKING = 2048  # items; a sleeping helper arrives too late for fewer
 IDLE_SPINS = 40_000  # about a millisecond, longer than Python takes between two launches
 
-# Places on the board. Counters that many threads write each have a cache line to themselves.
-CODE, ARGUMENTS, COUNT, CHUNK, FAILED, AWAKE = range(6)
-UNCLAIMED, UNFINISHED, BOARD_WORDS = 16, 32, 48
+# Places on the board. Counters that threads write each have a cache line to themselves.
+CODE, ARGUMENTS, COUNT, CHUNK, THREADS, FAILED, AWAKE, ARRIVALS = range(8)
+LINE = 16
+UNFINISHED, FIRST_LANE = LINE, 2 * LINE
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 _JOB = struct.Struct("4q")
 
 
 @shared
-def _take_chunks(board: Table) -> bool:
+def _end_of_lane(board: Table, lane: int) -> int:
+    """The number of chunks in this lane and those before it."""
+    chunks = (board[COUNT] + board[CHUNK] - 1) // board[CHUNK]
+    return (chunks * (lane + 1) + board[THREADS] - 1) // board[THREADS]
+
+
+@shared
+def _take_chunks(board: Table, own_lane: int) -> bool:
     """Work until no chunk is unclaimed. The job cannot end, nor change, while a chunk of it is held."""
     done = 0
-    while peek(board, UNCLAIMED) > 0:
-        left = atomic_add(board, UNCLAIMED, -1)
-        if left <= 0:
-            break
-        relax()
-        count, chunk = board[COUNT], board[CHUNK]
-        start = ((count + chunk - 1) // chunk - left) * chunk
-        if call_range(board[CODE], board[ARGUMENTS], start, min(start + chunk, count)) != 0:
-            board[FAILED] = 1
-        done += 1
+    for turn in range(board[THREADS]):
+        lane = (own_lane + turn) % board[THREADS]
+        while peek(board, FIRST_LANE + LINE * lane) > 0:
+            left = atomic_add(board, FIRST_LANE + LINE * lane, -1)
+            if left <= 0:
+                break
+            relax()
+            start = (_end_of_lane(board, lane) - left) * board[CHUNK]
+            if call_range(board[CODE], board[ARGUMENTS], start, min(start + board[CHUNK], board[COUNT])) != 0:
+                board[FAILED] = 1
+            done += 1
     if done > 0:
         atomic_add(board, UNFINISHED, -done)
     return done > 0
@@ -58,14 +70,17 @@ def _take_chunks(board: Table) -> bool:
 @kernel
 def _serve(helping: int, board: Table) -> None:
     """Item 0 posts the job and sees it through; item 1 helps with jobs until none has come for a while."""
+    lane = 1 + atomic_add(board, ARRIVALS, 1) % (board[THREADS] - 1) if helping else 0
     if not helping:
-        chunks = (board[COUNT] + board[CHUNK] - 1) // board[CHUNK]
-        board[UNFINISHED] = chunks
+        board[UNFINISHED] = _end_of_lane(board, board[THREADS] - 1)
         relax()
-        atomic_max(board, UNCLAIMED, chunks)
+        for other in range(board[THREADS]):
+            chunks = _end_of_lane(board, other) - _end_of_lane(board, other - 1)
+            if chunks:
+                atomic_max(board, FIRST_LANE + LINE * other, chunks)
     idle = 0
     while idle < IDLE_SPINS if helping else peek(board, UNFINISHED) > 0:
-        idle = 0 if _take_chunks(board) else idle + 1
+        idle = 0 if peek(board, UNFINISHED) > 0 and _take_chunks(board, lane) else idle + 1
         relax()
     if helping:
         atomic_add(board, AWAKE, -1)
@@ -130,8 +145,9 @@ class Cpu(Device):
         self.threads = threads
         self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
         self.place = {"kind": "host"}
-        board = self.zeros(BOARD_WORDS, np.int64)
+        board = self.zeros(FIRST_LANE + LINE * threads, np.int64)
         self._board = np.asarray(board).data
+        self._board[THREADS] = threads
         self._serve = self._bind(_serve, board)
         self._one_more_awake = self._bind(_count_awake, board, 1)
 

@@ -20,6 +20,10 @@ def _wide(kind: Any) -> Any:
     return types.float64 if isinstance(kind, types.Float) else types.int64
 
 
+def _for_cuda(context: Any) -> bool:
+    return bool(context.__module__.startswith("numba.cuda"))
+
+
 def _floats(example: Any) -> Any:
     return types.UniTuple(types.float64, len(example))
 
@@ -189,13 +193,27 @@ atomic_max = _atomic("max")
 def peek(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.gep(args[0], [args[1]])
-        if context.__module__.startswith("numba.cuda"):
+        if _for_cuda(context):
             value = builder.load(place)  # NVVM has no atomic loads; a stale value costs only another round
         else:
             value = builder.load_atomic(place, "monotonic", table.dtype.bitwidth // 8)
         return context.cast(builder, value, table.dtype, types.int64)
 
     return types.int64(table, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, table: Any, row: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if table != types.none and not _for_cuda(context):
+            word = ir.IntType(32)
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+            place = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+            for_reading, into_every_cache, as_data = word(0), word(3), word(1)
+            hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            builder.call(hint, [place, for_reading, into_every_cache, as_data])
+
+    return types.void(table, types.int64), emit
 
 
 @intrinsic

@@ -120,6 +120,11 @@ def peek(table: Table, row: int) -> Any:
 
 
 @_primitive
+def prefetch(table: Table, row: int) -> None:
+    """Start bringing a row into the cache. It may be any number, and the table None. A GPU does nothing."""
+
+
+@_primitive
 def call_range(address: int, arguments: int, start: int, stop: int) -> Any:
     """Run a loaded CPU kernel on a range of items, between memory fences, and return its status."""
 

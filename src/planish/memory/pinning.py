@@ -70,15 +70,18 @@ def hold_pinned(low: int, high: int, owner: object, readonly: bool, context: Con
     return hold
 
 
+def _allocation_at(address: int) -> int:
+    """The driver's number for it, or 0 for pageable memory. This form of the query does not fail on that."""
+    attributes = [cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID]
+    return int(check(cu.cuPointerGetAttributes(1, attributes, address))[0])
+
+
 def is_pinned(low: int, high: int) -> bool:
     """Whether the range lies in one page-locked allocation, of any library. A context must be current."""
-    attribute = cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID
-    status, first = cu.cuPointerGetAttribute(attribute, low)
-    return not status and cu.cuPointerGetAttribute(attribute, high - 1) == (status, first)
+    first = _allocation_at(low)
+    return first != 0 and _allocation_at(high - 1) == first
 
 
 def starts_pinned(array: np.ndarray) -> bool:
     """The quick test that rules out nearly every pageable array."""
-    return not cu.cuPointerGetAttribute(
-        cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID, array.ctypes.data
-    )[0]
+    return _allocation_at(array.ctypes.data) != 0

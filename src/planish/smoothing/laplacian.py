@@ -7,6 +7,7 @@ from planish.compute.primitives import Row, add, add_scaled, contains, filled, p
 from planish.geometry.tensors import diagonal, squared_length, tensor_of, times
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, others, present
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.stars import Stars, smallest_star, star
 from planish.mesh.working import Tables, WorkMesh, metric_at, worst_shape_at
 from planish.smoothing.patch import bar_above, patch_quality
@@ -68,9 +69,12 @@ def laplacian_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, bool]:
 
 
 @kernel
-def laplacian(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table) -> None:
+def laplacian(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
+) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
+        look_ahead(mesh, vertices, i, count)
         step, moves = laplacian_step(mesh, marks, vertex)
         for halving in range(HALVINGS if moves else 0):
             point = add_scaled(mesh.points[vertex], step, 1.0 / (1 << halving))
@@ -91,9 +95,10 @@ def smart_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, float, flo
 
 @kernel
 def smart_laplacian(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
 ) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
+        look_ahead(mesh, vertices, i, count)
         point, quality, bar = smart_step(mesh, marks, vertex)
         offer(mesh, flags, trials, i, vertex, (MOVE if quality >= bar else STAY, point, bar))

@@ -6,6 +6,7 @@ from planish.geometry.lipnikov import lipnikov_gradient
 from planish.geometry.simplex import spokes_to
 from planish.geometry.tensors import tensor_of
 from planish.mesh.elements import is_cell, others
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.stars import star
 from planish.mesh.working import Tables, metric_at
 from planish.smoothing.laplacian import smart_step
@@ -59,9 +60,12 @@ def _climb(mesh: Tables, vertex: int, point: Row, quality: float) -> tuple[Row, 
 
 
 @kernel
-def linf(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table) -> None:
+def linf(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
+) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
+        look_ahead(mesh, vertices, i, count)
         point, quality, bar = smart_step(mesh, marks, vertex)
         for _ in range(CLIMBS):
             if quality > GOOD:

@@ -7,6 +7,7 @@ measured by the metric or against the mesh's own sizes: shape alone would let a 
 conformal image of itself.
 """
 
+import math
 from typing import NamedTuple
 
 from planish.compute import Table, kernel, shared
@@ -14,15 +15,16 @@ from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale,
 from planish.geometry.simplex import (
     FLAT,
     cell_density,
+    determinant,
     determinant_gradient,
     regular_determinant,
-    shape,
     spokes_to,
     spread,
     total,
 )
 from planish.geometry.tensors import add_outer, diagonal, tensor_of, times
 from planish.mesh.elements import is_cell, others
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import link_of
 from planish.mesh.stars import star
 from planish.mesh.working import Tables, corner_metric, metric_at, worst_shape_at
@@ -99,26 +101,31 @@ def _model(
             corner_metric(mesh.metric, vertex, own, rest),
         )
         volume, rise, squares, lengthening = distortion_terms(spokes, metric)
-        both = 1.0 / (volume * squares)
-        per_volume, per_spread = both * squares, both * volume
-        distortion = regular_determinant(spokes, squares) * per_volume
+        fineness = _fineness(mesh.fineness, vertex, rest)
+        per_all = 1.0 / (volume * squares * fineness)
+        per_volume, per_bulk = per_all * squares * fineness, per_all * volume
+        distortion, per_spread = regular_determinant(spokes, squares) * per_volume, per_bulk * fineness
         swell, stretch = scale(rise, per_volume), scale(lengthening, per_spread)
         slope = add_scaled(scale(stretch, 0.5 * len(spokes)), swell, -1.0)
         steep = steep_cost(distortion, tuning.knee)
         first, second = distortion + POWER * steep, distortion + POWER * POWER * steep
         gradient = add_scaled(gradient, slope, first)
-        curvature = add_outer(
-            add_curvature(curvature, spokes, metric, swell, stretch, per_spread, first), slope, second
-        )
         cost, worst, cells = cost + distortion + steep, max(worst, distortion), cells + 1
+        # This is `add_curvature`, with the terms in `stretch` gathered into one product.
+        along_stretch = -0.5 * len(spokes) * first
         if evenness is not None:
-            bulk = squares * _fineness(mesh.fineness, vertex, rest)
-            large, small = large + bulk, small + 1.0 / bulk
-            growing, shrinking = (
-                add_scaled(growing, stretch, bulk),
-                add_scaled(shrinking, stretch, 1.0 / bulk),
+            large, small = large + squares * fineness, small + per_bulk
+            growing = add_scaled(growing, lengthening, fineness)
+            shrinking, along_stretch = (
+                add_scaled(shrinking, stretch, per_bulk),
+                along_stretch + 2.0 * evenness,
             )
-            curvature = add_outer(curvature, stretch, 2.0 * evenness)
+        curvature = add_scaled(
+            curvature, tensor_of(metric, point), first * len(spokes) * len(spokes) * per_spread
+        )
+        curvature = add_outer(
+            add_outer(add_outer(curvature, swell, first), stretch, along_stretch), slope, second
+        )
     if evenness is not None:
         weight = evenness / cells
         cost += weight * large * small
@@ -139,7 +146,7 @@ def _fineness(fineness: Table, vertex: int, rest: Row) -> float:
 def _cost_at(
     mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning, evenness: float | None
 ) -> tuple[float, float]:
-    """The star's cost and worst shape with the vertex at `point`. The cost means nothing if that is ≤ 0."""
+    """The star's cost and worst shape with the vertex at `point`. The cost means nothing if that is 0."""
     cost, worst, cells, large, small = 0.0, 1.0, 0, 0.0, 0.0
     for place in star(mesh.stars, vertex):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
@@ -149,19 +156,16 @@ def _cost_at(
             spokes_to(point, take(mesh.points, rest)),
             corner_metric(mesh.metric, vertex, own, rest),
         )
-        cell_shape = shape(spokes, metric)
-        distortion = 1.0 / cell_shape
-        cost, worst, cells = (
-            cost + distortion + steep_cost(distortion, tuning.knee),
-            min(worst, cell_shape),
-            cells + 1,
-        )
-        if evenness is not None:
-            bulk = spread(spokes, metric) * _fineness(mesh.fineness, vertex, rest)
-            large, small = large + bulk, small + 1.0 / bulk
+        volume, squares = determinant(spokes) * cell_density(spokes, metric), spread(spokes, metric)
+        bulk = squares * _fineness(mesh.fineness, vertex, rest)
+        per_both = 1.0 / (volume * bulk)
+        distortion = regular_determinant(spokes, squares) * per_both * bulk
+        cost, cells = cost + distortion + steep_cost(distortion, tuning.knee), cells + 1
+        worst = max(worst, distortion if volume > 0.0 else math.inf)
+        large, small = large + bulk, small + per_both * volume
     if evenness is not None:
         cost += evenness / cells * large * small
-    return cost, worst
+    return cost, 1.0 / worst
 
 
 @shared
@@ -213,9 +217,12 @@ def _choose(
 
 
 @kernel
-def newton(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning) -> None:
+def newton(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning, count: int
+) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
+        look_ahead(mesh, vertices, i, count)
         offer(
             mesh,
             flags,

@@ -2,6 +2,7 @@
 
 from planish.compute import Table, kernel, shared
 from planish.compute.primitives import Row, add_scaled, widen
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.working import Tables
 from planish.smoothing.laplacian import HALVINGS, laplacian_step
 from planish.smoothing.patch import bar_above, patch_quality
@@ -36,9 +37,12 @@ def _search(mesh: Tables, vertex: int, step: Row) -> tuple[int, Row, float]:
 
 
 @kernel
-def search(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table) -> None:
+def search(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
+) -> None:
     vertex = widen(vertices[i])
     if take_turn(flags, trials, i, vertex):
+        look_ahead(mesh, vertices, i, count)
         step, moves = laplacian_step(mesh, marks, vertex)
         if moves:
             offer(mesh, flags, trials, i, vertex, _search(mesh, vertex, step))

@@ -65,7 +65,7 @@ class Sweeper:
     def run_colour(self, colour: int) -> None:
         vertices = self._groups[colour]
         arguments = len(vertices), vertices, self._tables, self._flags, self._trials
-        self._device.run(self._rule.choose, *arguments, self._rule.settings)
+        self._device.run(self._rule.choose, *arguments, self._rule.settings, len(vertices))
         if self._trials and self._trials.below and self._rule.confirm:
             if self._sliding:
                 self._device.run(slide, *arguments, *self._sliding)

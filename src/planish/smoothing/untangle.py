@@ -113,7 +113,9 @@ def _keeps_walls(mesh: Tables, vertex: int, point: Row) -> bool:
 
 
 @kernel
-def _untangle(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, share: Table) -> None:
+def _untangle(
+    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, share: Table, count: int
+) -> None:
     vertex = widen(vertices[i])
     if not take_turn(flags, trials, i, vertex):
         return
