@@ -30,9 +30,9 @@ CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
 OVER_PREDICTION = 1.6  # beyond which the user is told
 OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
 ADAPT_POLISH, IMPROVE_POLISH = 3, 8  # rounds
-# For `device="auto"`: seconds on one core for each cell, and on a GPU for the launches alone.
+# For `device="auto"`: seconds on one core for each cell, and what a GPU adds to a tiny job.
 ADAPT_SECONDS, IMPROVE_SECONDS = {2: 4e-6, 3: 10e-6}, {2: 1e-6, 3: 3e-6}
-ADAPT_LAUNCHES, IMPROVE_LAUNCHES = 0.15, 0.05
+ADAPT_LAUNCHES, IMPROVE_LAUNCHES = 0.02, 0.005
 
 
 def adapt(

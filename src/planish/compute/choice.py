@@ -10,8 +10,9 @@ from planish.compute.cpu import MOST_THREADS, Cpu, usable_cores
 from planish.compute.device import Device, on_gpu
 from planish.errors import PlanishError
 
-CUDA_START_SECONDS = 1.0  # to load the driver and make a context
-THREAD_EFFICIENCY = 0.7  # of each thread after the first
+CUDA_START_SECONDS = 0.4  # to load the driver and make a context
+THREAD_EFFICIENCY = 0.6  # of each thread after the first
+SHARE_SECONDS = 0.03  # the least work that keeps a further thread busy
 
 
 def choose_device(
@@ -27,7 +28,7 @@ def choose_device(
 
     Args:
         core_seconds: about how long the job takes on one core.
-        launch_seconds: about how long it takes on a GPU however small it is.
+        launch_seconds: about how much longer it takes on a GPU if it is tiny.
     """
     named = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if not named:
@@ -37,7 +38,9 @@ def choose_device(
     threads = usable_cores() if threads is None else int(threads)
     resident = on_gpu(data)
     if device == "auto" and not resident and stream is None:
-        cpu_seconds = core_seconds / (1 + THREAD_EFFICIENCY * (threads - 1))
+        cpu_seconds = core_seconds / (
+            1 + min(THREAD_EFFICIENCY * (threads - 1), core_seconds / SHARE_SECONDS)
+        )
         started = "cuda.bindings.driver" in sys.modules
         worth_it = cpu_seconds > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
         device = "cuda" if worth_it and _cuda_ready() else "cpu"

@@ -35,7 +35,7 @@ DEFAULT_SWEEPS = 20
 CORE_SECONDS_PER_CELL = {3: 0.4e-6, 4: 1.0e-6}  # of a default run, by the corners of a cell
 WORTH_REORDERING = 3  # sweeps
 METRIC_COST = 3
-LAUNCH_SECONDS = 0.006
+LAUNCH_SECONDS = 0.002
 
 
 @kernel
