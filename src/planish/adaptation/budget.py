@@ -16,18 +16,18 @@ from planish.mesh.location import Background
 from planish.metric.forms import FunctionSizing, Sizing
 from planish.metric.prediction import MEAN_CELL, predicted_cells
 
-BYTES_PER_CELL = {2: 450, 3: 450}  # the peak that is measured, with a margin
+BYTES_PER_CELL = 450  # the peak that is measured, with a margin
 MOST_CELLS = MOST_ELEMENTS // 3  # the tables also hold walls and removed elements
 SAMPLES = 30_000  # of a function: enough for a front that fills a thousandth of the domain
 
 
-def cell_limit(device: Device, dimension: int, max_cells: Any) -> tuple[int, str]:
+def cell_limit(device: Device, max_cells: Any) -> tuple[int, str]:
     """The most cells allowed, and the reason for it."""
     if max_cells is not None and not (isinstance(max_cells, Real) and float(max_cells) >= 1):
         raise PlanishError(f"max_cells must be a number of at least 1, not {max_cells!r}")
     if max_cells is None:
         free = memory.free_bytes(device.place["kind"], device.place.get("device"))
-        limit, reason = free // BYTES_PER_CELL[dimension], f"that fit the {free / 1e9:.1f} GB of free memory"
+        limit, reason = free // BYTES_PER_CELL, f"that fit the {free / 1e9:.1f} GB of free memory"
     else:
         limit, reason = int(min(float(max_cells), 2 * MOST_CELLS)), "that max_cells allows"
     return (limit, reason) if limit <= MOST_CELLS else (MOST_CELLS, "that 32-bit numbers can index")

@@ -90,7 +90,7 @@ class State:
         self.tick = 1
         self.far_too_coarse = True  # as far as is known
         self._first_vertices = vertices
-        self.tidy_elements, self.tidy_vertices = work.element_count, vertices
+        self.tidy_elements = work.element_count
 
     @property
     def ledger(self) -> Ledger:

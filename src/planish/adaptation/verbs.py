@@ -4,30 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from planish.adaptation.budget import cell_limit, refuse_beyond
-from planish.adaptation.counting import FEWEST_CELLS
-from planish.adaptation.export import compact, to_mesh, vertex_map
 from planish.adaptation.periodic import PeriodicState
 from planish.adaptation.periodic_sizes import PeriodicSteering
 from planish.adaptation.preparation import load, untangled_state
+from planish.adaptation.result import Ending, result
 from planish.adaptation.schedule import catch_up, mend, polish, resize
-from planish.adaptation.state import State
 from planish.adaptation.steering import Steering
-from planish.adaptation.summary import AdaptSummary, worst_cell
 from planish.adaptation.tuning import MEND_BELOW
-from planish.compute.rows import gather
 from planish.errors import PlanishError
 from planish.geometry.simplex import shape_at
 from planish.mesh.checks import checked_number
 from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
-from planish.metric.forms import sizing_for, with_metric_field
-from planish.metric.packing import unpack
-from planish.metric.sizes import as_tensors
+from planish.metric.forms import sizing_for
 from planish.progress import Callback, Progress
 from planish.surface.recovery import Projection, recover
 
 CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
-OVER_PREDICTION = 1.6  # beyond which the user is told
 OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
 ADAPT_POLISH, IMPROVE_POLISH = 3, 8  # rounds
 # For `device="auto"`: seconds on one core for each cell, and what a GPU adds to a tiny job.
@@ -78,7 +71,7 @@ def adapt(
         larger := load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options, predicted, loaded)
     ) is not loaded:
         loaded, steering = larger, steer(larger, metric, size, min_size, max_size, gradation)
-    limit = cell_limit(loaded.device, loaded.dimension, max_cells)
+    limit = cell_limit(loaded.device, max_cells)
     refuse_beyond(limit, predicted, "asks for")
     state = untangled_state(loaded, steering.sizing, recover(loaded, tolerance, projection))
 
@@ -98,7 +91,8 @@ def adapt(
     steering.renew(state)
     polish(state, ADAPT_POLISH, unit_lengths=True)
     mend(state, shape_at(MEND_BELOW[loaded.dimension], loaded.dimension), unit_lengths=True)
-    return _finish(state, phases, metric, converged, iterations, predicted, True)
+    ending = Ending(converged, iterations, predicted, catch_up(state, unit_lengths=True))
+    return result(state, phases, ending, metric, with_tensors=True)
 
 
 def improve(
@@ -137,58 +131,6 @@ def improve(
     phases.begin("polish")
     rounds = 0 if threshold else polish(state, IMPROVE_POLISH, unit_lengths=False)
     rounds += mend(state, poor, unit_lengths=False)
-    return _finish(
-        state, phases, metric, not threshold or state.worst() >= poor, rounds, loaded.cell_count, False
-    )
-
-
-def _finish(
-    state: State,
-    phases: Progress,
-    metric: Any,
-    converged: bool,
-    iterations: int,
-    predicted: float,
-    unit_lengths: bool,
-) -> Mesh:
-    stranded = catch_up(state, unit_lengths)
-    phases.begin("fields")
-    loaded, device = state.loaded, state.device
-    if isinstance(state, PeriodicState):
-        state.forget_names()
-    remeshed, vertices, cells = compact(state)
-    worst, old_to_new = worst_cell(state, cells), vertex_map(loaded, remeshed)
-    mesh, notes = to_mesh(loaded, remeshed, old_to_new)
-    if isinstance(state, PeriodicState):
-        mesh.periodic = state.all_pairs(vertices, old_to_new)
-    if stranded:
-        notes.append(
-            f"{stranded} wall vertices could not be brought onto the geometry without inverting a cell"
-        )
-    if converged and unit_lengths and len(cells) > OVER_PREDICTION * predicted + FEWEST_CELLS:
-        notes.append(
-            f"the metric asks for about {predicted:,.0f} cells; the walls and held parts need the rest"
-        )
-    tensors = None
-    if state.sizing and (unit_lengths or metric is not None):  # not tensors that were only inferred
-        with as_tensors(state.work) as all_rows:
-            rows = gather(device, all_rows, vertices)
-        mesh.point_data = with_metric_field(loaded, metric, rows, mesh.point_data)
-        tensors = loaded.hand_back(unpack(device, rows, remeshed.points.shape[1]))
-    old_to_new = loaded.hand_back(old_to_new)
-    phases.begin(None)
-    mesh.summary = AdaptSummary(
-        device.description,
-        converged,
-        iterations,
-        state.counts["split"],
-        state.counts["collapse"],
-        state.counts["swap"],
-        round(predicted),
-        worst,
-        phases.seconds,
-        notes,
-        old_to_new,
-        tensors,
-    )
-    return mesh
+    stranded = catch_up(state, unit_lengths=False)
+    ending = Ending(not threshold or state.worst() >= poor, rounds, loaded.cell_count, stranded)
+    return result(state, phases, ending, metric, with_tensors=metric is not None)

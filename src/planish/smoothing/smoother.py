@@ -10,7 +10,7 @@ import numpy as np
 
 from planish import memory
 from planish.compute import Table, choose_device, kernel, reduce
-from planish.compute.rows import convert_into, gather, scatter
+from planish.compute.rows import gather, scatter
 from planish.errors import PlanishError
 from planish.fields import moved_cell_fields, moved_fields
 from planish.geometry.simplex import FLAT
@@ -23,6 +23,7 @@ from planish.mesh.ordering import in_curve_order, is_scattered
 from planish.mesh.scoring import rate, refuse_tangle, shapes_of, worst_shape
 from planish.metric.forms import ISOTROPIC, attach, field_name, sizing_for, with_metric_field
 from planish.metric.packing import unpack
+from planish.smoothing.in_place import CallersPoints
 from planish.smoothing.methods import check_method, rule_for
 from planish.smoothing.patch import score_lipnikov
 from planish.smoothing.second_order import SecondOrder
@@ -36,12 +37,6 @@ CORE_SECONDS_PER_CELL = {3: 0.4e-6, 4: 1.0e-6}  # of a default run, by the corne
 WORTH_REORDERING = 3  # sweeps
 METRIC_COST = 3
 LAUNCH_SECONDS = 0.002
-
-
-@kernel
-def _compare(i: int, first: Table, second: Table, differs: Table) -> None:
-    if first[i] != second[i]:
-        differs[0] = 1
 
 
 @kernel
@@ -102,9 +97,7 @@ class Smoother:
             feature_angle=feature_angle,
         )
         self.notes: list[str] = []  # what the last `result` has to say of the fields
-        if in_place and self._callers_view().readonly:
-            raise PlanishError("in_place needs points that can be written to")
-        self._seen = self._snapshot() if in_place else None
+        self._in_place = CallersPoints(self._device, mesh.points) if in_place else None
         self._colours: tuple[Array, list[Array]] | None = None
         self._as_given = self._loaded.background
         self._plain = False  # a mesh found to have no layers gets none from a wall that squeezes it
@@ -211,26 +204,14 @@ class Smoother:
         assert work.metric is not None
         return unpack(self._device, work.metric, work.points.shape[1])
 
-    def _callers_view(self) -> Array:
-        return memory.asarray(self._loaded.mesh.points, stream=self._device.place.get("stream"))
-
-    def _snapshot(self) -> Array:
-        return self._device.clone(self._device.borrow(self._callers_view()))
-
     def _take_up_changes(self) -> None:
-        if self._seen is not None:
-            now, differs = self._snapshot(), self._device.zeros(1, np.uint8)
-            size = now.shape[0] * now.shape[1]
-            self._device.run(_compare, size, now.reshape((size,)), self._seen.reshape((size,)), differs)
-            if self._device.fetch(differs)[0]:
-                self._renew(now)
-                self._seen = now
+        if self._in_place and (now := self._in_place.changed()) is not None:
+            self._renew(now)
+            self._in_place.seen = now
 
     def _write_back(self) -> None:
-        if self._seen is not None:
-            loaded = self._loaded
-            convert_into(self._device, loaded.with_height(loaded.work.points, own_rows=True), self._seen)
-            self._device.copy(self._seen, self._callers_view())
+        if self._in_place:
+            self._in_place.write(self._loaded.with_height(self._loaded.work.points, own_rows=True))
 
     def _colouring(self) -> tuple[Array, list[Array]]:
         self._colours = self._colours or colour_all(self._loaded.work)
@@ -369,9 +350,8 @@ class Smoother:
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""
-        self._open = self._sweeper = self._sizing = self._surface = self._colours = self._seen = (
-            self._mid_nodes
-        ) = None
+        self._open = self._sweeper = self._sizing = self._surface = None
+        self._colours = self._in_place = self._mid_nodes = None
         self._flags = Flags(None, None, None)
         self.__dict__.pop("_as_given", None)
 

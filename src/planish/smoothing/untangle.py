@@ -17,6 +17,7 @@ from planish.geometry.vectors import distance, perpendicular, unit
 from planish.memory import Array
 from planish.mesh.colouring import colour_all
 from planish.mesh.elements import is_cell, others, present, wall_ends
+from planish.mesh.lookahead import look_ahead
 from planish.mesh.scoring import cells_below, shapes_of
 from planish.mesh.stars import star
 from planish.mesh.working import ON_LINE, PINNED, Tables, WorkMesh, corner_metric, metric_at
@@ -119,6 +120,7 @@ def _untangle(
     vertex = widen(vertices[i])
     if not take_turn(flags, trials, i, vertex):
         return
+    look_ahead(mesh, vertices, i, count)
     delta = _softness(mesh, vertex, share[0])
     unfolding = mesh.freedom[vertex] < len(mesh.points[0]) and _on_fold(mesh, vertex)
     best = trial = step = mesh.points[vertex]
