@@ -16,9 +16,8 @@ from planish.mesh.working import Tables, cell_metric, squared_at
 
 MOST_OFF_CENTRE = 0.2
 TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring
-LEADER_KEEP = (
-    0.1  # the longest edge of a ring needs only this share of its worst shape, or none could go first
-)
+# The longest edge of a ring needs only this share of its worst shape, or none could go first.
+LEADER_KEEP = 0.1
 RIVAL = 1.1  # an edge waits for one in its ring this much longer: going out of turn breeds flat cells
 FAR_TOO_LONG = 2.2
 GAIN_PER_DOUBLING = 8.0

@@ -18,18 +18,21 @@ SHORT = 0.73  # a little above 1/√2, so that edges at the limit are not left t
 # 1.6 that never dies down, and at `CALM` it stops at once.
 SHAKEN, CALM = 1.45, 1.38
 
-QUARTER_ABOVE, QUARTER_RIVAL = 1.5, 1.6
-GUARD = 0.4
+QUARTER_ABOVE = 1.5  # the halves of a shorter edge would be ripe for a collapse
+QUARTER_RIVAL = 1.6  # more than `RIVAL`, since the longer edge is about to be split as well
+GUARD = 0.4  # polishing trades a star's worst cell for its mean only above this
+MEND_BELOW = 0.6  # few cells are poorer after polishing, so each can be given every remedy
 
 # By dimension.
 SWAP_BELOW = {2: 0.95, 3: 0.82}  # swaps are almost never found among better cells
-MEND_BELOW = {2: 0.6, 3: 0.6}
-KNEE = {2: 0.65, 3: 0.58}
+KNEE = {2: 0.65, 3: 0.58}  # a cell's cost rises steeply below this; higher lifts the worst and costs the mean
+UNITS = {2: 0.08, 3: 0.1}  # the weight of unit lengths against shape, in smoothing
+
+# `SwapRule` explains these.
 HOPED = {2: 0.9, 3: 0.85}
-REGULARITY = 0.8
 SWAP_KEEP = {2: 0.6, 3: 0.8}
 ALLOWANCE = {2: 1.0, 3: 1.25}
-UNITS = {2: 0.08, 3: 0.1}
+REGULARITY = 0.8
 
 
 class Rules(NamedTuple):

@@ -90,7 +90,7 @@ def adapt(
     phases.begin("polish")
     steering.renew(state)
     polish(state, ADAPT_POLISH, unit_lengths=True)
-    mend(state, shape_at(MEND_BELOW[loaded.dimension], loaded.dimension), unit_lengths=True)
+    mend(state, shape_at(MEND_BELOW, loaded.dimension), unit_lengths=True)
     ending = Ending(converged, iterations, predicted, catch_up(state, unit_lengths=True))
     return result(state, phases, ending, metric, with_tensors=True)
 
@@ -127,7 +127,7 @@ def improve(
     state = untangled_state(
         loaded, sizing_for(loaded, metric, reconnecting=True), recover(loaded, tolerance, projection)
     )
-    poor = shape_at(threshold or MEND_BELOW[loaded.dimension], loaded.dimension)
+    poor = shape_at(threshold or MEND_BELOW, loaded.dimension)
     phases.begin("polish")
     rounds = 0 if threshold else polish(state, IMPROVE_POLISH, unit_lengths=False)
     rounds += mend(state, poor, unit_lengths=False)

@@ -218,10 +218,10 @@ class Smoother:
         return self._colours
 
     def _prepare(self) -> None:
+        work = self._loaded.work
         self._take_up_changes()
         self._flags.moved.fill(0)
         if self._worst is None:
-            work = self._loaded.work
             worst = worst_shape(work, None)
             self._tangled = not worst > FLAT
             if self._tangled and self._method == "newton":
