@@ -177,6 +177,7 @@ def test_moved_vertices_end_on_the_projection(device, verb):
         ({"projection": 3}, "projection must be a function"),
         ({"projection": lambda points: points[:, :1]}, "shape"),
         ({"projection": lambda points: points * np.nan}, "not finite at"),
+        ({"projection": lambda points: points[:, :1].tolist()}, "shape"),
     ],
 )
 def test_bad_geometry_options_are_named(options, cause):
@@ -228,3 +229,26 @@ def test_a_stretched_metric_stays_long_along_a_tube_that_is_too_tight_for_it(dev
     out = planish.adapt(round_shapes.tube(48, length=20.0), shapes.tensor([3.0, 3.0, 2.0]), device=device)
     assert len(out.cells) < 600  # cells as short along the tube as round it would be three times as many
     assert np.hypot(*shapes.centres(out)[:, :2].T).min() > 0.9
+
+
+def test_two_flips_do_not_make_the_same_edge(device):
+    """Both long spokes of the middle vertex would rather be the edge between its two near neighbours."""
+    rim = np.array([[1, 0, -0.02], [0, 0.1, -0.002], [-1, 0, -0.02], [0, -0.1, -0.002]])
+    cells = [[0, 1 + k, 1 + (k + 1) % 4] for k in range(4)]
+    mesh = planish.Mesh(np.vstack([[0, 0, 0], rim]), cells)
+    out = planish.improve(mesh, np.eye(3), threshold=0.5, boundary="fixed", device=device)
+    assert out.summary.swaps
+    assert len(np.unique(np.sort(out.cells), axis=0)) == len(out.cells)
+
+
+def test_a_layer_far_thinner_than_the_sag_of_its_wall_settles(device):
+    def layer(points):
+        radii = np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
+        across = np.minimum(0.002 + 0.5 * np.abs(1 - radii), 0.4)
+        outward = points / radii * np.sqrt(across**-2 - 0.4**-2)
+        return np.eye(3) / 0.4**2 + outward[:, :, None] * outward[:, None, :]
+
+    mesh = ball(4)
+    out = planish.adapt(mesh, layer, device=device)
+    invariants.check(mesh, out, tolerance=0.05)
+    assert out.summary.iterations < 100

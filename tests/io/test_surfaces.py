@@ -31,6 +31,13 @@ def test_stl_vertices_are_merged_and_solids_named(tmp_path):
     assert "endsolid Far field\n" in saved(tmp_path, remeshed(mesh), "b.stl").read_text()
 
 
+def test_stl_triangles_with_two_equal_corners_are_left_out(tmp_path):
+    pole = "facet normal 0 0 0\nouter loop\nvertex 0 0 0\nvertex 1 1 0\nvertex 1 1 0\nendloop\nendfacet\n"
+    path = saved(tmp_path, box(2), "a.stl")
+    mesh = from_text(tmp_path, "b.stl", path.read_text().replace("endsolid", pole + "endsolid"))
+    assert np.array_equal(mesh.cells, read(path).cells) and np.array_equal(mesh.tags, read(path).tags)
+
+
 def test_binary_stl_keeps_its_header_and_attributes(tmp_path):
     content = bytearray(saved(tmp_path, Mesh(np.eye(3), [[0, 1, 2]]), "a.stl").read_bytes())
     content[:9], content[-1] = b"solid lie", 3

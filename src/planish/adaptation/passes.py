@@ -12,6 +12,7 @@ from planish.adaptation.selection import TICKS_PER_PASS, WINNER_SHIFT, choose
 from planish.adaptation.split import SplitRule, propose_split
 from planish.adaptation.state import REMOVED, Register, State
 from planish.adaptation.swap import SwapRule, propose_swap
+from planish.adaptation.twins import drop_twins
 from planish.compute import Table, exclusive_scan, kernel, select, shared
 from planish.compute.primitives import add, contains, scale, set_entry, substitute, widen
 from planish.compute.rows import arange
@@ -152,6 +153,8 @@ def run_pass(state: State, rule: Rule) -> int:
     device.run(_strike_off, count, plans, asked, checked, work.element_count if task == "swap" else 0)
     needs = choose(device, plans, work.stars, state.ledger.claims, state.tick)
     state.tick += TICKS_PER_PASS
+    if state.surface and task != "split":
+        drop_twins(device, plans, work.tables, needs)
     return apply_plans(state, task, plans, needs)
 
 

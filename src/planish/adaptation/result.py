@@ -30,8 +30,8 @@ def _notes(ending: Ending, cells: int) -> list[str]:
         notes.append(f"{ending.stranded} wall vertices could not reach the geometry without inverting a cell")
     if cells > OVER_PREDICTION * ending.predicted_cells + FEWEST_CELLS:
         notes.append(
-            f"the sizes alone ask for about {ending.predicted_cells:,.0f} cells; curved walls, "
-            "small features or held parts need the rest"
+            "there are more cells than the sizes alone ask for, because of the tolerance on curved walls, "
+            "small features or held parts"
         )
     return notes
 

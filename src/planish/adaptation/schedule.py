@@ -1,5 +1,6 @@
 """The order of the passes."""
 
+from collections import deque
 from collections.abc import Callable
 
 from planish.adaptation.collapse import CollapseRule
@@ -24,6 +25,8 @@ from planish.smoothing.newton import Tuning
 MOST_ITERATIONS = 200
 MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
+# Where the metric bends much within a cell, changes never die down, and a steady vertex count must do.
+STEADY_ITERATIONS, STEADY_CHANGE = 6, 0.01
 MENDING_ROUNDS = 12
 LAST_FEW = 0.001
 WORTH_QUARTERING = 0.2
@@ -81,10 +84,12 @@ def resize(state: State, progress: Progress, before_each: Callable[[], None]) ->
     gather_up(state)
     rules = shaking = sizing_rules(state.work.dimension)
     calm = shaking._replace(collapse=shaking.collapse._replace(longest=CALM))
-    counting, straggling = Counting(), 0
+    counting, straggling, recent = Counting(), 0, deque[int](maxlen=STEADY_ITERATIONS)
     for iteration in range(1, MOST_ITERATIONS + 1):
         before_each()
         settled, urgent = _iterate(state, rules), state.take_urgency()
+        recent.append(state.live_vertices)
+        settled |= len(recent) == STEADY_ITERATIONS and max(recent) < (1 + STEADY_CHANGE) * min(recent)
         progress.step(iteration)
         if rules is not shaking and rules is not calm:
             rules = counting.biased_rules(state) or calm

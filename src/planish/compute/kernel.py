@@ -119,7 +119,7 @@ def fingerprint(value: Any, seen: set[Any]) -> Iterator[str]:
             yield from fingerprint(constant, seen)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", None)))
-    elif value is None or isinstance(value, (int, float, str, tuple, np.generic)):
+    elif value is None or isinstance(value, (int, float, str, tuple, slice, np.generic)):
         yield repr(value)
     elif getattr(value, "__name__", None) not in ("math", "numpy"):
         raise TypeError(f"kernel code may not use {value!r}: import functions and constants by name")

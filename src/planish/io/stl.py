@@ -78,7 +78,11 @@ def _merged(
     source: Source,
 ) -> Mesh:
     firsts, vertices = distinct(list(corners.T.copy()))
-    cells = Block("triangle", vertices.reshape(-1, 3), tags, data)
+    rows = vertices.reshape(-1, 3)
+    # CAD programs write a triangle with two equal corners at each pole and apex. It is only an edge.
+    real = (rows != rows[:, [1, 2, 0]]).all(axis=1)
+    data = {name: values[real] for name, values in data.items()}
+    cells = Block("triangle", rows[real], None if tags is None else tags[real], data)
     return from_blocks(corners[firsts], [cells], groups=groups, source=source)
 
 

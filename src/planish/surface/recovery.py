@@ -119,8 +119,11 @@ class Surface:
     def _true_points(self, projection: Projection, points: Array) -> Array:
         loaded, device = self._loaded, self._loaded.device
         given = loaded.with_height(device.clone(points))
+        if not np.isfinite(reduce(device, given, "sum")).all():
+            raise PlanishError("projection has crushed a wall; it must return the geometry's nearest points")
         result = projection(loaded.hand_back(given))
-        if tuple(getattr(result, "shape", ())) != given.shape:
+        result = result if hasattr(result, "shape") else np.asarray(result, np.float64)
+        if tuple(result.shape) != given.shape:
             raise PlanishError(f"projection must return points of the shape that it is given, {given.shape}")
         result = as_type(device, result, np.float64)
         if not np.isfinite(reduce(device, result, "sum")).all():
