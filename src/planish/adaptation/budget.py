@@ -33,12 +33,18 @@ def cell_limit(device: Device, max_cells: Any) -> tuple[int, str]:
     return (limit, reason) if limit <= MOST_CELLS else (MOST_CELLS, "that 32-bit numbers can index")
 
 
-def refuse_beyond(limit: tuple[int, str], cells: float, verb: str) -> None:
+def refuse_beyond(
+    limit: tuple[int, str],
+    cells: float,
+    verb: str,
+    cause: str = "the metric",
+    remedy: str = "check its units",
+) -> None:
     if not cells <= limit[0]:
         count = f"{cells:,.0f}" if cells < 1e12 else f"{cells:.1e}"
         raise PlanishError(
-            f"the metric {verb} about {count} cells, more than the {limit[0]:,} {limit[1]}; "
-            "check its units, or set min_size"
+            f"{cause} {verb} about {count} cells, more than the {limit[0]:,} {limit[1]}; "
+            f"{remedy}, or set min_size"
         )
 
 

@@ -43,7 +43,7 @@ def _row(state: State, table: Array, number: int) -> Any:
 def _what_pins(state: State, element: int) -> str:
     work = state.work
     if _row(state, state.ledger.locked, element):
-        return "it is frozen"
+        return "it is frozen, required or in a layer"
     places = []
     for vertex in _row(state, work.elements, element).tolist():
         origin, freedom = (
@@ -51,7 +51,7 @@ def _what_pins(state: State, element: int) -> str:
             int(_row(state, work.freedom, vertex)),
         )
         if origin >= 0 and _row(state, state.loaded.holds.vertices, origin):
-            places.append("frozen or required")
+            places.append("frozen, required or in a layer")
         elif freedom < work.dimension:
             on_line = "on a ridge" if work.points.shape[1] == 3 else "on a wall"
             fixed = "on the fixed boundary" if state.loaded.boundary == "fixed" else "at a corner"

@@ -16,7 +16,9 @@ from planish.geometry.simplex import shape_at
 from planish.mesh.checks import checked_number
 from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
+from planish.mesh.scoring import cells_below
 from planish.metric.forms import sizing_for
+from planish.metric.resolution import least_facets
 from planish.progress import Callback, Progress
 from planish.surface.recovery import Projection, recover
 
@@ -74,6 +76,9 @@ def adapt(
     limit = cell_limit(loaded.device, max_cells)
     refuse_beyond(limit, predicted, "asks for")
     state = untangled_state(loaded, steering.sizing, recover(loaded, tolerance, projection))
+    if state.surface:
+        facets = least_facets(state.work, state.surface, min_size or 0.0)
+        refuse_beyond(limit, facets, "asks for", "the tolerance on curved walls", "raise it")
 
     def before_each() -> None:
         """The prediction misses a front that is too thin for its samples."""
@@ -87,6 +92,10 @@ def adapt(
 
     phases.begin("resize")
     iterations, converged = resize(state, phases, before_each)
+    if state.surface and max_cells is not None:
+        made = len(cells_below(state.work, state.shapes, 1.5))
+        if made > OVERSHOOT * predicted:
+            refuse_beyond(limit, made, "has made", "the tolerance on curved walls", "raise it")
     phases.begin("polish")
     steering.renew(state)
     polish(state, ADAPT_POLISH, unit_lengths=True)

@@ -7,22 +7,25 @@ import math
 
 import numpy as np
 
-from planish.compute import Table, kernel
-from planish.compute.primitives import add_scaled, atomic_min, scale, widen
+from planish.compute import Table, kernel, reduce, shared
+from planish.compute.primitives import Row, add_scaled, atomic_min, dot, scale, sub, widen
 from planish.geometry.ellipsoids import intersection, is_definite
-from planish.geometry.tensors import as_metric
-from planish.geometry.vectors import distance
+from planish.geometry.spectral import eigen
+from planish.geometry.tensors import as_metric, times
+from planish.geometry.vectors import distance, norm, perpendicular
 from planish.mesh.elements import ABSENT, element_of, others
 from planish.mesh.graph import find_neighbours
 from planish.mesh.stars import star
 from planish.mesh.working import Tables, WorkMesh
 from planish.metric.gradation import ROUNDS_PER_CHECK, spread_sizes
-from planish.surface.projection import Skin, patch_of
+from planish.surface.projection import Frame, Skin, patch_of, project
 from planish.surface.recovery import Surface
-from planish.surface.soundness import is_skin
+from planish.surface.soundness import centre_on_surface, is_skin
 
 WHOLE = 2**48  # sizes are integer shares of the metric's, for the sake of the atomic minimum
 SIZE_GROWTH, TENSOR_GROWTH = 0.25, 0.5  # over a unit of distance; a tensor's growth costs far more cells
+SAG_OVER_WIDTH = 0.17  # of an edge of unit length; more tilts a narrow facet so that it looks like a ridge
+UNIT_TRIANGLE = math.sqrt(3) / 4
 SLACK = 1.1  # on a tensor, which is not worth shrinking for less
 
 
@@ -91,6 +94,17 @@ def _resolve_sizes(work: WorkMesh, surface: Surface, most: float) -> bool:
     return True
 
 
+@shared
+def _against_crumpling(tensor: Row, frame: Frame, curvature: Row, most: float) -> Row:
+    """The demand that keeps a narrow facet's long edges from sagging by more than a share of its width."""
+    along, across = times(tensor, frame.along), times(tensor, frame.across)
+    split = math.hypot(dot(along, frame.along) - dot(across, frame.across), 2.0 * dot(along, frame.across))
+    total = dot(times(curvature, frame.along), frame.along) + dot(
+        times(curvature, frame.across), frame.across
+    )
+    return scale(curvature, min(math.sqrt(split) / (8.0 * SAG_OVER_WIDTH), most / total))
+
+
 @kernel
 def _limit_tensors(
     vertex: int,
@@ -98,6 +112,7 @@ def _limit_tensors(
     skin: Skin,
     demands: Table,
     finest: Table,
+    curvatures: Table,
     most: float,
     shrunk: Table,
     found: Table,
@@ -105,14 +120,52 @@ def _limit_tensors(
     tensor, changed = mesh.metric[vertex][:-1], False
     for place in star(mesh.stars, vertex) if mesh.freedom[vertex] < len(mesh.points[0]) else range(0):
         element = element_of(widen(mesh.stars.members[place]))
-        if is_skin(mesh, mesh.stars.elements[element]) and finest[patch_of(skin, element)] > 0.0:
+        row = widen(mesh.stars.elements[element])
+        if is_skin(mesh, row) and finest[patch_of(skin, element)] > 0.0:
             patch = patch_of(skin, element)
             demand = scale(demands[patch], min(1.0, most / finest[patch]))
             if not is_definite(add_scaled(scale(tensor, SLACK), demand, -1.0)):
                 tensor, changed = intersection(tensor, demand), True
+            if skin.ranks[patch] == 2:
+                frame = project(skin, patch, centre_on_surface(mesh.points, skin, row), mesh.points[vertex])
+                demand = _against_crumpling(mesh.metric[vertex][:-1], frame, curvatures[patch], most)
+                if not is_definite(add_scaled(scale(tensor, SLACK), demand, -1.0)):
+                    tensor, changed = intersection(tensor, demand), True
     shrunk[vertex] = changed
     if changed:
         mesh.metric[vertex], found[0] = as_metric(tensor), 1
+
+
+@kernel
+def _count_facets(
+    patch: int, skin: Skin, demands: Table, finest: Table, metric: Table, most: float, counts: Table
+) -> None:
+    net, fineness = skin.nets[patch], min(finest[patch], most)
+    counts[patch] = 0.0
+    if fineness > 0.0 and skin.ranks[patch] == 1:
+        counts[patch] = distance(net[0], net[1]) * math.sqrt(fineness)
+    elif fineness > 0.0:
+        area = 0.5 * norm(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
+        counts[patch] = area * fineness * _roundness(metric, demands[patch], finest[patch]) / UNIT_TRIANGLE
+
+
+@shared
+def _roundness(metric: Table, demand: Row, finest: float) -> float:
+    """The width over the length of the cells that a demand leads to."""
+    if metric is None:
+        return 1.0
+    total = 0.0
+    for value in eigen(demand)[0]:
+        total += value
+    return math.sqrt(max(total / finest - 1.0, 0.0))
+
+
+def least_facets(work: WorkMesh, surface: Surface, min_size: float) -> float:
+    """About how many elements of the skin its curvature alone asks for."""
+    demands, finest, _ = surface.demands
+    counts, most = work.device.empty(len(finest), np.float64), min_size**-2 if min_size else math.inf
+    work.device.run(_count_facets, len(counts), surface.skin, demands, finest, work.metric, most, counts)
+    return float(reduce(work.device, counts, "sum"))
 
 
 def resolve_curvature(work: WorkMesh, surface: Surface, min_size: float) -> bool:

@@ -40,10 +40,13 @@ def _curvature(net: Row, rank: int) -> tuple[Row, float]:
 
 
 @kernel
-def find_demands(patch: int, skin: Skin, demands: Table, finest: Table) -> None:
-    """A demand is a metric tensor that may be singular, and `finest` its greatest eigenvalue."""
+def find_demands(patch: int, skin: Skin, demands: Table, finest: Table, curvatures: Table) -> None:
+    """A demand is a metric tensor that may be singular, and `finest` its greatest eigenvalue.
+
+    `curvatures` gets the curvature tensor with its eigenvalues made positive.
+    """
     net, rank = skin.nets[patch], skin.ranks[patch]
-    demand, greatest = diagonal(net[0], 0.0), 0.0
+    demand, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
     if rank:
         tensor, most = _curvature(net, rank)
         values, axes = eigen(tensor)
@@ -55,4 +58,5 @@ def find_demands(patch: int, skin: Skin, demands: Table, finest: Table) -> None:
                 by_turn = max(8.0 * skin.turn / curvature, OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b)))
                 fineness = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
                 demand, greatest = add_outer(demand, axis, fineness), max(greatest, fineness)
-    demands[patch], finest[patch] = demand, greatest
+                bending = add_outer(bending, axis, curvature)
+    demands[patch], finest[patch], curvatures[patch] = demand, greatest, bending

@@ -80,10 +80,15 @@ class Surface:
         return Skin(*self._patches, work.anchors, work.offsets, work.pending)
 
     @cached_property
-    def demands(self) -> tuple[Array, Array]:
+    def demands(self) -> tuple[Array, Array, Array]:
         """See `find_demands`."""
         device, (count, _, space) = self._loaded.device, self.skin.nets.shape
-        tables = device.empty((count, space * (space + 1) // 2), np.float64), device.empty(count, np.float64)
+        shape = count, space * (space + 1) // 2
+        tables = (
+            device.empty(shape, np.float64),
+            device.empty(count, np.float64),
+            device.empty(shape, np.float64),
+        )
         device.run(find_demands, count, self.skin, *tables)
         return tables
 

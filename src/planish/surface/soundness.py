@@ -16,7 +16,7 @@ from planish.compute.primitives import (
     widen,
 )
 from planish.geometry.tensors import solve
-from planish.geometry.vectors import distance, norm, perpendicular
+from planish.geometry.vectors import distance, norm, perpendicular, unit
 from planish.mesh.elements import ABSENT, element_of, others, present, wall_ends
 from planish.mesh.joints import rank_of
 from planish.mesh.stars import Stars, smallest_star, star
@@ -25,6 +25,8 @@ from planish.surface.demands import FACET_SAG
 from planish.surface.projection import Frame, Skin, off_plane, patch_of, project, walk_facets
 
 UPRIGHT = 0.7  # the least cosine between the normals of a sheet and of the surface, or of the sheet before
+MOST_TILT = 0.35  # the sine between a sheet and the tangent plane of a vertex that moves
+UNTILTED = 0.95  # the same without the metric, so that two sheets cannot meet in what looks like a ridge
 
 
 @shared
@@ -85,6 +87,11 @@ def _misfit(points: Table, skin: Skin, patch: int, start: Row, row: Row, pivot: 
 
 
 @shared
+def _stays_above(was: float, now: float, least: float) -> bool:
+    return now * math.copysign(1.0, was) >= min(least, abs(was)) or was == 0.0
+
+
+@shared
 def keeps_to_surface(mesh: Tables, skin: Skin, parent: int, end: int, apex: int) -> bool:
     """Whether the child of an element of the skin, with `apex` in place of `end`, is sound or no worse."""
     old, patch = widen(mesh.stars.elements[parent]), patch_of(skin, parent)
@@ -102,11 +109,13 @@ def keeps_to_surface(mesh: Tables, skin: Skin, parent: int, end: int, apex: int)
             break
     if rank_of(old) == 1:
         return True
-    was, now = (
-        _cosine(mesh, apex, _normal(mesh.points, old), upward),
-        _cosine(mesh, apex, _normal(mesh.points, new), upward),
+    first, second = _normal(mesh.points, old), _normal(mesh.points, new)
+    if not _stays_above(_cosine(mesh, apex, first, upward), _cosine(mesh, apex, second, upward), UPRIGHT):
+        return False
+    upward = unit(upward)
+    return not skin.ranks[patch] or _stays_above(
+        dot(unit(first), upward), dot(unit(second), upward), UNTILTED
     )
-    return now * math.copysign(1.0, was) >= min(UPRIGHT, abs(was)) or was == 0.0
 
 
 @shared
@@ -149,7 +158,7 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
 
 @shared
 def sag_round(mesh: Tables, skin: Skin, vertex: int, frame: Frame) -> float:
-    """How far the edges from a vertex at `frame` sag, over what is allowed, judged by its tangent plane."""
+    """How far edges sag and sheets tilt from the tangent plane of a vertex at `frame`, over what is allowed."""
     worst, freedom = 0.0, mesh.freedom[vertex]
     for place in star(mesh.stars, vertex):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
@@ -158,6 +167,14 @@ def sag_round(mesh: Tables, skin: Skin, vertex: int, frame: Frame) -> float:
                 end = on_surface(mesh.points, skin, other)
                 allowed = min(skin.tolerance / FACET_SAG, skin.turn * distance(end, frame.point))
                 worst = max(worst, 0.25 * norm(off_plane(frame, end)) / allowed)
+        if present(rest) == freedom == 2:
+            a, b = wall_ends(rest)
+            near, far = (
+                sub(on_surface(mesh.points, skin, a), frame.point),
+                sub(on_surface(mesh.points, skin, b), frame.point),
+            )
+            normal = unit(perpendicular(near, far))
+            worst = max(worst, math.hypot(dot(normal, frame.along), dot(normal, frame.across)) / MOST_TILT)
     return worst
 
 
