@@ -11,6 +11,10 @@ from round_shapes import ball, off_sphere, regular_polygon
 
 import planish
 from planish import PlanishError
+from planish.adaptation.cavity import Plans
+from planish.adaptation.twins import drop_twins
+from planish.compute import choose_device
+from planish.mesh.loading import Loaded
 
 
 def onto_sphere(points):
@@ -194,7 +198,7 @@ def test_a_cylinder_in_a_thin_layer_beats_the_published_result(device, real_mesh
     mesh, metric = planish.read(real_meshes / "cube_cylinder.meshb"), workloads.linear(1)
     out = planish.adapt(mesh, metric, device=device)
     scores = scorer.score(out.points, out.cells, metric)
-    assert scores["min"] > 0.30 and scores["unit"] > 0.928
+    assert scores["min"] > 0.30 and scores["unit"] > 0.96
 
 
 def sharp_corners(mesh, degrees):
@@ -232,25 +236,27 @@ def test_a_stretched_metric_stays_long_along_a_tube_that_is_too_tight_for_it(dev
 
 
 def test_two_flips_do_not_make_the_same_edge(device):
-    """Both long spokes of the middle vertex would rather be the edge between its two near neighbours."""
-    rim = np.array([[1, 0, -0.02], [0, 0.1, -0.002], [-1, 0, -0.02], [0, -0.1, -0.002]])
-    cells = [[0, 1 + k, 1 + (k + 1) % 4] for k in range(4)]
-    mesh = planish.Mesh(np.vstack([[0, 0, 0], rim]), cells)
-    out = planish.improve(mesh, np.eye(3), threshold=0.5, boundary="fixed", device=device)
-    assert out.summary.swaps
-    assert len(np.unique(np.sort(out.cells), axis=0)) == len(out.cells)
+    rim = [[1, 0, -0.1], [0, 1, -0.1], [-1, 0, -0.1], [0, -1, -0.1]]
+    mesh = planish.Mesh(np.array([[0, 0, 0], *rim]), [[0, 1 + k, 1 + (k + 1) % 4] for k in range(4)])
+    work = Loaded(place := choose_device(device, None), mesh).work
+    # The opposite spokes 1-0 and 3-0 would each give way to the edge 2-4.
+    vertices, targets = (place.borrow(np.array(rows, np.int32)) for rows in ([1, 3], [[0, 2], [0, 4]]))
+    needs = place.full(2, 1, np.int64)
+    drop_twins(place, Plans(vertices, targets, None, None, None), work.tables, needs)
+    assert place.fetch(needs).sum() == 1
 
 
 def test_a_layer_far_thinner_than_the_sag_of_its_wall_settles(device):
     def layer(points):
         radii = np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
-        across = np.minimum(0.002 + 0.5 * np.abs(1 - radii), 0.4)
-        outward = points / radii * np.sqrt(across**-2 - 0.4**-2)
-        return np.eye(3) / 0.4**2 + outward[:, :, None] * outward[:, None, :]
+        across = np.minimum(0.002 + 0.5 * np.abs(0.25 - radii), 0.2)
+        outward = points / radii * np.sqrt(across**-2 - 0.2**-2)
+        return np.eye(3) / 0.2**2 + outward[:, :, None] * outward[:, None, :]
 
     mesh = ball(4, 3)
+    mesh = replace(mesh, points=0.25 * mesh.points)
     out = planish.adapt(mesh, layer, device=device)
-    invariants.check(mesh, out, tolerance=0.05)
+    invariants.check(mesh, out, tolerance=0.01)
     assert out.summary.iterations < 100
 
 

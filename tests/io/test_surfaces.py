@@ -35,7 +35,9 @@ def test_stl_triangles_with_two_equal_corners_are_left_out(tmp_path):
     pole = "facet normal 0 0 0\nouter loop\nvertex 0 0 0\nvertex 1 1 0\nvertex 1 1 0\nendloop\nendfacet\n"
     path = saved(tmp_path, box(2), "a.stl")
     mesh = from_text(tmp_path, "b.stl", path.read_text().replace("endsolid", pole + "endsolid"))
-    assert np.array_equal(mesh.cells, read(path).cells) and np.array_equal(mesh.tags, read(path).tags)
+    clean = read(path)
+    assert np.array_equal(mesh.points[mesh.cells], clean.points[clean.cells])
+    assert np.array_equal(mesh.tags, clean.tags)
 
 
 def test_binary_stl_keeps_its_header_and_attributes(tmp_path):

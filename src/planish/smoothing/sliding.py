@@ -12,7 +12,7 @@ from planish.surface.soundness import UPRIGHT, folds, home_patch, on_surface, sa
 def slide(
     i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, skin: Skin, snapped_later: int
 ) -> None:
-    """A trial is refused if it folds a sheet, or makes the edges sag too much and more than they did."""
+    """A trial is refused if it folds a sheet, or makes the skin sag or tilt too much and more than it did."""
     vertex, point = widen(vertices[i]), trials.probes.points[i]
     if not trials.probes.live[i] or mesh.freedom[vertex] == len(point):
         return

@@ -158,7 +158,7 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
 
 @shared
 def sag_round(mesh: Tables, skin: Skin, vertex: int, frame: Frame) -> float:
-    """How far edges sag and sheets tilt from the tangent plane of a vertex at `frame`, over what is allowed."""
+    """How far edges sag and sheets tilt from the tangent plane at a vertex, over what is allowed."""
     worst, freedom = 0.0, mesh.freedom[vertex]
     for place in star(mesh.stars, vertex):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
