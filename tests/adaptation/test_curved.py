@@ -12,6 +12,7 @@ from round_shapes import ball, off_sphere, regular_polygon
 import planish
 from planish import PlanishError
 from planish.adaptation.cavity import Plans
+from planish.adaptation.schedule import MOST_ITERATIONS
 from planish.adaptation.twins import drop_twins
 from planish.compute import choose_device
 from planish.mesh.loading import Loaded
@@ -246,7 +247,7 @@ def test_two_flips_do_not_make_the_same_edge(device):
     assert place.fetch(needs).sum() == 1
 
 
-def test_a_layer_far_thinner_than_the_sag_of_its_wall_settles(device):
+def test_a_layer_far_thinner_than_the_sag_of_its_wall_ends_valid_before_the_last_iteration(device):
     def layer(points):
         radii = np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
         across = np.minimum(0.002 + 0.5 * np.abs(0.25 - radii), 0.2)
@@ -257,7 +258,7 @@ def test_a_layer_far_thinner_than_the_sag_of_its_wall_settles(device):
     mesh = replace(mesh, points=0.25 * mesh.points)
     out = planish.adapt(mesh, layer, device=device)
     invariants.check(mesh, out, tolerance=0.01)
-    assert out.summary.iterations < 100
+    assert out.summary.iterations < MOST_ITERATIONS
 
 
 def test_a_front_across_a_curved_wall_leaves_it_smooth_for_the_next_run(device):

@@ -58,6 +58,7 @@ def test_the_first_cell_keeps_its_height(dimension, verb, stretch, growth, bend,
     points = result.points if verb == "smooth" else result.points[result.summary.old_to_new]
     before, after = (np.linalg.norm(p - p[feet], axis=1)[layers == 1] for p in (mesh.points, points))
     assert np.allclose(after, before, rtol=0.1, atol=0)
+    assert any("'isotropic'" in note for note in result.summary.notes)
 
 
 @both

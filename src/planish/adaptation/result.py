@@ -9,7 +9,7 @@ from planish.adaptation.state import State
 from planish.adaptation.summary import AdaptSummary, worst_cell
 from planish.compute.rows import gather
 from planish.mesh.mesh import Mesh
-from planish.metric.forms import with_metric_field
+from planish.metric.forms import STRETCHING_KEPT, with_metric_field
 from planish.metric.packing import unpack
 from planish.metric.sizes import as_tensors
 from planish.progress import Progress
@@ -53,6 +53,8 @@ def result(state: State, phases: Progress, ending: Ending, metric: Any, with_ten
             rows = gather(device, all_rows, vertices)
         mesh.point_data = with_metric_field(loaded, metric, rows, mesh.point_data)
         tensors = loaded.hand_back(unpack(device, rows, remeshed.points.shape[1]))
+    elif state.sizing:
+        notes.append(STRETCHING_KEPT)
     mesh.summary = AdaptSummary(
         device=device.description,
         converged=ending.converged,

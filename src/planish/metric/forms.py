@@ -24,6 +24,7 @@ from planish.metric.sizes import own_fineness, take_fineness
 from planish.metric.stretching import deliberate_stretching
 
 ISOTROPIC = "isotropic"
+STRETCHING_KEPT = "stretching that looks meant was kept; the metric 'isotropic' asks for regular cells"
 
 
 class Probes(NamedTuple):

@@ -21,7 +21,7 @@ from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
 from planish.mesh.ordering import in_curve_order, is_scattered
 from planish.mesh.scoring import rate, refuse_tangle, shapes_of, worst_shape
-from planish.metric.forms import ISOTROPIC, attach, field_name, sizing_for, with_metric_field
+from planish.metric.forms import ISOTROPIC, STRETCHING_KEPT, attach, field_name, sizing_for, with_metric_field
 from planish.metric.packing import unpack
 from planish.smoothing.in_place import CallersPoints
 from planish.smoothing.methods import check_method, rule_for
@@ -96,7 +96,7 @@ class Smoother:
             boundary=boundary,
             feature_angle=feature_angle,
         )
-        self.notes: list[str] = []  # what the last `result` has to say of the fields
+        self.notes: list[str] = []  # what the last `result` has to say
         self._in_place = CallersPoints(self._device, mesh.points) if in_place else None
         self._colours: tuple[Array, list[Array]] | None = None
         self._as_given = self._loaded.background
@@ -345,6 +345,8 @@ class Smoother:
         if work.metric is not None:
             point_data = with_metric_field(loaded, self._metric_field, work.metric, point_data)
         cell_data, self.notes = moved_cell_fields(loaded, self._as_given, work.points)
+        if self._metric is None and self._sizing:
+            self.notes.append(STRETCHING_KEPT)
         changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
         return dataclasses.replace(loaded.mesh, **changed, summary=None)
 
