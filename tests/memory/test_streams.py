@@ -133,6 +133,26 @@ def test_arrays_survive_the_closing_of_their_stream(closed_kind, stall):
     assert (array.download() == 1).all()
 
 
+@pytest.mark.parametrize("own_pool", [False, True])
+def test_an_array_and_its_stream_may_be_collected_together(own_pool, script):
+    printed = script(f"""
+        import gc
+        import numpy as np
+        from planish import memory
+
+        for _ in range(20):
+            pool = memory.Pool() if {own_pool} else None
+            cycle = [memory.empty(1000, float, stream=memory.Stream(), pool=pool)]
+            cycle[0].fill(1)
+            cycle.append(cycle)
+            del cycle, pool
+            gc.collect()
+            memory.pool().trim()
+        print(memory.upload(np.ones(5)).download().sum(), memory.pool().statistics().used)
+    """)
+    assert printed.split() == ["5.0", "0"]
+
+
 def test_fills_copies_and_frees_within_a_graph_capture():
     stream = memory.Stream()
     source, target = (memory.upload(np.zeros(100), stream=stream) for _ in "ab")

@@ -167,6 +167,7 @@ class Pool:
         raise TypeError("a pool cannot be copied or pickled; share the object itself")
 
     def __del__(self, cu: Any = cu) -> None:
+        self._most_idle = -1  # blocks in the same cycle may be finalised later, and must not stay shelved
         if cu.usable:
             try:
                 self._flush()

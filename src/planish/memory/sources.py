@@ -53,7 +53,7 @@ class DeviceSource:
         self._lent += size
         wanted = self._lent + int(self._total * KEPT_SHARE)
         wanted = wanted if self.limit is None else min(wanted, self.limit)
-        if abs(wanted - self._threshold) > wanted >> 6:
+        if self._handle is not None and abs(wanted - self._threshold) > wanted >> 6:
             self._threshold = wanted
             attribute = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             check(cu.cuMemPoolSetAttribute(self._handle, attribute, cu.cuuint64_t(wanted)))
@@ -75,6 +75,7 @@ class DeviceSource:
     def __del__(self, cu: Any = cu) -> None:
         if self._handle is not None and cu.usable:
             cu.cuMemPoolDestroy(self._handle)  # takes effect after the frees that are still queued
+            self._handle = None
 
 
 class PinnedSource:

@@ -1,6 +1,7 @@
 """Streams and events: the order of work on a device."""
 
 import operator
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -13,6 +14,7 @@ PER_THREAD = 2
 _NOT_READY = 600
 _NON_BLOCKING = 1
 _NO_TIMING = 2
+_CLOSED = SimpleNamespace(is_closed=True)
 
 
 class Event:
@@ -130,6 +132,9 @@ class Stream:
         if not self.borrowed and cu.usable and self.handle != LEGACY:
             with self.context:
                 cu.cuStreamDestroy(self.raw)  # queued work still runs
+            # The collector finalises a cycle in any order, so blocks that were in it may yet turn to us.
+            self.borrowed, self.owner = True, _CLOSED
+            self.__class__ = _Closable
 
 
 class _Closable(Stream):
@@ -142,7 +147,8 @@ class _Closable(Stream):
 
     def _follow_owner(self) -> None:
         if self.owner.is_closed:
-            _known.pop(object.__getattribute__(self, "handle"), None)
+            if _known.get(handle := object.__getattribute__(self, "handle")) is self:
+                del _known[handle]
             self.__class__ = Stream  # type: ignore[assignment]
             self._adopt(self.context, LEGACY)
             self.wait_for_device()
