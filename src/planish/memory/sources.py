@@ -21,7 +21,7 @@ class DeviceSource:
     most_idle = 256 << 20  # what the pool in front may hold in blocks of fixed size
 
     def __init__(self, default: Stream) -> None:
-        self._handle = None
+        self._handle, self._dropped = None, False
         self._context = default.context
         self._lent = 0
         self._threshold = 0
@@ -48,12 +48,15 @@ class DeviceSource:
         with self._context:
             check(cu.cuMemFreeAsync(address, streams[0].raw))
             self._lend(-size)
+        if self._dropped and not self._lent:
+            self.trim()
+            self.__del__()
 
     def _lend(self, size: int) -> None:
         self._lent += size
         wanted = self._lent + int(self._total * KEPT_SHARE)
         wanted = wanted if self.limit is None else min(wanted, self.limit)
-        if self._handle is not None and abs(wanted - self._threshold) > wanted >> 6:
+        if abs(wanted - self._threshold) > wanted >> 6:
             self._threshold = wanted
             attribute = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
             check(cu.cuMemPoolSetAttribute(self._handle, attribute, cu.cuuint64_t(wanted)))
@@ -73,7 +76,9 @@ class DeviceSource:
             return check(cu.cuMemGetInfo())[0]
 
     def __del__(self, cu: Any = cu) -> None:
-        if self._handle is not None and cu.usable:
+        """In a cycle this may run before the last blocks are freed, and then the last of them calls it."""
+        self._dropped = True
+        if self._handle is not None and not self._lent and cu.usable:
             cu.cuMemPoolDestroy(self._handle)  # takes effect after the frees that are still queued
             self._handle = None
 
