@@ -9,7 +9,6 @@ import math
 from planish.adaptation.state import State
 from planish.adaptation.tuning import Rules, sizing_rules
 from planish.compute import reduce
-from planish.mesh.scoring import cells_below
 from planish.metric.prediction import predicted_cells
 from planish.metric.sizes import as_tensors
 
@@ -35,7 +34,7 @@ class Counting:
             expected = predicted_cells(
                 device, work.points, work.elements[: work.element_count], rows[: work.vertex_count]
             )
-        ratio = len(cells_below(work, state.shapes, 1.5)) / expected
+        ratio = state.count_cells() / expected
         if expected < FEWEST_CELLS or max(ratio, 1 / ratio) < (
             NEAR_ENOUGH_IF_REGULAR if regular else NEAR_ENOUGH
         ):

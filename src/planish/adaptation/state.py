@@ -14,11 +14,13 @@ from planish.mesh.colouring import UNCOLOURED
 from planish.mesh.elements import is_cell
 from planish.mesh.holds import KEEPS_CELLS, KEEPS_WALLS
 from planish.mesh.loading import Loaded
+from planish.mesh.scoring import cells_below
 from planish.metric.forms import Sizing, find_homes
 from planish.surface.recovery import Surface
 
 REMOVED = -2  # as the origin of a vertex
 GROWTH = 1.5
+ABOVE_ANY_SHAPE = 1.5  # and below `NOT_A_CELL`
 
 
 class Register(NamedTuple):
@@ -127,6 +129,9 @@ class State:
     @property
     def live_vertices(self) -> int:
         return self._first_vertices + self.counts["split"] - self.counts["collapse"]
+
+    def count_cells(self) -> int:
+        return len(cells_below(self.work, self.shapes, ABOVE_ANY_SHAPE))
 
     def worst(self) -> float:
         return float(reduce(self.device, self.shapes, "min"))

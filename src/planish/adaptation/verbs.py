@@ -16,7 +16,6 @@ from planish.geometry.simplex import shape_at
 from planish.mesh.checks import checked_number
 from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
-from planish.mesh.scoring import cells_below
 from planish.metric.forms import sizing_for
 from planish.metric.resolution import least_facets
 from planish.progress import Callback, Progress
@@ -93,7 +92,7 @@ def adapt(
     phases.begin("resize")
     iterations, converged = resize(state, phases, before_each)
     if state.surface and max_cells is not None:
-        made = len(cells_below(state.work, state.shapes, 1.5))
+        made = state.count_cells()
         if made > OVERSHOOT * predicted:
             refuse_beyond(limit, made, "has made", "the tolerance on curved walls", "raise it")
     phases.begin("polish")
