@@ -4,6 +4,7 @@ import pickle
 import pytest
 
 from planish import memory
+from planish.memory.errors import check_core
 
 WITHOUT_GPU = """
     from planish import memory
@@ -38,6 +39,16 @@ def test_a_missing_gpu_is_named(script):
     pytest.importorskip("cuda.bindings")
     printed = script(WITHOUT_GPU, CUDA_VISIBLE_DEVICES="")
     assert printed.count("CUDA_ERROR_NO_DEVICE") == printed.count("kind='host'") == 3
+
+
+@pytest.mark.gpu
+def test_failures_within_cuda_core_are_cuda_errors_too():
+    stream = memory.Stream()
+    with stream.context, pytest.raises(memory.OutOfMemoryError) as caught:
+        check_core(lambda: stream.context.card.allocate(1 << 50, stream=stream.owner))
+    assert (caught.value.code, caught.value.file) == (2, __file__)
+    with pytest.raises(ZeroDivisionError):
+        check_core(divmod, 1, 0)
 
 
 def test_check_unwraps_results():

@@ -128,6 +128,22 @@ def test_dropping_things_in_every_order(pool_kind):
             assert "view" not in things or things["view"].download().tobytes() == b"bc"
 
 
+@gpu
+def test_a_dropped_pool_gives_its_memory_back_even_from_a_cycle(script):
+    code = """
+        import gc
+        from planish import memory
+        for _ in range(memory.free_bytes() // (960 << 20) + 2):  # in all, more than the device holds
+            pool = memory.Pool()
+            cycle = [memory.empty(48 << 20, "u1", stream=memory.Stream(), pool=pool) for _ in range(20)]
+            cycle.append(cycle)
+            del pool, cycle
+            gc.collect()
+        print(memory.upload([1]).download())
+    """
+    assert script(code) == "[1]\n"
+
+
 def test_exit_is_quiet_with_everything_alive(kind, script):
     code = f"""
         import numpy as np
@@ -146,17 +162,19 @@ def test_exit_is_quiet_with_everything_alive(kind, script):
     assert script(code) == "done\n"
 
 
-def test_a_forked_child_has_the_host_kind(kind, script):
+@pytest.mark.parametrize("leave", ["os._exit", "sys.exit"])
+def test_a_forked_child_has_the_host_kind(kind, leave, script):
     code = f"""
-        import os, warnings, numpy as np
+        import os, sys, warnings, numpy as np
         from planish import memory
         warnings.simplefilter("ignore", DeprecationWarning)
         values = np.ones(1 << 22)
         array = memory.upload(values, "{kind}")
+        others = array.stream and [memory.Pool("{kind}"), memory.Stream(), memory.upload_async(values)]
         if os.fork() == 0:
-            del array
+            del array, others
             fine = memory.upload(values, "host").download().all()
-            os._exit(0 if fine and ("{kind}" == "host" or not memory.cuda_available()) else 1)
+            {leave}(0 if fine and ("{kind}" == "host" or not memory.cuda_available()) else 1)
         print(os.wait()[1], array.download().all())
     """
     assert script(code) == "0 True\n"

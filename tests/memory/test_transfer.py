@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import weakref
 
 import numpy as np
@@ -62,6 +63,20 @@ def test_a_dropped_transfer_keeps_both_ends_until_it_is_over(stall, eventually):
     assert alive() is not None
     assert np.array_equal(array.download(), np.arange(1_000_000))
     assert eventually(lambda: alive() is None)
+
+
+@gpu
+def test_a_transfer_dropped_in_a_cycle_still_holds_an_arenas_range(stall, eventually):
+    arena, source = memory.Arena(8192, kind="host"), memory.upload(np.ones(1024), stream=memory.Stream())
+    gc.collect()
+    stall(source.stream, 0.5)
+    with arena.scope():
+        cycle = [memory.copy_async(source, arena.empty(1024, float))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect(1)
+    assert arena.used == 8192 and not source.stream.done()
+    assert eventually(lambda: arena.used == 0)
 
 
 @gpu

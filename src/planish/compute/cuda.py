@@ -4,7 +4,6 @@ import ctypes
 import struct
 import weakref
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from planish import memory
@@ -14,15 +13,6 @@ from planish.compute.kernel import Kernel, flatten, word_format
 from planish.memory import check
 
 BLOCK = 64  # threads; small blocks spread the short launches of late passes over more of the chip
-
-
-@cache
-def _identify(index: int) -> tuple[str, tuple[int, int]]:
-    from cuda.core import Device as Card
-
-    card = Card(index)
-    major, minor = card.compute_capability
-    return card.name, (major, minor)
 
 
 class Cuda(Device):
@@ -37,8 +27,9 @@ class Cuda(Device):
         self._driver = driver
         self._index = self.stream.device
         self._queue = driver.CUstream(self.stream.handle)
-        model, self._capability = _identify(self._index)
-        self.description = f"cuda ({model})"
+        card = self.stream.context.card
+        self._capability = tuple(card.compute_capability)
+        self.description = f"cuda ({card.name})"
         self.place = {"kind": "device", "device": self._index, "stream": self.stream}
         first = ctypes.addressof(self._words)
         self._parameters = (ctypes.c_void_p * MOST_WORDS)(*range(first, first + 8 * MOST_WORDS, 8))

@@ -46,7 +46,11 @@ def copy(source: Any, target: Any, *, stream: Any = None) -> None:
     after earlier work on both arrays and before later work on them.
     """
     if type(source) is type(target) is Array:
-        return _copy(source, target, stream, False)
+        check_ends(source, target)
+        own = source.stream  # on one stream there is nothing to order
+        if not (stream is None and own is target.stream and straight(source, target, own, True)):
+            _copy(source, target, stream, False)
+        return
     # NumPy to or from a contiguous device array, as a whole, is common enough to skip the wrapping.
     if type(source) is Array and type(target) is np.ndarray and source.kind == "device":
         source.download(target, stream=stream)
@@ -98,15 +102,25 @@ def _move(source: Array, target: Array, stream: Stream) -> None:
         routes.send(source._on_host(), target._region(), stream)
 
 
-def straight(source: Array, target: Array, stream: Stream, *, wait: bool) -> bool:
+def straight(source: Array, target: Array, stream: Stream, wait: bool) -> bool:
     """Queue the copy if it is one run of bytes between pinned and device memory."""
-    host = target if source.kind == "device" else source
-    if host.kind != "pinned" or source._strides or target._strides or not host._block.seamless:
+    if source.kind == "pinned" and target.kind == "device":
+        host, call = source, cu.cuMemcpyHtoDAsync
+    elif source.kind == "device" and target.kind == "pinned":
+        host, call = target, cu.cuMemcpyDtoHAsync
+    else:
         return False
-    with stream.context:
-        check(cu.cuMemcpyAsync(target.address, source.address, target.nbytes, stream.raw))
-        if wait:
-            check(cu.cuStreamSynchronize(stream.raw))
+    if source._strides or target._strides or not host._block.seamless or not host.nbytes:
+        return False
+    # A copy of a megabyte feels every microsecond, and to enter the context takes one.
+    if cu.cuCtxGetCurrent()[1] != stream.context.handle:
+        with stream.context:
+            return straight(source, target, stream, wait)
+    result = call(target.address, source.address, host.nbytes, stream.raw)
+    if wait and not result[0]:
+        result = cu.cuStreamSynchronize(stream.raw)
+    if result[0]:
+        check(result, call.__name__)
     return True
 
 

@@ -1,13 +1,16 @@
 """The CUDA driver, loaded on first use, and the primary context of each device."""
 
 import atexit
+import ctypes
 import operator
 import os
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
+from weakref import WeakValueDictionary
 
-from planish.memory.errors import CudaError, check
+from planish.memory.errors import CudaError, check, check_core
 
 
 class _Bindings:
@@ -32,9 +35,13 @@ class _Unloaded(_Bindings):
 
 cu: Any = _Unloaded()
 
+_owners: WeakValueDictionary[int, object] = WeakValueDictionary()  # the objects that cuda.core made for us
+
 
 def _after_fork() -> None:
     cu.usable = not cu.started
+    # Destroying a handle crashes the child, so their owners are never let go, not even at exit.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object([*_owners.values(), *_contexts.values()]))
 
 
 if hasattr(os, "fork"):
@@ -68,6 +75,7 @@ def _start() -> tuple[int, tuple[int, str, str] | None]:
     try:
         check(cu.cuInit(0))
         cu.started = True
+        import_module("cuda.core")
         return check(cu.cuDeviceGetCount()), None
     except ImportError:
         cause = f"the CUDA packages are not installed; install planish[cuda13] or planish[cuda12], {instead}"
@@ -84,6 +92,7 @@ class Context:
     """A device's primary context, the one that CuPy, PyTorch, JAX and Numba use.
 
     It is current inside a `with` block, after which the thread has its own device back.
+    `card` is the device as cuda.core knows it.
     """
 
     def __init__(self, device: int) -> None:
@@ -92,6 +101,18 @@ class Context:
         # Events that span a whole context came with CUDA 12.5.
         self.has_events = min(check(cu.cuDriverGetVersion()), cu.CUDA_VERSION) >= 12050
         self._push, self._pop = cu.cuCtxPushCurrent, cu.cuCtxPopCurrent
+        self.card = import_module("cuda.core").Device(device)
+        with self:
+            check_core(self.card.set_current)
+
+    def create(self, maker: Callable[..., Any], *arguments: Any) -> Any:
+        """A stream, event or pool of cuda.core's. The context must be current.
+
+        It destroys its handle only after all finalisers have run, so ours can use it even in a cycle.
+        """
+        owner = check_core(maker, *arguments)
+        _owners[id(owner)] = owner
+        return owner
 
     def __enter__(self) -> None:
         result = self._push(self.handle)

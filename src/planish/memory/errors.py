@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from types import FrameType
 from typing import Any
@@ -64,6 +65,18 @@ def check(result: Any, call: str | None = None) -> Any:
     if len(result) == 1:
         return None
     return result[1] if len(result) == 2 else result[1:]
+
+
+def check_core(make: Callable[..., Any], *arguments: Any) -> Any:
+    """Call into cuda.core, whose errors have no code, but a text that starts with the driver's name."""
+    try:
+        return make(*arguments)
+    except Exception as error:
+        statuses = import_module("cuda.bindings.driver").CUresult.__members__
+        status = statuses.get(str(error).partition(":")[0])
+        if status is None:
+            raise
+    return check((status,), make.__name__)
 
 
 def _is_out_of_memory(status: Any) -> bool:

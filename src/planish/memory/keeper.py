@@ -28,7 +28,7 @@ def keep_until_done(stream: Stream, thing: object) -> None:
 
 def keep_until(context: Context, event: Event, thing: object) -> None:
     _arrivals.put((context, event, thing))
-    if _started.acquire(blocking=False):
+    if cu.usable and _started.acquire(blocking=False):
         start_new_thread(_watch, ())
 
 

@@ -34,7 +34,9 @@ class Slot:
         self._mark(stream)
 
     def _mark(self, stream: Stream) -> None:
-        self.pending = self.events.get(stream.device) or self.events.setdefault(stream.device, Event())
+        self.pending = self.events.get(stream.device) or self.events.setdefault(
+            stream.device, Event(stream.context)
+        )
         check(cu.cuEventRecord(self.pending.raw, stream.raw))
 
     def wait(self) -> None:

@@ -1,7 +1,5 @@
 """Where pools get their memory: the driver's stream-ordered allocator, and page-locked host memory."""
 
-from typing import Any
-
 from planish.memory.blocks import join
 from planish.memory.capacity import free_host_bytes
 from planish.memory.driver import cu
@@ -21,18 +19,18 @@ class DeviceSource:
     most_idle = 256 << 20  # what the pool in front may hold in blocks of fixed size
 
     def __init__(self, default: Stream) -> None:
-        self._handle, self._dropped = None, False
+        from cuda.core import DeviceMemoryResource, DeviceMemoryResourceOptions
+
         self._context = default.context
         self._lent = 0
         self._threshold = 0
         self.limit: int | None = None
-        properties = cu.CUmemPoolProps()
-        properties.allocType = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-        properties.location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-        properties.location.id = default.device
         with self._context:
             self._total = check(cu.cuMemGetInfo())[1]
-            self._handle = check(cu.cuMemPoolCreate(properties))
+            # With options, it is a pool of our own and not the one that the process shares.
+            options = DeviceMemoryResourceOptions()
+            self._resource = self._context.create(DeviceMemoryResource, default.device, options)
+        self._handle = self._resource.handle
 
     def allocate(self, size: int, stream: Stream) -> int:
         if stream.capturing():
@@ -48,9 +46,6 @@ class DeviceSource:
         with self._context:
             check(cu.cuMemFreeAsync(address, streams[0].raw))
             self._lend(-size)
-        if self._dropped and not self._lent:
-            self.trim()
-            self.__del__()
 
     def _lend(self, size: int) -> None:
         self._lent += size
@@ -67,20 +62,11 @@ class DeviceSource:
             check(cu.cuMemPoolTrimTo(self._handle, 0))
 
     def reserved(self) -> int:
-        attribute = cu.CUmemPool_attribute.CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT
-        with self._context:
-            return int(check(cu.cuMemPoolGetAttribute(self._handle, attribute)))
+        return self._resource.attributes.reserved_mem_current
 
     def available(self) -> int:
         with self._context:
             return check(cu.cuMemGetInfo())[0]
-
-    def __del__(self, cu: Any = cu) -> None:
-        """In a cycle this may run before the last blocks are freed, and then the last of them calls it."""
-        self._dropped = True
-        if self._handle is not None and not self._lent and cu.usable:
-            cu.cuMemPoolDestroy(self._handle)  # takes effect after the frees that are still queued
-            self._handle = None
 
 
 class PinnedSource:

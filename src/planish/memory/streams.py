@@ -1,7 +1,6 @@
 """Streams and events: the order of work on a device."""
 
 import operator
-from types import SimpleNamespace
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,29 +11,22 @@ LEGACY = 1  # the default stream, spelt as DLPack and the CUDA Array Interface s
 PER_THREAD = 2
 
 _NOT_READY = 600
-_NON_BLOCKING = 1
-_NO_TIMING = 2
-_CLOSED = SimpleNamespace(is_closed=True)
 
 
 class Event:
     """A point in a stream's work. Its context must be current while it is made and recorded."""
 
-    __slots__ = ("raw",)
+    __slots__ = ("owner", "raw")
 
-    def __init__(self) -> None:
-        self.raw = None
-        self.raw = check(cu.cuEventCreate(_NO_TIMING))
+    def __init__(self, context: Context) -> None:
+        self.owner = context.create(context.card.create_event)
+        self.raw = self.owner.handle
 
     def done(self) -> bool:
         return _finished(cu.cuEventQuery(self.raw), "cuEventQuery")
 
     def wait(self) -> None:
         check(cu.cuEventSynchronize(self.raw))
-
-    def __del__(self, cu: Any = cu) -> None:
-        if self.raw is not None and cu.usable:
-            cu.cuEventDestroy(self.raw)
 
 
 class Stream:
@@ -45,12 +37,14 @@ class Stream:
 
     __slots__ = ("__weakref__", "borrowed", "context", "device", "handle", "held", "owner", "raw")
 
+    owner: Any
+
     def __init__(self, device: int | None = None) -> None:
-        self.borrowed = True
         context = context_of(device)
         with context:
-            self._adopt(context, int(check(cu.cuStreamCreate(_NON_BLOCKING))))
-        self.borrowed = False
+            owner = context.create(context.card.create_stream)
+        self._adopt(context, int(owner.handle))
+        self.owner, self.borrowed = owner, False
         _known[self.handle] = self
 
     def _adopt(self, context: Context, handle: int) -> None:
@@ -58,7 +52,7 @@ class Stream:
         self.device = context.device
         self.handle = handle
         self.raw = cu.CUstream(handle)
-        self.owner: Any = None  # another library's stream object, kept alive
+        self.owner = None  # the object that destroys the handle, kept alive
         self.held: list[object] = []  # what was dropped during a graph capture
 
     def activate(self) -> None:
@@ -88,7 +82,7 @@ class Stream:
     def record(self) -> Event:
         """Mark the work queued so far."""
         with self.context:
-            event = Event()
+            event = Event(self.context)
             check(cu.cuEventRecord(event.raw, self.raw))
         return event
 
@@ -104,7 +98,7 @@ class Stream:
         """Make later work on this stream follow what is on every stream of the device now."""
         with self.context:
             if self.context.has_events:
-                event = Event()
+                event = Event(self.context)
                 check(cu.cuCtxRecordEvent(self.context.handle, event.raw))
                 check(cu.cuStreamWaitEvent(self.raw, event.raw, 0))
             else:
@@ -127,14 +121,6 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"Stream(handle={self.handle:#x}, device={self.device})"
-
-    def __del__(self, cu: Any = cu) -> None:
-        if not self.borrowed and cu.usable and self.handle != LEGACY:
-            with self.context:
-                cu.cuStreamDestroy(self.raw)  # queued work still runs
-            # The collector finalises a cycle in any order, so blocks that were in it may yet turn to us.
-            self.borrowed, self.owner = True, _CLOSED
-            self.__class__ = _Closable
 
 
 class _Closable(Stream):

@@ -1,5 +1,6 @@
 """Asynchronous transfers. They borrow the host array, pinned in place, and never wait for the device."""
 
+import weakref
 from bisect import bisect_right
 from collections.abc import Generator, Iterator
 from typing import Any, Self
@@ -21,7 +22,6 @@ from planish.memory.copying import (
     within_device,
 )
 from planish.memory.creation import empty
-from planish.memory.driver import cu
 from planish.memory.keeper import keep_until
 from planish.memory.pinning import Hold, hold_pinned
 from planish.memory.streams import Stream, as_stream
@@ -38,12 +38,15 @@ class Transfer:
     """
 
     def __init__(self, result: Any, stream: Stream | None = None, held: object = None) -> None:
-        self._event = None
         self._result = result
-        self._held = held
         self.target = result if isinstance(result, Array) and result.kind == "device" else None
         self.stream = stream
-        self._event = stream.record() if stream else None
+        self._event = None
+        if stream:
+            self._event = stream.record()
+            # Held from outside, so that nothing of it is finalised if the transfer is dropped in a cycle.
+            self._on_drop = weakref.finalize(self, keep_until, stream.context, self._event, held)
+            self._on_drop.atexit = False  # type: ignore[misc]
 
     def done(self) -> bool:
         """Whether the copy is over. Does not block."""
@@ -59,7 +62,8 @@ class Transfer:
         if event and self.stream:
             with self.stream.context:
                 event.wait()
-        self._event = self._held = None
+            self._on_drop.detach()
+        self._event = None
         return self._result
 
     def __await__(self) -> Generator[Any, None, Any]:
@@ -70,10 +74,6 @@ class Transfer:
             yield from asyncio.sleep(nap).__await__()
             nap = min(2 * nap, LONGEST_NAP)
         return self.wait()
-
-    def __del__(self, cu: Any = cu) -> None:
-        if self._event and self.stream and cu.usable:
-            keep_until(self.stream.context, self._event, self._held)
 
 
 def copy_async(source: Any, target: Any, *, stream: Any = None) -> Transfer:
