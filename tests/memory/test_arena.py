@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -121,3 +124,32 @@ def test_an_export_outlives_the_arena():
         arena.empty(1, "u1")
     del arena, array
     assert view.tolist() == [3] * 4
+
+
+def test_threads_leave_each_others_scopes_alone():
+    arena, steps = memory.Arena(4096, kind="host"), threading.Barrier(2, timeout=30)
+
+    def inner():
+        steps.wait()
+        with arena.scope():
+            array = arena.empty(8, "u1")
+            steps.wait()
+            steps.wait()
+            return array.closed
+
+    with ThreadPoolExecutor(1) as threads:
+        closed_early = threads.submit(inner)
+        with arena.scope():
+            steps.wait()
+            steps.wait()
+            outer = arena.empty(8, "u1")
+        closed_in_time = outer.closed
+        steps.wait()
+        assert closed_in_time and not closed_early.result() and arena.used == 0
+
+
+def test_a_scope_takes_in_what_its_workers_allocate():
+    arena = memory.Arena(4096, kind="host")
+    with ThreadPoolExecutor(2) as threads, arena.scope():
+        arrays = list(threads.map(arena.empty, [8, 8], ["u1", "u1"]))
+    assert all(array.closed for array in arrays) and arena.used == 0

@@ -100,7 +100,7 @@ def test_fill_sets_its_range_and_no_more(kind, dtype, value, count):
 
 def test_fill_refuses_a_value_that_does_not_fit(kind):
     array = memory.upload(np.ones(3, "u1"), kind)
-    with pytest.raises(OverflowError):
+    with pytest.raises(ValueError, match="300 does not fit"):
         array.fill(300)
     assert array.download().tolist() == [1, 1, 1]
 
@@ -178,3 +178,32 @@ def test_wrap_views_an_address_and_holds_its_owner(kind, eventually):
     assert eventually(lambda: alive() is None)
     with pytest.raises(ValueError, match="null"):
         memory.wrap(0, 4, int, kind=kind)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("u1", 7), ("u2", 258), ("f4", 1.5), ("f8", 0), ("f8", 0.1), ("S3", b"abc")]
+)
+@pytest.mark.parametrize(
+    "key",
+    [np.s_[..., 3], np.s_[::2, 1:, 2:-1], np.s_[::-3, ::5, ::2], np.s_[4, ::-1], np.s_[2, 3, ::-1]],
+    ids=str,
+)
+def test_a_strided_fill_sets_its_items_and_no_more(kind, dtype, value, key):
+    model = np.ones((21, 37, 19), dtype)
+    array = memory.upload(model, kind)
+    array[key].fill(value)
+    model[key] = value
+    assert_array_equal(array.download(), model)
+
+
+def test_a_field_named_mask_is_no_mask(kind):
+    records = np.rec.fromrecords([(1, 2.0)], names="mask,value")
+    assert memory.upload(records, kind).download().tolist() == [(1, 2.0)]
+    with pytest.raises(TypeError, match="mask"):
+        memory.upload(np.ma.array(np.asarray(records), mask=[(0, 1)]), kind)
+
+
+def test_a_numpy_scalar_is_no_target(kind):
+    array = memory.upload(np.float32(2), kind)
+    with pytest.raises(ValueError, match="read-only"):
+        memory.copy(array, np.float32(0))

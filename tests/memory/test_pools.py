@@ -40,6 +40,24 @@ def test_a_pool_keeps_to_its_limit(pool_kind):
 
 @gpu
 @pooled
+def test_dropped_transfers_do_not_count_against_the_limit_or_outlast_trim(pool_kind):
+    pool = memory.Pool(pool_kind, limit=10 << 20)
+    other = memory.empty(6 << 20, "u1", kind="device" if pool_kind == "pinned" else "pinned")
+    for _ in range(20):
+        memory.copy_async(other, memory.empty(6 << 20, "u1", pool=pool))
+    pool.trim()
+    assert pool.statistics()[:2] == (0, 0)
+
+
+@gpu
+def test_a_loop_of_downloads_reuses_a_few_pinned_blocks():
+    array = memory.upload(np.ones(1 << 18))
+    addresses = {array.download_async().wait().ctypes.data for _ in range(300)}
+    assert len(addresses) < 10
+
+
+@gpu
+@pooled
 def test_blocks_are_freed_in_any_order_and_reused(pool_kind):
     pool = memory.Pool(pool_kind)
     arrays = [memory.empty(1000, "u1", pool=pool) for _ in range(3)]
@@ -178,3 +196,33 @@ def test_a_forked_child_has_the_host_kind(kind, leave, script):
         print(os.wait()[1], array.download().all())
     """
     assert script(code) == "0 True\n"
+
+
+@gpu
+def test_a_forked_child_survives_what_other_threads_held(script):
+    code = """
+        import os, threading, warnings, numpy as np
+        from planish import memory
+        warnings.simplefilter("ignore", DeprecationWarning)
+        local, steps, values = threading.local(), threading.Barrier(2), np.ones(1 << 22)
+
+        def hold():
+            stream = memory.Stream()
+            local.things = [memory.empty(9, "u1", stream=stream, pool=memory.Pool()), memory.Pin(values)]
+            del stream
+            steps.wait()
+            steps.wait()
+
+        threading.Thread(target=hold).start()
+        steps.wait()
+        memory.empty(9, "u1")
+        if os.fork() == 0:
+            try:
+                memory.empty(9, "u1")
+            except memory.CudaError as error:
+                os._exit(0 if "fork" in str(error) and values.all() else 1)
+            os._exit(2)
+        print(os.wait()[1])
+        steps.wait()
+    """
+    assert script(code) == "0\n"

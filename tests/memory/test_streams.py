@@ -1,5 +1,9 @@
 """Order between streams. Each test holds a stream up, so that a missing wait gives a wrong result."""
 
+import time
+import weakref
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -56,6 +60,21 @@ def test_freed_memory_is_not_reused_under_queued_work(freed_kind, count, stall):
     del source
     for next_stream in (other, None, stream):
         memory.empty(count, "i4", kind=freed_kind, stream=next_stream).fill(2)
+    assert (result.download() == 1).all()
+
+
+@pytest.mark.parametrize("export", [np.asarray, np.from_dlpack, None])
+def test_exported_pinned_memory_is_not_reused_under_the_consumers_copy(export, stall):
+    ones, theirs = memory.upload(np.ones(1000)), memory.Stream()
+    view = export(ones.copy("pinned")) if export else ones.download_async().wait()
+    result = memory.empty(1000, float, stream=theirs)
+    stall(theirs, 0.3)
+    memory.check(cu.cuMemcpyAsync(result.address, view.ctypes.data, view.nbytes, theirs.handle))
+    del view
+    others = []
+    for _ in range(5):
+        others.append(memory.upload(np.zeros(1000), "pinned"))
+        time.sleep(0.005)
     assert (result.download() == 1).all()
 
 
@@ -166,3 +185,29 @@ def test_fills_copies_and_frees_within_a_graph_capture():
     assert not target.download().any()
     memory.check(cu.cuGraphLaunch(memory.check(cu.cuGraphInstantiate(graph, 0)), stream.handle))
     assert (target.download() == 2.5).all()
+
+
+def test_a_graph_writes_to_no_memory_but_its_arrays():
+    stream = memory.Stream()
+    image = memory.upload(np.zeros((64, 64)), stream=stream)
+    for size in range(256, 40_000, 256):  # whatever scratch a step could want is now on a shelf
+        memory.empty(size, "u1", stream=stream)
+    stream.activate()
+    memory.check(cu.cuStreamBeginCapture(stream.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
+    image[:, :32].fill(0.1)
+    with pytest.raises(RuntimeError, match="graph"):
+        memory.copy(image[1:], image[:-1])
+    graph = memory.check(cu.cuStreamEndCapture(stream.handle))
+    others = [memory.upload(np.zeros(size, "u1"), stream=stream) for size in range(256, 40_000, 256)]
+    memory.check(cu.cuGraphLaunch(memory.check(cu.cuGraphInstantiate(graph, 0)), stream.handle))
+    assert (image.download() == [0.1] * 32 + [0] * 32).all()
+    assert not any(other.download().any() for other in others)
+
+
+def test_the_owner_of_a_handle_is_kept_even_if_it_comes_second():
+    cupy = pytest.importorskip("cupy")
+    owner = cupy.cuda.Stream()
+    first = memory.as_stream(SimpleNamespace(ptr=owner.ptr))
+    array, alive = memory.upload([1], stream=owner), weakref.ref(owner)
+    del owner
+    assert array.stream is first and alive() is not None and array.download() == 1

@@ -42,7 +42,7 @@ def test_a_transfer_can_be_awaited(kind, stall, noise):
 
 @gpu
 @pytest.mark.parametrize("count", [10, 3_000_000])
-def test_borrowing_never_waits_for_the_stream(count, stall, noise):
+def test_borrowing_never_waits_for_the_stream(count, stall, noise, eventually):
     values, out, stream = noise(count), np.zeros(count, "u4"), memory.Stream()
     stall(stream, 0.4)
     upload = memory.upload_async(values, stream=stream)
@@ -50,7 +50,8 @@ def test_borrowing_never_waits_for_the_stream(count, stall, noise):
     assert not upload.done() and not downloads[0].done() and downloads[0].target is None
     assert downloads[0].wait() is out and upload.done()
     assert np.array_equal(out, values) and np.array_equal(downloads[1].wait(), values)
-    assert upload.wait() is upload.target and not pinned_now(values) and not pinned_now(out)
+    assert upload.wait() is upload.target and not pinned_now(out)
+    assert eventually(lambda: not pinned_now(values))
 
 
 @gpu
@@ -148,9 +149,43 @@ def test_small_neighbours_on_one_page_are_pinned_apart():
 
 
 @gpu
-def test_a_read_only_mapping_can_be_borrowed(tmp_path, noise):
+@pytest.mark.parametrize("mode", ["r", "r+", "c"])
+def test_a_mapped_file_can_be_borrowed(mode, tmp_path, noise):
     values = noise(100_000)
     np.save(tmp_path / "values.npy", values)
-    mapped = np.load(tmp_path / "values.npy", mmap_mode="r")
+    mapped = np.load(tmp_path / "values.npy", mmap_mode=mode)
     assert_array_equal(memory.upload_async(mapped).wait().download(), values)
     assert_array_equal(memory.upload(mapped).download(), values)
+
+
+@gpu
+def test_borrowing_an_array_in_fortran_order_does_not_fill_the_queue(stall, noise):
+    values, stream = noise((2500, 2500)).T, memory.Stream()
+    stall(stream, 1)
+    transfer = memory.upload_async(values, stream=stream)
+    assert not stream.done()
+    assert np.array_equal(transfer.wait().download(), values)
+
+
+@gpu
+def test_a_source_that_refers_to_its_transfer_is_freed(eventually):
+    class Frame(np.ndarray):
+        pass
+
+    frame = np.ones(100_000).view(Frame)
+    frame.transfer = memory.upload_async(frame)
+    alive = weakref.ref(frame)
+    del frame
+    assert eventually(lambda: alive() is None)
+
+
+@gpu
+def test_a_polled_transfer_and_a_closed_pin_let_go(eventually):
+    arena, values = memory.Arena(8192, kind="host"), np.ones(1024)
+    with arena.scope():
+        piece = arena.empty(1024, float)
+        transfers = [memory.upload_async(piece), memory.upload_async(values)]
+        with memory.Pin(piece) as pin:
+            pin.upload().wait()
+    assert eventually(lambda: all(transfer.done() for transfer in transfers))
+    assert arena.used == 0 and eventually(lambda: not pinned_now(values))

@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Self
 
 import numpy as np
@@ -54,6 +55,14 @@ class _Piece(Block):
             self.owner = None
 
 
+class _Scope:
+    def __init__(self) -> None:
+        self.pieces: list[_Piece] = []
+
+
+_entered: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())  # by this thread or task
+
+
 class Arena:
     """Hands out consecutive pieces of `capacity` bytes, each aligned, and takes them back last first.
 
@@ -96,7 +105,7 @@ class Arena:
         self._memory = memory
         self._lease = None if memory is None else Lease(memory._block)
         self._stack: list[_Piece] = []
-        self._scopes: list[list[_Piece]] = []
+        self._scopes: list[_Scope] = []
         self._lock = threading.RLock()
         self.alignment = alignment
         self.kind = COUNTING if memory is None else memory.kind
@@ -140,19 +149,29 @@ class Arena:
             piece = _Piece(self, start, stop if self.capacity is None else min(stop, self.capacity))
             self._stack.append(piece)
             if self._scopes:
-                self._scopes[-1].append(piece)
+                self._innermost().pieces.append(piece)
             self.peak = max(self.peak, piece.stop)
         return view_of(piece, piece.address, shape, strides, dtype, self.stream)
 
     @contextmanager
     def scope(self) -> Iterator[Self]:
         """Release, on leaving, everything that was allocated inside. Scopes nest."""
-        self._scopes.append([])
+        scope = _Scope()
+        with self._lock:
+            self._scopes.append(scope)
+        _entered.set((*_entered.get(), scope))
         try:
             yield self
         finally:
-            for piece in self._scopes.pop():
-                piece.release()
+            _entered.set(tuple(other for other in _entered.get() if other is not scope))
+            with self._lock:
+                self._scopes.remove(scope)
+                while scope.pieces:
+                    scope.pieces.pop().release()
+
+    def _innermost(self) -> _Scope:
+        """The caller's own scope or, for a worker that has entered none, the newest."""
+        return next((scope for scope in reversed(_entered.get()) if scope in self._scopes), self._scopes[-1])
 
     def release(self, array: Array) -> None:
         """Release the newest live allocation, which `array` must view."""
@@ -161,8 +180,8 @@ class Arena:
             if newest is None or array._block is not newest:
                 raise ValueError("only the newest live array of this arena can be released; go last first")
             newest.release()
-            if self._scopes and self._scopes[-1] and self._scopes[-1][-1] is newest:
-                self._scopes[-1].pop()
+            if self._scopes and self._innermost().pieces[-1:] == [newest]:
+                self._innermost().pieces.pop()
 
     def reset(self) -> None:
         """Release everything. The peak stays."""

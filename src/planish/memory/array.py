@@ -139,7 +139,10 @@ class Array:
     def fill(self, value: Any) -> None:
         """Set every item. On a device this is queued on the array's stream, and does not block."""
         item = np.zeros((), self.dtype)
-        item[()] = value
+        try:
+            item[()] = value
+        except OverflowError as error:
+            raise ValueError(f"{value!r} does not fit the array's dtype, {self.dtype}") from error
         if self.kind == COUNTING:
             return
         self._check_target()
@@ -209,7 +212,7 @@ class Array:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.kind == "device":
             raise TypeError("NumPy cannot view device memory; call download()")
-        return np.array(self._on_host(), dtype, copy=copy)
+        return np.array(self._on_host(export=True), dtype, copy=copy)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -236,7 +239,9 @@ class Array:
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
         if self.kind != "device":
-            return self._on_host().__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
+            return self._on_host(export=True).__dlpack__(
+                max_version=max_version, dl_device=dl_device, copy=copy
+            )
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if copy is False or dl_device[0] != dlpack.CPU:
                 raise BufferError(f"the array is on device {self.device}; move it with copy() or download()")
@@ -279,9 +284,11 @@ class Array:
         }
         return np.asarray(lease).view(self.dtype)
 
-    def _on_host(self) -> np.ndarray:
+    def _on_host(self, export: bool = False) -> np.ndarray:
         """NumPy's view of host or pinned memory, once the work queued on it is finished."""
         lease = Lease(self._open())
+        if export:
+            lease.block.export()
         if self.stream:
             self.stream.synchronize()
         return self._numpy(lease)

@@ -35,7 +35,7 @@ def download(source: Array, out: Any, stream: Any) -> np.ndarray:
         out = np.empty(source.shape, source.dtype)
     target = as_download_target(out)
     _copy(source, target, stream, foreign=False)
-    return out if isinstance(out, np.ndarray) else target._on_host()
+    return out if isinstance(out, np.ndarray) else target._on_host(export=True)
 
 
 def copy(source: Any, target: Any, *, stream: Any = None) -> None:

@@ -158,10 +158,14 @@ def asarray(obj: Any, *, stream: Any = None) -> Array:
 def host_view(obj: Any) -> np.ndarray:
     """NumPy's view of an object in host memory."""
     if type(obj) is not np.ndarray:
-        if isinstance(obj, np.ndarray) and np.any(getattr(obj, "mask", False)):
+        masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
+        if masked and isinstance(obj, masked) and np.count_nonzero(obj.mask):
             raise TypeError("a masked array would lose its mask; pass its filled() or its data")
-        if isinstance(obj, np.ndarray | np.generic):
+        if isinstance(obj, np.ndarray):
             obj = np.asarray(obj)
+        elif isinstance(obj, np.generic):
+            obj = np.asarray(obj).view()
+            obj.flags.writeable = False  # it may be a copy, and a write to that would be lost
         elif hasattr(obj, "__dlpack__"):
             obj = np.from_dlpack(obj)
         else:

@@ -1,4 +1,8 @@
-"""DLPack capsules for device memory. NumPy makes and frees them; only the header is read or set here."""
+"""DLPack capsules for device memory. NumPy makes and frees them; only the header is read or set here.
+
+cuda.core's `StridedMemoryView` will not do: it hands read-only memory to a consumer that cannot be told
+so, and views a conjugated PyTorch tensor as if it were plain.
+"""
 
 import ctypes
 from typing import Any, NamedTuple

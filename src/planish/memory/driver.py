@@ -38,14 +38,22 @@ cu: Any = _Unloaded()
 _owners: WeakValueDictionary[int, object] = WeakValueDictionary()  # the objects that cuda.core made for us
 
 
-def _after_fork() -> None:
+# Destroying a handle crashes a forked child, so there their owners are never let go, not even at exit.
+# They are gathered beforehand: the child drops what other threads held before it calls any hook.
+_across_fork: list[object] = []
+
+
+def _before_fork() -> None:
+    _across_fork.extend([*(owner() for owner in _owners.valuerefs()), *_contexts.values()])
+
+
+def _in_child() -> None:
     cu.usable = not cu.started
-    # Destroying a handle crashes the child, so their owners are never let go, not even at exit.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object([*_owners.values(), *_contexts.values()]))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_across_fork[:]))
 
 
 if hasattr(os, "fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_across_fork.clear, after_in_child=_in_child)
 # Registered at import, so it runs after the exit handlers of any code that uses this package.
 atexit.register(setattr, cu, "usable", False)
 

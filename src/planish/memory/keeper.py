@@ -2,17 +2,17 @@
 
 import time
 from _thread import allocate_lock, start_new_thread
-from queue import SimpleQueue
+from contextlib import suppress
 
-from planish.memory.driver import Context, cu
+from planish.memory.driver import cu
 from planish.memory.errors import CudaError
 from planish.memory.streams import Event, Stream
 
 POLL_SECONDS = 0.002  # how late memory may come back; no result waits on it
 
 # Finalisers call in here, on any thread and at any moment, so nothing may wait for a lock.
-_arrivals: SimpleQueue[tuple[Context, Event, object]] = SimpleQueue()
-_started = allocate_lock()
+_kept: dict[Event, object] = {}
+_started, _bell = allocate_lock(), allocate_lock()
 
 
 def keep_until_done(stream: Stream, thing: object) -> None:
@@ -21,33 +21,60 @@ def keep_until_done(stream: Stream, thing: object) -> None:
         if stream.capturing():
             stream.held.append(thing)
         elif not stream.done():
-            keep_until(stream.context, stream.record(), thing)
+            keep_until(stream.record(), thing)
     except CudaError:
         pass  # the context has failed: it runs nothing more, and its next user is told
 
 
-def keep_until(context: Context, event: Event, thing: object) -> None:
-    _arrivals.put((context, event, thing))
+def keep_until(event: Event, thing: object) -> None:
+    """Hold `thing` until `event`, and drop it on a background thread."""
+    _kept[event] = (thing, _kept.get(event))
+    with suppress(RuntimeError):  # it has been rung already
+        _bell.release()
     if cu.usable and _started.acquire(blocking=False):
         start_new_thread(_watch, ())
+
+
+def let_go(event: Event) -> None:
+    """Drop here and now what is kept for an event that has passed."""
+    _kept.pop(event, None)
+
+
+def _sweep() -> None:
+    """Drop all that the device has finished with."""
+    busy = set()  # events pass in the order of their stream, so one query answers for a long queue
+    for event in list(_kept):
+        if event.queue not in busy:
+            if _passed(event):
+                let_go(event)
+            else:
+                busy.add(event.queue)
+
+
+def settle() -> None:
+    """Wait for the device, and drop all that is kept now."""
+    for _ in range(2):  # what a transfer lets go of may be kept in turn, for its own stream
+        for event in list(_kept):
+            with event.context:
+                event.wait()
+            let_go(event)
 
 
 def _watch() -> None:
     # Otherwise a query from this thread would abort a graph capture on another.
     cu.cuThreadExchangeStreamCaptureMode(cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-    waiting: list[tuple[Context, Event, object]] = []
     while True:
-        while not waiting or not _arrivals.empty():
-            waiting.append(_arrivals.get())
+        if not _kept:
+            _bell.acquire()
         time.sleep(POLL_SECONDS)
         if not cu.usable:
             return
-        waiting = [entry for entry in waiting if _pending(entry[0], entry[1])]
+        _sweep()
 
 
-def _pending(context: Context, event: Event) -> bool:
+def _passed(event: Event) -> bool:
     try:
-        with context:
-            return not event.done()
+        with event.context:
+            return event.done()
     except CudaError:
-        return False
+        return True

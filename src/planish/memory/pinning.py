@@ -1,12 +1,13 @@
 """Page-locking of memory that belongs to someone else."""
 
 import threading
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from planish.memory.driver import Context, cu
-from planish.memory.errors import check
+from planish.memory.errors import CudaError, check
 from planish.memory.sources import PORTABLE
 
 _READ_ONLY = 8
@@ -17,11 +18,11 @@ class _Segment:
 
     def __init__(self, low: int, high: int, owner: object, context: Context) -> None:
         self.low, self.high, self.owner, self.context = low, high, owner, context
-        self.holds = 1
+        self.holds = 1  # none while it is being unpinned
 
 
 _segments: set[_Segment] = set()
-_lock = threading.RLock()
+_lock = threading.Condition()
 
 
 class Hold:
@@ -30,10 +31,20 @@ class Hold:
     def __init__(self, low: int, high: int) -> None:
         self._segments: list[_Segment] = []
         with _lock:
-            for segment in list(_segments):
-                if segment.low < high and low < segment.high and segment.holds:
+            while not self._take(low, high):
+                _lock.wait()
+
+    def _take(self, low: int, high: int) -> bool:
+        """Hold what is not held yet, and tell whether that is all: a segment on its way out must go first."""
+        complete = True
+        for segment in list(_segments):
+            if segment.low < high and low < segment.high and segment not in self._segments:
+                if segment.holds:
                     segment.holds += 1
                     self._segments.append(segment)
+                elif segment in _segments:  # a finaliser may have run in this very loop
+                    complete = False
+        return complete
 
     def seams(self) -> list[int]:
         """The addresses at which one registration meets the next. No single copy may cross one."""
@@ -44,10 +55,15 @@ class Hold:
             with _lock:
                 segment = self._segments.pop()
                 segment.holds -= 1
-                if not segment.holds:
+                if segment.holds:
+                    continue
+            try:
+                with suppress(CudaError), segment.context:  # without the lock, as this waits for kernels
+                    cu.cuMemHostUnregister(segment.low)
+            finally:
+                with _lock:
                     _segments.remove(segment)
-                    with segment.context:
-                        cu.cuMemHostUnregister(segment.low)
+                    _lock.notify_all()
 
     __del__ = release
 

@@ -1,15 +1,16 @@
 """Pools of device and pinned memory: freed blocks are kept for reuse, within bounds."""
 
 import operator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from planish.memory.blocks import Block, host_block
 from planish.memory.capacity import free_host_bytes
 from planish.memory.driver import cu
 from planish.memory.errors import CudaError, OutOfMemoryError, out_of_memory
-from planish.memory.keeper import keep_until_done
+from planish.memory.keeper import keep_until, keep_until_done, let_go, settle
 from planish.memory.sources import DeviceSource, PinnedSource
-from planish.memory.streams import Stream, as_stream
+from planish.memory.streams import Event, Stream, as_stream
 
 GRAIN = 256  # the smallest block, and the alignment of all
 COARSEST_GRAIN = 2 << 20  # so that a large block wastes little
@@ -17,6 +18,7 @@ LARGEST_SHELVED = 64 << 20  # on a device; the driver can split and join what is
 MOST_SHELVES = 512  # sizes and streams that are never asked for again must not pile up
 
 _new = object.__new__
+_Freed = tuple[int, int, list[Stream], bool]  # address, size, the streams that used it, whether exported
 
 
 class Statistics(NamedTuple):
@@ -29,7 +31,7 @@ class Statistics(NamedTuple):
 
 
 class Pool:
-    """A source of `device` or `pinned` memory that never holds more than `limit` bytes.
+    """A source of `device` or `pinned` memory whose blocks never add up to more than `limit` bytes.
 
     `memory.pool(kind)` is the one that serves by default; `empty` takes another as `pool=`.
     A pool lives as long as its blocks.
@@ -38,7 +40,8 @@ class Pool:
     def __init__(self, kind: str = "device", *, device: int | None = None, limit: int | None = None) -> None:
         # Freed blocks, by the stream on which they can be reused at once (None: anywhere) and by size.
         self._shelves: dict[tuple[Stream | None, int], list[int]] = {}
-        self._unshelved: list[tuple[int, int, list[Stream], bool]] = []  # freed, but not fit for reuse
+        self._unshelved: list[_Freed] = []  # freed, but not fit for reuse
+        self._recalled: Event | None = None
         self._used = self._idle = self._peak = 0
         if kind not in ("device", "pinned"):
             raise ValueError(f"a pool's kind must be 'device' or 'pinned', not {kind!r}")
@@ -52,7 +55,7 @@ class Pool:
 
     @property
     def limit(self) -> int | None:
-        """The cap on used plus cached bytes, or None. Lowering it takes nothing from live arrays."""
+        """The cap on the bytes of the pool's blocks, or None. Lowering it takes nothing from live arrays."""
         return self._limit
 
     @limit.setter
@@ -73,6 +76,7 @@ class Pool:
 
     def trim(self) -> None:
         """Give all cached memory back to the system. Waits for the device to finish its work."""
+        settle()
         self._flush()
         self._source.trim()
 
@@ -82,7 +86,11 @@ class Pool:
         if grain > COARSEST_GRAIN:
             grain = COARSEST_GRAIN
         size = (nbytes + grain - 1) & -grain
-        key = (stream if self.kind == "device" else None, size)
+        key: tuple[Stream | None, int] = (stream, size)
+        if self.kind == "pinned":
+            key = (None, size)
+            if self._unshelved and not stream.capturing():
+                self._recall(stream)
         try:
             address = self._shelves[key].pop()
             self._idle -= size
@@ -98,12 +106,28 @@ class Pool:
         block.stream = stream
         return block
 
+    def _recall(self, stream: Stream) -> None:
+        """Have the freed pinned blocks that were exported shelved once the whole device has caught up.
+
+        Another library may be copying those on any stream. To mark that work at the time of the free
+        would end a graph capture, and nobody allocates during one.
+        """
+        entries = self._claim(self._unshelved[:])
+        event = stream.record_device()
+        keep_until(event, _Recalled(self, entries))
+        before, self._recalled = self._recalled, event
+        with stream.context:
+            if before and before.done():  # a quick loop would outrun the keeper
+                let_go(before)
+
     def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
-        if self._unshelved or len(self._shelves) > MOST_SHELVES:
+        if (self._unshelved and self.kind == "device") or len(self._shelves) > MOST_SHELVES:
             self._flush(shelves=len(self._shelves) > MOST_SHELVES)
         self._used += size  # claimed first, so that two threads cannot both slip under the limit
         try:
             if self._limit is not None and self._used + self._idle > self._limit:
+                if self._used > self._limit or self.kind == "pinned":
+                    settle()
                 self._flush()
                 if self._used > self._limit:
                     free = max(self._limit - self._used + size, 0)
@@ -128,14 +152,17 @@ class Pool:
         # Runs in finalisers, so it takes no lock: each step is atomic under the GIL.
         self._used -= key[1]
         self._idle += key[1]
+        self._put(address, key)
+        if self._idle > self._most_idle:
+            self._flush()
+
+    def _put(self, address: int, key: tuple[Stream | None, int]) -> None:
         try:
             self._shelves[key].append(address)
         except KeyError:
             shelf = [address]
             if self._shelves.setdefault(key, shelf) is not shelf:
                 self._unshelved.append((address, key[1], [key[0]] if key[0] else [], False))
-        if self._idle > self._most_idle:
-            self._flush()
 
     def _discard(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
         self._used -= size
@@ -155,13 +182,17 @@ class Pool:
         entries = self._unshelved[:]
         if any(stream.capturing() for stream in {stream for entry in entries for stream in entry[2]}):
             return
-        for entry in entries:
-            try:
-                self._unshelved.remove(entry)
-            except ValueError:  # another thread got there first
-                continue
+        for entry in self._claim(entries):
             self._idle -= entry[1]
             self._source.free(*entry)
+
+    def _claim(self, entries: list[_Freed]) -> list[_Freed]:
+        claimed = []
+        for entry in entries:
+            with suppress(ValueError):  # another thread got there first
+                self._unshelved.remove(entry)
+                claimed.append(entry)
+        return claimed
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool cannot be copied or pickled; share the object itself")
@@ -203,7 +234,7 @@ class _PinnedBlock(_PoolBlock):
         # The host is on no stream, so the block may be reused only once its work is really over.
         if self.address and cu.usable:
             finished = _Finished(self.address, self.owner)
-            finished.key = self.key
+            finished.key, finished.exported = self.key, self.exported
             for stream in self.streams():
                 keep_until_done(stream, finished)
 
@@ -212,9 +243,24 @@ class _Finished(_PoolBlock):
     def __del__(self, cu: Any = cu) -> None:
         if cu.usable:
             try:
-                self.owner._shelve(self.address, self.key)
+                if self.exported:
+                    self.owner._discard(self.address, self.key[1], [], True)
+                else:
+                    self.owner._shelve(self.address, self.key)
             except CudaError:
                 return
+
+
+class _Recalled:
+    """Exported pinned blocks, which go back on the shelves when this is dropped."""
+
+    def __init__(self, pool: Pool, entries: list[_Freed]) -> None:
+        self.pool, self.entries = pool, entries
+
+    def __del__(self, cu: Any = cu) -> None:
+        if cu.usable:
+            for address, size, _, _ in self.entries:
+                self.pool._put(address, (None, size))
 
 
 device_pools: dict[int, Pool] = {}

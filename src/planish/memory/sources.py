@@ -62,7 +62,8 @@ class DeviceSource:
             check(cu.cuMemPoolTrimTo(self._handle, 0))
 
     def reserved(self) -> int:
-        return self._resource.attributes.reserved_mem_current
+        with self._context:
+            return self._resource.attributes.reserved_mem_current
 
     def available(self) -> int:
         with self._context:
@@ -91,6 +92,8 @@ class PinnedSource:
     def free(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
         self._lent -= size
         with self._context:
+            if exported:
+                check(cu.cuCtxSynchronize())
             check(cu.cuMemFreeHost(address))
 
     def trim(self) -> None:

@@ -1,6 +1,7 @@
 """Streams and events: the order of work on a device."""
 
 import operator
+import os
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,9 +17,10 @@ _NOT_READY = 600
 class Event:
     """A point in a stream's work. Its context must be current while it is made and recorded."""
 
-    __slots__ = ("owner", "raw")
+    __slots__ = ("context", "owner", "queue", "raw")
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, queue: "Stream | None" = None) -> None:
+        self.context, self.queue = context, queue
         self.owner = context.create(context.card.create_event)
         self.raw = self.owner.handle
 
@@ -35,7 +37,7 @@ class Stream:
     It lives as long as anything that uses it. `handle` is the driver's handle, as an integer.
     """
 
-    __slots__ = ("__weakref__", "borrowed", "context", "device", "handle", "held", "owner", "raw")
+    __slots__ = ("__weakref__", "borrowed", "context", "device", "handle", "held", "owner", "raw", "wrappers")
 
     owner: Any
 
@@ -53,6 +55,7 @@ class Stream:
         self.handle = handle
         self.raw = cu.CUstream(handle)
         self.owner = None  # the object that destroys the handle, kept alive
+        self.wrappers: dict[type, object] = {}  # one of each class for a borrowed handle; any may own it
         self.held: list[object] = []  # what was dropped during a graph capture
 
     def activate(self) -> None:
@@ -82,27 +85,33 @@ class Stream:
     def record(self) -> Event:
         """Mark the work queued so far."""
         with self.context:
-            event = Event(self.context)
+            event = Event(self.context, self)
             check(cu.cuEventRecord(event.raw, self.raw))
+        return event
+
+    def record_device(self) -> Event:
+        """Mark the work queued so far on every stream of the device. This ends any graph capture."""
+        with self.context:
+            if not self.context.has_events:
+                check(cu.cuCtxSynchronize())
+                return self.record()
+            event = Event(self.context)
+            check(cu.cuCtxRecordEvent(self.context.handle, event.raw))
         return event
 
     def wait(self, other: Any) -> None:
         """Make later work on this stream follow what is on the stream `other` now. Does not block."""
         other = as_stream(other) if other is not None else as_stream(None, self.device)
         if other is not self:
-            event = other.record()
-            with self.context:
-                check(cu.cuStreamWaitEvent(self.raw, event.raw, 0))
+            self._follow(other.record())
 
     def wait_for_device(self) -> None:
         """Make later work on this stream follow what is on every stream of the device now."""
+        self._follow(self.record_device())
+
+    def _follow(self, event: Event) -> None:
         with self.context:
-            if self.context.has_events:
-                event = Event(self.context)
-                check(cu.cuCtxRecordEvent(self.context.handle, event.raw))
-                check(cu.cuStreamWaitEvent(self.raw, event.raw, 0))
-            else:
-                check(cu.cuCtxSynchronize())
+            check(cu.cuStreamWaitEvent(self.raw, event.raw, 0))
 
     def precede_device(self) -> None:
         """Make later work on every stream of the device follow what is on this stream now."""
@@ -148,6 +157,8 @@ class _Closable(Stream):
 # One object stands for each stream, so that `is` tells whether two pieces of work are ordered.
 default_streams: dict[int | None, Stream] = {}
 _known: WeakValueDictionary[int, Stream] = WeakValueDictionary()
+if hasattr(os, "fork"):  # so that the child is refused, and not handed a block from a shelf
+    os.register_at_fork(after_in_child=default_streams.clear)
 
 
 def as_stream(stream: Any = None, device: int | None = None) -> Stream:
@@ -195,10 +206,10 @@ def _foreign(given: Any, device: int | None) -> Stream:
         finally:
             cu.cuCtxPopCurrent()
         stream = _known.setdefault(handle, _borrow(context_of(index), handle))
-    if stream.borrowed and stream.owner is None and not hasattr(given, "__index__"):
-        stream.owner = given
-        if hasattr(given, "is_closed"):
-            stream.__class__ = _Closable
+    if stream.borrowed:
+        stream.wrappers.setdefault(type(given), given)
+        if stream.owner is None and hasattr(given, "is_closed"):
+            stream.owner, stream.__class__ = given, _Closable
     return stream
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from planish.memory.blocks import Block
 from planish.memory.driver import cu
 from planish.memory.errors import check
 from planish.memory.layout import Region, overlap
@@ -59,11 +60,21 @@ def plan(source: Region, target: Region) -> Plan:
 def copy_on_device(source: Region, target: Region, stream: Stream) -> None:
     """Queue a copy that is right even if the two regions overlap."""
     if overlap(source, target):
-        block = allocate(source.nbytes, "device", stream)
+        block = _scratch(source.nbytes, stream)
         between = source.packed_at(block.address)
         enqueue(plan(source, between), stream)
         source = between
     enqueue(plan(source, target), stream)
+
+
+def _scratch(nbytes: int, stream: Stream) -> Block:
+    # A graph would go on writing to the block after it has become someone else's.
+    if stream.capturing():
+        raise RuntimeError(
+            "a copy that overlaps or runs backwards cannot be recorded in a CUDA graph; "
+            "go through an array of your own, or copy outside the capture"
+        )
+    return allocate(nbytes, "device", stream)
 
 
 def enqueue(copy: Plan, stream: Stream) -> None:
@@ -74,7 +85,7 @@ def enqueue(copy: Plan, stream: Stream) -> None:
             if axis.source == 0:
                 enqueue(rest, stream)
                 return _repeat(rest, axis, 1, stream)
-            if axis.length**2 > _calls(rest) * SHORT_AXIS**2 and _rows(rest).length < axis.length:
+            if axis.length**2 > count_calls(rest) * SHORT_AXIS**2 and _rows(rest).length < axis.length:
                 return _reverse(rest, axis, stream)
     _by_rows(copy, stream)
 
@@ -85,7 +96,8 @@ def _rows(copy: Plan) -> Axis:
     return max(fit, default=Axis(1, copy.width, copy.width))
 
 
-def _calls(copy: Plan) -> int:
+def count_calls(copy: Plan) -> int:
+    """How many of the driver's copies it takes, row by row."""
     return math.prod(axis.length for axis in copy.axes) // _rows(copy).length
 
 
@@ -138,7 +150,7 @@ def _reverse(rest: Plan, axis: Axis, stream: Stream) -> None:
     shape = (groups, size, *(other.length for other in rest.axes))
     steps = (size * axis.source, -axis.source, *(other.source for other in rest.axes))
     source = Region(rest.source + (size - 1) * axis.source, shape, steps, rest.width)
-    block = allocate(source.nbytes, "device", stream)
+    block = _scratch(source.nbytes, stream)
     between = source.packed_at(block.address)
     enqueue(plan(source, between), stream)
     strides = (size * axis.target, -axis.target, *(other.target for other in rest.axes))
@@ -167,12 +179,19 @@ def fill_packed(address: int, count: int, item: bytes, stream: Stream) -> None:
 
 
 def fill(target: Region, item: bytes, stream: Stream) -> None:
-    """Queue the writing of `item` to every place of a region with any strides."""
+    """Queue the writing of `item` to every place of a region with any strides. It needs no scratch."""
     layout = plan(target, target)
-    if not layout.axes:
-        return fill_packed(layout.target, layout.width // len(item), item, stream)
-    rows = _rows(layout)
-    block = allocate(rows.length * layout.width, "device", stream)
-    fill_packed(block.address, rows.length * layout.width // len(item), item, stream)
-    axes = [axis._replace(source=layout.width if axis is rows else 0) for axis in layout.axes]
-    enqueue(layout._replace(source=block.address, axes=axes), stream)
+    rows, word = _rows(layout), item[:4]
+    others = [axis for axis in layout.axes if axis is not rows]
+    done = layout._replace(axes=[rows] if rows.length > 1 else [])
+    if done.axes and item == item[:1] * len(item):
+        check(cu.cuMemsetD2D8Async(done.target, rows.target, item[0], done.width, rows.length, stream.raw))
+    elif done.axes and item == word * (len(item) // 4) and (done.target | rows.target) % 4 == 0:
+        value, words = int.from_bytes(word, "little"), done.width // 4
+        check(cu.cuMemsetD2D32Async(done.target, rows.target, value, words, rows.length, stream.raw))
+    else:
+        fill_packed(done.target, done.width // len(item), item, stream)
+        _repeat(layout._replace(axes=[]), rows, 1, stream)
+    for axis in others:
+        _repeat(done, axis, 1, stream)
+        done.axes.append(axis)

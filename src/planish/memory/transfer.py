@@ -1,8 +1,8 @@
 """Asynchronous transfers. They borrow the host array, pinned in place, and never wait for the device."""
 
-import weakref
 from bisect import bisect_right
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -22,12 +22,16 @@ from planish.memory.copying import (
     within_device,
 )
 from planish.memory.creation import empty
-from planish.memory.keeper import keep_until
+from planish.memory.driver import cu
+from planish.memory.errors import CudaError
+from planish.memory.host import copy_on_host
+from planish.memory.keeper import keep_until, let_go
 from planish.memory.pinning import Hold, hold_pinned
-from planish.memory.streams import Stream, as_stream
-from planish.memory.strided import Axis, Plan, enqueue, plan
+from planish.memory.streams import Event, Stream, as_stream
+from planish.memory.strided import Axis, Plan, count_calls, enqueue, plan
 
 LONGEST_NAP = 0.002  # seconds between two looks at an awaited transfer
+MOST_CALLS = 64  # for one borrowed upload; the driver's queue is short, and blocks its caller when full
 
 
 class Transfer:
@@ -37,34 +41,50 @@ class Transfer:
     result. A device `target` can be used at once on its own stream; for a download it is None.
     """
 
-    def __init__(self, result: Any, stream: Stream | None = None, held: object = None) -> None:
+    def __init__(
+        self, result: Any, stream: Stream | None = None, held: object = None, hold: Hold | None = None
+    ) -> None:
         self._result = result
         self.target = result if isinstance(result, Array) and result.kind == "device" else None
         self.stream = stream
-        self._event = None
+        self._event: Event | None = None
+        self._over = False
+        # The keeper holds both ends while the copy runs, so a drop finalises nothing, even in a cycle.
+        # After that the pin is ours alone, so that the driver is not made to wait before `wait` or a drop.
+        self._hold = hold
         if stream:
             self._event = stream.record()
-            # Held from outside, so that nothing of it is finalised if the transfer is dropped in a cycle.
-            self._on_drop = weakref.finalize(self, keep_until, stream.context, self._event, held)
-            self._on_drop.atexit = False  # type: ignore[misc]
+            keep_until(self._event, (hold, held))
 
     def done(self) -> bool:
         """Whether the copy is over. Does not block."""
         event = self._event
-        if event and self.stream:
-            with self.stream.context:
-                return event.done()
+        if event and not self._over:
+            with event.context:
+                self._over = event.done()
+            if not self._over:
+                return False
+            let_go(event)
+            self._leave_pin()
         return True
 
     def wait(self) -> Any:
         """Block until the copy is over, and return its target."""
         event = self._event
-        if event and self.stream:
-            with self.stream.context:
+        if event:
+            with event.context:
                 event.wait()
-            self._on_drop.detach()
-        self._event = None
+            self._event = self._hold = None
+            let_go(event)
         return self._result
+
+    def _leave_pin(self, cu: Any = cu) -> None:
+        """Unpinning waits for kernels, so leave it to the keeper."""
+        if self._event and self._hold and cu.usable:
+            keep_until(self._event, self._hold)
+            self._hold = None
+
+    __del__ = _leave_pin
 
     def __await__(self) -> Generator[Any, None, Any]:
         import asyncio
@@ -73,7 +93,7 @@ class Transfer:
         while not self.done():
             yield from asyncio.sleep(nap).__await__()
             nap = min(2 * nap, LONGEST_NAP)
-        return self.wait()
+        return self._result
 
 
 def copy_async(source: Any, target: Any, *, stream: Any = None) -> Transfer:
@@ -99,8 +119,10 @@ def download_async(source: Array, out: Any, stream: Any) -> Transfer:
         target = empty(source.shape, source.dtype, kind="pinned", stream=source.stream)
     else:
         target = as_download_target(out)
-    result = out if isinstance(out, np.ndarray) else target._numpy(Lease(target._open()))
-    return _start(source, target, stream, result)
+    if not isinstance(out, np.ndarray):
+        target._open().export()
+        out = target._numpy(Lease(target._block))
+    return _start(source, target, stream, out)
 
 
 def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
@@ -113,24 +135,36 @@ def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
         _start(source, between, None, None)
         source = between
     stream = stream_between(source, target, given)
+    hold = None
+    if source.kind == "host":
+        source, hold = _pinned_source(source, target, stream)
     held: list[object] = [source._block, target._block]
     with Ordered(stream, source, target):
         if source.kind == target.kind:
             within_device(source, target, stream)
         elif not straight(source, target, stream, wait=False):
-            held += _borrow(source, target, stream)
-        return Transfer(result, stream, held)
+            host = target if source.kind == "device" else source
+            held.append(Lease(host._block))
+            hold = hold or _pin(host, stream)
+            whole = plan(source._region(), target._region())
+            with stream.context:
+                for part in _between_seams(whole, hold.seams(), host is target):
+                    enqueue(part, stream)
+        return Transfer(result, stream, held, hold)
 
 
-def _borrow(source: Array, target: Array, stream: Stream) -> list[object]:
-    """Pin the host end and queue the copy. Returns what must be held until it is over."""
-    host = target if source.kind == "device" else source
-    lease = Lease(host._block)
-    hold = hold_pinned(*host._region().span(), host._block, host.readonly, stream.context)
-    with stream.context:
-        for part in _between_seams(plan(source._region(), target._region()), hold.seams(), host is target):
-            enqueue(part, stream)
-    return [lease, hold]
+def _pin(host: Array, stream: Stream) -> Hold:
+    return hold_pinned(*host._region().span(), host._block, host.readonly, stream.context)
+
+
+def _pinned_source(source: Array, target: Array, stream: Stream) -> tuple[Array, Hold | None]:
+    """The array pinned in place, or a pinned copy if its layout or its pages do not suit the driver."""
+    if count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
+        with suppress(CudaError):  # as for a file that is mapped for writing
+            return source, _pin(source, stream)
+    packed = empty(source.shape, source.dtype, kind="pinned", stream=stream)
+    copy_on_host(source._on_host(), packed._numpy(Lease(packed._block)))
+    return packed, None
 
 
 def _between_seams(whole: Plan, seams: list[int], in_target: bool) -> Iterator[Plan]:
@@ -161,13 +195,11 @@ class Pin:
         if host.kind == "device":
             raise TypeError("only host memory can be pinned; this array is on a device")
         self.stream = Stream(device) if stream is None else as_stream(stream, device)
-        self._owner = Lease(host._open())
-        self._hold: Hold = hold_pinned(
-            *host._region().span(), host._block, host.readonly, self.stream.context
-        )
+        lease = Lease(host._open())
+        self._hold = _pin(host, self.stream)
         if host.stream:
             self.stream.wait(host.stream)
-        self._block = ForeignBlock(host.address, (self._hold, self._owner), "pinned", self.stream)
+        self._block = ForeignBlock(host.address, (self._hold, lease), "pinned", self.stream)
         self._block.seamless = host._block.seamless and not self._hold.seams()
         layout = host.address, host.shape, host._strides, host.dtype
         self.array = view_of(self._block, *layout, self.stream, host.readonly)
@@ -192,6 +224,8 @@ class Pin:
         self.wait()
         self._block.closed = "the array is no longer pinned; use the original array"
         self._hold.release()
+        if not self._block.leases:
+            self._block.owner = None
 
     def __enter__(self) -> Self:
         return self
