@@ -60,6 +60,7 @@ def slivers(size=0.024):
     start_gmsh(gmsh)
     for name in ("Mesh.MeshSizeMin", "Mesh.MeshSizeMax"):
         gmsh.option.setNumber(name, size)
+    gmsh.option.setNumber("Mesh.Algorithm3D", 1)  # the serial Delaunay mesher, which is no longer the default
     shapes = gmsh.model.occ
     shapes.cut([(3, shapes.addBox(0, 0, 0, 1, 1, 1))], [(3, shapes.addSphere(0.5, 0.5, 0.5, 0.25))])
     shapes.synchronize()

@@ -7,10 +7,10 @@ import pytest
 from format_samples import assert_same, box, from_text, nudged, places, remeshed, round_trip, saved
 from gmsh_opinion import groups_in, pairs_in, running_gmsh
 
-from planish import PlanishError, read
+from planish import PlanishError, read, write
 from planish.mesh.blocks import to_blocks
 
-ENCODINGS = [(version, binary) for version in ("4.1", "2.2") for binary in (False, True)]
+ENCODINGS = [(version, binary) for version in ("4.2", "4.1", "2.2") for binary in (False, True)]
 each_encoding = pytest.mark.parametrize(("version", "binary"), ENCODINGS)
 
 SPARSE = """$Comments
@@ -133,6 +133,49 @@ def test_fields_that_gmsh_saves_are_read(tmp_path, gmsh, version, binary):
     assert_same(round_trip(tmp_path, mesh, "b.msh"), mesh)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_embedded_entities_and_numbered_edges_stay(tmp_path, gmsh, binary):
+    shapes, meshing = gmsh.model.occ, gmsh.model.mesh
+    shapes.addBox(0, 0, 0, 1, 1, 1)
+    point, sheet = shapes.addPoint(0.3, 0.3, 0.3), shapes.addRectangle(0.2, 0.2, 0.7, 0.3, 0.3)
+    shapes.synchronize()
+    meshing.embed(0, [point], 3, 1)
+    meshing.embed(2, [sheet], 3, 1)
+    gmsh.option.setNumber("Mesh.MeshSizeMin", 0.5)
+    gmsh.option.setNumber("Mesh.Binary", binary)
+    meshing.generate(3)
+    meshing.createEdges()
+    edges = len(meshing.getAllEdges()[0])
+    gmsh.write(str(tmp_path / "a.msh"))
+    mesh = read(tmp_path / "a.msh")
+    groups_in(gmsh, saved(tmp_path, mesh, "b.msh"))
+    assert set(meshing.getEmbedded(3, 1)) == {(0, point), (2, sheet)}
+    assert len(meshing.getAllEdges()[0]) == edges
+    with pytest.warns(UserWarning, match=r"embedded entities|no longer fit") as caught:
+        write(tmp_path / "c.msh", mesh, version="4.1")
+    assert len(caught) == 2
+    assert_same(read(tmp_path / "c.msh"), mesh)
+
+
+def test_polygons_are_refused(tmp_path, gmsh):
+    gmsh.model.addDiscreteEntity(2, 1)
+    gmsh.model.mesh.addNodes(2, 1, range(1, 6), [0, 0, 0, 1, 0, 0, 2, 1, 0, 1, 2, 0, 0, 2, 0])
+    gmsh.model.mesh.addPolygons(1, [], range(1, 6), [5])
+    gmsh.write(str(tmp_path / "a.msh"))
+    with pytest.raises(PlanishError, match="polygons"):
+        read(tmp_path / "a.msh")
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_partial_fields_pass_through_version_4_2(tmp_path, binary):
+    mesh = from_text(tmp_path, "a.msh", SPARSE)
+    mesh.cell_data.pop("gmsh:partition")
+    for values in ([1.5, np.nan, np.nan, 2.5, np.nan], [np.nan] * 5):
+        mesh.point_data["p"] = np.array(values)
+        back = round_trip(tmp_path, mesh, "b.msh", version="4.2", binary=binary)
+        np.testing.assert_equal(back.point_data["p"], np.array(values)[[3, 4, 1, 0, 2]])
+
+
 def test_changed_tags_become_new_groups(tmp_path, gmsh):
     mesh = round_trip(tmp_path, box(3), "a.msh")
     mesh.tags[:6] = 9
@@ -167,7 +210,7 @@ def test_ids_order_and_partial_fields_stay(tmp_path, binary):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("2.2 0 8", "4 0 8", "line 5: .*have Gmsh save version 4.1 or 2.2"),
+        ("2.2 0 8", "4 0 8", "line 5: .*have Gmsh save version 4.2, 4.1 or 2.2"),
         ("1 1 10 7 3000000", "1 1 10 7 6", "a triangle refers to node 6"),
         ("1 1 10 7 3000000", "1 1 10 7", "element 8 does not have the 3 nodes"),
         ("4 0 1 0", "7 0 1 0", "node 7 is defined twice"),
@@ -198,3 +241,15 @@ def test_every_format_gives_the_nodes_of_an_element_in_one_order(tmp_path, gmsh,
         found.append([mesh.points[block.vertices] for block in to_blocks(mesh)[:2]])
     for first, second in zip(*found, strict=True):
         np.testing.assert_allclose(first, second, atol=1e-9)
+
+
+@pytest.mark.parametrize("prism", ["0 1 2 3 4 5", "0 2 1 3 5 4"])
+def test_prisms_of_either_handedness_are_upright_and_go_back_as_they_came(tmp_path, gmsh, prism):
+    points = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 1\n0 1 1\n0 0 2\n"
+    mesh = from_text(
+        tmp_path, "a.su2", f"NDIME= 3\nNELEM= 2\n13 {prism}\n10 3 4 5 6\nNPOIN= 7\n{points}NMARK= 0\n"
+    )
+    assert f"13 {prism}" in " ".join(saved(tmp_path, mesh, "b.su2").read_text().split())
+    assert "6 0 2 1 3 5 4" in " ".join(saved(tmp_path, mesh, "b.vtk", binary=False).read_text().split())
+    gmsh.open(str(saved(tmp_path, mesh, "b.msh")))
+    assert gmsh.model.mesh.getElementQualities(gmsh.model.mesh.getElementsByType(6)[0], "minDetJac") > 0

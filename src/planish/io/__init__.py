@@ -14,6 +14,7 @@ from planish.io import atomic, formats
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
 from planish.mesh.blocks import download, field_names, on_host, to_blocks, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh
+from planish.mesh.prisms import mirrored, set_upright
 
 __all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]
 
@@ -24,7 +25,10 @@ def read(path: FileName) -> Mesh:
     """Read a mesh. A Medit mesh brings the fields of the .sol or .solb file beside it."""
     with _naming("read", path) as path:
         data = contents(path)
-        mesh = formats.format_of(path).load().read(path, data)
+        origin = formats.format_of(path)
+        mesh = origin.load().read(path, data)
+        if origin in formats.EITHER_HANDEDNESS:
+            mesh.source.mirrored_prisms = set_upright(mesh)
         mesh.source.remember(mesh)
         return mesh
 
@@ -39,6 +43,8 @@ def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: st
         if lost := formats.losses(job, target):
             job.warn(f"this format does not keep {'; '.join(lost)}")
         job.blocks = [block for block in job.blocks if block.kind in target.kinds]
+        if job.source.mirrored_prisms:
+            job.blocks = mirrored(job.blocks)
         atomic.save(target.load().write(job))
 
 
@@ -112,7 +118,9 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
     mesh.points = mesh.points.astype(np.float64, copy=False)
     blocks = _checked_blocks(mesh)
     same = mesh.source is not None and mesh.source.format == target.name
-    source = mesh.source if same else Source(target.name, bool(target.binary), "".join(target.versions[:1]))
+    blank = Source(target.name, bool(target.binary), "".join(target.versions[:1]))
+    blank.mirrored_prisms = target in formats.EITHER_HANDEDNESS
+    source = mesh.source if same else blank
     places = {kind: place for place, kind in enumerate(source.rows)}
     blocks.sort(key=lambda block: places.get(block.kind, len(places)))
     intact = same and source.marks == fingerprint(mesh, blocks)

@@ -43,7 +43,7 @@ MEDIT = Format(
     versions=("2", "1", "3", "4"),
 )
 GMSH = Format(
-    "Gmsh", "gmsh", _ALL - _POLYGONS, _FIELDS | _words("names overlaps periodic"), True, ("4.1", "2.2")
+    "Gmsh", "gmsh", _ALL - _POLYGONS, _FIELDS | _words("names overlaps periodic"), True, ("4.1", "4.2", "2.2")
 )
 VTU = Format("VTU", "vtu", _VTK, _FIELDS | {"names"}, True)
 VTK = Format("VTK", "vtk", _VTK, _FIELDS | {"names"}, True, ("4.2", "5.1"))
@@ -57,6 +57,7 @@ ABAQUS = Format(
 )
 STL = Format("STL", "stl", _words("triangle"), _words("tags names"), True)
 OBJ = Format("OBJ", "obj", _words("vertex line triangle quad") | _POLYGONS, _words("tags names"))
+EITHER_HANDEDNESS = VTU, VTK, SU2  # of prisms
 # What these keep is found by reading the result back.
 OTHER = Format("meshlane", "others", _ALL, _FIELDS | _words("names overlaps nodal"))
 

@@ -52,6 +52,7 @@ class Source:
         single: whether coordinates were stored in 32 bits.
         fixed_topology: None, or the reason why cells may not be added, removed or reconnected.
         fixed_format: None, or the reason why the mesh would be wrong in another format.
+        mirrored_prisms: whether the file has those of VTK before 9.7; see `mesh.prisms`.
         extras: contents that only this format can hold, for the warning on a change of format.
         tag_field: the cell field that the tags were taken from.
         rows: for each kind of element, in the file's order, its rows in the file's list.
@@ -64,6 +65,7 @@ class Source:
     version: str = ""
     byte_order: str = "<"
     single: bool = False
+    mirrored_prisms: bool = False
     fixed_topology: str | None = None
     fixed_format: str | None = None
     extras: list[str] = field(default_factory=list)

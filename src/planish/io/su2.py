@@ -14,7 +14,7 @@ from planish.io.naming import Members, named_groups, tags_for
 from planish.io.ragged import gather, partition, weave_tables
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, is_planar, warn, warn_if_unended
-from planish.mesh.blocks import KINDS, dimension_of, from_blocks, vtk_order
+from planish.mesh.blocks import KINDS, dimension_of, from_blocks
 from planish.mesh.mesh import Block, Group, Mesh
 
 _KINDS = {
@@ -146,7 +146,7 @@ def _elements(scanner: Scanner, entry: Entry, count: int, dimension: int) -> Ite
             raise scanner.error(
                 f"element {place} under {entry.key} does not have the {size} vertices of a {kind}"
             )
-        yield Block(kind, vtk_order(kind, gather(values, starts[rows] + 1, size)), None, {}), rows
+        yield Block(kind, gather(values, starts[rows] + 1, size), None, {}), rows
 
 
 def _on_boxes(scanner: Scanner, entries: list[Entry], count: int) -> np.ndarray:
@@ -208,7 +208,7 @@ def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
 
 def _table(kind: str, vertices: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
     codes = np.full(len(vertices), KINDS[kind].vtk, np.int32)
-    return np.column_stack([codes, vtk_order(kind, vertices), *(rows.astype(np.int32) for rows in numbers)])
+    return np.column_stack([codes, vertices, *(rows.astype(np.int32) for rows in numbers)])
 
 
 def _markers(job: Job, dimension: int) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io.ragged import gather, partition, weave, weave_tables
 from planish.io.source import Job, Source
-from planish.mesh.blocks import KINDS, column, field_names, flat_rows, from_blocks, vtk_kind, vtk_order
+from planish.mesh.blocks import KINDS, column, field_names, flat_rows, from_blocks, vtk_kind
 from planish.mesh.mesh import Block, Mesh
 from planish.mesh.tagging import groups_from_field_data, tag_field, tags_from_field, tags_to_field
 
@@ -37,14 +37,8 @@ def split_cells(
         kind = _KIND_NAMES[index]
         source.rows[kind] = rows
         source.cell_codes[kind] = codes_read[kind]
-        blocks.append(
-            Block(kind, _mirrored(kind, gather(values, starts[rows], KINDS[kind].size), source), None, {})
-        )
+        blocks.append(Block(kind, gather(values, starts[rows], KINDS[kind].size), None, {}))
     return blocks
-
-
-def _mirrored(kind: str, vertices: np.ndarray, source: Source) -> np.ndarray:
-    return vertices if source.format == "XDMF" else vtk_order(kind, vertices)
 
 
 def assemble(
@@ -92,7 +86,7 @@ def narrowed(values: np.ndarray, dtype: Any, what: str) -> np.ndarray:
 
 def cell_table(job: Job, heads: Sequence[Sequence[int]] | None = None) -> tuple[np.ndarray, np.ndarray]:
     """All vertices in one array, each cell's behind its block's head, and the offset of each cell's end."""
-    tables = [_mirrored(block.kind, block.vertices, job.source) for block in job.blocks]
+    tables = [block.vertices for block in job.blocks]
     if heads:
         tables = [
             np.hstack([np.broadcast_to(np.array(head, np.int32), (len(rows), len(head))), rows])

@@ -74,11 +74,6 @@ def vtk_kind(code: int, size: int, cell: int) -> str:
     return kind
 
 
-def vtk_order(kind: str, vertices: np.ndarray) -> np.ndarray:
-    """From our order of vertices to VTK's, or back: its prism is the mirror image of ours."""
-    return vertices[:, [0, 2, 1, 3, 5, 4]] if kind == "wedge" else vertices
-
-
 def download(value: Any) -> Any:
     """An array of any library, or a dict of them, in NumPy. Anything else is returned as it is."""
     if isinstance(value, dict):

@@ -23,10 +23,10 @@ from planish.mesh.blocks import (
     to_blocks,
     vertex_numbers,
     vtk_kind,
-    vtk_order,
     with_z,
 )
 from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.prisms import mirrored, set_upright
 from planish.mesh.tagging import (
     Memberships,
     groups_from_field_data,
@@ -135,13 +135,15 @@ def from_pyvista(grid: Any) -> Mesh:
             vtk_kind(int(codes[first]), int(sizes[first]), first),
             np.flatnonzero(keys == keys[first]),
         )
-        vertices = vtk_order(kind, values[offsets[rows, None] + np.arange(sizes[first])])
+        vertices = values[offsets[rows, None] + np.arange(sizes[first])]
         blocks.append(Block(kind, vertices, None, {name: data[rows] for name, data in cell_data.items()}))
     blocks = tags_from_field(blocks, name := tag_field(blocks))
     groups = groups_from_field_data(fields(grid.field_data)) if name else ()
-    return from_blocks(
+    mesh = from_blocks(
         np.array(grid.points, np.float64), blocks, point_data=fields(grid.point_data), groups=groups
     )
+    set_upright(mesh)
+    return mesh
 
 
 def to_pyvista(mesh: Mesh) -> Any:
@@ -152,7 +154,9 @@ def to_pyvista(mesh: Mesh) -> Any:
         raise PlanishError("making a PyVista grid needs PyVista: pip install pyvista") from None
     mesh = on_host(mesh)
     blocks = tags_to_field(to_blocks(mesh))
-    tables = [vtk_order(block.kind, block.vertices) for block in blocks]
+    tables = [
+        block.vertices for block in (blocks if pyvista.vtk_version_info >= (9, 7) else mirrored(blocks))
+    ]
     cells = [np.insert(table.astype(np.int64), 0, table.shape[1], axis=1).ravel() for table in tables]
     codes = [np.full(len(block.vertices), KINDS[block.kind].vtk, np.uint8) for block in blocks]
     grid = pyvista.UnstructuredGrid(joined(cells), joined(codes), with_z(mesh.points).copy())

@@ -1,4 +1,4 @@
-"""Gmsh's MSH 2.2 and 4.1, as text and binary."""
+"""Gmsh's MSH 2.2, 4.1 and 4.2, as text and binary."""
 
 from planish.io.gmsh.reader import read
 from planish.io.gmsh.writer import write

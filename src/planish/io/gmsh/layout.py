@@ -44,6 +44,7 @@ class Entity(NamedTuple):
     box: tuple[float, ...]
     physicals: tuple[int, ...] = ()
     boundary: tuple[int, ...] = ()
+    embedded: tuple[int, ...] = ()  # in version 4.2, the dimension and number of each entity that lies within
 
 
 class Link(NamedTuple):

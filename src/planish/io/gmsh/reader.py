@@ -25,9 +25,7 @@ def read(path: Path, data: bytes) -> Mesh:
     if data[:1024].lstrip().startswith(b"("):  # Fluent uses the same extension
         return OTHER.load().read(path, data)
     if b"$MeshFormat" not in data:
-        raise PlanishError(
-            f"not a Gmsh file of version 2 or 4.1: no $MeshFormat; it starts with {shown(data)}"
-        )
+        raise PlanishError(f"not a Gmsh file of version 2 or 4: no $MeshFormat; it starts with {shown(data)}")
     return _Reader(data).mesh()
 
 
@@ -71,7 +69,7 @@ class _Reader:
         elif name == "Entities" and not old:
             if self.runs:
                 raise scanner.error("$Entities must come before $Elements")
-            layout.entities = version4.read_entities(stream())
+            layout.entities = version4.read_entities(stream(), self.source.version)
         elif name == "Nodes":
             layout.node_ids, self.points = (
                 version2.read_nodes(scanner, types) if old else version4.read_nodes(stream(), layout)
@@ -83,11 +81,13 @@ class _Reader:
         elif name == "Periodic":
             layout.links += periodic.read_version2(scanner) if old else periodic.read_version4(stream())
         elif name in ("NodeData", "ElementData"):
-            self.values.append(views.read(scanner, name, types))
+            self.values.append(views.read(scanner, name, types, self.source.version))
         elif name in ("PartitionedEntities", "ParametricNodes"):
             raise scanner.error(
                 f"${name} is not supported; save without partitions and parametric coordinates"
             )
+        elif name == "Polytopes":
+            raise scanner.error("polygons and polyhedra are not supported; split them into standard elements")
         else:
             end = section_end(scanner, name)
             layout.rest.append((name, scanner.data[scanner.position : end]))
@@ -97,12 +97,13 @@ class _Reader:
     def _format(self) -> None:
         scanner, source = self.scanner, self.source
         line = scanner.line()
-        found = re.fullmatch(rb"(2(?:\.[0-2])?|4\.1)0*\s+([01])\s+([48])", line)
+        found = re.fullmatch(rb"(2(?:\.[0-2])?|4\.[12])0*\s+([01])\s+([48])", line)
         if not found:
             raise scanner.error(
-                f"the format {shown(line)} is not supported; have Gmsh save version 4.1 or 2.2"
+                f"the format {shown(line)} is not supported; have Gmsh save version 4.2, 4.1 or 2.2"
             )
-        source.version, source.binary = "4.1" if found[1] == b"4.1" else "2.2", found[2] == b"1"
+        source.version = "2.2" if found[1].startswith(b"2") else decode(found[1])
+        source.binary = found[2] == b"1"
         if source.binary:
             scanner.binary = True
             mark = scanner.array("<i4", 1, "$MeshFormat")[0]

@@ -1,4 +1,4 @@
-"""Entities, nodes and elements in MSH 4.1, where groups belong to entities."""
+"""Entities, nodes and elements in MSH 4.1 and 4.2, where groups belong to entities."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +15,7 @@ from planish.mesh.blocks import ENTITY, KINDS, dimension_of, joined, with_z
 from planish.mesh.mesh import Block
 
 
-def read_entities(stream: Input) -> dict[Key, Entity]:
+def read_entities(stream: Input, version: str) -> dict[Key, Entity]:
     entities = {}
     for dimension, count in enumerate(stream.integers("uuuu")):
         for _ in range(count):
@@ -23,7 +23,9 @@ def read_entities(stream: Input) -> dict[Key, Entity]:
             box = stream.take("d", 6 if dimension else 3).tolist()
             physicals = stream.counted("i").tolist()
             boundary = stream.counted("i").tolist() if dimension else []
-            entities[dimension, number] = Entity(tuple(box), tuple(physicals), tuple(boundary))
+            within = stream.integers("u")[0] if dimension and version == "4.2" else 0
+            embedded = stream.take("i", 2 * within).tolist()
+            entities[dimension, number] = Entity(*map(tuple, (box, physicals, boundary, embedded)))
     stream.close()
     return entities
 
@@ -131,9 +133,13 @@ def write_entities(job: Job, out: Output, parts: Parts, layout: Layout, others: 
     for key in others:
         entities.setdefault(key, Entity((0.0,) * (6 if key[0] else 3)))
     yield out.line(("u", np.bincount([dimension for dimension, _ in entities], minlength=4)))
-    for (dimension, number), (box, physicals, boundary) in sorted(entities.items()):
+    for (dimension, number), (box, physicals, boundary, embedded) in sorted(entities.items()):
         runs = [("i", [number]), ("d", box), ("u", [len(physicals)]), ("i", physicals)]
-        yield out.line(*runs, *([("u", [len(boundary)]), ("i", boundary)] if dimension else []))
+        if dimension:
+            runs += [("u", [len(boundary)]), ("i", boundary)]
+        if dimension and job.version == "4.2":
+            runs += [("u", [len(embedded) // 2]), ("i", embedded)]
+        yield out.line(*runs)
 
 
 def _box(points: np.ndarray, vertices: np.ndarray) -> list[np.ndarray]:

@@ -20,7 +20,7 @@ class Values(NamedTuple):
     rows: np.ndarray
 
 
-def read(scanner: Scanner, section: str, types: dict[str, str] | None) -> Values:
+def read(scanner: Scanner, section: str, types: dict[str, str] | None, version: str) -> Values:
     def tags(what: str) -> list[bytes]:
         count = scanner.count(scanner.line(), f"the number of {what} tags of ${section}")
         if count > 100:
@@ -32,10 +32,22 @@ def read(scanner: Scanner, section: str, types: dict[str, str] | None) -> Values
     if len(integers) < 3 or not 0 < integers[1] < 2**16:
         raise scanner.error(f"${section} must state its time step, its components and its number of entries")
     stream = Input(scanner, section, types, np.float64)
-    ids, rows = stream.identified(integers[2], integers[1])
+    count, width = integers[2], integers[1]
+    ids, rows = _read_blocks(stream, count, width) if version == "4.2" else stream.identified(count, width)
     stream.close()
     name = decode(strings[0].strip(b'"')) if strings else ""
     return Values(section, name or section, View(strings, reals, integers[0]), ids, rows)
+
+
+def _read_blocks(stream: Input, count: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Version 4.2 lists the ids of a block first and then its values, as $Nodes does."""
+    ids, rows = [np.empty(0, np.int64)], [np.empty((0, width))]
+    for _ in range(stream.integers("uuuu")[0]):
+        ids.append(stream.counted("u"))
+        rows.append(stream.take("d", len(ids[-1]) * width).reshape(-1, width))
+    if (held := sum(map(len, ids))) != count:
+        raise stream.scanner.error(f"${stream.name} declares {count} entries, but its blocks hold {held}")
+    return np.concatenate(ids), np.concatenate(rows)
 
 
 def gather_steps(found: list[Values]) -> dict[str, Values]:
@@ -77,7 +89,7 @@ def _components(rows: np.ndarray) -> np.ndarray:
 
 
 def write(
-    out: Output, section: str, name: str, ids: np.ndarray, rows: np.ndarray, layout: Layout
+    out: Output, section: str, name: str, ids: np.ndarray, rows: np.ndarray, layout: Layout, version: str
 ) -> Iterator[Any]:
     quoted = render.encode('"' + render.one_line(name, '"') + '"')
     view = layout.views.get((section, name), View([quoted], [b"0"]))
@@ -87,4 +99,10 @@ def write(
         ids, rows = ids[given], rows[given]
     for tags in (view.strings, view.reals, [b"%d" % value for value in (view.step, *rows.shape[::-1])]):
         yield b"\n".join([b"%d" % len(tags), *tags, b""])
-    yield from out.table(("i", ids), ("d", rows))
+    if version == "4.2":
+        yield out.line(("u", [1, len(ids), *((ids.min(), ids.max()) if len(ids) else (0, 0))]))
+        yield out.line(("u", [len(ids)]))
+        yield from out.table(("u", ids))
+        yield from out.table(("d", rows))
+    else:
+        yield from out.table(("i", ids), ("d", rows))

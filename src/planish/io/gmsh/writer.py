@@ -30,6 +30,8 @@ def write(job: Job) -> dict[Path, render.Chunks]:
         job.warn(f"the sections {listed(lost)} no longer fit, and are left out")
     if layout.parametric or layout.ghosts:
         job.warn(f"the {'parametric coordinates' if layout.parametric else 'ghost cells'} are left out")
+    if job.version != "4.2" and any(entity.embedded for entity in layout.entities.values()):
+        job.warn("the list of embedded entities needs version 4.2, and is left out; their elements are kept")
     tags = [block.tags for block in job.blocks if block.tags is not None]
     if any(max(-int(rows.min()), int(rows.max())) >= 2**31 for rows in tags):
         raise PlanishError("Gmsh's tags have 32 bits, and the mesh has larger ones; renumber them")
@@ -69,7 +71,9 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterat
     for name, body in rest:
         yield from _TEXT.section(name, [body])
     for name, rows in job.mesh.point_data.items():
-        yield from out.section("NodeData", views.write(out, "NodeData", name, node_ids, rows, layout))
+        yield from out.section(
+            "NodeData", views.write(out, "NodeData", name, node_ids, rows, layout, job.version)
+        )
     yield from _element_fields(job, out, layout, listing)
 
 
@@ -113,4 +117,6 @@ def _element_fields(
             fields = column([job.blocks[index] for index in having], name)
             ids = joined([listing[index][1] for index in having])
             rows = joined([field[listing[index][0]] for index, field in zip(having, fields, strict=True)])
-            yield from out.section("ElementData", views.write(out, "ElementData", name, ids, rows, layout))
+            yield from out.section(
+                "ElementData", views.write(out, "ElementData", name, ids, rows, layout, job.version)
+            )
