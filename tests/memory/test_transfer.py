@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import time
 import weakref
 
 import numpy as np
@@ -17,6 +18,14 @@ def pinned_now(array):
         return is_pinned(array.ctypes.data, array.ctypes.data + array.nbytes)
 
 
+@pytest.fixture(params=["copied", "pinned in place"])
+def either_way(request, monkeypatch):
+    """Very large sources are pinned in place, which is tried here on small ones."""
+    if request.param != "copied":
+        monkeypatch.setattr("planish.memory.transfer.LARGEST_COPIED", 0)
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("key", [np.s_[:], np.s_[3:, 5:200], np.s_[::-1, ::7], np.s_[:0]], ids=str)
 def test_async_copies_between_any_kinds(kind, other_kind, key, noise):
     values, model = noise((90, 300)), noise((90, 300))
@@ -42,7 +51,8 @@ def test_a_transfer_can_be_awaited(kind, stall, noise):
 
 @gpu
 @pytest.mark.parametrize("count", [10, 3_000_000])
-def test_borrowing_never_waits_for_the_stream(count, stall, noise, eventually):
+@pytest.mark.usefixtures("either_way")
+def test_borrowing_never_waits_for_the_stream(count, stall, noise):
     values, out, stream = noise(count), np.zeros(count, "u4"), memory.Stream()
     stall(stream, 0.4)
     upload = memory.upload_async(values, stream=stream)
@@ -50,11 +60,11 @@ def test_borrowing_never_waits_for_the_stream(count, stall, noise, eventually):
     assert not upload.done() and not downloads[0].done() and downloads[0].target is None
     assert downloads[0].wait() is out and upload.done()
     assert np.array_equal(out, values) and np.array_equal(downloads[1].wait(), values)
-    assert upload.wait() is upload.target and not pinned_now(out)
-    assert eventually(lambda: not pinned_now(values))
+    assert upload.wait() is upload.target and not pinned_now(values) and not pinned_now(out)
 
 
 @gpu
+@pytest.mark.usefixtures("either_way")
 def test_a_dropped_transfer_keeps_both_ends_until_it_is_over(stall, eventually):
     values, stream = np.arange(1_000_000), memory.Stream()
     alive = weakref.ref(values)
@@ -124,6 +134,7 @@ def test_pin_moves_packed_rows_to_and_from_pitched_ones(noise):
 
 
 @gpu
+@pytest.mark.usefixtures("either_way")
 def test_overlapping_pins_and_copies_that_straddle_them(noise):
     values = noise((400, 1000))
     flat = values.reshape(-1)
@@ -141,6 +152,7 @@ def test_overlapping_pins_and_copies_that_straddle_them(noise):
 
 
 @gpu
+@pytest.mark.usefixtures("either_way")
 def test_small_neighbours_on_one_page_are_pinned_apart():
     values = np.arange(400)
     transfers = [memory.upload_async(values[start : start + 10]) for start in range(0, 400, 20)]
@@ -150,6 +162,7 @@ def test_small_neighbours_on_one_page_are_pinned_apart():
 
 @gpu
 @pytest.mark.parametrize("mode", ["r", "r+", "c"])
+@pytest.mark.usefixtures("either_way")
 def test_a_mapped_file_can_be_borrowed(mode, tmp_path, noise):
     values = noise(100_000)
     np.save(tmp_path / "values.npy", values)
@@ -159,6 +172,7 @@ def test_a_mapped_file_can_be_borrowed(mode, tmp_path, noise):
 
 
 @gpu
+@pytest.mark.usefixtures("either_way")
 def test_borrowing_an_array_in_fortran_order_does_not_fill_the_queue(stall, noise):
     values, stream = noise((2500, 2500)).T, memory.Stream()
     stall(stream, 1)
@@ -168,6 +182,7 @@ def test_borrowing_an_array_in_fortran_order_does_not_fill_the_queue(stall, nois
 
 
 @gpu
+@pytest.mark.usefixtures("either_way")
 def test_a_source_that_refers_to_its_transfer_is_freed(eventually):
     class Frame(np.ndarray):
         pass
@@ -181,11 +196,30 @@ def test_a_source_that_refers_to_its_transfer_is_freed(eventually):
 
 @gpu
 def test_a_polled_transfer_and_a_closed_pin_let_go(eventually):
-    arena, values = memory.Arena(8192, kind="host"), np.ones(1024)
+    arena, ones = memory.Arena(8192, kind="host"), memory.upload(np.ones(1024))
     with arena.scope():
         piece = arena.empty(1024, float)
-        transfers = [memory.upload_async(piece), memory.upload_async(values)]
+        transfers = [memory.copy_async(ones, piece), memory.upload_async(piece)]
         with memory.Pin(piece) as pin:
             pin.upload().wait()
     assert eventually(lambda: all(transfer.done() for transfer in transfers))
-    assert arena.used == 0 and eventually(lambda: not pinned_now(values))
+    assert arena.used == 0
+
+
+@gpu
+def test_dropped_uploads_and_polled_downloads_wait_for_no_kernel(eventually):
+    cupy = pytest.importorskip("cupy")
+    values, out, stream = np.ones(1 << 20), np.zeros(1 << 20), memory.Stream()
+    busy, square = cupy.cuda.Stream(non_blocking=True), cupy.ones((16384, 16384))
+    with busy:
+        product = square @ square
+        busy.synchronize()
+        for _ in range(8):
+            cupy.matmul(square, square, out=product)
+    downloads = []
+    for _ in range(3):
+        downloads.append(memory.upload_async(values, stream=stream).target.download_async(out))
+        assert eventually(downloads[-1].done)
+        time.sleep(0.01)
+    assert not busy.done and out.all()
+    busy.synchronize()

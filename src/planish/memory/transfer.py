@@ -1,4 +1,8 @@
-"""Asynchronous transfers. They borrow the host array, pinned in place, and never wait for the device."""
+"""Asynchronous transfers. They borrow the host array, and never wait for the device.
+
+To unpin an array, the driver waits for the running kernels and holds up every CUDA call in the process
+meanwhile. So an upload pins its source only if that is very large, and a pin lasts until `wait` or a drop.
+"""
 
 from bisect import bisect_right
 from collections.abc import Generator, Iterator
@@ -26,11 +30,12 @@ from planish.memory.driver import cu
 from planish.memory.errors import CudaError
 from planish.memory.host import copy_on_host
 from planish.memory.keeper import keep_until, let_go
-from planish.memory.pinning import Hold, hold_pinned
+from planish.memory.pinning import Hold, hold_pinned, is_pinned
 from planish.memory.streams import Event, Stream, as_stream
 from planish.memory.strided import Axis, Plan, count_calls, enqueue, plan
 
 LONGEST_NAP = 0.002  # seconds between two looks at an awaited transfer
+LARGEST_COPIED = 256 << 20  # up to here, to copy a source takes about as long as to pin it
 MOST_CALLS = 64  # for one borrowed upload; the driver's queue is short, and blocks its caller when full
 
 
@@ -48,9 +53,7 @@ class Transfer:
         self.target = result if isinstance(result, Array) and result.kind == "device" else None
         self.stream = stream
         self._event: Event | None = None
-        self._over = False
         # The keeper holds both ends while the copy runs, so a drop finalises nothing, even in a cycle.
-        # After that the pin is ours alone, so that the driver is not made to wait before `wait` or a drop.
         self._hold = hold
         if stream:
             self._event = stream.record()
@@ -59,13 +62,11 @@ class Transfer:
     def done(self) -> bool:
         """Whether the copy is over. Does not block."""
         event = self._event
-        if event and not self._over:
+        if event:
             with event.context:
-                self._over = event.done()
-            if not self._over:
-                return False
+                if not event.done():
+                    return False
             let_go(event)
-            self._leave_pin()
         return True
 
     def wait(self) -> Any:
@@ -78,13 +79,9 @@ class Transfer:
             let_go(event)
         return self._result
 
-    def _leave_pin(self, cu: Any = cu) -> None:
-        """Unpinning waits for kernels, so leave it to the keeper."""
+    def __del__(self, cu: Any = cu) -> None:
         if self._event and self._hold and cu.usable:
             keep_until(self._event, self._hold)
-            self._hold = None
-
-    __del__ = _leave_pin
 
     def __await__(self) -> Generator[Any, None, Any]:
         import asyncio
@@ -135,10 +132,10 @@ def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
         _start(source, between, None, None)
         source = between
     stream = stream_between(source, target, given)
+    held: list[object] = [source._block, target._block]
     hold = None
     if source.kind == "host":
         source, hold = _pinned_source(source, target, stream)
-    held: list[object] = [source._block, target._block]
     with Ordered(stream, source, target):
         if source.kind == target.kind:
             within_device(source, target, stream)
@@ -158,8 +155,10 @@ def _pin(host: Array, stream: Stream) -> Hold:
 
 
 def _pinned_source(source: Array, target: Array, stream: Stream) -> tuple[Array, Hold | None]:
-    """The array pinned in place, or a pinned copy if its layout or its pages do not suit the driver."""
-    if count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
+    """A pinned copy or, if it is very large or pinned already and suits the driver, the array itself."""
+    with stream.context:
+        in_place = source.nbytes > LARGEST_COPIED or is_pinned(*source._region().span())
+    if in_place and count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
         with suppress(CudaError):  # as for a file that is mapped for writing
             return source, _pin(source, stream)
     packed = empty(source.shape, source.dtype, kind="pinned", stream=stream)
