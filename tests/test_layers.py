@@ -48,4 +48,4 @@ def test_a_layer_imports_only_those_before_it(layer):
 
 def test_only_the_compiler_knows_numba():
     users = {name for layer in LAYERS for name, parts in imports_of(layer) if parts[0] == "numba"}
-    assert users == {"compiler.py", "lowering.py"}
+    assert users == {"compiler.py", "lowering.py", "team_lowering.py"}

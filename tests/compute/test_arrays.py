@@ -6,8 +6,8 @@ import pytest
 from planish.compute import choose_device, exclusive_scan, reduce, select, sort_by_key
 from planish.compute.rows import arange, as_type, gather, scatter
 
-# Either side of one block, and of a block of blocks.
-COUNTS = [0, 1, 127, 128, 129, 16_384, 16_385, 300_001]
+# For each device, either side of one block and of the most blocks that one level takes.
+COUNTS = [0, 1, 33, 1024, 1025, 16_384, 16_385, 65_536, 65_537, 524_288, 524_289]
 
 
 @pytest.mark.parametrize("count", COUNTS)

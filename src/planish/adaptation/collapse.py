@@ -7,8 +7,9 @@ from planish.adaptation.bending import skin_allows
 from planish.adaptation.cavity import Ledger, Plans, element_at
 from planish.adaptation.measures import least_acceptable, length_of
 from planish.adaptation.selection import make_key
-from planish.compute import Table, kernel, shared
-from planish.compute.primitives import lowest_bit, scratch, substitute, widen
+from planish.compute import Table, shared, team_kernel
+from planish.compute.primitives import lowest_bit, substitute, widen
+from planish.compute.teams import own_bits, own_part, team_max, team_min, team_or, team_scratch, team_wait
 from planish.mesh.elements import element_of, present
 from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import SLOTS, Link, link_of
@@ -30,22 +31,24 @@ class CollapseRule(NamedTuple):
 @shared
 def _worst_after(mesh: Tables, link: Link, cells: int, vertex: int, heir: int, bar: float) -> float:
     """The least shape that the merge leaves in these cells, or some value below `bar` if that is."""
-    worst = 1.0
+    worst, cells = 1.0, own_bits(cells)
     while cells and worst >= bar:
         row = mesh.stars.elements[element_at(mesh.stars, link, lowest_bit(cells))]
         worst = min(worst, cell_shape(mesh.points, mesh.metric, substitute(row, vertex, heir)))
         cells &= cells - 1
-    return worst
+    return team_min(worst)
 
 
 @shared
 def _overstretches(mesh: Tables, link: Link, k: int, longest: float) -> bool:
     """Whether merging into neighbour k makes an edge that is too long."""
-    for j in range(link.size):
+    found = False
+    for j in own_part(range(link.size)):
         new = not link.shares[j] & link.shares[k]
         if new and length_of(mesh, widen(link.vertices[k]), widen(link.vertices[j])) > longest:
-            return True
-    return False
+            found = True
+            break
+    return team_or(found) != 0
 
 
 @shared
@@ -56,7 +59,7 @@ def _shortest(lengths: Table, count: int) -> int:
     return best
 
 
-@kernel
+@team_kernel
 def propose_collapse(
     i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule, skin: Skin
 ) -> None:
@@ -68,18 +71,23 @@ def propose_collapse(
     link = link_of(mesh.stars, vertex)
     # Only a neighbour on the vertex's own line or face can take its place.
     worst, feature = 1.0, 0
-    for place in star(mesh.stars, vertex) if link.whole else range(0):
+    for place in own_part(star(mesh.stars, vertex) if link.whole else range(0)):
         element = element_of(widen(mesh.stars.members[place]))
         worst = min(worst, ledger.shapes[element])
         feature |= (present(mesh.stars.elements[element]) == mesh.freedom[vertex] + 1) << (place - link.first)
-    lengths, own_longest = scratch(SLOTS, 0.0), 0.0
-    for k in range(link.size):
+    worst, feature = team_min(worst), team_or(feature)
+    lengths, own_longest = team_scratch(SLOTS, 0.0), 0.0
+    for k in own_part(range(link.size)):
         length = length_of(mesh, vertex, widen(link.vertices[k]))
         lengths[k], own_longest = length if link.shares[k] & feature else math.inf, max(own_longest, length)
+    team_wait()
+    own_longest = team_max(own_longest)
     bar, longest = least_acceptable(rule.floor, rule.keep, worst), max(rule.longest, own_longest)
     for _ in range(link.size):
         k = _shortest(lengths, link.size)
-        heir, length, lengths[k] = widen(link.vertices[k]), lengths[k], math.inf
+        heir, length = widen(link.vertices[k]), lengths[k]
+        team_wait()
+        lengths[k] = math.inf
         if not length < rule.short:
             return
         if length + own_longest > longest and _overstretches(mesh, link, k, longest):

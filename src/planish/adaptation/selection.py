@@ -8,8 +8,9 @@ claims override earlier ones and the table never needs clearing.
 import numpy as np
 
 from planish.adaptation.cavity import Plans, in_cavity, search_span
-from planish.compute import Device, Table, kernel, shared
+from planish.compute import Device, Table, shared, team_kernel
 from planish.compute.primitives import atomic_max, contains, widen
+from planish.compute.teams import own_part, team_or, team_sum
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, shuffled
 from planish.mesh.stars import Stars
@@ -32,38 +33,46 @@ def gain_of_mending(shape: float) -> float:
     return 16.0 * (1.0 - shape)
 
 
-@kernel
+@team_kernel
 def _claim(i: int, plans: Plans, stars: Stars, claims: Table, tick: int, won: int, needs: Table) -> None:
     if tick == won - ROUNDS:
         needs[i] = 0
     if plans.keys[i]:
-        vertex, other = widen(plans.vertices[i]), widen(plans.targets[i][0])
-        for place in search_span(stars, vertex, other) if tick > won - ROUNDS else range(0):
+        key, vertex, other = plans.keys[i], widen(plans.vertices[i]), widen(plans.targets[i][0])
+        places, lost = own_part(search_span(stars, vertex, other)), False
+        for place in places if tick > won - ROUNDS else range(0):
             element, _ = in_cavity(stars, place, vertex, other)
             if element != ABSENT and claims[element] >> TICK_SHIFT == won:
-                plans.keys[i] = 0
-                return
-        for place in search_span(stars, vertex, other):
+                lost = True
+                break
+        if team_or(lost):
+            plans.keys[i] = 0
+            return
+        for place in places:
             element, _ = in_cavity(stars, place, vertex, other)
             if element != ABSENT:
-                atomic_max(claims, element, tick << TICK_SHIFT | plans.keys[i])
+                atomic_max(claims, element, tick << TICK_SHIFT | key)
 
 
-@kernel
+@team_kernel
 def _award(i: int, plans: Plans, stars: Stars, claims: Table, tick: int, won: int, needs: Table) -> None:
     if plans.keys[i]:
         vertex, (other, apex) = widen(plans.vertices[i]), widen(plans.targets[i])
-        for place in search_span(stars, vertex, other):
+        places, lost = own_part(search_span(stars, vertex, other)), False
+        for place in places:
             element, _ = in_cavity(stars, place, vertex, other)
             if element != ABSENT and claims[element] != tick << TICK_SHIFT | plans.keys[i]:
-                return
+                lost = True
+                break
+        if team_or(lost):
+            return
         children = 0
-        for place in search_span(stars, vertex, other):
+        for place in places:
             element, row = in_cavity(stars, place, vertex, other)
             if element != ABSENT:
                 claims[element] = won << TICK_SHIFT
                 children += 0 if contains(row, apex) else 1 if other == vertex else 2
-        plans.keys[i], needs[i] = 0, 1 << WINNER_SHIFT | children
+        plans.keys[i], needs[i] = 0, 1 << WINNER_SHIFT | team_sum(children)
 
 
 def choose(device: Device, plans: Plans, stars: Stars, claims: Array, tick: int) -> Array:

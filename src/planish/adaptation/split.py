@@ -6,8 +6,9 @@ from typing import NamedTuple
 from planish.adaptation.cavity import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
 from planish.adaptation.measures import VALID, least_acceptable, length_of
 from planish.adaptation.selection import make_key
-from planish.compute import kernel, shared
-from planish.compute.primitives import Row, add, add_scaled, filled, pick, scale, sub, take, widen
+from planish.compute import shared, team_kernel
+from planish.compute.primitives import Row, add, add_scaled, filled, lowest_bit, pick, scale, sub, take, widen
+from planish.compute.teams import own_bits, own_part, team_choice, team_max, team_min, team_or, team_sum
 from planish.geometry.simplex import shape, spokes_to
 from planish.mesh.elements import ABSENT, MOST_ELEMENTS, is_cell, others
 from planish.mesh.lookahead import look_ahead
@@ -52,7 +53,7 @@ def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[
         0,
         len(mesh.stars.elements[0]) > len(mesh.points[0]),
     )
-    for place in search_span(mesh.stars, vertex, other):
+    for place in own_part(search_span(mesh.stars, vertex, other)):
         element, row = in_cavity(mesh.stars, place, vertex, other)
         if element != ABSENT:
             inside &= is_cell(row)
@@ -60,28 +61,47 @@ def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[
             for corner in row:
                 if (corner != vertex) & (corner != other) & (corner != ABSENT):
                     centre, count = add(centre, mesh.points[corner]), count + 1
-    return worst, scale(centre, 1.0 / count), inside
+    return team_min(worst), scale(team_sum(centre), 1.0 / team_sum(count)), team_min(inside) != 0
 
 
 @shared
 def _longest_in_ring(mesh: Tables, link: Link, vertex: int, edge: int, enough: float) -> float:
     """Of the edges that join the ring to the ends of the link's `edge`, or to itself."""
-    other, ring, longest = widen(link.vertices[edge]), link.shares[edge] & link.cells, 0.0
-    for k in range(link.size):
-        if link.shares[k] & ring and k != edge and longest <= enough:
-            corner = widen(link.vertices[k])
-            longest = max(longest, length_of(mesh, corner, vertex), length_of(mesh, corner, other))
-            for j in range(k):
-                if link.shares[j] & link.shares[k] & ring and j != edge:
-                    longest = max(longest, length_of(mesh, corner, widen(link.vertices[j])))
-    return longest
+    other, ring, corners = widen(link.vertices[edge]), link.shares[edge] & link.cells, 0
+    for k in own_part(range(link.size)):
+        corners |= ((link.shares[k] & ring != 0) & (k != edge)) << k
+    corners = team_or(corners)
+    own, longest = own_bits(corners), 0.0
+    while own and longest <= enough:
+        k, own = lowest_bit(own), own & (own - 1)
+        corner, earlier = widen(link.vertices[k]), corners & ((1 << k) - 1)
+        longest = max(longest, length_of(mesh, corner, vertex), length_of(mesh, corner, other))
+        while earlier:
+            j, earlier = lowest_bit(earlier), earlier & (earlier - 1)
+            if link.shares[j] & link.shares[k] & ring:
+                longest = max(longest, length_of(mesh, corner, widen(link.vertices[j])))
+    return team_max(longest)
+
+
+@shared
+def _longest_edge(mesh: Tables, link: Link, vertex: int, barred: int, rule: SplitRule) -> tuple[float, int]:
+    """The length and the place in the link of the longest edge that is due, or ABSENT for the latter."""
+    longest, edge = rule.long, ABSENT
+    for k in own_part(range(link.size)):
+        end = widen(link.vertices[k])
+        if end < rule.old and owns_edge(mesh.stars, vertex, end) and not barred >> k & 1:
+            length = length_of(mesh, vertex, end)
+            if length > longest:
+                longest, edge = length, k
+    negative, edge = team_choice(-longest, edge)
+    return -negative, edge
 
 
 @shared
 def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
     """The least shape that a split at `point` leaves, each child taken in its parent's metric."""
     worst = 1.0
-    for place in search_span(mesh.stars, vertex, other):
+    for place in own_part(search_span(mesh.stars, vertex, other)):
         element, row = in_cavity(mesh.stars, place, vertex, other)
         for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
             if (pick(row, corner) == vertex) | (pick(row, corner) == other):
@@ -89,10 +109,10 @@ def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
                     point, take(mesh.points, others(mesh.stars.elements, 4 * element + corner))
                 )
                 worst = min(worst, shape(spokes, cell_metric(mesh.metric, row)))
-    return worst
+    return team_min(worst)
 
 
-@kernel
+@team_kernel
 def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
     vertex = widen(plans.vertices[i])
     look_ahead(mesh, plans.vertices, i, plans.size)
@@ -100,22 +120,17 @@ def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: Spli
     if vertex >= rule.old:
         return
     link = link_of(mesh.stars, vertex)
-    edge, longest, before, centre, inside = ABSENT, rule.long, 0.0, mesh.points[vertex], False
-    for k in range(link.size):
-        end = widen(link.vertices[k])
-        length = (
-            length_of(mesh, vertex, end) if end < rule.old and owns_edge(mesh.stars, vertex, end) else 0.0
-        )
-        if length > longest:
-            worst, ring_centre, clear = survey_ring(mesh, ledger, vertex, end)
-            if worst > 0.0:
-                edge, longest, before, centre, inside = k, length, worst, ring_centre, clear
-    if edge == ABSENT:
-        return
-    other, rival = (
-        widen(link.vertices[edge]),
-        _longest_in_ring(mesh, link, vertex, edge, rule.rival * longest),
-    )
+    barred = 0
+    while True:
+        longest, edge = _longest_edge(mesh, link, vertex, barred, rule)
+        if edge == ABSENT:
+            return
+        other = widen(link.vertices[edge])
+        before, centre, inside = survey_ring(mesh, ledger, vertex, other)
+        if before > 0.0:
+            break
+        barred |= 1 << edge
+    rival = _longest_in_ring(mesh, link, vertex, edge, rule.rival * longest)
     if rival > rule.rival * longest:
         return
     bar = least_acceptable(rule.floor, rule.keep, before)

@@ -10,8 +10,9 @@ from planish.adaptation.bending import skin_allows
 from planish.adaptation.cavity import Ledger, Plans, element_at
 from planish.adaptation.measures import VALID, length_of
 from planish.adaptation.selection import gain_of_mending, make_key
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, shared, team_kernel
 from planish.compute.primitives import bit_count, lowest_bit, substitute, widen
+from planish.compute.teams import own_bits, own_part, team_choice, team_or
 from planish.mesh.elements import ABSENT
 from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import Link, link_of, owns_edge
@@ -22,6 +23,7 @@ from planish.surface.projection import Skin
 
 LARGEST_RING = 7
 LEAST_SAVING = 1e-3
+NO_SWAP = 2.0  # in place of a ring's worst shape
 
 
 class SwapRule(NamedTuple):
@@ -119,7 +121,7 @@ def _best_apex(
     return best
 
 
-@kernel
+@team_kernel
 def propose_swap(
     i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SwapRule, skin: Skin, checked: Table
 ) -> None:
@@ -128,21 +130,28 @@ def propose_swap(
     look_ahead(mesh, plans.vertices, i, plans.size)
     link = link_of(mesh.stars, vertex)
     fresh, poor, barred = 0, 0, 0
-    for k in range(star_size(mesh.stars, vertex) if link.whole else 0):
+    for k in own_part(range(star_size(mesh.stars, vertex) if link.whole else 0)):
         element = element_at(mesh.stars, link, k)
         fresh |= (element >= checked[vertex]) << k
         poor |= (ledger.shapes[element] < rule.poor) << k
         barred |= (ledger.locked[element] | (mesh.stars.elements[element][2] == ABSENT)) << k
-    plans.keys[i], least = 0, 2.0
-    for edge in range(link.size):
+    (fresh, poor, barred), edges = team_or((fresh, poor, barred)), 0
+    for edge in own_part(range(link.size)):
         other, ring = widen(link.vertices[edge]), link.shares[edge]
         wanted = (ring & fresh != 0) & (ring & poor != 0) & (ring & barred == 0)
-        if wanted & (bit_count(ring & link.cells) <= LARGEST_RING) & owns_edge(mesh.stars, vertex, other):
-            worst, cost, cells = 1.0, 0.0, ring & link.cells
-            while cells:
-                shape = ledger.shapes[element_at(mesh.stars, link, lowest_bit(cells))]
-                worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
-            apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule, skin) if worst < least else ABSENT
-            if apex != ABSENT:
-                least, plans.targets[i] = worst, (other, apex)
-                plans.keys[i] = make_key(gain_of_mending(worst), vertex)
+        small = bit_count(ring & link.cells) <= LARGEST_RING
+        edges |= (wanted & small & owns_edge(mesh.stars, vertex, other)) << edge
+    edges, least, choice = own_bits(team_or(edges)), NO_SWAP, 0
+    while edges:
+        edge, edges = lowest_bit(edges), edges & (edges - 1)
+        worst, cost, cells = 1.0, 0.0, link.shares[edge] & link.cells
+        while cells:
+            shape = ledger.shapes[element_at(mesh.stars, link, lowest_bit(cells))]
+            worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
+        apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule, skin) if worst < least else ABSENT
+        if apex != ABSENT:
+            least, choice = worst, edge << 32 | apex
+    least, choice = team_choice(least, choice)
+    plans.keys[i] = make_key(gain_of_mending(least), vertex) if least < NO_SWAP else 0
+    if least < NO_SWAP:
+        plans.targets[i] = widen(link.vertices[choice >> 32]), choice & 0xFFFFFFFF

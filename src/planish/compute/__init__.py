@@ -6,7 +6,7 @@ disk cache lacks.
 
 from planish.compute.choice import choose_device
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel, shared, shared_or_none
+from planish.compute.kernel import Table, kernel, shared, shared_or_none, team_kernel
 from planish.compute.scan import exclusive_scan, reduce, select
 from planish.compute.sort import sort_by_key
 
@@ -21,4 +21,5 @@ __all__ = [
     "shared",
     "shared_or_none",
     "sort_by_key",
+    "team_kernel",
 ]

@@ -31,7 +31,10 @@ def folder() -> Path:
 @cache
 def _toolchain() -> bytes:
     """What the compiler is: our part of it, Numba's version and settings, and LLVM's version."""
-    ours = [Path(__file__).with_name(name) for name in ("compiler.py", "lowering.py")]
+    ours = [
+        Path(__file__).with_name(name)
+        for name in ("compiler.py", "lowering.py", "team_lowering.py", "teams.py")
+    ]
     # Numba's version file is read as it stands, since importing Numba would double a short job's time.
     numba = PathFinder.find_spec("numba")
     theirs = [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []

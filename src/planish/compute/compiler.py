@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from planish.compute import lowering
+from planish.compute import lowering, team_lowering
 from planish.compute.kernel import SHARED, Kernel, used_globals
 from planish.compute.primitives import PRIMITIVES
 from planish.memory import Array
@@ -32,7 +32,9 @@ _lock = threading.Lock()
 def _link(function: Callable[..., Any]) -> Any:
     """A copy of a shared function that Numba knows, and that calls such copies in turn."""
     if function in PRIMITIVES:
-        return getattr(lowering, function.__name__)
+        return getattr(
+            team_lowering if function.__name__.startswith("team_") else lowering, function.__name__
+        )
     if function not in SHARED:
         raise TypeError(f"kernel code calls {function.__qualname__}, which is not marked @shared")
     scope = {
@@ -94,14 +96,17 @@ def _numba_cuda() -> Any:
 
 
 def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]) -> tuple[str, bytes]:
-    """A cubin and its entry point, whose parameters are the item count and the arguments. Needs no GPU."""
+    """A cubin and its entry point, whose parameters are the item count and the arguments. Needs no GPU.
+
+    Each row of a block takes one item.
+    """
     from cuda.core import Program, ProgramOptions
 
     with _lock:
         cuda, body = _numba_cuda(), _link(kernel.function)
 
         def run(count: int, values: Any) -> None:
-            item = np.int64(cuda.blockIdx.x) * cuda.blockDim.x + cuda.threadIdx.x
+            item = np.int64(cuda.blockIdx.x) * cuda.blockDim.y + cuda.threadIdx.y
             if item < count:
                 body(item, *values)
 

@@ -19,11 +19,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from planish import memory
 from planish.compute.cache import machine_code
-from planish.compute.device import Device
+from planish.compute.device import MAILBOX_LENGTH, Device
 from planish.compute.kernel import Kernel, Table, flatten, kernel, shared, word_format
 from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
-from planish.memory import Array
 
 MOST_THREADS = 1024
 CHUNKS = 512  # per job: enough to balance uneven items, few enough that taking one costs nothing
@@ -139,9 +139,10 @@ def usable_cores() -> int:
 class Cpu(Device):
     name = "cpu"
     short_loop, block_length = 16384, 256
+    few_blocks, side_by_side = 256, 1
 
     def __init__(self, threads: int) -> None:
-        super().__init__()
+        super().__init__(memory.empty(MAILBOX_LENGTH, np.int64, kind="host"))
         self.threads = threads
         self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
         self.place = {"kind": "host"}
@@ -150,9 +151,6 @@ class Cpu(Device):
         self._board[THREADS] = threads
         self._serve = self._bind(_serve, board)
         self._one_more_awake = self._bind(_count_awake, board, 1)
-
-    def last(self, numbers: Array) -> int:
-        return ctypes.c_int64.from_address(numbers.address + numbers.nbytes - 8).value
 
     @staticmethod
     def _bind(kernel: Kernel, *arguments: Any) -> Callable[[int], None]:

@@ -4,24 +4,54 @@ import ctypes
 import struct
 import weakref
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from planish import memory
 from planish.compute.cache import machine_code
-from planish.compute.device import MOST_WORDS, Device
+from planish.compute.device import MAILBOX_LENGTH, MOST_WORDS, Device
 from planish.compute.kernel import Kernel, flatten, word_format
+from planish.compute.teams import LARGEST_TEAM, TABLES_PER_BLOCK
 from planish.memory import check
 
-BLOCK = 64  # threads; small blocks spread the short launches of late passes over more of the chip
+BLOCK = 64  # threads
+SPREAD = 1056  # warps, eight to each processor of a large chip: fewer items are given a warp to each few
+BUSY = 1 << 17  # threads that keep such a chip busy; teams are as large as it takes to come near that
+LEAST_TEAM = {False: 1, True: 4}  # by whether the kernel has `team_scratch`, of which a processor holds few
+
+
+class _Loaded(NamedTuple):
+    function: Any
+    pack: Callable[..., None]
+    has_tables: bool
+
+
+@lru_cache(64)
+def _shape(count: int, in_teams: bool, has_tables: bool) -> tuple[int, int, int]:
+    """The blocks, the threads of a team and the teams of a block. The same on every card, so sums repeat."""
+    team = (
+        min(max((1 << (BUSY // count).bit_length()) >> 1, LEAST_TEAM[has_tables]), LARGEST_TEAM)
+        if in_teams
+        else 1
+    )
+    # Items in one warp wait for each other at every branch.
+    rows = -(-count // SPREAD)
+    rows = min(
+        rows if rows * team <= LARGEST_TEAM else BLOCK // team, TABLES_PER_BLOCK if has_tables else BLOCK
+    )
+    return -(-count // rows), team, rows
 
 
 class Cuda(Device):
     name = "cuda"
-    short_loop, block_length = 256, 64
+    short_loop, block_length = 1024, 512
+    few_blocks, side_by_side = MAILBOX_LENGTH, 1 << 16
 
     def __init__(self, stream: Any = None, index: int | None = None) -> None:
-        super().__init__()
         self.stream = memory.as_stream(stream, index)
+        super().__init__(memory.empty(MAILBOX_LENGTH, np.int64, kind="pinned", stream=self.stream))
         from cuda.bindings import driver
 
         self._driver = driver
@@ -33,6 +63,7 @@ class Cuda(Device):
         self.place = {"kind": "device", "device": self._index, "stream": self.stream}
         first = ctypes.addressof(self._words)
         self._parameters = (ctypes.c_void_p * MOST_WORDS)(*range(first, first + 8 * MOST_WORDS, 8))
+        self._parameters_address = ctypes.addressof(self._parameters)
 
     def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
         if count <= 0:
@@ -40,13 +71,23 @@ class Cuda(Device):
         words: list[Any] = [count]
         signature = flatten(arguments, words)
         self.stream.activate()
-        function, pack = kernel.loaded.get((self._index, signature)) or self._load(kernel, signature)
+        function, pack, has_tables = kernel.loaded.get((self._index, signature)) or self._load(
+            kernel, signature
+        )
         pack(self._words, 0, *words)
-        blocks = (count + BLOCK - 1) // BLOCK
-        parameters = ctypes.addressof(self._parameters)
-        check(self._driver.cuLaunchKernel(function, blocks, 1, 1, BLOCK, 1, 1, 0, self._queue, parameters, 0))
+        blocks, team, rows = _shape(count, kernel.in_teams, has_tables)
+        result = self._driver.cuLaunchKernel(
+            function, blocks, 1, 1, team, rows, 1, 0, self._queue, self._parameters_address, 0
+        )
+        if result[0]:
+            check(result, "cuLaunchKernel")
 
-    def _load(self, kernel: Kernel, signature: Any) -> tuple[Any, Callable[..., None]]:
+    def collect(self) -> np.ndarray:
+        self.stream.activate()
+        check(self._driver.cuStreamSynchronize(self._queue))
+        return self._posted
+
+    def _load(self, kernel: Kernel, signature: Any) -> _Loaded:
         def build() -> tuple[str, bytes]:
             from planish.compute.compiler import compile_for_cuda
 
@@ -56,7 +97,9 @@ class Cuda(Device):
         symbol, cubin = machine_code(kernel, signature, target, build)
         module = check(self._driver.cuModuleLoadData(cubin))
         function = check(self._driver.cuModuleGetFunction(module, symbol.encode()))
-        loaded = function, struct.Struct("q" + word_format(signature)).pack_into
+        shared_bytes = self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+        has_tables = check(self._driver.cuFuncGetAttribute(shared_bytes, function)) > 0
+        loaded = _Loaded(function, struct.Struct("q" + word_format(signature)).pack_into, has_tables)
         return kernel.loaded.setdefault((self._index, signature), loaded)
 
     def record(self, launches: Callable[[], None]) -> Callable[[], None]:

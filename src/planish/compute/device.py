@@ -13,6 +13,7 @@ from planish.compute.kernel import Kernel
 from planish.memory import Array
 
 MOST_WORDS = 256  # of one kernel's arguments
+MAILBOX_LENGTH = 1024
 
 
 class Device(ABC):
@@ -23,9 +24,13 @@ class Device(ABC):
     place: dict[str, Any]  # the keywords that put a new array here
     short_loop: int  # the light steps that one thread makes in about the time of two launches
     block_length: int  # of the pieces into which longer loops are cut
+    few_blocks: int  # up to here, each block can add up those before it in about the time of a launch
+    side_by_side: int  # so many items of a light kernel run at the same time, and may wait for each other
 
-    def __init__(self) -> None:
+    def __init__(self, mailbox: Array) -> None:
         self._words = (ctypes.c_int64 * MOST_WORDS)()
+        self.mailbox = mailbox  # int64 in host memory, where kernels leave small results for `collect`
+        self._posted = np.asarray((ctypes.c_int64 * len(mailbox)).from_address(mailbox.address))
 
     @abstractmethod
     def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
@@ -73,9 +78,9 @@ class Device(ABC):
         self.copy(view, copy)
         return copy
 
-    def last(self, numbers: Array) -> int:
-        """The last of some int64."""
-        return int(self.fetch(numbers[-1:])[0])
+    def collect(self) -> np.ndarray:
+        """A view of the mailbox, once all kernels have finished. The next kernel may overwrite it."""
+        return self._posted
 
     def fetch(self, array: Array) -> np.ndarray:
         """The values as NumPy. On the CPU this is a view, not a copy."""

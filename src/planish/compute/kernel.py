@@ -10,7 +10,7 @@ at that point: `argument is None` and `len(argument) == 2`, made directly on a f
 
 from collections.abc import Callable, Hashable, Iterator
 from types import CodeType, FunctionType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -38,11 +38,18 @@ def shared_or_none(function: Function) -> Function:
     return shared(function)
 
 
+class Pointer(NamedTuple):
+    """As an argument, memory that a kernel sees as a 1D array. It is cheaper to make than a view."""
+
+    address: int
+    dtype: np.dtype
+
+
 class Kernel:
     """A function `f(item, *arguments)` that `Device.run` calls for every item, in any order and at once."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self.function = shared(function)
+    def __init__(self, function: Callable[..., None], in_teams: bool = False) -> None:
+        self.function, self.in_teams = shared(function), in_teams
         self.name = f"{function.__module__}.{function.__name__}"
         self.__doc__ = function.__doc__
         self.loaded: dict[Hashable, Any] = {}
@@ -50,6 +57,11 @@ class Kernel:
 
 def kernel(function: Callable[..., None]) -> Kernel:
     return Kernel(function)
+
+
+def team_kernel(function: Callable[..., None]) -> Kernel:
+    """A kernel that may give each item to several threads of a GPU; see `teams`."""
+    return Kernel(function, in_teams=True)
 
 
 def flatten(values: tuple[Any, ...], words: list[Any]) -> tuple[Any, ...]:
@@ -70,6 +82,9 @@ def flatten(values: tuple[Any, ...], words: list[Any]) -> tuple[Any, ...]:
         elif value is None:
             words.append(0)
             signature.append(None)
+        elif kind is Pointer:
+            words.append(value.address)
+            signature.append((Array, value.dtype, ()))
         elif isinstance(value, tuple):
             signature.append(flatten(value, words))
         else:

@@ -14,13 +14,13 @@ from numba.extending import intrinsic
 _CONTRACT = ("contract",)
 
 
-def _wide(kind: Any) -> Any:
+def wide(kind: Any) -> Any:
     if isinstance(kind, (types.Tuple, types.UniTuple)):
-        return types.UniTuple(_wide(kind.types[0]), len(kind))
+        return types.UniTuple(wide(kind.types[0]), len(kind))
     return types.float64 if isinstance(kind, types.Float) else types.int64
 
 
-def _for_cuda(context: Any) -> bool:
+def for_cuda(context: Any) -> bool:
     return bool(context.__module__.startswith("numba.cuda"))
 
 
@@ -40,7 +40,7 @@ def take(_: Any, table: Any, rows: Any) -> Any:
         ]
         return context.make_tuple(builder, signature.return_type, [builder.load(place) for place in places])
 
-    return types.UniTuple(table.dtype, len(rows))(table, _wide(rows)), emit
+    return types.UniTuple(table.dtype, len(rows))(table, wide(rows)), emit
 
 
 @intrinsic
@@ -49,7 +49,7 @@ def entry(_: Any, table: Any, row: Any, column: Any) -> Any:
         value = builder.load(_number_at(builder, *args))
         return context.cast(builder, value, table.dtype[0], signature.return_type)
 
-    return _wide(table.dtype[0])(table, types.int64, types.int64), emit
+    return wide(table.dtype[0])(table, types.int64, types.int64), emit
 
 
 @intrinsic
@@ -73,20 +73,24 @@ def pick(_: Any, values: Any, position: Any) -> Any:
 
 @intrinsic
 def widen(_: Any, values: Any) -> Any:
-    return _wide(values)(_wide(values)), lambda context, builder, signature, args: args[0]
+    return wide(values)(wide(values)), lambda context, builder, signature, args: args[0]
+
+
+def scratch_type(length: Any, example: Any) -> Any:
+    if not isinstance(length, types.IntegerLiteral):
+        raise RequireLiteralValue("the length of a scratch table must be a constant")
+    return types.CPointer(types.unliteral(example))(length, example)
+
+
+def private_table(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    with builder.goto_entry_block():
+        item = context.get_value_type(signature.return_type.dtype)
+        return builder.alloca(item, size=signature.args[0].literal_value)
 
 
 @intrinsic(prefer_literal=True)
 def scratch(_: Any, length: Any, example: Any) -> Any:
-    if not isinstance(length, types.IntegerLiteral):
-        raise RequireLiteralValue("the length of a scratch table must be a constant")
-    kind = types.unliteral(example)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        with builder.goto_entry_block():
-            return builder.alloca(context.get_value_type(kind), size=length.literal_value)
-
-    return types.CPointer(kind)(length, example), emit
+    return scratch_type(length, example), private_table
 
 
 def _termwise(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -136,7 +140,7 @@ def filled(_: Any, example: Any, value: Any) -> Any:
 @intrinsic
 def substitute(_: Any, values: Any, old: Any, new: Any) -> Any:
     emit = _termwise(lambda ll, x, before, after: ll.select(ll.icmp_signed("==", x, before), after, x))
-    return _wide(values)(_wide(values), types.int64, types.int64), emit
+    return wide(values)(wide(values), types.int64, types.int64), emit
 
 
 @intrinsic
@@ -193,8 +197,11 @@ atomic_max = _atomic("max")
 def peek(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         place = builder.gep(args[0], [args[1]])
-        if _for_cuda(context):
-            value = builder.load(place)  # NVVM has no atomic loads; a stale value costs only another round
+        if for_cuda(context):
+            bits = table.dtype.bitwidth  # NVVM has no atomic loads
+            text, registers = f"ld.volatile.b{bits} $0, [$1];", {32: "=r,l", 64: "=l,l"}[bits]
+            kind = ir.FunctionType(ir.IntType(bits), [place.type])
+            value = builder.asm(kind, text, registers, [place], side_effect=True)
         else:
             value = builder.load_atomic(place, "monotonic", table.dtype.bitwidth // 8)
         return context.cast(builder, value, table.dtype, types.int64)
@@ -205,7 +212,7 @@ def peek(_: Any, table: Any, row: Any) -> Any:
 @intrinsic
 def prefetch(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        if table != types.none and not _for_cuda(context):
+        if table != types.none and not for_cuda(context):
             word = ir.IntType(32)
             kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
             place = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)

@@ -11,37 +11,37 @@ Row = Any
 PRIMITIVES: set[Callable[..., Any]] = set()
 
 
-def _primitive(function: Callable[..., Any]) -> Callable[..., Any]:
+def primitive(function: Callable[..., Any]) -> Callable[..., Any]:
     PRIMITIVES.add(function)
     return function
 
 
-@_primitive
+@primitive
 def take(table: Table, rows: Row) -> Any:
     """The tuple `(table[row] for row in rows)`."""
 
 
-@_primitive
+@primitive
 def entry(table: Table, row: int, column: int) -> Any:
     """`table[row][column]`, for a column that is not a constant. Integers come as int64."""
 
 
-@_primitive
+@primitive
 def set_entry(table: Table, row: int, column: int, value: Any) -> None:
     """Store one number of a row."""
 
 
-@_primitive
+@primitive
 def pick(values: Row, position: int) -> Any:
     """`values[position]`, for a position that is not a constant."""
 
 
-@_primitive
+@primitive
 def widen(values: Row) -> Any:
     """A number or tuple as int64 or float64, so that its users are compiled for one type only."""
 
 
-@_primitive
+@primitive
 def scratch(length: int, example: Any) -> Any:
     """An uninitialised table, private to the work item, of a constant number of values like `example`.
 
@@ -49,86 +49,86 @@ def scratch(length: int, example: Any) -> Any:
     """
 
 
-@_primitive
+@primitive
 def add(a: Row, b: Row) -> Any:
     """The sum of two tuples of floats."""
 
 
-@_primitive
+@primitive
 def sub(a: Row, b: Row) -> Any:
     """The difference of two tuples of floats."""
 
 
-@_primitive
+@primitive
 def scale(a: Row, factor: float) -> Any:
     """A tuple of floats times a number."""
 
 
-@_primitive
+@primitive
 def add_scaled(a: Row, b: Row, factor: float) -> Any:
     """`a + factor * b`."""
 
 
-@_primitive
+@primitive
 def dot(a: Row, b: Row) -> Any:
     """The scalar product of two tuples of floats."""
 
 
-@_primitive
+@primitive
 def filled(example: Row, value: float) -> Any:
     """A tuple of floats as long as `example`, each equal to `value`."""
 
 
-@_primitive
+@primitive
 def contains(values: Row, value: int) -> Any:
     """`value in values`, without branches."""
 
 
-@_primitive
+@primitive
 def substitute(values: Row, old: int, new: int) -> Any:
     """A tuple of integers with `new` in place of each `old`."""
 
 
-@_primitive
+@primitive
 def lowest_bit(bits: int) -> Any:
     """The position of the lowest bit that is set. There must be one."""
 
 
-@_primitive
+@primitive
 def bit_count(bits: int) -> Any:
     """How many bits are set."""
 
 
-@_primitive
+@primitive
 def atomic_add(table: Table, row: int, value: int) -> Any:
     """Add to an integer and return what it was. There is none for floats, whose sums would not repeat."""
 
 
-@_primitive
+@primitive
 def atomic_min(table: Table, row: int, value: int) -> Any:
     """Lower an integer to `value` and return what it was."""
 
 
-@_primitive
+@primitive
 def atomic_max(table: Table, row: int, value: int) -> Any:
     """Raise an integer to `value` and return what it was."""
 
 
-@_primitive
+@primitive
 def peek(table: Table, row: int) -> Any:
     """Read an integer that other work items are writing."""
 
 
-@_primitive
+@primitive
 def prefetch(table: Table, row: int) -> None:
     """Start bringing a row into the cache. It may be any number, and the table None. A GPU does nothing."""
 
 
-@_primitive
+@primitive
 def call_range(address: int, arguments: int, start: int, stop: int) -> Any:
     """Run a loaded CPU kernel on a range of items, between memory fences, and return its status."""
 
 
-@_primitive
+@primitive
 def relax() -> None:
     """Tell the processor that this is a waiting loop, and order the memory accesses around it."""

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel
+from planish.compute.kernel import Pointer, Table, kernel
 from planish.memory import Array
+
+_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int32)
 
 
 @kernel
@@ -20,12 +22,11 @@ def _move_rows(i: int, source: Table, target: Table, rows: Table, width: int, ou
 def _move(device: Device, source: Array, target: Array, rows: Array, outward: bool) -> None:
     """Rows travel as plain words, so that two compiled kernels serve every type and shape."""
     if source.nbytes and target.nbytes:
+        assert source.contiguous and target.contiguous
         row_bytes = source.nbytes // len(source)
-        word = np.dtype(np.uint8 if (row_bytes | source.address | target.address) % 4 else np.int32)
-        flat = [
-            array.reshape((array.nbytes // array.dtype.itemsize,)).view(word) for array in (source, target)
-        ]
-        device.run(_move_rows, len(rows), *flat, rows, row_bytes // word.itemsize, outward)
+        word = _BYTE if (row_bytes | source.address | target.address) % 4 else _WORD
+        ends = Pointer(source.address, word), Pointer(target.address, word)
+        device.run(_move_rows, len(rows), *ends, rows, row_bytes // word.itemsize, outward)
 
 
 def gather(device: Device, values: Array, rows: Array, room: int | None = None) -> Array:

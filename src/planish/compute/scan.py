@@ -2,16 +2,25 @@
 and the kind of device alone, so that every result repeats to the bit."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel
+from planish.compute.kernel import Table, shared, team_kernel
 from planish.compute.primitives import widen
+from planish.compute.teams import own_part, team_max, team_min, team_rank, team_scan, team_size, team_sum
 from planish.memory import Array
 
 SUM, LEAST, GREATEST = range(3)
+
+
+class _Blocks(NamedTuple):
+    total: int  # of the entries in all blocks
+    length: int
+    sums: Table
+    starts: Table  # the running sums of `sums`, if `many`; among few, each block adds up those before it
+    many: int
 
 
 def _cut(device: Device, count: int) -> tuple[int, int]:
@@ -20,98 +29,118 @@ def _cut(device: Device, count: int) -> tuple[int, int]:
     return length, max((count + length - 1) // length, 1)
 
 
-@kernel
-def _sum_blocks(block: int, values: Table, count: int, length: int, sums: Table) -> None:
+@shared
+def _entries(block: int, length: int, count: int) -> range:
+    return range(block * length, min(block * length + length, count))
+
+
+@shared
+def _start(blocks: _Blocks, block: int) -> int:
+    if blocks.many:
+        return blocks.starts[block]
     total = 0
-    for i in range(block * length, min(block * length + length, count)):
-        total += values[i]
-    sums[block] = total
+    for earlier in own_part(range(block)):
+        total += blocks.sums[earlier]
+    return team_sum(total)
 
 
-@kernel
-def _scan_blocks(block: int, values: Table, count: int, length: int, starts: Table, offsets: Table) -> None:
-    total = starts[block] if count > length else 0
-    stop = min(block * length + length, count)
-    for i in range(block * length, stop):
-        offsets[i] = total
-        total += values[i]
-    if stop == count:
-        offsets[count] = total
+@team_kernel
+def _sum_blocks(block: int, values: Table, blocks: _Blocks, as_flags: int, mailbox: Table) -> None:
+    total = 0
+    for i in own_part(_entries(block, blocks.length, blocks.total)):
+        total += widen(values[i] != 0) if as_flags else widen(values[i])
+    blocks.sums[block] = total = team_sum(total)
+    if not blocks.many:
+        mailbox[block] = total
+
+
+def _summed(device: Device, values: Array, as_flags: bool) -> _Blocks:
+    """Afterwards the mailbox has the sum of each block or, if they are many, of them all."""
+    length, count = _cut(device, len(values))
+    sums = device.empty(count, np.int64)
+    blocks = _Blocks(len(values), length, sums, sums, count > device.few_blocks)
+    if count > 1 or as_flags:
+        device.run(_sum_blocks, count, values, blocks, as_flags, device.mailbox)
+    return blocks._replace(starts=running_sums(device, sums)) if blocks.many else blocks
+
+
+@team_kernel
+def _scan_blocks(block: int, values: Table, blocks: _Blocks, offsets: Table, mailbox: Table) -> None:
+    total, entries = _start(blocks, block), _entries(block, blocks.length, blocks.total)
+    for first in range(entries.start, entries.stop, team_size()):
+        i = first + team_rank()
+        before, step = team_scan(widen(values[i]) if i < entries.stop else 0)
+        if i < entries.stop:
+            offsets[i] = total + before
+        total += step
+    if entries.stop == blocks.total:
+        offsets[blocks.total] = mailbox[0] = total
 
 
 def running_sums(device: Device, values: Array) -> Array:
     """The int64 sum of the integers before each one, and one entry more."""
-    count = len(values)
-    length, blocks = _cut(device, count)
-    starts = offsets = device.empty(count + 1, np.int64)
-    if blocks > 1:
-        sums = device.empty(blocks, np.int64)
-        device.run(_sum_blocks, blocks, values, count, length, sums)
-        starts = running_sums(device, sums)
-    device.run(_scan_blocks, blocks, values, count, length, starts, offsets)
+    blocks, offsets = _summed(device, values, False), device.empty(len(values) + 1, np.int64)
+    device.run(_scan_blocks, len(blocks.sums), values, blocks, offsets, device.mailbox)
     return offsets
 
 
 def exclusive_scan(device: Device, values: Array) -> tuple[Array, int]:
     """The `running_sums`, and the last of them, which is the total."""
-    offsets = running_sums(device, values)
-    return offsets, device.last(offsets)
+    return running_sums(device, values), int(device.collect()[0])
 
 
-@kernel
-def _count_set(block: int, flags: Table, count: int, length: int, counts: Table) -> None:
-    total = 0
-    for i in range(block * length, min(block * length + length, count)):
-        total += flags[i] != 0
-    counts[block] = total
-
-
-@kernel
-def _list_set(block: int, flags: Table, length: int, ends: Table, alone: int, chosen: Table) -> None:
-    i, place, stop = block * length, 0 if alone else ends[block], ends[0 if alone else block + 1]
-    while place < stop:
-        chosen[place] = i
-        place += flags[i] != 0
-        i += 1
+@team_kernel
+def _list_set(block: int, flags: Table, blocks: _Blocks, chosen: Table) -> None:
+    if not blocks.sums[block]:
+        return
+    i, place = block * blocks.length + team_rank(), _start(blocks, block)
+    end, stop = place + blocks.sums[block], min((block + 1) * blocks.length, blocks.total)
+    while place < end:
+        is_set = flags[i] != 0 if i < stop else False
+        before, step = team_scan(is_set)
+        if is_set or team_size() == 1:  # alone, a store that is overwritten costs less than a branch
+            chosen[place + before] = i
+        i, place = i + team_size(), place + step
 
 
 def select(device: Device, flags: Array) -> Array:
     """The int32 positions of the entries that are not zero, in order."""
-    length, blocks = _cut(device, len(flags))
-    counts = device.empty(blocks, np.int64)
-    device.run(_count_set, blocks, flags, len(flags), length, counts)
-    ends = counts if blocks == 1 else running_sums(device, counts)
-    chosen = device.empty(device.last(ends), np.int32)
+    blocks = _summed(device, flags, True)
+    count, posted = len(blocks.sums), device.collect()
+    chosen = device.empty(int(posted[0] if blocks.many or count == 1 else posted[:count].sum()), np.int32)
     if chosen.nbytes:
-        device.run(_list_set, blocks, flags, length, ends, blocks == 1, chosen)
+        device.run(_list_set, count, flags, blocks, chosen)
     return chosen
 
 
-@kernel
+@team_kernel
 def _reduce_blocks(
     item: int, values: Table, rows: int, width: int, length: int, how: int, results: Table
 ) -> None:
     block, column = item // width, item % width
-    result = widen(values[block * length * width + column])
-    for row in range(block * length + 1, min(block * length + length, rows)):
+    result = widen(values[block * length * width + column]) if how != SUM else widen(0)
+    for row in own_part(_entries(block, length, rows)):
         value = values[row * width + column]
         if how == SUM:
             result += value
         elif value != value or (value < result if how == LEAST else value > result):
             result = value
-    results[item] = result
+    results[item] = team_sum(result) if how == SUM else team_min(result) if how == LEAST else team_max(result)
 
 
 def reduce(device: Device, values: Array, how: Literal["sum", "min", "max"]) -> np.ndarray:
     """The sum, least or greatest of each column of at least one row, as int64 or float64. NaN spreads."""
     rows, row_shape = len(values), values.shape[1:]
-    width = math.prod(row_shape)
+    width, dtype = math.prod(row_shape), np.float64 if values.dtype.kind == "f" else np.int64
     operation = {"sum": SUM, "min": LEAST, "max": GREATEST}[how]
     values = values.reshape((rows * width,)) if row_shape else values
     while True:
         length, blocks = _cut(device, rows)
-        results = device.empty(blocks * width, np.float64 if values.dtype.kind == "f" else np.int64)
+        last = blocks * width <= len(device.mailbox)
+        results = device.mailbox.view(dtype) if last else device.empty(blocks * width, dtype)
         device.run(_reduce_blocks, blocks * width, values, rows, width, length, operation, results)
         values, rows = results, blocks
-        if rows == 1:
-            return device.fetch(values).reshape(row_shape)
+        if last or blocks == 1:
+            partial = device.collect()[: blocks * width].view(dtype) if last else device.fetch(results)
+            with np.errstate(all="ignore"):
+                return np.asarray(getattr(partial.reshape(blocks, *row_shape), how)(axis=0))

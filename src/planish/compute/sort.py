@@ -9,22 +9,25 @@ from planish.memory import Array
 
 DIGIT_BITS = 6
 DIGITS = 1 << DIGIT_BITS
-BLOCK = 512  # long enough that the counts, one for each digit and block, are few beside the keys
+# Keys in a block: so many that its counts are few beside them, unless that leaves a GPU idle.
+SHORTEST, LONGEST = 32, 512
 
 
 @kernel
-def _count_digits(block: int, keys: Table, count: int, shift: int, counts: Table) -> None:
-    blocks = (count + BLOCK - 1) // BLOCK
+def _count_digits(block: int, keys: Table, count: int, length: int, shift: int, counts: Table) -> None:
+    blocks = (count + length - 1) // length
     for digit in range(DIGITS):
         counts[digit * blocks + block] = 0
-    for i in range(block * BLOCK, min(block * BLOCK + BLOCK, count)):
+    for i in range(block * length, min(block * length + length, count)):
         counts[((keys[i] >> shift) & (DIGITS - 1)) * blocks + block] += 1
 
 
 @kernel
-def _deal(block: int, source: Table, target: Table, count: int, shift: int, places: Table) -> None:
-    blocks = (count + BLOCK - 1) // BLOCK
-    for i in range(block * BLOCK, min(block * BLOCK + BLOCK, count)):
+def _deal(
+    block: int, source: Table, target: Table, count: int, length: int, shift: int, places: Table
+) -> None:
+    blocks = (count + length - 1) // length
+    for i in range(block * length, min(block * length + length, count)):
         key = source[0][i]
         bucket = ((key >> shift) & (DIGITS - 1)) * blocks + block
         place = places[bucket]
@@ -36,13 +39,14 @@ def _deal(block: int, source: Table, target: Table, count: int, shift: int, plac
 def sort_by_key(device: Device, keys: Array, bits: int) -> tuple[Array, Array]:
     """Sort integers in [0, 2**bits). Returns them, and the int32 position that each one came from."""
     count = len(keys)
-    blocks = (count + BLOCK - 1) // BLOCK
+    length = min(max(4 * count // device.side_by_side, SHORTEST), LONGEST)
+    blocks = (count + length - 1) // length
     counts = device.empty(DIGITS * blocks, np.int64)
     source = keys, device.empty(0, np.int32)
     for shift in range(0, max(bits, 1), DIGIT_BITS):
         target = device.empty(count, keys.dtype), device.empty(count, np.int32)
-        device.run(_count_digits, blocks, source[0], count, shift, counts)
-        device.run(_deal, blocks, source, target, count, shift, running_sums(device, counts))
+        device.run(_count_digits, blocks, source[0], count, length, shift, counts)
+        device.run(_deal, blocks, source, target, count, length, shift, running_sums(device, counts))
         source = target
     return source
 

@@ -8,9 +8,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce, select, sort_by_key
-from planish.compute.primitives import peek, widen
+from planish.compute import Table, kernel, reduce, select, shared, sort_by_key, team_kernel
+from planish.compute.primitives import lowest_bit, peek, widen
 from planish.compute.rows import gather
+from planish.compute.teams import own_part, team_max, team_min, team_or
 from planish.memory import Array
 from planish.mesh.elements import others, shuffled
 from planish.mesh.stars import Stars
@@ -19,6 +20,7 @@ from planish.mesh.working import WorkMesh
 UNCOLOURED, PENDING = -1, -2
 DONE = -1
 FIRST_ROUNDS = 4  # before a check, which makes the host wait for the device; then half as many again
+PATIENCE = 300  # looks at other vertices, where all have their turn at once and one round can do
 WINDOW = 62  # colours that one word has a bit for
 
 
@@ -29,27 +31,45 @@ def _begin(i: int, vertices: Table, spans: Table, colours: Table, waiting: Table
     progress[i] = spans[vertices[i]][0], 0, 0
 
 
-@kernel
-def _choose(i: int, vertices: Table, stars: Stars, colours: Table, waiting: Table, progress: Table) -> None:
-    """Read on through the star, until its end or a neighbour that must choose first."""
-    vertex, blocker = widen(vertices[i]), waiting[i]
-    if blocker == DONE or (blocker != vertex and peek(colours, blocker) == PENDING):
+@shared
+def _read_on(stars: Stars, colours: Table, vertex: int, places: range, base: int) -> tuple[int, int, int]:
+    """The first place with a neighbour that must choose first, that one or DONE, and the colours seen."""
+    stuck, blocker, taken = places.stop, DONE, 0
+    for place in own_part(places):
+        for other in others(stars.elements, widen(stars.members[place])):
+            colour = peek(colours, other) if other >= 0 else UNCOLOURED
+            if (colour == PENDING) & (shuffled(other) > shuffled(vertex)):
+                stuck, blocker = place, other
+            taken |= ((colour >= base) & (colour < base + WINDOW)) << ((colour - base) & 63)
+        if blocker != DONE:
+            break
+    first = team_min(stuck)
+    return first, team_max(blocker if stuck == first else DONE), team_or(taken)
+
+
+@team_kernel
+def _choose(
+    i: int, vertices: Table, stars: Stars, colours: Table, waiting: Table, progress: Table, looks: int
+) -> None:
+    """Read on through the star, until its end or a neighbour that has not chosen after so many `looks`."""
+    vertex, blocker = widen(vertices[i]), widen(waiting[i])
+    if blocker == DONE:
         return
     first, stop = stars.spans[vertex]
     resume, taken, base = progress[i]
-    while True:
-        for place in range(resume, stop):
-            for other in others(stars.elements, widen(stars.members[place])):
-                colour = peek(colours, other) if other >= 0 else UNCOLOURED
-                if (colour == PENDING) & (shuffled(other) > shuffled(vertex)):
-                    waiting[i], progress[i] = other, (place, taken, base)
-                    return
-                taken |= ((colour >= base) & (colour < base + WINDOW)) << ((colour - base) & 63)
-        for bit in range(WINDOW):
-            if not taken >> bit & 1:
+    while looks:
+        if blocker != vertex and team_or(peek(colours, blocker) == PENDING):
+            looks -= 1
+            continue
+        resume, blocker, seen = _read_on(stars, colours, vertex, range(resume, stop), base)
+        taken |= seen
+        if blocker == DONE:
+            bit = lowest_bit(~taken)
+            if bit < WINDOW:
                 colours[vertex], waiting[i] = base + bit, DONE
                 return
-        resume, taken, base = first, 0, base + WINDOW
+            resume, taken, base, blocker = first, 0, base + WINDOW, vertex
+    waiting[i], progress[i] = blocker, (resume, taken, base)
 
 
 def colour(work: WorkMesh, vertices: Array, colours: Array) -> None:
@@ -57,13 +77,13 @@ def colour(work: WorkMesh, vertices: Array, colours: Array) -> None:
     device, count = work.device, len(vertices)
     waiting, progress = device.empty(count, np.int32), device.empty((count, 3), np.int64)
     device.run(_begin, count, vertices, work.pool.spans, colours, waiting, progress)
-    rounds = FIRST_ROUNDS
+    rounds, looks = (1, PATIENCE) if count <= device.side_by_side else (FIRST_ROUNDS, 1)
     while count:
         for _ in range(rounds):
-            device.run(_choose, count, vertices, work.stars, colours, waiting, progress)
+            device.run(_choose, count, vertices, work.stars, colours, waiting, progress, looks)
         if reduce(device, waiting, "max") == DONE:
             break
-        rounds += rounds // 2
+        rounds += (rounds + 1) // 2
 
 
 @kernel

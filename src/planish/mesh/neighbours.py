@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, shared
-from planish.compute.primitives import scratch, widen
-from planish.mesh.elements import ABSENT, others
+from planish.compute.primitives import widen
+from planish.compute.teams import leads, own_part, team_or, team_scratch, team_size, team_wait
+from planish.mesh.elements import ABSENT, element_of, others
 from planish.mesh.stars import Stars, star_size
 
 SLOTS = 64
@@ -39,33 +40,45 @@ def owns_edge(stars: Stars, vertex: int, other: int) -> bool:
 
 
 @shared
-def link_of(stars: Stars, vertex: int) -> Link:
-    """Its tables are scratch, and last until the next call."""
-    keys, bits = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
-    vertices, shares = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
-    for slot in range(SLOTS):
-        keys[slot], bits[slot] = _EMPTY, 0
-    first, found = stars.spans[vertex][0], 0
-    members = min(star_size(stars, vertex), MOST_MEMBERS)
+def _hash_neighbours(
+    stars: Stars, first: int, members: int, keys: Table, bits: Table, slots: Table
+) -> tuple[int, int]:
+    """How many slots were filled, which are listed in that order, and how many members there was room for."""
+    found = 0
     for k in range(members):
         for other in others(stars.elements, widen(stars.members[first + k])):
             slot = (other * 0x2545F491) >> 25 & (SLOTS - 1)
             while (keys[slot] != other) & (keys[slot] != _EMPTY):
                 slot = (slot + 1) & (SLOTS - 1)
             # Whether a neighbour is new cannot be predicted, so nothing branches on it.
-            vertices[found] = slot
+            slots[found] = slot
             found += keys[slot] == _EMPTY
             keys[slot] = other
             bits[slot] |= 1 << k
         if found > SLOTS - 4:
-            members = k + 1
-            break
-    count, cells = 0, (1 << members) - 1
-    for k in range(found):
-        slot = vertices[k]
-        vertices[count], shares[count] = keys[slot], bits[slot]
-        cells &= ~bits[slot] if keys[slot] == ABSENT else -1
-        count += keys[slot] != ABSENT
-    return Link(
-        first, count, vertices, shares, (1 << members) - 1, cells, members == star_size(stars, vertex)
-    )
+            return found, k + 1
+    return found, members
+
+
+@shared
+def link_of(stars: Stars, vertex: int) -> Link:
+    """For team kernels. Its tables are scratch, and last until the next call."""
+    keys, bits = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
+    vertices, shares = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
+    for slot in own_part(range(SLOTS)):
+        keys[slot], bits[slot] = _EMPTY, 0
+    first, size, count, members, cells = stars.spans[vertex][0], star_size(stars, vertex), 0, 0, 0
+    # One member does the hashing, so the others first bring what it will read into the cache.
+    for k in own_part(range(min(size, MOST_MEMBERS) if team_size() > 1 else 0)):
+        shares[k] = stars.elements[element_of(widen(stars.members[first + k]))][0]
+    if leads():
+        found, members = _hash_neighbours(stars, first, min(size, MOST_MEMBERS), keys, bits, vertices)
+        cells = (1 << members) - 1
+        for k in range(found):
+            slot = vertices[k]
+            vertices[count], shares[count] = keys[slot], bits[slot]
+            cells &= ~bits[slot] if keys[slot] == ABSENT else -1
+            count += keys[slot] != ABSENT
+    team_wait()
+    count, members, cells = team_or((count, members, cells))
+    return Link(first, count, vertices, shares, (1 << members) - 1, cells, members == size)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, exclusive_scan, kernel, select, shared
+from planish.compute import Device, Table, exclusive_scan, kernel, select, shared, team_kernel
 from planish.compute.primitives import Row, atomic_add, contains, entry, pick, set_entry, widen
 from planish.compute.rows import arange
 from planish.compute.sort import sort_run
+from planish.compute.teams import team_rank, team_scan, team_size, team_wait
 from planish.memory import Array
 from planish.mesh.elements import ABSENT, element_of, holds_all, is_cell, others
 
@@ -81,18 +82,23 @@ def _count_room(i: int, vertices: Table, spans: Table, gains: Table, room: Table
     room[i] = stop - first + gains[vertices[i]]
 
 
-@kernel
+@team_kernel
 def _carry_over(
     i: int, vertices: Table, old: Stars, pool: Table, base: int, offsets: Table, gains: Table
 ) -> None:
     """Move a star without its removed elements, and leave a gap for the new ones."""
     vertex = widen(vertices[i])
     first = stop = base + offsets[i]
-    for place in star(old, vertex):
-        member = widen(old.members[place])
-        if entry(old.elements, element_of(member), 0) != ABSENT:
-            pool[stop] = member
-            stop += 1
+    places = star(old, vertex)
+    for start in range(places.start, places.stop, team_size()):
+        place = start + team_rank()
+        member = widen(old.members[place]) if place < places.stop else 0
+        kept = place < places.stop and entry(old.elements, element_of(member), 0) != ABSENT
+        before, step = team_scan(kept)
+        if kept:
+            pool[stop + before] = member
+        stop += step
+    team_wait()
     old.spans[vertex] = first, stop + gains[vertex]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from planish.compute import Device, Table, shared, shared_or_none
 from planish.compute.primitives import Row, entry, take, widen
+from planish.compute.teams import own_part, team_min
 from planish.errors import PlanishError
 from planish.geometry.simplex import shape, spokes_of, spokes_to
 from planish.geometry.tensors import squared_length
@@ -142,9 +143,9 @@ def cell_shape(points: Table, metric: Table, cell: Row) -> float:
 def worst_shape_at(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
     """Of the vertex's cells, if it were at `point` with the metric `own`."""
     worst = 1.0
-    for place in star(mesh.stars, vertex):
+    for place in own_part(star(mesh.stars, vertex)):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
         if is_cell(rest):
             spokes = spokes_to(point, take(mesh.points, rest))
             worst = min(worst, shape(spokes, corner_metric(mesh.metric, vertex, own, rest)))
-    return worst
+    return team_min(worst)

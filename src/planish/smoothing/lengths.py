@@ -6,6 +6,7 @@ off beyond, as edges that are far off are for splits and collapses to deal with.
 
 from planish.compute import shared
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
+from planish.compute.teams import own_part, team_sum
 from planish.geometry.tensors import add_outer, diagonal, times
 from planish.mesh.neighbours import Link
 from planish.mesh.working import Tables, fineness_at, metric_at
@@ -28,10 +29,10 @@ def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, flo
 @shared
 def length_cost(mesh: Tables, vertex: int, link: Link, point: Row) -> float:
     cost = 0.0
-    for k in range(link.size):
+    for k in own_part(range(link.size)):
         long, short, damping, _ = _edge(mesh, vertex, point, widen(link.vertices[k]))
         cost += (long + short) * damping
-    return cost
+    return team_sum(cost)
 
 
 @shared
@@ -39,9 +40,9 @@ def length_model(mesh: Tables, vertex: int, link: Link, weight: float) -> tuple[
     """The weighted cost, its gradient, and the positive part of its Hessian."""
     point = mesh.points[vertex]
     cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
-    for k in range(link.size):
+    for k in own_part(range(link.size)):
         long, short, damping, slope = _edge(mesh, vertex, point, widen(link.vertices[k]))
         cost += weight * (long + short) * damping
         gradient = add_scaled(gradient, slope, 4.0 * weight * (long - short) * damping * damping)
         curvature = add_outer(curvature, slope, 16.0 * weight * (long + short) * damping * damping)
-    return cost, gradient, curvature
+    return team_sum(cost), team_sum(gradient), team_sum(curvature)

@@ -10,8 +10,9 @@ conformal image of itself.
 import math
 from typing import NamedTuple
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, shared, team_kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
+from planish.compute.teams import own_part, team_max, team_min, team_sum
 from planish.geometry.simplex import (
     FLAT,
     cell_density,
@@ -92,7 +93,7 @@ def _model(
     gradient, curvature = filled(point, 0.0), diagonal(point, 0.0)
     cost, worst, cells = 0.0, 1.0, 0
     large, small, growing, shrinking = 0.0, 0.0, gradient, gradient
-    for place in star(mesh.stars, vertex):
+    for place in own_part(star(mesh.stars, vertex)):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
         if not is_cell(rest):
             continue
@@ -126,7 +127,10 @@ def _model(
         curvature = add_outer(
             add_outer(add_outer(curvature, swell, first), stretch, along_stretch), slope, second
         )
+    cost, worst, cells = team_sum(cost), team_max(worst), team_sum(cells)
+    gradient, curvature = team_sum(gradient), team_sum(curvature)
     if evenness is not None:
+        (large, small), growing, shrinking = team_sum((large, small)), team_sum(growing), team_sum(shrinking)
         weight = evenness / cells
         cost += weight * large * small
         gradient = add_scaled(add_scaled(gradient, growing, weight * small), shrinking, -weight * large)
@@ -148,7 +152,7 @@ def _cost_at(
 ) -> tuple[float, float]:
     """The star's cost and worst shape with the vertex at `point`. The cost means nothing if that is 0."""
     cost, worst, cells, large, small = 0.0, 1.0, 0, 0.0, 0.0
-    for place in star(mesh.stars, vertex):
+    for place in own_part(star(mesh.stars, vertex)):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
         if not is_cell(rest):
             continue
@@ -163,22 +167,24 @@ def _cost_at(
         cost, cells = cost + distortion + steep_cost(distortion, tuning.knee), cells + 1
         worst = max(worst, distortion if volume > 0.0 else math.inf)
         large, small = large + bulk, small + per_both * volume
+    cost = team_sum(cost)
     if evenness is not None:
-        cost += evenness / cells * large * small
-    return cost, 1.0 / worst
+        large, small = team_sum((large, small))
+        cost += evenness / team_sum(cells) * large * small
+    return cost, 1.0 / team_max(worst)
 
 
 @shared
 def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
     """Whether every cell keeps a fair share of its size, which is far cheaper to learn than its shape."""
     step, room = sub(point, mesh.points[vertex]), True
-    for place in star(mesh.stars, vertex):
+    for place in own_part(star(mesh.stars, vertex)):
         rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
         if is_cell(rest):
             spokes = spokes_to(point, take(mesh.points, rest))
             rise = determinant_gradient(spokes)
             room &= dot(rise, spokes[0]) < min(0.0, dot(rise, step))
-    return room
+    return team_min(room) != 0
 
 
 @shared
@@ -216,7 +222,7 @@ def _choose(
     return STAY, here, bar
 
 
-@kernel
+@team_kernel
 def newton(
     i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning, count: int
 ) -> None:
@@ -233,7 +239,7 @@ def newton(
         )
 
 
-@kernel
+@team_kernel
 def confirm_shape(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials) -> None:
     if trials.probes.live[i]:
         vertex = widen(vertices[i])

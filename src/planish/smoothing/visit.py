@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from planish.compute import Table, shared
 from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
+from planish.compute.teams import leads, team_wait
 from planish.geometry.tensors import solve, squared_length
 from planish.mesh.elements import others
 from planish.mesh.features import guide
@@ -54,6 +55,7 @@ def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
             trials.probes.live[i] = STAY
     if not flags.active[vertex]:
         return False
+    team_wait()
     flags.active[vertex] = 0
     return True
 
@@ -92,7 +94,7 @@ def offer(
 ) -> None:
     """Act on a method's choice: its outcome, its point, and the least quality that the star may have."""
     outcome, point, bar = choice
-    if outcome == STAY:
+    if outcome == STAY or not leads():
         return
     if not on_trial(mesh, trials, vertex):
         move(mesh, flags, vertex, point, outcome)
@@ -121,6 +123,8 @@ def refuse(flags: Flags, vertex: int) -> None:
 @shared
 def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
     """Make or refuse a trial move, given the least quality that the star would have."""
+    if not leads():
+        return
     if worst >= trials.bars[i]:
         _copy_metric(trials.probes.metric, trials.probes.homes, i, mesh.metric, trials.homes, vertex)
         flags.refusals[vertex] = 0

@@ -1,0 +1,166 @@
+"""The LLVM code of the primitives in `teams`. A team is a row of a CUDA block, within one warp."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from planish.compute.lowering import for_cuda, private_table, scratch_type, wide
+from planish.compute.teams import TABLES_PER_BLOCK
+
+_WORD, _LONG = ir.IntType(32), ir.IntType(64)
+_BUTTERFLY = 3  # the mode of a shuffle that pairs lanes by an exclusive or
+_SHARED_MEMORY = 3  # an address space
+_table_numbers = count()
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _register(builder: Any, name: str) -> Any:
+    return _call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", _WORD)
+
+
+def _lanes(builder: Any) -> Any:
+    """The team's bits within its warp."""
+    size = _register(builder, "ntid.x")
+    first = builder.and_(_register(builder, "laneid"), builder.neg(size))
+    return builder.shl(builder.lshr(_WORD(-1), builder.sub(_WORD(32), size)), first)
+
+
+def _partners(builder: Any, value: Any, distance: Any) -> Any:
+    """The 64-bit `value` of the member whose rank differs in the bit `distance`."""
+    bits, theirs = builder.bitcast(value, _LONG), _LONG(0)
+    for shift in (_LONG(0), _LONG(32)):
+        half = builder.trunc(builder.lshr(bits, shift), _WORD)
+        arguments = _lanes(builder), _WORD(_BUTTERFLY), half, distance, _WORD(31)
+        pair = _call(
+            builder, "llvm.nvvm.shfl.sync.i32", ir.LiteralStructType([_WORD, ir.IntType(1)]), *arguments
+        )
+        theirs = builder.or_(theirs, builder.shl(builder.zext(builder.extract_value(pair, 0), _LONG), shift))
+    return builder.bitcast(theirs, value.type)
+
+
+def _in_rounds(builder: Any, values: list[Any], step: Callable[[list[Any], Any], list[Any]]) -> list[Any]:
+    """Apply `step` for the distances 1, 2, 4 and so on below the team's size."""
+    before = builder.block
+    head, body, end = (builder.append_basic_block(name) for name in ("team", "team.round", "team.end"))
+    builder.branch(head)
+    builder.position_at_end(head)
+    distance, *state = nodes = [builder.phi(value.type) for value in (_WORD(1), *values)]
+    builder.cbranch(builder.icmp_unsigned("<", distance, _register(builder, "ntid.x")), body, end)
+    builder.position_at_end(body)
+    following = [builder.shl(distance, _WORD(1)), *step(state, distance)]
+    for node, first, later in zip(nodes, (_WORD(1), *values), following, strict=True):
+        node.add_incoming(first, before)
+        node.add_incoming(later, builder.block)
+    builder.branch(head)
+    builder.position_at_end(end)
+    return state
+
+
+def _combining(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def over_team(_: Any, values: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            def step(own: list[Any], distance: Any) -> list[Any]:
+                return [combine(builder, value, _partners(builder, value, distance)) for value in own]
+
+            if not for_cuda(context):
+                return args[0]
+            if not isinstance(signature.return_type, types.BaseTuple):
+                return _in_rounds(builder, [args[0]], step)[0]
+            combined = _in_rounds(builder, cgutils.unpack_tuple(builder, args[0]), step)
+            return context.make_tuple(builder, signature.return_type, combined)
+
+        return wide(values)(wide(values)), emit
+
+    return over_team
+
+
+def _keeping(comparison: str) -> Callable[[Any, Any, Any], Any]:
+    def choose(builder: Any, a: Any, b: Any) -> Any:
+        if a.type == _LONG:
+            return builder.select(builder.icmp_signed(comparison, a, b), a, b)
+        # NaN wins on either side, or members would disagree and part ways.
+        wins = builder.or_(builder.fcmp_ordered(comparison, a, b), builder.fcmp_unordered("uno", a, a))
+        return builder.select(wins, a, b)
+
+    return choose
+
+
+team_sum = _combining(lambda builder, a, b: builder.add(a, b) if a.type == _LONG else builder.fadd(a, b))
+team_min, team_max = _combining(_keeping("<")), _combining(_keeping(">"))
+team_or = _combining(lambda builder, a, b: builder.or_(a, b))
+
+
+@intrinsic
+def team_scan(_: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def step(sums: list[Any], distance: Any) -> list[Any]:
+            theirs = _partners(builder, sums[1], distance)
+            earlier = builder.icmp_unsigned(
+                "!=", builder.and_(_register(builder, "tid.x"), distance), _WORD(0)
+            )
+            return [
+                builder.add(sums[0], builder.select(earlier, theirs, _LONG(0))),
+                builder.add(sums[1], theirs),
+            ]
+
+        alone = [_LONG(0), args[0]]
+        sums = _in_rounds(builder, alone, step) if for_cuda(context) else alone
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(types.int64, 2)(types.int64), emit
+
+
+@intrinsic
+def team_size(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not for_cuda(context):
+            return _LONG(1)
+        # Spelt as a power of two, so that the compiler can drop the check that a step is not zero.
+        power = builder.cttz(_register(builder, "ntid.x"), ir.IntType(1)(1))
+        return builder.shl(_LONG(1), builder.zext(power, _LONG))
+
+    return types.int64(), emit
+
+
+@intrinsic
+def team_rank(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(_register(builder, "tid.x"), _LONG) if for_cuda(context) else _LONG(0)
+
+    return types.int64(), emit
+
+
+@intrinsic
+def team_wait(_: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if for_cuda(context):
+            _call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), _lanes(builder))
+
+    return types.void(), emit
+
+
+@intrinsic(prefer_literal=True)
+def team_scratch(_: Any, length: Any, example: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not for_cuda(context):
+            return private_table(context, builder, signature, args)
+        item = context.get_value_type(signature.return_type.dtype)
+        # One entry more puts the same entry of each team's table into another bank.
+        kind = ir.ArrayType(ir.ArrayType(item, length.literal_value + 1), TABLES_PER_BLOCK)
+        name = f"team_table_{next(_table_numbers)}"
+        tables = cgutils.add_global_variable(builder.module, kind, name, _SHARED_MEMORY)
+        tables.initializer, tables.align = ir.Constant(kind, ir.Undefined), 8
+        generic = builder.addrspacecast(tables, kind.as_pointer())
+        return builder.gep(generic, [_WORD(0), _register(builder, "tid.y"), _WORD(0)], inbounds=True)
+
+    return scratch_type(length, example), emit
