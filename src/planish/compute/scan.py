@@ -9,7 +9,16 @@ import numpy as np
 from planish.compute.device import Device
 from planish.compute.kernel import Table, shared, team_kernel
 from planish.compute.primitives import widen
-from planish.compute.teams import own_part, team_max, team_min, team_rank, team_scan, team_size, team_sum
+from planish.compute.teams import (
+    own_part,
+    own_run,
+    team_max,
+    team_min,
+    team_rank,
+    team_scan,
+    team_size,
+    team_sum,
+)
 from planish.memory import Array
 
 SUM, LEAST, GREATEST = range(3)
@@ -44,12 +53,18 @@ def _start(blocks: _Blocks, block: int) -> int:
     return team_sum(total)
 
 
+@shared
+def _sum(values: Table, entries: range, as_flags: int) -> int:
+    total = 0
+    for i in entries:
+        total += widen(values[i] != 0) if as_flags else widen(values[i])
+    return total
+
+
 @team_kernel
 def _sum_blocks(block: int, values: Table, blocks: _Blocks, as_flags: int, mailbox: Table) -> None:
-    total = 0
-    for i in own_part(_entries(block, blocks.length, blocks.total)):
-        total += widen(values[i] != 0) if as_flags else widen(values[i])
-    blocks.sums[block] = total = team_sum(total)
+    entries = own_part(_entries(block, blocks.length, blocks.total))
+    blocks.sums[block] = total = team_sum(_sum(values, entries, as_flags))
     if not blocks.many:
         mailbox[block] = total
 
@@ -66,14 +81,12 @@ def _summed(device: Device, values: Array, as_flags: bool) -> _Blocks:
 
 @team_kernel
 def _scan_blocks(block: int, values: Table, blocks: _Blocks, offsets: Table, mailbox: Table) -> None:
-    total, entries = _start(blocks, block), _entries(block, blocks.length, blocks.total)
-    for first in range(entries.start, entries.stop, team_size()):
-        i = first + team_rank()
-        before, step = team_scan(widen(values[i]) if i < entries.stop else 0)
-        if i < entries.stop:
-            offsets[i] = total + before
-        total += step
-    if entries.stop == blocks.total:
+    entries = _entries(block, blocks.length, blocks.total)
+    own = own_run(entries)
+    total = _start(blocks, block) + team_scan(_sum(values, own, False))[0]
+    for i in own:
+        offsets[i], total = total, total + values[i]
+    if entries.stop == blocks.total and team_rank() == team_size() - 1:
         offsets[blocks.total] = mailbox[0] = total
 
 
@@ -93,14 +106,13 @@ def exclusive_scan(device: Device, values: Array) -> tuple[Array, int]:
 def _list_set(block: int, flags: Table, blocks: _Blocks, chosen: Table) -> None:
     if not blocks.sums[block]:
         return
-    i, place = block * blocks.length + team_rank(), _start(blocks, block)
-    end, stop = place + blocks.sums[block], min((block + 1) * blocks.length, blocks.total)
+    own = own_run(_entries(block, blocks.length, blocks.total))
+    count = _sum(flags, own, True) if team_size() > 1 else blocks.sums[block]
+    i, place = own.start, _start(blocks, block) + team_scan(count)[0]
+    end = place + count
     while place < end:
-        is_set = flags[i] != 0 if i < stop else False
-        before, step = team_scan(is_set)
-        if is_set or team_size() == 1:  # alone, a store that is overwritten costs less than a branch
-            chosen[place + before] = i
-        i, place = i + team_size(), place + step
+        chosen[place] = i  # a store that is overwritten costs less than a branch
+        i, place = i + 1, place + (flags[i] != 0)
 
 
 def select(device: Device, flags: Array) -> Array:

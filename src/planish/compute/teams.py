@@ -67,6 +67,14 @@ def own_part(numbers: range) -> range:
 
 
 @shared
+def own_run(numbers: range) -> range:
+    """Like `own_part`, but in one piece, which follows those of the earlier members."""
+    length = (numbers.stop - numbers.start + team_size() - 1) // team_size()
+    first = min(numbers.start + team_rank() * length, numbers.stop)
+    return range(first, min(first + length, numbers.stop))
+
+
+@shared
 def own_bits(bits: int) -> int:
     """This member's share of the bits that are set."""
     if team_size() == 1:

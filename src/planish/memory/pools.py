@@ -122,7 +122,7 @@ class Pool:
 
     def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
         if (self._unshelved and self.kind == "device") or len(self._shelves) > MOST_SHELVES:
-            self._flush(shelves=len(self._shelves) > MOST_SHELVES)
+            self._flush(least=0 if len(self._shelves) > MOST_SHELVES else None)
         self._used += size  # claimed first, so that two threads cannot both slip under the limit
         try:
             if self._limit is not None and self._used + self._idle > self._limit:
@@ -154,6 +154,12 @@ class Pool:
         self._idle += key[1]
         self._put(address, key)
         if self._idle > self._most_idle:
+            self._thin_out()
+
+    def _thin_out(self) -> None:
+        """Let the large blocks go first: a small one takes as long to get back, and holds little."""
+        self._flush(least=self._most_idle >> 8)
+        if 2 * self._idle > self._most_idle:
             self._flush()
 
     def _put(self, address: int, key: tuple[Stream | None, int]) -> None:
@@ -171,11 +177,14 @@ class Pool:
         # A borrowed stream may be gone by the next allocation. An exported block can wait until then,
         # which spares other libraries' graph captures the wait on the whole device.
         if not exported or self._idle > self._most_idle or any(stream.borrowed for stream in streams):
-            self._flush(shelves=False)
+            self._flush(least=None)
 
-    def _flush(self, shelves: bool = True) -> None:
-        """Hand freed blocks to the source, or leave that for later if a graph is being recorded."""
-        for key in list(self._shelves) if shelves else ():
+    def _flush(self, least: int | None = 0) -> None:
+        """Hand freed blocks to the source, or leave that for later if a graph is being recorded.
+
+        Of those on the shelves, only the ones of at least `least` bytes go; with None, none.
+        """
+        for key in () if least is None else [key for key in list(self._shelves) if key[1] >= least]:
             addresses = self._shelves.pop(key, [])
             while addresses:
                 self._unshelved.append((addresses.pop(), key[1], [key[0]] if key[0] else [], False))
