@@ -50,7 +50,7 @@ def test_materials_scattered_cell_by_cell(device, dimension, size, seed):
     check(mesh, planish.adapt(mesh, size, feature_angle=0, device=device))
 
 
-@pytest.mark.parametrize("size", [0.11, 0.6])
+@pytest.mark.parametrize("size", [0.08, 0.6])  # for which edges of 1/8 are too long, and too short
 def test_tagged_edges_and_points_inside_a_cube(device, size):
     mesh = shaken(box(8, 3), 0.04)
     line = np.flatnonzero((mesh.points[:, :2] == 0.5).all(axis=1))[:7]

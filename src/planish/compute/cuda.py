@@ -19,7 +19,7 @@ from planish.memory import check
 BLOCK = 64  # threads
 SPREAD = 1056  # warps, eight to each processor of a large chip: fewer items are given a warp to each few
 BUSY = 1 << 17  # threads that keep such a chip busy; teams are as large as it takes to come near that
-LEAST_TEAM = 4
+LEAST_TEAM = {False: 2, True: 4}  # by whether the kernel has `team_scratch`, of which a processor holds few
 
 
 class _Loaded(NamedTuple):
@@ -31,7 +31,8 @@ class _Loaded(NamedTuple):
 @lru_cache(64)
 def _shape(count: int, in_teams: bool, has_tables: bool) -> tuple[int, int, int]:
     """The blocks, the threads of a team and the teams of a block. The same on every card, so sums repeat."""
-    team = min(max((1 << (BUSY // count).bit_length()) >> 1, LEAST_TEAM), LARGEST_TEAM) if in_teams else 1
+    fitting = (1 << (BUSY // count).bit_length()) >> 1
+    team = min(max(fitting, LEAST_TEAM[has_tables]), LARGEST_TEAM) if in_teams else 1
     # Items in one warp wait for each other at every branch.
     rows = -(-count // SPREAD)
     rows = min(
