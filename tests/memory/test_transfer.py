@@ -182,6 +182,44 @@ def test_borrowing_an_array_in_fortran_order_does_not_fill_the_queue(stall, nois
 
 
 @gpu
+@pytest.mark.parametrize("shape", [(2500, 2500), (150, 150, 150)], ids=str)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_target_in_another_order_does_not_fill_the_queue(shape, step, stall, noise):
+    values, stream = noise(shape).T, memory.Stream()
+    target = memory.empty(shape, values.dtype, stream=stream).T[::step]
+    stall(stream, 1)
+    transfer = memory.copy_async(values, target)
+    assert not stream.done()
+    assert transfer.wait() is target and np.array_equal(target.download(), values)
+
+
+@gpu
+def test_uploads_of_many_sizes_reuse_one_pinned_block():
+    values, pool = np.ones(4 << 20, np.uint8), memory.pool("pinned")
+    gc.collect()
+    pool.trim()
+    before = pool.statistics()
+    for size in range((2 << 20) + 1, 4 << 20, 100_000):
+        assert memory.upload_async(values[:size]).wait().download().all()
+    after = pool.statistics()
+    assert after.used + after.cached - before.used - before.cached <= 2 * values.nbytes
+
+
+@gpu
+def test_an_upload_needs_no_room_in_the_pinned_pool(stall, noise):
+    values, stream, pool = noise(1 << 20), memory.Stream(), memory.pool("pinned")
+    pool.limit = 0
+    try:
+        stall(stream, 1)
+        transfer = memory.upload_async(values, stream=stream)
+        assert not stream.done()
+        target = transfer.wait()
+    finally:
+        pool.limit = None
+    assert np.array_equal(target.download(), values)
+
+
+@gpu
 @pytest.mark.usefixtures("either_way")
 def test_a_source_that_refers_to_its_transfer_is_freed(eventually):
     class Frame(np.ndarray):

@@ -4,7 +4,7 @@ import ctypes
 import struct
 import weakref
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,12 @@ def _shape(count: int, in_teams: bool, has_tables: bool) -> tuple[int, int, int]
     return -(-count // rows), team, rows
 
 
+@cache
+def _mailboxes(index: int) -> memory.Pool:
+    """Not the default pool, whose limit is the caller's to set."""
+    return memory.Pool("pinned", device=index)
+
+
 class Cuda(Device):
     name = "cuda"
     short_loop, block_length = 1024, 512
@@ -48,7 +54,9 @@ class Cuda(Device):
 
     def __init__(self, stream: Any = None, index: int | None = None) -> None:
         self.stream = memory.as_stream(stream, index)
-        super().__init__(memory.empty(MAILBOX_LENGTH, np.int64, kind="pinned", stream=self.stream))
+        super().__init__(
+            memory.empty(MAILBOX_LENGTH, np.int64, pool=_mailboxes(self.stream.device), stream=self.stream)
+        )
         from cuda.bindings import driver
 
         self._driver = driver

@@ -137,7 +137,9 @@ def _reduce_blocks(
             result += value
         elif value != value or (value < result if how == LEAST else value > result):
             result = value
-    results[item] = team_sum(result) if how == SUM else team_min(result) if how == LEAST else team_max(result)
+    result = team_sum(result) if how == SUM else team_min(result) if how == LEAST else team_max(result)
+    if team_rank() == 0:  # members may differ in the sign of a zero
+        results[item] = result
 
 
 def reduce(device: Device, values: Array, how: Literal["sum", "min", "max"]) -> np.ndarray:

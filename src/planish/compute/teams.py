@@ -37,12 +37,12 @@ def team_sum(values: Any) -> Any:
 
 @primitive
 def team_min(values: Any) -> Any:
-    """The least over the members. See `team_sum`."""
+    """The least over the members. See `team_sum`, but a zero's sign may differ between them."""
 
 
 @primitive
 def team_max(values: Any) -> Any:
-    """The greatest over the members. See `team_sum`."""
+    """The greatest over the members. See `team_min`."""
 
 
 @primitive

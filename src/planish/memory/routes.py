@@ -73,7 +73,7 @@ def _by_driver(array: np.ndarray, address: int, stream: Stream, upward: bool) ->
 def send(source: np.ndarray, target: Region, stream: Stream) -> None:
     """Upload to device memory of any layout."""
     if not is_packed(*target[1:]):
-        source, target = _in_device_order(source, target)
+        source, target = in_device_order(source, target)
     if is_packed(*target[1:]):
         return send_packed(source, target.address, stream)
     host = region_of(source)
@@ -87,7 +87,7 @@ def send(source: np.ndarray, target: Region, stream: Stream) -> None:
 def receive(source: Region, target: np.ndarray, stream: Stream) -> None:
     """Download device memory of any layout."""
     if not is_packed(*source[1:]):
-        target, source = _in_device_order(target, source)
+        target, source = in_device_order(target, source)
     if is_packed(*source[1:]):
         return receive_packed(source.address, target, stream)
     host = region_of(target)
@@ -98,7 +98,7 @@ def receive(source: Region, target: np.ndarray, stream: Stream) -> None:
         receive_packed(block.address, target, stream)
 
 
-def _in_device_order(host: np.ndarray, device: Region) -> tuple[np.ndarray, Region]:
+def in_device_order(host: np.ndarray, device: Region) -> tuple[np.ndarray, Region]:
     """Both ends flipped and transposed alike, so that the device's strides are positive and fall."""
     axes = list(zip(device.shape, device.strides, strict=True))
     order = sorted(range(len(axes)), key=lambda axis: -abs(device.strides[axis]))

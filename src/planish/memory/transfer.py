@@ -31,6 +31,8 @@ from planish.memory.errors import CudaError
 from planish.memory.host import copy_on_host
 from planish.memory.keeper import keep_until, let_go
 from planish.memory.pinning import Hold, hold_pinned, is_pinned
+from planish.memory.pools import GRAIN, allocate, pool
+from planish.memory.routes import in_device_order
 from planish.memory.streams import Event, Stream, as_stream
 from planish.memory.strided import Axis, Plan, count_calls, enqueue, plan
 
@@ -133,9 +135,10 @@ def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
         source = between
     stream = stream_between(source, target, given)
     held: list[object] = [source._block, target._block]
-    hold = None
-    if source.kind == "host":
-        source, hold = _pinned_source(source, target, stream)
+    hold = _pinned_in_place(source, target, stream) if source.kind == "host" else None
+    if source.kind == "host" and hold is None:
+        source, target = _with_pinned_copy(source, target, stream)
+        held.append(source._block)
     with Ordered(stream, source, target):
         if source.kind == target.kind:
             within_device(source, target, stream)
@@ -154,16 +157,31 @@ def _pin(host: Array, stream: Stream) -> Hold:
     return hold_pinned(*host._region().span(), host._block, host.readonly, stream.context)
 
 
-def _pinned_source(source: Array, target: Array, stream: Stream) -> tuple[Array, Hold | None]:
-    """A pinned copy or, if it is very large or pinned already and suits the driver, the array itself."""
+def _pinned_in_place(source: Array, target: Array, stream: Stream) -> Hold | None:
+    """Pin a source that suits the driver, if it is pinned already or there is no room for a copy."""
     with stream.context:
-        in_place = source.nbytes > LARGEST_COPIED or is_pinned(*source._region().span())
-    if in_place and count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
+        wanted = source.nbytes > LARGEST_COPIED or is_pinned(*source._region().span())
+    pinned = pool("pinned", stream.device)
+    if pinned.limit is not None:  # near its limit, a pool waits for the device
+        used, cached, _, _ = pinned.statistics()
+        wanted |= used + cached + max(2 * source.nbytes, GRAIN) > pinned.limit
+    if wanted and count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
         with suppress(CudaError):  # as for a file that is mapped for writing
-            return source, _pin(source, stream)
-    packed = empty(source.shape, source.dtype, kind="pinned", stream=stream)
-    copy_on_host(source._on_host(), packed._numpy(Lease(packed._block)))
-    return packed, None
+            return _pin(source, stream)
+    return None
+
+
+def _with_pinned_copy(source: Array, target: Array, stream: Stream) -> tuple[Array, Array]:
+    """New ends for the same upload, with their axes in the order of the target's memory."""
+    values, region = in_device_order(source._on_host(), target._region())
+    # Few sizes, so that blocks are met again: to free pinned memory stalls the device, too.
+    size = 1 << (source.nbytes - 1).bit_length() if source.nbytes <= LARGEST_COPIED else source.nbytes
+    block = allocate(size, "pinned", stream)
+    packed = view_of(block, block.address, region.shape, None, source.dtype, stream)
+    copy_on_host(values, packed._numpy(Lease(block)))
+    return packed, view_of(
+        target._block, region.address, region.shape, region.strides, target.dtype, target.stream
+    )
 
 
 def _between_seams(whole: Plan, seams: list[int], in_target: bool) -> Iterator[Plan]:
