@@ -1,13 +1,45 @@
-"""The phases of a job: timed, logged, and told to the caller's `progress` function."""
+"""The phases of a job: timed, logged, told to the caller's `progress` function, and open to Ctrl-C."""
 
 import logging
+import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 log = logging.getLogger("planish")
 
 # Called with the phase's name, the steps done, and the most that there will be if that is known.
 Callback = Callable[[str, int, int | None], None]
+
+_dropped = threading.local()
+
+
+def heed_interrupt() -> None:
+    if vars(_dropped).pop("interrupt", False):
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a finaliser. Raise it at the next step, or at the block's end."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def note(unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            _dropped.interrupt = True
+        else:
+            before(unraisable)
+
+    before, sys.unraisablehook = sys.unraisablehook, note
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before
+        heed_interrupt()
 
 
 class Progress:
@@ -28,5 +60,6 @@ class Progress:
         self.step(0)
 
     def step(self, done: int) -> None:
+        heed_interrupt()
         if self._callback and self._phase:
             self._callback(self._phase, done, self._total)

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -74,3 +75,20 @@ def test_ctrl_c_stops_a_long_job_and_leaves_no_file(device, python, tmp_path):
     process.send_signal(signal.SIGINT)
     assert process.communicate(timeout=60)[0].rstrip().endswith("KeyboardInterrupt")
     assert [path.suffix for path in tmp_path.iterdir()] == [".py"]
+
+
+@pytest.mark.parametrize("verb", ["smooth", "improve", "adapt"])
+def test_ctrl_c_within_a_finaliser_is_not_lost(verb):
+    class Unlucky:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def progress(phase, *_):
+        phases.append(phase)
+        Unlucky()
+
+    phases, hook = [], sys.unraisablehook
+    with pytest.raises(KeyboardInterrupt):
+        getattr(planish, verb)(box(2, 2), 0.1, device="cpu", progress=progress)
+    assert phases == ["load"] and sys.unraisablehook is hook
+    assert len(getattr(planish, verb)(box(2, 2), 0.1, device="cpu").cells)

@@ -18,7 +18,7 @@ from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
 from planish.metric.forms import sizing_for
 from planish.metric.resolution import least_facets
-from planish.progress import Callback, Progress
+from planish.progress import Callback, Progress, interruptible
 from planish.surface.recovery import Projection, recover
 
 CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
@@ -29,6 +29,7 @@ ADAPT_SECONDS, IMPROVE_SECONDS = {2: 4e-6, 3: 10e-6}, {2: 1e-6, 3: 3e-6}
 ADAPT_LAUNCHES, IMPROVE_LAUNCHES = 0.02, 0.005
 
 
+@interruptible()
 def adapt(
     mesh: Mesh,
     metric: Any = None,
@@ -103,6 +104,7 @@ def adapt(
     return result(state, phases, ending, metric, with_tensors=True)
 
 
+@interruptible()
 def improve(
     mesh: Mesh,
     metric: Any = None,

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from planish.errors import PlanishError
+from planish.progress import heed_interrupt, interruptible
 from planish.report.text import visible
 
 COMPILING = "compiling kernels for this kind of job; they are cached, so later runs start at once"
@@ -85,7 +86,6 @@ class Console:
         self._compiled = 0
         self._bar: Any = None
         self._phase: str | None = None
-        self._interrupted = False
         self._undo = ExitStack()
 
     def __enter__(self) -> Self:
@@ -97,25 +97,16 @@ class Console:
         self._undo.enter_context(warnings.catch_warnings())
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_, **__: self.warn(str(message))
-        self._undo.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
-        sys.unraisablehook = self._swallowed
+        self._undo.enter_context(interruptible())
         return self
-
-    def _swallowed(self, unraisable: Any) -> None:
-        """Python drops a Ctrl-C that lands in a finaliser or in a callback of the compiler."""
-        if unraisable.exc_type is KeyboardInterrupt:
-            self._interrupted = True
-        else:
-            sys.__unraisablehook__(unraisable)
-
-    def _heed_interrupt(self) -> None:
-        if self._interrupted:
-            raise KeyboardInterrupt
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self._end_progress()
-        self._undo.close()
-        if error is not None and (cause := "interrupted" if self._interrupted else _cause(error)) is not None:
+        try:
+            self._undo.close()
+        except KeyboardInterrupt as interrupt:
+            error = error and interrupt  # a run that has finished stays so
+        if error is not None and (cause := _cause(error)) is not None:
             self._say(f"error: {cause}")
             sys.exit(1)
 
@@ -131,7 +122,7 @@ class Console:
             self._say(f"warning: {message}")
 
     def compiling(self) -> None:
-        self._heed_interrupt()
+        heed_interrupt()
         if not self._compiled:
             self._say(COMPILING)
         self._compiled += 1
@@ -140,7 +131,7 @@ class Console:
 
     def progress(self, phase: str, done: int = 0, total: int | None = None) -> None:
         """A verb's `progress` function. It shows nothing in a pipe."""
-        self._heed_interrupt()
+        heed_interrupt()
         if not sys.stderr.isatty():
             return
         if self._bar is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from planish.mesh.features import DEFAULT_ANGLE
 from planish.mesh.mesh import Mesh
-from planish.progress import Callback, Progress
+from planish.progress import Callback, Progress, interruptible
 from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
 from planish.surface.recovery import Projection
 
@@ -23,6 +23,7 @@ class SmoothSummary:
     metric: Any = field(repr=False)  # the tensors at the vertices, or None
 
 
+@interruptible()
 def smooth(
     mesh: Mesh,
     metric: Any = None,
