@@ -142,3 +142,10 @@ def test_the_gpu_agrees_with_the_cpu(dimension, verb):
     assert on_gpu["cells"] == pytest.approx(on_cpu["cells"], rel=0.02)
     assert on_gpu["mean"] == pytest.approx(on_cpu["mean"], abs=0.005)
     assert on_gpu["min"] == pytest.approx(on_cpu["min"], abs=0.12)
+
+
+@pytest.mark.gpu
+def test_both_devices_refine_a_lattice_alike():
+    """Its many ties fall by the vertices' numbers, so the two must renumber at the same moments."""
+    on_cpu, on_gpu = (planish.adapt(box(3, 2), 0.0108, device=device) for device in ("cpu", "cuda"))
+    assert len(on_gpu.cells) == pytest.approx(len(on_cpu.cells), rel=0.02)

@@ -9,7 +9,16 @@ from planish.adaptation.measures import least_acceptable, length_of
 from planish.adaptation.selection import make_key
 from planish.compute import Table, shared, team_kernel
 from planish.compute.primitives import lowest_bit, substitute, widen
-from planish.compute.teams import own_bits, own_part, team_max, team_min, team_or, team_scratch, team_wait
+from planish.compute.teams import (
+    leads,
+    own_bits,
+    own_part,
+    team_max,
+    team_min,
+    team_or,
+    team_scratch,
+    team_wait,
+)
 from planish.mesh.elements import element_of, present
 from planish.mesh.lookahead import look_ahead
 from planish.mesh.neighbours import SLOTS, Link, link_of
@@ -86,8 +95,9 @@ def propose_collapse(
     for _ in range(link.size):
         k = _shortest(lengths, link.size)
         heir, length = widen(link.vertices[k]), lengths[k]
+        if leads():
+            lengths[k] = math.inf
         team_wait()
-        lengths[k] = math.inf
         if not length < rule.short:
             return
         if length + own_longest > longest and _overstretches(mesh, link, k, longest):

@@ -32,9 +32,8 @@ def live_vertices(state: State) -> Array:
 
 
 def is_untidy(state: State) -> bool:
-    """Never while a GPU has a thread for every element: then the dead ones cost nothing."""
     work = state.work
-    return work.element_count > state.device.side_by_side and (
+    return (
         work.element_count > UNTIDY * state.tidy_elements or work.vertex_count > UNTIDY * state.live_vertices
     )
 
