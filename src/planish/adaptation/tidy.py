@@ -32,7 +32,13 @@ def live_vertices(state: State) -> Array:
 
 
 def is_untidy(state: State) -> bool:
+    """Dead tetrahedra cost nothing while a GPU has a thread for each.
+
+    Triangles are tidied alike on every device, since their numbering decides which lattice they settle in.
+    """
     work = state.work
+    if work.dimension == 3 and work.element_count <= state.device.side_by_side:
+        return False
     return (
         work.element_count > UNTIDY * state.tidy_elements or work.vertex_count > UNTIDY * state.live_vertices
     )
