@@ -102,6 +102,12 @@ def _naming(action: str, path: FileName) -> Iterator[Path]:
         raise PlanishError(f"cannot {action} {os.fspath(path)}: there is not enough memory") from None
 
 
+def _blank_source(target: formats.Format) -> Source:
+    """The habits of a new file in this format."""
+    version, mirror = "".join(target.versions[:1]), target in formats.EITHER_HANDEDNESS
+    return Source(target.name, bool(target.binary), version, mirrored_prisms=mirror)
+
+
 def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -> tuple[formats.Format, Job]:
     if not isinstance(mesh, Mesh):
         raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
@@ -118,9 +124,7 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
     mesh.points = mesh.points.astype(np.float64, copy=False)
     blocks = _checked_blocks(mesh)
     same = mesh.source is not None and mesh.source.format == target.name
-    blank = Source(target.name, bool(target.binary), "".join(target.versions[:1]))
-    blank.mirrored_prisms = target in formats.EITHER_HANDEDNESS
-    source = mesh.source if same else blank
+    source = mesh.source if same else _blank_source(target)
     places = {kind: place for place, kind in enumerate(source.rows)}
     blocks.sort(key=lambda block: places.get(block.kind, len(places)))
     intact = same and source.marks == fingerprint(mesh, blocks)
