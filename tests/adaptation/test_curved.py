@@ -11,11 +11,11 @@ from round_shapes import ball, off_sphere, regular_polygon
 
 import planish
 from planish import PlanishError
-from planish.adaptation.cavity import Plans
+from planish.adaptation.cavity.elements import Plans
+from planish.adaptation.cavity.link_condition import drop_twins
 from planish.adaptation.schedule import MOST_ITERATIONS
-from planish.adaptation.twins import drop_twins
 from planish.compute import choose_device
-from planish.mesh.loading import Loaded
+from planish.domain.input import Loaded
 
 
 def onto_sphere(points):

@@ -12,11 +12,11 @@ from planish.compute.cache import machine_code
 from planish.compute.kernel import Kernel
 
 CALLEE = """
-from planish.compute import shared
+from planish.compute import device_function
 
 FACTOR = {factor}
 
-@shared
+@device_function
 def scaled(x, offset={offset}):
     return FACTOR * x {operator} offset
 """

@@ -3,7 +3,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from planish.compute import kernel, shared
+from planish.compute import device_function, kernel
 from planish.compute.primitives import atomic_add, atomic_max, atomic_min, scratch
 
 TABLE = np.array([1.0, 2.0])
@@ -14,7 +14,7 @@ class Line(NamedTuple):
     offsets: object
 
 
-@shared
+@device_function
 def offset_at(offsets, i):
     if offsets is None:
         return 0.0
@@ -89,6 +89,10 @@ def test_code_whose_changes_the_cache_could_miss_is_refused(backend):
     def closure(i, values):
         values[i] = factor
 
-    for bad, cause in ((closure, "closure"), (calls_unmarked, "@shared"), (reads_an_array, "may not use")):
+    for bad, cause in (
+        (closure, "closure"),
+        (calls_unmarked, "@device_function"),
+        (reads_an_array, "may not use"),
+    ):
         with pytest.raises(Exception, match=cause):
             backend.run(bad, 1, values)

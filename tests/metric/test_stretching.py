@@ -6,7 +6,7 @@ from workloads import grid, jittered
 
 import planish
 from planish.compute import choose_device
-from planish.mesh.loading import Loaded
+from planish.domain.input import Loaded
 from planish.metric.packing import unpack
 from planish.metric.stretching import deliberate_stretching
 

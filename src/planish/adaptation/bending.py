@@ -1,15 +1,15 @@
 """The check that collapses and swaps add on curved walls and on surfaces."""
 
-from planish.adaptation.cavity import element_at
-from planish.compute import shared
+from planish.adaptation.cavity.elements import element_at
+from planish.compute import device_function
 from planish.compute.primitives import lowest_bit, widen
-from planish.mesh.neighbours import Link
-from planish.mesh.working import Tables
-from planish.surface.projection import Skin
-from planish.surface.soundness import joined_in_skin, keeps_to_surface
+from planish.domain.working import Tables
+from planish.geometry.checks import joined_in_skin, keeps_to_surface
+from planish.geometry.projection import Skin
+from planish.topology.links import Link
 
 
-@shared
+@device_function
 def skin_allows(mesh: Tables, skin: Skin, link: Link, vertex: int, other: int, cavity: int, k: int) -> bool:
     """Whether neighbour k may be the apex of a collapse or swap, whose elements are the bits of `cavity`."""
     if skin is None:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from planish import memory
-from planish.compute import Device, Table, kernel, reduce, shared
+from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, take
 from planish.errors import PlanishError
-from planish.geometry.simplex import blend, cell_density, size, spokes_of
-from planish.mesh.elements import MOST_ELEMENTS, shuffled
-from planish.mesh.location import Background
-from planish.metric.forms import FunctionSizing, Sizing
+from planish.metric.field import FunctionSizing, Sizing
 from planish.metric.prediction import MEAN_CELL, predicted_cells
+from planish.numerics.simplex import blend, cell_density, size, spokes_of
+from planish.topology.elements import MOST_ELEMENTS, shuffled
+from planish.topology.location import Background
 
 BYTES_PER_CELL = 450  # the peak that is measured, with a margin
 MOST_CELLS = MOST_ELEMENTS // 3  # the tables also hold walls and removed elements
@@ -60,7 +60,7 @@ def _scatter_samples(i: int, background: Background, each: int, points: Table, s
     sizes[i] = size(spokes_of(corners)) / each
 
 
-@shared
+@device_function
 def _only(like: Row, corner: int) -> Row:
     first = 1.0 * (corner == 0), 1.0 * (corner == 1), 1.0 * (corner == 2)
     if len(like) == 3:

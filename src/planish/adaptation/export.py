@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from planish.adaptation.compaction import live_vertices
 from planish.adaptation.state import State
-from planish.adaptation.tidy import live_vertices
 from planish.compute import Table, kernel, select
 from planish.compute.primitives import entry, set_entry
 from planish.compute.rows import arange, gather, scatter
+from planish.domain.input import Loaded
 from planish.fields import carry_fields
+from planish.fields.remeshed import Remeshed
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, is_cell
 from planish.mesh.exchange import like, on_host
-from planish.mesh.loading import Loaded
 from planish.mesh.mesh import Mesh
-from planish.mesh.ordering import renumbered
-from planish.mesh.remeshed import Remeshed
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.ordering import renumbered
 
 
 @kernel

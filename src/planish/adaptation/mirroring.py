@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.adaptation.cavity import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
-from planish.adaptation.measures import VALID, least_acceptable, length_of
+from planish.adaptation.cavity.elements import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
+from planish.adaptation.cavity.measures import VALID, least_acceptable, length_of
+from planish.adaptation.cavity.selection import RANK_BITS, TICKS_PER_PASS, choose
 from planish.adaptation.seams import Wishes
-from planish.adaptation.selection import RANK_BITS, TICKS_PER_PASS, choose
 from planish.adaptation.state import State
 from planish.adaptation.tuning import CALM
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, contains, dot, pick, sub, take, widen
-from planish.geometry.simplex import shape, shape_at, spokes_to
-from planish.geometry.vectors import EPSILON, norm, perpendicular, unit
+from planish.domain.working import Tables, cell_metric
+from planish.geometry.adjacency import Walls, kind_of
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, element_of, is_cell, others, present, shuffled
-from planish.mesh.joints import Walls, kind_of
-from planish.mesh.stars import star
-from planish.mesh.working import Tables, cell_metric
+from planish.numerics.simplex import shape, shape_at, spokes_to
+from planish.numerics.vectors import EPSILON, norm, perpendicular, unit
+from planish.topology.elements import ABSENT, element_of, is_cell, others, present, shuffled
+from planish.topology.stars import star
 
 SPLIT, COLLAPSE, SWAP, MOVE = range(4)
 FLOOR, KEEP = 0.3, 0.7  # a mean ratio and a share, for `least_acceptable`
@@ -44,7 +44,7 @@ def measure_edges(i: int, mesh: Tables, ends: Table, lengths: Table) -> None:
     lengths[i] = length_of(mesh, tail, head)
 
 
-@shared
+@device_function
 def _lies_on(points: Table, wall: Row, point: Row) -> bool:
     """Whether a point is in the line or plane of a wall."""
     start = points[wall[0]]
@@ -55,7 +55,7 @@ def _lies_on(points: Table, wall: Row, point: Row) -> bool:
     return miss <= FLAT_WALL * norm(offset) + 32 * EPSILON * norm(point)
 
 
-@shared
+@device_function
 def _saving(mesh: Tables, ledger: Ledger, trial: Trial, ends: Row, apex: int, point: Row) -> float:
     """Of joining the cavity's hull to `point`, which is the vertex `apex` if that is not negative."""
     vertex, other = ends
@@ -80,7 +80,7 @@ def _saving(mesh: Tables, ledger: Ledger, trial: Trial, ends: Row, apex: int, po
     return 1.0 - new_cost / old_cost if after >= bar else -math.inf
 
 
-@shared
+@device_function
 def _may_leave(mesh: Tables, ledger: Ledger, trial: Trial, vertex: int, heir: int) -> bool:
     """Whether no line ends or changes its tag at a vertex, and its collapse makes no edge too long."""
     lines, kind, alike, own, new = 0, 0, True, CALM, 0.0

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from planish.adaptation.cavity.apply import apply_plans
 from planish.adaptation.mirroring import COLLAPSE, MOVE, SPLIT, SWAP, choose_orbits, measure_edges
-from planish.adaptation.passes import apply_plans
 from planish.adaptation.seams import Seam, Wishes
 from planish.adaptation.state import REMOVED, State
 from planish.compute import Table, kernel, select
 from planish.compute.rows import gather, scatter
+from planish.domain.constraints import KEEPS_WALLS, STAYS
+from planish.domain.input import Loaded
+from planish.domain.working import PINNED
+from planish.geometry.model import Surface
 from planish.memory import Array
-from planish.mesh.elements import ABSENT
 from planish.mesh.exchange import like, on_host
-from planish.mesh.holds import KEEPS_WALLS, STAYS
-from planish.mesh.loading import Loaded
 from planish.mesh.periodicity import both_ways, components, find_motions, match_facets
-from planish.mesh.working import PINNED
-from planish.metric.forms import Sizing
+from planish.metric.field import Sizing
 from planish.smoothing import visit
-from planish.surface.recovery import Surface
+from planish.topology.elements import ABSENT
 
 # Each vertex of a periodic wall has a name that outlasts renumbering. A new one's origin is `NAMED - name`.
 NAMED = REMOVED - 1

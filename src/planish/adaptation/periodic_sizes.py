@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from planish.adaptation.periodic import PeriodicState
+from planish.adaptation.size_control import Steering
 from planish.adaptation.state import State
-from planish.adaptation.steering import Steering
 from planish.compute import Table, kernel
 from planish.compute.primitives import Row, add_scaled, scale
 from planish.compute.rows import gather
-from planish.geometry.ellipsoids import in_frame, intersection, is_definite
-from planish.geometry.tensors import as_metric, diagonal
 from planish.memory import Array
-from planish.metric.forms import Sizing
+from planish.metric.field import Sizing
 from planish.metric.gradation import grade
-from planish.metric.sizes import as_tensors
+from planish.metric.isotropic import as_tensors
+from planish.numerics.ellipsoids import in_frame, intersection, is_definite
+from planish.numerics.tensors import as_metric, diagonal
 
 NOTICEABLE = 1.2  # a ratio of sizes across a wall
 GRADATION = 1.4

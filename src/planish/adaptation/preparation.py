@@ -8,15 +8,15 @@ from planish.adaptation.periodic import PeriodicState
 from planish.adaptation.schedule import mend
 from planish.adaptation.state import State
 from planish.compute import choose_device
+from planish.domain.input import Loaded, checked_mesh
+from planish.domain.scoring import refuse_tangle, worst_shape
 from planish.errors import PlanishError
-from planish.geometry.simplex import FLAT
-from planish.mesh.loading import Loaded, checked_mesh
+from planish.geometry.model import Surface
 from planish.mesh.mesh import Mesh
-from planish.mesh.scoring import refuse_tangle, worst_shape
-from planish.metric.forms import Sizing, attach
-from planish.metric.sizes import hold_as_sizes
+from planish.metric.field import Sizing, attach
+from planish.metric.isotropic import hold_as_sizes
+from planish.numerics.simplex import FLAT
 from planish.smoothing.untangle import open_tangles
-from planish.surface.recovery import Surface
 
 BARELY_OPEN = 1e-6  # a shape: cells below it are mended before anything else
 

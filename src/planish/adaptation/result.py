@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from planish.adaptation.counting import FEWEST_CELLS
+from planish.adaptation.complexity import FEWEST_CELLS
 from planish.adaptation.export import compact, to_mesh, vertex_map
 from planish.adaptation.periodic import PeriodicState
 from planish.adaptation.state import State
 from planish.adaptation.summary import AdaptSummary, worst_cell
 from planish.compute.rows import gather
 from planish.mesh.mesh import Mesh
-from planish.metric.forms import STRETCHING_KEPT, with_metric_field
+from planish.metric.field import STRETCHING_KEPT, with_metric_field
+from planish.metric.isotropic import as_tensors
 from planish.metric.packing import unpack
-from planish.metric.sizes import as_tensors
 from planish.progress import Progress
 
 OVER_PREDICTION = 1.6  # beyond which the user is told

@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Callable
 
-from planish.adaptation.collapse import CollapseRule
-from planish.adaptation.counting import Counting
-from planish.adaptation.passes import Rule, run_pass
-from planish.adaptation.relax import relax, snap_pending
-from planish.adaptation.split import SplitRule
+from planish.adaptation.cavity.apply import Rule, run_pass
+from planish.adaptation.compaction import gather_up, is_untidy, tidy
+from planish.adaptation.complexity import Counting
+from planish.adaptation.operators.collapse import CollapseRule
+from planish.adaptation.operators.smooth import relax, snap_pending
+from planish.adaptation.operators.split import SplitRule
 from planish.adaptation.state import State
-from planish.adaptation.tidy import gather_up, is_untidy, tidy
 from planish.adaptation.tuning import (
     CALM,
     Rules,
@@ -18,7 +18,7 @@ from planish.adaptation.tuning import (
     quartering_rule,
     sizing_rules,
 )
-from planish.mesh.scoring import cells_below
+from planish.domain.scoring import cells_below
 from planish.progress import Progress
 from planish.smoothing.newton import Tuning
 

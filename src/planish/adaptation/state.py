@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.adaptation.assess import Agenda, Causes, assess
-from planish.adaptation.cavity import Ledger
+from planish.adaptation.cavity.assess import Agenda, Causes, assess
+from planish.adaptation.cavity.elements import Ledger
 from planish.compute import Table, kernel, reduce
 from planish.compute.rows import arange, scatter
+from planish.domain.constraints import KEEPS_CELLS, KEEPS_WALLS
+from planish.domain.input import Loaded
+from planish.domain.scoring import cells_below
+from planish.geometry.model import Surface
 from planish.memory import Array
-from planish.mesh.colouring import UNCOLOURED
-from planish.mesh.elements import is_cell
-from planish.mesh.holds import KEEPS_CELLS, KEEPS_WALLS
-from planish.mesh.loading import Loaded
-from planish.mesh.scoring import cells_below
-from planish.metric.forms import Sizing, find_homes
-from planish.surface.recovery import Surface
+from planish.metric.field import Sizing, find_homes
+from planish.topology.colouring import UNCOLOURED
+from planish.topology.elements import is_cell
 
 REMOVED = -2  # as the origin of a vertex
 GROWTH = 1.5

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from planish.adaptation.state import State
-from planish.geometry.simplex import mean_ratio
+from planish.domain.scoring import cells_below, centre_of
+from planish.domain.working import ON_FACE, ON_LINE, PINNED
 from planish.memory import Array
-from planish.mesh.scoring import cells_below, centre_of
-from planish.mesh.working import ON_FACE, ON_LINE, PINNED
+from planish.numerics.simplex import mean_ratio
 
 
 class WorstCell(NamedTuple):

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.assess import Causes
-from planish.adaptation.collapse import CollapseRule
-from planish.adaptation.insert import InsertRule
-from planish.adaptation.split import RIVAL, SplitRule
-from planish.adaptation.swap import SwapRule
-from planish.geometry.simplex import shape_at
+from planish.adaptation.cavity.assess import Causes
+from planish.adaptation.operators.collapse import CollapseRule
+from planish.adaptation.operators.insert import InsertRule
+from planish.adaptation.operators.split import RIVAL, SplitRule
+from planish.adaptation.operators.swap import SwapRule
+from planish.numerics.simplex import shape_at
 from planish.smoothing.methods import EVENNESS
 from planish.smoothing.newton import Tuning
 

@@ -9,17 +9,17 @@ from planish.adaptation.periodic_sizes import PeriodicSteering
 from planish.adaptation.preparation import load, untangled_state
 from planish.adaptation.result import Ending, result
 from planish.adaptation.schedule import catch_up, mend, polish, resize
-from planish.adaptation.steering import Steering
+from planish.adaptation.size_control import Steering
 from planish.adaptation.tuning import MEND_BELOW
+from planish.domain.checks import checked_number
 from planish.errors import PlanishError
-from planish.geometry.simplex import shape_at
-from planish.mesh.checks import checked_number
-from planish.mesh.features import DEFAULT_ANGLE
+from planish.geometry.features import DEFAULT_ANGLE
+from planish.geometry.model import Projection, recover
 from planish.mesh.mesh import Mesh
-from planish.metric.forms import sizing_for
-from planish.metric.resolution import least_facets
+from planish.metric.curvature import least_facets
+from planish.metric.field import sizing_for
+from planish.numerics.simplex import shape_at
 from planish.progress import Callback, Progress, interruptible
-from planish.surface.recovery import Projection, recover
 
 CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
 OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with

@@ -9,7 +9,7 @@ from planish import io
 from planish.cli import files
 from planish.cli.console import Console, table
 from planish.mesh.mesh import Mesh
-from planish.metric.forms import ISOTROPIC
+from planish.metric.field import ISOTROPIC
 from planish.progress import Progress
 from planish.report.quality import Quality, cell_kind, quality, result_range
 from planish.report.text import number, position

@@ -6,7 +6,7 @@ disk cache lacks.
 
 from planish.compute.choice import choose_device
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel, shared, shared_or_none, team_kernel
+from planish.compute.kernel import Table, device_function, device_function_or_none, kernel, team_kernel
 from planish.compute.scan import exclusive_scan, reduce, select
 from planish.compute.sort import sort_by_key
 
@@ -14,12 +14,12 @@ __all__ = [
     "Device",
     "Table",
     "choose_device",
+    "device_function",
+    "device_function_or_none",
     "exclusive_scan",
     "kernel",
     "reduce",
     "select",
-    "shared",
-    "shared_or_none",
     "sort_by_key",
     "team_kernel",
 ]

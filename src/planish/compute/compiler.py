@@ -14,7 +14,7 @@ from numba import types
 from numba.extending import overload
 
 from planish.compute import lowering, team_lowering
-from planish.compute.kernel import SHARED, Kernel, used_globals
+from planish.compute.kernel import DEVICE_FUNCTIONS, Kernel, used_globals
 from planish.compute.primitives import PRIMITIVES
 from planish.memory import Array
 
@@ -30,13 +30,13 @@ _lock = threading.Lock()
 
 @cache
 def _link(function: Callable[..., Any]) -> Any:
-    """A copy of a shared function that Numba knows, and that calls such copies in turn."""
+    """A copy of a device function that Numba knows, and that calls such copies in turn."""
     if function in PRIMITIVES:
         return getattr(
             team_lowering if function.__name__.startswith("team_") else lowering, function.__name__
         )
-    if function not in SHARED:
-        raise TypeError(f"kernel code calls {function.__qualname__}, which is not marked @shared")
+    if function not in DEVICE_FUNCTIONS:
+        raise TypeError(f"kernel code calls {function.__qualname__}, which is not marked @device_function")
     scope = {
         name: _link(value) if isinstance(value, FunctionType) else value
         for name, value in used_globals(function).items()

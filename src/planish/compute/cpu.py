@@ -22,7 +22,7 @@ import numpy as np
 from planish import memory
 from planish.compute.cache import machine_code
 from planish.compute.device import MAILBOX_LENGTH, Device
-from planish.compute.kernel import Kernel, Table, flatten, kernel, shared, word_format
+from planish.compute.kernel import Kernel, Table, device_function, flatten, kernel, word_format
 from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
 
 MOST_THREADS = 1024
@@ -40,14 +40,14 @@ _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64
 _JOB = struct.Struct("4q")
 
 
-@shared
+@device_function
 def _end_of_lane(board: Table, lane: int) -> int:
     """The number of chunks in this lane and those before it."""
     chunks = (board[COUNT] + board[CHUNK] - 1) // board[CHUNK]
     return (chunks * (lane + 1) + board[THREADS] - 1) // board[THREADS]
 
 
-@shared
+@device_function
 def _take_chunks(board: Table, own_lane: int) -> bool:
     """Work until no chunk is unclaimed. The job cannot end, nor change, while a chunk of it is held."""
     done = 0

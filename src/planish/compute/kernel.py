@@ -20,22 +20,22 @@ from planish.memory import Array
 Table = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-SHARED: set[Callable[..., Any]] = set()
+DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 
 
-def shared(function: Function) -> Function:
+def device_function(function: Function) -> Function:
     """Mark a function that kernels may call, on either device. It stays a plain Python function too."""
-    SHARED.add(function)
+    DEVICE_FUNCTIONS.add(function)
     return function
 
 
-def shared_or_none(function: Function) -> Function:
-    """Like `shared`, for a function whose result in a kernel is None when its first argument is None.
+def device_function_or_none(function: Function) -> Function:
+    """Like `device_function`, for a function whose result in a kernel is None when its first argument is None.
 
     Numba cannot type a function that returns None from one branch and a tuple from another.
     """
     function.passes_none = True  # type: ignore[attr-defined]
-    return shared(function)
+    return device_function(function)
 
 
 class Pointer(NamedTuple):
@@ -49,7 +49,7 @@ class Kernel:
     """A function `f(item, *arguments)` that `Device.run` calls for every item, in any order and at once."""
 
     def __init__(self, function: Callable[..., None], in_teams: bool = False) -> None:
-        self.function, self.in_teams = shared(function), in_teams
+        self.function, self.in_teams = device_function(function), in_teams
         self.name = f"{function.__module__}.{function.__name__}"
         self.__doc__ = function.__doc__
         self.loaded: dict[Hashable, Any] = {}

@@ -45,7 +45,7 @@ def widen(values: Row) -> Any:
 def scratch(length: int, example: Any) -> Any:
     """An uninitialised table, private to the work item, of a constant number of values like `example`.
 
-    Shared functions are always inlined, so it may be returned.
+    Device functions are always inlined, so it may be returned.
     """
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from planish.compute.device import Device
-from planish.compute.kernel import Table, shared, team_kernel
+from planish.compute.kernel import Table, device_function, team_kernel
 from planish.compute.primitives import widen
 from planish.compute.teams import (
     own_part,
@@ -38,12 +38,12 @@ def _cut(device: Device, count: int) -> tuple[int, int]:
     return length, max((count + length - 1) // length, 1)
 
 
-@shared
+@device_function
 def _entries(block: int, length: int, count: int) -> range:
     return range(block * length, min(block * length + length, count))
 
 
-@shared
+@device_function
 def _start(blocks: _Blocks, block: int) -> int:
     if blocks.many:
         return blocks.starts[block]
@@ -53,7 +53,7 @@ def _start(blocks: _Blocks, block: int) -> int:
     return team_sum(total)
 
 
-@shared
+@device_function
 def _sum(values: Table, entries: range, as_flags: int) -> int:
     total = 0
     for i in entries:

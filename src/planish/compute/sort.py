@@ -3,7 +3,7 @@
 import numpy as np
 
 from planish.compute.device import Device
-from planish.compute.kernel import Table, kernel, shared
+from planish.compute.kernel import Table, device_function, kernel
 from planish.compute.scan import running_sums
 from planish.memory import Array
 
@@ -51,7 +51,7 @@ def sort_by_key(device: Device, keys: Array, bits: int) -> tuple[Array, Array]:
     return source
 
 
-@shared
+@device_function
 def sort_run(values: Table, first: int, stop: int) -> None:
     """Shell's sort: insertion for the usual short and nearly sorted run, and no worse than n^1.5."""
     gap = 1

@@ -8,7 +8,7 @@ reading, `team_wait` first.
 
 from typing import Any
 
-from planish.compute.kernel import shared
+from planish.compute.kernel import device_function
 from planish.compute.primitives import primitive
 
 LARGEST_TEAM = 32  # a warp
@@ -60,13 +60,13 @@ def team_scratch(length: int, example: Any) -> Any:
     """Like `scratch`, but one table for the whole team. Only for a `team_kernel`."""
 
 
-@shared
+@device_function
 def own_part(numbers: range) -> range:
     """This member's share of consecutive numbers."""
     return range(numbers.start + team_rank(), numbers.stop, team_size())
 
 
-@shared
+@device_function
 def own_run(numbers: range) -> range:
     """Like `own_part`, but in one piece, which follows those of the earlier members."""
     length = (numbers.stop - numbers.start + team_size() - 1) // team_size()
@@ -74,7 +74,7 @@ def own_run(numbers: range) -> range:
     return range(first, min(first + length, numbers.stop))
 
 
-@shared
+@device_function
 def own_bits(bits: int) -> int:
     """This member's share of the bits that are set."""
     if team_size() == 1:
@@ -86,14 +86,14 @@ def own_bits(bits: int) -> int:
     return own
 
 
-@shared
+@device_function
 def leads() -> bool:
     """True for one member, once all have got here."""
     team_wait()
     return team_rank() == 0
 
 
-@shared
+@device_function
 def team_choice(cost: float, choice: int) -> tuple[float, int]:
     """The least cost among the members, and the least choice among those that have it."""
     least = team_min(cost)

@@ -10,20 +10,20 @@ import numpy as np
 from planish.compute import Table, choose_device, kernel
 from planish.compute.primitives import dot, sub, widen
 from planish.compute.rows import as_type
+from planish.domain.input import Loaded
 from planish.errors import PlanishError
 from planish.fields.cellwise import centres_of, read_cell_fields
 from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
 from planish.fields.vertex import lowest_element, read_fields
-from planish.geometry.simplex import blend
-from planish.geometry.vectors import EPSILON
-from planish.mesh.elements import ABSENT, is_cell
 from planish.mesh.exchange import on_host
-from planish.mesh.loading import Loaded
-from planish.mesh.location import Background, first_cell
-from planish.mesh.materials import material_tags
 from planish.mesh.mesh import Mesh
-from planish.mesh.stars import Stars
-from planish.mesh.tree import corners_of
+from planish.mesh.parts import material_tags
+from planish.numerics.simplex import blend
+from planish.numerics.vectors import EPSILON
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.location import Background, first_cell
+from planish.topology.stars import Stars
+from planish.topology.tree import corners_of
 
 CORE_SECONDS_PER_CELL = 5e-6
 LAUNCH_SECONDS = 0.02

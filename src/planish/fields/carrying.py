@@ -3,14 +3,14 @@
 from typing import Any, NamedTuple
 
 from planish.compute.rows import arange
+from planish.domain.input import Loaded
 from planish.fields.arrays import is_continuous, rows_of
 from planish.fields.cellwise import CellFields, centres_of, read_cell_fields
+from planish.fields.remeshed import Remeshed
 from planish.fields.source import Source
 from planish.fields.vertex import remeshed_vertex_fields
 from planish.memory import Array
-from planish.mesh.loading import Loaded
-from planish.mesh.location import Background
-from planish.mesh.remeshed import Remeshed
+from planish.topology.location import Background
 
 
 class Carried(NamedTuple):

@@ -10,9 +10,9 @@ from planish.compute.primitives import add_scaled, take
 from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
 from planish.fields.projection import project
 from planish.fields.source import IN_CELLS, Places, Source, new_places
-from planish.geometry.frames import measure
-from planish.geometry.simplex import spokes_of, total
 from planish.memory import Array
+from planish.numerics.frames import measure
+from planish.numerics.simplex import spokes_of, total
 
 CHANGE_WORTH_A_NOTE = 1e-9  # of the integral of a field's magnitude
 CELLS_PER_SUM = 128

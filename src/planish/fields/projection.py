@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, filled, scale, scratch, sub, take, widen
 from planish.fields.source import IN_CELLS, Places, Source
-from planish.geometry.frames import coordinates, duals, measure
-from planish.geometry.overlap import count_bits, cutting, not_inside, placed, separating, share_inside
-from planish.geometry.simplex import spokes_of, total
 from planish.memory import Array
-from planish.mesh.elements import ABSENT
-from planish.mesh.graph import forget, is_new
-from planish.mesh.location import Background
-from planish.mesh.tree import Tree, box_of, higher, in_leaf, is_kin, lower
+from planish.numerics.frames import coordinates, duals, measure
+from planish.numerics.overlap import count_bits, cutting, not_inside, placed, separating, share_inside
+from planish.numerics.simplex import spokes_of, total
+from planish.topology.adjacency import forget, is_new
+from planish.topology.elements import ABSENT
+from planish.topology.location import Background
+from planish.topology.tree import Tree, box_of, higher, in_leaf, is_kin, lower
 
 NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
 ALIKE = 16.0  # a ratio of sizes
@@ -34,7 +34,7 @@ class Means(NamedTuple):
     new: Table
 
 
-@shared
+@device_function
 def _overlap(new: Row, new_size: float, old: Row, old_in_new: Row) -> float:
     """Errors are roundings of the cell that is cut: the smaller, or of two alike the one with fewer cuts."""
     old_size = measure(spokes_of(old), None)
@@ -47,7 +47,7 @@ def _overlap(new: Row, new_size: float, old: Row, old_in_new: Row) -> float:
     return overlap if overlap > NO_OVERLAP * min(old_size, new_size) else 0.0
 
 
-@shared
+@device_function
 def _mix_in(means: Means, cell: int, old: int, share: float) -> None:
     """Move a cell's running mean by `share` of the way to an old cell's values."""
     for column in range(means.width):
@@ -59,7 +59,7 @@ def _mix_in(means: Means, cell: int, old: int, share: float) -> None:
         means.new[cell * means.width + column] = mixed if share < 1.0 else value
 
 
-@shared
+@device_function
 def _facets_outside(piece: Row) -> int:
     """A bit for each corner whose opposite facet lies outside the cell that the piece is placed in."""
     a, b, c, d = not_inside(piece[0]), not_inside(piece[1]), not_inside(piece[2]), not_inside(piece[-1])
@@ -118,7 +118,7 @@ def _flood(
         centres.states[cell] = IN_CELLS
 
 
-@shared
+@device_function
 def _misses(tree: Tree, node: int, new: Row, gradients: Row) -> bool:
     """Whether a node's box lies outside a cell's box, or behind one of its facets."""
     low, high = tree.lows[node], tree.highs[node]

@@ -9,9 +9,9 @@ from planish.compute.primitives import pick, widen
 from planish.fields.arrays import as_columns, from_columns, is_continuous
 from planish.fields.source import FOUND, IN_CELLS, Places, Source, new_places
 from planish.fields.vertex import NO_WEIGHT
-from planish.geometry.quadratic import Nodes, curved_weights, net_of, node_of
 from planish.memory import Array
-from planish.mesh.elements import ABSENT
+from planish.numerics.quadratic import Nodes, curved_weights, net_of, node_of
+from planish.topology.elements import ABSENT
 
 
 @kernel

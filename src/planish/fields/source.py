@@ -8,11 +8,11 @@ import numpy as np
 from planish.compute import Device, Table, kernel, select
 from planish.compute.primitives import atomic_max, peek, widen
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, element_of, is_cell
-from planish.mesh.location import INSIDE, Background, walk
-from planish.mesh.patches import find_partners, find_patches
-from planish.mesh.stars import Stars, star
-from planish.mesh.tree import Tree, build_tree, find_nearby, find_nearest
+from planish.topology.components import find_partners, find_patches
+from planish.topology.elements import ABSENT, element_of, is_cell
+from planish.topology.location import INSIDE, Background, walk
+from planish.topology.stars import Stars, star
+from planish.topology.tree import Tree, build_tree, find_nearby, find_nearest
 
 # How far the search for a point has come.
 FOUND, IN_CELLS, ON_WALLS = range(3)

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel, shared
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import atomic_min, peek, pick, widen
 from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
+from planish.fields.remeshed import Remeshed
 from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, element_of, is_cell, present
-from planish.mesh.location import Background, first_cell
-from planish.mesh.patches import is_sharp
-from planish.mesh.remeshed import Remeshed
-from planish.mesh.stars import Stars, star
+from planish.topology.components import is_sharp
+from planish.topology.elements import ABSENT, element_of, is_cell, present
+from planish.topology.location import Background, first_cell
+from planish.topology.stars import Stars, star
 
 NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
 NO_KIN = 2**62
@@ -38,7 +38,7 @@ def _interpolate(i: int, elements: Table, places: Places, width: int, values: Ta
         result[i * width + column] = low if total < low else (high if total > high else total)
 
 
-@shared
+@device_function
 def _feature_rank(mesh: Background, vertex: int) -> int:
     """1 at a corner, 2 on a line, and on a face or inside as many as its elements have corners."""
     rank, lines, line, corner = 4, 0, ABSENT, False
@@ -93,7 +93,7 @@ def read_fields(
     }
 
 
-@shared
+@device_function
 def _aim(mesh: Background, places: Places, vertex: int, origin: int, kin: int, home: int) -> None:
     if origin != ABSENT and places.points[vertex] == mesh.points[origin]:
         places.states[vertex], places.elements[vertex], places.kin[vertex] = FOUND, ABSENT, origin
@@ -103,7 +103,7 @@ def _aim(mesh: Background, places: Places, vertex: int, origin: int, kin: int, h
         places.elements[vertex], places.kin[vertex] = home, kin
 
 
-@shared
+@device_function
 def lowest_element(stars: Stars, vertex: int) -> int:
     """One of the vertex's elements with the fewest corners, or ABSENT if it has none."""
     lowest, fewest = ABSENT, 5

@@ -1,1 +1,1 @@
-"""Mathematics on one vector, tensor or cell, for kernels. Only this layer tells 2D from 3D by formula."""
+"""The model of the boundary: its ridges and corners, and the smooth surface that its facets sample."""

@@ -1,1 +1,1 @@
-"""The mesh, and what is derived from it on a device: adjacency, features, colours, point location."""
+"""The mesh as users hold it, and its conversions."""

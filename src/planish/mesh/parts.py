@@ -6,13 +6,27 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.mesh.exchange import on_host
-from planish.mesh.materials import material_tags
 from planish.mesh.mesh import Block, Mesh
 
 # "cells", "facets", "edges" or "vertices", and the numbers of those that are meant.
 Part = tuple[str, np.ndarray]
 
 TAGS_SHOWN = 20
+
+
+def material_tags(mesh: Mesh, materials: str | None) -> Any:
+    """The tags that users mean when they name a material."""
+    if materials is None:
+        return mesh.tags
+    if not isinstance(materials, str):
+        raise PlanishError(f"materials must be the name of a cell field, not {type(materials).__name__}")
+    if materials not in mesh.cell_data:
+        known = ", ".join(map(repr, mesh.cell_data)) or "none"
+        raise PlanishError(f"materials: there is no cell field {materials!r}; the mesh has {known}")
+    values = mesh.cell_data[materials]
+    if tuple(values.shape[1:]) not in ((), (1,)) or "int" not in str(values.dtype):
+        raise PlanishError(f"materials: the cell field {materials!r} must hold one integer for each cell")
+    return values
 
 
 def find_parts(mesh: Mesh, materials: str | None, tag: Any, keyword: str) -> list[Part]:

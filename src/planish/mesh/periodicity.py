@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.mesh.elements import ABSENT
-
+ABSENT = -1
 TOLERANCE = 1e-6  # of the extent: pairs in files are often good to fewer digits than doubles
 MOST_TRANSLATIONS = 26  # a box has no more neighbours
 MOST_ROTATIONS = 4

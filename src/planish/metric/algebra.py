@@ -8,22 +8,22 @@ import numpy as np
 
 from planish.compute import Table, kernel
 from planish.compute.primitives import add, add_scaled, filled, scale, take, widen
+from planish.domain.checks import checked_number
 from planish.errors import PlanishError
-from planish.geometry.ellipsoids import intersection
-from planish.geometry.frames import extent_of, measure, normal_extent
-from planish.geometry.simplex import spokes_of
-from planish.geometry.spectral import exponential, logarithm
-from planish.geometry.tensors import add_diagonal, as_metric
-from planish.mesh.checks import checked_number
-from planish.mesh.elements import element_of, is_cell
-from planish.mesh.location import Background
 from planish.mesh.mesh import Mesh
-from planish.mesh.stars import star
 from planish.metric import gradation as grading
 from planish.metric import prediction
 from planish.metric.calls import load, rows_for, tensors_of
 from planish.metric.limits import clamp
 from planish.metric.packing import row_width
+from planish.numerics.ellipsoids import intersection
+from planish.numerics.frames import extent_of, measure, normal_extent
+from planish.numerics.simplex import spokes_of
+from planish.numerics.spectral import exponential, logarithm
+from planish.numerics.tensors import add_diagonal, as_metric
+from planish.topology.elements import element_of, is_cell
+from planish.topology.location import Background
+from planish.topology.stars import star
 
 
 @kernel

@@ -3,11 +3,11 @@
 from typing import Any
 
 from planish.compute import choose_device
+from planish.domain.input import Loaded
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.mesh.loading import Loaded
 from planish.mesh.mesh import Mesh
-from planish.metric.forms import ISOTROPIC, sizing_for
+from planish.metric.field import ISOTROPIC, sizing_for
 from planish.metric.packing import unpack
 
 CORE_SECONDS_PER_CELL = 1.5e-6  # of `from_field`, the slowest

@@ -12,14 +12,14 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import add_scaled, scale, widen
-from planish.geometry.ellipsoids import intersection, is_definite, sizes_of, values_of
-from planish.geometry.spectral import compose, eigen
-from planish.geometry.tensors import as_metric
-from planish.geometry.vectors import distance
+from planish.domain.checks import checked_number
+from planish.domain.working import WorkMesh
 from planish.memory import Array
-from planish.mesh.checks import checked_number
-from planish.mesh.graph import Neighbours, around, find_neighbours
-from planish.mesh.working import WorkMesh
+from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
+from planish.numerics.spectral import compose, eigen
+from planish.numerics.tensors import as_metric
+from planish.numerics.vectors import distance
+from planish.topology.adjacency import Neighbours, around, find_neighbours
 
 SLACK = 1.1  # growth that is faster by no more than this is let be, which ends the iteration
 ROUNDING = 1e-3  # of a tensor, at the most stretching that is allowed

@@ -7,10 +7,10 @@ import numpy as np
 
 from planish.compute import reduce
 from planish.compute.device import on_gpu
+from planish.domain.input import Loaded
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns, type_name
 from planish.memory import Array
-from planish.mesh.loading import Loaded
 
 DIGITS = {"float16": 2.0**-11, "float32": 2.0**-24, "complex64": 2.0**-24}
 DOUBLE = 2.0**-50  # the rounding of a little arithmetic

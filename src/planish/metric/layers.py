@@ -8,21 +8,21 @@ cells that fill little of the unit cell.
 
 import math
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, atomic_max, dot, sub, take, widen
-from planish.geometry.ellipsoids import greatest, least
-from planish.geometry.frames import measure, signed_measure
-from planish.geometry.simplex import spokes_to
-from planish.geometry.spectral import eigen
-from planish.geometry.vectors import norm
+from planish.domain.constraints import KEEPS_CELLS
+from planish.domain.input import Loaded
+from planish.domain.working import PINNED
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, is_cell, others
-from planish.mesh.holds import KEEPS_CELLS
-from planish.mesh.loading import Loaded
-from planish.mesh.location import Background
-from planish.mesh.stars import star
-from planish.mesh.working import PINNED
 from planish.metric.prediction import UNIT_CELL
+from planish.numerics.ellipsoids import greatest, least
+from planish.numerics.frames import measure, signed_measure
+from planish.numerics.simplex import spokes_to
+from planish.numerics.spectral import eigen
+from planish.numerics.vectors import norm
+from planish.topology.elements import ABSENT, is_cell, others
+from planish.topology.location import Background
+from planish.topology.stars import star
 
 MOST_UNEVEN = 10.0  # the ratio of the largest cell to the smallest, in a star with nothing to repair
 LEAST_FILL = 0.6  # of the unit cell, by the mean cell of a star that its tensor describes
@@ -31,7 +31,7 @@ STRAIGHT = 0.98  # the cosine between those edges
 TALLEST = 1.5  # the edge at the foot of a column, over the least size of the tensor there
 
 
-@shared
+@device_function
 def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
     """The nearest two neighbours, the nearest first."""
     first, second, near, far = ABSENT, ABSENT, math.inf, math.inf
@@ -46,7 +46,7 @@ def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
     return first, second
 
 
-@shared
+@device_function
 def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bool]:
     """Whether a star is even, the mean size of its cells in the metric, and whether it has a wall."""
     smallest, largest, total, cells, on_wall = math.inf, 0.0, 0.0, 0, False

@@ -3,14 +3,14 @@
 import math
 from typing import Any, NamedTuple
 
-from planish.compute import Device, Table, kernel, shared
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row
+from planish.domain.checks import checked_number
 from planish.errors import PlanishError
-from planish.geometry.ellipsoids import bounded, greatest
-from planish.geometry.spectral import compose, eigen
-from planish.geometry.tensors import as_metric
 from planish.memory import Array
-from planish.mesh.checks import checked_number
+from planish.numerics.ellipsoids import bounded, greatest
+from planish.numerics.spectral import compose, eigen
+from planish.numerics.tensors import as_metric
 
 # Beyond this, rounding takes the least eigenvalue of a tensor that is not aligned with the axes.
 MOST_STRETCH = 1e6
@@ -37,7 +37,7 @@ def limits_for(min_size: Any = None, max_size: Any = None, max_stretch: Any = No
     return Limits(low, high, min(stretch, MOST_STRETCH) ** -2.0)
 
 
-@shared
+@device_function
 def limited(values: Row, limits: Limits) -> Row:
     """Too much stretching is taken out of the long sizes, so that it never costs resolution."""
     return bounded(values, max(limits.low, min(greatest(values), limits.high) * limits.ratio), limits.high)

@@ -7,14 +7,14 @@ gradation change the count, so the multiple is found by iteration with both appl
 import math
 from collections.abc import Callable
 
-from planish.compute import Device, Table, kernel, reduce, shared
+from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import Row, scale
-from planish.geometry.ellipsoids import bounded, greatest, intersection, product, sizes_of, values_of
-from planish.geometry.spectral import compose, eigen
-from planish.geometry.tensors import as_metric, trace
 from planish.memory import Array
 from planish.metric.gradation import Ellipsoids, new_ellipsoids
 from planish.metric.limits import Limits, limited
+from planish.numerics.ellipsoids import bounded, greatest, intersection, product, sizes_of, values_of
+from planish.numerics.spectral import compose, eigen
+from planish.numerics.tensors import as_metric, trace
 
 FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
 MOST_TRIALS = 40
@@ -22,7 +22,7 @@ LONGEST_STEP = 12.0  # in the logarithm of the multiple
 FARTHEST = 250.0  # that logarithm, when the limits keep the count from ever being met
 
 
-@shared
+@device_function
 def _magnitudes(values: Row) -> Row:
     if len(values) == 2:
         return abs(values[0]), abs(values[1])
@@ -46,7 +46,7 @@ def merge_curvature(vertex: int, hessians: Table, width: int, weight: float, mer
     merged[vertex] = tensor
 
 
-@shared
+@device_function
 def _roundness(tensor: Row) -> float:
     return as_metric(scale(tensor, 1.0 / trace(tensor)))[-1]
 

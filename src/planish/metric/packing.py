@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel, shared
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, atomic_min, dot, entry, scale, sub
 from planish.compute.rows import as_type
 from planish.errors import PlanishError
-from planish.geometry.tensors import as_metric, diagonal
 from planish.memory import Array
-from planish.mesh.faults import Faults
+from planish.numerics.tensors import as_metric, diagonal
+from planish.topology.faults import Faults
 
 ASYMMETRY = 1e-4  # of the diagonal: what rounding to a few digits explains
 
@@ -23,7 +23,7 @@ def row_width(dimension: int) -> int:
     return dimension * (dimension + 1) // 2 + 1
 
 
-@shared
+@device_function
 def _upper(values: Table, first: int, down: int, right: int, like: Row) -> Row:
     xx, xy, yy = values[first], values[first + right], values[first + down + right]
     if len(like) == 2:

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel, reduce, shared
+from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import Row, sub, take
-from planish.geometry.ellipsoids import combine, intersection, is_definite, least
-from planish.geometry.frames import measure
-from planish.geometry.simplex import spokes_of
-from planish.geometry.tensors import as_metric
 from planish.memory import Array
-from planish.mesh.elements import is_cell
 from planish.metric.limits import MOST_STRETCH
+from planish.numerics.ellipsoids import combine, intersection, is_definite, least
+from planish.numerics.frames import measure
+from planish.numerics.simplex import spokes_of
+from planish.numerics.tensors import as_metric
+from planish.topology.elements import is_cell
 
 # By the corners of a cell: the size of the regular cell with unit edges.
 UNIT_CELL = {3: math.sqrt(3) / 4, 4: math.sqrt(2) / 12}
@@ -24,7 +24,7 @@ SERIES_ERROR = 1e-5
 TERMS_PER_CHECK = 6  # as many as most cells need, so that the processor foresees the loop's end
 
 
-@shared
+@device_function
 def _mean_exponential(logarithms: Row) -> float:
     """The mean over a cell of the function whose logarithm is linear, with these corner values.
 

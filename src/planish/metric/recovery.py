@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel, shared
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, scratch, sub, take, widen
-from planish.geometry.ellipsoids import combine, in_frame, unit_frame
-from planish.geometry.frames import transposed
-from planish.geometry.simplex import spokes_to, total
-from planish.geometry.tensors import add_diagonal, add_outer, diagonal, trace
-from planish.geometry.vectors import EPSILON, norm
 from planish.memory import Array
-from planish.mesh.elements import is_cell, others
-from planish.mesh.graph import Neighbours, forget, is_new
-from planish.mesh.location import Background
-from planish.mesh.stars import star
+from planish.numerics.ellipsoids import combine, in_frame, unit_frame
+from planish.numerics.frames import transposed
+from planish.numerics.simplex import spokes_to, total
+from planish.numerics.tensors import add_diagonal, add_outer, diagonal, trace
+from planish.numerics.vectors import EPSILON, norm
+from planish.topology.adjacency import Neighbours, forget, is_new
+from planish.topology.elements import is_cell, others
+from planish.topology.location import Background
+from planish.topology.stars import star
 
 SLOTS, MOST_SAMPLES = 256, 160
 MOST_PER_VERTEX = 40  # of the neighbours of a hub, about this many are taken, evenly through its list
@@ -53,14 +53,14 @@ class Samples(NamedTuple):
     values: Table
 
 
-@shared
+@device_function
 def _dotted(frame: Row, vector: Row) -> Row:
     if len(frame) == 2:
         return dot(frame[0], vector), dot(frame[1], vector)
     return dot(frame[0], vector), dot(frame[1], vector), dot(frame[2], vector)
 
 
-@shared
+@device_function
 def _terms(samples: Samples, vertex: int, other: int, frame: Row) -> tuple[Row, float]:
     """The linear and quadratic terms at a sample, and its weight."""
     offset = _dotted(frame, sub(samples.points[other], samples.points[vertex]))
@@ -70,7 +70,7 @@ def _terms(samples: Samples, vertex: int, other: int, frame: Row) -> tuple[Row, 
     return offset + square, 1.0 / (1.0 + dot(offset, offset))
 
 
-@shared
+@device_function
 def _as_tensor(c: Table, like: Row) -> Row:
     """The Hessian of the quadratic with these coefficients."""
     if len(like) == 2:
@@ -78,7 +78,7 @@ def _as_tensor(c: Table, like: Row) -> Row:
     return 2.0 * c[3], c[4], c[5], 2.0 * c[6], c[7], 2.0 * c[8]
 
 
-@shared
+@device_function
 def _add_ring(neighbours: Neighbours, seen: Table, stencil: Table, first: int, count: int) -> int:
     """Append the new neighbours of the stencil's vertices from `first` on, and return its length."""
     stop = count
@@ -91,7 +91,7 @@ def _add_ring(neighbours: Neighbours, seen: Table, stencil: Table, first: int, c
     return count
 
 
-@shared
+@device_function
 def _factor(matrix: Table, terms: int) -> float:
     """Turn the lower triangle into Cholesky's factor, with reciprocals on its diagonal.
 
@@ -114,7 +114,7 @@ def _factor(matrix: Table, terms: int) -> float:
     return worst
 
 
-@shared
+@device_function
 def _substitute(matrix: Table, terms: int, x: Table) -> None:
     for i in range(terms):
         for k in range(i):
@@ -126,7 +126,7 @@ def _substitute(matrix: Table, terms: int, x: Table) -> None:
         x[i] *= matrix[i * TERMS + i]
 
 
-@shared
+@device_function
 def _gain(matrix: Table, terms: int, linear: int, count: int, x: Table) -> float:
     """About the most that errors of 1 in the values add to the Hessian."""
     variance = 0.0
@@ -138,7 +138,7 @@ def _gain(matrix: Table, terms: int, linear: int, count: int, x: Table) -> float
     return math.sqrt(count * variance)
 
 
-@shared
+@device_function
 def _even_frame(points: Table, stencil: Table, count: int) -> Row:
     """Rows that take an offset to coordinates in which the stencil's second moment is the identity."""
     moment = diagonal(points[0], 0.0)
@@ -191,7 +191,7 @@ def _fit(vertex: int, neighbours: Neighbours, samples: Samples, noise: Noise, he
         hessians[vertex * samples.width + column] = in_frame(curvature, transposed(frame))
 
 
-@shared
+@device_function
 def _leading(x: Table, like: Row) -> Row:
     if len(like) == 2:
         return x[0], x[1]

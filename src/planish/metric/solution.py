@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from planish.domain.checks import checked_number
+from planish.domain.input import Loaded
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.mesh.checks import checked_number
-from planish.mesh.graph import Neighbours, find_neighbours
-from planish.mesh.loading import Loaded
 from planish.mesh.mesh import Mesh
 from planish.metric.calls import load, tensors_of
 from planish.metric.gradation import Ellipsoids, growth_rate, new_ellipsoids, spread_sizes
@@ -25,6 +24,7 @@ from planish.metric.normalisation import (
 from planish.metric.packing import row_width, unpack
 from planish.metric.prediction import Predictor
 from planish.metric.recovery import Noise, recover
+from planish.topology.adjacency import Neighbours, find_neighbours
 
 MAX_STRETCH = 1000.0
 GRADATION = 1.5

@@ -10,22 +10,22 @@ import math
 
 import numpy as np
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, scale, sub, take, widen
-from planish.geometry.ellipsoids import greatest, inverse, least
-from planish.geometry.frames import extent_of, measure, normal_extent, signed_measure
-from planish.geometry.simplex import FLAT, regular_determinant, spokes_to, spread
-from planish.geometry.spectral import eigen
-from planish.geometry.tensors import as_metric, diagonal, trace
-from planish.geometry.vectors import distance
+from planish.domain.input import Loaded
+from planish.domain.scoring import worst_shape
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, is_cell, others, wall_ends
-from planish.mesh.loading import Loaded
-from planish.mesh.location import Background
-from planish.mesh.scoring import worst_shape
-from planish.mesh.stars import Stars, star
 from planish.metric.packing import row_width
 from planish.metric.prediction import UNIT_CELL
+from planish.numerics.ellipsoids import greatest, inverse, least
+from planish.numerics.frames import extent_of, measure, normal_extent, signed_measure
+from planish.numerics.simplex import FLAT, regular_determinant, spokes_to, spread
+from planish.numerics.spectral import eigen
+from planish.numerics.tensors import as_metric, diagonal, trace
+from planish.numerics.vectors import distance
+from planish.topology.elements import ABSENT, is_cell, others, wall_ends
+from planish.topology.location import Background
+from planish.topology.stars import Stars, star
 
 POOR_QUALITY = 0.55  # a mean ratio; a right triangle of 3:1 is just below
 CORE_STRETCH = 3.5
@@ -54,7 +54,7 @@ def _screen(vertex: int, mesh: Background, states: Table, reached: Table) -> Non
         states[vertex] = reached[0] = CANDIDATE
 
 
-@shared
+@device_function
 def _is_stretched(extent: Row, stretch: float) -> bool:
     values, _ = eigen(extent)
     return greatest(values) > stretch * stretch * least(values)
@@ -87,7 +87,7 @@ def _measure(
             states[vertex] = CANDIDATE if _is_stretched(extent, stretch) else PLAIN
 
 
-@shared
+@device_function
 def _alike(a: Row, b: Row) -> bool:
     gap = sub(scale(a, 1.0 / trace(a)), scale(b, 1.0 / trace(b)))
     return dot(gap, gap) < ALIKE

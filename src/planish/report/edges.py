@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from planish.compute import Device, Table, exclusive_scan, kernel, reduce, shared
+from planish.compute import Device, Table, device_function, exclusive_scan, kernel, reduce
 from planish.compute.primitives import contains, scratch, sub, widen
-from planish.geometry.simplex import edge_length
+from planish.domain.working import WorkMesh, metric_at
 from planish.memory import Array
-from planish.mesh.elements import element_of, is_cell, others
-from planish.mesh.stars import Stars, smallest_star, star
-from planish.mesh.working import WorkMesh, metric_at
+from planish.numerics.simplex import edge_length
+from planish.topology.elements import element_of, is_cell, others
+from planish.topology.stars import Stars, smallest_star, star
 
 REMEMBERED = 32  # neighbours; a vertex with more looks the others up in their stars
 SHORTEST, LONGEST = 0.5**0.5, 2**0.5  # of a unit edge
 
 
-@shared
+@device_function
 def _first_cell_with(stars: Stars, a: int, b: int) -> int:
     for place in star(stars, smallest_star(stars, (a, b))):
         element = element_of(widen(stars.members[place]))

@@ -7,13 +7,13 @@ the two triangles of an edge into one plane.
 import math
 from typing import NamedTuple
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, scale, sub, take
-from planish.geometry.simplex import total
-from planish.geometry.vectors import cross, norm, unit
-from planish.mesh.elements import ABSENT, element_of, others
-from planish.mesh.stars import Stars, across
+from planish.numerics.simplex import total
+from planish.numerics.vectors import cross, norm, unit
 from planish.report.measures import DEGREES, ENDLESS
+from planish.topology.elements import ABSENT, element_of, others
+from planish.topology.stars import Stars, across
 
 LEAST_REACH = 0.2  # of the distance between the centres: the least length that skewness is measured against
 
@@ -24,7 +24,7 @@ class FaceMeasures(NamedTuple):
     size_jump: Table
 
 
-@shared
+@device_function
 def _span(corners: Row) -> Row:
     """A vector as long as the facet is large: along an edge, or normal to a triangle."""
     if len(corners) == 2:
@@ -32,14 +32,14 @@ def _span(corners: Row) -> Row:
     return scale(cross(sub(corners[1], corners[0]), sub(corners[2], corners[0])), 0.5)
 
 
-@shared
+@device_function
 def _along(corners: Row, direction: Row, vector: Row) -> Row:
     """The part of a vector that lies in the facet."""
     part = scale(direction, dot(direction, vector))
     return part if len(corners) == 2 else sub(vector, part)
 
 
-@shared
+@device_function
 def _skewness(corners: Row, centre: Row, miss: Row, distance: float) -> float:
     """`miss` leads from the facet's centre to where the line between the cells' centres meets the facet."""
     direction, reach = unit(miss), LEAST_REACH * distance
@@ -48,7 +48,7 @@ def _skewness(corners: Row, centre: Row, miss: Row, distance: float) -> float:
     return norm(miss) / reach
 
 
-@shared
+@device_function
 def _facet(points: Table, elements: Table, sizes: Table, member: int, facing: int) -> Row:
     """The cosine of the non-orthogonality, with its sign but squared; the skewness; and the size jump."""
     corners = take(points, others(elements, member))

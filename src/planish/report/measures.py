@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, filled, scale, sub, take
-from planish.geometry.simplex import size, spokes_of, total
-from planish.geometry.vectors import cross, norm, unit
+from planish.numerics.simplex import size, spokes_of, total
+from planish.numerics.vectors import cross, norm, unit
 
 DEGREES = 180 / math.pi
 ENDLESS = math.inf
@@ -23,7 +23,7 @@ def measure_size(cell: int, points: Table, elements: Table, sizes: Table) -> Non
     sizes[cell] = size(spokes_of(take(points, elements[cell])))
 
 
-@shared
+@device_function
 def _sides(spokes: Row) -> Row:
     """One vector for each facet, which add up to zero: a triangle's edges, a tetrahedron's face areas."""
     if len(spokes) == 2:
@@ -33,7 +33,7 @@ def _sides(spokes: Row) -> Row:
     return areas[0], areas[1], areas[2], scale(total(areas), -1.0)
 
 
-@shared
+@device_function
 def _angle_range(sides: Row) -> tuple[float, float]:
     """From the tangents of the half angles, which keep their digits near 0 and 180 degrees."""
     least, most = ENDLESS, 0.0
@@ -49,14 +49,14 @@ def _angle_range(sides: Row) -> tuple[float, float]:
     return 2.0 * DEGREES * math.atan(math.sqrt(least)), 2.0 * DEGREES * math.atan(math.sqrt(most))
 
 
-@shared
+@device_function
 def _magnitudes(a: Row) -> Row:
     if len(a) == 2:
         return abs(a[0]), abs(a[1])
     return abs(a[0]), abs(a[1]), abs(a[2])
 
 
-@shared
+@device_function
 def _aspect_ratio(sides: Row, like: Row, cell_size: float) -> float:
     """OpenFOAM's: it compares the shadows that the facets cast along the axes."""
     shadows, longest = filled(like, 0.0), 0.0

@@ -7,16 +7,17 @@ import numpy as np
 
 from planish.compute import Device, choose_device, reduce
 from planish.compute.rows import as_type, gather
+from planish.domain.input import Loaded
+from planish.domain.materials import find_materials
+from planish.domain.scoring import cells_below, rate, score, shapes_of
 from planish.errors import PlanishError
-from planish.geometry.simplex import FLAT
 from planish.memory import Array
 from planish.mesh.exchange import on_host
-from planish.mesh.loading import Loaded
-from planish.mesh.materials import find_materials, material_tags
 from planish.mesh.mesh import Mesh
-from planish.mesh.scoring import cells_below, rate, score, shapes_of
-from planish.metric.forms import FunctionSizing, field_name
+from planish.mesh.parts import material_tags
+from planish.metric.field import FunctionSizing, field_name
 from planish.metric.packing import pack
+from planish.numerics.simplex import FLAT
 from planish.report.edges import edge_lengths, unit_share
 from planish.report.faces import FaceMeasures, measure_faces
 from planish.report.measures import CellMeasures, measure_cell, measure_size

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, atomic_max, dot, sub, take
-from planish.geometry.vectors import cross, unit
-from planish.mesh.elements import others
+from planish.numerics.vectors import cross, unit
 from planish.report.camera import Camera, is_plane
 from planish.report.quality import Quality
+from planish.topology.elements import others
 
 SAMPLES = 2  # along each side of a pixel
 MEMBER_BITS, LIGHT_BITS, DEPTH_BITS = 31, 5, 26
@@ -45,7 +45,7 @@ class Raster(NamedTuple):
     shades: np.ndarray  # from 0 on a black edge to 1 in full light
 
 
-@shared
+@device_function
 def _project(lens: Lens, point: Row) -> Row:
     ray = sub(point, lens.centre)
     return (
@@ -55,14 +55,14 @@ def _project(lens: Lens, point: Row) -> Row:
     )
 
 
-@shared
+@device_function
 def _key(depth: float, label: int) -> int:
     """Any depth fits, and those near the camera's centre are told apart best."""
     level = int((1.0 + depth / (1.0 + abs(depth))) * (2 ** (DEPTH_BITS - 1) - 1))
     return level << (MEMBER_BITS + LIGHT_BITS) | label
 
 
-@shared
+@device_function
 def _crossing(a: Row, b: Row, y: float, left: float, right: float) -> tuple[float, float]:
     """Widen a span by where an edge meets a row. Both cells of an edge must get the very same number."""
     low, high = (a, b) if a[1] < b[1] else (b, a)
@@ -72,12 +72,12 @@ def _crossing(a: Row, b: Row, y: float, left: float, right: float) -> tuple[floa
     return min(left, x), max(right, x)
 
 
-@shared
+@device_function
 def _samples(low: float, high: float, count: int) -> range:
     return range(math.ceil(min(max(low - 0.5, 0.0), count)), math.ceil(min(max(high - 0.5, 0.0), count)))
 
 
-@shared
+@device_function
 def _fill(lens: Lens, corners: Row, member: int, lift: float, keys: Table) -> None:
     a, b, c = _project(lens, corners[0]), _project(lens, corners[1]), _project(lens, corners[-1])
     normal = unit(cross(sub(b, a), sub(c, a)))
@@ -96,7 +96,7 @@ def _fill(lens: Lens, corners: Row, member: int, lift: float, keys: Table) -> No
         atomic_max(keys, int(y) * lens.width + int(x), _key(lift, label))
 
 
-@shared
+@device_function
 def _beyond(lens: Lens, corners: Row) -> bool:
     for corner in corners:  # noqa: SIM110
         if dot(lens.normal, corner) < lens.offset:

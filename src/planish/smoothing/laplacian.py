@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, contains, filled, pick, sub, widen
-from planish.geometry.tensors import diagonal, squared_length, tensor_of, times
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import Tables, WorkMesh, metric_at, worst_shape_at
 from planish.memory import Array
-from planish.mesh.elements import ABSENT, element_of, others, present
-from planish.mesh.lookahead import look_ahead
-from planish.mesh.stars import Stars, smallest_star, star
-from planish.mesh.working import Tables, WorkMesh, metric_at, worst_shape_at
+from planish.numerics.tensors import diagonal, squared_length, tensor_of, times
 from planish.smoothing.patch import bar_above, patch_quality
 from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
+from planish.topology.elements import ABSENT, element_of, others, present
+from planish.topology.stars import Stars, smallest_star, star
 
 HALVINGS = 5
 STILL_VALID = 1e-9  # the least shape that `laplacian` leaves: clear of rounding
 SETTLED = 1e-12  # a squared step, over the squared distances to the neighbours, that is no move
 
 
-@shared
+@device_function
 def _first_with_both(stars: Stars, vertex: int, other: int, dimension: int) -> int:
     for place in star(stars, smallest_star(stars, (vertex, other))):
         element = element_of(widen(stars.members[place]))
@@ -50,7 +50,7 @@ def neighbour_marks(work: WorkMesh) -> Array:
     return marks
 
 
-@shared
+@device_function
 def laplacian_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, bool]:
     """The way to the centre of the neighbours, each weighted by its edge's metric; and whether it is any."""
     point = mesh.points[vertex]
@@ -83,7 +83,7 @@ def laplacian(
                 break
 
 
-@shared
+@device_function
 def smart_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, float, float]:
     """The centre if it is better, else the vertex's place; the quality there; and the bar for a move."""
     here = mesh.points[vertex]

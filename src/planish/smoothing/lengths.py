@@ -4,17 +4,17 @@ With t the squared length, it is t⁴ + t⁻⁴: flat near 1, and steep at the e
 off beyond, as edges that are far off are for splits and collapses to deal with.
 """
 
-from planish.compute import shared
+from planish.compute import device_function
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
 from planish.compute.teams import own_part, team_sum
-from planish.geometry.tensors import add_outer, diagonal, times
-from planish.mesh.neighbours import Link
-from planish.mesh.working import Tables, fineness_at, metric_at
+from planish.domain.working import Tables, fineness_at, metric_at
+from planish.numerics.tensors import add_outer, diagonal, times
+from planish.topology.links import Link
 
 CEILING = 60.0
 
 
-@shared
+@device_function
 def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, float, float, Row]:
     """t⁴ and t⁻⁴ in the mean of the end metrics, the factor that levels them off, and ∇ ln t."""
     edge = sub(point, mesh.points[other])
@@ -26,7 +26,7 @@ def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, flo
     return long, short, CEILING / (CEILING + long + short), scale(doubled, inverse)
 
 
-@shared
+@device_function
 def length_cost(mesh: Tables, vertex: int, link: Link, point: Row) -> float:
     cost = 0.0
     for k in own_part(range(link.size)):
@@ -35,7 +35,7 @@ def length_cost(mesh: Tables, vertex: int, link: Link, point: Row) -> float:
     return team_sum(cost)
 
 
-@shared
+@device_function
 def length_model(mesh: Tables, vertex: int, link: Link, weight: float) -> tuple[float, Row, Row]:
     """The weighted cost, its gradient, and the positive part of its Hessian."""
     point = mesh.points[vertex]

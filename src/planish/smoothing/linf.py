@@ -1,24 +1,24 @@
 """`linf`: a smart Laplacian step, then climbs up the gradient of the worst cell until another is as bad."""
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, filled, take, widen
-from planish.geometry.lipnikov import lipnikov_gradient
-from planish.geometry.simplex import spokes_to
-from planish.geometry.tensors import tensor_of
-from planish.mesh.elements import is_cell, others
-from planish.mesh.lookahead import look_ahead
-from planish.mesh.stars import star
-from planish.mesh.working import Tables, metric_at
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import Tables, metric_at
+from planish.numerics.lipnikov import lipnikov_gradient
+from planish.numerics.simplex import spokes_to
+from planish.numerics.tensors import tensor_of
 from planish.smoothing.laplacian import smart_step
 from planish.smoothing.patch import bar_above, mean_metric, patch_quality
 from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
+from planish.topology.elements import is_cell, others
+from planish.topology.stars import star
 
 GOOD = 0.7
 CLIMBS = 5
 HALVINGS = 10
 
 
-@shared
+@device_function
 def _slope(mesh: Tables, vertex: int, point: Row, place: int) -> tuple[float, Row]:
     """The quality of one of the vertex's cells and its gradient. A wall is perfect and stays so."""
     rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
@@ -28,7 +28,7 @@ def _slope(mesh: Tables, vertex: int, point: Row, place: int) -> tuple[float, Ro
     return lipnikov_gradient(spokes_to(point, take(mesh.points, rest)), metric)
 
 
-@shared
+@device_function
 def _climb(mesh: Tables, vertex: int, point: Row, quality: float) -> tuple[Row, float]:
     """A better point and its quality, or those given."""
     worst, uphill = 2.0, point

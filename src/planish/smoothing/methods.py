@@ -1,8 +1,8 @@
 """The methods by name."""
 
+from planish.domain.working import WorkMesh
 from planish.errors import PlanishError
-from planish.geometry.simplex import shape_at
-from planish.mesh.working import WorkMesh
+from planish.numerics.simplex import shape_at
 from planish.smoothing.laplacian import laplacian, neighbour_marks, smart_laplacian
 from planish.smoothing.linf import linf
 from planish.smoothing.newton import Tuning, confirm_shape, newton

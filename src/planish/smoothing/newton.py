@@ -10,10 +10,12 @@ conformal image of itself.
 import math
 from typing import NamedTuple
 
-from planish.compute import Table, shared, team_kernel
+from planish.compute import Table, device_function, team_kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
 from planish.compute.teams import own_part, team_max, team_min, team_sum
-from planish.geometry.simplex import (
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import Tables, corner_metric, metric_at, worst_shape_at
+from planish.numerics.simplex import (
     FLAT,
     cell_density,
     determinant,
@@ -23,12 +25,7 @@ from planish.geometry.simplex import (
     spread,
     total,
 )
-from planish.geometry.tensors import add_outer, diagonal, tensor_of, times
-from planish.mesh.elements import is_cell, others
-from planish.mesh.lookahead import look_ahead
-from planish.mesh.neighbours import link_of
-from planish.mesh.stars import star
-from planish.mesh.working import Tables, corner_metric, metric_at, worst_shape_at
+from planish.numerics.tensors import add_outer, diagonal, tensor_of, times
 from planish.smoothing.lengths import length_cost, length_model
 from planish.smoothing.visit import (
     MOVE,
@@ -42,6 +39,9 @@ from planish.smoothing.visit import (
     settle,
     take_turn,
 )
+from planish.topology.elements import is_cell, others
+from planish.topology.links import link_of
+from planish.topology.stars import star
 
 POWER = 5
 HALVINGS = 4
@@ -60,14 +60,14 @@ class Tuning(NamedTuple):
     units: float | None = None  # the weight of the cost on edges that are not of unit length
 
 
-@shared
+@device_function
 def distortion_terms(spokes: Row, metric: Row) -> tuple[float, Row, float, Row]:
     """A cell's determinant and spread in the metric, each with its gradient."""
     rise = scale(determinant_gradient(spokes), cell_density(spokes, metric))
     return -dot(rise, spokes[0]), rise, spread(spokes, metric), scale(times(metric, total(spokes)), -2.0)
 
 
-@shared
+@device_function
 def add_curvature(
     curvature: Row, spokes: Row, metric: Row, swell: Row, stretch: Row, per_spread: float, weight: float
 ) -> Row:
@@ -77,14 +77,14 @@ def add_curvature(
     return add_outer(add_outer(curvature, swell, weight), stretch, -0.5 * dimension * weight)
 
 
-@shared
+@device_function
 def steep_cost(distortion: float, knee: float) -> float:
     ratio = distortion * (1.0 / knee)
     square = ratio * ratio
     return square * square * ratio
 
 
-@shared
+@device_function
 def _model(
     mesh: Tables, vertex: int, tuning: Tuning, evenness: float | None
 ) -> tuple[float, float, int, Row, Row]:
@@ -137,7 +137,7 @@ def _model(
     return cost, 1.0 / worst, cells, gradient, curvature
 
 
-@shared
+@device_function
 def _fineness(fineness: Table, vertex: int, rest: Row) -> float:
     """What makes the spreads of a star's cells comparable. A metric does so by itself."""
     if fineness is None:
@@ -146,7 +146,7 @@ def _fineness(fineness: Table, vertex: int, rest: Row) -> float:
     return fineness[vertex] + dot(theirs, filled(theirs, 1.0))
 
 
-@shared
+@device_function
 def _cost_at(
     mesh: Tables, vertex: int, point: Row, own: Row, tuning: Tuning, evenness: float | None
 ) -> tuple[float, float]:
@@ -174,7 +174,7 @@ def _cost_at(
     return cost, 1.0 / team_max(worst)
 
 
-@shared
+@device_function
 def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
     """Whether every cell keeps a fair share of its size, which is far cheaper to learn than its shape."""
     step, room = sub(point, mesh.points[vertex]), True
@@ -187,7 +187,7 @@ def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
     return team_min(room) != 0
 
 
-@shared
+@device_function
 def _choose(
     mesh: Tables, vertex: int, tuning: Tuning, units: float | None, judged: bool
 ) -> tuple[int, Row, float]:

@@ -1,26 +1,26 @@
 """The Lipnikov quality of the cells round a vertex, by which the Laplacian and L∞ methods judge a move."""
 
-from planish.compute import Table, kernel, shared, shared_or_none
+from planish.compute import Table, device_function, device_function_or_none, kernel
 from planish.compute.primitives import Row, add, scale, take, widen
-from planish.geometry.lipnikov import lipnikov
-from planish.geometry.simplex import spokes_to, total
-from planish.geometry.tensors import as_metric
-from planish.mesh.elements import is_cell, others
-from planish.mesh.stars import star
-from planish.mesh.working import Tables, metric_at
+from planish.domain.working import Tables, metric_at
+from planish.numerics.lipnikov import lipnikov
+from planish.numerics.simplex import spokes_to, total
+from planish.numerics.tensors import as_metric
 from planish.smoothing.visit import Flags, Trials, settle
+from planish.topology.elements import is_cell, others
+from planish.topology.stars import star
 
 LEAST_GAIN = 1e-4
 LEAST_SHARE = 0.01  # of the quality, where that is less: a mesh far from its metric's size scores near 0
 BARELY_VALID = 1e-300
 
 
-@shared_or_none
+@device_function_or_none
 def mean_metric(metric: Table, own: Row, rest: Row) -> Row:
     return as_metric(scale(add(own, total(take(metric, rest))), 1.0 / (len(rest) + 1))[:-1])
 
 
-@shared
+@device_function
 def _worst(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
     worst = 1.0
     for place in star(mesh.stars, vertex):
@@ -31,13 +31,13 @@ def _worst(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
     return worst
 
 
-@shared
+@device_function
 def patch_quality(mesh: Tables, vertex: int, point: Row) -> float:
     """The least quality of the vertex's cells if it were at `point`, with the metric that it has."""
     return _worst(mesh, vertex, point, metric_at(mesh.metric, vertex))
 
 
-@shared
+@device_function
 def bar_above(quality: float) -> float:
     """What a patch of this quality must reach for a move to count. It is always positive."""
     return max(quality + min(LEAST_GAIN, LEAST_SHARE * quality), BARELY_VALID)

@@ -1,9 +1,9 @@
 """`smart-laplacian-search`: the best point that bisection finds on the way to the neighbours' centre."""
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, widen
-from planish.mesh.lookahead import look_ahead
-from planish.mesh.working import Tables
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import Tables
 from planish.smoothing.laplacian import HALVINGS, laplacian_step
 from planish.smoothing.patch import bar_above, patch_quality
 from planish.smoothing.visit import MOVE, STAY, Flags, Trials, offer, take_turn
@@ -11,7 +11,7 @@ from planish.smoothing.visit import MOVE, STAY, Flags, Trials, offer, take_turn
 BISECTIONS = 10
 
 
-@shared
+@device_function
 def _search(mesh: Tables, vertex: int, step: Row) -> tuple[int, Row, float]:
     here = mesh.points[vertex]
     near, near_quality = 0.0, patch_quality(mesh, vertex, here)

@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, kernel, select, shared
+from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import add_scaled, atomic_max, atomic_min, contains, entry, sub, take, widen
+from planish.domain.checks import copy_checked
+from planish.domain.input import Loaded
+from planish.domain.scoring import centre_of
+from planish.domain.working import PINNED, Tables, cell_shape
 from planish.errors import PlanishError, TangleError
 from planish.fields.arrays import is_continuous
 from planish.fields.quadratic import quadratic_fields
 from planish.fields.source import Source
-from planish.geometry.quadratic import Nodes, chord_middle, jacobian_bounds, net_of, node_of
-from planish.geometry.simplex import FLAT, determinant, spokes_of
-from planish.geometry.vectors import EPSILON, distance, norm
+from planish.geometry.model import Surface
 from planish.memory import Array
-from planish.mesh.checks import copy_checked
-from planish.mesh.elements import ABSENT, element_of, is_cell
-from planish.mesh.faults import Faults
-from planish.mesh.loading import Loaded
-from planish.mesh.location import Background
-from planish.mesh.scoring import centre_of
-from planish.mesh.stars import smallest_star, star
-from planish.mesh.working import PINNED, Tables, cell_shape
-from planish.metric.forms import Sizing
-from planish.surface.recovery import Surface
+from planish.metric.field import Sizing
+from planish.numerics.quadratic import Nodes, chord_middle, jacobian_bounds, net_of, node_of
+from planish.numerics.simplex import FLAT, determinant, spokes_of
+from planish.numerics.vectors import EPSILON, distance, norm
+from planish.topology.elements import ABSENT, element_of, is_cell
+from planish.topology.faults import Faults
+from planish.topology.location import Background
+from planish.topology.stars import smallest_star, star
 
 STRAIGHT = 1e-7  # the offset of a straight edge's node, over the edge's length
 SAFE_JACOBIAN = 0.3  # over that of the straight cell; one that was below this may lose only a little
@@ -36,7 +36,7 @@ FOLDED = -1e-3  # in the same measure. The Jacobian of a quarter-point cell is 0
 HALVINGS = 3  # of a move, before it is given up
 
 
-@shared
+@device_function
 def _is_curved(points: Table, nodes: Nodes, cell: int, i: int, j: int) -> bool:
     node, middle = points[node_of(nodes, cell, i, j)], chord_middle(points, nodes, cell, i, j)
     length = 2.0 * distance(middle, points[entry(nodes.cells, cell, i)])
@@ -80,7 +80,7 @@ def _follow(cell: int, nodes: Nodes, owners: Table, before: Table, points: Table
                 points[node] = point
 
 
-@shared
+@device_function
 def _jacobians(points: Table, nodes: Nodes, cell: int) -> tuple[float, float]:
     """The `jacobian_bounds`, over the Jacobian of the straight cell."""
     row = nodes.cells[cell]

@@ -2,10 +2,10 @@
 
 from planish.compute import Table, kernel
 from planish.compute.primitives import add, sub, widen
-from planish.mesh.working import Tables
+from planish.domain.working import Tables
+from planish.geometry.checks import UPRIGHT, folds, home_patch, on_surface, sag_round
+from planish.geometry.projection import Skin, project
 from planish.smoothing.visit import STAY, Flags, Trials, refuse
-from planish.surface.projection import Skin, project
-from planish.surface.soundness import UPRIGHT, folds, home_patch, on_surface, sag_round
 
 
 @kernel

@@ -11,18 +11,17 @@ import numpy as np
 from planish import memory
 from planish.compute import Table, choose_device, kernel, reduce
 from planish.compute.rows import gather, scatter
+from planish.domain.input import Loaded, checked_mesh
+from planish.domain.scoring import rate, refuse_tangle, shapes_of, worst_shape
 from planish.errors import PlanishError
 from planish.fields import moved_cell_fields, moved_fields
-from planish.geometry.simplex import FLAT
+from planish.geometry.features import DEFAULT_ANGLE
+from planish.geometry.model import Projection, recover
 from planish.memory import Array
-from planish.mesh.colouring import colour_all
-from planish.mesh.features import DEFAULT_ANGLE
-from planish.mesh.loading import Loaded, checked_mesh
 from planish.mesh.mesh import Mesh
-from planish.mesh.ordering import in_curve_order, is_scattered
-from planish.mesh.scoring import rate, refuse_tangle, shapes_of, worst_shape
-from planish.metric.forms import ISOTROPIC, STRETCHING_KEPT, attach, field_name, sizing_for, with_metric_field
+from planish.metric.field import ISOTROPIC, STRETCHING_KEPT, attach, field_name, sizing_for, with_metric_field
 from planish.metric.packing import unpack
+from planish.numerics.simplex import FLAT
 from planish.smoothing.in_place import CallersPoints
 from planish.smoothing.methods import check_method, rule_for
 from planish.smoothing.patch import score_lipnikov
@@ -30,7 +29,8 @@ from planish.smoothing.second_order import SecondOrder
 from planish.smoothing.sweeps import Sweeper, new_flags
 from planish.smoothing.untangle import open_tangles
 from planish.smoothing.visit import Flags
-from planish.surface.recovery import Projection, recover
+from planish.topology.colouring import colour_all
+from planish.topology.ordering import in_curve_order, is_scattered
 
 DEFAULT_SWEEPS = 20
 CORE_SECONDS_PER_CELL = {3: 0.4e-6, 4: 1.0e-6}  # of a default run, by the corners of a cell

@@ -7,12 +7,12 @@ import numpy as np
 
 from planish.compute import Table, kernel, reduce
 from planish.compute.kernel import Kernel
+from planish.domain.working import PINNED, WorkMesh
+from planish.geometry.model import Surface
 from planish.memory import Array
-from planish.mesh.working import PINNED, WorkMesh
-from planish.metric.forms import Sizing, new_probes
+from planish.metric.field import Sizing, new_probes
 from planish.smoothing.sliding import slide
 from planish.smoothing.visit import Flags, Trials
-from planish.surface.recovery import Surface
 
 EVERY_FREEDOM = 4
 

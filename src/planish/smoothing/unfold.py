@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce, select, shared
+from planish.compute import Table, device_function, kernel, reduce, select
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, take, widen
 from planish.compute.rows import gather, scatter
-from planish.geometry.simplex import FLAT, determinant, regular_determinant, spokes_of, spokes_to, spread
-from planish.geometry.tensors import add_diagonal, add_outer, diagonal, solve
+from planish.domain.working import WorkMesh
 from planish.memory import Array
-from planish.mesh.elements import element_of, others
-from planish.mesh.stars import Stars, star
-from planish.mesh.working import WorkMesh
+from planish.numerics.simplex import FLAT, determinant, regular_determinant, spokes_of, spokes_to, spread
+from planish.numerics.tensors import add_diagonal, add_outer, diagonal, solve
 from planish.smoothing.newton import distortion_terms
 from planish.smoothing.visit import MOVE
+from planish.topology.elements import element_of, others
+from planish.topology.stars import Stars, star
 
 FIRST_RINGS, WIDENING = 16, 4
 HEADWAY = 0.99  # of the inverted volume, which a wider region must get below for another to be tried
@@ -51,14 +51,14 @@ class Course(NamedTuple):
     products: Table  # of the gradient with `downhill`, the last `downhill` and the last `heading`
 
 
-@shared
+@device_function
 def softened(volume: float, delta: float) -> tuple[float, float]:
     """(V + √(V² + 4δ²))/2, which is positive, and that root."""
     root = math.sqrt(volume * volume + 4.0 * delta * delta)
     return 0.5 * (volume + root) if volume > 0.0 else 2.0 * delta * delta / (root - volume), root
 
 
-@shared
+@device_function
 def _cell_model(spokes: Row, size: float, softness: float) -> tuple[float, Row, Row]:
     """A cell's cost, with its gradient and a positive stand-in for its Hessian at the spokes' corner."""
     volume, rise, squares, lengthening = distortion_terms(spokes, None)

@@ -9,24 +9,24 @@ import math
 
 import numpy as np
 
-from planish.compute import Table, kernel, shared
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
-from planish.geometry.simplex import FLAT, regular_determinant, spokes_to
-from planish.geometry.tensors import add_outer, diagonal
-from planish.geometry.vectors import distance, perpendicular, unit
+from planish.domain.prefetching import look_ahead
+from planish.domain.scoring import cells_below, shapes_of
+from planish.domain.working import ON_LINE, PINNED, Tables, WorkMesh, corner_metric, metric_at
+from planish.geometry.model import Surface
 from planish.memory import Array
-from planish.mesh.colouring import colour_all
-from planish.mesh.elements import is_cell, others, present, wall_ends
-from planish.mesh.lookahead import look_ahead
-from planish.mesh.scoring import cells_below, shapes_of
-from planish.mesh.stars import star
-from planish.mesh.working import ON_LINE, PINNED, Tables, WorkMesh, corner_metric, metric_at
-from planish.metric.forms import Sizing
+from planish.metric.field import Sizing
+from planish.numerics.simplex import FLAT, regular_determinant, spokes_to
+from planish.numerics.tensors import add_outer, diagonal
+from planish.numerics.vectors import distance, perpendicular, unit
 from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Rule, Sweeper
 from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
-from planish.surface.recovery import Surface
+from planish.topology.colouring import colour_all
+from planish.topology.elements import is_cell, others, present, wall_ends
+from planish.topology.stars import star
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
 HARDEST = 1e-4
@@ -41,7 +41,7 @@ HALVINGS = 8
 WAKE = 1e-4  # the share of a valid star's cost that a move must gain to wake the neighbours
 
 
-@shared
+@device_function
 def _softness(mesh: Tables, vertex: int, share: float) -> float:
     point, own = mesh.points[vertex], metric_at(mesh.metric, vertex)
     sizes, regular, cells, least, valid = 0.0, 0.0, 0, 0.0, True
@@ -56,7 +56,7 @@ def _softness(mesh: Tables, vertex: int, share: float) -> float:
     return 0.0 if valid else max(share * max(sizes, 1e-6 * regular) / cells, -0.1 * least)
 
 
-@shared
+@device_function
 def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, Row, Row]:
     own = metric_at(mesh.metric, vertex)
     cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
@@ -80,7 +80,7 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
     return cost, gradient, curvature
 
 
-@shared
+@device_function
 def _on_fold(mesh: Tables, vertex: int) -> bool:
     """Whether a flat wall has doubled back at this vertex, which must then pass its neighbours after all."""
     here, freedom = mesh.points[vertex], mesh.freedom[vertex]
@@ -97,7 +97,7 @@ def _on_fold(mesh: Tables, vertex: int) -> bool:
     return dot(onward, onward) > 0.5 if freedom == ON_LINE else abs(angles - 2.0 * math.pi) > 1e-6
 
 
-@shared
+@device_function
 def _keeps_walls(mesh: Tables, vertex: int, point: Row) -> bool:
     """Inverted cells do not stop a sliding vertex from passing its neighbours, which would fold the wall."""
     here, kept = mesh.points[vertex], True

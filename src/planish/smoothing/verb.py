@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from planish.mesh.features import DEFAULT_ANGLE
+from planish.geometry.features import DEFAULT_ANGLE
+from planish.geometry.model import Projection
 from planish.mesh.mesh import Mesh
 from planish.progress import Callback, Progress, interruptible
 from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
-from planish.surface.recovery import Projection
 
 
 @dataclass(frozen=True)

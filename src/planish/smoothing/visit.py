@@ -7,15 +7,15 @@ the move is made if the star still clears the method's bar.
 
 from typing import NamedTuple
 
-from planish.compute import Table, shared
+from planish.compute import Table, device_function
 from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
 from planish.compute.teams import leads, team_wait
-from planish.geometry.tensors import solve, squared_length
-from planish.mesh.elements import others
-from planish.mesh.features import guide
-from planish.mesh.stars import star
-from planish.mesh.working import ON_LINE, PINNED, Tables
-from planish.metric.forms import Probes
+from planish.domain.working import ON_LINE, PINNED, Tables
+from planish.geometry.features import guide
+from planish.metric.field import Probes
+from planish.numerics.tensors import solve, squared_length
+from planish.topology.elements import others
+from planish.topology.stars import star
 
 # What comes of a visit. A nudge is a move too small to be worth waking the neighbours for.
 STAY, NUDGE, MOVE = range(3)
@@ -40,14 +40,14 @@ class Trials(NamedTuple):
     homes: Table  # of the mesh's vertices
 
 
-@shared
+@device_function
 def on_trial(mesh: Tables, trials: Trials, vertex: int) -> bool:
     if trials is None:
         return False
     return mesh.freedom[vertex] < trials.below
 
 
-@shared
+@device_function
 def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
     """Whether the vertex is to be visited. It is then no longer active."""
     if trials is not None:  # noqa: SIM102
@@ -60,7 +60,7 @@ def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
     return True
 
 
-@shared
+@device_function
 def allowed_step(mesh: Tables, vertex: int, curvature: Row, pull: Row) -> Row:
     """The step s that minimises ½ sᵀ curvature s − pull·s and keeps the vertex on its wall."""
     freedom = widen(mesh.freedom[vertex])
@@ -75,7 +75,7 @@ def allowed_step(mesh: Tables, vertex: int, curvature: Row, pull: Row) -> Row:
     return add_scaled(step, direction, -dot(direction, step))
 
 
-@shared
+@device_function
 def move(mesh: Tables, flags: Flags, vertex: int, point: Row, outcome: int) -> None:
     mesh.points[vertex] = point
     flags.moved[vertex] = max(flags.moved[vertex], outcome)
@@ -88,7 +88,7 @@ def move(mesh: Tables, flags: Flags, vertex: int, point: Row, outcome: int) -> N
                     flags.active[other] = 1
 
 
-@shared
+@device_function
 def offer(
     mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, choice: tuple[int, Row, float]
 ) -> None:
@@ -105,7 +105,7 @@ def offer(
         _copy_metric(mesh.metric, trials.homes, vertex, trials.probes.metric, trials.probes.homes, i)
 
 
-@shared
+@device_function
 def _copy_metric(
     metric: Table, homes: Table, row: int, to_metric: Table, to_homes: Table, to_row: int
 ) -> None:
@@ -113,14 +113,14 @@ def _copy_metric(
         to_metric[to_row], to_homes[to_row] = metric[row], homes[row]
 
 
-@shared
+@device_function
 def refuse(flags: Flags, vertex: int) -> None:
     if flags.refusals[vertex] < MOST_REFUSALS:
         flags.refusals[vertex] += 1
         flags.active[vertex] = 1
 
 
-@shared
+@device_function
 def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
     """Make or refuse a trial move, given the least quality that the star would have."""
     if not leads():

@@ -1,0 +1,114 @@
+"""Remove a vertex that has a short edge, by merging it into the neighbour that leaves the best cells."""
+
+import math
+from typing import NamedTuple
+
+from planish.adaptation.bending import skin_allows
+from planish.adaptation.cavity.elements import Ledger, Plans, element_at
+from planish.adaptation.cavity.measures import least_acceptable, length_of
+from planish.adaptation.cavity.selection import make_key
+from planish.compute import Table, device_function, team_kernel
+from planish.compute.primitives import lowest_bit, substitute, widen
+from planish.compute.teams import (
+    leads,
+    own_bits,
+    own_part,
+    team_max,
+    team_min,
+    team_or,
+    team_scratch,
+    team_wait,
+)
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import PINNED, Tables, cell_shape
+from planish.geometry.projection import Skin
+from planish.topology.elements import element_of, present
+from planish.topology.links import SLOTS, Link, link_of
+from planish.topology.stars import star
+
+GAIN_PER_HALVING = 4.0
+FAR_TOO_SHORT = 0.4
+
+
+class CollapseRule(NamedTuple):
+    short: float
+    longest: float  # that a new edge may be, unless the vertex has a longer one already
+    floor: float  # see `least_acceptable`
+    keep: float
+
+
+@device_function
+def _worst_after(mesh: Tables, link: Link, cells: int, vertex: int, heir: int, bar: float) -> float:
+    """The least shape that the merge leaves in these cells, or some value below `bar` if that is."""
+    worst, cells = 1.0, own_bits(cells)
+    while cells and worst >= bar:
+        row = mesh.stars.elements[element_at(mesh.stars, link, lowest_bit(cells))]
+        worst = min(worst, cell_shape(mesh.points, mesh.metric, substitute(row, vertex, heir)))
+        cells &= cells - 1
+    return team_min(worst)
+
+
+@device_function
+def _overstretches(mesh: Tables, link: Link, k: int, longest: float) -> bool:
+    """Whether merging into neighbour k makes an edge that is too long."""
+    found = False
+    for j in own_part(range(link.size)):
+        new = not link.shares[j] & link.shares[k]
+        if new and length_of(mesh, widen(link.vertices[k]), widen(link.vertices[j])) > longest:
+            found = True
+            break
+    return team_or(found) != 0
+
+
+@device_function
+def _shortest(lengths: Table, count: int) -> int:
+    best = 0
+    for k in range(1, count):
+        best = k if lengths[k] < lengths[best] else best
+    return best
+
+
+@team_kernel
+def propose_collapse(
+    i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule, skin: Skin
+) -> None:
+    vertex = widen(plans.vertices[i])
+    look_ahead(mesh, plans.vertices, i, plans.size)
+    plans.keys[i] = 0
+    if mesh.freedom[vertex] == PINNED:
+        return
+    link = link_of(mesh.stars, vertex)
+    # Only a neighbour on the vertex's own line or face can take its place.
+    worst, feature = 1.0, 0
+    for place in own_part(star(mesh.stars, vertex) if link.whole else range(0)):
+        element = element_of(widen(mesh.stars.members[place]))
+        worst = min(worst, ledger.shapes[element])
+        feature |= (present(mesh.stars.elements[element]) == mesh.freedom[vertex] + 1) << (place - link.first)
+    worst, feature = team_min(worst), team_or(feature)
+    lengths, own_longest = team_scratch(SLOTS, 0.0), 0.0
+    for k in own_part(range(link.size)):
+        length = length_of(mesh, vertex, widen(link.vertices[k]))
+        lengths[k], own_longest = length if link.shares[k] & feature else math.inf, max(own_longest, length)
+    team_wait()
+    own_longest = team_max(own_longest)
+    bar, longest = least_acceptable(rule.floor, rule.keep, worst), max(rule.longest, own_longest)
+    for _ in range(link.size):
+        k = _shortest(lengths, link.size)
+        heir, length = widen(link.vertices[k]), lengths[k]
+        if leads():
+            lengths[k] = math.inf
+        team_wait()
+        if not length < rule.short:
+            return
+        if length + own_longest > longest and _overstretches(mesh, link, k, longest):
+            continue
+        after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
+        if after >= bar and skin_allows(mesh, skin, link, vertex, vertex, link.members, k):
+            bar, plans.targets[i] = after, (vertex, heir)
+            plans.keys[i] = make_key(
+                -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex
+            )
+            if length < FAR_TOO_SHORT:
+                plans.urgent[0] = 1
+                if after >= rule.floor:  # these cells will not last, so there is no point in finding the best
+                    return

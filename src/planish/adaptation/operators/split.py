@@ -1,0 +1,147 @@
+"""Split the longest edge of a vertex, where it is too long."""
+
+import math
+from typing import NamedTuple
+
+from planish.adaptation.cavity.elements import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
+from planish.adaptation.cavity.measures import VALID, least_acceptable, length_of
+from planish.adaptation.cavity.selection import make_key
+from planish.compute import device_function, team_kernel
+from planish.compute.primitives import Row, add, add_scaled, filled, lowest_bit, pick, scale, sub, take, widen
+from planish.compute.teams import own_bits, own_part, team_choice, team_max, team_min, team_or, team_sum
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import Tables, cell_metric, squared_at
+from planish.numerics.simplex import shape, spokes_to
+from planish.topology.elements import ABSENT, MOST_ELEMENTS, is_cell, others
+from planish.topology.links import Link, link_of, owns_edge
+
+MOST_OFF_CENTRE = 0.2
+TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring
+# The longest edge of a ring needs only this share of its worst shape, or none could go first.
+LEADER_KEEP = 0.1
+RIVAL = 1.1  # an edge waits for one in its ring this much longer: going out of turn breeds flat cells
+FAR_TOO_LONG = 2.2
+GAIN_PER_DOUBLING = 8.0
+
+
+class SplitRule(NamedTuple):
+    long: float
+    floor: float  # see `least_acceptable`
+    keep: float
+    rival: float  # see RIVAL
+    old: int = MOST_ELEMENTS  # only edges between vertices below this number are split, and at their middle
+
+
+@device_function
+def middle(mesh: Tables, vertex: int, other: int) -> Row:
+    """The point that halves an edge's length, if size varies linearly along it."""
+    edge = sub(mesh.points[other], mesh.points[vertex])
+    near = squared_at(mesh, vertex, edge)
+    far = squared_at(mesh, other, edge)
+    share = 1.0 / (1.0 + math.sqrt(math.sqrt(near / far)))
+    return add_scaled(
+        mesh.points[vertex], edge, min(max(share, 0.5 - MOST_OFF_CENTRE), 0.5 + MOST_OFF_CENTRE)
+    )
+
+
+@device_function
+def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[float, Row, bool]:
+    """An edge's worst cell, or -inf if it is locked; the centre of its ring; and whether it is on no wall."""
+    worst, centre, count, inside = (
+        1.0,
+        filled(mesh.points[vertex], 0.0),
+        0,
+        len(mesh.stars.elements[0]) > len(mesh.points[0]),
+    )
+    for place in own_part(search_span(mesh.stars, vertex, other)):
+        element, row = in_cavity(mesh.stars, place, vertex, other)
+        if element != ABSENT:
+            inside &= is_cell(row)
+            worst = -math.inf if ledger.locked[element] else min(worst, ledger.shapes[element])
+            for corner in row:
+                if (corner != vertex) & (corner != other) & (corner != ABSENT):
+                    centre, count = add(centre, mesh.points[corner]), count + 1
+    return team_min(worst), scale(team_sum(centre), 1.0 / team_sum(count)), team_min(inside) != 0
+
+
+@device_function
+def _longest_in_ring(mesh: Tables, link: Link, vertex: int, edge: int, enough: float) -> float:
+    """Of the edges that join the ring to the ends of the link's `edge`, or to itself."""
+    other, ring, corners = widen(link.vertices[edge]), link.shares[edge] & link.cells, 0
+    for k in own_part(range(link.size)):
+        corners |= ((link.shares[k] & ring != 0) & (k != edge)) << k
+    corners = team_or(corners)
+    own, longest = own_bits(corners), 0.0
+    while own and longest <= enough:
+        k, own = lowest_bit(own), own & (own - 1)
+        corner, earlier = widen(link.vertices[k]), corners & ((1 << k) - 1)
+        longest = max(longest, length_of(mesh, corner, vertex), length_of(mesh, corner, other))
+        while earlier:
+            j, earlier = lowest_bit(earlier), earlier & (earlier - 1)
+            if link.shares[j] & link.shares[k] & ring:
+                longest = max(longest, length_of(mesh, corner, widen(link.vertices[j])))
+    return team_max(longest)
+
+
+@device_function
+def _longest_edge(mesh: Tables, link: Link, vertex: int, barred: int, rule: SplitRule) -> tuple[float, int]:
+    """The length and the place in the link of the longest edge that is due, or ABSENT for the latter."""
+    longest, edge = rule.long, ABSENT
+    for k in own_part(range(link.size)):
+        end = widen(link.vertices[k])
+        if end < rule.old and owns_edge(mesh.stars, vertex, end) and not barred >> k & 1:
+            length = length_of(mesh, vertex, end)
+            if length > longest:
+                longest, edge = length, k
+    negative, edge = team_choice(-longest, edge)
+    return -negative, edge
+
+
+@device_function
+def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
+    """The least shape that a split at `point` leaves, each child taken in its parent's metric."""
+    worst = 1.0
+    for place in own_part(search_span(mesh.stars, vertex, other)):
+        element, row = in_cavity(mesh.stars, place, vertex, other)
+        for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
+            if (pick(row, corner) == vertex) | (pick(row, corner) == other):
+                spokes = spokes_to(
+                    point, take(mesh.points, others(mesh.stars.elements, 4 * element + corner))
+                )
+                worst = min(worst, shape(spokes, cell_metric(mesh.metric, row)))
+    return team_min(worst)
+
+
+@team_kernel
+def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
+    vertex = widen(plans.vertices[i])
+    look_ahead(mesh, plans.vertices, i, plans.size)
+    plans.keys[i] = 0
+    if vertex >= rule.old:
+        return
+    link = link_of(mesh.stars, vertex)
+    barred = 0
+    while True:
+        longest, edge = _longest_edge(mesh, link, vertex, barred, rule)
+        if edge == ABSENT:
+            return
+        other = widen(link.vertices[edge])
+        before, centre, inside = survey_ring(mesh, ledger, vertex, other)
+        if before > 0.0:
+            break
+        barred |= 1 << edge
+    rival = _longest_in_ring(mesh, link, vertex, edge, rule.rival * longest)
+    if rival > rule.rival * longest:
+        return
+    bar = least_acceptable(rule.floor, rule.keep, before)
+    if rival <= longest * (1.0 + 1e-9):
+        bar = max(min(bar, LEADER_KEEP * before), VALID)
+    halfway = middle(mesh, vertex, other)
+    for trial in range(2 if inside and rule.old == MOST_ELEMENTS else 1):
+        point = add_scaled(halfway, sub(centre, halfway), TOWARDS_RING * trial)
+        after = worst_child(mesh, vertex, other, point)
+        if after >= bar:
+            bar, plans.points[i], plans.targets[i] = after, point, (other, NEW_VERTEX)
+            plans.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)
+            if longest > FAR_TOO_LONG:
+                plans.urgent[0] = 1

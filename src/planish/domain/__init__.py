@@ -1,0 +1,1 @@
+"""The checked input, the working mesh, its attributes and its constraints."""

@@ -1,0 +1,69 @@
+"""The shape of every cell, and the refusal of a mesh that is still tangled."""
+
+import numpy as np
+
+from planish.compute import Table, kernel, reduce, select
+from planish.domain.working import WorkMesh, cell_shape
+from planish.errors import TangleError
+from planish.memory import Array
+from planish.numerics.simplex import FLAT, mean_ratio
+from planish.topology.elements import is_cell
+
+NOT_A_CELL = 2.0  # above every shape, so that walls and removed elements are never the worst
+NAMED_CELLS = 8
+
+
+@kernel
+def score(i: int, first: int, points: Table, metric: Table, elements: Table, shapes: Table) -> None:
+    row = elements[first + i]
+    shapes[first + i] = cell_shape(points, metric, row) if is_cell(row) else NOT_A_CELL
+
+
+def shapes_of(work: WorkMesh, metric: Array | None) -> Array:
+    """One for each element."""
+    shapes = work.device.empty(work.element_count, np.float64)
+    work.device.run(score, work.element_count, 0, work.points, metric, work.elements, shapes)
+    return shapes
+
+
+def worst_shape(work: WorkMesh, metric: Array | None) -> float:
+    return float(reduce(work.device, shapes_of(work, metric), "min"))
+
+
+@kernel
+def _mark_below(i: int, shapes: Table, bar: float, below: Table) -> None:
+    below[i] = not shapes[i] > bar
+
+
+def cells_below(work: WorkMesh, shapes: Array, bar: float) -> Array:
+    """The numbers of the cells whose shape is at most `bar`."""
+    below = work.device.empty(len(shapes), np.uint8)
+    work.device.run(_mark_below, len(shapes), shapes, bar, below)
+    return select(work.device, below)
+
+
+def centre_of(work: WorkMesh, cell: int) -> tuple[float, ...]:
+    fetch = work.device.fetch
+    corners = [
+        fetch(work.points[vertex : vertex + 1])[0] for vertex in fetch(work.elements[cell : cell + 1])[0]
+    ]
+    return tuple(np.mean(corners, axis=0).tolist())
+
+
+def refuse_tangle(work: WorkMesh, advice: str, origins: Array | None = None) -> None:
+    """Raise if any cell is flat or inverted. `origins` gives the caller's number of each element."""
+    cells = work.device.fetch(cells_below(work, shapes_of(work, None), FLAT))
+    if not len(cells):
+        return
+    numbers = (cells if origins is None else work.device.fetch(origins)[cells]).tolist()
+    places = [", ".join(f"{x:.6g}" for x in centre_of(work, int(cell))) for cell in cells[:NAMED_CELLS]]
+    named = "; ".join(f"cell {number} at ({place})" for number, place in zip(numbers, places, strict=False))
+    more = f" and {len(cells) - NAMED_CELLS} more" if len(cells) > NAMED_CELLS else ""
+    count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
+    raise TangleError(f"{count} flat or inverted: {named}{more}. {advice}", numbers)
+
+
+@kernel
+def rate(cell: int, shapes: Table, dimension: int, signed: int) -> None:
+    """Turn shapes into mean ratios."""
+    shapes[cell] = mean_ratio(shapes[cell] if signed else abs(shapes[cell]), dimension)

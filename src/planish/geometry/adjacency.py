@@ -1,0 +1,157 @@
+"""How the elements of the skin meet.
+
+The skin is every element of fewer dimensions than space: the walls, and the cells of a surface mesh. Its
+triangles are *sheets*, which meet at edges, and its edges are *lines*, which meet at vertices.
+"""
+
+import math
+from typing import NamedTuple
+
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take, widen
+from planish.numerics.simplex import determinant, spokes_to
+from planish.numerics.vectors import EPSILON, distance, norm, unit
+from planish.topology.elements import ABSENT, element_of, is_cell, others, present, wall_ends
+from planish.topology.stars import Stars, smallest_star, star
+
+# How an element goes on across one of its sides.
+SHARP = 0  # it does not: there is a crease, an end, a junction or a change of tag
+FIRST_SHARP = 1  # the same, for the lowest sheet at an edge that has no line yet
+LEVEL = 2  # in the same plane or line, but for rounding
+NEARLY_LEVEL = 3  # but for rounding to single precision, as in an STL file
+SLIGHT = 4
+BENT = 5
+OVERLOOKING = 6  # bent, into an element that is far narrower
+
+LEVEL_BEND = 1e-11  # radians
+DOUBLE_ROUNDING, SINGLE_ROUNDING = 32 * EPSILON, 2.0**-22
+MOST_DOUBT = 1e-3
+SLIGHT_BEND = math.radians(0.5)
+FAR_NARROWER = 0.25
+UNLISTED = -(2**62)
+
+
+class Walls(NamedTuple):
+    """The elements from `first` on. Those with equal `kinds` belong together; the first `listed` have one."""
+
+    first: int
+    listed: int
+    kinds: Table
+
+
+class Joints(NamedTuple):
+    """One row for each element of the skin, and in it one entry for the side opposite each corner."""
+
+    first: int
+    partners: Table  # the element across the side, counted from `first`; ABSENT where it is sharp
+    kinds: Table
+
+
+@device_function
+def rank_of(row: Row) -> int:
+    return present(row) - 1
+
+
+@device_function
+def kind_of(skin: Walls, element: int) -> int:
+    return skin.kinds[element - skin.first] if element < skin.first + skin.listed else UNLISTED
+
+
+@device_function
+def _meeting(stars: Stars, element: int, a: int, b: int) -> tuple[int, int, int, bool]:
+    """Who else of the element's rank is at its side ab: how many, one of them, and that one's far vertex.
+
+    The last result says whether the element is the lowest there, and no line lies along the side.
+    """
+    rank = rank_of(stars.elements[element])
+    count, partner, wing, first = 0, ABSENT, ABSENT, True
+    for place in star(stars, smallest_star(stars, (a, b))):
+        other = element_of(widen(stars.members[place]))
+        row = stars.elements[other]
+        if other != element and contains(row, a) and contains(row, b) and rank_of(row) <= rank:
+            count, partner = count + 1 + (rank_of(row) < rank), other
+            wing = row[0] + row[1] + (row[2] - b if rank == 2 else 0) - a
+            first &= rank_of(row) == rank and element < other
+    return count, partner, wing, first
+
+
+@device_function
+def _away(
+    points: Table, stars: Stars, element: int, a: int, b: int, wing: int, thin: float
+) -> tuple[Row, float]:
+    """The way from the side ab to the far vertex, square to the side; and how much that magnifies rounding.
+
+    A triangle without area has no direction of its own. Across its longest edge the way is zero, and across
+    the others it is that of the neighbour at the longest, so that a crease that runs through it is seen once.
+    """
+    start, side = points[a], sub(points[b], points[a])
+    for borrowed in range(2):
+        spoke = sub(points[wing], start)
+        along = dot(spoke, side) / dot(side, side) if dot(side, side) > 0.0 else 0.0
+        way = add_scaled(spoke, side, -along)
+        if borrowed or norm(way) > thin * max(norm(spoke), norm(side)):
+            return way, 1.0 + abs(along)
+        count, _, wing, _ = _meeting(stars, element, a if along > 1.0 else b, wing)
+        if 0.0 <= along <= 1.0 or count != 1:
+            break
+    return sub(start, start), 1.0
+
+
+@device_function
+def _kind_of_bend(own: tuple[Row, float], theirs: tuple[Row, float], magnitude: float, limit: float) -> int:
+    near, far = norm(own[0]), norm(theirs[0])
+    if near == 0.0 or far == 0.0:
+        return NEARLY_LEVEL if limit > 0.0 else SHARP
+    bend = norm(add(unit(own[0]), unit(theirs[0])))
+    doubt = (magnitude + near + far) * (own[1] / near + theirs[1] / far)
+    if bend <= LEVEL_BEND + min(DOUBLE_ROUNDING * doubt, MOST_DOUBT):
+        return LEVEL
+    if bend > limit:
+        return SHARP
+    if bend <= SLIGHT_BEND:
+        return NEARLY_LEVEL if bend <= min(SINGLE_ROUNDING * doubt, MOST_DOUBT) else SLIGHT
+    return OVERLOOKING if far < FAR_NARROWER * near else BENT
+
+
+@device_function
+def _is_folded(points: Table, stars: Stars, vertex: int, own: Row, theirs: Row) -> bool:
+    """Whether a flat wall doubles back because the mesh is tangled there, and not at a knife edge."""
+    if len(stars.elements[0]) > len(own) and distance(unit(own), unit(theirs)) <= 100.0 * LEVEL_BEND:
+        for place in star(stars, vertex):
+            rest = others(stars.elements, widen(stars.members[place]))
+            if is_cell(rest) and determinant(spokes_to(points[vertex], take(points, rest))) < 0.0:
+                return True
+    return False
+
+
+@kernel
+def join(
+    i: int,
+    points: Table,
+    stars: Stars,
+    skin: Walls,
+    rank: int,
+    limits: tuple[float, float],
+    joints: Joints,
+    bent: Table,
+) -> None:
+    """`limits` are the chord of the feature angle, and the height over length of a triangle without area."""
+    element = skin.first + i
+    if rank_of(stars.elements[element]) != rank:
+        return
+    joints.partners[i], joints.kinds[i] = (ABSENT, ABSENT, ABSENT), (SHARP, SHARP, SHARP)
+    for corner in range(rank + 1):
+        a, b = wall_ends(others(stars.elements, 4 * element + corner))
+        count, partner, wing, first = _meeting(stars, element, a, b)
+        kind = SHARP
+        if count == 1 and kind_of(skin, element) == kind_of(skin, partner):
+            own = _away(points, stars, element, a, b, entry(stars.elements, element, corner), limits[1])
+            theirs = _away(points, stars, partner, a, b, wing, limits[1])
+            kind = _kind_of_bend(own, theirs, max(norm(points[a]), norm(points[b])), limits[0])
+            if kind == SHARP and _is_folded(points, stars, a, own[0], theirs[0]):
+                kind = LEVEL
+        if kind != SHARP:
+            set_entry(joints.partners, i, corner, partner - skin.first)
+        if kind > LEVEL:
+            bent[0] = 1
+        set_entry(joints.kinds, i, corner, FIRST_SHARP if kind == SHARP and first else kind)

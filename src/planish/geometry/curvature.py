@@ -1,0 +1,62 @@
+"""The sizes that each patch allows, if edges are to stay within the tolerance and the turn."""
+
+import math
+
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, add, dot, pick, scale, sub
+from planish.geometry.projection import Skin
+from planish.numerics.frames import duals
+from planish.numerics.spectral import eigen
+from planish.numerics.tensors import add_outer, diagonal
+from planish.numerics.vectors import norm, perpendicular, unit
+
+FACET_SAG = 4 / 3  # how far the middle of a regular triangle is from a sphere, beside that of its edges
+LONGEST_EDGE = 1.45  # that adaptation leaves
+OWN_RESOLUTION = 1.2  # the turn never asks for edges shorter than this times the input's
+MOST_OVER_EDGES = 2.0  # a sliver's edges say little of the curvature across it
+
+
+@device_function
+def _side(net: Row, side: int) -> tuple[Row, Row]:
+    """An edge of a patch, and the second derivative of its curve in the middle."""
+    start, stop = pick(net, side), pick(net, (side + 1) % 3)
+    controls = add(pick(net, 3 + 2 * side), pick(net, 4 + 2 * side))
+    return sub(stop, start), scale(sub(add(start, stop), controls), 3.0)
+
+
+@device_function
+def _curvature(net: Row, rank: int) -> tuple[Row, float]:
+    """The tensor that gives each edge its curvature, and the greatest of those."""
+    (a, bend_a), (b, bend_b), (c, bend_c) = _side(net, 0), _side(net, 1), _side(net, 2)
+    if rank == 1:
+        curvature = norm(bend_a) / dot(a, a)
+        return add_outer(diagonal(a, 0.0), unit(a), curvature), curvature
+    normal = unit(perpendicular(a, b))
+    qa, qb, qc = dot(bend_a, normal), dot(bend_b, normal), dot(bend_c, normal)
+    second, third = duals((a, scale(c, -1.0)))
+    tensor = add_outer(diagonal(a, 0.0), add(second, third), 0.5 * (qa + qc - qb))
+    tensor = add_outer(add_outer(tensor, second, 0.5 * (qa + qb - qc)), third, 0.5 * (qb + qc - qa))
+    return tensor, max(abs(qa) / dot(a, a), abs(qb) / dot(b, b), abs(qc) / dot(c, c))
+
+
+@kernel
+def find_demands(patch: int, skin: Skin, demands: Table, finest: Table, curvatures: Table) -> None:
+    """A demand is a metric tensor that may be singular, and `finest` its greatest eigenvalue.
+
+    `curvatures` gets the curvature tensor with its eigenvalues made positive.
+    """
+    net, rank = skin.nets[patch], skin.ranks[patch]
+    demand, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
+    if rank:
+        tensor, most = _curvature(net, rank)
+        values, axes = eigen(tensor)
+        tolerance = skin.tolerance / (FACET_SAG if rank == 2 else 1.0)
+        for k in range(len(values)):
+            curvature, axis = min(abs(pick(values, k)), MOST_OVER_EDGES * most), pick(axes, k)
+            if curvature > 0.0:
+                a, b = dot(sub(net[1], net[0]), axis), dot(sub(net[2], net[0]), axis)
+                by_turn = max(8.0 * skin.turn / curvature, OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b)))
+                fineness = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
+                demand, greatest = add_outer(demand, axis, fineness), max(greatest, fineness)
+                bending = add_outer(bending, axis, curvature)
+    demands[patch], finest[patch], curvatures[patch] = demand, greatest, bending

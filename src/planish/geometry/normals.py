@@ -1,0 +1,171 @@
+"""The normal at each corner of each curved sheet, from a quadric fitted on its own side of any ridge.
+
+The fit takes the vertex's neighbours and the vertices across their edges. Where those leave it open, as on a
+cylinder that has vertices only at its rims, it takes the least curvature.
+"""
+
+import math
+
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
+from planish.domain.working import ON_FACE, PINNED
+from planish.geometry.adjacency import Joints, rank_of
+from planish.numerics.spectral import eigen
+from planish.numerics.vectors import cross, norm, unit
+from planish.topology.elements import ABSENT, element_of, others, wall_ends
+from planish.topology.stars import Stars, star
+
+MOST_SAMPLES = 96
+POINTED = 0.5  # a vertex has no normal if the cosine between a facet's and their mean is less
+FAR_WEIGHT = 0.1
+# The price of curvature, for a fan that closes and for one that ends at ridges.
+CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
+TERMS, COLUMNS, ENTRIES = 5, 6, 30
+
+
+@device_function
+def _corner_of(row: Row, vertex: int) -> int:
+    return (row[1] == vertex) + 2 * (row[2] == vertex)
+
+
+@device_function
+def _mark_fan(elements: Table, joints: Joints, sheet: int, vertex: int, fans: Table) -> bool:
+    """Give the number `sheet` to the corners at the vertex that it reaches, and say if they close."""
+    start = _corner_of(widen(elements[joints.first + sheet]), vertex)
+    fans[3 * sheet + start] = sheet
+    for direction in range(1, 3):
+        here, corner = sheet, (start + direction) % 3
+        while entry(joints.partners, here, corner) != ABSENT:
+            row = widen(elements[joints.first + here])
+            shared_vertex = row[0] + row[1] + row[2] - vertex - pick(row, corner)
+            here = entry(joints.partners, here, corner)
+            row = widen(elements[joints.first + here])
+            if fans[3 * here + _corner_of(row, vertex)] != ABSENT:
+                return True
+            fans[3 * here + _corner_of(row, vertex)], corner = sheet, _corner_of(row, shared_vertex)
+    return False
+
+
+@device_function
+def _solve(system: Table) -> None:
+    """Eliminate positive definite equations, leaving the unknowns in the last column."""
+    for pivot in range(TERMS):
+        for row in range(TERMS):
+            factor = system[COLUMNS * row + pivot] / system[COLUMNS * pivot + pivot] if row != pivot else 0.0
+            for column in range(pivot + 1, COLUMNS):
+                system[COLUMNS * row + column] -= factor * system[COLUMNS * pivot + column]
+    for row in range(TERMS):
+        system[COLUMNS * row + TERMS] /= system[COLUMNS * row + row]
+
+
+@device_function
+def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
+    """Every third sample is a far one. The axes are those in which the samples are spread evenly."""
+    u = unit(add_scaled(samples[0], rough, -dot(samples[0], rough)))
+    v = cross(rough, u)
+    uu = uv = vv = steepest = 0.0
+    for k in range(count):
+        x, y = dot(samples[k], u), dot(samples[k], v)
+        uu, uv, vv = uu + x * x, uv + x * y, vv + y * y
+        steepest = max(steepest, abs(dot(unit(samples[k]), rough)))
+        facing = cross(samples[k - k % 3], samples[k - k % 3 + 1])
+        if abs(dot(facing, rough)) < POINTED * norm(facing):
+            return filled(rough, 0.0)
+    v = scale(add_scaled(v, u, -uv / uu), math.sqrt(count / (vv - uv * uv / uu)))
+    u = scale(u, math.sqrt(count / uu))
+    system, curvature, flattest = scratch(ENTRIES, 0.0), 0.0, (0.0, 0.0, 0.0)
+    # The second fit prices curvature mainly where the first found least, and takes off the part by which a
+    # sphere or a cylinder differs from its parabola.
+    for price in (stiffness * count, 0.01 * stiffness * count):
+        for place in range(ENTRIES):
+            row, column = place // COLUMNS, place % COLUMNS
+            directed = stiffness * count * pick(flattest, row) * pick(flattest, column)
+            system[place] = (
+                directed + price * (row == column) * (1 + row % 2) if max(row, column) < 3 else 0.0
+            )
+        for k in range(count):
+            x, y, z = dot(samples[k], u), dot(samples[k], v), dot(samples[k], rough)
+            terms = x * x, 2.0 * x * y, y * y, x, y, z * (1.0 - 0.5 * min(max(curvature * z, 0.0), 1.0))
+            weight = (FAR_WEIGHT if k % 3 == 2 else 1.0) / (0.1 + x * x + y * y)
+            for row in range(TERMS):
+                for column in range(COLUMNS):
+                    system[COLUMNS * row + column] += weight * pick(terms, row) * pick(terms, column)
+        _solve(system)
+        xx, xy, yy = 2.0 * system[5], 2.0 * system[11], 2.0 * system[17]
+        values, axes = eigen((xx, xy, yy))
+        a, b = axes[0] if abs(values[0]) < abs(values[1]) else axes[1]
+        flattest = a * a, 2.0 * a * b, b * b
+        total = xx * dot(u, u) + 2.0 * xy * dot(u, v) + yy * dot(v, v)
+        product = (xx * yy - xy * xy) * dot(cross(u, v), cross(u, v))
+        curvature = total * (total * total - 3.0 * product) / max(total * total - 2.0 * product, 1e-300)
+    tilt = add_scaled(scale(u, system[23]), v, system[29])
+    # Samples in a row, or nearly, can ask for any tilt.
+    return (
+        unit(add_scaled(rough, tilt, -min(1.0, 2.0 * steepest / norm(tilt)))) if norm(tilt) > 0.0 else rough
+    )
+
+
+@device_function
+def _fan_normal(
+    points: Table, stars: Stars, joints: Joints, flat: Table, fans: Table, vertex: int, fan: int, closed: bool
+) -> Row:
+    point, samples, count = points[vertex], scratch(MOST_SAMPLES, points[vertex]), 0
+    rough = level = filled(point, 0.0)
+    for place in star(stars, vertex):
+        member = widen(stars.members[place])
+        sheet = element_of(member) - joints.first
+        if sheet >= 0 and fans[3 * sheet + (member & 3)] == fan and count < MOST_SAMPLES:
+            a, b = wall_ends(others(stars.elements, member))
+            near, far = sub(points[a], point), sub(points[b], point)
+            normal = cross(near, far)
+            level = normal if flat[sheet] and norm(normal) > norm(level) else level
+            rough = add_scaled(
+                rough, normal, math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
+            )
+            beyond, wing = entry(joints.partners, sheet, member & 3), a
+            if beyond != ABSENT:
+                row = stars.elements[joints.first + beyond]
+                wing = row[0] + row[1] + row[2] - a - b
+            samples[count], samples[count + 1], samples[count + 2] = near, far, sub(points[wing], point)
+            count += 3
+    if norm(level) > 0.0 or not norm(rough) > 0.0:
+        return unit(level)
+    return _fit(samples, count, unit(rough), CLOSED_STIFFNESS if closed else OPEN_STIFFNESS)
+
+
+@kernel
+def find_normals(
+    vertex: int,
+    points: Table,
+    stars: Stars,
+    joints: Joints,
+    flat: Table,
+    ranks: Table,
+    fans: Table,
+    normals: Table,
+    freedom: Table,
+) -> None:
+    """`fans` starts as ABSENT. A fan's normal is kept at the place of the corner that it started from."""
+    found = 0
+    for place in star(stars, vertex):
+        member = widen(stars.members[place])
+        sheet = element_of(member) - joints.first
+        if (
+            sheet >= 0
+            and rank_of(stars.elements[element_of(member)]) == 2
+            and fans[3 * sheet + (member & 3)] == ABSENT
+        ):
+            closed = _mark_fan(stars.elements, joints, sheet, vertex, fans)
+            found += 1
+            if ranks[sheet]:
+                normals[3 * sheet + (member & 3)] = _fan_normal(
+                    points, stars, joints, flat, fans, vertex, sheet, closed
+                )
+    if found > 1 and freedom[vertex] == ON_FACE:  # two sheets touch here
+        freedom[vertex] = PINNED
+
+
+@device_function
+def normal_at(elements: Table, first: int, fans: Table, normals: Table, sheet: int, corner: int) -> Row:
+    fan, vertex = widen(fans[3 * sheet + corner]), entry(elements, first + sheet, corner)
+    return normals[3 * fan + _corner_of(widen(elements[first + fan]), vertex)]

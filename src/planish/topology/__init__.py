@@ -1,0 +1,1 @@
+"""How elements are joined: stars, links, adjacency, colours, order and point location."""

@@ -1,0 +1,96 @@
+"""The connected pieces into which walls cut a mesh: regions of cells, faces of facets, and lines of ridges.
+
+A vertex or cell reads its values from the patch that it descends from, so that none comes from another
+material, from another part, or from the far side of a crack.
+"""
+
+import numpy as np
+
+from planish.compute import Device, Table, device_function, kernel
+from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, substitute, widen
+from planish.compute.rows import arange
+from planish.memory import Array
+from planish.numerics.vectors import unit
+from planish.topology.elements import ABSENT, element_of, holds_all, odd, others, present
+from planish.topology.location import Background
+from planish.topology.stars import Stars, corner_off, smallest_star, star
+
+SHARP = -0.5  # the cosine of a corner; the mouth of a crack has one even in a coarse, round hole
+
+
+@device_function
+def _partner(stars: Stars, element: int, side: Row) -> int:
+    """The one other element of the same dimension at a side, unless a wall lies on that side."""
+    corners = present(stars.elements[element])
+    partner, partners = ABSENT, 0
+    for place in star(stars, smallest_star(stars, side)):
+        other = element_of(widen(stars.members[place]))
+        row = stars.elements[other]
+        if holds_all(row, side) & (other != element):
+            if present(row) == corners:
+                partner, partners = other, partners + 1
+            elif present(row) < corners:
+                return ABSENT
+    return partner if partners == 1 else ABSENT
+
+
+@device_function
+def is_sharp(mesh: Background, line: int, partner: int, vertex: int) -> bool:
+    """Whether two edges meet at a sharp corner, as they do at the tip of a crack and at its mouth."""
+    own, theirs, tip = mesh.stars.elements[line], mesh.stars.elements[partner], mesh.points[vertex]
+    near, far = mesh.points[own[0] + own[1] - vertex], mesh.points[theirs[0] + theirs[1] - vertex]
+    return dot(unit(sub(near, tip)), unit(sub(far, tip))) > SHARP
+
+
+@kernel
+def _find_partners(i: int, mesh: Background, first: int, partners: Table) -> None:
+    element, elements = first + i, mesh.stars.elements
+    width, corners = len(elements[0]), present(elements[element])
+    # Two cells that fill space see their facet in opposite orders, so one of them can search for both.
+    for_both = corners > len(mesh.points[0])
+    for corner in range(corners):
+        vertex = entry(elements, element, 1 if corner == 0 else 0)
+        side = substitute(others(elements, 4 * element + corner), ABSENT, vertex)
+        partner = ABSENT if for_both and odd(side) else _partner(mesh.stars, element, side)
+        if partner != ABSENT and not (corners == 2 and is_sharp(mesh, element, partner, vertex)):
+            partners[i * width + corner] = partner
+            if for_both:
+                partners[(partner - first) * width + corner_off(elements[partner], side)] = element
+
+
+def find_partners(device: Device, mesh: Background, first: int, stop: int) -> Array:
+    """For each corner of these elements, the element of the same patch that faces it, or ABSENT. Flat."""
+    partners = device.full((stop - first) * mesh.stars.elements.shape[1], ABSENT, np.int32)
+    device.run(_find_partners, stop - first, mesh, first, partners)
+    return partners
+
+
+@kernel
+def _join(i: int, partners: Table, width: int, first: int, patches: Table, joined: Table) -> None:
+    own = peek(patches, i)
+    for corner in range(width):
+        partner = partners[i * width + corner]
+        theirs = own if partner == ABSENT else peek(patches, partner - first)
+        if theirs < own:
+            atomic_min(patches, own, theirs)
+            joined[0] = 1
+
+
+@kernel
+def _point_to_root(i: int, patches: Table) -> None:
+    root = peek(patches, i)
+    while peek(patches, root) != root:
+        root = peek(patches, root)
+        patches[i] = root
+
+
+def find_patches(device: Device, partners: Array, first: int, stop: int) -> Array:
+    """For each element from `first` on, the lowest element of its patch, counted from `first`."""
+    count = stop - first
+    patches = arange(device, count)
+    while True:
+        joined = device.zeros(1, np.int32)
+        device.run(_join, count, partners, len(partners) // count, first, patches, joined)
+        if not device.fetch(joined)[0]:
+            return patches
+        device.run(_point_to_root, count, patches)

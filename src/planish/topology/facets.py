@@ -1,0 +1,141 @@
+"""Find the facets that are walls but were not listed: the boundary, and the interfaces of materials."""
+
+import numpy as np
+
+from planish.compute import Table, device_function, exclusive_scan, kernel, select
+from planish.compute.primitives import Row, atomic_min, widen
+from planish.domain.working import WorkMesh
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, others, padded, scramble
+from planish.topology.faults import Faults
+from planish.topology.orientation import disagree
+from planish.topology.stars import Stars, corner_off, smallest_star, star
+
+CROWDED, DISAGREEING = range(2)
+_ONE, _HALF = np.uint64(1), np.uint64(32)
+
+
+@device_function
+def material_of(materials: Table, cell: int) -> int:
+    if materials is None:
+        return 0
+    return widen(materials[cell])
+
+
+@device_function
+def _winding(rest: Row) -> np.uint64:
+    """The signed size, modulo 2⁶⁴, of a facet whose vertices are put at random places."""
+    first = scramble(rest[0])
+    x = scramble(rest[1]) - first
+    if len(rest) == 2:
+        return x
+    last = scramble(rest[2])
+    return x * ((last >> _HALF) - (first >> _HALF)) - (last - first) * (
+        ((x + first) >> _HALF) - (first >> _HALF)
+    )
+
+
+@kernel
+def _mark_exposed(vertex: int, stars: Stars, materials: Table, exposed: Table) -> None:
+    """The facets opposite an inner vertex close up round it, so their windings cancel, for each material.
+
+    This clears nearly all vertices in one pass, and only the others' facets need to be matched.
+    """
+    winding = np.uint64(0)
+    for place in star(stars, vertex):
+        member = widen(stars.members[place])
+        rest = others(stars.elements, member)
+        if is_cell(rest):
+            winding += _winding(rest) * (scramble(material_of(materials, element_of(member))) | _ONE)
+    exposed[vertex] = winding != 0
+
+
+@device_function
+def _needs_wall(stars: Stars, materials: Table, member: int, facet: Row, faults: Table) -> bool:
+    """Of two cells at an interface, the one of the lower number says yes."""
+    cell, facing, listed = element_of(member), ABSENT, False
+    for place in star(stars, smallest_star(stars, facet)):
+        element = element_of(widen(stars.members[place]))
+        row = stars.elements[element]
+        if element != cell and holds_all(row, facet):
+            if not is_cell(row):
+                listed = True
+            elif facing == ABSENT:
+                facing = 4 * element + corner_off(row, facet)
+            else:
+                atomic_min(faults, CROWDED, member)
+    if facing == ABSENT:
+        return not listed
+    if disagree(stars.elements, member, facing):
+        atomic_min(faults, DISAGREEING, cell)
+    other = element_of(facing)
+    return not listed and cell < other and material_of(materials, cell) != material_of(materials, other)
+
+
+@kernel
+def _mark_walls(
+    cell: int, stars: Stars, materials: Table, exposed: Table, sides: Table, faults: Table
+) -> None:
+    row = stars.elements[cell]
+    count = 0
+    for vertex in row:
+        count += exposed[vertex]
+    found = 0
+    for corner in range(len(row) if count >= len(row) - 1 else 0):
+        facet = others(stars.elements, 4 * cell + corner)
+        if exposed[facet[0]] & exposed[facet[1]] & exposed[facet[-1]]:
+            found |= _needs_wall(stars, materials, 4 * cell + corner, facet, faults) << corner
+    sides[cell] = found
+
+
+@kernel
+def count_sides(i: int, owners: Table, sides: Table, counts: Table) -> None:
+    bits = sides[owners[i]]
+    counts[i] = (bits & 1) + (bits >> 1 & 1) + (bits >> 2 & 1) + (bits >> 3 & 1)
+
+
+@kernel
+def _write_walls(i: int, owners: Table, sides: Table, offsets: Table, elements: Table, first: int) -> None:
+    cell, place = owners[i], first + offsets[i]
+    for corner in range(4):
+        if sides[cell] >> corner & 1:
+            facet = others(elements, 4 * cell + corner)
+            elements[place] = padded(elements[0], facet[0], facet[1], facet[-1])
+            place += 1
+
+
+def places_for(work: WorkMesh, sides: Array) -> tuple[Array, Array, int]:
+    """Make room for one element per bit of `sides`: who has any, where theirs go, and how many there are."""
+    device = work.device
+    owners = select(device, sides)
+    counts = device.empty(len(owners), np.int64)
+    device.run(count_sides, len(owners), owners, sides, counts)
+    offsets, total = exclusive_scan(device, counts)
+    work.make_room(total)
+    return owners, offsets, total
+
+
+def add_wall_facets(work: WorkMesh, cell_count: int, materials: Array | None) -> int | None:
+    """Add the missing walls, facing out of their cells, and return None.
+
+    If neighbours disagree in orientation, add nothing and return the number of such a cell.
+    """
+    device = work.device
+    exposed, sides = device.empty(work.vertex_count, np.uint8), device.empty(cell_count, np.uint8)
+    faults = Faults(device, 2)
+    device.run(_mark_exposed, work.vertex_count, work.stars, materials, exposed)
+    device.run(_mark_walls, cell_count, work.stars, materials, exposed, sides, faults.table)
+    crowded, disagreeing = faults.first()
+    if crowded is not None:
+        cell = element_of(crowded)
+        facet = sorted(np.delete(device.fetch(work.elements[cell : cell + 1]), crowded & 3).tolist())
+        raise PlanishError(
+            f"cell {cell} and two or more others share the facet with the vertices {facet}: "
+            "remove the cells that overlap or are listed twice"
+        )
+    if disagreeing is None:
+        owners, offsets, total = places_for(work, sides)
+        device.run(_write_walls, len(owners), owners, sides, offsets, work.elements, work.element_count)
+        work.enter(total)
+    return disagreeing
