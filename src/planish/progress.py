@@ -52,6 +52,8 @@ class Progress:
 
     def begin(self, phase: str | None, total: int | None = None) -> None:
         """End the current phase, and start another unless it is None."""
+        if phase == self._phase:
+            return
         now = time.perf_counter()
         if self._phase is not None:
             self.seconds[self._phase] = self.seconds.get(self._phase, 0.0) + now - self._since

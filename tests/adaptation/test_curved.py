@@ -7,15 +7,15 @@ import round_shapes
 import scorer
 import shapes
 import workloads
+from internals import working_mesh
 from round_shapes import ball, off_sphere, regular_polygon
 
 import planish
 from planish import PlanishError
-from planish.adaptation.cavity.elements import Plans
-from planish.adaptation.cavity.link_condition import drop_twins
-from planish.adaptation.schedule import MOST_ITERATIONS
+from planish.adaptation.cavity.elements import Candidates
+from planish.adaptation.cavity.link_condition import enforce_link_condition
+from planish.adaptation.tuning import MOST_ITERATIONS
 from planish.compute import choose_device
-from planish.domain.input import Loaded
 
 
 def onto_sphere(points):
@@ -239,11 +239,11 @@ def test_a_stretched_metric_stays_long_along_a_tube_that_is_too_tight_for_it(dev
 def test_two_flips_do_not_make_the_same_edge(device):
     rim = [[1, 0, -0.1], [0, 1, -0.1], [-1, 0, -0.1], [0, -1, -0.1]]
     mesh = planish.Mesh(np.array([[0, 0, 0], *rim]), [[0, 1 + k, 1 + (k + 1) % 4] for k in range(4)])
-    work = Loaded(place := choose_device(device, None), mesh).work
+    work = working_mesh(place := choose_device(device, None), mesh)
     # The opposite spokes 1-0 and 3-0 would each give way to the edge 2-4.
     vertices, targets = (place.borrow(np.array(rows, np.int32)) for rows in ([1, 3], [[0, 2], [0, 4]]))
     needs = place.full(2, 1, np.int64)
-    drop_twins(place, Plans(vertices, targets, None, None, None), work.tables, needs)
+    enforce_link_condition(place, Candidates(vertices, targets, None, None, None), work.tables, needs)
     assert place.fetch(needs).sum() == 1
 
 

@@ -6,7 +6,7 @@ from workloads import grid, jittered
 
 import planish
 from planish.compute import choose_device
-from planish.domain.input import Loaded
+from planish.domain.input import load
 from planish.metric.packing import unpack
 from planish.metric.stretching import deliberate_stretching
 
@@ -14,7 +14,7 @@ both = pytest.mark.parametrize("dimension", [2, 3])
 
 
 def tensors_for(mesh, device):
-    loaded = Loaded(choose_device(device), mesh)
+    loaded = load(choose_device(device), mesh)
     rows = deliberate_stretching(loaded)
     return None if rows is None else loaded.device.fetch(unpack(loaded.device, rows, loaded.dimension))
 

@@ -2,7 +2,7 @@ import numpy as np
 from shapes import box, renumbered
 
 from planish.compute import kernel
-from planish.domain.input import Loaded
+from planish.domain.input import load
 from planish.topology.location import INSIDE, walk
 
 
@@ -18,7 +18,7 @@ def found(backend, mesh, points):
         backend.empty(count, np.int32),
         *(backend.empty(n, np.float64) for n in ((count, corners), count)),
     ]
-    backend.run(locate, count, Loaded(backend, mesh).background, backend.borrow(points), *tables)
+    backend.run(locate, count, load(backend, mesh).background, backend.borrow(points), *tables)
     cells, weights, least = map(backend.fetch, tables)
     assert weights.min() >= 0 and np.allclose(weights.sum(axis=1), 1)
     return np.einsum("nk,nkd->nd", weights, mesh.points[mesh.cells[cells]]), least

@@ -5,7 +5,7 @@ import round_shapes
 import shapes
 
 import planish
-from planish.domain.input import Loaded
+from planish.domain.input import load
 from planish.topology import ordering
 
 
@@ -16,8 +16,8 @@ def small_meshes_count(monkeypatch):
 
 def test_only_a_shuffled_mesh_is_scattered(backend):
     mesh = shapes.box(40, 2, 0.3)
-    loaded = [Loaded(backend, given) for given in (mesh, shapes.renumbered(mesh))]
-    assert [ordering.is_scattered(each.work, each.cell_count) for each in loaded] == [False, True]
+    loaded = [load(backend, given) for given in (mesh, shapes.renumbered(mesh))]
+    assert [ordering.is_scattered(backend, each.points, each.cells) for each in loaded] == [False, True]
 
 
 @pytest.mark.parametrize("verb", ["smooth", "improve", "adapt"])

@@ -7,7 +7,7 @@ from shapes import assorted, box, on_boundary, renumbered, turned
 
 import planish
 from planish import Mesh
-from planish.domain.input import Loaded
+from planish.domain.input import load
 
 
 def at_random(mesh):
@@ -29,7 +29,7 @@ def test_connectivity_tells_a_tangle_from_mixed_orientation(backend, dimension):
     mesh.points[inner] = np.random.default_rng(0).random((inner.sum(), dimension))
     assert (signed_sizes(mesh.points, mesh.cells) < 0).mean() > 0.3
     for which in (at_random(mesh), np.ones(len(mesh.cells), bool), np.zeros(len(mesh.cells), bool)):
-        assert np.array_equal(backend.fetch(Loaded(backend, turned(mesh, which)).turned), which)
+        assert np.array_equal(backend.fetch(load(backend, turned(mesh, which)).turned), which)
 
 
 def test_each_connected_part_has_its_own_orientation(device, dimension):

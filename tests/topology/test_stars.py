@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
+from internals import working_mesh
 from invariants import walls_of
 from shapes import assorted, box, fan, renumbered
 
-from planish.domain.input import Loaded
 from planish.topology.elements import ABSENT
-from planish.topology.stars import StarPool
+from planish.topology.stars import Topology
 
 
-def check_stars(backend, pool, rows):
+def check_stars(backend, stars, rows):
     """Each vertex lists exactly the corners at which it stands, in rising order."""
-    spans, members = backend.fetch(pool.spans), backend.fetch(pool.members)
+    spans, members = backend.fetch(stars.spans), backend.fetch(stars.members)
     elements, corners = np.nonzero((rows >= 0) & (rows[:, :1] >= 0))
     order = np.argsort(rows[elements, corners], kind="stable")
     assert np.array_equal(np.diff(spans).ravel(), np.bincount(rows[elements, corners], minlength=len(spans)))
@@ -21,9 +21,9 @@ def check_stars(backend, pool, rows):
 @pytest.mark.parametrize("make", [assorted, lambda dimension: renumbered(fan(4000, dimension))])
 def test_stars_and_walls_of_a_loaded_mesh(backend, dimension, make):
     mesh = make(dimension)
-    work = Loaded(backend, mesh).work
+    work = working_mesh(backend, mesh)
     rows = backend.fetch(work.elements)[: work.element_count]
-    check_stars(backend, work.pool, rows)
+    check_stars(backend, work.stars, rows)
     walls = np.sort(rows[(rows >= 0).sum(axis=1) == dimension, :dimension], axis=1)
     assert sorted(walls.tolist()) == walls_of(mesh).tolist()
 
@@ -31,14 +31,19 @@ def test_stars_and_walls_of_a_loaded_mesh(backend, dimension, make):
 @pytest.mark.parametrize("slack", [0.0, 2.0])
 def test_stars_follow_elements_that_come_and_go(backend, slack):
     mesh, random = box(6, 2), np.random.default_rng(0)
-    rows, pool = mesh.cells.copy(), StarPool(backend, len(mesh.points), slack)
-    pool.enter(backend.borrow(rows), 0, len(rows), len(mesh.points))
+    rows, table = mesh.cells.copy(), backend.empty((len(mesh.cells) + 70, 3), np.int32)
+    topology = Topology(backend, table, len(mesh.points), slack)
+    backend.copy(rows, table[: len(rows)])
+    topology.enter(len(rows))
     for _ in range(12):
         gone = random.choice(np.flatnonzero(rows[:, 0] != ABSENT), 5, replace=False)
         rows = np.vstack([rows, np.roll(rows[gone], 1, axis=1)])
         rows[gone, 0] = ABSENT
-        touched = pool.enter(backend.borrow(rows), len(rows) - 5, len(rows), len(mesh.points))
-        assert np.array_equal(backend.fetch(touched), np.unique(rows[-5:]))
-        check_stars(backend, pool, rows)
-    pool.forget_from(backend.borrow(rows), 80)
-    check_stars(backend, pool, rows[:80])
+        backend.copy(rows, table[: len(rows)])
+        topology.enter(5)
+        check_stars(backend, topology.stars, rows)
+    extension = topology.extension()
+    backend.copy(mesh.cells[:10], table[len(rows) :])
+    extension.enter(10)
+    check_stars(backend, extension.stars, np.vstack([rows, mesh.cells[:10]]))
+    check_stars(backend, topology.stars, rows)

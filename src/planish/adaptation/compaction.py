@@ -2,17 +2,14 @@
 
 import numpy as np
 
-from planish.adaptation.cavity.assess import Agenda
-from planish.adaptation.cavity.elements import Ledger
-from planish.adaptation.state import GROWTH, REMOVED, Register, State
+from planish.adaptation.cavity.elements import ORIGINS, REMOVED
+from planish.adaptation.state import Adaptation
+from planish.adaptation.tuning import COMPACT_AT, GROWTH, POOL_ROOM, SPARE
+from planish.adaptation.work_lists import CHECKED, TO_SWAP
 from planish.compute import Table, kernel, select
-from planish.compute.rows import gather
+from planish.domain.working import WorkingMesh
 from planish.memory import Array
-from planish.topology.ordering import is_scattered, reorder
-
-UNTIDY = 2.0  # the growth of the element table at which it is worth tidying
-SPARE = 1.15  # the pass that reaches that growth should still fit
-POOL_ROOM = 3.0
+from planish.topology.ordering import is_scattered
 
 
 @kernel
@@ -21,46 +18,35 @@ def _mark_live(vertex: int, origins: Table, live: Table) -> None:
 
 
 @kernel
-def _reset_checked(vertex: int, checked: Table, asked: Table, element_count: int) -> None:
-    checked[vertex] = 0 if asked[vertex] else element_count
+def _reset_checked(vertex: int, checked: Table, listed: Table, element_count: int) -> None:
+    checked[vertex] = 0 if listed[vertex] else element_count
 
 
-def live_vertices(state: State) -> Array:
-    live = state.device.empty(state.work.vertex_count, np.uint8)
-    state.device.run(_mark_live, len(live), state.register.origins, live)
-    return select(state.device, live)
+def live_vertices(work: WorkingMesh) -> Array:
+    live = work.device.empty(work.vertex_count, np.uint8)
+    work.device.run(_mark_live, len(live), work[ORIGINS], live)
+    return select(work.device, live)
 
 
-def is_untidy(state: State) -> bool:
+def _compact(run: Adaptation) -> None:
+    work = run.work
+    work.reorder(live_vertices(work), run.problem.input.box, (GROWTH, SPARE * COMPACT_AT, POOL_ROOM))
+    run.compact_elements, run.tick = work.element_count, 1
+    work.device.run(_reset_checked, work.vertex_count, work[CHECKED], work[TO_SWAP], work.element_count)
+
+
+def compact_if_sparse(run: Adaptation) -> None:
     """Dead tetrahedra cost nothing while a GPU has a thread for each.
 
-    Triangles are tidied alike on every device, since their numbering decides which lattice they settle in.
+    Triangles are compacted alike on every device, since their numbering decides which lattice they settle in.
     """
-    work = state.work
-    if work.dimension == 3 and work.element_count <= state.device.side_by_side:
-        return False
-    return (
-        work.element_count > UNTIDY * state.tidy_elements or work.vertex_count > UNTIDY * state.live_vertices
-    )
+    work = run.work
+    growth = max(work.element_count / run.compact_elements, work.vertex_count / run.live_vertices)
+    if growth > COMPACT_AT and (work.dimension == 2 or work.element_count > work.device.side_by_side):
+        _compact(run)
 
 
-def tidy(state: State) -> None:
-    work, device, ledger = state.work, state.device, state.ledger
-    new_to_old, sources = reorder(
-        work, live_vertices(state), state.loaded.box, (GROWTH, SPARE * UNTIDY, POOL_ROOM)
-    )
-    vertices, elements = len(work.points), len(work.elements)
-    kept = (gather(device, table, sources, elements) for table in ledger[:3])
-    state.ledger = Ledger._make([*kept, device.zeros(elements, np.int64)])
-    state.register = Register(*(gather(device, table, new_to_old, vertices) for table in state.register))
-    state.agenda = Agenda(*(gather(device, table, new_to_old, vertices) for table in state.agenda))
-    state.tidy_elements, state.tick = work.element_count, 1
-    device.run(
-        _reset_checked, work.vertex_count, state.register.checked, state.agenda.swap, work.element_count
-    )
-
-
-def gather_up(state: State) -> None:
-    """Tidy a mesh that is still as it came, if it came in a scattered order."""
-    if not any(state.counts.values()) and is_scattered(state.work, state.loaded.cell_count):
-        tidy(state)
+def reorder_if_scattered(run: Adaptation) -> None:
+    """Of a mesh that still has the input's elements."""
+    if not run.counts and is_scattered(run.work.device, run.work.points, run.problem.input.cells):
+        _compact(run)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.compaction import live_vertices
-from planish.adaptation.state import State
 from planish.compute import Table, kernel, select
 from planish.compute.primitives import entry, set_entry
 from planish.compute.rows import arange, gather, scatter
-from planish.domain.input import Loaded
+from planish.domain.input import InputMesh
+from planish.domain.working import BACKGROUND_CELLS, PARENTS, POINTS, WorkingMesh
 from planish.fields import carry_fields
 from planish.fields.remeshed import Remeshed
 from planish.memory import Array
@@ -21,9 +22,9 @@ from planish.topology.ordering import renumbered
 
 
 @kernel
-def _sort_out(element: int, elements: Table, cells: Table, walls: Table) -> None:
+def _sort_out(element: int, elements: Table, cells: Table, boundary: Table) -> None:
     cells[element] = is_cell(elements[element])
-    walls[element] = elements[element][0] != ABSENT and not is_cell(elements[element])
+    boundary[element] = elements[element][0] != ABSENT and not is_cell(elements[element])
 
 
 @kernel
@@ -31,10 +32,10 @@ def _renumber(i: int, chosen: Table, elements: Table, old_to_new: Table, rows: T
     rows[i] = renumbered(elements[chosen[i]], old_to_new)
 
 
-def compact(state: State) -> tuple[Remeshed, Array, Array]:
+def extract(work: WorkingMesh) -> tuple[Remeshed, Array, Array]:
     """The mesh without what was removed, in the same order; and its vertices' and cells' working numbers."""
-    work, device = state.work, state.device
-    vertices, old_to_new = live_vertices(state), device.empty(work.vertex_count, np.int32)
+    device, vertices = work.device, live_vertices(work)
+    old_to_new = device.empty(work.vertex_count, np.int32)
     scatter(device, arange(device, len(vertices)), vertices, old_to_new)
     kinds = [device.empty(work.element_count, np.uint8) for _ in range(2)]
     device.run(_sort_out, work.element_count, work.elements, *kinds)
@@ -42,9 +43,9 @@ def compact(state: State) -> tuple[Remeshed, Array, Array]:
     for numbers in chosen:
         rows = device.empty((len(numbers), work.dimension + 1), np.int32)
         device.run(_renumber, len(numbers), numbers, work.elements, old_to_new, rows)
-        elements += [rows, gather(device, state.ledger.origins, numbers)]
-    tables: tuple[Any, ...] = work.points, work.freedom, state.register.origins, work.homes
-    return Remeshed(*(gather(device, table, vertices) for table in tables), *elements), vertices, chosen[0]
+        elements += [rows, gather(device, work[PARENTS], numbers)]
+    tables = (gather(device, work[attribute], vertices) for attribute in (POINTS, ORIGINS, BACKGROUND_CELLS))
+    return Remeshed(*tables, *elements), vertices, chosen[0]
 
 
 @kernel
@@ -61,18 +62,18 @@ def _invert(new: int, origins: Table, old_to_new: Table) -> None:
         old_to_new[origins[new]] = new
 
 
-def vertex_map(loaded: Loaded, remeshed: Remeshed) -> Array:
-    old_to_new = loaded.device.full(len(loaded.mesh.points), ABSENT, np.int32)
-    loaded.device.run(_invert, len(remeshed.points), remeshed.vertex_origins, old_to_new)
+def vertex_map(input_mesh: InputMesh, remeshed: Remeshed) -> Array:
+    old_to_new = input_mesh.device.full(len(input_mesh.mesh.points), ABSENT, np.int32)
+    input_mesh.device.run(_invert, len(remeshed.points), remeshed.vertex_origins, old_to_new)
     return old_to_new
 
 
-def _listed_walls(loaded: Loaded, remeshed: Remeshed) -> dict[str, Any]:
+def _listed_elements(input_mesh: InputMesh, remeshed: Remeshed) -> dict[str, Any]:
     """Only descendants of listed facets and edges are listed, in the order of their ancestors."""
-    mesh, device, first = loaded.mesh, loaded.device, loaded.cell_count
-    if not loaded.walls.listed:
+    mesh, device, first = input_mesh.mesh, input_mesh.device, input_mesh.cell_count
+    if not len(input_mesh.labels):
         return {}
-    rows, origins = device.fetch(remeshed.walls), device.fetch(remeshed.wall_origins)
+    rows, origins = device.fetch(remeshed.boundary), device.fetch(remeshed.boundary_origins)
     order = np.argsort(origins, kind="stable")
     rows, origins, changed = rows[order], origins[order], {}
     for name in ("facet", "edge"):
@@ -93,9 +94,9 @@ def _listed_walls(loaded: Loaded, remeshed: Remeshed) -> dict[str, Any]:
     return changed
 
 
-def _held_parts(loaded: Loaded, old_to_new: Array) -> dict[str, Any]:
+def _held_parts(input_mesh: InputMesh, old_to_new: Array) -> dict[str, Any]:
     """What names vertices that were held, and so are all still there."""
-    mesh, device = loaded.mesh, loaded.device
+    mesh, device = input_mesh.mesh, input_mesh.device
     given = {name: getattr(mesh, name) for name in ("corners", "pinned", "required", "periodic")}
     given = {name: vertices for name, vertices in given.items() if vertices is not None}
     if not given and not mesh.blocks:
@@ -105,21 +106,16 @@ def _held_parts(loaded: Loaded, old_to_new: Array) -> dict[str, Any]:
     return changed | {"blocks": tuple(block._replace(vertices=new[block.vertices]) for block in mesh.blocks)}
 
 
-def to_mesh(loaded: Loaded, remeshed: Remeshed, old_to_new: Array) -> tuple[Mesh, list[str]]:
+def to_mesh(input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array) -> tuple[Mesh, list[str]]:
     """The new mesh, and what the transfer of its fields has to say. `remeshed.cells` is used up."""
-    mesh, device = loaded.mesh, loaded.device
-    point_data, cell_data, notes = carry_fields(loaded, remeshed)
-    device.run(_turn_back, len(remeshed.cells), remeshed.cell_origins, loaded.turned, remeshed.cells)
-    tags = (
-        None
-        if mesh.tags is None
-        else like(device, gather(device, device.borrow(mesh.tags), remeshed.cell_origins), mesh.tags)
-    )
-    changed = _listed_walls(loaded, remeshed) | _held_parts(loaded, old_to_new)
-    points, cells = (
-        loaded.hand_back(loaded.with_height(remeshed.points)),
-        like(device, remeshed.cells, mesh.cells),
-    )
-    return dataclasses.replace(
-        mesh, points=points, cells=cells, tags=tags, point_data=point_data, cell_data=cell_data, **changed
-    ), notes
+    mesh, device = input_mesh.mesh, input_mesh.device
+    point_data, cell_data, notes = carry_fields(input_mesh, remeshed)
+    device.run(_turn_back, len(remeshed.cells), remeshed.cell_origins, input_mesh.turned, remeshed.cells)
+    changed = _listed_elements(input_mesh, remeshed) | _held_parts(input_mesh, old_to_new)
+    if mesh.tags is not None:
+        changed["tags"] = like(
+            device, gather(device, device.borrow(mesh.tags), remeshed.cell_origins), mesh.tags
+        )
+    changed["points"] = input_mesh.hand_back(input_mesh.with_height(remeshed.points))
+    changed["cells"] = like(device, remeshed.cells, mesh.cells)
+    return dataclasses.replace(mesh, point_data=point_data, cell_data=cell_data, **changed), notes

@@ -4,9 +4,11 @@ import bisect
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from planish.adaptation.state import State
+from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.state import Adaptation
+from planish.domain.constraints import CONSTRAINTS, REASONS
 from planish.domain.scoring import cells_below, centre_of
-from planish.domain.working import ON_FACE, ON_LINE, PINNED
+from planish.domain.working import FIXED, ON_CURVE
 from planish.memory import Array
 from planish.numerics.simplex import mean_ratio
 
@@ -36,36 +38,33 @@ class AdaptSummary:
     metric: Any = field(repr=False)
 
 
-def _row(state: State, table: Array, number: int) -> Any:
-    return state.device.fetch(table[number : number + 1])[0]
+def _row(run: Adaptation, table: Array, number: int) -> Any:
+    return run.work.device.fetch(table[number : number + 1])[0].tolist()
 
 
-def _what_pins(state: State, element: int) -> str:
-    work = state.work
-    if _row(state, state.ledger.locked, element):
-        return "it is frozen, required or in a layer"
-    places = []
-    for vertex in _row(state, work.elements, element).tolist():
-        origin, freedom = (
-            int(_row(state, state.register.origins, vertex)),
-            int(_row(state, work.freedom, vertex)),
-        )
-        if origin >= 0 and _row(state, state.loaded.holds.vertices, origin):
-            places.append("frozen, required or in a layer")
-        elif freedom < work.dimension:
-            on_line = "on a ridge" if work.points.shape[1] == 3 else "on a wall"
-            fixed = "on the fixed boundary" if state.loaded.boundary == "fixed" else "at a corner"
-            places.append({PINNED: fixed, ON_LINE: on_line, ON_FACE: "on a wall"}[freedom])
+def _what_holds(run: Adaptation, element: int) -> str:
+    work, places = run.work, []
+    if reason := _row(run, work[CONSTRAINTS], element):
+        return f"it is {REASONS[reason]}"
+    for vertex in _row(run, work.elements, element):
+        origin, dimension = _row(run, work[ORIGINS], vertex), _row(run, work.classification, vertex)
+        if origin >= 0 and (reason := _row(run, run.problem.constraints.vertices, origin)):
+            places.append(REASONS[reason])
+        elif dimension < work.dimension:
+            on_ridge = dimension == ON_CURVE and work.space == 3
+            places.append(
+                "at a corner" if dimension == FIXED else "on a ridge" if on_ridge else "on the boundary"
+            )
     if not places:
         return "nothing holds its vertices, but no step near it gains"
     counts = ", ".join(f"{places.count(place)} {place}" for place in dict.fromkeys(places))
     return f"of its {work.dimension + 1} vertices, {counts}"
 
 
-def worst_cell(state: State, cells: Array) -> WorstCell:
+def worst_cell(run: Adaptation, cells: Array) -> WorstCell:
     """`cells` holds the working number of each cell of the result."""
-    shape = state.worst()
-    element = int(_row(state, cells_below(state.work, state.shapes, shape), 0))
-    number = bisect.bisect_left(range(len(cells)), element, key=lambda cell: _row(state, cells, cell))
-    quality = mean_ratio(shape, state.work.dimension)
-    return WorstCell(number, centre_of(state.work, element), quality, _what_pins(state, element))
+    shape = run.worst()
+    element = _row(run, cells_below(run.work, run.shapes, shape), 0)
+    number = bisect.bisect_left(range(len(cells)), element, key=lambda cell: _row(run, cells, cell))
+    quality = mean_ratio(shape, run.work.dimension)
+    return WorstCell(number, centre_of(run.work, element), quality, _what_holds(run, element))

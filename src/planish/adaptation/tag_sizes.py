@@ -6,72 +6,71 @@ from typing import Any
 
 import numpy as np
 
-from planish.adaptation.state import State
+from planish.adaptation.cavity.elements import ORIGINS
 from planish.compute import Table, kernel
-from planish.compute.primitives import widen
 from planish.domain.checks import checked_number
-from planish.domain.input import Loaded
-from planish.domain.working import Tables
+from planish.domain.input import InputMesh
+from planish.domain.working import PARENTS, Tables, WorkingMesh
 from planish.memory import Array
 from planish.mesh.parts import find_parts
 from planish.metric.prediction import MEAN_CELL, predicted_cells
 from planish.numerics.tensors import as_metric, diagonal
-from planish.topology.elements import element_of
-from planish.topology.stars import star
+from planish.topology.stars import element_at, star
 
 
 @kernel
-def _impose(
-    vertex: int, mesh: Tables, origins: Table, sizes: Table, vertex_origins: Table, at_vertices: Table
-) -> None:
-    least = at_vertices[vertex_origins[vertex]] if vertex_origins[vertex] >= 0 else math.inf
+def _impose(vertex: int, mesh: Tables, parents: Table, origins: Table, sizes: Any, sized: int) -> None:
+    """The input's ridges come after its first `sized` elements, and have no size."""
+    of_elements, of_vertices = sizes
+    least = of_vertices[origins[vertex]] if origins[vertex] >= 0 else math.inf
     for place in star(mesh.stars, vertex):
-        least = min(least, sizes[origins[element_of(widen(mesh.stars.members[place]))]])
+        parent = parents[element_at(mesh.stars, place)]
+        least = min(least, of_elements[parent] if parent < sized else math.inf)
     if least < math.inf:
         mesh.metric[vertex] = as_metric(diagonal(mesh.points[vertex], 1.0 / (least * least)))
 
 
 class TagSizes:
-    def __init__(self, loaded: Loaded, sizes: Mapping[Any, Any], smallest: float, largest: float) -> None:
-        mesh, self._loaded = loaded.mesh, loaded
-        self._of_elements = np.full(loaded.work.element_count, math.inf)
+    def __init__(
+        self,
+        input_mesh: InputMesh,
+        materials: str | None,
+        sizes: Mapping[Any, Any],
+        bounds: tuple[float, float],
+    ) -> None:
+        mesh, self._input = input_mesh.mesh, input_mesh
+        self._of_elements = np.full(input_mesh.element_count, math.inf)
         of_vertices = np.full(len(mesh.points), math.inf)
-        first_edge = loaded.cell_count + (0 if mesh.facets is None else len(mesh.facets))
+        first_edge = input_mesh.cell_count + (0 if mesh.facets is None else len(mesh.facets))
         views = {
             "cells": self._of_elements,
-            "facets": self._of_elements[loaded.cell_count :],
+            "facets": self._of_elements[input_mesh.cell_count :],
             "edges": self._of_elements[first_edge:],
             "vertices": of_vertices,
         }
         for tag, given in sizes.items():
-            size = min(max(checked_number(f"the size for {tag!r}", given), smallest), largest)
-            for kind, numbers in [] if tag is None else find_parts(mesh, loaded.material_field, tag, "size"):
+            size = min(max(checked_number(f"the size for {tag!r}", given), bounds[0]), bounds[1])
+            for kind, numbers in [] if tag is None else find_parts(mesh, materials, tag, "size"):
                 views[kind][numbers] = np.minimum(views[kind][numbers], size)
-        self._tables = loaded.device.borrow(self._of_elements), loaded.device.borrow(of_vertices)
+        self._tables = input_mesh.device.borrow(self._of_elements), input_mesh.device.borrow(of_vertices)
 
-    def impose(self, state: State) -> None:
+    def impose(self, work: WorkingMesh) -> None:
         """Give each vertex the least of the sizes that are set for it and for its elements."""
-        work, (sizes, at_vertices) = state.work, self._tables
-        tables = state.ledger.origins, sizes, state.register.origins, at_vertices
-        state.device.run(_impose, work.vertex_count, work.tables, *tables)
+        tables = work[PARENTS], work[ORIGINS], self._tables, len(self._of_elements)
+        work.device.run(_impose, work.vertex_count, work.tables, *tables)
 
     def predict(self, general: Array, gradation: float) -> float:
         """The cells at their own sizes, and those in the graded layers on the facets that have one."""
-        device, background, dimension = self._loaded.device, self._loaded.background, self._loaded.dimension
-        rows, points = (
-            device.fetch(background.stars.elements)[: len(self._of_elements)],
-            device.fetch(background.points),
-        )
+        mesh, device, dimension = self._input, self._input.device, self._input.dimension
+        rows, points = device.fetch(mesh.elements)[: mesh.element_count], device.fetch(mesh.points)
         sized, ranks = np.isfinite(self._of_elements), (rows >= 0).sum(axis=1) - 1
         rest = device.borrow(rows[~sized & (ranks == dimension)])
-        total = predicted_cells(device, background.points, rest, general) if len(rest) else 0.0
+        total = predicted_cells(device, mesh.points, rest, general) if len(rest) else 0.0
         for rank, layers in ((dimension, 1.0), (dimension - 1, 1 / ((dimension - 1) * math.log(gradation)))):
             chosen = sized & (ranks == rank)
             spokes = points[rows[chosen, 1 : rank + 1]] - points[rows[chosen, :1]]
             measures = np.sqrt(np.abs(np.linalg.det(spokes @ spokes.mT))) / math.factorial(rank)
             sizes = self._of_elements[chosen]
-            depths = np.clip(
-                math.dist(*self._loaded.box) / sizes, min(layers, 1.0), layers
-            )  # that fit the mesh
+            depths = np.clip(math.dist(*mesh.box) / sizes, min(layers, 1.0), layers)  # that fit the mesh
             total += float(np.sum(depths * measures / sizes**rank)) / MEAN_CELL[dimension + 1]
         return total

@@ -1,110 +1,88 @@
-"""The rules that each stage of the schedule gives its passes. Qualities are written here as mean ratios."""
+"""Every constant that tunes adaptation. Lengths are in the metric, and qualities are mean ratios.
 
-import math
-from typing import NamedTuple
+A dict has a value for each dimension. The rules in `operators` explain those that are named after theirs.
+"""
 
-from planish.adaptation.cavity.assess import Causes
-from planish.adaptation.operators.collapse import CollapseRule
-from planish.adaptation.operators.insert import InsertRule
-from planish.adaptation.operators.split import RIVAL, SplitRule
-from planish.adaptation.operators.swap import SwapRule
-from planish.numerics.simplex import shape_at
-from planish.smoothing.methods import EVENNESS
-from planish.smoothing.newton import Tuning
+from planish.numerics.simplex import FLAT
 
+# Edge lengths
 LONG = 1.44  # a little above √2, as smoothing shortens the edges at the limit
 SHORT = 0.73  # a little above 1/√2, so that edges at the limit are not left to drift out of it
+FAR_TOO_LONG, FAR_TOO_SHORT = 2.2, 0.4  # a mesh has not converged while it can still be rid of such edges
 # A collapse may make edges a little too long. The splits that follow shake the mesh into a better one; at
 # 1.6 that never dies down, and at `CALM` it stops at once.
 SHAKEN, CALM = 1.45, 1.38
+SWAP_LONGEST, REPAIR_LONGEST = 1.6, 2.0
 
+# Selection. Candidates whose gains differ by less than 1 are taken in random order.
+SELECTION_ROUNDS = 2  # a third adds little that the next pass would not
+GAIN_PER_DOUBLING, GAIN_PER_HALVING, GAIN_PER_SHAPE = 8.0, 4.0, 16.0
+SLOTS_PER_CANDIDATE = 8  # two new edges that meet in a slot only make one candidate wait for the next pass
+
+# Splits and collapses
+VALID = 1000 * FLAT  # no operation makes a cell this flat
+FLOOR, SPLIT_KEEP, COLLAPSE_KEEP = 0.3, 0.8, 0.7  # see `least_acceptable`
+LEADER_KEEP = (
+    0.1  # the longest edge of a ring needs only this share of its worst shape, or none could go first
+)
+RIVAL = 1.1  # an edge waits for one in its ring this much longer: going out of turn breeds flat cells
+MOST_OFF_CENTRE = 0.2
+TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring
 QUARTER_ABOVE = 1.5  # the halves of a shorter edge would be ripe for a collapse
 QUARTER_RIVAL = 1.6  # more than `RIVAL`, since the longer edge is about to be split as well
-GUARD = 0.4  # polishing trades a star's worst cell for its mean only above this
-MEND_BELOW = 0.6  # few cells are poorer after polishing, so each can be given every remedy
+QUARTER_FLOOR, QUARTER_KEEP = 0.2, 0.4
+WORTH_QUARTERING = 0.2  # splits for each vertex
+LAST_FEW = 0.001  # of the splits so far, at which quartering ends
 
-# By dimension.
+# Swaps
 SWAP_BELOW = {2: 0.95, 3: 0.82}  # swaps are almost never found among better cells
+HOPED, SWAP_KEEP, ALLOWANCE = {2: 0.9, 3: 0.85}, {2: 0.6, 3: 0.8}, {2: 1.0, 3: 1.25}
+DESPERATE, REGULARITY = 0.2, 0.8
+LARGEST_RING = 7
+LEAST_SAVING = 1e-3
+
+# Moves; see `newton.Tuning`
 KNEE = {2: 0.65, 3: 0.58}  # a cell's cost rises steeply below this; higher lifts the worst and costs the mean
-UNITS = {2: 0.08, 3: 0.1}  # the weight of unit lengths against shape, in smoothing
+UNITS = {2: 0.08, 3: 0.1}  # the weight of unit lengths against shape
+GUARD = 0.4  # polishing trades a star's worst cell for its mean only above this
+SIZING_MOVES = {"wake": 0.025, "rest": 0.003, "stride": 1.6}
+POLISHING_MOVES = {"wake": 0.008, "rest": 0.001, "stride": 1.3}
+SNAP_FLOOR = 0.01  # a shape, below which repeated tries to reach the geometry do not squeeze a cell
 
-# `SwapRule` explains these.
-HOPED = {2: 0.9, 3: 0.85}
-SWAP_KEEP = {2: 0.6, 3: 0.8}
-ALLOWANCE = {2: 1.0, 3: 1.25}
-REGULARITY = 0.8
+# Sliver removal
+SLIVER = 0.6  # few cells are poorer after polishing, so each can be given every remedy
+BARELY_OPEN = 1e-6  # a shape: cells below it are removed before anything else
+REPAIR_GAIN = 1.05  # the factor by which a collapse or an insertion must raise its worst shape
+REPAIR_KNEE = 0.7  # of the distortion of a cell at the threshold
+FEWER, BETTER = 0.9, 1.01  # a round must bring one of these factors, on the slivers' count or the worst shape
+INSERT_STEPS, INSERT_POWER = 12, 4  # of Newton's method on the sum of this power of the distortions
 
+# The schedule
+MOST_ITERATIONS = 200
+MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
+SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
+# Where the metric bends much within a cell, changes never die down, and a steady vertex count must do.
+STEADY_ITERATIONS, STEADY_CHANGE = 6, 0.01
+SIZING_PASSES, POLISHING_PASSES = 2, 3  # of one operator in a row, at the most
+WORTH_REPEATING = 0.05  # of the operations of the passes before
+COARSENING = 0.04  # collapses in one pass, for each vertex, at which further passes follow at once
+ADAPT_POLISH, IMPROVE_POLISH, SLIVER_ROUNDS, SNAP_ROUNDS = 3, 8, 12, 10
 
-class Rules(NamedTuple):
-    causes: Causes
-    split: SplitRule
-    collapse: CollapseRule
-    swap: SwapRule
-    smooth: Tuning
-    insert: InsertRule
+# Size control and complexity control
+TAG_GRADATION = 1.3  # sizes by tag jump, so they are always graded
+NOTICEABLE = 0.1  # a change in the density of a vertex's metric that is worth a new look at its cells
+NEAR_ENOUGH = 1.085  # the count over the prediction
+NEAR_ENOUGH_IF_REGULAR = 1.5  # triangles of one size lose more by losing their regular pattern
+FEWEST_CELLS = 300  # in a coarser mesh the boundary decides the count
+MOST_BIASES, BIAS_GAIN, STRONGEST_BIAS = 8, 1.2, 1.25
 
-
-def sizing_rules(dimension: int) -> Rules:
-    """For bringing lengths to 1. Poor cells are accepted on the way, for swaps and smoothing to mend."""
-
-    def shape(quality: float) -> float:
-        return shape_at(quality, dimension)
-
-    knee, poor = 1 / shape(KNEE[dimension]), shape(SWAP_BELOW[dimension])
-    return Rules(
-        Causes(LONG, SHORT, poor),
-        SplitRule(LONG, floor=shape(0.3), keep=0.8, rival=RIVAL),
-        CollapseRule(SHORT, SHAKEN, floor=shape(0.3), keep=0.7),
-        SwapRule(
-            poor,
-            1.6,
-            shape(0.2),
-            least=0.0,
-            knee=knee,
-            hoped=shape(HOPED[dimension]),
-            allowance=ALLOWANCE[dimension],
-            regularity=REGULARITY,
-            keep=SWAP_KEEP[dimension],
-        ),
-        Tuning(knee, guard=0.0, evenness=None, wake=0.025, rest=0.003, stride=1.6, units=UNITS[dimension]),
-        InsertRule(0.0, 1.0),
-    )
-
-
-def quartering_rule(vertex_count: int) -> SplitRule:
-    """For splitting all three edges of triangles that are far too large, so that none gets too short."""
-    return SplitRule(QUARTER_ABOVE, floor=0.2, keep=0.4, rival=QUARTER_RIVAL, old=vertex_count)
-
-
-def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:
-    """For raising quality once sizes are settled. No shape falls below `worst`."""
-    rules = sizing_rules(dimension)
-    guard = max(shape_at(GUARD, dimension), worst * (1 + 1e-12))
-    return rules._replace(
-        causes=Causes(math.inf, 0.0, rules.causes.poor),
-        swap=rules.swap._replace(
-            least=guard, regularity=0.0, longest=rules.swap.longest if unit_lengths else math.inf
-        ),
-        smooth=rules.smooth._replace(
-            guard=guard,
-            wake=0.008,
-            rest=0.001,
-            stride=1.3,
-            evenness=None if unit_lengths else EVENNESS,
-            units=rules.smooth.units if unit_lengths else None,
-        ),
-    )
-
-
-def mending_rules(dimension: int, poor: float, unit_lengths: bool) -> Rules:
-    """For the cells below the shape `poor`: every step must better the worst cell that it touches."""
-    rules = polishing_rules(dimension, 1.0, unit_lengths)
-    longest = 2.0 if unit_lengths else math.inf
-    knee = 0.7 / poor
-    return rules._replace(
-        causes=Causes(math.inf, 0.0, poor),
-        collapse=CollapseRule(math.inf, longest, floor=1.0, keep=1.05),
-        swap=rules.swap._replace(poor=poor, longest=longest, desperate=poor / 2, hoped=1.0, knee=knee),
-        smooth=rules.smooth._replace(knee=knee),
-        insert=InsertRule(poor, 1.05),
-    )
+# Memory
+BYTES_PER_CELL = 450  # the peak that is measured, with a margin
+CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
+OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
+OVER_PREDICTION = 1.6  # beyond which the user is told
+FUNCTION_SAMPLES = 30_000  # for a prediction: enough for a front that fills a thousandth of the domain
+GROWTH = 1.5  # of a table that is full
+COMPACT_AT = 2.0  # the growth of the tables at which they are worth compacting
+SPARE = 1.15  # the pass that reaches that growth should still fit
+POOL_ROOM = 3.0  # for the stars, over what they need

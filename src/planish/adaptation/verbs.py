@@ -3,30 +3,28 @@
 from collections.abc import Mapping
 from typing import Any
 
-from planish.adaptation.budget import cell_limit, refuse_beyond
-from planish.adaptation.periodic import PeriodicState
-from planish.adaptation.periodic_sizes import PeriodicSteering
-from planish.adaptation.preparation import load, untangled_state
-from planish.adaptation.result import Ending, result
-from planish.adaptation.schedule import catch_up, mend, polish, resize
-from planish.adaptation.size_control import Steering
-from planish.adaptation.tuning import MEND_BELOW
-from planish.domain.checks import checked_number
+from planish.adaptation.budget import Budget
+from planish.adaptation.result import result
+from planish.adaptation.schedule import ADAPT, IMPROVE, IMPROVE_BELOW_THRESHOLD, follow
+from planish.adaptation.size_control import SizeControl, SizeOptions
+from planish.adaptation.state import Adaptation
+from planish.domain.checks import checked_mesh, checked_number
+from planish.domain.input import load
+from planish.domain.options import ADAPT_COST, DEFAULT_ANGLE, IMPROVE_COST, Options, Projection
 from planish.errors import PlanishError
-from planish.geometry.features import DEFAULT_ANGLE
-from planish.geometry.model import Projection, recover
 from planish.mesh.mesh import Mesh
 from planish.metric.curvature import least_facets
-from planish.metric.field import sizing_for
-from planish.numerics.simplex import shape_at
+from planish.problem import pose
 from planish.progress import Callback, Progress, interruptible
 
-CELLS_PER_VERTEX = {2: 2.0, 3: 5.5}
-OVERSHOOT = 1.5  # a mesh on its way may have this many more cells than it ends with
-ADAPT_POLISH, IMPROVE_POLISH = 3, 8  # rounds
-# For `device="auto"`: seconds on one core for each cell, and what a GPU adds to a tiny job.
-ADAPT_SECONDS, IMPROVE_SECONDS = {2: 4e-6, 3: 10e-6}, {2: 1e-6, 3: 3e-6}
-ADAPT_LAUNCHES, IMPROVE_LAUNCHES = 0.02, 0.005
+
+def _check_reconnectable(mesh: Mesh) -> None:
+    if checked_mesh(mesh).mid_nodes is not None:
+        raise PlanishError(
+            "second-order cells can be smoothed but not reconnected; adapt their first-order mesh"
+        )
+    if reason := getattr(mesh.source, "fixed_topology", None):
+        raise PlanishError(f"the cells cannot be changed, as {reason}; smooth only moves vertices")
 
 
 @interruptible()
@@ -63,45 +61,22 @@ def adapt(
     """
     phases = Progress(progress)
     phases.begin("load")
-    options = {"boundary": boundary, "frozen": frozen, "materials": materials, "feature_angle": feature_angle}
-    loaded = load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options)
-    steer = Steering if mesh.periodic is None else PeriodicSteering
-    steering = steer(loaded, metric, size, min_size, max_size, gradation)
-    predicted = steering.predict()
+    _check_reconnectable(mesh)
+    options = Options(device, threads, boundary, frozen, materials, feature_angle, tolerance, projection)
+    asked = SizeOptions(metric, size, min_size, max_size, gradation)
+    input_mesh = load(options.device_for(mesh, ADAPT_COST), mesh, materials)
+    sizes = SizeControl(input_mesh, asked, materials)
+    predicted = sizes.predict()
     # Only now is the size of the job known.
-    if (
-        larger := load(mesh, device, threads, ADAPT_SECONDS, ADAPT_LAUNCHES, options, predicted, loaded)
-    ) is not loaded:
-        loaded, steering = larger, steer(larger, metric, size, min_size, max_size, gradation)
-    limit = cell_limit(loaded.device, max_cells)
-    refuse_beyond(limit, predicted, "asks for")
-    state = untangled_state(loaded, steering.sizing, recover(loaded, tolerance, projection))
-    if state.surface:
-        facets = least_facets(state.work, state.surface, min_size or 0.0)
-        refuse_beyond(limit, facets, "asks for", "the tolerance on curved walls", "raise it")
-
-    def before_each() -> None:
-        """The prediction misses a front that is too thin for its samples."""
-        if state.live_vertices > len(mesh.points):
-            refuse_beyond(
-                limit, state.live_vertices * CELLS_PER_VERTEX[loaded.dimension] / OVERSHOOT, "has made"
-            )
-        steering.renew(state)
-        if isinstance(state, PeriodicState):
-            state.resize_walls()
-
-    phases.begin("resize")
-    iterations, converged = resize(state, phases, before_each)
-    if state.surface and max_cells is not None:
-        made = state.count_cells()
-        if made > OVERSHOOT * predicted:
-            refuse_beyond(limit, made, "has made", "the tolerance on curved walls", "raise it")
-    phases.begin("polish")
-    steering.renew(state)
-    polish(state, ADAPT_POLISH, unit_lengths=True)
-    mend(state, shape_at(MEND_BELOW, loaded.dimension), unit_lengths=True)
-    ending = Ending(converged, iterations, predicted, catch_up(state, unit_lengths=True))
-    return result(state, phases, ending, metric, with_tensors=True)
+    if (suited := options.device_for(mesh, ADAPT_COST, predicted)).name != input_mesh.device.name:
+        input_mesh = load(suited, mesh, materials)
+        sizes = SizeControl(input_mesh, asked, materials)
+    budget = Budget(input_mesh, max_cells, predicted)
+    problem = pose(input_mesh, options, sizes.metric, reconnecting=True)
+    if problem.geometry.patches:
+        budget.check(least_facets(problem.geometry, sizes.metric, sizes.min_size), "asks for", curved=True)
+    follow(ADAPT, run := Adaptation(problem, phases, sizes, budget))
+    return result(run, metric)
 
 
 @interruptible()
@@ -132,15 +107,9 @@ def improve(
     phases.begin("load")
     if threshold is not None and checked_number("threshold", threshold) >= 1:
         raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
-    options = {"boundary": boundary, "frozen": frozen, "materials": materials, "feature_angle": feature_angle}
-    loaded = load(mesh, device, threads, IMPROVE_SECONDS, IMPROVE_LAUNCHES, options)
-    state = untangled_state(
-        loaded, sizing_for(loaded, metric, reconnecting=True), recover(loaded, tolerance, projection)
-    )
-    poor = shape_at(threshold or MEND_BELOW, loaded.dimension)
-    phases.begin("polish")
-    rounds = 0 if threshold else polish(state, IMPROVE_POLISH, unit_lengths=False)
-    rounds += mend(state, poor, unit_lengths=False)
-    stranded = catch_up(state, unit_lengths=False)
-    ending = Ending(not threshold or state.worst() >= poor, rounds, loaded.cell_count, stranded)
-    return result(state, phases, ending, metric, with_tensors=metric is not None)
+    _check_reconnectable(mesh)
+    options = Options(device, threads, boundary, frozen, materials, feature_angle, tolerance, projection)
+    input_mesh = load(options.device_for(mesh, IMPROVE_COST), mesh, materials)
+    run = Adaptation(pose(input_mesh, options, metric, reconnecting=True), phases, threshold=threshold)
+    follow(IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE, run)
+    return result(run, metric)

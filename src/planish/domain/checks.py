@@ -11,6 +11,8 @@ from planish.compute.primitives import atomic_min, entry, set_entry
 from planish.compute.rows import as_type
 from planish.errors import PlanishError
 from planish.memory import Array
+from planish.mesh.exchange import on_host
+from planish.mesh.mesh import Mesh
 from planish.topology.elements import ABSENT
 from planish.topology.faults import Faults
 
@@ -75,3 +77,16 @@ def checked_number(name: str, value: Any, above: float = 0.0, *, or_equal: bool 
         bound = f"of at least {above:g}" if or_equal else f"above {above:g}"
         raise PlanishError(f"{name} must be a number {bound}, not {value!r}")
     return float(value)
+
+
+def checked_mesh(mesh: Any) -> Mesh:
+    if not isinstance(mesh, Mesh):
+        raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+    return mesh
+
+
+def checked_vertices(name: str, given: Any, count: int) -> np.ndarray:
+    vertices = on_host(given).astype(np.int64)
+    if len(strays := vertices[(vertices < 0) | (vertices >= count)]):
+        raise PlanishError(f"{name}: there is no vertex {strays[0]}; they run from 0 to {count - 1}")
+    return vertices

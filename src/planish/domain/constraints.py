@@ -1,87 +1,163 @@
-"""What must stay as it is: what the file demands, and what `frozen=` adds."""
+"""What may not change, and why. `find_constraints` alone decides that.
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+A vertex with a reason neither moves nor is removed, and an element with one is not removed. Reasons rise in
+firmness. A vertex records its firmest, and an element the weakest of its vertices', if that is firm enough.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
-from planish.compute.primitives import atomic_max
-from planish.errors import PlanishError
+from planish.compute import Table, kernel
+from planish.compute.primitives import atomic_max, substitute, widen
+from planish.compute.rows import as_type, scatter
+from planish.domain.attributes import ELEMENTS, Attribute
+from planish.domain.checks import checked_vertices
+from planish.domain.coincidence import coincident_pairs, hold_pairs
+from planish.domain.input import InputMesh
+from planish.domain.mid_nodes import hold_second_order
+from planish.domain.options import Options
 from planish.memory import Array
 from planish.mesh.exchange import on_host
-from planish.mesh.mesh import Mesh
-from planish.mesh.parts import Part, find_parts
+from planish.mesh.parts import Part, frozen_parts
+from planish.topology.elements import ABSENT, holds_all, is_cell
+from planish.topology.stars import Stars, row_at, smallest_star
 
-# How firmly a vertex is held. None of these moves or is removed.
-STAYS = 1
-KEEPS_WALLS = 2  # a facet or ridge that has only such vertices is kept
-KEEPS_CELLS = 3  # and so is such a cell
+FREE, TAGGED_POINT, PINNED, ON_AXIS, CURVED_CELL = range(5)
+FIXED_BOUNDARY, LOOSE, OTHER_CELLS, COINCIDENT, UNMATCHED, FROZEN_PART = range(5, 11)
+LAYER, REQUIRED, FROZEN = range(11, 14)
+KEEPS_FACETS, KEEPS_CELLS = FIXED_BOUNDARY, LAYER
+
+REASONS = {
+    TAGGED_POINT: "a tagged point",
+    PINNED: "pinned",
+    ON_AXIS: "on a periodic axis",
+    CURVED_CELL: "on a curved or held second-order edge",
+    FIXED_BOUNDARY: "on the fixed boundary",
+    LOOSE: "on a facet or edge of no cell",
+    OTHER_CELLS: "on a quad, prism, pyramid or hexahedron",
+    COINCIDENT: "on a crack or a contact face",
+    UNMATCHED: "on periodic facets that do not match",
+    FROZEN_PART: "frozen",
+    LAYER: "in a boundary layer",
+    REQUIRED: "required",
+    FROZEN: "frozen",
+}
+
+CONSTRAINTS = Attribute("constraint", ELEMENTS, np.uint8, FREE)
 
 
-class Holds(NamedTuple):
-    vertices: Array  # int32: 0, or how firmly it is held
-    cells: np.ndarray | None  # the numbers of frozen cells
-    without_pairs: Array | None  # of a periodic mesh, what `vertices` would be if it were not periodic
+class Constraints(NamedTuple):
+    """A reason for each vertex and each element of the input."""
+
+    vertices: Array
+    elements: Array | None  # None where the job only moves vertices
+    lasting: Array  # the part of `vertices` that outlasts a change of coordinates
 
 
 @kernel
-def _hold(i: int, vertices: Table, level: int, held: Table) -> None:
-    atomic_max(held, vertices[i], level)
+def _hold(i: int, vertices: Table, reason: int, reasons: Table) -> None:
+    atomic_max(reasons, vertices[i], reason)
 
 
-def _frozen_parts(mesh: Mesh, materials: str | None, frozen: Any) -> list[Part]:
-    if frozen is None:
-        return []
-    if hasattr(frozen, "shape"):
-        frozen = on_host(frozen)
-    if isinstance(frozen, Mapping):
-        raise PlanishError("frozen takes tags, names or a boolean mask, not a mapping")
-    several = isinstance(frozen, Iterable) and not isinstance(frozen, str)
-    items = np.atleast_1d(frozen) if isinstance(frozen, np.ndarray) else list(frozen) if several else [frozen]
-    if not len(items) or not isinstance(items[0], (bool, np.bool_)):
-        if (
-            len(items) in (len(mesh.points), len(mesh.cells))
-            and len(items) > 2
-            and all(i in (0, 1) for i in items)
+@kernel
+def _hold_loose(i: int, stars: Stars, first: int, reasons: Table) -> None:
+    """A listed facet or edge that belongs to no cell, such as a beam, is only passed through."""
+    row = widen(stars.elements[first + i])
+    for place in smallest_star(stars, row[:2]):
+        if is_cell(row_at(stars, place)) & holds_all(
+            row_at(stars, place), substitute(row[:3], ABSENT, row[0])
         ):
-            raise PlanishError("frozen: integers are tags; if these are a mask, give them as booleans")
-        return [part for tag in items for part in find_parts(mesh, materials, tag, "frozen")]
-    for group, count in (("vertices", len(mesh.points)), ("cells", len(mesh.cells))):
-        if len(items) == count:
-            return [(group, np.flatnonzero(items))]
-    raise PlanishError(
-        f"frozen: the mask has {len(items)} entries, but there are {len(mesh.points)} vertices "
-        f"and {len(mesh.cells)} cells"
+            return
+    for vertex in row:
+        if vertex >= 0:
+            atomic_max(reasons, vertex, LOOSE)
+
+
+@kernel
+def _hold_boundary(i: int, elements: Table, first: int, reasons: Table) -> None:
+    for vertex in elements[first + i]:
+        if vertex >= 0:
+            atomic_max(reasons, vertex, FIXED_BOUNDARY)
+
+
+@kernel
+def _hold_elements(element: int, elements: Table, reasons: Table, result: Table) -> None:
+    row, weakest = elements[element], FROZEN
+    for vertex in row:
+        if vertex >= 0:
+            weakest = min(weakest, reasons[vertex])
+    result[element] = weakest if weakest >= (KEEPS_CELLS if is_cell(row) else KEEPS_FACETS) else FREE
+
+
+def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Array:
+    device, mesh, count, first = (
+        input_mesh.device,
+        input_mesh.mesh,
+        input_mesh.vertex_count,
+        input_mesh.cell_count,
     )
-
-
-def find_holds(device: Device, mesh: Mesh, materials: str | None, frozen: Any) -> Holds:
-    parts = _frozen_parts(mesh, materials, frozen)
-    demands = [
-        ("corners", mesh.corners, STAYS),
-        ("pinned", mesh.pinned, STAYS),
-        ("required", mesh.required, KEEPS_CELLS),
-        *((block.kind, block.vertices, KEEPS_WALLS) for block in mesh.blocks),
+    named = [
+        ("corners", mesh.corners, TAGGED_POINT),
+        ("pinned", mesh.pinned, PINNED),
+        ("required", mesh.required, REQUIRED),
+        *((block.kind, block.vertices, OTHER_CELLS) for block in mesh.blocks),
+        ("periodic", mesh.periodic, UNMATCHED),
     ]
-    for group, numbers in parts:
-        if group == "vertices":
-            demands.append(("frozen", numbers, KEEPS_CELLS))
-        else:
-            demands.append((group, on_host(getattr(mesh, group))[numbers], KEEPS_WALLS))
-    count = len(mesh.points)
-    held = device.zeros(count, np.int32)
+    for group, numbers in frozen:
+        whole = group != "vertices"
+        named.append(
+            (group, on_host(getattr(mesh, group))[numbers], FROZEN_PART)
+            if whole
+            else (group, numbers, FROZEN)
+        )
+    reasons = device.zeros(count, np.int32)
+    for name, given, reason in named:
+        if given is not None and len(vertices := checked_vertices(name, given, count).ravel()):
+            device.run(_hold, len(vertices), device.borrow(vertices), reason, reasons)
+    device.run(_hold_loose, len(input_mesh.labels), input_mesh.stars, first, reasons)
+    if len(pairs := coincident_pairs(input_mesh)):
+        device.run(hold_pairs, len(pairs), device.borrow(pairs), input_mesh.stars, COINCIDENT, reasons)
+    if mesh.periodic is not None:
+        device.run(
+            hold_pairs,
+            len(mesh.periodic),
+            as_type(device, mesh.periodic, np.int32),
+            input_mesh.stars,
+            ON_AXIS,
+            reasons,
+        )
+    if options.boundary == "fixed":
+        device.run(_hold_boundary, input_mesh.element_count - first, input_mesh.elements, first, reasons)
+    return reasons
 
-    def hold(name: str, given: Any, level: int) -> None:
-        vertices = np.empty(0, np.int64) if given is None else on_host(given).astype(np.int64).ravel()
-        if len(strays := vertices[(vertices < 0) | (vertices >= count)]):
-            raise PlanishError(f"{name}: there is no vertex {strays[0]}; they run from 0 to {count - 1}")
-        if len(vertices):
-            device.run(_hold, len(vertices), device.borrow(vertices), level, held)
 
-    for demand in demands:
-        hold(*demand)
-    without_pairs = None if mesh.periodic is None else device.clone(held)
-    hold("periodic", mesh.periodic, KEEPS_WALLS)
-    cells = [numbers for group, numbers in parts if group == "cells"]
-    return Holds(held, np.concatenate(cells) if cells else None, without_pairs)
+def find_constraints(
+    input_mesh: InputMesh,
+    options: Options,
+    found: Mapping[int, Array],
+    reconnecting: bool,
+    earlier: Constraints | None = None,
+) -> Constraints:
+    """What the file and the options demand, and what the mesh's own nature does.
+
+    Args:
+        found: by reason, the vertices that the geometry or the metric cannot let go.
+        earlier: those of the same mesh at other coordinates. A crack that has opened since stays held.
+    """
+    device = input_mesh.device
+    frozen = [] if earlier else frozen_parts(input_mesh.mesh, options.materials, options.frozen)
+    lasting = earlier.lasting if earlier else _lasting(input_mesh, options, frozen)
+    reasons, elements = device.clone(lasting), None
+    for reason, vertices in found.items():
+        device.run(_hold, len(vertices), vertices, reason, reasons)
+    if input_mesh.mesh.mid_nodes is not None:
+        tables = input_mesh.background, input_mesh.mid_nodes.nodes, lasting
+        device.run(hold_second_order, input_mesh.cell_count, *tables, CURVED_CELL, reasons)
+    if reconnecting:
+        elements = device.empty(input_mesh.element_count, np.uint8)
+        device.run(_hold_elements, len(elements), input_mesh.elements, reasons, elements)
+        for cells in (numbers.astype(np.int32) for group, numbers in frozen if group == "cells"):
+            scatter(device, device.full(len(cells), FROZEN, np.uint8), device.borrow(cells), elements)
+    return Constraints(reasons, elements, lasting)

@@ -1,50 +1,55 @@
-"""From a caller's `Mesh` to a checked, oriented `WorkMesh` with its walls and features."""
+"""From a caller's `Mesh` to a checked, oriented one on a device, which nothing changes afterwards."""
 
-from typing import Any
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, cast
 
 import numpy as np
 
 from planish.compute import Device, Table, kernel
-from planish.compute.primitives import atomic_max, contains, widen
-from planish.domain.checks import checked_number, checked_points, copy_checked
-from planish.domain.coincidence import hold_axes, hold_coincident
-from planish.domain.constraints import KEEPS_WALLS, find_holds
+from planish.domain.checks import checked_points, copy_checked
 from planish.domain.materials import find_materials, kinds_of, label_columns
-from planish.domain.working import WorkMesh
+from planish.domain.mid_nodes import MidNodes, checked_mid_nodes
 from planish.errors import PlanishError
-from planish.geometry.adjacency import Walls
-from planish.geometry.features import DEFAULT_ANGLE, find_features
 from planish.memory import Array
 from planish.mesh.exchange import like
 from planish.mesh.mesh import Mesh
-from planish.topology.elements import MOST_ELEMENTS, element_of, is_cell
-from planish.topology.facets import add_wall_facets
+from planish.topology.elements import MOST_ELEMENTS
+from planish.topology.facets import add_boundary_facets
 from planish.topology.location import Background
 from planish.topology.orientation import orient_by_neighbours, orient_by_size
-from planish.topology.stars import StarPool, Stars, smallest_star, star
+from planish.topology.stars import Stars, Topology, count_gains
 
-BOUNDARY_MODES = ("slide", "fixed")
-LARGEST_ANGLE = 89  # beyond a right angle, facets would fold back and still count as smooth
 PLANAR = 1e-14  # the spread in z, over the mesh's extent, of a planar mesh
-WALL_SHARE = 0.15  # room left for unlisted walls, over the cells; where they need more, the tables are moved
+BOUNDARY_SHARE = 0.15  # room for unlisted facets and ridges, over the cells; if they need more, tables move
 
 
-@kernel
-def _hold_loose(i: int, stars: Stars, first: int, held: Table) -> None:
-    """A listed facet or edge that belongs to no cell, such as a beam, is only passed through."""
-    row = stars.elements[first + i]
-    for place in star(stars, smallest_star(stars, (widen(row[0]), widen(row[1])))):
-        cell = stars.elements[element_of(widen(stars.members[place]))]
-        if (
-            is_cell(cell)
-            & contains(cell, row[0])
-            & contains(cell, row[1])
-            & (contains(cell, row[2]) | (row[2] < 0))
-        ):
-            return
-    for vertex in row:
-        if vertex >= 0:
-            atomic_max(held, vertex, KEEPS_WALLS)
+class Triangulation:
+    """What the input and the working mesh both are. Arrays may have spare rows beyond the counts."""
+
+    topology: Topology
+    points: Array
+
+    device: Device = cast(Any, property(attrgetter("topology.device")))
+    stars: Stars = cast(Any, property(attrgetter("topology.stars")))
+    elements: Array = cast(Any, property(attrgetter("topology.stars.elements")))
+    vertex_count: int = cast(Any, property(attrgetter("topology.vertex_count")))
+    element_count: int = cast(Any, property(attrgetter("topology.element_count")))
+
+    @property
+    def dimension(self) -> int:
+        return self.elements.shape[1] - 1
+
+    @property
+    def space(self) -> int:
+        """The number of coordinates. Planar triangles have two, however they were given."""
+        return self.points.shape[1]
+
+    @property
+    def is_surface(self) -> bool:
+        return self.dimension < self.space
 
 
 @kernel
@@ -57,134 +62,49 @@ def _add_height(vertex: int, points: Table, given: Table, stride: int, result: T
     result[vertex] = points[vertex][0], points[vertex][1], given[vertex * stride][2]
 
 
-def checked_mesh(mesh: Any) -> Mesh:
-    if not isinstance(mesh, Mesh):
-        raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
-    return mesh
+@dataclass(frozen=True)
+class InputMesh(Triangulation):
+    """The elements are numbered: cells, listed facets, listed edges, the other facets, the other ridges."""
 
+    mesh: Mesh
+    topology: Topology
+    points: Array
+    given: Array  # the points with all the caller's coordinates
+    box: np.ndarray  # their lowest and highest values
+    labels: Array  # for each listed facet and edge, a number that is equal where their tags are
+    materials: Array | None  # the same for each cell, or None if all are alike
+    turned: Array  # for each cell, whether its first two vertices were exchanged to make it positive
+    cell_count: int
+    facets_end: int  # the number of the first ridge that was not listed
 
-class Loaded:
-    """A mesh on a device, with what is known of it as it came.
+    @property
+    def cells(self) -> Array:
+        return self.elements[: self.cell_count]
 
-    The elements are numbered: the cells, the listed facets, the listed edges, and then unlisted walls.
+    @property
+    def background(self) -> Background:
+        return Background(self.points, self.stars)
 
-    Attributes:
-        work: the arrays that passes change.
-        background: the mesh as it came, for reading fields from.
-        turned: for each cell, whether its first two vertices were exchanged to make it positive.
-        materials: a number for each cell that is equal within a material; None if there is only one.
-    """
+    @cached_property
+    def mid_nodes(self) -> MidNodes:
+        """Of a second-order mesh. Only the jobs that move them ask."""
+        return checked_mid_nodes(self.topology, self.mesh.mid_nodes, self.turned)
 
-    def __init__(
-        self,
-        device: Device,
-        mesh: Mesh,
-        *,
-        materials: str | None = None,
-        frozen: Any = None,
-        boundary: str = "slide",
-        feature_angle: float = DEFAULT_ANGLE,
-    ) -> None:
-        checked_mesh(mesh)
-        self.material_field = materials
-        if boundary not in BOUNDARY_MODES:
-            raise PlanishError(f"boundary must be 'slide' or 'fixed', not {boundary!r}")
-        self._angle = checked_number("feature_angle", feature_angle, or_equal=True)
-        if self._angle > LARGEST_ANGLE:
-            raise PlanishError(
-                f"feature_angle must be from 0 to {LARGEST_ANGLE} degrees, not {feature_angle!r}"
-            )
-        self.device, self.mesh, self.boundary = device, mesh, boundary
-        self.cell_count, self.dimension = len(mesh.cells), mesh.cells.shape[1] - 1
-        if not self.cell_count or not len(mesh.points):
-            raise PlanishError("the mesh has no triangles or tetrahedra")
-        points = self._take_points(mesh.points)
-        self.materials = find_materials(device, mesh, materials)
-        self.work, self.walls = self._take_elements(points)
-        self.holds = find_holds(device, mesh, materials, frozen)
-        self.turned = self._find_facets()
-        self._facets_end = self.work.element_count
-        device.run(_hold_loose, self.walls.listed, self.work.stars, self.cell_count, self.holds.vertices)
-        hold_coincident(self.work, self.cell_count, self.box, self.holds)
-        hold_axes(self.work, mesh.periodic, self.holds)
-        self._find_features(points)
+    def facets_at(self) -> Array:
+        """For each vertex, how many facets and listed edges it is on."""
+        first, counts = self.cell_count, self.device.zeros(self.vertex_count, np.int32)
+        self.device.run(count_gains, self.facets_end - first, self.elements, first, counts)
+        return counts
 
-    def _take_points(self, given: Any, space: int | None = None) -> Array:
-        """Planar triangles lose their z, unless they were loaded as a surface, in a `space` of 3."""
-        array, box = checked_points(self.device, given)
-        extent = box[1] - box[0]
-        planar = array.shape[1] > self.dimension and extent[2] <= PLANAR * max(extent.max(), abs(box[0, 2]))
-        if space == 2 and array.shape[1] == 3 and not planar:
+    def moved_to(self, points: Any) -> "InputMesh":
+        """The same elements at other coordinates."""
+        given, box = checked_points(self.device, points)
+        if given.shape[1] > self.space and not _is_planar(box):
             raise PlanishError("the mesh was loaded as planar, but these points do not have a constant z")
-        self.given, self.box = self.device.clone(array), box
-        if not planar or space == 3:
-            return self.given
-        points = self.device.empty((len(self.given), 2), np.float64)
-        self.device.run(_drop_height, len(points), self.given, points)
-        return points
-
-    def _take_elements(self, points: Array) -> tuple[WorkMesh, Walls]:
-        device, mesh, vertex_count = self.device, self.mesh, len(points)
-        groups = [
-            (name, rows, label_columns(mesh, tags, data))
-            for name, rows, tags, data in (
-                ("facet", mesh.facets, mesh.facet_tags, mesh.facet_data),
-                ("edge", mesh.edges, mesh.edge_tags, mesh.edge_data),
-            )
-            if rows is not None and len(rows)
-        ]
-        listed = sum(len(rows) for _, rows, _ in groups)
-        if max(vertex_count, self.cell_count + listed) > MOST_ELEMENTS:
-            raise PlanishError(
-                f"the mesh has more than {MOST_ELEMENTS:,} vertices or elements, which is the limit"
-            )
-        room = listed + int(self.cell_count * (1 + WALL_SHARE))
-        elements = device.empty((room, self.dimension + 1), np.int32)
-        copy_checked(device, mesh.cells, "cell", vertex_count, elements)
-        kinds, first = device.zeros(listed, np.int64), 0
-        for name, rows, labels in groups:
-            copy_checked(device, rows, name, vertex_count, elements[self.cell_count + first :])
-            kinds_of(device, labels, kinds[first : first + len(rows)])
-            first += len(rows)
-        pool, freedom = StarPool(device, vertex_count, 2 * WALL_SHARE), device.empty(vertex_count, np.uint8)
-        work = WorkMesh(device, device.clone(points), elements, pool, freedom, vertex_count, 0)
-        return work, Walls(self.cell_count, listed, kinds)
-
-    def _find_facets(self) -> Array:
-        work, count = self.work, self.cell_count
-        if work.is_surface:  # its triangles have no sign, and all its walls are ridges
-            work.enter(count + self.walls.listed)
-            return self.device.zeros(count, np.uint8)
-        turned = orient_by_size(self.device, work.points, work.elements[:count])
-        work.enter(count + self.walls.listed)
-        if add_wall_facets(work, count, self.materials) is not None:
-            orient_by_neighbours(self.device, work.points, work.stars, turned)
-            work.truncate(0)
-            work.enter(count + self.walls.listed)
-            if (cell := add_wall_facets(work, count, self.materials)) is not None:
-                raise PlanishError(
-                    f"the cells round cell {cell} are joined like a Möbius strip and have no inside"
-                )
-        return turned
-
-    def _find_features(self, points: Array) -> None:
-        skin = self.walls
-        if self.work.is_surface:
-            skin = Walls(0, skin.first + skin.listed, self.device.zeros(skin.first + skin.listed, np.int64))
-            self.device.copy(self.walls.kinds, skin.kinds[self.cell_count :])
-            if self.materials is not None:
-                self.device.copy(self.materials, skin.kinds[: self.cell_count])
-        self.features = find_features(
-            self.work, skin, self._angle, self.holds.vertices, self.boundary == "fixed"
+        given = self.device.clone(given)
+        return dataclasses.replace(
+            self, points=_in_space(self.device, given, self.space), given=given, box=box
         )
-        self.background = Background(points, self.work.stars)
-
-    def move_to(self, given: Any) -> None:
-        """Start again from other coordinates, with the same cells."""
-        points = self._take_points(given, self.work.points.shape[1])
-        self.device.copy(points, self.work.points)
-        self.work.truncate(self._facets_end)
-        self._find_features(points)
 
     def with_height(self, points: Array, own_rows: bool = False) -> Array:
         """Working points in the caller's dimension. `own_rows` says that they are the caller's vertices."""
@@ -196,3 +116,67 @@ class Loaded:
 
     def hand_back(self, array: Array) -> Any:
         return like(self.device, array, self.mesh.points)
+
+
+def _is_planar(box: np.ndarray) -> bool:
+    extent = box[1] - box[0]
+    return len(extent) == 2 or extent[2] <= PLANAR * max(extent.max(), abs(box[0, 2]))
+
+
+def _in_space(device: Device, given: Array, space: int) -> Array:
+    if given.shape[1] == space:
+        return given
+    points = device.empty((len(given), 2), np.float64)
+    device.run(_drop_height, len(points), given, points)
+    return points
+
+
+def _listed_elements(device: Device, mesh: Mesh) -> tuple[Array, Array]:
+    """A table with the cells, the listed facets and the listed edges; and the labels of the last two."""
+    groups = [
+        (name, rows, label_columns(mesh, getattr(mesh, f"{name}_tags"), getattr(mesh, f"{name}_data")))
+        for name, rows in (("facet", mesh.facets), ("edge", mesh.edges))
+        if rows is not None and len(rows)
+    ]
+    vertex_count, cell_count, listed = len(mesh.points), len(mesh.cells), sum(len(g[1]) for g in groups)
+    if max(vertex_count, cell_count + listed) > MOST_ELEMENTS:
+        raise PlanishError(
+            f"the mesh has more than {MOST_ELEMENTS:,} vertices or elements, which is the limit"
+        )
+    elements = device.empty((listed + int(cell_count * (1 + BOUNDARY_SHARE)), mesh.cells.shape[1]), np.int32)
+    copy_checked(device, mesh.cells, "cell", vertex_count, elements)
+    labels, first = device.zeros(listed, np.int64), 0
+    for name, rows, columns in groups:
+        copy_checked(device, rows, name, vertex_count, elements[cell_count + first :])
+        kinds_of(device, columns, labels[first : first + len(rows)])
+        first += len(rows)
+    return elements, labels
+
+
+def load(device: Device, mesh: Mesh, material_field: str | None = None) -> InputMesh:
+    """With its boundary and interfaces, but without the ridges, which the geometry adds."""
+    if not (count := len(mesh.cells)) or not len(mesh.points):
+        raise PlanishError("the mesh has no triangles or tetrahedra")
+    given, box = checked_points(device, mesh.points)
+    given, triangles = device.clone(given), mesh.cells.shape[1] == 3
+    points = _in_space(device, given, 2 if triangles and _is_planar(box) else 3)
+    materials = find_materials(device, mesh, material_field)
+    elements, labels = _listed_elements(device, mesh)
+
+    def connected() -> Topology:
+        topology = Topology(device, elements, len(points), 2 * BOUNDARY_SHARE)
+        topology.enter(count + len(labels))
+        return topology
+
+    if triangles and points.shape[1] == 3:  # a surface has no signs, and is bounded by ridges
+        turned, topology = device.zeros(count, np.uint8), connected()
+    else:
+        turned, topology = orient_by_size(device, points, elements[:count]), connected()
+        if add_boundary_facets(topology, count, materials) is not None:
+            orient_by_neighbours(device, points, topology.stars, turned)
+            if (cell := add_boundary_facets(topology := connected(), count, materials)) is not None:
+                raise PlanishError(
+                    f"the cells round cell {cell} are joined like a Möbius strip and have no inside"
+                )
+    end = topology.element_count
+    return InputMesh(mesh, topology, points, given, box, labels, materials, turned, count, end)

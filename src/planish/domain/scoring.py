@@ -3,7 +3,8 @@
 import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
-from planish.domain.working import WorkMesh, cell_shape
+from planish.domain.input import Triangulation
+from planish.domain.working import WorkingMesh, cell_shape
 from planish.errors import TangleError
 from planish.memory import Array
 from planish.numerics.simplex import FLAT, mean_ratio
@@ -14,19 +15,19 @@ NAMED_CELLS = 8
 
 
 @kernel
-def score(i: int, first: int, points: Table, metric: Table, elements: Table, shapes: Table) -> None:
-    row = elements[first + i]
-    shapes[first + i] = cell_shape(points, metric, row) if is_cell(row) else NOT_A_CELL
+def score(i: int, points: Table, metric: Table, elements: Table, shapes: Table) -> None:
+    row = elements[i]
+    shapes[i] = cell_shape(points, metric, row) if is_cell(row) else NOT_A_CELL
 
 
-def shapes_of(work: WorkMesh, metric: Array | None) -> Array:
+def shapes_of(work: Triangulation, metric: Array | None) -> Array:
     """One for each element."""
     shapes = work.device.empty(work.element_count, np.float64)
-    work.device.run(score, work.element_count, 0, work.points, metric, work.elements, shapes)
+    work.device.run(score, work.element_count, work.points, metric, work.elements, shapes)
     return shapes
 
 
-def worst_shape(work: WorkMesh, metric: Array | None) -> float:
+def worst_shape(work: Triangulation, metric: Array | None) -> float:
     return float(reduce(work.device, shapes_of(work, metric), "min"))
 
 
@@ -35,14 +36,14 @@ def _mark_below(i: int, shapes: Table, bar: float, below: Table) -> None:
     below[i] = not shapes[i] > bar
 
 
-def cells_below(work: WorkMesh, shapes: Array, bar: float) -> Array:
+def cells_below(work: Triangulation, shapes: Array, bar: float) -> Array:
     """The numbers of the cells whose shape is at most `bar`."""
     below = work.device.empty(len(shapes), np.uint8)
     work.device.run(_mark_below, len(shapes), shapes, bar, below)
     return select(work.device, below)
 
 
-def centre_of(work: WorkMesh, cell: int) -> tuple[float, ...]:
+def centre_of(work: WorkingMesh, cell: int) -> tuple[float, ...]:
     fetch = work.device.fetch
     corners = [
         fetch(work.points[vertex : vertex + 1])[0] for vertex in fetch(work.elements[cell : cell + 1])[0]
@@ -50,7 +51,7 @@ def centre_of(work: WorkMesh, cell: int) -> tuple[float, ...]:
     return tuple(np.mean(corners, axis=0).tolist())
 
 
-def refuse_tangle(work: WorkMesh, advice: str, origins: Array | None = None) -> None:
+def refuse_tangle(work: WorkingMesh, advice: str, origins: Array | None = None) -> None:
     """Raise if any cell is flat or inverted. `origins` gives the caller's number of each element."""
     cells = work.device.fetch(cells_below(work, shapes_of(work, None), FLAT))
     if not len(cells):

@@ -1,92 +1,104 @@
-"""A mesh on a device, in the form that the passes work on."""
+"""The one mesh that the passes change, and what kernels read of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
 
-from planish.compute import Device, Table, device_function, device_function_or_none
+import numpy as np
+
+from planish.compute import Table, device_function, device_function_or_none, kernel
 from planish.compute.primitives import Row, entry, take, widen
 from planish.compute.teams import own_part, team_min
-from planish.errors import PlanishError
+from planish.domain.attributes import COMPUTED, ELEMENTS, INHERITED, VERTICES, Attribute, Column, as_column
+from planish.domain.input import Triangulation
 from planish.memory import Array
 from planish.numerics.simplex import shape, spokes_of, spokes_to
 from planish.numerics.tensors import squared_length
-from planish.topology.elements import MOST_ELEMENTS, is_cell, others
-from planish.topology.stars import StarPool, Stars, star
+from planish.topology.elements import is_cell
+from planish.topology.ordering import reordered
+from planish.topology.stars import Stars, Topology, others_at, star
 
-# The freedom of a vertex is the dimension of the feature that it must stay on; inside, the mesh's own.
-PINNED, ON_LINE, ON_FACE = 0, 1, 2
+# A vertex's classification is the dimension of the corner, curve, face or region that it must stay on.
+FIXED, ON_CURVE, ON_FACE = 0, 1, 2
 
-VERTEX_TABLES = "points", "freedom", "metric", "fineness", "homes", "offsets", "pending"
+POINTS = Attribute("points", VERTICES, np.float64, COMPUTED)
+CLASSIFICATION = Attribute("classification", VERTICES, np.uint8, COMPUTED)  # FIXED too if it is constrained
+METRIC = Attribute("metric", VERTICES, np.float64, COMPUTED)
+ISOTROPIC_METRIC = Attribute("isotropic metric", VERTICES, np.float64, COMPUTED)  # 1/h², in place of METRIC
+BACKGROUND_CELLS = Attribute("background cell", VERTICES, np.int32, INHERITED)  # an input cell to walk from
+# An ancestor in the input. On a curved boundary, the facet of the same face or curve under the element.
+PARENTS = Attribute("parent", ELEMENTS, np.int32, INHERITED)
 
 
 class Tables(NamedTuple):
-    """What kernels read of a mesh."""
-
     points: Table
-    metric: Table  # one row for each vertex, or None
-    fineness: Table  # in place of a metric, 1/h² at each vertex; else None
+    metric: Table  # or None
+    isotropic: Table  # or None
     stars: Stars
-    freedom: Table
+    classification: Table
 
 
-@dataclass
-class WorkMesh:
-    """Arrays may have spare rows: the counts say how many are in use."""
+@kernel
+def _fix(vertex: int, flags: Table, classification: Table) -> None:
+    if flags[vertex]:
+        classification[vertex] = FIXED
 
-    device: Device
-    points: Array
-    elements: Array
-    pool: StarPool
-    freedom: Array
-    vertex_count: int
-    element_count: int
-    metric: Array | None = None
-    fineness: Array | None = None
-    homes: Array | None = None  # for each vertex, a cell of the background at or near it
-    # With a recovered surface; see `Skin`.
-    anchors: Array | None = None
-    offsets: Array | None = None
-    pending: Array | None = None
 
-    @property
-    def dimension(self) -> int:
-        return self.elements.shape[1] - 1
+class WorkingMesh(Triangulation):
+    """Elements, their stars, and a table of attributes. `work[attribute]` is an array."""
 
-    @property
-    def is_surface(self) -> bool:
-        return self.dimension < self.points.shape[1]
+    points = cast(Any, property(lambda self: self.attributes[POINTS]))
+    classification: Array = cast(Any, property(lambda self: self.attributes[CLASSIFICATION]))
+    metric: Array | None = cast(Any, property(lambda self: self.attributes.get(METRIC)))
+    isotropic: Array | None = cast(Any, property(lambda self: self.attributes.get(ISOTROPIC_METRIC)))
 
-    @property
-    def stars(self) -> Stars:
-        return Stars(self.elements, self.pool.spans, self.pool.members)
+    def __init__(self, topology: Topology, attributes: Mapping[Attribute, Array] | None = None) -> None:
+        self.topology, self.attributes = topology, dict(attributes or {})
+
+    def __getitem__(self, attribute: Attribute) -> Array:
+        return self.attributes[attribute]
 
     @property
     def tables(self) -> Tables:
-        return Tables(self.points, self.metric, self.fineness, self.stars, self.freedom)
+        return Tables(self.points, self.metric, self.isotropic, self.stars, self.classification)
 
-    def make_room(self, elements: int, growth: float = 1.0) -> None:
-        """See that this many more elements fit the table, which grows by `growth` if it must grow."""
-        needed = self.element_count + elements
-        if needed > MOST_ELEMENTS:
-            raise PlanishError(f"the mesh needs {needed:,} cells and facets; the limit is {MOST_ELEMENTS:,}")
-        if needed > len(self.elements):
-            self.elements = self.device.clone(self.elements, int(growth * needed))
+    def _room(self, attribute: Attribute) -> int:
+        return len(self.stars.spans if attribute.on == VERTICES else self.elements)
 
-    def map_vertex_tables(self, change: Callable[[Array], Array]) -> None:
-        for name in VERTEX_TABLES:
-            if (table := getattr(self, name)) is not None:
-                setattr(self, name, change(table))
+    def add(self, attribute: Attribute, values: Array | None = None) -> None:
+        """Give the attribute a copy of `values`. Rows beyond those are as new ones."""
+        values = self.device.empty(0, attribute.dtype) if values is None else values
+        assert values.dtype == attribute.dtype, attribute.name
+        self.attributes[attribute] = attribute.grown(self.device, values, self._room(attribute))
 
-    def enter(self, elements: int) -> Array:
-        """Take in the rows written after the last element, and return their vertices."""
-        first, self.element_count = self.element_count, self.element_count + elements
-        return self.pool.enter(self.elements, first, self.element_count, self.vertex_count)
+    def columns(self, on: str, rule: str) -> tuple[Column, ...] | None:
+        """The attributes that are INHERITED, whose rows must be whole 32-bit words, or AVERAGED."""
+        word = np.dtype(np.int32 if rule == INHERITED else np.float64)
+        chosen = (array for each, array in self.attributes.items() if each.new == rule and each.on == on)
+        return tuple(as_column(array, word) for array in chosen) or None
 
-    def truncate(self, kept: int) -> None:
-        """Drop all but the first `kept` elements."""
-        self.element_count = kept
-        self.pool.forget_from(self.elements, kept)
+    def reserve(self, vertices: int, elements: int, growth: float) -> None:
+        """See that so many more of each fit. Tables that must grow do so by the factor `growth`."""
+        before = self.stars
+        self.topology.reserve_elements(elements, growth)
+        self.topology.reserve_vertices(vertices, growth)
+        for attribute, array in self.attributes.items() if self.stars is not before else ():
+            if len(array) < (room := self._room(attribute)):
+                self.attributes[attribute] = attribute.grown(self.device, array, room)
+
+    def reorder(self, vertices: Array, box: np.ndarray, growth: tuple[float, float, float]) -> Array:
+        """Keep only these vertices, as `reordered` does, and return the old number of each."""
+        change = reordered(self.topology, self.points, vertices, box, growth)
+        self.topology = change.topology
+        for attribute, array in self.attributes.items():
+            self.attributes[attribute] = attribute.permuted(array, change, self._room(attribute))
+        return change.vertex_new_to_old
+
+    def holding(self, flags: Array) -> "WorkingMesh":
+        """A view of this mesh in which the flagged vertices are fixed."""
+        view = WorkingMesh(self.topology, self.attributes)
+        view.add(CLASSIFICATION, self.classification)
+        self.device.run(_fix, self.vertex_count, flags, view.classification)
+        return view
 
 
 @device_function_or_none
@@ -95,16 +107,16 @@ def metric_at(metric: Table, vertex: int) -> Row:
 
 
 @device_function
-def fineness_at(fineness: Table, vertex: int) -> float:
-    if fineness is None:
+def isotropic_at(isotropic: Table, vertex: int) -> float:
+    if isotropic is None:
         return 1.0
-    return fineness[vertex]
+    return isotropic[vertex]
 
 
 @device_function
 def squared_at(mesh: Tables, vertex: int, edge: Row) -> float:
     """The squared length of an edge, by the metric or the size at one vertex."""
-    return squared_length(metric_at(mesh.metric, vertex), edge) * fineness_at(mesh.fineness, vertex)
+    return squared_length(metric_at(mesh.metric, vertex), edge) * isotropic_at(mesh.isotropic, vertex)
 
 
 @device_function
@@ -144,7 +156,7 @@ def worst_shape_at(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
     """Of the vertex's cells, if it were at `point` with the metric `own`."""
     worst = 1.0
     for place in own_part(star(mesh.stars, vertex)):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if is_cell(rest):
             spokes = spokes_to(point, take(mesh.points, rest))
             worst = min(worst, shape(spokes, corner_metric(mesh.metric, vertex, own, rest)))

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, choose_device, kernel
+from planish.compute import Table, kernel
 from planish.compute.primitives import dot, sub, widen
 from planish.compute.rows import as_type
-from planish.domain.input import Loaded
+from planish.domain.checks import checked_mesh
+from planish.domain.input import InputMesh, load
+from planish.domain.options import DEFAULT_ANGLE, TRANSFER_COST, Options
 from planish.errors import PlanishError
 from planish.fields.cellwise import centres_of, read_cell_fields
-from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
+from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.fields.vertex import lowest_element, read_fields
+from planish.geometry.features import find_features
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.mesh.parts import material_tags
@@ -25,9 +28,7 @@ from planish.topology.location import Background, first_cell
 from planish.topology.stars import Stars
 from planish.topology.tree import corners_of
 
-CORE_SECONDS_PER_CELL = 5e-6
-LAUNCH_SECONDS = 0.02
-ON_THE_WALL = 64 * EPSILON  # of the distance from the origin
+ON_THE_BOUNDARY = 64 * EPSILON  # of the distance from the origin
 
 
 @dataclass(frozen=True)
@@ -41,26 +42,26 @@ class TransferSummary:
 @kernel
 def _aim_from_centres(vertex: int, stars: Stars, centres: Table, places: Places) -> None:
     """A walk from the centre of one of its own cells stays on the vertex's side of a crack."""
-    places.elements[vertex] = centres[first_cell(stars, vertex)]
+    places.elements[vertex] = centres[first_cell(stars, vertex, 0)]
     places.kin[vertex], places.states[vertex] = ABSENT, IN_CELLS
 
 
 @kernel
-def _aim_at_walls(vertex: int, stars: Stars, places: Places) -> None:
+def _aim_at_boundary(vertex: int, stars: Stars, places: Places) -> None:
     lowest = lowest_element(stars, vertex)
-    on_wall = lowest != ABSENT and not is_cell(stars.elements[lowest])
-    places.kin[vertex], places.states[vertex] = ABSENT, ON_WALLS if on_wall else FOUND
+    on_boundary = lowest != ABSENT and not is_cell(stars.elements[lowest])
+    places.kin[vertex], places.states[vertex] = ABSENT, ON_BOUNDARY if on_boundary else FOUND
     places.elements[vertex] = ABSENT
 
 
 @kernel
-def _move_onto_walls(vertex: int, mesh: Background, on_walls: Places, places: Places) -> None:
+def _move_onto_boundary(vertex: int, mesh: Background, on_boundary: Places, places: Places) -> None:
     """A vertex that is on a wall already stays where the walk put it, which knows the sides of a crack."""
-    wall, point = widen(on_walls.elements[vertex]), places.points[vertex]
+    wall, point = widen(on_boundary.elements[vertex]), places.points[vertex]
     if wall != ABSENT:
-        miss = sub(blend(corners_of(mesh, wall), on_walls.weights[vertex]), point)
-        if dot(miss, miss) > ON_THE_WALL * ON_THE_WALL * dot(point, point):
-            places.elements[vertex], places.weights[vertex] = wall, on_walls.weights[vertex]
+        miss = sub(blend(corners_of(mesh, wall), on_boundary.weights[vertex]), point)
+        if dot(miss, miss) > ON_THE_BOUNDARY * ON_THE_BOUNDARY * dot(point, point):
+            places.elements[vertex], places.weights[vertex] = wall, on_boundary.weights[vertex]
 
 
 def _chosen(source: Mesh, target: Mesh, names: Any, materials: str | None) -> list[dict[str, Any]]:
@@ -77,12 +78,12 @@ def _chosen(source: Mesh, target: Mesh, names: Any, materials: str | None) -> li
     return [{name: data[name] for name in names if name in data} for data in both]
 
 
-def _match_materials(old: Loaded, new: Loaded, materials: str | None) -> tuple[np.ndarray, np.ndarray]:
+def _match_materials(old: InputMesh, new: InputMesh, materials: str | None) -> tuple[np.ndarray, np.ndarray]:
     """A region for each old cell, and for each new cell an old one of its region.
 
     Regions are the materials if both meshes have the same ones, and else there is only one.
     """
-    tags = [material_tags(loaded.mesh, materials) for loaded in (old, new)]
+    tags = [material_tags(input_mesh.mesh, materials) for input_mesh in (old, new)]
     if all(column is not None for column in (*tags, old.materials, new.materials)):
         known, firsts, regions = np.unique(on_host(tags[0]).ravel(), return_index=True, return_inverse=True)
         wanted, kinds = np.unique(on_host(tags[1]).ravel(), return_inverse=True)
@@ -97,10 +98,10 @@ def _locate_vertices(source: Source, target: Background, centres: Places, same_w
     device.run(_aim_from_centres, count, target.stars, centres.elements, places)
     source.locate(places)
     if same_walls and source.element_count > source.cell_count:
-        on_walls = new_places(device, target.points, source.corners)
-        device.run(_aim_at_walls, count, target.stars, on_walls)
-        source.search(on_walls)
-        device.run(_move_onto_walls, count, source.mesh, on_walls, places)
+        on_boundary = new_places(device, target.points, source.corners)
+        device.run(_aim_at_boundary, count, target.stars, on_boundary)
+        source.search(on_boundary)
+        device.run(_move_onto_boundary, count, source.mesh, on_boundary, places)
     return places
 
 
@@ -126,28 +127,23 @@ def transfer(
             wall vertex of the target is then read from the nearest wall, so that no-slip stays zero.
         materials: an integer cell field of both meshes that names the materials, instead of the tags.
     """
-    for mesh in (source, target):
-        if not isinstance(mesh, Mesh):
-            raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
+    most = max(len(checked_mesh(mesh).cells) for mesh in (source, target))
     if any(len(block.vertices) for block in source.blocks):
         kinds = " and ".join(sorted({block.kind for block in source.blocks}))
         raise PlanishError(
             f"the source has {kinds} elements, in which fields cannot be read: split them first"
         )
     point_data, cell_data = _chosen(source, target, fields, materials)
-    seconds = CORE_SECONDS_PER_CELL * max(len(source.cells), len(target.cells))
-    place = choose_device(
-        device, threads, data=source.points, core_seconds=seconds, launch_seconds=LAUNCH_SECONDS
-    )
-    old, new = (Loaded(place, mesh, materials=materials) for mesh in (source, target))
-    shapes = [(loaded.dimension, loaded.background.points.shape[1]) for loaded in (old, new)]
+    place = Options(device, threads).device_for(source, TRANSFER_COST, most)
+    old, new = (find_features(load(place, mesh, materials), DEFAULT_ANGLE).input for mesh in (source, target))
+    shapes = [(input_mesh.dimension, input_mesh.space) for input_mesh in (old, new)]
     if shapes[0] != shapes[1]:
         kinds, others = (f"{d}D cells in {space}D space" for d, space in shapes)
         raise PlanishError(f"the source has {kinds} and the target {others}: they must be alike")
 
     regions, kin = map(place.borrow, _match_materials(old, new, materials))
     reader = Source(place, old.background, as_type(place, regions, np.int64), regions)
-    points, cells = new.background.points, new.background.stars.elements[: new.cell_count]
+    points, cells = new.points, new.cells
     centres = centres_of(place, points, cells, kin)
     reader.start_nearby(centres)
     reader.locate(centres)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from planish.compute.rows import arange
-from planish.domain.input import Loaded
+from planish.domain.input import InputMesh
 from planish.fields.arrays import is_continuous, rows_of
 from planish.fields.cellwise import CellFields, centres_of, read_cell_fields
 from planish.fields.remeshed import Remeshed
@@ -31,16 +31,16 @@ def _cell_fields(
     return read_cell_fields(source, points, cells, centres, fields)
 
 
-def carry_fields(loaded: Loaded, remeshed: Remeshed) -> Carried:
+def carry_fields(input_mesh: InputMesh, remeshed: Remeshed) -> Carried:
     """The vertex and cell fields of the input, on the new mesh.
 
     A field that is constant in each material, such as the one that names them, stays so: a cell reads only
     from the region of its ancestor.
     """
-    mesh, device = loaded.mesh, loaded.device
+    mesh, device = input_mesh.mesh, input_mesh.device
     if not mesh.point_data and not mesh.cell_data:
         return Carried({}, {}, [])
-    source = Source(device, loaded.background, loaded.materials)
+    source = Source(device, input_mesh.background, input_mesh.materials)
     labels = {name: field for name, field in mesh.cell_data.items() if name in mesh.labels}
     rest = {name: field for name, field in mesh.cell_data.items() if name not in labels}
     cell_data, notes = _cell_fields(source, remeshed.points, remeshed.cells, remeshed.cell_origins, rest)
@@ -49,12 +49,12 @@ def carry_fields(loaded: Loaded, remeshed: Remeshed) -> Carried:
     return Carried(point_data, {name: cell_data[name] for name in mesh.cell_data}, notes)
 
 
-def moved_cell_fields(loaded: Loaded, source: Background, points: Array) -> CellFields:
+def moved_cell_fields(input_mesh: InputMesh, source: Background, points: Array) -> CellFields:
     """The cell fields once the vertices have moved from `source.points`. Integers stay with their cells."""
-    fields, device, count = loaded.mesh.cell_data, loaded.device, loaded.cell_count
+    fields, device, count = input_mesh.mesh.cell_data, input_mesh.device, input_mesh.cell_count
     continuous = {name: field for name, field in fields.items() if is_continuous(field)}
     if not continuous:
         return CellFields(dict(fields), [])
-    old, cells = Source(device, source, loaded.materials), source.stars.elements[:count]
+    old, cells = Source(device, source, input_mesh.materials), source.stars.elements[:count]
     means, notes = _cell_fields(old, points, cells, arange(device, count), continuous)
     return CellFields(fields | means, notes)

@@ -77,7 +77,7 @@ def _flood(
     cells: Table,
     centres: Places,
     means: Means,
-    across_walls: int,
+    across_boundaries: int,
 ) -> None:
     """Spread from the old cell at the new one's centre, across the facets that reach into the new one."""
     new = take(points, cells[cell])
@@ -114,7 +114,7 @@ def _flood(
                     return
                 met[count] = partner
                 count += 1
-    if across_walls and covered < (1.0 - UNCOVERED) * size:
+    if across_boundaries and covered < (1.0 - UNCOVERED) * size:
         centres.states[cell] = IN_CELLS
 
 

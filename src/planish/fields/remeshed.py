@@ -6,13 +6,12 @@ from planish.compute import Table
 
 
 class Remeshed(NamedTuple):
-    """Compact arrays without spare rows. An origin is an element's number in the `Loaded` input."""
+    """Compact arrays without spare rows. An origin is an element's number in the input."""
 
     points: Table
-    freedom: Table
     vertex_origins: Table  # the input vertex that this one was, though it may have moved; or ABSENT
-    homes: Table  # an input cell near each vertex, to walk from
+    background_cells: Table  # an input cell near each vertex, to walk from
     cells: Table  # positively oriented
     cell_origins: Table  # an ancestor, which is of the same material but need not overlap the cell
-    walls: Table  # all of them, listed or not, padded with ABSENT
-    wall_origins: Table  # an ancestor, on the same face or line
+    boundary: Table  # all facets and ridges, listed or not, padded with ABSENT
+    boundary_origins: Table  # an ancestor, on the same face or line

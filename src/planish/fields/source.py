@@ -9,13 +9,13 @@ from planish.compute import Device, Table, kernel, select
 from planish.compute.primitives import atomic_max, peek, widen
 from planish.memory import Array
 from planish.topology.components import find_partners, find_patches
-from planish.topology.elements import ABSENT, element_of, is_cell
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import INSIDE, Background, walk
-from planish.topology.stars import Stars, star
+from planish.topology.stars import Stars, element_at, star
 from planish.topology.tree import Tree, build_tree, find_nearby, find_nearest
 
 # How far the search for a point has come.
-FOUND, IN_CELLS, ON_WALLS = range(3)
+FOUND, IN_CELLS, ON_BOUNDARY = range(3)
 
 
 class Places(NamedTuple):
@@ -39,7 +39,7 @@ def new_places(device: Device, points: Array, corners: int) -> Places:
 def _find_counts(vertex: int, stars: Stars, counts: Table) -> None:
     cells = elements = 0
     for place in star(stars, vertex):
-        elements = element_of(widen(stars.members[place])) + 1
+        elements = element_at(stars, place) + 1
         cells = elements if is_cell(stars.elements[elements - 1]) else cells
     if cells > peek(counts, 0):
         atomic_max(counts, 0, cells)
@@ -105,7 +105,7 @@ class Source:
         return build_tree(self.device, self.mesh, 0, patches)
 
     @cached_property
-    def wall_tree(self) -> Tree:
+    def boundary_tree(self) -> Tree:
         span = self.cell_count, self.element_count
         patches = find_patches(self.device, find_partners(self.device, self.mesh, *span), *span)
         return build_tree(self.device, self.mesh, self.cell_count, patches)
@@ -132,5 +132,5 @@ class Source:
         """`locate` without walks."""
         if len(chosen := self.in_state(places.states, IN_CELLS)):
             self.device.run(_search, len(chosen), chosen, self.mesh, self.cell_tree, places)
-        if len(chosen := self.in_state(places.states, ON_WALLS)):
-            self.device.run(_search, len(chosen), chosen, self.mesh, self.wall_tree, places)
+        if len(chosen := self.in_state(places.states, ON_BOUNDARY)):
+            self.device.run(_search, len(chosen), chosen, self.mesh, self.boundary_tree, places)

@@ -9,12 +9,12 @@ from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import atomic_min, peek, pick, widen
 from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
 from planish.fields.remeshed import Remeshed
-from planish.fields.source import FOUND, IN_CELLS, ON_WALLS, Places, Source, new_places
+from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.memory import Array
 from planish.topology.components import is_sharp
-from planish.topology.elements import ABSENT, element_of, is_cell, present
+from planish.topology.elements import ABSENT, is_cell, present
 from planish.topology.location import Background, first_cell
-from planish.topology.stars import Stars, star
+from planish.topology.stars import Stars, element_at, star
 
 NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
 NO_KIN = 2**62
@@ -43,7 +43,7 @@ def _feature_rank(mesh: Background, vertex: int) -> int:
     """1 at a corner, 2 on a line, and on a face or inside as many as its elements have corners."""
     rank, lines, line, corner = 4, 0, ABSENT, False
     for place in star(mesh.stars, vertex):
-        element = element_of(widen(mesh.stars.members[place]))
+        element = element_at(mesh.stars, place)
         corners = present(mesh.stars.elements[element])
         rank = min(rank, corners)
         if corners == 2:
@@ -94,13 +94,13 @@ def read_fields(
 
 
 @device_function
-def _aim(mesh: Background, places: Places, vertex: int, origin: int, kin: int, home: int) -> None:
+def _aim(mesh: Background, places: Places, vertex: int, origin: int, kin: int, start: int) -> None:
     if origin != ABSENT and places.points[vertex] == mesh.points[origin]:
         places.states[vertex], places.elements[vertex], places.kin[vertex] = FOUND, ABSENT, origin
     else:
-        on_wall = kin != ABSENT and not is_cell(mesh.stars.elements[kin])
-        places.states[vertex] = ON_WALLS if on_wall else IN_CELLS
-        places.elements[vertex], places.kin[vertex] = home, kin
+        on_boundary = kin != ABSENT and not is_cell(mesh.stars.elements[kin])
+        places.states[vertex] = ON_BOUNDARY if on_boundary else IN_CELLS
+        places.elements[vertex], places.kin[vertex] = start, kin
 
 
 @device_function
@@ -108,7 +108,7 @@ def lowest_element(stars: Stars, vertex: int) -> int:
     """One of the vertex's elements with the fewest corners, or ABSENT if it has none."""
     lowest, fewest = ABSENT, 5
     for place in star(stars, vertex):
-        element = element_of(widen(stars.members[place]))
+        element = element_at(stars, place)
         if present(stars.elements[element]) < fewest:
             lowest, fewest = element, present(stars.elements[element])
     return lowest
@@ -116,7 +116,7 @@ def lowest_element(stars: Stars, vertex: int) -> int:
 
 @kernel
 def _aim_moved(vertex: int, mesh: Background, places: Places) -> None:
-    _aim(mesh, places, vertex, vertex, lowest_element(mesh.stars, vertex), first_cell(mesh.stars, vertex))
+    _aim(mesh, places, vertex, vertex, lowest_element(mesh.stars, vertex), first_cell(mesh.stars, vertex, 0))
 
 
 def moved_fields(
@@ -145,10 +145,10 @@ def _offer_kin(i: int, elements: Table, origins: Table, offers: Table) -> None:
 
 @kernel
 def _aim_remeshed(
-    vertex: int, mesh: Background, origins: Table, homes: Table, offers: Table, places: Places
+    vertex: int, mesh: Background, origins: Table, background_cells: Table, offers: Table, places: Places
 ) -> None:
     kin = ABSENT if offers[vertex] == NO_KIN else offers[vertex] & 0xFFFFFFFF
-    _aim(mesh, places, vertex, widen(origins[vertex]), kin, widen(homes[vertex]))
+    _aim(mesh, places, vertex, widen(origins[vertex]), kin, widen(background_cells[vertex]))
 
 
 def remeshed_vertex_fields(source: Source, new: Remeshed, fields: dict[str, Any]) -> dict[str, Any]:
@@ -156,8 +156,8 @@ def remeshed_vertex_fields(source: Source, new: Remeshed, fields: dict[str, Any]
         return {}
     device, count = source.device, len(new.points)
     offers, places = device.full(count, NO_KIN, np.int64), new_places(device, new.points, source.corners)
-    device.run(_offer_kin, len(new.walls), new.walls, new.wall_origins, offers)
+    device.run(_offer_kin, len(new.boundary), new.boundary, new.boundary_origins, offers)
     device.run(_offer_kin, len(new.cells), new.cells, new.cell_origins, offers)
-    device.run(_aim_remeshed, count, source.mesh, new.vertex_origins, new.homes, offers, places)
+    device.run(_aim_remeshed, count, source.mesh, new.vertex_origins, new.background_cells, offers, places)
     source.locate(places)
     return read_fields(source, places, new.vertex_origins, fields)

@@ -8,11 +8,11 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take, widen
+from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take
 from planish.numerics.simplex import determinant, spokes_to
 from planish.numerics.vectors import EPSILON, distance, norm, unit
-from planish.topology.elements import ABSENT, element_of, is_cell, others, present, wall_ends
-from planish.topology.stars import Stars, smallest_star, star
+from planish.topology.elements import ABSENT, facet_ends, is_cell, member_of, others, present
+from planish.topology.stars import Stars, element_at, others_at, smallest_star, star
 
 # How an element goes on across one of its sides.
 SHARP = 0  # it does not: there is a crease, an end, a junction or a change of tag
@@ -31,7 +31,7 @@ FAR_NARROWER = 0.25
 UNLISTED = -(2**62)
 
 
-class Walls(NamedTuple):
+class Labels(NamedTuple):
     """The elements from `first` on. Those with equal `kinds` belong together; the first `listed` have one."""
 
     first: int
@@ -39,7 +39,7 @@ class Walls(NamedTuple):
     kinds: Table
 
 
-class Joints(NamedTuple):
+class FacetAdjacency(NamedTuple):
     """One row for each element of the skin, and in it one entry for the side opposite each corner."""
 
     first: int
@@ -53,8 +53,8 @@ def rank_of(row: Row) -> int:
 
 
 @device_function
-def kind_of(skin: Walls, element: int) -> int:
-    return skin.kinds[element - skin.first] if element < skin.first + skin.listed else UNLISTED
+def kind_of(labels: Labels, element: int) -> int:
+    return labels.kinds[element - labels.first] if element < labels.first + labels.listed else UNLISTED
 
 
 @device_function
@@ -65,8 +65,8 @@ def _meeting(stars: Stars, element: int, a: int, b: int) -> tuple[int, int, int,
     """
     rank = rank_of(stars.elements[element])
     count, partner, wing, first = 0, ABSENT, ABSENT, True
-    for place in star(stars, smallest_star(stars, (a, b))):
-        other = element_of(widen(stars.members[place]))
+    for place in smallest_star(stars, (a, b)):
+        other = element_at(stars, place)
         row = stars.elements[other]
         if other != element and contains(row, a) and contains(row, b) and rank_of(row) <= rank:
             count, partner = count + 1 + (rank_of(row) < rank), other
@@ -118,40 +118,40 @@ def _is_folded(points: Table, stars: Stars, vertex: int, own: Row, theirs: Row) 
     """Whether a flat wall doubles back because the mesh is tangled there, and not at a knife edge."""
     if len(stars.elements[0]) > len(own) and distance(unit(own), unit(theirs)) <= 100.0 * LEVEL_BEND:
         for place in star(stars, vertex):
-            rest = others(stars.elements, widen(stars.members[place]))
+            rest = others_at(stars, place)
             if is_cell(rest) and determinant(spokes_to(points[vertex], take(points, rest))) < 0.0:
                 return True
     return False
 
 
 @kernel
-def join(
+def find_adjacency(
     i: int,
     points: Table,
     stars: Stars,
-    skin: Walls,
+    labels: Labels,
     rank: int,
     limits: tuple[float, float],
-    joints: Joints,
+    adjacency: FacetAdjacency,
     bent: Table,
 ) -> None:
     """`limits` are the chord of the feature angle, and the height over length of a triangle without area."""
-    element = skin.first + i
+    element = labels.first + i
     if rank_of(stars.elements[element]) != rank:
         return
-    joints.partners[i], joints.kinds[i] = (ABSENT, ABSENT, ABSENT), (SHARP, SHARP, SHARP)
+    adjacency.partners[i], adjacency.kinds[i] = (ABSENT, ABSENT, ABSENT), (SHARP, SHARP, SHARP)
     for corner in range(rank + 1):
-        a, b = wall_ends(others(stars.elements, 4 * element + corner))
+        a, b = facet_ends(others(stars.elements, member_of(element, corner)))
         count, partner, wing, first = _meeting(stars, element, a, b)
         kind = SHARP
-        if count == 1 and kind_of(skin, element) == kind_of(skin, partner):
+        if count == 1 and kind_of(labels, element) == kind_of(labels, partner):
             own = _away(points, stars, element, a, b, entry(stars.elements, element, corner), limits[1])
             theirs = _away(points, stars, partner, a, b, wing, limits[1])
             kind = _kind_of_bend(own, theirs, max(norm(points[a]), norm(points[b])), limits[0])
             if kind == SHARP and _is_folded(points, stars, a, own[0], theirs[0]):
                 kind = LEVEL
         if kind != SHARP:
-            set_entry(joints.partners, i, corner, partner - skin.first)
+            set_entry(adjacency.partners, i, corner, partner - labels.first)
         if kind > LEVEL:
             bent[0] = 1
-        set_entry(joints.kinds, i, corner, FIRST_SHARP if kind == SHARP and first else kind)
+        set_entry(adjacency.kinds, i, corner, FIRST_SHARP if kind == SHARP and first else kind)

@@ -7,7 +7,6 @@ from planish.compute.primitives import (
     Row,
     add,
     add_scaled,
-    contains,
     dot,
     pick,
     scale,
@@ -18,11 +17,11 @@ from planish.compute.primitives import (
 from planish.domain.working import Tables, metric_at
 from planish.geometry.adjacency import rank_of
 from planish.geometry.curvature import FACET_SAG
-from planish.geometry.projection import Frame, Skin, off_plane, patch_of, project, walk_facets
+from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project, walk_facets
 from planish.numerics.tensors import solve
 from planish.numerics.vectors import distance, norm, perpendicular, unit
-from planish.topology.elements import ABSENT, element_of, others, present, wall_ends
-from planish.topology.stars import Stars, smallest_star, star
+from planish.topology.elements import ABSENT, facet_ends, present
+from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
 UPRIGHT = 0.7  # the least cosine between the normals of a sheet and of the surface, or of the sheet before
 MOST_TILT = 0.35  # the sine between a sheet and the tangent plane of a vertex that moves
@@ -30,7 +29,7 @@ UNTILTED = 0.95  # the same without the metric, so that two sheets cannot meet i
 
 
 @device_function
-def is_skin(mesh: Tables, row: Row) -> bool:
+def on_geometry(mesh: Tables, row: Row) -> bool:
     return row[0] != ABSENT and present(row) <= len(mesh.points[0])
 
 
@@ -56,32 +55,34 @@ def _normal(points: Table, row: Row) -> Row:
 
 
 @device_function
-def on_surface(points: Table, skin: Skin, vertex: int) -> Row:
-    return sub(points[vertex], skin.offsets[vertex])
+def on_surface(points: Table, geometry: Geometry, vertex: int) -> Row:
+    return sub(points[vertex], geometry.offsets[vertex])
 
 
 @device_function
-def centre_on_surface(points: Table, skin: Skin, row: Row) -> Row:
-    both = add(on_surface(points, skin, row[0]), on_surface(points, skin, row[1]))
+def centre_on_surface(points: Table, geometry: Geometry, row: Row) -> Row:
+    both = add(on_surface(points, geometry, row[0]), on_surface(points, geometry, row[1]))
     return (
         scale(both, 0.5)
         if row[2] == ABSENT
-        else scale(add(both, on_surface(points, skin, row[2])), 1.0 / 3.0)
+        else scale(add(both, on_surface(points, geometry, row[2])), 1.0 / 3.0)
     )
 
 
 @device_function
-def _misfit(points: Table, skin: Skin, patch: int, start: Row, row: Row, pivot: int) -> tuple[float, Frame]:
+def _misfit(
+    points: Table, geometry: Geometry, patch: int, start: Row, row: Row, pivot: int
+) -> tuple[float, Frame]:
     """How far the element's edges at `pivot`, and its centre, are off the surface, over what is allowed."""
-    worst, hub = 0.0, on_surface(points, skin, pivot)
+    worst, hub = 0.0, on_surface(points, geometry, pivot)
     frame = Frame(hub, hub, hub, patch)
     for k in range(rank_of(row) + 1, 0, -1) if rank_of(row) == 1 else range(3, -1, -1):
         other = pick(row, k - 1)
         if k == 0 or other != pivot:
-            end = on_surface(points, skin, other if k else pivot)
-            probe = scale(add(hub, end), 0.5) if k else centre_on_surface(points, skin, row)
-            allowed = min(skin.tolerance, skin.turn * distance(hub, end)) if k else skin.tolerance
-            frame = project(skin, patch, start, probe)
+            end = on_surface(points, geometry, other if k else pivot)
+            probe = scale(add(hub, end), 0.5) if k else centre_on_surface(points, geometry, row)
+            allowed = min(geometry.tolerance, geometry.turn * distance(hub, end)) if k else geometry.tolerance
+            frame = project(geometry, patch, start, probe)
             worst = max(worst, distance(frame.point, probe) / allowed)
     return worst, frame
 
@@ -92,15 +93,15 @@ def _stays_above(was: float, now: float, least: float) -> bool:
 
 
 @device_function
-def keeps_to_surface(mesh: Tables, skin: Skin, parent: int, end: int, apex: int) -> bool:
+def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, apex: int) -> bool:
     """Whether the child of an element of the skin, with `apex` in place of `end`, is sound or no worse."""
-    old, patch = widen(mesh.stars.elements[parent]), patch_of(skin, parent)
-    new, start = substitute(old, end, apex), centre_on_surface(mesh.points, skin, old)
+    old, patch = widen(mesh.stars.elements[parent]), patch_of(geometry, parent)
+    new, start = substitute(old, end, apex), centre_on_surface(mesh.points, geometry, old)
     upward = _normal(mesh.points, old) if rank_of(old) == 2 else start
     allowed = math.inf
-    for before in range(2 if skin.ranks[patch] else 0):
+    for before in range(2 if geometry.ranks[patch] else 0):
         misfit, frame = _misfit(
-            mesh.points, skin, patch, start, old if before else new, end if before else apex
+            mesh.points, geometry, patch, start, old if before else new, end if before else apex
         )
         if before and misfit < allowed:
             return False
@@ -113,28 +114,24 @@ def keeps_to_surface(mesh: Tables, skin: Skin, parent: int, end: int, apex: int)
     if not _stays_above(_cosine(mesh, apex, first, upward), _cosine(mesh, apex, second, upward), UPRIGHT):
         return False
     upward = unit(upward)
-    return not skin.ranks[patch] or _stays_above(
+    return not geometry.ranks[patch] or _stays_above(
         dot(unit(first), upward), dot(unit(second), upward), UNTILTED
     )
 
 
 @device_function
-def joined_in_skin(mesh: Tables, a: int, b: int) -> bool:
-    """Whether an element of the skin has this edge already, so that making it would pinch the skin."""
-    for place in star(mesh.stars, smallest_star(mesh.stars, (a, b))):
-        row = mesh.stars.elements[element_of(widen(mesh.stars.members[place]))]
-        if is_skin(mesh, row) & contains(row, a) & contains(row, b):
-            return True
-    return False
+def joined_on_geometry(mesh: Tables, a: int, b: int) -> bool:
+    """Whether a surface or a curve has this edge already, so that making it would pinch it."""
+    return first_at_edge(mesh.stars, a, b, 2, len(mesh.points[0])) != ABSENT
 
 
 @device_function
-def home_patch(stars: Stars, skin: Skin, vertex: int, freedom: int) -> int:
+def patch_at(stars: Stars, geometry: Geometry, vertex: int, classification: int) -> int:
     """The patch of one of the elements that a vertex slides in."""
     for place in star(stars, vertex):
-        element = element_of(widen(stars.members[place]))
-        if rank_of(stars.elements[element]) == freedom:
-            return patch_of(skin, element)
+        element = element_at(stars, place)
+        if rank_of(stars.elements[element]) == classification:
+            return patch_of(geometry, element)
     return ABSENT
 
 
@@ -143,9 +140,9 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
     """Whether moving a vertex turns any of its sheets by more than the angle with this cosine."""
     here = mesh.points[vertex]
     for place in star(mesh.stars, vertex) if len(point) == 3 else range(0):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if present(rest) == 2:
-            a, b = wall_ends(rest)
+            a, b = facet_ends(rest)
             side = sub(mesh.points[b], mesh.points[a])
             before, after = (
                 perpendicular(sub(mesh.points[a], here), side),
@@ -157,21 +154,21 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
 
 
 @device_function
-def sag_round(mesh: Tables, skin: Skin, vertex: int, frame: Frame) -> float:
+def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> float:
     """How far edges sag and sheets tilt from the tangent plane at a vertex, over what is allowed."""
-    worst, freedom = 0.0, mesh.freedom[vertex]
+    worst, classification = 0.0, mesh.classification[vertex]
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         for other in rest:
-            if present(rest) == freedom and other != ABSENT:
-                end = on_surface(mesh.points, skin, other)
-                allowed = min(skin.tolerance / FACET_SAG, skin.turn * distance(end, frame.point))
+            if present(rest) == classification and other != ABSENT:
+                end = on_surface(mesh.points, geometry, other)
+                allowed = min(geometry.tolerance / FACET_SAG, geometry.turn * distance(end, frame.point))
                 worst = max(worst, 0.25 * norm(off_plane(frame, end)) / allowed)
-        if present(rest) == freedom == 2:
-            a, b = wall_ends(rest)
+        if present(rest) == classification == 2:
+            a, b = facet_ends(rest)
             near, far = (
-                sub(on_surface(mesh.points, skin, a), frame.point),
-                sub(on_surface(mesh.points, skin, b), frame.point),
+                sub(on_surface(mesh.points, geometry, a), frame.point),
+                sub(on_surface(mesh.points, geometry, b), frame.point),
             )
             normal = unit(perpendicular(near, far))
             worst = max(worst, math.hypot(dot(normal, frame.along), dot(normal, frame.across)) / MOST_TILT)
@@ -179,13 +176,13 @@ def sag_round(mesh: Tables, skin: Skin, vertex: int, frame: Frame) -> float:
 
 
 @kernel
-def reanchor(i: int, first: int, points: Table, elements: Table, skin: Skin) -> None:
+def update_parents(i: int, first: int, points: Table, elements: Table, geometry: Geometry) -> None:
     """Tie a new element to the input facet under its centre, so that later walks are short."""
     row = widen(elements[first + i])
-    if present(row) <= len(points[0]) and skin.ranks[patch_of(skin, first + i)]:
-        patch = patch_of(skin, first + i)
-        net = skin.nets[patch]
+    if present(row) <= len(points[0]) and geometry.ranks[patch_of(geometry, first + i)]:
+        patch = patch_of(geometry, first + i)
+        net = geometry.control_points[patch]
         start = add_scaled(scale(add(net[0], net[1]), 1.0 / 3.0), net[2], 1.0 / 3.0)
-        skin.anchors[first + i] = (
-            skin.first + walk_facets(skin, patch, start, centre_on_surface(points, skin, row))[0]
+        geometry.parents[first + i] = (
+            geometry.first + walk_facets(geometry, patch, start, centre_on_surface(points, geometry, row))[0]
         )

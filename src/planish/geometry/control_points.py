@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, filled, scale, sub, widen
-from planish.geometry.adjacency import Joints, rank_of
+from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
+from planish.geometry.adjacency import FacetAdjacency
 from planish.geometry.normals import normal_at
 from planish.numerics.bezier import CENTRE, NET_POINTS, circle_tangent, edge_controls
 from planish.numerics.vectors import unit
-from planish.topology.elements import ABSENT, element_of
-from planish.topology.stars import Stars, smallest_star, star
+from planish.topology.elements import ABSENT
+from planish.topology.stars import Stars, first_at_edge
 
 
 class Outline(NamedTuple):
@@ -17,7 +17,7 @@ class Outline(NamedTuple):
 
     points: Table
     stars: Stars
-    joints: Joints
+    adjacency: FacetAdjacency
     flat: Table
     ranks: Table
     fans: Table
@@ -28,11 +28,11 @@ class Outline(NamedTuple):
 @device_function
 def _line_tangent(outline: Outline, line: int, end: int, other: int) -> Row:
     """At one end of a line, pointing into it; zero at a corner."""
-    points, joints = outline.points, outline.joints
-    partner = entry(joints.partners, line, widen(outline.stars.elements[joints.first + line][0] == end))
+    points, adjacency = outline.points, outline.adjacency
+    partner = entry(adjacency.partners, line, widen(outline.stars.elements[adjacency.first + line][0] == end))
     if partner == ABSENT:
         return filled(points[end], 0.0)
-    row = outline.stars.elements[joints.first + partner]
+    row = outline.stars.elements[adjacency.first + partner]
     before, after = sub(points[end], points[row[0] + row[1] - end]), sub(points[other], points[end])
     if outline.flat[line] or outline.flat[partner]:
         return unit(after if outline.flat[line] else before)
@@ -40,40 +40,36 @@ def _line_tangent(outline: Outline, line: int, end: int, other: int) -> Row:
 
 
 @device_function
-def _line_at(stars: Stars, a: int, b: int) -> int:
-    for place in star(stars, smallest_star(stars, (a, b))):
-        element = element_of(widen(stars.members[place]))
-        row = stars.elements[element]
-        if contains(row, a) and contains(row, b) and rank_of(row) == 1:
-            return element
-    return ABSENT
-
-
-@device_function
 def _tangent(outline: Outline, i: int, line: int, corner: int, end: int, other: int) -> Row:
     """Of the edge from `end`, which is the element's `corner`, to `other`."""
     if line != ABSENT:
-        return _line_tangent(outline, line - outline.joints.first, end, other)
+        return _line_tangent(outline, line - outline.adjacency.first, end, other)
     chord = unit(sub(outline.points[other], outline.points[end]))
-    normal = normal_at(outline.stars.elements, outline.joints.first, outline.fans, outline.normals, i, corner)
+    normal = normal_at(
+        outline.stars.elements, outline.adjacency.first, outline.fans, outline.normals, i, corner
+    )
     if dot(normal, normal) == 0.0 or abs(dot(normal, chord)) > outline.steepest:
         return filled(chord, 0.0)
     return unit(add_scaled(chord, normal, -dot(normal, chord)))
 
 
 @kernel
-def build_net(i: int, outline: Outline, nets: Table) -> None:
+def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
     rank, elements = widen(outline.ranks[i]), outline.stars.elements
-    element, net = outline.joints.first + i, NET_POINTS * i
+    element, net = outline.adjacency.first + i, NET_POINTS * i
     centre = filled(outline.points[0], 0.0)
     for corner in range(3 if rank else 0):
         onward = (corner + 1) % 3
         a, b = entry(elements, element, min(corner, rank)), entry(elements, element, min(onward, rank))
-        smooth = rank == 2 and entry(outline.joints.partners, i, (corner + 2) % 3) != ABSENT
-        line = ABSENT if smooth else element if rank == 1 else _line_at(outline.stars, a, b)
+        smooth = rank == 2 and entry(outline.adjacency.partners, i, (corner + 2) % 3) != ABSENT
+        line = ABSENT if smooth else element if rank == 1 else first_at_edge(outline.stars, a, b, 2, 2)
         start, stop = outline.points[a], outline.points[b]
         leaving, arriving = _tangent(outline, i, line, corner, a, b), _tangent(outline, i, line, onward, b, a)
         near, far = edge_controls(start, stop, leaving, scale(arriving, -1.0))
-        nets[net + corner], nets[net + 3 + 2 * corner], nets[net + 4 + 2 * corner] = start, near, far
+        (
+            control_points[net + corner],
+            control_points[net + 3 + 2 * corner],
+            control_points[net + 4 + 2 * corner],
+        ) = start, near, far
         centre = add_scaled(add_scaled(centre, add(near, far), 0.25), start, -1.0 / 6.0)
-    nets[net + CENTRE] = centre
+    control_points[net + CENTRE] = centre

@@ -4,7 +4,7 @@ import math
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, pick, scale, sub
-from planish.geometry.projection import Skin
+from planish.geometry.projection import Geometry
 from planish.numerics.frames import duals
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import add_outer, diagonal
@@ -40,23 +40,27 @@ def _curvature(net: Row, rank: int) -> tuple[Row, float]:
 
 
 @kernel
-def find_demands(patch: int, skin: Skin, demands: Table, finest: Table, curvatures: Table) -> None:
-    """A demand is a metric tensor that may be singular, and `finest` its greatest eigenvalue.
+def find_curvature_metric(
+    patch: int, geometry: Geometry, tensors: Table, finest: Table, curvatures: Table
+) -> None:
+    """Each of `tensors` is a metric that may be singular, and `finest` its greatest eigenvalue.
 
     `curvatures` gets the curvature tensor with its eigenvalues made positive.
     """
-    net, rank = skin.nets[patch], skin.ranks[patch]
-    demand, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
+    net, rank = geometry.control_points[patch], geometry.ranks[patch]
+    needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
     if rank:
         tensor, most = _curvature(net, rank)
         values, axes = eigen(tensor)
-        tolerance = skin.tolerance / (FACET_SAG if rank == 2 else 1.0)
+        tolerance = geometry.tolerance / (FACET_SAG if rank == 2 else 1.0)
         for k in range(len(values)):
             curvature, axis = min(abs(pick(values, k)), MOST_OVER_EDGES * most), pick(axes, k)
             if curvature > 0.0:
                 a, b = dot(sub(net[1], net[0]), axis), dot(sub(net[2], net[0]), axis)
-                by_turn = max(8.0 * skin.turn / curvature, OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b)))
-                fineness = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
-                demand, greatest = add_outer(demand, axis, fineness), max(greatest, fineness)
+                by_turn = max(
+                    8.0 * geometry.turn / curvature, OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b))
+                )
+                isotropic = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
+                needed, greatest = add_outer(needed, axis, isotropic), max(greatest, isotropic)
                 bending = add_outer(bending, axis, curvature)
-    demands[patch], finest[patch], curvatures[patch] = demand, greatest, bending
+    tensors[patch], finest[patch], curvatures[patch] = needed, greatest, bending

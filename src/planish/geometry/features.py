@@ -1,62 +1,84 @@
 """Ridges and corners: where walls meet, end, change their tag or bend. They set each vertex's freedom."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub, widen
-from planish.domain.working import ON_FACE, ON_LINE, PINNED, WorkMesh
-from planish.geometry.adjacency import FIRST_SHARP, MOST_DOUBT, Joints, Walls, join, rank_of
+from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub
+from planish.domain.input import InputMesh
+from planish.domain.working import FIXED, ON_CURVE, ON_FACE
+from planish.geometry.adjacency import (
+    FIRST_SHARP,
+    MOST_DOUBT,
+    SHARP,
+    FacetAdjacency,
+    Labels,
+    find_adjacency,
+    rank_of,
+)
 from planish.geometry.flats import cut_round_flats
 from planish.memory import Array
 from planish.numerics.vectors import exact_unit, norm, perpendicular
-from planish.topology.elements import ABSENT, element_of, is_cell, others, padded, present, wall_ends
+from planish.topology.elements import (
+    ABSENT,
+    corner_of,
+    element_of,
+    facet_ends,
+    is_cell,
+    member_of,
+    others,
+    padded,
+    present,
+)
 from planish.topology.facets import places_for
-from planish.topology.stars import Stars, star, star_size
+from planish.topology.location import Background
+from planish.topology.stars import Stars, Topology, element_at, member_at, others_at, row_at, star, star_size
 
-DEFAULT_ANGLE = 40.0
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
 
 
 class Features(NamedTuple):
-    joints: Joints
-    flat: Array  # for each element of the skin: whether it is part of a flat beside something bent
-    bent: bool  # whether any joint is neither sharp nor level
-    angle: float
+    input: InputMesh  # with the ridges among its elements
+    classification: Array
+    adjacency: FacetAdjacency
+    flat: Array  # for each element of the geometry: whether it is part of a flat beside something bent
+    bent: bool  # whether any two elements meet neither sharply nor level
 
 
 @kernel
-def _mark_ridges(i: int, joints: Joints, sides: Table) -> None:
-    a, b, c = joints.kinds[i]
+def _mark_ridges(i: int, adjacency: FacetAdjacency, sides: Table) -> None:
+    a, b, c = adjacency.kinds[i]
     sides[i] = (a == FIRST_SHARP) | (b == FIRST_SHARP) << 1 | (c == FIRST_SHARP) << 2
 
 
 @kernel
 def _write_ridges(
-    i: int, owners: Table, sides: Table, offsets: Table, elements: Table, skin: int, first: int
+    i: int, owners: Table, sides: Table, offsets: Table, elements: Table, base: int, first: int
 ) -> None:
     place = first + offsets[i]
     for corner in range(3):
         if sides[owners[i]] >> corner & 1:
-            a, b = wall_ends(others(elements, 4 * (skin + owners[i]) + corner))
+            a, b = facet_ends(others(elements, member_of(base + owners[i], corner)))
             elements[place] = padded(elements[0], a, b, ABSENT)
             place += 1
 
 
-def _add_ridges(work: WorkMesh, joints: Joints) -> None:
-    sides = work.device.empty(len(joints.kinds), np.uint8)
-    work.device.run(_mark_ridges, len(sides), joints, sides)
-    owners, offsets, total = places_for(work, sides)
-    work.device.run(
-        _write_ridges, len(owners), owners, sides, offsets, work.elements, joints.first, work.element_count
+def _add_ridges(topology: Topology, adjacency: FacetAdjacency) -> None:
+    device, first = topology.device, topology.element_count
+    sides = device.empty(len(adjacency.kinds), np.uint8)
+    device.run(_mark_ridges, len(sides), adjacency, sides)
+    owners, offsets, total = places_for(topology, sides)
+    device.run(
+        _write_ridges, len(owners), owners, sides, offsets, topology.stars.elements, adjacency.first, first
     )
-    work.enter(total)
+    topology.enter(total)
 
 
 @device_function
-def guide(points: Table, stars: Stars, vertex: int, freedom: int) -> Row:
+def guide(points: Table, stars: Stars, vertex: int, classification: int) -> Row:
     """The unit tangent of the line that a vertex is on, or the unit normal of its face.
 
     A step along the one or across the other keeps the size of every material.
@@ -64,90 +86,90 @@ def guide(points: Table, stars: Stars, vertex: int, freedom: int) -> Row:
     point = points[vertex]
     total = filled(point, 0.0)
     for place in star(stars, vertex):
-        rest = others(stars.elements, widen(stars.members[place]))
-        if present(rest) == freedom:
-            a, b = wall_ends(rest)
+        rest = others_at(stars, place)
+        if present(rest) == classification:
+            a, b = facet_ends(rest)
             part = sub(points[a], point)
-            if freedom == ON_FACE:
+            if classification == ON_FACE:
                 part = perpendicular(part, sub(points[b], point))
             total = add_scaled(total, part, math.copysign(1.0, dot(total, part)))
     return exact_unit(total)
 
 
 @device_function
-def _freedom(points: Table, stars: Stars, joints: Joints, vertex: int, limit: float) -> int:
-    point, freedom = points[vertex], ON_FACE
+def _dimension_at(points: Table, stars: Stars, adjacency: FacetAdjacency, vertex: int, limit: float) -> int:
+    point, classification = points[vertex], ON_FACE
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
+        member = member_at(stars, place)
         if rank_of(stars.elements[element_of(member)]) == 1:
-            if entry(joints.partners, element_of(member) - joints.first, 1 - (member & 3)) == ABSENT:
-                return PINNED
-            freedom = ON_LINE
+            if (
+                entry(adjacency.partners, element_of(member) - adjacency.first, 1 - corner_of(member))
+                == ABSENT
+            ):
+                return FIXED
+            classification = ON_CURVE
     # The tip of a cone is pinned too, and so is a point where a line or another sheet only touches a wall.
-    allowed = guide(points, stars, vertex, freedom)
+    allowed = guide(points, stars, vertex, classification)
     for place in star(stars, vertex) if len(point) == 3 else range(0):
-        rest = others(stars.elements, widen(stars.members[place]))
+        rest = others_at(stars, place)
         if present(rest) == 2:
-            a, b = wall_ends(rest)
+            a, b = facet_ends(rest)
             near, far = sub(points[a], point), sub(points[b], point)
             normal = perpendicular(near, far)
             lean = dot(normal, allowed)
-            misfit = abs(lean) if freedom == ON_LINE else norm(add_scaled(normal, allowed, -lean))
+            misfit = abs(lean) if classification == ON_CURVE else norm(add_scaled(normal, allowed, -lean))
             if misfit > max(limit, MOST_DOUBT) * norm(normal) + WITHOUT_AREA * norm(near) * norm(far) * (
                 limit > 0.0
             ):
-                return PINNED
-    return freedom
+                return FIXED
+    return classification
 
 
 @kernel
 def _classify(
-    vertex: int,
-    points: Table,
-    stars: Stars,
-    joints: Joints,
-    limit: float,
-    held: Table,
-    least: int,
-    freedom: Table,
+    vertex: int, mesh: Background, adjacency: FacetAdjacency, limit: float, classification: Table
 ) -> None:
-    """A vertex with less freedom than `least` is pinned."""
-    first, stop = stars.spans[vertex]
-    found = PINNED
-    if (
-        not held[vertex]
-        and star_size(stars, vertex)
-        and is_cell(stars.elements[element_of(widen(stars.members[first]))])
-    ):
-        inside = element_of(widen(stars.members[stop - 1])) < joints.first
-        found = len(stars.elements[0]) - 1 if inside else _freedom(points, stars, joints, vertex, limit)
-    freedom[vertex] = found if found >= least else PINNED
+    stars, places = mesh.stars, star(mesh.stars, vertex)
+    if not star_size(stars, vertex) or not is_cell(row_at(stars, places.start)):
+        classification[vertex] = FIXED
+    elif element_at(stars, places.stop - 1) < adjacency.first:
+        classification[vertex] = len(stars.elements[0]) - 1
+    else:
+        classification[vertex] = _dimension_at(mesh.points, stars, adjacency, vertex, limit)
 
 
-def find_features(work: WorkMesh, skin: Walls, angle: float, held: Array, hold_walls: bool) -> Features:
-    """Add the ridges and set the freedoms. A bend of more than `angle` degrees is a crease."""
-    device, limit = work.device, 2 * math.sin(math.radians(angle) / 2)
-    limits = limit, WITHOUT_AREA if work.is_surface else 0.0
-    tables = device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8), device.empty(0, np.uint8)
-    any_bent = False
-    for rank in range(work.points.shape[1] - 1, 0, -1):
-        count, earlier = work.element_count - skin.first, tables
-        tables = (
-            device.full((count, 3), ABSENT, np.int32),
-            device.zeros((count, 3), np.uint8),
-            device.zeros(count, np.uint8),
-        )
-        for old, new in zip(earlier, tables, strict=True):
-            device.copy(old, new[: len(old)])
-        joints, bent = Joints(skin.first, *tables[:2]), device.zeros(1, np.uint8)
-        device.run(join, count, work.points, work.stars, skin, rank, limits, joints, bent)
+def _labels(input_mesh: InputMesh) -> Labels:
+    """On a surface the cells are part of the geometry, and their materials are labels."""
+    device, count, given = input_mesh.device, input_mesh.cell_count, input_mesh.labels
+    if not input_mesh.is_surface:
+        return Labels(count, len(given), given)
+    kinds = device.zeros(count + len(given), np.int64)
+    device.copy(given, kinds[count:])
+    if input_mesh.materials is not None:
+        device.copy(input_mesh.materials, kinds[:count])
+    return Labels(0, len(kinds), kinds)
+
+
+def find_features(input_mesh: InputMesh, angle: float) -> Features:
+    """A bend of more than `angle` degrees is a crease."""
+    device, points, topology = input_mesh.device, input_mesh.points, input_mesh.topology.extension()
+    labels, limit, any_bent = _labels(input_mesh), 2 * math.sin(math.radians(angle) / 2), False
+    limits = limit, WITHOUT_AREA if input_mesh.is_surface else 0.0
+    adjacency = FacetAdjacency(labels.first, device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8))
+    flat = device.empty(0, np.uint8)
+    for rank in range(input_mesh.space - 1, 0, -1):
+        count, known, bent = topology.element_count - labels.first, len(flat), device.zeros(1, np.uint8)
+        partners, kinds, flat = (device.clone(table, count) for table in (*adjacency[1:], flat))
+        for table, blank in ((partners, ABSENT), (kinds, SHARP), (flat, 0)):
+            table[known:].fill(blank)
+        adjacency = FacetAdjacency(labels.first, partners, kinds)
+        device.run(find_adjacency, count, points, topology.stars, labels, rank, limits, adjacency, bent)
         if device.fetch(bent)[0]:
             any_bent = True
-            cut_round_flats(work, rank, joints, tables[2])
+            cut_round_flats(topology, rank, adjacency, flat)
         if rank == 2:
-            _add_ridges(work, joints)
-    least = work.dimension if hold_walls else 0
-    device.run(
-        _classify, work.vertex_count, work.points, work.stars, joints, limit, held, least, work.freedom
-    )
-    return Features(joints, tables[2], any_bent, angle)
+            _add_ridges(topology, adjacency)
+    input_mesh = dataclasses.replace(input_mesh, topology=topology)
+    classification = device.empty(input_mesh.vertex_count, np.uint8)
+    device.run(_classify, len(classification), input_mesh.background, adjacency, limit, classification)
+    return Features(input_mesh, classification, adjacency, flat, any_bent)

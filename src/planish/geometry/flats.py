@@ -8,7 +8,6 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import entry, set_entry
-from planish.domain.working import WorkMesh
 from planish.geometry.adjacency import (
     BENT,
     FIRST_SHARP,
@@ -16,65 +15,66 @@ from planish.geometry.adjacency import (
     NEARLY_LEVEL,
     OVERLOOKING,
     SHARP,
-    Joints,
+    FacetAdjacency,
     rank_of,
 )
 from planish.memory import Array
-from planish.topology.elements import ABSENT, others
+from planish.topology.elements import ABSENT, member_of, others
+from planish.topology.stars import Topology
 
 ROUNDS_PER_CHECK = 4
 
 
 @kernel
-def _mark_rough(i: int, elements: Table, rank: int, joints: Joints, rough: Table) -> None:
-    for corner in range(rank + 1 if rank_of(elements[joints.first + i]) == rank else 0):
-        if not LEVEL <= entry(joints.kinds, i, corner) <= NEARLY_LEVEL:
-            for vertex in others(elements, 4 * (joints.first + i) + corner):
+def _mark_rough(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, rough: Table) -> None:
+    for corner in range(rank + 1 if rank_of(elements[adjacency.first + i]) == rank else 0):
+        if not LEVEL <= entry(adjacency.kinds, i, corner) <= NEARLY_LEVEL:
+            for vertex in others(elements, member_of(adjacency.first + i, corner)):
                 if vertex != ABSENT:
                     rough[vertex] = 1
 
 
 @kernel
-def _seed(i: int, elements: Table, rank: int, joints: Joints, rough: Table, flat: Table) -> None:
+def _seed(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, rough: Table, flat: Table) -> None:
     level, overlooking = rank == 1, False
-    for corner in range(rank + 1 if rank_of(elements[joints.first + i]) == rank else 0):
-        level |= LEVEL <= entry(joints.kinds, i, corner) <= NEARLY_LEVEL
-        overlooking |= entry(joints.kinds, i, corner) == OVERLOOKING
-        flat[i] |= (level and overlooking) or not rough[entry(elements, joints.first + i, corner)]
+    for corner in range(rank + 1 if rank_of(elements[adjacency.first + i]) == rank else 0):
+        level |= LEVEL <= entry(adjacency.kinds, i, corner) <= NEARLY_LEVEL
+        overlooking |= entry(adjacency.kinds, i, corner) == OVERLOOKING
+        flat[i] |= (level and overlooking) or not rough[entry(elements, adjacency.first + i, corner)]
 
 
 @kernel
-def _spread(i: int, joints: Joints, sharpest: int, flags: Table, changed: Table) -> None:
+def _spread(i: int, adjacency: FacetAdjacency, sharpest: int, flags: Table, changed: Table) -> None:
     for corner in range(0 if flags[i] else 3):
-        partner = entry(joints.partners, i, corner)
-        if partner != ABSENT and entry(joints.kinds, i, corner) <= sharpest and flags[partner]:
+        partner = entry(adjacency.partners, i, corner)
+        if partner != ABSENT and entry(adjacency.kinds, i, corner) <= sharpest and flags[partner]:
             flags[i] = changed[0] = 1
 
 
-def flood(device: Device, joints: Joints, sharpest: int, flags: Array) -> None:
+def flood(device: Device, adjacency: FacetAdjacency, sharpest: int, flags: Array) -> None:
     """Spread flags as far as they go across joints of kinds up to `sharpest`."""
     while True:
         changed = device.zeros(1, np.uint8)
         for _ in range(ROUNDS_PER_CHECK):
-            device.run(_spread, len(flags), joints, sharpest, flags, changed)
+            device.run(_spread, len(flags), adjacency, sharpest, flags, changed)
         if not device.fetch(changed)[0]:
             return
 
 
 @kernel
-def _cut(i: int, joints: Joints, flat: Table) -> None:
+def _cut(i: int, adjacency: FacetAdjacency, flat: Table) -> None:
     for corner in range(3):
-        partner = entry(joints.partners, i, corner)
-        if entry(joints.kinds, i, corner) >= BENT and (flat[i] or flat[partner]):
-            set_entry(joints.kinds, i, corner, FIRST_SHARP if i < partner else SHARP)
-            set_entry(joints.partners, i, corner, ABSENT)
+        partner = entry(adjacency.partners, i, corner)
+        if entry(adjacency.kinds, i, corner) >= BENT and (flat[i] or flat[partner]):
+            set_entry(adjacency.kinds, i, corner, FIRST_SHARP if i < partner else SHARP)
+            set_entry(adjacency.partners, i, corner, ABSENT)
 
 
-def cut_round_flats(work: WorkMesh, rank: int, joints: Joints, flat: Array) -> None:
+def cut_round_flats(topology: Topology, rank: int, adjacency: FacetAdjacency, flat: Array) -> None:
     """Flag the flat elements of this rank in `flat`, and cut the joints where something bends away."""
-    device, count = work.device, len(flat)
-    rough = device.zeros(work.vertex_count, np.uint8)
-    device.run(_mark_rough, count, work.elements, rank, joints, rough)
-    device.run(_seed, count, work.elements, rank, joints, rough, flat)
-    flood(device, joints, NEARLY_LEVEL, flat)
-    device.run(_cut, count, joints, flat)
+    device, count = topology.device, len(flat)
+    rough = device.zeros(topology.vertex_count, np.uint8)
+    device.run(_mark_rough, count, topology.stars.elements, rank, adjacency, rough)
+    device.run(_seed, count, topology.stars.elements, rank, adjacency, rough, flat)
+    flood(device, adjacency, NEARLY_LEVEL, flat)
+    device.run(_cut, count, adjacency, flat)

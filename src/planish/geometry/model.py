@@ -1,29 +1,33 @@
-"""Recover the smooth surface once from the input. Everything is projected onto that, so nothing drifts."""
+"""The model of the boundary, built once from the input. All is projected onto it, so nothing drifts."""
 
 import math
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
+from planish.compute.primitives import widen
 from planish.compute.rows import arange, as_type, gather, scatter
-from planish.domain.checks import checked_number
-from planish.domain.input import Loaded
-from planish.domain.working import PINNED, Tables
+from planish.domain.attributes import AVERAGED, VERTICES, Attribute
+from planish.domain.input import InputMesh
+from planish.domain.options import Options, Projection
+from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
-from planish.geometry.adjacency import LEVEL, OVERLOOKING, Joints, rank_of
-from planish.geometry.checks import home_patch
-from planish.geometry.control_points import Outline, build_net
-from planish.geometry.curvature import find_demands
+from planish.geometry.adjacency import LEVEL, OVERLOOKING, FacetAdjacency, rank_of
+from planish.geometry.checks import patch_at
+from planish.geometry.control_points import Outline, set_control_points
+from planish.geometry.curvature import find_curvature_metric
+from planish.geometry.features import Features, find_features
 from planish.geometry.flats import flood
 from planish.geometry.normals import find_normals
-from planish.geometry.projection import Skin
+from planish.geometry.projection import Geometry
 from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
 from planish.numerics.bezier import NET_POINTS
 from planish.topology.elements import ABSENT
+from planish.topology.location import Background
 
 DEFAULT_TOLERANCE = 0.005  # of the diagonal of the mesh's bounding box
 # Shares of the feature angle: what an edge may turn through, so that the result is still smooth to the next
@@ -31,12 +35,15 @@ DEFAULT_TOLERANCE = 0.005  # of the diagonal of the mesh's bounding box
 MOST_TURN, STEEPEST = 0.9, 0.75
 LEAST_TURN = 20.0  # degrees; a small feature angle asks for creases to be kept, not for a fine mesh
 
-Projection = Callable[[Any], Any]
+
+# For each vertex, how far it is off the surface, which moves along the surface keep.
+OFFSETS = Attribute("offset", VERTICES, np.float64, AVERAGED)
+PENDING = Attribute("pending", VERTICES, np.uint8, 1)  # it has yet to be brought onto the geometry
 
 
 @kernel
-def _mark_bent(i: int, joints: Joints, curved: Table) -> None:
-    a, b, c = joints.kinds[i]
+def _mark_bent(i: int, adjacency: FacetAdjacency, curved: Table) -> None:
+    a, b, c = adjacency.kinds[i]
     curved[i] = max(a, b, c) > LEVEL
 
 
@@ -46,87 +53,78 @@ def _as_ranks(i: int, elements: Table, first: int, curved: Table) -> None:
 
 
 @kernel
-def _pin_curved(vertex: int, mesh: Tables, skin: Skin, freedom: Table) -> None:
-    own = mesh.freedom[vertex]
-    sliding = PINNED < own < len(mesh.points[0])
-    freedom[vertex] = PINNED if sliding and skin.ranks[home_patch(mesh.stars, skin, vertex, own)] else own
+def _mark_curved(
+    vertex: int, mesh: Background, classification: Table, geometry: Geometry, flags: Table
+) -> None:
+    own = widen(classification[vertex])
+    flags[vertex] = (
+        FIXED < own < len(mesh.points[0]) and geometry.ranks[patch_at(mesh.stars, geometry, vertex, own)] != 0
+    )
 
 
-class Surface:
-    """The patches, and the caller's true geometry if there is one."""
+@dataclass(frozen=True)
+class GeometryModel:
+    """All that the passes know of the boundary."""
 
-    def __init__(self, loaded: Loaded, ranks: Array, tolerance: float, projection: Projection | None) -> None:
-        self._loaded, self.projection = loaded, projection
-        device, work, (joints, flat, _, angle) = loaded.device, loaded.work, loaded.features
-        count, space = len(ranks), work.points.shape[1]
-        fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
-        if space == 3:
-            tables = work.points, work.stars, joints, flat, ranks, fans, normals, work.freedom
-            device.run(find_normals, work.vertex_count, *tables)
-        steepest = math.sin(math.radians(min(STEEPEST * angle, 90)))
-        outline = Outline(work.points, work.stars, joints, flat, ranks, fans, normals, steepest)
-        length = tolerance * math.dist(*loaded.box)
-        turn = math.tan(math.radians(max(MOST_TURN * angle, LEAST_TURN)) / 4) / 2
-        nets = device.empty((count, NET_POINTS, space), np.float64)
-        device.run(build_net, count, outline, nets.reshape((-1, space)))
-        work.offsets = device.zeros((work.vertex_count, space), np.float64)
-        work.pending = device.zeros(work.vertex_count, np.uint8)
-        work.anchors = arange(device, len(work.elements))
-        self._patches = joints.first, joints.partners, ranks, nets, length, turn
+    input: InputMesh  # with its ridges
+    classification: Array  # of the input's vertices
+    patches: Geometry | None  # None if no vertex can move on anything curved, so that plainer kernels serve
+    projection: Projection | None
 
-    @property
-    def skin(self) -> Skin:
-        work = self._loaded.work
-        return Skin(*self._patches, work.anchors, work.offsets, work.pending)
+    def attach(self, work: WorkingMesh) -> None:
+        """Tie a working mesh that is still like the input to the patches."""
+        if self.patches:
+            work.add(OFFSETS, work.device.zeros(work.points.shape, np.float64))
+            work.add(PENDING, work.device.zeros(work.vertex_count, np.uint8))
+
+    def on(self, work: WorkingMesh) -> Any:
+        """What kernels take as their `geometry`."""
+        return self.patches and Geometry._make(
+            (*self.patches[:-3], work[PARENTS], work[OFFSETS], work[PENDING])
+        )
 
     @cached_property
-    def demands(self) -> tuple[Array, Array, Array]:
-        """See `find_demands`."""
-        device, (count, _, space) = self._loaded.device, self.skin.nets.shape
-        shape = count, space * (space + 1) // 2
-        tables = (
-            device.empty(shape, np.float64),
-            device.empty(count, np.float64),
-            device.empty(shape, np.float64),
-        )
-        device.run(find_demands, count, self.skin, *tables)
+    def curvature_metric(self) -> tuple[Array, Array, Array]:
+        """See `find_curvature_metric`."""
+        assert self.patches
+        device, (count, _, space) = self.input.device, self.patches.control_points.shape
+        tensors, curvatures = (device.empty((count, space * (space + 1) // 2), np.float64) for _ in range(2))
+        tables = tensors, device.empty(count, np.float64), curvatures
+        device.run(find_curvature_metric, count, self.patches, *tables)
         return tables
 
-    def freedom_on_flats(self) -> Array:
-        """The freedoms, with the vertices on anything curved pinned."""
-        work = self._loaded.work
-        freedom = work.device.empty(work.vertex_count, np.uint8)
-        work.device.run(_pin_curved, work.vertex_count, work.tables, self.skin, freedom)
-        return freedom
+    def curved_vertices(self) -> Array:
+        """A flag for each vertex of the input that slides on something curved."""
+        device, flags = self.input.device, self.input.device.zeros(self.input.vertex_count, np.uint8)
+        if self.patches:
+            geometry = self.patches._replace(parents=arange(device, self.input.element_count))
+            device.run(_mark_curved, len(flags), self.input.background, self.classification, geometry, flags)
+        return flags
 
-    def pending(self) -> Array:
-        work = self._loaded.work
-        return select(work.device, self.skin.pending[: work.vertex_count])
+    def pending(self, work: WorkingMesh) -> Array:
+        """The vertices that are off the geometry."""
+        if not self.patches:
+            return work.device.empty(0, np.int32)
+        return select(work.device, work[PENDING][: work.vertex_count])
 
-    def snap(self, vertices: Array, least: float, moved: Array) -> None:
+    def snap(self, work: WorkingMesh, vertices: Array, least: float, moved: Array) -> None:
         """Move the pending ones of these vertices, no two of which may share an element, and flag them."""
-        work, skin, count = self._loaded.work, self.skin, len(vertices)
-        targets = work.device.empty((count, work.points.shape[1]), np.float64)
-        work.device.run(
-            find_targets, count, vertices, work.tables, skin, self.projection is not None, targets
-        )
-        if self.projection and len(
-            wanted := select(work.device, gather(work.device, skin.pending, vertices))
-        ):
+        device, geometry, count = work.device, self.on(work), len(vertices)
+        targets = device.empty((count, work.space), np.float64)
+        device.run(find_targets, count, vertices, work.tables, geometry, self.projection is not None, targets)
+        if self.projection and len(wanted := select(device, gather(device, geometry.pending, vertices))):
             scatter(
-                work.device,
-                self._true_points(self.projection, gather(work.device, targets, wanted)),
-                wanted,
-                targets,
+                device, self._true_points(self.projection, gather(device, targets, wanted)), wanted, targets
             )
-        work.device.run(approach, count, vertices, work.tables, skin, targets, least, moved)
+        device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
 
     def _true_points(self, projection: Projection, points: Array) -> Array:
-        loaded, device = self._loaded, self._loaded.device
-        given = loaded.with_height(device.clone(points))
+        device, given = self.input.device, self.input.with_height(self.input.device.clone(points))
         if not np.isfinite(reduce(device, given, "sum")).all():
-            raise PlanishError("projection has crushed a wall; it must return the geometry's nearest points")
-        result = projection(loaded.hand_back(given))
+            raise PlanishError(
+                "projection has crushed the boundary; it must return the geometry's nearest points"
+            )
+        result = projection(self.input.hand_back(given))
         result = result if hasattr(result, "shape") else np.asarray(result, np.float64)
         if tuple(result.shape) != given.shape:
             raise PlanishError(f"projection must return points of the shape that it is given, {given.shape}")
@@ -137,20 +135,33 @@ class Surface:
         return device.borrow(result[:, : points.shape[1]])
 
 
-def recover(loaded: Loaded, tolerance: float | None, projection: Projection | None) -> Surface | None:
-    """None if no vertex can move on anything curved, so that plainer kernels serve."""
-    tolerance = DEFAULT_TOLERANCE if tolerance is None else checked_number("tolerance", tolerance)
-    if projection is not None and not callable(projection):
-        raise PlanishError(
-            "projection must be a function from (n, d) points to the nearest points on the geometry"
-        )
-    device, work, (joints, flat, bent, _) = loaded.device, loaded.work, loaded.features
-    if not work.is_surface and (loaded.boundary == "fixed" or not (bent or projection)):
+def _curved_ranks(features: Features, options: Options) -> Array | None:
+    """See `Geometry.ranks`."""
+    mesh, device, adjacency = features.input, features.input.device, features.adjacency
+    if not mesh.is_surface and (options.boundary == "fixed" or not (features.bent or options.projection)):
         return None
-    ranks = device.empty(len(flat), np.uint8)
-    device.run(_mark_bent, len(ranks), joints, ranks)
-    if not (work.is_surface or projection or reduce(device, ranks, "sum")):
+    ranks = device.empty(len(features.flat), np.uint8)
+    device.run(_mark_bent, len(ranks), adjacency, ranks)
+    if not (mesh.is_surface or options.projection or reduce(device, ranks, "sum")):
         return None
-    flood(device, joints, OVERLOOKING, ranks)
-    device.run(_as_ranks, len(ranks), work.elements, joints.first, ranks)
-    return Surface(loaded, ranks, tolerance, projection)
+    flood(device, adjacency, OVERLOOKING, ranks)
+    device.run(_as_ranks, len(ranks), mesh.elements, adjacency.first, ranks)
+    return ranks
+
+
+def build_geometry(input_mesh: InputMesh, options: Options) -> GeometryModel:
+    features = find_features(input_mesh, angle := float(options.feature_angle))
+    mesh, classification, adjacency, flat, _ = features
+    if (ranks := _curved_ranks(features, options)) is None:
+        return GeometryModel(mesh, classification, None, None)
+    device, count, space = mesh.device, len(ranks), mesh.space
+    fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
+    tables = mesh.points, mesh.stars, adjacency, flat, ranks, fans, normals
+    device.run(find_normals, mesh.vertex_count if space == 3 else 0, *tables, classification)
+    outline = Outline(*tables, math.sin(math.radians(min(STEEPEST * angle, 90))))
+    control_points = device.empty((count, NET_POINTS, space), np.float64)
+    device.run(set_control_points, count, outline, control_points.reshape((-1, space)))
+    tolerance = float(options.tolerance or DEFAULT_TOLERANCE) * math.dist(*mesh.box)
+    turn = math.tan(math.radians(max(MOST_TURN * angle, LEAST_TURN)) / 4) / 2
+    patches = Geometry(adjacency.first, adjacency.partners, ranks, control_points, tolerance, turn)
+    return GeometryModel(mesh, classification, patches, options.projection)

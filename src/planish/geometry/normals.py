@@ -8,12 +8,12 @@ import math
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
-from planish.domain.working import ON_FACE, PINNED
-from planish.geometry.adjacency import Joints, rank_of
+from planish.domain.working import FIXED, ON_FACE
+from planish.geometry.adjacency import FacetAdjacency, rank_of
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, norm, unit
-from planish.topology.elements import ABSENT, element_of, others, wall_ends
-from planish.topology.stars import Stars, star
+from planish.topology.elements import ABSENT, corner_of, element_of, facet_ends, others
+from planish.topology.stars import Stars, member_at, star
 
 MOST_SAMPLES = 96
 POINTED = 0.5  # a vertex has no normal if the cosine between a facet's and their mean is less
@@ -24,25 +24,25 @@ TERMS, COLUMNS, ENTRIES = 5, 6, 30
 
 
 @device_function
-def _corner_of(row: Row, vertex: int) -> int:
+def _corner_at(row: Row, vertex: int) -> int:
     return (row[1] == vertex) + 2 * (row[2] == vertex)
 
 
 @device_function
-def _mark_fan(elements: Table, joints: Joints, sheet: int, vertex: int, fans: Table) -> bool:
-    """Give the number `sheet` to the corners at the vertex that it reaches, and say if they close."""
-    start = _corner_of(widen(elements[joints.first + sheet]), vertex)
-    fans[3 * sheet + start] = sheet
+def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex: int, fans: Table) -> bool:
+    """Give the number `triangle` to the corners at the vertex that it reaches, and say if they close."""
+    start = _corner_at(widen(elements[adjacency.first + triangle]), vertex)
+    fans[3 * triangle + start] = triangle
     for direction in range(1, 3):
-        here, corner = sheet, (start + direction) % 3
-        while entry(joints.partners, here, corner) != ABSENT:
-            row = widen(elements[joints.first + here])
+        here, corner = triangle, (start + direction) % 3
+        while entry(adjacency.partners, here, corner) != ABSENT:
+            row = widen(elements[adjacency.first + here])
             shared_vertex = row[0] + row[1] + row[2] - vertex - pick(row, corner)
-            here = entry(joints.partners, here, corner)
-            row = widen(elements[joints.first + here])
-            if fans[3 * here + _corner_of(row, vertex)] != ABSENT:
+            here = entry(adjacency.partners, here, corner)
+            row = widen(elements[adjacency.first + here])
+            if fans[3 * here + _corner_at(row, vertex)] != ABSENT:
                 return True
-            fans[3 * here + _corner_of(row, vertex)], corner = sheet, _corner_of(row, shared_vertex)
+            fans[3 * here + _corner_at(row, vertex)], corner = triangle, _corner_at(row, shared_vertex)
     return False
 
 
@@ -107,24 +107,31 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
 
 @device_function
 def _fan_normal(
-    points: Table, stars: Stars, joints: Joints, flat: Table, fans: Table, vertex: int, fan: int, closed: bool
+    points: Table,
+    stars: Stars,
+    adjacency: FacetAdjacency,
+    flat: Table,
+    fans: Table,
+    vertex: int,
+    fan: int,
+    closed: bool,
 ) -> Row:
     point, samples, count = points[vertex], scratch(MOST_SAMPLES, points[vertex]), 0
     rough = level = filled(point, 0.0)
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
-        sheet = element_of(member) - joints.first
-        if sheet >= 0 and fans[3 * sheet + (member & 3)] == fan and count < MOST_SAMPLES:
-            a, b = wall_ends(others(stars.elements, member))
+        member = member_at(stars, place)
+        triangle = element_of(member) - adjacency.first
+        if triangle >= 0 and fans[3 * triangle + corner_of(member)] == fan and count < MOST_SAMPLES:
+            a, b = facet_ends(others(stars.elements, member))
             near, far = sub(points[a], point), sub(points[b], point)
             normal = cross(near, far)
-            level = normal if flat[sheet] and norm(normal) > norm(level) else level
+            level = normal if flat[triangle] and norm(normal) > norm(level) else level
             rough = add_scaled(
                 rough, normal, math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
             )
-            beyond, wing = entry(joints.partners, sheet, member & 3), a
+            beyond, wing = entry(adjacency.partners, triangle, corner_of(member)), a
             if beyond != ABSENT:
-                row = stars.elements[joints.first + beyond]
+                row = stars.elements[adjacency.first + beyond]
                 wing = row[0] + row[1] + row[2] - a - b
             samples[count], samples[count + 1], samples[count + 2] = near, far, sub(points[wing], point)
             count += 3
@@ -138,34 +145,34 @@ def find_normals(
     vertex: int,
     points: Table,
     stars: Stars,
-    joints: Joints,
+    adjacency: FacetAdjacency,
     flat: Table,
     ranks: Table,
     fans: Table,
     normals: Table,
-    freedom: Table,
+    classification: Table,
 ) -> None:
     """`fans` starts as ABSENT. A fan's normal is kept at the place of the corner that it started from."""
     found = 0
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
-        sheet = element_of(member) - joints.first
+        member = member_at(stars, place)
+        triangle = element_of(member) - adjacency.first
         if (
-            sheet >= 0
+            triangle >= 0
             and rank_of(stars.elements[element_of(member)]) == 2
-            and fans[3 * sheet + (member & 3)] == ABSENT
+            and fans[3 * triangle + corner_of(member)] == ABSENT
         ):
-            closed = _mark_fan(stars.elements, joints, sheet, vertex, fans)
+            closed = _mark_fan(stars.elements, adjacency, triangle, vertex, fans)
             found += 1
-            if ranks[sheet]:
-                normals[3 * sheet + (member & 3)] = _fan_normal(
-                    points, stars, joints, flat, fans, vertex, sheet, closed
+            if ranks[triangle]:
+                normals[3 * triangle + corner_of(member)] = _fan_normal(
+                    points, stars, adjacency, flat, fans, vertex, triangle, closed
                 )
-    if found > 1 and freedom[vertex] == ON_FACE:  # two sheets touch here
-        freedom[vertex] = PINNED
+    if found > 1 and classification[vertex] == ON_FACE:  # two sheets touch here
+        classification[vertex] = FIXED
 
 
 @device_function
-def normal_at(elements: Table, first: int, fans: Table, normals: Table, sheet: int, corner: int) -> Row:
-    fan, vertex = widen(fans[3 * sheet + corner]), entry(elements, first + sheet, corner)
-    return normals[3 * fan + _corner_of(widen(elements[first + fan]), vertex)]
+def normal_at(elements: Table, first: int, fans: Table, normals: Table, triangle: int, corner: int) -> Row:
+    fan, vertex = widen(fans[3 * triangle + corner]), entry(elements, first + triangle, corner)
+    return normals[3 * fan + _corner_at(widen(elements[first + fan]), vertex)]

@@ -14,7 +14,7 @@ CORRECTIONS = 4
 CLOSE = 1e-4  # a squared distance along the surface, over the facet's size, that the tangent plane covers
 
 
-class Skin(NamedTuple):
+class Geometry(NamedTuple):
     """The recovered surface, and how a working mesh is tied to it.
 
     Tables of patches have a row for each element of the input's skin, counted from `first`.
@@ -23,12 +23,13 @@ class Skin(NamedTuple):
     first: int
     partners: Table
     ranks: Table  # 1 for a curve, 2 for a curved sheet, and 0 where all is flat up to the next ridge
-    nets: Table
+    control_points: Table
     tolerance: float  # a length
     turn: float  # the most that an edge may sag, over its length
-    anchors: Table  # for each element of the working skin, the input element that it lies on
-    offsets: Table  # for each vertex, how far it is off the surface; moves along the surface keep that
-    pending: Table  # for each vertex, whether it has yet to be brought onto the geometry
+    # Attributes of the working mesh.
+    parents: Table = None
+    offsets: Table = None
+    pending: Table = None
 
 
 class Frame(NamedTuple):
@@ -41,8 +42,8 @@ class Frame(NamedTuple):
 
 
 @device_function
-def patch_of(skin: Skin, element: int) -> int:
-    return widen(skin.anchors[element]) - skin.first
+def patch_of(geometry: Geometry, element: int) -> int:
+    return widen(geometry.parents[element]) - geometry.first
 
 
 @device_function
@@ -66,19 +67,19 @@ def _weights(net: Row, rank: int, point: Row) -> Row:
 
 
 @device_function
-def walk_facets(skin: Skin, patch: int, start: Row, point: Row) -> tuple[int, Row]:
+def walk_facets(geometry: Geometry, patch: int, start: Row, point: Row) -> tuple[int, Row]:
     """Follow the line from `start` to `point` over the input's facets, until it ends or meets a ridge."""
-    rank, previous = widen(skin.ranks[patch]), ABSENT
+    rank, previous = widen(geometry.ranks[patch]), ABSENT
     weights = 1.0, 0.0, 0.0
     for _ in range(LONGEST_WALK):
-        net = skin.nets[patch]
+        net = geometry.control_points[patch]
         weights = _weights(net, rank, point)
         if min(weights[0], weights[1], weights[2]) >= 0.0 and math.isfinite(weights[0]):
             return patch, weights
         behind, onward, soonest = _weights(net, rank, start), ABSENT, math.inf
         for corner in range(3):
             partner, there, here = (
-                entry(skin.partners, patch, corner),
+                entry(geometry.partners, patch, corner),
                 pick(weights, corner),
                 pick(behind, corner),
             )
@@ -99,17 +100,17 @@ def walk_facets(skin: Skin, patch: int, start: Row, point: Row) -> tuple[int, Ro
 
 
 @device_function
-def project(skin: Skin, patch: int, start: Row, point: Row) -> Frame:
+def project(geometry: Geometry, patch: int, start: Row, point: Row) -> Frame:
     """`patch` must be curved, and `start` near it. The way from there to `point` should cross no ridge."""
     guess, least = point, math.inf
     best = Frame(point, filled(point, 0.0), filled(point, 0.0), patch)
     for _ in range(CORRECTIONS):
-        patch, weights = walk_facets(skin, patch, start, guess)
-        place, first, second = evaluate(skin.nets[patch], weights)
+        patch, weights = walk_facets(geometry, patch, start, guess)
+        place, first, second = evaluate(geometry.control_points[patch], weights)
         along = unit(first)
         across = (
             unit(add_scaled(second, along, -dot(second, along)))
-            if skin.ranks[patch] == 2
+            if geometry.ranks[patch] == 2
             else filled(point, 0.0)
         )
         way = sub(point, place)

@@ -1,5 +1,6 @@
 """What a user means by a tag or by the name of a group."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -78,3 +79,29 @@ def _tagged(mesh: Mesh, materials: str | None, tag: int, keyword: str, only: str
         choices = " or ".join(f"'{kind}:{tag}'" for kind in found)
         raise PlanishError(f"{keyword}: {' and '.join(found)} have the tag {tag}; say which with {choices}")
     return next(iter(found.items()))
+
+
+def frozen_parts(mesh: Mesh, materials: str | None, frozen: Any) -> list[Part]:
+    if frozen is None:
+        return []
+    if hasattr(frozen, "shape"):
+        frozen = on_host(frozen)
+    if isinstance(frozen, Mapping):
+        raise PlanishError("frozen takes tags, names or a boolean mask, not a mapping")
+    several = isinstance(frozen, Iterable) and not isinstance(frozen, str)
+    items = np.atleast_1d(frozen) if isinstance(frozen, np.ndarray) else list(frozen) if several else [frozen]
+    if not len(items) or not isinstance(items[0], (bool, np.bool_)):
+        if (
+            len(items) in (len(mesh.points), len(mesh.cells))
+            and len(items) > 2
+            and all(i in (0, 1) for i in items)
+        ):
+            raise PlanishError("frozen: integers are tags; if these are a mask, give them as booleans")
+        return [part for tag in items for part in find_parts(mesh, materials, tag, "frozen")]
+    for group, count in (("vertices", len(mesh.points)), ("cells", len(mesh.cells))):
+        if len(items) == count:
+            return [(group, np.flatnonzero(items))]
+    raise PlanishError(
+        f"frozen: the mask has {len(items)} entries, but there are {len(mesh.points)} vertices "
+        f"and {len(mesh.cells)} cells"
+    )

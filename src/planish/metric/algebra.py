@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Table, kernel
-from planish.compute.primitives import add, add_scaled, filled, scale, take, widen
+from planish.compute.primitives import add, add_scaled, filled, scale, take
 from planish.domain.checks import checked_number
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
-from planish.metric import gradation as grading
 from planish.metric import prediction
-from planish.metric.calls import load, rows_for, tensors_of
-from planish.metric.limits import clamp
+from planish.metric.calls import loaded, rows_for, tensors_of
+from planish.metric.gradation import limit_growth
+from planish.metric.limits import clamp, given_limits
 from planish.metric.packing import row_width
 from planish.numerics.ellipsoids import intersection
 from planish.numerics.frames import extent_of, measure, normal_extent
 from planish.numerics.simplex import spokes_of
 from planish.numerics.spectral import exponential, logarithm
 from planish.numerics.tensors import add_diagonal, as_metric
-from planish.topology.elements import element_of, is_cell
+from planish.topology.elements import is_cell
 from planish.topology.location import Background
-from planish.topology.stars import star
+from planish.topology.stars import element_at, star
 
 
 @kernel
@@ -35,11 +35,11 @@ def intersect(mesh: Mesh, *metrics: Any, device: str = "auto", threads: int | No
     """A metric that asks for no longer an edge, in any direction, than any of these does."""
     if not metrics:
         raise PlanishError("intersect needs at least one metric")
-    loaded = load(mesh, device, threads)
-    rows = rows_for(loaded, metrics[0])
+    input_mesh = loaded(mesh, device, threads)
+    rows = rows_for(input_mesh, metrics[0])
     for metric in metrics[1:]:
-        loaded.device.run(_intersect, len(rows), rows, rows_for(loaded, metric))
-    return tensors_of(loaded, rows)
+        input_mesh.device.run(_intersect, len(rows), rows, rows_for(input_mesh, metric))
+    return tensors_of(input_mesh, rows)
 
 
 @kernel
@@ -63,13 +63,13 @@ def average(
         raise PlanishError(
             "average needs at least one metric, and for each a finite weight; not all may be 0"
         )
-    loaded = load(mesh, device, threads)
-    count, dimension = loaded.background.points.shape
-    sums = loaded.device.zeros((count, row_width(dimension) - 1), np.float64)
+    input_mesh = loaded(mesh, device, threads)
+    count, dimension = input_mesh.points.shape
+    sums = input_mesh.device.zeros((count, row_width(dimension) - 1), np.float64)
     for metric, share in zip(metrics, shares, strict=True):
-        rows = rows_for(loaded, metric)
-        loaded.device.run(_add_logarithm, count, rows, share / sum(shares), sums)
-    return tensors_of(loaded, rows)
+        rows = rows_for(input_mesh, metric)
+        input_mesh.device.run(_add_logarithm, count, rows, share / sum(shares), sums)
+    return tensors_of(input_mesh, rows)
 
 
 @kernel
@@ -84,7 +84,7 @@ def _imply(vertex: int, mesh: Background, sizes: Table, logarithms: Table, loose
     """Cells count by their size, so that slivers barely do. A vertex without cells gets the size `loose`."""
     total, weight = filled(logarithms[0], 0.0), 0.0
     for place in star(mesh.stars, vertex):
-        cell = element_of(widen(mesh.stars.members[place]))
+        cell = element_at(mesh.stars, place)
         if is_cell(mesh.stars.elements[cell]) and sizes[cell] > 0.0:
             total, weight = add_scaled(total, logarithms[cell], sizes[cell]), weight + sizes[cell]
     mean = scale(total, 1.0 / weight) if weight > 0.0 else add_diagonal(total, -2.0 * math.log(loose))
@@ -93,14 +93,14 @@ def _imply(vertex: int, mesh: Background, sizes: Table, logarithms: Table, loose
 
 def implied(mesh: Mesh, *, device: str = "auto", threads: int | None = None) -> Any:
     """The metric in which the mesh is about unit as it is. Times 4, it halves every edge."""
-    loaded = load(mesh, device, threads)
-    place, background, cells = loaded.device, loaded.background, loaded.cell_count
+    input_mesh = loaded(mesh, device, threads)
+    place, background, cells = input_mesh.device, input_mesh.background, input_mesh.cell_count
     count, dimension = background.points.shape
     rows = place.empty((count, row_width(dimension)), np.float64)
     sizes, logarithms = place.empty(cells, np.float64), place.empty((cells, rows.shape[1] - 1), np.float64)
     place.run(_imply_cell, cells, background, sizes, logarithms)
-    place.run(_imply, count, background, sizes, logarithms, math.dist(*loaded.box), rows)
-    return tensors_of(loaded, rows)
+    place.run(_imply, count, background, sizes, logarithms, math.dist(*input_mesh.box), rows)
+    return tensors_of(input_mesh, rows)
 
 
 def limit(
@@ -114,26 +114,25 @@ def limit(
     threads: int | None = None,
 ) -> Any:
     """Bound the sizes in every direction, and their ratio. Stretching is cut by shortening the long sizes."""
-    loaded = load(mesh, device, threads)
-    rows = rows_for(loaded, metric)
-    clamp(loaded.device, rows, min_size, max_size, max_stretch)
-    return tensors_of(loaded, rows)
+    input_mesh = loaded(mesh, device, threads)
+    rows = rows_for(input_mesh, metric)
+    clamp(input_mesh.device, rows, given_limits(min_size, max_size, max_stretch))
+    return tensors_of(input_mesh, rows)
 
 
 def grade(
     mesh: Mesh, metric: Any, gradation: float, *, device: str = "auto", threads: int | None = None
 ) -> Any:
     """Shrink sizes until none grows by more than the factor `gradation` over an edge of unit length."""
-    loaded = load(mesh, device, threads)
-    rows = rows_for(loaded, metric)
-    grading.grade(loaded.work, rows, gradation)
-    return tensors_of(loaded, rows)
+    input_mesh = loaded(mesh, device, threads)
+    rows = rows_for(input_mesh, metric)
+    limit_growth(input_mesh, rows, gradation)
+    return tensors_of(input_mesh, rows)
 
 
 def predicted_cells(mesh: Mesh, metric: Any, *, device: str = "auto", threads: int | None = None) -> float:
     """About how many cells `adapt` makes. A function is read at this mesh's vertices only."""
-    loaded = load(mesh, device, threads)
-    elements = loaded.work.elements[: loaded.cell_count]
+    input_mesh = loaded(mesh, device, threads)
     return prediction.predicted_cells(
-        loaded.device, loaded.background.points, elements, rows_for(loaded, metric)
+        input_mesh.device, input_mesh.points, input_mesh.cells, rows_for(input_mesh, metric)
     )

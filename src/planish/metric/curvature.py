@@ -9,18 +9,19 @@ import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce
 from planish.compute.primitives import Row, add_scaled, atomic_min, dot, scale, sub, widen
-from planish.domain.working import Tables, WorkMesh
-from planish.geometry.checks import centre_on_surface, is_skin
-from planish.geometry.model import Surface
-from planish.geometry.projection import Frame, Skin, patch_of, project
+from planish.domain.working import Tables, WorkingMesh
+from planish.geometry.checks import centre_on_surface, on_geometry
+from planish.geometry.model import GeometryModel
+from planish.geometry.projection import Frame, Geometry, patch_of, project
+from planish.metric.field import MetricField
 from planish.metric.gradation import ROUNDS_PER_CHECK, spread_sizes
 from planish.numerics.ellipsoids import intersection, is_definite
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import as_metric, times
 from planish.numerics.vectors import distance, norm, perpendicular
 from planish.topology.adjacency import find_neighbours
-from planish.topology.elements import ABSENT, element_of, others
-from planish.topology.stars import star
+from planish.topology.elements import ABSENT
+from planish.topology.stars import element_at, others_at, star
 
 WHOLE = 2**48  # sizes are integer shares of the metric's, for the sake of the atomic minimum
 SIZE_GROWTH, TENSOR_GROWTH = 0.25, 0.5  # over a unit of distance; a tensor's growth costs far more cells
@@ -33,7 +34,7 @@ SLACK = 1.1  # on a tensor, which is not worth shrinking for less
 def _limit_sizes(
     element: int,
     mesh: Tables,
-    skin: Skin,
+    geometry: Geometry,
     finest: Table,
     most: float,
     shares: Table,
@@ -41,10 +42,10 @@ def _limit_sizes(
     found: Table,
 ) -> None:
     row = mesh.stars.elements[element]
-    demand = min(finest[patch_of(skin, element)], most) if is_skin(mesh, row) else 0.0
+    needed = min(finest[patch_of(geometry, element)], most) if on_geometry(mesh, row) else 0.0
     for vertex in row:
-        if vertex != ABSENT and demand > mesh.fineness[vertex]:
-            atomic_min(shares, vertex, 1 + int(math.sqrt(mesh.fineness[vertex] / demand) * WHOLE))
+        if vertex != ABSENT and needed > mesh.isotropic[vertex]:
+            atomic_min(shares, vertex, 1 + int(math.sqrt(mesh.isotropic[vertex] / needed) * WHOLE))
             active[vertex] = found[0] = 1
 
 
@@ -55,34 +56,25 @@ def _spread(vertex: int, mesh: Tables, shares: Table, active: Table, woken: Tabl
         return
     active[vertex] = 0
     for place in star(mesh.stars, vertex):
-        for other in others(mesh.stars.elements, widen(mesh.stars.members[place])):
+        for other in others_at(mesh.stars, place):
             if other != ABSENT:
-                length = distance(mesh.points[other], mesh.points[vertex]) * math.sqrt(mesh.fineness[vertex])
+                length = distance(mesh.points[other], mesh.points[vertex]) * math.sqrt(mesh.isotropic[vertex])
                 share = shares[vertex] + int(min(SIZE_GROWTH * length, 1.0) * WHOLE)
                 if share < shares[other] and share < atomic_min(shares, other, share):
                     woken[other] = found[0] = 1
 
 
 @kernel
-def _shrink_sizes(vertex: int, shares: Table, fineness: Table) -> None:
-    fineness[vertex] *= (WHOLE / shares[vertex]) ** 2
+def _shrink_sizes(vertex: int, shares: Table, isotropic: Table) -> None:
+    isotropic[vertex] *= (WHOLE / shares[vertex]) ** 2
 
 
-def _resolve_sizes(work: WorkMesh, surface: Surface, most: float) -> bool:
+def _resolve_sizes(work: WorkingMesh, model: GeometryModel, most: float) -> bool:
     device, count = work.device, work.vertex_count
     shares, found = device.full(count, WHOLE, np.int64), device.zeros(1, np.uint8)
     flags = [device.zeros(count, np.uint8) for _ in range(2)]
-    device.run(
-        _limit_sizes,
-        work.element_count,
-        work.tables,
-        surface.skin,
-        surface.demands[1],
-        most,
-        shares,
-        flags[0],
-        found,
-    )
+    tables = work.tables, model.on(work), model.curvature_metric[1]
+    device.run(_limit_sizes, work.element_count, *tables, most, shares, flags[0], found)
     if not device.fetch(found)[0]:
         return False
     while device.fetch(found)[0]:
@@ -90,13 +82,13 @@ def _resolve_sizes(work: WorkMesh, surface: Surface, most: float) -> bool:
             found = device.zeros(1, np.uint8)
             device.run(_spread, count, work.tables, shares, *flags, found)
             flags.reverse()
-    device.run(_shrink_sizes, count, shares, work.fineness)
+    device.run(_shrink_sizes, count, shares, work.isotropic)
     return True
 
 
 @device_function
 def _against_crumpling(tensor: Row, frame: Frame, curvature: Row, most: float) -> Row:
-    """The demand that keeps a narrow facet's long edges from sagging by more than a share of its width."""
+    """The metric that keeps a narrow facet's long edges from sagging by more than a share of its width."""
     along, across = times(tensor, frame.along), times(tensor, frame.across)
     split = math.hypot(dot(along, frame.along) - dot(across, frame.across), 2.0 * dot(along, frame.across))
     total = dot(times(curvature, frame.along), frame.along) + dot(
@@ -109,8 +101,8 @@ def _against_crumpling(tensor: Row, frame: Frame, curvature: Row, most: float) -
 def _limit_tensors(
     vertex: int,
     mesh: Tables,
-    skin: Skin,
-    demands: Table,
+    geometry: Geometry,
+    tensors: Table,
     finest: Table,
     curvatures: Table,
     most: float,
@@ -118,19 +110,21 @@ def _limit_tensors(
     found: Table,
 ) -> None:
     tensor, changed = mesh.metric[vertex][:-1], False
-    for place in star(mesh.stars, vertex) if mesh.freedom[vertex] < len(mesh.points[0]) else range(0):
-        element = element_of(widen(mesh.stars.members[place]))
+    for place in star(mesh.stars, vertex) if mesh.classification[vertex] < len(mesh.points[0]) else range(0):
+        element = element_at(mesh.stars, place)
         row = widen(mesh.stars.elements[element])
-        if is_skin(mesh, row) and finest[patch_of(skin, element)] > 0.0:
-            patch = patch_of(skin, element)
-            demand = scale(demands[patch], min(1.0, most / finest[patch]))
-            if not is_definite(add_scaled(scale(tensor, SLACK), demand, -1.0)):
-                tensor, changed = intersection(tensor, demand), True
-            if skin.ranks[patch] == 2:
-                frame = project(skin, patch, centre_on_surface(mesh.points, skin, row), mesh.points[vertex])
-                demand = _against_crumpling(mesh.metric[vertex][:-1], frame, curvatures[patch], most)
-                if not is_definite(add_scaled(scale(tensor, SLACK), demand, -1.0)):
-                    tensor, changed = intersection(tensor, demand), True
+        if on_geometry(mesh, row) and finest[patch_of(geometry, element)] > 0.0:
+            patch = patch_of(geometry, element)
+            needed = scale(tensors[patch], min(1.0, most / finest[patch]))
+            if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
+                tensor, changed = intersection(tensor, needed), True
+            if geometry.ranks[patch] == 2:
+                frame = project(
+                    geometry, patch, centre_on_surface(mesh.points, geometry, row), mesh.points[vertex]
+                )
+                needed = _against_crumpling(mesh.metric[vertex][:-1], frame, curvatures[patch], most)
+                if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
+                    tensor, changed = intersection(tensor, needed), True
     shrunk[vertex] = changed
     if changed:
         mesh.metric[vertex], found[0] = as_metric(tensor), 1
@@ -138,43 +132,44 @@ def _limit_tensors(
 
 @kernel
 def _count_facets(
-    patch: int, skin: Skin, demands: Table, finest: Table, metric: Table, most: float, counts: Table
+    patch: int, geometry: Geometry, tensors: Table, finest: Table, sized: int, most: float, counts: Table
 ) -> None:
-    net, fineness = skin.nets[patch], min(finest[patch], most)
+    net, isotropic = geometry.control_points[patch], min(finest[patch], most)
     counts[patch] = 0.0
-    if fineness > 0.0 and skin.ranks[patch] == 1:
-        counts[patch] = distance(net[0], net[1]) * math.sqrt(fineness)
-    elif fineness > 0.0:
+    if isotropic > 0.0 and geometry.ranks[patch] == 1:
+        counts[patch] = distance(net[0], net[1]) * math.sqrt(isotropic)
+    elif isotropic > 0.0:
         area = 0.5 * norm(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
-        counts[patch] = area * fineness * _roundness(metric, demands[patch], finest[patch]) / UNIT_TRIANGLE
+        roundness = 1.0 if sized else _roundness(tensors[patch], finest[patch])
+        counts[patch] = area * isotropic * roundness / UNIT_TRIANGLE
 
 
 @device_function
-def _roundness(metric: Table, demand: Row, finest: float) -> float:
-    """The width over the length of the cells that a demand leads to."""
-    if metric is None:
-        return 1.0
+def _roundness(needed: Row, finest: float) -> float:
+    """The width over the length of the cells that a metric leads to."""
     total = 0.0
-    for value in eigen(demand)[0]:
+    for value in eigen(needed)[0]:
         total += value
     return math.sqrt(max(total / finest - 1.0, 0.0))
 
 
-def least_facets(work: WorkMesh, surface: Surface, min_size: float) -> float:
-    """About how many elements of the skin its curvature alone asks for."""
-    demands, finest, _ = surface.demands
-    counts, most = work.device.empty(len(finest), np.float64), min_size**-2 if min_size else math.inf
-    work.device.run(_count_facets, len(counts), surface.skin, demands, finest, work.metric, most, counts)
-    return float(reduce(work.device, counts, "sum"))
+def least_facets(model: GeometryModel, metric: MetricField, min_size: float) -> float:
+    """About how many elements the curvature of the geometry alone asks for."""
+    device, (tensors, finest, _) = model.input.device, model.curvature_metric
+    counts, most = device.empty(len(finest), np.float64), min_size**-2 if min_size else math.inf
+    device.run(_count_facets, len(counts), model.patches, tensors, finest, metric.isotropic, most, counts)
+    return float(reduce(device, counts, "sum"))
 
 
-def resolve_curvature(work: WorkMesh, surface: Surface, min_size: float) -> bool:
+def resolve_curvature(work: WorkingMesh, model: GeometryModel, min_size: float) -> bool:
     """Change the working metric in place, and say whether there was any need. `min_size` overrules it."""
     device, count, most = work.device, work.vertex_count, min_size**-2 if min_size else math.inf
     if work.metric is None:
-        return _resolve_sizes(work, surface, most)
+        return _resolve_sizes(work, model, most)
     shrunk, found = device.empty(count, np.uint8), device.zeros(1, np.uint8)
-    device.run(_limit_tensors, count, work.tables, surface.skin, *surface.demands, most, shrunk, found)
+    device.run(
+        _limit_tensors, count, work.tables, model.on(work), *model.curvature_metric, most, shrunk, found
+    )
     if not device.fetch(found)[0]:
         return False
     neighbours = find_neighbours(device, work.stars, count)

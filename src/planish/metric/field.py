@@ -1,30 +1,29 @@
-"""A metric in any of its forms, as something that can be read at new points."""
+"""A metric in any of its forms, as a field that can be read at new points."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel, select
+from planish.compute import Device, Table, kernel, select
 from planish.compute.primitives import take, widen
 from planish.compute.rows import as_type, gather, scatter
-from planish.domain.input import Loaded
-from planish.domain.working import WorkMesh
+from planish.domain.input import InputMesh
+from planish.domain.working import BACKGROUND_CELLS, WorkingMesh
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.exchange import like
-from planish.metric.isotropic import own_fineness, take_fineness
-from planish.metric.layers import hold_layers
+from planish.mesh.mesh import Mesh
+from planish.metric.gradation import limit_growth
+from planish.metric.isotropic import take_isotropic
+from planish.metric.limits import Limits, clamp
 from planish.metric.packing import pack, row_width, side_of, unpack
-from planish.metric.stretching import deliberate_stretching
 from planish.numerics.simplex import blend
 from planish.numerics.spectral import exponential, logarithm
 from planish.numerics.tensors import as_metric
-from planish.topology.location import Background, first_cell, walk
-from planish.topology.stars import Stars
+from planish.topology.location import Background, walk
 
 ISOTROPIC = "isotropic"
-STRETCHING_KEPT = "stretching that looks meant was kept; the metric 'isotropic' asks for regular cells"
 
 
 class Probes(NamedTuple):
@@ -32,48 +31,16 @@ class Probes(NamedTuple):
 
     live: Table  # uint8: 0 for a row to pass over
     points: Table
-    homes: Table  # a cell of the background near the point; afterwards, the point's own
+    background_cells: Table  # a cell of the background near the point; afterwards, the point's own
     metric: Table  # the answers
 
 
-def new_probes(work: WorkMesh, count: int) -> Probes:
-    empty, dimension = work.device.empty, work.points.shape[1]
-    points, metric = empty((count, dimension), np.float64), empty((count, row_width(dimension)), np.float64)
+def new_probes(work: WorkingMesh, count: int) -> Probes:
+    empty = work.device.empty
+    metric = None if work.metric is None else empty((count, row_width(work.space)), np.float64)
     return Probes(
-        empty(count, np.uint8), points, empty(count, np.int32), None if work.metric is None else metric
+        empty(count, np.uint8), empty((count, work.space), np.float64), empty(count, np.int32), metric
     )
-
-
-class Sizing:
-    """A metric that is the same everywhere, and the base of those that are not.
-
-    Attributes:
-        rows: the metric at the input's vertices.
-        isotropic: whether it was given as sizes.
-    """
-
-    varies = isotropic = False
-    recordable = True  # `sample` does nothing but launch kernels
-
-    def __init__(self, loaded: Loaded, rows: Array) -> None:
-        self.loaded, self.rows = loaded, rows
-
-    def sample(self, probes: Probes, count: int) -> None:
-        self.loaded.device.run(_repeat, count, self.rows, probes.metric)
-
-    def refresh(self, live: Array, first: int = 0) -> None:
-        """Read the metric again at the flagged vertices of the working mesh, from vertex `first` on."""
-        work = self.loaded.work
-        assert work.homes is not None
-        count = work.vertex_count - first
-        rows = (
-            work.device.empty((count, self.rows.shape[1]), np.float64)
-            if work.metric is None
-            else work.metric[first:]
-        )
-        self.sample(Probes(live, work.points[first:], work.homes[first:], rows), count)
-        if work.fineness is not None:
-            work.device.run(take_fineness, count, live, rows, work.fineness[first:])
 
 
 @kernel
@@ -81,15 +48,22 @@ def _repeat(i: int, rows: Table, metric: Table) -> None:
     metric[i] = rows[0]
 
 
-@kernel
-def _find_homes(vertex: int, stars: Stars, homes: Table) -> None:
-    homes[vertex] = first_cell(stars, vertex)
+class MetricField:
+    """A metric that is the same everywhere, or that each vertex carries along; and the base of the others.
 
+    Attributes:
+        rows: the metric at the input's vertices.
+        isotropic: whether it was given as sizes.
+    """
 
-def find_homes(work: WorkMesh) -> Array:
-    homes = work.device.empty(work.vertex_count, np.int32)
-    work.device.run(_find_homes, work.vertex_count, work.stars, homes)
-    return homes
+    varies = False
+    recordable = True  # `sample` does nothing but launch kernels
+
+    def __init__(self, device: Device, rows: Array, isotropic: bool = False) -> None:
+        self.device, self.rows, self.isotropic = device, rows, isotropic
+
+    def sample(self, probes: Probes, count: int) -> None:
+        self.device.run(_repeat, count, self.rows, probes.metric)
 
 
 @kernel
@@ -100,44 +74,48 @@ def _take_logarithm(vertex: int, rows: Table, logarithms: Table) -> None:
 @kernel
 def _interpolate(i: int, background: Background, logarithms: Table, probes: Probes) -> None:
     if probes.live[i]:
-        cell, weights, _ = walk(background, widen(probes.homes[i]), probes.points[i])
-        probes.homes[i] = cell
+        cell, weights, _ = walk(background, widen(probes.background_cells[i]), probes.points[i])
+        probes.background_cells[i] = cell
         probes.metric[i] = as_metric(
             exponential(blend(take(logarithms, background.stars.elements[cell]), weights))
         )
 
 
-class VertexSizing(Sizing):
+class VertexMetric(MetricField):
     """Given at the input's vertices. Its logarithm is interpolated, always in the input mesh."""
 
     varies = True
 
-    def __init__(self, loaded: Loaded, rows: Array) -> None:
-        super().__init__(loaded, rows)
-        self._background = loaded.background
-        self._logarithms = loaded.device.empty((len(rows), rows.shape[1] - 1), np.float64)
-        loaded.device.run(_take_logarithm, len(rows), rows, self._logarithms)
+    def __init__(self, input_mesh: InputMesh, rows: Array, isotropic: bool) -> None:
+        super().__init__(input_mesh.device, rows, isotropic)
+        self._background = input_mesh.background
+        self._logarithms = self.device.empty((len(rows), rows.shape[1] - 1), np.float64)
+        self.device.run(_take_logarithm, len(rows), rows, self._logarithms)
 
     def sample(self, probes: Probes, count: int) -> None:
-        self.loaded.device.run(_interpolate, count, self._background, self._logarithms, probes)
+        self.device.run(_interpolate, count, self._background, self._logarithms, probes)
 
 
-class FunctionSizing(Sizing):
-    """The caller's function of points, called in batches."""
+class FunctionMetric(MetricField):
+    """The caller's function of points, called in batches, and brought within `limits` if there are any."""
 
     varies = True
     recordable = False
 
-    def __init__(self, loaded: Loaded, function: Callable[[Any], Any]) -> None:
-        self.loaded, self.function = loaded, function
-        self.adjust: Callable[[Array], None] = lambda rows: None  # applied in place to all later results
+    def __init__(self, input_mesh: InputMesh, function: Callable[[Any], Any], limits: Limits | None) -> None:
+        self.device, self._input, self._function, self._limits = (
+            input_mesh.device,
+            input_mesh,
+            function,
+            limits,
+        )
         self._side: int | None = None
-        self.rows = self.evaluate(loaded.background.points)
+        self.rows = self.evaluate(input_mesh.points)
         self.isotropic = self._side == 1
 
     def evaluate(self, points: Array) -> Array:
-        device = self.loaded.device
-        values = self.function(self.loaded.hand_back(self.loaded.with_height(device.clone(points))))
+        device = self.device
+        values = self._function(self._input.hand_back(self._input.with_height(device.clone(points))))
         rows = pack(
             device,
             values,
@@ -148,22 +126,23 @@ class FunctionSizing(Sizing):
         if self._side == 1 and side > 1:
             raise PlanishError("the metric function has returned both sizes and tensors; it must keep to one")
         self._side = self._side or side
-        self.adjust(rows)
+        clamp(device, rows, self._limits)
         return rows
 
     def sample(self, probes: Probes, count: int) -> None:
-        device = self.loaded.device
-        if len(chosen := select(device, probes.live[:count])):
-            scatter(device, self.evaluate(gather(device, probes.points, chosen)), chosen, probes.metric)
+        if len(chosen := select(self.device, probes.live[:count])):
+            scatter(
+                self.device, self.evaluate(gather(self.device, probes.points, chosen)), chosen, probes.metric
+            )
 
 
 def _shape_of(values: Any) -> tuple[int, ...]:
     return tuple(values.shape) if hasattr(values, "shape") else np.shape(values)
 
 
-def field_name(loaded: Loaded, metric: Any) -> str | None:
+def field_name(mesh: Mesh, metric: Any) -> str | None:
     """The vertex field that the metric is, if it is one."""
-    fields = loaded.mesh.point_data
+    fields = mesh.point_data
     if not isinstance(metric, str):
         return next((name for name, values in fields.items() if values is metric), None)
     if metric != ISOTROPIC and metric not in fields:
@@ -172,42 +151,54 @@ def field_name(loaded: Loaded, metric: Any) -> str | None:
     return None if metric == ISOTROPIC else metric
 
 
-def sizing_for(loaded: Loaded, metric: Any, reconnecting: bool = False) -> Sizing | None:
-    """None stands for shape alone: under "isotropic", or with no metric where nothing is stretched.
-
-    Stretching that was meant becomes tensors that stay with their vertices, and sound layers are held.
-    """
-    if metric is None and (stretched := deliberate_stretching(loaded)) is not None:
-        hold_layers(loaded, stretched, keep_cells=reconnecting)
-        return Sizing(loaded, stretched)
-    if (name := field_name(loaded, metric)) is not None:
-        metric = loaded.mesh.point_data[name]
+def metric_field(
+    input_mesh: InputMesh, metric: Any, limits: Limits | None = None, gradation: float | None = None
+) -> MetricField | None:
+    """None stands for shape alone. Values at vertices are limited and graded; a function is only limited."""
+    if isinstance(metric, MetricField):
+        return metric
+    if (name := field_name(input_mesh.mesh, metric)) is not None:
+        metric = input_mesh.mesh.point_data[name]
     if metric is None or isinstance(metric, str):
         return None
     if callable(metric):
-        return FunctionSizing(loaded, metric)
-    rows = pack(loaded.device, metric, loaded.background.points, lambda vertex: f"vertex {vertex}")
-    side, common = side_of(_shape_of(metric), *loaded.background.points.shape)
-    sizing = Sizing(loaded, rows) if common else VertexSizing(loaded, rows)
-    sizing.isotropic = side == 1
-    return sizing
+        return FunctionMetric(input_mesh, metric, limits)
+    rows = pack(input_mesh.device, metric, input_mesh.points)
+    side, common = side_of(_shape_of(metric), *input_mesh.points.shape)
+    if common:
+        clamp(input_mesh.device, rows, limits)
+        return MetricField(input_mesh.device, rows, side == 1)
+    return vertex_metric(input_mesh, rows, side == 1, limits, gradation)
 
 
-def attach(work: WorkMesh, sizing: Sizing | None) -> None:
-    """Give a working mesh that still has the input's vertices its metric, or else its own sizes."""
-    if sizing is None:
-        work.metric, work.fineness = None, own_fineness(work)
-    else:
-        work.metric, work.fineness, work.homes = work.device.clone(sizing.rows), None, find_homes(work)
+def vertex_metric(
+    input_mesh: InputMesh, rows: Array, isotropic: bool, limits: Limits | None, gradation: float | None
+) -> VertexMetric:
+    """It takes `rows` for its own."""
+    clamp(input_mesh.device, rows, limits)
+    if gradation is not None:
+        limit_growth(input_mesh, rows, gradation)
+    return VertexMetric(input_mesh, rows, isotropic)
 
 
-def with_metric_field(loaded: Loaded, metric: Any, rows: Array, fields: dict[str, Any]) -> dict[str, Any]:
+def refresh(work: WorkingMesh, metric: MetricField | None, live: Array, first: int = 0) -> None:
+    """Read a metric, if there is one, again at the flagged vertices, which are counted from `first`."""
+    if metric is None:
+        return
+    count, width = work.vertex_count - first, metric.rows.shape[1]
+    rows = work.device.empty((count, width), np.float64) if work.metric is None else work.metric[first:]
+    metric.sample(Probes(live, work.points[first:], work[BACKGROUND_CELLS][first:], rows), count)
+    if work.isotropic is not None:
+        work.device.run(take_isotropic, count, live, rows, work.isotropic[first:])
+
+
+def with_metric_field(
+    input_mesh: InputMesh, metric: Any, rows: Array, fields: dict[str, Any]
+) -> dict[str, Any]:
     """If the metric is one of the carried vertex fields, put there the tensors that the passes used."""
-    if (name := field_name(loaded, metric)) is None:
+    if (name := field_name(input_mesh.mesh, metric)) is None:
         return fields
-    device, carried = loaded.device, fields[name]
-    values = unpack(
-        device, rows, loaded.work.points.shape[1], device.clone(as_type(device, carried, np.float64))
-    )
+    device, carried = input_mesh.device, fields[name]
+    values = unpack(device, rows, input_mesh.space, device.clone(as_type(device, carried, np.float64)))
     single = "32" in str(carried.dtype)
     return fields | {name: like(device, as_type(device, values, np.float32) if single else values, carried)}

@@ -13,7 +13,7 @@ import numpy as np
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import add_scaled, scale, widen
 from planish.domain.checks import checked_number
-from planish.domain.working import WorkMesh
+from planish.domain.input import Triangulation
 from planish.memory import Array
 from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
 from planish.numerics.spectral import compose, eigen
@@ -118,7 +118,7 @@ def spread_sizes(
     return last > 0
 
 
-def grade(work: WorkMesh, rows: Array, gradation: float) -> bool:
+def limit_growth(work: Triangulation, rows: Array, gradation: float) -> bool:
     """Shrink sizes, in place, until none grows too fast along an edge. Returns whether any changed."""
     rate = growth_rate(gradation)
     neighbours = find_neighbours(work.device, work.stars, work.vertex_count)

@@ -7,7 +7,7 @@ import numpy as np
 
 from planish.compute import reduce
 from planish.compute.device import on_gpu
-from planish.domain.input import Loaded
+from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns, type_name
 from planish.memory import Array
@@ -28,8 +28,8 @@ def _precision(array: Any) -> float:
     return DIGITS.get(type_name(array), DOUBLE)
 
 
-def _look_up(loaded: Loaded, name: str) -> tuple[Any, bool]:
-    mesh = loaded.mesh
+def _look_up(input_mesh: InputMesh, name: str) -> tuple[Any, bool]:
+    mesh = input_mesh.mesh
     if name in mesh.point_data or name in mesh.cell_data:
         return (mesh.point_data[name], False) if name in mesh.point_data else (mesh.cell_data[name], True)
     vertex, cell = (", ".join(map(repr, data)) or "none" for data in (mesh.point_data, mesh.cell_data))
@@ -38,13 +38,13 @@ def _look_up(loaded: Loaded, name: str) -> tuple[Any, bool]:
     )
 
 
-def _as_array(loaded: Loaded, values: Any, title: str) -> tuple[Any, bool]:
+def _as_array(input_mesh: InputMesh, values: Any, title: str) -> tuple[Any, bool]:
     if not on_gpu(values):
         try:
             values = np.asarray(values)
         except ValueError:
             raise PlanishError(f"{title} must be an array, but its rows differ in length") from None
-    counts = len(loaded.mesh.points), loaded.cell_count
+    counts = len(input_mesh.mesh.points), input_mesh.cell_count
     if not len(values.shape) or values.shape[0] not in counts:
         raise PlanishError(
             f"{title} must have one row for each of the {counts[0]} vertices or of the {counts[1]} cells, "
@@ -53,12 +53,12 @@ def _as_array(loaded: Loaded, values: Any, title: str) -> tuple[Any, bool]:
     return values, values.shape[0] != counts[0]
 
 
-def take_field(loaded: Loaded, values: Any, title: str = "the field") -> Field:
+def take_field(input_mesh: InputMesh, values: Any, title: str = "the field") -> Field:
     """`values` is an array, or the name of one. Where both would fit, it belongs to the vertices."""
-    device = loaded.device
+    device = input_mesh.device
     title = f"the field {values!r}" if isinstance(values, str) else title
     values, on_cells = (
-        _look_up(loaded, values) if isinstance(values, str) else _as_array(loaded, values, title)
+        _look_up(input_mesh, values) if isinstance(values, str) else _as_array(input_mesh, values, title)
     )
     if not on_gpu(values) and np.asarray(values[:0]).dtype.kind not in "biufc":
         raise PlanishError(f"{title} must hold numbers, not {values.dtype}")
@@ -73,19 +73,23 @@ def take_field(loaded: Loaded, values: Any, title: str = "the field") -> Field:
         place = f"{'cell' if on_cells else 'vertex'} {row}"
         raise PlanishError(f"{title} is not finite at {place}: {given[row].squeeze().tolist()}")
     return Field(
-        columns, tuple(values.shape[1:]), on_cells, span, (_precision(values), _precision(loaded.mesh.points))
+        columns,
+        tuple(values.shape[1:]),
+        on_cells,
+        span,
+        (_precision(values), _precision(input_mesh.mesh.points)),
     )
 
 
-def take_fields(loaded: Loaded, values: Any) -> list[Field]:
+def take_fields(input_mesh: InputMesh, values: Any) -> list[Field]:
     """One field, or a list or tuple of them."""
-    counts = len(loaded.mesh.points), loaded.cell_count
+    counts = len(input_mesh.mesh.points), input_mesh.cell_count
     if not isinstance(values, (list, tuple)):
-        return [take_field(loaded, values)]
+        return [take_field(input_mesh, values)]
     if not values:
         raise PlanishError("the list of fields is empty")
     first = values[0]
     is_row = np.isscalar(first) or (isinstance(first, (list, tuple)) and len(first) not in counts)
     if is_row and not isinstance(first, str):
-        return [take_field(loaded, values)]
-    return [take_field(loaded, item, f"field {k} of the list") for k, item in enumerate(values)]
+        return [take_field(input_mesh, values)]
+    return [take_field(input_mesh, item, f"field {k} of the list") for k, item in enumerate(values)]

@@ -1,4 +1,4 @@
-"""Hold the vertices of sound boundary layers, when no metric is given.
+"""Find the vertices of sound boundary layers, which are held when no metric is given.
 
 Along a curved wall a thin cell is turned against its neighbour by many times its own thickness, so no tensor
 at a vertex fits both, and any pass that trusts the tensors thickens the layer. A layer that was extruded is
@@ -8,11 +8,11 @@ cells that fill little of the unit cell.
 
 import math
 
-from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, atomic_max, dot, sub, take, widen
-from planish.domain.constraints import KEEPS_CELLS
-from planish.domain.input import Loaded
-from planish.domain.working import PINNED
+import numpy as np
+
+from planish.compute import Table, device_function, kernel, select
+from planish.compute.primitives import Row, dot, sub, take
+from planish.domain.input import InputMesh
 from planish.memory import Array
 from planish.metric.prediction import UNIT_CELL
 from planish.numerics.ellipsoids import greatest, least
@@ -20,9 +20,9 @@ from planish.numerics.frames import measure, signed_measure
 from planish.numerics.simplex import spokes_to
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import norm
-from planish.topology.elements import ABSENT, is_cell, others
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import Background
-from planish.topology.stars import star
+from planish.topology.stars import others_at, star
 
 MOST_UNEVEN = 10.0  # the ratio of the largest cell to the smallest, in a star with nothing to repair
 LEAST_FILL = 0.6  # of the unit cell, by the mean cell of a star that its tensor describes
@@ -36,7 +36,7 @@ def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
     """The nearest two neighbours, the nearest first."""
     first, second, near, far = ABSENT, ABSENT, math.inf, math.inf
     for place in star(mesh.stars, vertex):
-        for other in others(mesh.stars.elements, widen(mesh.stars.members[place])):
+        for other in others_at(mesh.stars, place):
             if other != ABSENT and other != first and other != second:
                 length = norm(sub(mesh.points[other], mesh.points[vertex]))
                 if length < near:
@@ -49,46 +49,37 @@ def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
 @device_function
 def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bool]:
     """Whether a star is even, the mean size of its cells in the metric, and whether it has a wall."""
-    smallest, largest, total, cells, on_wall = math.inf, 0.0, 0.0, 0, False
+    smallest, largest, total, cells, on_boundary = math.inf, 0.0, 0.0, 0, False
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
-        on_wall |= not is_cell(rest)
+        rest = others_at(mesh.stars, place)
+        on_boundary |= not is_cell(rest)
         if is_cell(rest):
             spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
             smallest, largest = min(smallest, signed_measure(spokes)), max(largest, signed_measure(spokes))
             total, cells = total + measure(spokes, metric), cells + 1
-    return cells > 0 and largest < MOST_UNEVEN * smallest, total / cells, on_wall
+    return cells > 0 and largest < MOST_UNEVEN * smallest, total / cells, on_boundary
 
 
 @kernel
-def _hold(
-    vertex: int, mesh: Background, rows: Table, unit: float, freedom: Table, held: Table, level: int
-) -> None:
+def _mark(vertex: int, mesh: Background, rows: Table, unit: float, flags: Table) -> None:
     values, _ = eigen(rows[vertex][:-1])
     if least(values) == greatest(values):
         return
-    even, mean_size, on_wall = _survey(mesh, vertex, rows[vertex])
+    even, mean_size, on_boundary = _survey(mesh, vertex, rows[vertex])
     if not even:
         return
     first, second = _two_shortest(mesh, vertex)
     a, b = sub(mesh.points[first], mesh.points[vertex]), sub(mesh.points[second], mesh.points[vertex])
     upright = dot(a, a) * greatest(values) < TALLEST * TALLEST
     in_column = norm(b) < MOST_GROWTH * norm(a) and -dot(a, b) > STRAIGHT * norm(a) * norm(b)
-    at_foot = on_wall and upright and norm(b) >= MOST_GROWTH * norm(a)
+    at_foot = on_boundary and upright and norm(b) >= MOST_GROWTH * norm(a)
     if (in_column and upright) or at_foot or mean_size < LEAST_FILL * unit:
         # The first cell keeps its height even where the next one is of any size.
-        for kept in (vertex, first if at_foot else vertex):
-            freedom[kept] = PINNED
-            atomic_max(held, kept, level)
+        flags[vertex] = flags[first if at_foot else vertex] = 1
 
 
-def hold_layers(loaded: Loaded, rows: Array, keep_cells: bool = False) -> None:
-    """Pin vertices of the working mesh, given the rows of `deliberate_stretching`.
-
-    With `keep_cells` they enter `loaded.holds` too, so that the cells among them are kept.
-    """
-    mesh, level = loaded.background, KEEPS_CELLS if keep_cells else 0
-    unit = UNIT_CELL[mesh.stars.elements.shape[1]]
-    loaded.device.run(
-        _hold, len(mesh.points), mesh, rows, unit, loaded.work.freedom, loaded.holds.vertices, level
-    )
+def layer_vertices(input_mesh: InputMesh, rows: Array) -> Array:
+    """Given the rows of `deliberate_stretching`."""
+    device, flags = input_mesh.device, input_mesh.device.zeros(input_mesh.vertex_count, np.uint8)
+    device.run(_mark, len(flags), input_mesh.background, rows, UNIT_CELL[input_mesh.dimension + 1], flags)
+    return select(device, flags)

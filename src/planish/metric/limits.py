@@ -51,13 +51,12 @@ def _clamp(vertex: int, rows: Table, limits: Limits) -> None:
         rows[vertex] = as_metric(compose(allowed, axes))
 
 
-def clamp(
-    device: Device,
-    rows: Array,
-    min_size: float | None = None,
-    max_size: float | None = None,
-    max_stretch: float | None = None,
-) -> None:
+def clamp(device: Device, rows: Array, limits: Limits | None) -> None:
     """Bring metric rows within the limits, in place. Rows that are within them keep their bits."""
-    if not (min_size is None and max_size is None and max_stretch is None):
-        device.run(_clamp, len(rows), rows, limits_for(min_size, max_size, max_stretch))
+    if limits is not None:
+        device.run(_clamp, len(rows), rows, limits)
+
+
+def given_limits(*bounds: Any) -> Limits | None:
+    """`limits_for`, unless no bound is given."""
+    return None if all(bound is None for bound in bounds) else limits_for(*bounds)

@@ -70,7 +70,9 @@ def side_of(shape: tuple[int, ...], count: int, dimension: int) -> tuple[int, bo
     )
 
 
-def pack(device: Device, metric: Any, points: Array, name_point: Callable[[int], str]) -> Array:
+def pack(
+    device: Device, metric: Any, points: Array, name_point: Callable[[int], str] = "vertex {}".format
+) -> Array:
     """Checked metric rows for these points, from sizes or tensors."""
     count, dimension = points.shape
     if "complex" in str(getattr(metric, "dtype", "")):

@@ -20,9 +20,9 @@ from planish.numerics.simplex import spokes_to, total
 from planish.numerics.tensors import add_diagonal, add_outer, diagonal, trace
 from planish.numerics.vectors import EPSILON, norm
 from planish.topology.adjacency import Neighbours, forget, is_new
-from planish.topology.elements import is_cell, others
+from planish.topology.elements import element_of, is_cell, others
 from planish.topology.location import Background
-from planish.topology.stars import star
+from planish.topology.stars import member_at, star
 
 SLOTS, MOST_SAMPLES = 256, 160
 MOST_PER_VERTEX = 40  # of the neighbours of a hub, about this many are taken, evenly through its list
@@ -203,13 +203,13 @@ def _average_cells(vertex: int, mesh: Background, values: Table, samples: Sample
     point, width = mesh.points[vertex], samples.width
     centre, moment, cells = filled(point, 0.0), diagonal(point, 0.0), 0
     for place in star(mesh.stars, vertex):
-        member = widen(mesh.stars.members[place])
+        member = member_at(mesh.stars, place)
         rest = others(mesh.stars.elements, member)
         if is_cell(rest):
             offset = scale(total(spokes_to(point, take(mesh.points, rest))), 1.0 / (len(rest) + 1))
             centre, moment, cells = add(centre, offset), add_outer(moment, offset, 1.0), cells + 1
             for column in range(width):
-                samples.values[vertex * width + column] += values[(member >> 2) * width + column]
+                samples.values[vertex * width + column] += values[element_of(member) * width + column]
     share = 1.0 / max(cells, 1)
     for column in range(width):
         samples.values[vertex * width + column] *= share

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from planish.domain.checks import checked_number
-from planish.domain.input import Loaded
+from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
-from planish.metric.calls import load, tensors_of
+from planish.metric.calls import loaded, tensors_of
 from planish.metric.gradation import Ellipsoids, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, limits_for
@@ -36,16 +36,16 @@ GRADED_TOLERANCE = 0.1  # what is left is made up by scaling, which alters the g
 UNMET = 0.1  # a count that the limits miss by more is refused
 
 
-def _neighbours(loaded: Loaded) -> Neighbours:
-    points, stars = loaded.background
+def _neighbours(input_mesh: InputMesh) -> Neighbours:
+    points, stars = input_mesh.background
     if points.shape[1] == stars.elements.shape[1]:
         raise PlanishError("Hessians cannot be recovered on a surface in 3D: give sizes or tensors instead")
-    return find_neighbours(loaded.device, stars, len(points))
+    return find_neighbours(input_mesh.device, stars, len(points))
 
 
-def _hessians(loaded: Loaded, neighbours: Neighbours, field: Field, floor: float = 0.0) -> Array:
+def _hessians(input_mesh: InputMesh, neighbours: Neighbours, field: Field, floor: float = 0.0) -> Array:
     noise = Noise(floor * field.span, *field.rounding)
-    return recover(loaded.device, loaded.background, neighbours, field.columns, field.on_cells, noise)
+    return recover(input_mesh.device, input_mesh.background, neighbours, field.columns, field.on_cells, noise)
 
 
 def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | None = None) -> Any:
@@ -54,27 +54,29 @@ def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | Non
     Args:
         values: a vertex or cell field, or its name. Rows of shape s give a result of shape (n, *s, d, d).
     """
-    loaded = load(mesh, device, threads)
-    field = take_field(loaded, values)
+    input_mesh = loaded(mesh, device, threads)
+    field = take_field(input_mesh, values)
     if field.columns.shape[1] != math.prod(field.row_shape):
         raise PlanishError("the field is complex: give its real and imaginary parts")
-    rows, dimension = _hessians(loaded, _neighbours(loaded), field), loaded.dimension
-    tensors = unpack(loaded.device, rows, dimension)
-    return loaded.hand_back(tensors.reshape((len(mesh.points), *field.row_shape, dimension, dimension)))
+    rows, dimension = _hessians(input_mesh, _neighbours(input_mesh), field), input_mesh.dimension
+    tensors = unpack(input_mesh.device, rows, dimension)
+    return input_mesh.hand_back(tensors.reshape((len(mesh.points), *field.row_shape, dimension, dimension)))
 
 
 class _Fitter:
     """Scales ellipsoids into `rows` and `written`, within the limits and the gradation."""
 
-    def __init__(self, loaded: Loaded, neighbours: Neighbours, rate: float | None) -> None:
-        self.device, self.points, self.dimension = loaded.device, loaded.background.points, loaded.dimension
+    def __init__(self, input_mesh: InputMesh, neighbours: Neighbours, rate: float | None) -> None:
+        self.device, self.points, self.dimension = (
+            input_mesh.device,
+            input_mesh.points,
+            input_mesh.dimension,
+        )
         self.neighbours, self.rate = neighbours, rate
         self.shrunk = False  # whether the last gradation changed anything
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
         self.written = new_ellipsoids(self.device, *self.points.shape)
-        self.predict = Predictor(
-            self.device, self.points, loaded.background.stars.elements[: loaded.cell_count]
-        )
+        self.predict = Predictor(self.device, self.points, input_mesh.cells)
 
     def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
         self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
@@ -164,20 +166,24 @@ def from_field(
             raise PlanishError(f"{name} must be finite")
     norm, limits = checked_number("norm", norm, 1, or_equal=True), limits_for(min_size, max_size, max_stretch)
     rate = None if gradation is None else growth_rate(gradation)
-    loaded = load(mesh, device, threads)
-    fields, neighbours, dimension = take_fields(loaded, values), _neighbours(loaded), loaded.dimension
-    merged = loaded.device.zeros((len(mesh.points), row_width(dimension) - 1), np.float64)
+    input_mesh = loaded(mesh, device, threads)
+    fields, neighbours, dimension = (
+        take_fields(input_mesh, values),
+        _neighbours(input_mesh),
+        input_mesh.dimension,
+    )
+    merged = input_mesh.device.zeros((len(mesh.points), row_width(dimension) - 1), np.float64)
     for field in fields:
         if field.span > 0.0:
-            hessians, width = _hessians(loaded, neighbours, field, PRINTED), field.columns.shape[1]
-            loaded.device.run(merge_curvature, len(merged), hessians, width, 1.0 / field.span, merged)
-    shapes, peak = optimal_shapes(loaded.device, merged, dimension, norm, limits)
+            hessians, width = _hessians(input_mesh, neighbours, field, PRINTED), field.columns.shape[1]
+            input_mesh.device.run(merge_curvature, len(merged), hessians, width, 1.0 / field.span, merged)
+    shapes, peak = optimal_shapes(input_mesh.device, merged, dimension, norm, limits)
 
-    fitter, diagonal = _Fitter(loaded, neighbours, rate), math.dist(*loaded.box)
+    fitter, diagonal = _Fitter(input_mesh, neighbours, rate), math.dist(*input_mesh.box)
     complexity, largest = fitter.volume(shapes, limits_for()), LARGEST_SHARE * diagonal
     if not complexity > 0.0:
         raise PlanishError("all cells of the mesh are flat")
-    wanted = float(loaded.cell_count if cells is None else cells)
+    wanted = float(input_mesh.cell_count if cells is None else cells)
     if max_size is None:
         # The largest size must leave most of the cells for the field.
         while (
@@ -197,4 +203,4 @@ def from_field(
             shapes, dimension / (4 * (dimension + 2)) * peak / error * mean ** (1 / norm), limits, True
         )
         fitter.write(fitter.written, 1.0, limits)
-    return tensors_of(loaded, fitter.rows)
+    return tensors_of(input_mesh, fitter.rows)

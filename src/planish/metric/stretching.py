@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, dot, scale, sub, take, widen
-from planish.domain.input import Loaded
+from planish.compute.primitives import Row, add, dot, scale, sub, take
+from planish.domain.input import InputMesh
 from planish.domain.scoring import worst_shape
 from planish.memory import Array
 from planish.metric.packing import row_width
@@ -23,13 +23,15 @@ from planish.numerics.simplex import FLAT, regular_determinant, spokes_to, sprea
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import as_metric, diagonal, trace
 from planish.numerics.vectors import distance
-from planish.topology.elements import ABSENT, is_cell, others, wall_ends
+from planish.topology.elements import ABSENT, facet_ends, is_cell
 from planish.topology.location import Background
-from planish.topology.stars import Stars, star
+from planish.topology.stars import Stars, others_at, star
+
+STRETCHING_KEPT = "stretching that looks meant was kept; the metric 'isotropic' asks for regular cells"
 
 POOR_QUALITY = 0.55  # a mean ratio; a right triangle of 3:1 is just below
 CORE_STRETCH = 3.5
-WALL_STRETCH = 20.0  # of a core on a wall, where a layer may be one cell thick
+BOUNDARY_STRETCH = 20.0  # of a core on a wall, where a layer may be one cell thick
 CLEAR_STRETCH = 2.5  # a grid of squares or cubes that are cut along a diagonal has 1.7 or 2
 ALIKE = 0.15  # the squared difference of two extents of unit trace
 RINGS = 6  # how far stretching is followed from a core
@@ -43,7 +45,7 @@ def _screen(vertex: int, mesh: Background, states: Table, reached: Table) -> Non
     """Nearly every vertex of a plain mesh is cleared by its first or second cell."""
     states[vertex], poor = PLAIN, False
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if is_cell(rest):
             spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
             regular = regular_determinant(spokes, spread(spokes, None)) / (2.0 if len(rest) == 2 else 6.0)
@@ -70,20 +72,20 @@ def _measure(
     """
     if states[vertex] >= lowest:
         point = mesh.points[vertex]
-        extent, size, cells, along_wall = diagonal(point, 0.0), 0.0, 0, 0.0
+        extent, size, cells, along_boundary = diagonal(point, 0.0), 0.0, 0, 0.0
         for place in star(mesh.stars, vertex):
-            rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+            rest = others_at(mesh.stars, place)
             if is_cell(rest):
                 spokes = spokes_to(point, take(mesh.points, rest))
                 extent = add(extent, add(extent_of(spokes), normal_extent(spokes)))
                 size, cells = size + measure(spokes, None), cells + 1
             else:
-                along_wall = max(along_wall, distance(point, mesh.points[wall_ends(rest)[0]]))
+                along_boundary = max(along_boundary, distance(point, mesh.points[facet_ends(rest)[0]]))
         extents[vertex], sizes[vertex] = scale(extent, 1.0 / max(cells, 1)), size / max(cells, 1)
         if states[vertex] == CANDIDATE:
             # One ring of cells along a wall is also what moving that wall leaves behind.
-            lying = walls and 16.0 * along_wall * along_wall > trace(extents[vertex])
-            stretch = CORE_STRETCH if along_wall == 0.0 else (WALL_STRETCH if lying else math.inf)
+            lying = walls and 16.0 * along_boundary * along_boundary > trace(extents[vertex])
+            stretch = CORE_STRETCH if along_boundary == 0.0 else (BOUNDARY_STRETCH if lying else math.inf)
             states[vertex] = CANDIDATE if _is_stretched(extent, stretch) else PLAIN
 
 
@@ -99,7 +101,7 @@ def _promote(vertex: int, stars: Stars, states: Table, state: int, extents: Tabl
     if states[vertex] == state:
         first = second = ABSENT
         for place in star(stars, vertex):
-            rest = others(stars.elements, widen(stars.members[place]))
+            rest = others_at(stars, place)
             for other in rest:
                 new = is_cell(rest) and other != first and other != second
                 if new and states[other] >= state and _alike(extents[vertex], extents[other]):
@@ -114,7 +116,7 @@ def _follow(vertex: int, stars: Stars, states: Table, extents: Table, ring: int)
     if states[vertex] < CORE:
         beside = False
         for place in star(stars, vertex):
-            for other in others(stars.elements, widen(stars.members[place])):
+            for other in others_at(stars, place):
                 beside |= other != ABSENT and CORE <= states[other] < CORE + ring
         if beside and _is_stretched(extents[vertex], CLEAR_STRETCH):
             states[vertex] = CORE + ring
@@ -132,13 +134,13 @@ def _write_rows(
         rows[vertex] = as_metric(diagonal(mesh.points[vertex], value))
 
 
-def deliberate_stretching(loaded: Loaded) -> Array | None:
+def deliberate_stretching(input_mesh: InputMesh) -> Array | None:
     """Metric rows that keep the stretching that was meant, or None if there is none.
 
     Elsewhere the rows are multiples of the identity, for the mean size of the vertex's cells. Tensors alone
-    do not keep a thin layer on a curved wall: see `layers.hold_layers`.
+    do not keep a thin layer on a curved wall: see `layers`.
     """
-    device, mesh = loaded.device, loaded.background
+    device, mesh = input_mesh.device, input_mesh.background
     count, dimension = mesh.points.shape
     states, reached = device.empty(count, np.uint8), device.zeros(1, np.uint8)
     device.run(_screen, count, mesh, states, reached)
@@ -146,7 +148,7 @@ def deliberate_stretching(loaded: Loaded) -> Array | None:
         return None
     rows = device.empty((count, row_width(dimension)), np.float64)
     extents, sizes = device.empty((count, rows.shape[1] - 1), np.float64), device.empty(count, np.float64)
-    sound = worst_shape(loaded.work, None) > FLAT
+    sound = worst_shape(input_mesh, None) > FLAT
     device.run(_measure, count, mesh, states, CANDIDATE, sound, extents, sizes)
     for state in (CANDIDATE, SUPPORTED):
         device.run(_promote, count, mesh.stars, states, state, extents, reached)

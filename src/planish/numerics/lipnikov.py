@@ -54,9 +54,9 @@ def lipnikov_gradient(spokes: Row, metric: Row) -> tuple[float, Row]:
     """The quality, and how it changes as the corner that the spokes leave moves in a fixed metric."""
     weight, slope = _per_determinant(spokes, metric)
     quality = determinant(spokes) * weight
-    lengthening = filled(spokes[0], 0.0)
+    spread_gradient = filled(spokes[0], 0.0)
     for spoke in spokes:
-        lengthening = add_scaled(
-            lengthening, times(metric, spoke), -1.0 / math.sqrt(squared_length(metric, spoke))
+        spread_gradient = add_scaled(
+            spread_gradient, times(metric, spoke), -1.0 / math.sqrt(squared_length(metric, spoke))
         )
-    return quality, add_scaled(scale(determinant_gradient(spokes), weight), lengthening, quality * slope)
+    return quality, add_scaled(scale(determinant_gradient(spokes), weight), spread_gradient, quality * slope)

@@ -6,15 +6,7 @@ from planish.compute import device_function
 from planish.compute.primitives import Row, add_scaled, dot, filled, pick, sub
 from planish.numerics.ellipsoids import combine, least
 from planish.numerics.frames import coordinates, duals
-from planish.numerics.simplex import spokes_of
-
-
-@device_function
-def _only(like: Row, corner: int, weight: float) -> Row:
-    a, b, c = weight * (corner == 0), weight * (corner == 1), weight * (corner == 2)
-    if len(like) == 3:
-        return a, b, c
-    return a, b, c, weight * (corner == 3)
+from planish.numerics.simplex import corner_weights, spokes_of
 
 
 @device_function
@@ -22,7 +14,7 @@ def _spread(like: Row, corners: Row, weights: Row) -> Row:
     """The weights of three corners as a row of weights for all."""
     row = filled(like, 0.0)
     for k in range(3):
-        row = add_scaled(row, _only(like, corners[k], 1.0), weights[k])
+        row = add_scaled(row, corner_weights(like, corners[k]), weights[k])
     return row
 
 
@@ -33,7 +25,7 @@ def nearest(corners: Row, count: int, point: Row) -> tuple[Row, float]:
         inside = coordinates(duals(spokes_of(corners)), sub(point, corners[0]))
         if least(inside) >= 0.0 and dot(inside, inside) < 2.0:
             return inside, 0.0
-    best, best_gap = _only(corners, 0, 1.0), math.inf
+    best, best_gap = corner_weights(corners, 0), math.inf
     for i in range(count):
         start = pick(corners, i)
         offset = sub(point, start)

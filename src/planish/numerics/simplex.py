@@ -166,3 +166,12 @@ def blend(rows: Row, weights: Row) -> Row:
     if len(weights) == 3:
         return mixed
     return add_scaled(mixed, rows[3], weights[3])
+
+
+@device_function
+def corner_weights(like: Row, corner: int) -> Row:
+    """The barycentric weights of one corner."""
+    a, b, c = 1.0 * (corner == 0), 1.0 * (corner == 1), 1.0 * (corner == 2)
+    if len(like) == 3:
+        return a, b, c
+    return a, b, c, 1.0 * (corner == 3)

@@ -48,11 +48,11 @@ def in_space(points: Any) -> np.ndarray:
 
 
 def is_plane(measured: Quality) -> bool:
-    return measured.loaded.work.points.shape[1] == 2
+    return measured.input.points.shape[1] == 2
 
 
 def _points(measured: Quality) -> np.ndarray:
-    return measured.loaded.device.fetch(measured.loaded.work.points)
+    return measured.input.device.fetch(measured.input.points)
 
 
 def _sample(measured: Quality) -> np.ndarray:
@@ -77,14 +77,14 @@ def _aslant(direction: Any, sideways: float, upwards: float) -> np.ndarray:
 def _cut_at(measured: Quality, cut: Any) -> tuple[int, float]:
     """An axis and a position on it. By default the widest section, through the middle of the vertices."""
     if cut is None or isinstance(cut, bool):
-        extent = np.ptp(measured.loaded.box, axis=0) * (1, 0.9, 1.5)  # z stays upright unless it is thin
+        extent = np.ptp(measured.input.box, axis=0) * (1, 0.9, 1.5)  # z stays upright unless it is thin
         cut = AXES[int(np.argmin(extent))]
     name, position = cut if isinstance(cut, (tuple, list)) and len(cut) == 2 else (cut, None)
     if name not in tuple(AXES) or not isinstance(position, (int, float, np.number, type(None))):
         raise PlanishError(f"cut must be 'x', 'y', 'z', a pair such as ('z', 0.5), or False, not {cut!r}")
     axis = AXES.index(name)
     if position is None:
-        low, high = measured.loaded.box[:, axis]
+        low, high = measured.input.box[:, axis]
         position = np.median(_sample(measured)[:, axis])
         position = position if low < position < high else (low + high) / 2
     return axis, float(position)
@@ -96,7 +96,7 @@ def overview(measured: Quality, cut: Any = None, view: Any = None) -> Camera:
     if not is_plane(measured):
         axis, position = _cut_at(measured, cut)
         facing = np.diag([1.0, -1.0, 1.0])[axis]
-        cutting = cut is not False if measured.loaded.dimension == 3 else bool(cut)
+        cutting = cut is not False if measured.input.dimension == 3 else bool(cut)
         slant = (0.4, 0.3) if cutting else (0.6, 0.55)
         axes = _axes_towards(_aslant(facing, *slant) if view is None else view)
         facing *= 1 if facing @ axes[2] >= 0 else -1

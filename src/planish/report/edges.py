@@ -2,25 +2,17 @@
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, exclusive_scan, kernel, reduce
-from planish.compute.primitives import contains, scratch, sub, widen
-from planish.domain.working import WorkMesh, metric_at
+from planish.compute import Device, Table, exclusive_scan, kernel, reduce
+from planish.compute.primitives import scratch, sub
+from planish.domain.input import Triangulation
+from planish.domain.working import metric_at
 from planish.memory import Array
 from planish.numerics.simplex import edge_length
-from planish.topology.elements import element_of, is_cell, others
-from planish.topology.stars import Stars, smallest_star, star
+from planish.topology.elements import is_cell
+from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
 REMEMBERED = 32  # neighbours; a vertex with more looks the others up in their stars
 SHORTEST, LONGEST = 0.5**0.5, 2**0.5  # of a unit edge
-
-
-@device_function
-def _first_cell_with(stars: Stars, a: int, b: int) -> int:
-    for place in star(stars, smallest_star(stars, (a, b))):
-        element = element_of(widen(stars.members[place]))
-        if contains(stars.elements[element], a) & contains(stars.elements[element], b):
-            return element
-    return -1
 
 
 @kernel
@@ -30,8 +22,7 @@ def _walk_edges(
     """Count the edges to vertices of higher numbers into `places`, or write their lengths from there on."""
     seen, count = scratch(REMEMBERED, vertex), 0
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
-        rest = others(stars.elements, member)
+        rest, cell = others_at(stars, place), element_at(stars, place)
         if not is_cell(rest):
             break
         for end in rest:
@@ -40,7 +31,7 @@ def _walk_edges(
             known = False
             for slot in range(min(count, REMEMBERED)):
                 known |= seen[slot] == end
-            if known or (count >= REMEMBERED and _first_cell_with(stars, vertex, end) != element_of(member)):
+            if known or (count >= REMEMBERED and first_at_edge(stars, vertex, end, 2, 4) != cell):
                 continue
             if count < REMEMBERED:
                 seen[count] = end
@@ -52,8 +43,8 @@ def _walk_edges(
         places[vertex] = count
 
 
-def edge_lengths(work: WorkMesh) -> Array:
-    device, mesh = work.device, (work.points, work.metric, work.stars)
+def edge_lengths(work: Triangulation, metric: Array | None) -> Array:
+    device, mesh = work.device, (work.points, metric, work.stars)
     counts = device.empty(work.vertex_count, np.int64)
     device.run(_walk_edges, len(counts), *mesh, counts, False, device.empty(1, np.float64))
     places, count = exclusive_scan(device, counts)

@@ -12,7 +12,7 @@ from planish.compute.primitives import Row, add_scaled, dot, entry, scale, sub, 
 from planish.numerics.simplex import total
 from planish.numerics.vectors import cross, norm, unit
 from planish.report.measures import DEGREES, ENDLESS
-from planish.topology.elements import ABSENT, element_of, others
+from planish.topology.elements import ABSENT, corner_of, element_of, member_of, others
 from planish.topology.stars import Stars, across
 
 LEAST_REACH = 0.2  # of the distance between the centres: the least length that skewness is measured against
@@ -55,8 +55,8 @@ def _facet(points: Table, elements: Table, sizes: Table, member: int, facing: in
     dimension, span = len(corners), _span(corners)
     centre, direction = scale(total(corners), 1.0 / dimension), unit(span)
     own, theirs = sizes[element_of(member)], sizes[element_of(facing)]
-    apex = points[entry(elements, element_of(member), member & 3)]
-    far_apex = points[entry(elements, element_of(facing), facing & 3)]
+    apex = points[entry(elements, element_of(member), corner_of(member))]
+    far_apex = points[entry(elements, element_of(facing), corner_of(facing))]
     offset = _along(corners, direction, scale(sub(apex, centre), 1.0 / (dimension + 1)))
     slip = _along(corners, direction, scale(sub(far_apex, apex), 1.0 / (dimension + 1)))
     height = (own + theirs) * dimension / ((dimension + 1) * norm(span))
@@ -71,7 +71,7 @@ def _facet(points: Table, elements: Table, sizes: Table, member: int, facing: in
 @kernel
 def measure_faces(cell: int, points: Table, stars: Stars, sizes: Table, results: FaceMeasures) -> None:
     least, skewness, jump = 1.0, 0.0, 1.0
-    for member in range(4 * cell, 4 * cell + len(stars.elements[0])):
+    for member in range(member_of(cell, 0), member_of(cell, len(stars.elements[0]))):
         facing = across(stars, member)
         # Beyond the boundary lies the cell's mirror image.
         facet = _facet(points, stars.elements, sizes, member, member if facing == ABSENT else facing)

@@ -39,7 +39,7 @@ def _png(pixels: np.ndarray, colours: np.ndarray) -> bytes:
 
 
 def _ratios(measured: Quality) -> np.ndarray:
-    return measured.loaded.device.fetch(measured.array("mean_ratio"))
+    return measured.input.device.fetch(measured.array("mean_ratio"))
 
 
 def picture(measured: Quality, camera: Camera, marks: Sequence[Sequence[float]] = ()) -> str:
@@ -122,7 +122,7 @@ def length_charts(meshes: Sequence[Quality]) -> list[str]:
     """Bins are a whole number of half octaves wide or divide one, so that unit edges fill whole bins."""
     octaves = []
     for mesh in meshes:
-        lengths = mesh.loaded.device.fetch(mesh.array("edge_length"))
+        lengths = mesh.input.device.fetch(mesh.array("edge_length"))
         octaves.append(np.log2(np.maximum(lengths, lengths.max() * 1e-12 or 1.0), dtype=np.float64))
     low, high = min(row.min() for row in octaves), max(row.max() for row in octaves)
     step = 2.0 ** np.ceil(np.log2(max(high - low, 1) / LENGTH_BINS))

@@ -63,7 +63,7 @@ def _row(labels: Iterable[str], parts: Iterable[str]) -> str:
 
 def _headline(measured: Quality) -> str:
     figures = {
-        cell_kind(measured.mesh): number(measured.loaded.cell_count),
+        cell_kind(measured.mesh): number(measured.input.cell_count),
         "worst": f"{measured.min:.3g}",
         "mean": f"{measured.mean:.3g}",
     }
@@ -118,7 +118,7 @@ def _lengths(meshes: Mapping[str, Quality]) -> str:
 
 
 def _measures(meshes: Mapping[str, Quality]) -> str:
-    if len(meshes) > 1 and max(mesh.loaded.cell_count for mesh in meshes.values()) > MOST_COMPARED:
+    if len(meshes) > 1 and max(mesh.input.cell_count for mesh in meshes.values()) > MOST_COMPARED:
         return _heading("All measures", "For a mesh of this size, <code>planish quality</code> lists them.")
     tables = (
         _table(

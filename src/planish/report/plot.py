@@ -39,7 +39,7 @@ def _cell_values(measured: Quality, color: Any) -> np.ndarray:
 def _zoomed(camera: Camera, measured: Quality, centre: Any, radius: float | None) -> Camera:
     if centre is None and radius is None:
         return camera
-    if np.shape(centre) not in ((measured.loaded.work.points.shape[1],), (3,)) or not (radius and radius > 0):
+    if np.shape(centre) not in ((measured.input.points.shape[1],), (3,)) or not (radius and radius > 0):
         raise PlanishError(
             f"to zoom, give a point as centre and a positive radius, not {centre!r} and {radius!r}"
         )

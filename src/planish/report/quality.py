@@ -5,26 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, choose_device, reduce
+from planish.compute import Device, reduce
 from planish.compute.rows import as_type, gather
-from planish.domain.input import Loaded
+from planish.domain.input import load
 from planish.domain.materials import find_materials
+from planish.domain.options import QUALITY_COST, Options
 from planish.domain.scoring import cells_below, rate, score, shapes_of
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.mesh.parts import material_tags
-from planish.metric.field import FunctionSizing, field_name
+from planish.metric.field import field_name, metric_field
 from planish.metric.packing import pack
 from planish.numerics.simplex import FLAT
 from planish.report.edges import edge_lengths, unit_share
 from planish.report.faces import FaceMeasures, measure_faces
 from planish.report.measures import CellMeasures, measure_cell, measure_size
 from planish.smoothing.patch import score_lipnikov
-
-CORE_SECONDS_PER_CELL = 0.15e-6  # for the mean ratio, nearly all of it to find how the cells are joined
-LAUNCH_SECONDS = 0.002
 
 CELL_MEASURES = ("mean_ratio", "lipnikov", "size", *CellMeasures._fields, *FaceMeasures._fields)
 
@@ -42,7 +40,7 @@ class Range(NamedTuple):
 
 
 def _measure(name: str, doc: str) -> Any:
-    return property(lambda self: self.loaded.hand_back(self.array(name)), doc=doc)
+    return property(lambda self: self.input.hand_back(self.array(name)), doc=doc)
 
 
 class Quality:
@@ -54,16 +52,11 @@ class Quality:
     def __init__(self, device: Device, mesh: Mesh, metric: Any = None, materials: str | None = None) -> None:
         self.mesh, self._materials = mesh, materials
         self._tags = material_tags(mesh, materials)
-        self.loaded = Loaded(device, Mesh(mesh.points, mesh.cells), boundary="fixed")
-        self._device, self._work = device, self.loaded.work
-        self.loaded.mesh.point_data = mesh.point_data
-        if isinstance(metric, str):
-            name = field_name(self.loaded, metric)
-            metric = None if name is None else mesh.point_data[name]
-        if callable(metric):
-            self._work.metric = FunctionSizing(self.loaded, metric).rows
-        else:
-            self._work.metric = _metric_rows(device, metric, self._work.points)
+        self.input, self._device = load(device, Mesh(mesh.points, mesh.cells)), device
+        if isinstance(metric, str) and (name := field_name(mesh, metric)) is not None:
+            metric = mesh.point_data[name]
+        field = metric_field(self.input, metric)
+        self._metric = field.rows if field else None
         self._arrays: dict[str, Array] = {}
 
     values = mean_ratio = _measure(
@@ -88,11 +81,11 @@ class Quality:
         return self._arrays[name]
 
     def _compute(self, name: str) -> dict[str, Array]:
-        device, work, count = self._device, self._work, self.loaded.cell_count
+        device, work, count = self._device, self.input, self.input.cell_count
         if name == "edge_length":
-            return {name: edge_lengths(work)}
+            return {name: edge_lengths(work, self._metric)}
         if name == "mean_ratio":
-            return {name: _mean_ratios(device, work.points, work.metric, work.elements[:count], signed=True)}
+            return {name: _mean_ratios(device, work.points, self._metric, work.elements[:count], signed=True)}
         if name in CellMeasures._fields:
             own = CellMeasures(*(device.empty(count, np.float64) for _ in CellMeasures._fields))
             device.run(measure_cell, count, work.points, work.elements, own)
@@ -103,7 +96,7 @@ class Quality:
             return faces._asdict()
         values = device.empty(count, np.float64)
         if name == "lipnikov":
-            device.run(score_lipnikov, count, work.points, work.metric, work.elements, values)
+            device.run(score_lipnikov, count, work.points, self._metric, work.elements, values)
         elif name == "size":
             device.run(measure_size, count, work.points, work.elements, values)
         else:
@@ -134,7 +127,7 @@ class Quality:
 
     @property
     def has_metric(self) -> bool:
-        return self._work.metric is not None
+        return self._metric is not None
 
     @cached_property
     def unit(self) -> float | None:
@@ -144,7 +137,7 @@ class Quality:
     @cached_property
     def inverted(self) -> int:
         """How many cells are flat, or turned against their neighbours."""
-        return len(cells_below(self._work, shapes_of(self._work, None), FLAT))
+        return len(cells_below(self.input, shapes_of(self.input, None), FLAT))
 
     @cached_property
     def material_sizes(self) -> dict[int | None, float]:
@@ -163,7 +156,7 @@ class Quality:
 
     def material_name(self, tag: int | None) -> str:
         """The names of the groups with this tag, or nothing."""
-        key = self.loaded.dimension, tag
+        key = self.input.dimension, tag
         named = self.mesh.names if self._materials is None else {}
         return ", ".join(name for name, pairs in named.items() if key in pairs)
 
@@ -183,8 +176,8 @@ class Quality:
     def corners(self, cells: Any) -> np.ndarray:
         """The coordinates of a few cells' vertices."""
         device = self._device
-        rows = gather(device, self._work.elements, device.borrow(np.asarray(cells, np.int32)))
-        return device.fetch(gather(device, self.loaded.given, rows.reshape(-1))).reshape(*rows.shape, -1)
+        rows = gather(device, self.input.elements, device.borrow(np.asarray(cells, np.int32)))
+        return device.fetch(gather(device, self.input.given, rows.reshape(-1))).reshape(*rows.shape, -1)
 
     def cell_data(self) -> dict[str, Any]:
         """Every measure of the cells by its name, to add to a mesh's `cell_data`."""
@@ -193,8 +186,8 @@ class Quality:
     def summary(self, worst: int = 5) -> dict[str, Any]:
         """All the figures, as plain numbers, lists and dicts."""
         return {
-            "cells": self.loaded.cell_count,
-            "vertices": self._work.vertex_count,
+            "cells": self.input.cell_count,
+            "vertices": self.input.vertex_count,
             "min": self.min,
             "mean": self.mean,
             "inverted": self.inverted,
@@ -211,20 +204,16 @@ class Quality:
         parts = [f"mean ratio min {self.min:.3g}, mean {self.mean:.3g}"]
         parts += [f"{self.inverted} inverted"] * (self.inverted > 0)
         parts += [f"{self.unit:.1%} unit edges"] if self.unit is not None else []
-        return f"<Quality of {self.loaded.cell_count} {cell_kind(self.mesh)}: {', '.join(parts)}>"
+        return f"<Quality of {self.input.cell_count} {cell_kind(self.mesh)}: {', '.join(parts)}>"
 
 
 def cell_kind(mesh: Mesh) -> str:
     return "tetrahedra" if mesh.cells.shape[1] == 4 else "triangles"
 
 
-def _metric_rows(device: Device, metric: Any, points: Array) -> Array | None:
-    return None if metric is None else pack(device, metric, points, lambda vertex: f"vertex {vertex}")
-
-
 def _mean_ratios(device: Device, points: Array, metric: Array | None, cells: Array, signed: bool) -> Array:
     ratios = device.empty(len(cells), np.float64)
-    device.run(score, len(cells), 0, points, metric, cells, ratios)
+    device.run(score, len(cells), points, metric, cells, ratios)
     device.run(rate, len(cells), ratios, cells.shape[1] - 1, signed)
     return ratios
 
@@ -239,14 +228,13 @@ def result_range(before: Quality, result: Mesh, metric: Any) -> Range:
 
     A verb leaves no tangle, so this need not find how the cells are joined, and takes one pass.
     """
-    device, width = before.loaded.device, before.loaded.work.points.shape[1]
+    device, width = before.input.device, before.input.space
     points, cells = (
         as_type(device, result.points[:, :width], np.float64),
         as_type(device, result.cells, np.int32),
     )
-    return _range(
-        device, _mean_ratios(device, points, _metric_rows(device, metric, points), cells, signed=False)
-    )
+    rows = None if metric is None else pack(device, metric, points)
+    return _range(device, _mean_ratios(device, points, rows, cells, signed=False))
 
 
 def quality(
@@ -268,10 +256,4 @@ def quality(
     Raises:
         PlanishError: the mesh, the metric or an option cannot be used.
     """
-    if not isinstance(mesh, Mesh):
-        raise PlanishError(f"expected a planish.Mesh, not {type(mesh).__name__}")
-    seconds = len(mesh.cells) * CORE_SECONDS_PER_CELL
-    chosen = choose_device(
-        device, threads, data=mesh.points, core_seconds=seconds, launch_seconds=LAUNCH_SECONDS
-    )
-    return Quality(chosen, mesh, metric, materials)
+    return Quality(Options(device, threads).device_for(mesh, QUALITY_COST), mesh, metric, materials)

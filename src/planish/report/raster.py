@@ -14,7 +14,7 @@ from planish.compute.primitives import Row, atomic_max, dot, sub, take
 from planish.numerics.vectors import cross, unit
 from planish.report.camera import Camera, is_plane
 from planish.report.quality import Quality
-from planish.topology.elements import others
+from planish.topology.elements import element_of, member_of, others
 
 SAMPLES = 2  # along each side of a pixel
 MEMBER_BITS, LIGHT_BITS, DEPTH_BITS = 31, 5, 26
@@ -106,7 +106,7 @@ def _beyond(lens: Lens, corners: Row) -> bool:
 
 @kernel
 def _draw(
-    cell: int, points: Table, elements: Table, freedom: Table, ratios: Table, lens: Lens, keys: Table
+    cell: int, points: Table, elements: Table, facets_at: Table, ratios: Table, lens: Lens, keys: Table
 ) -> None:
     corners = take(points, elements[cell])
     chosen = cell == lens.front
@@ -114,12 +114,12 @@ def _draw(
         return
     lift = IN_FRONT if chosen else (-ratios[cell] if len(lens.centre) == 2 else 0.0)
     if len(corners) == 3:
-        _fill(lens, corners, 4 * cell, lift, keys)
+        _fill(lens, corners, member_of(cell, 0), lift, keys)
         return
-    for member in range(4 * cell, 4 * cell + 4):
+    for member in range(member_of(cell, 0), member_of(cell + 1, 0)):
         facet = others(elements, member)
-        inner = freedom[facet[0]] | freedom[facet[1]] | freedom[facet[-1]]  # the boundary is fixed
-        if chosen or not inner or _beyond(lens, take(points, facet)):
+        outer = min(facets_at[facet[0]], facets_at[facet[1]], facets_at[facet[-1]])
+        if chosen or outer or _beyond(lens, take(points, facet)):
             _fill(lens, take(points, facet), member, lift, keys)
 
 
@@ -144,12 +144,12 @@ def _per_pixel(samples: np.ndarray) -> np.ndarray:
 
 
 def draw(measured: Quality, camera: Camera) -> Raster:
-    loaded, work = measured.loaded, measured.loaded.work
+    mesh = measured.input
     lens = _lens(camera, 2 if is_plane(measured) else 3)
-    table = loaded.device.full(lens.width * lens.height, -1, np.int64)
+    table = mesh.device.full(lens.width * lens.height, -1, np.int64)
     ratios = measured.array("mean_ratio")
-    loaded.device.run(_draw, loaded.cell_count, work.points, work.elements, work.freedom, ratios, lens, table)
-    keys = loaded.device.fetch(table).reshape(lens.height, lens.width)
+    mesh.device.run(_draw, mesh.cell_count, mesh.points, mesh.elements, mesh.facets_at(), ratios, lens, table)
+    keys = mesh.device.fetch(table).reshape(lens.height, lens.width)
 
     members = keys.astype(np.int32) << 1  # the key's low bits
     borders = np.zeros(keys.shape, bool)
@@ -160,5 +160,5 @@ def draw(measured: Quality, camera: Camera) -> Raster:
 
     nearest = _per_pixel(keys).max(axis=0)
     light = AMBIENT + (1 - AMBIENT) / BRIGHTEST * (nearest >> MEMBER_BITS & BRIGHTEST)
-    cells = np.where(nearest < 0, -1, (nearest & (2**MEMBER_BITS - 1)) >> 2)
+    cells = np.where(nearest < 0, -1, element_of(nearest & (2**MEMBER_BITS - 1)))
     return Raster(cells, light * (1 - ink))

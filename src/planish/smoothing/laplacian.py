@@ -3,50 +3,40 @@
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, contains, filled, pick, sub, widen
+from planish.compute.primitives import Row, add, add_scaled, filled, pick, sub, widen
 from planish.domain.prefetching import look_ahead
-from planish.domain.working import Tables, WorkMesh, metric_at, worst_shape_at
+from planish.domain.working import Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.memory import Array
 from planish.numerics.tensors import diagonal, squared_length, tensor_of, times
 from planish.smoothing.patch import bar_above, patch_quality
 from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
-from planish.topology.elements import ABSENT, element_of, others, present
-from planish.topology.stars import Stars, smallest_star, star
+from planish.topology.elements import present
+from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
 HALVINGS = 5
 STILL_VALID = 1e-9  # the least shape that `laplacian` leaves: clear of rounding
 SETTLED = 1e-12  # a squared step, over the squared distances to the neighbours, that is no move
 
 
-@device_function
-def _first_with_both(stars: Stars, vertex: int, other: int, dimension: int) -> int:
-    for place in star(stars, smallest_star(stars, (vertex, other))):
-        element = element_of(widen(stars.members[place]))
-        row = stars.elements[element]
-        if contains(row, vertex) & contains(row, other) and present(row) == dimension + 1:
-            return element
-    return ABSENT
-
-
 @kernel
-def _mark_neighbours(vertex: int, stars: Stars, freedom: Table, marks: Table) -> None:
+def _mark_neighbours(vertex: int, stars: Stars, classification: Table, marks: Table) -> None:
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
-        rest, bits = others(stars.elements, member), 0
-        for k in range(len(rest) if present(rest) == freedom[vertex] else 0):
+        rest, element, bits = others_at(stars, place), element_at(stars, place), 0
+        corners = present(rest) + 1
+        for k in range(len(rest) if present(rest) == classification[vertex] else 0):
             other = pick(rest, k)
-            if other >= 0 and _first_with_both(stars, vertex, other, present(rest)) == element_of(member):
+            if other >= 0 and first_at_edge(stars, vertex, other, corners, corners) == element:
                 bits |= 1 << k
         marks[place] = bits
 
 
-def neighbour_marks(work: WorkMesh) -> Array:
+def neighbour_marks(work: WorkingMesh) -> Array:
     """For each member, a bit for each of its `others` that counts as a neighbour there.
 
     Each neighbour counts once. A vertex on a wall has only the neighbours on its own face or line.
     """
-    marks = work.device.empty(len(work.pool.members), np.uint8)
-    work.device.run(_mark_neighbours, work.vertex_count, work.stars, work.freedom, marks)
+    marks = work.device.empty(len(work.stars.members), np.uint8)
+    work.device.run(_mark_neighbours, work.vertex_count, work.stars, work.classification, marks)
     return marks
 
 
@@ -57,7 +47,7 @@ def laplacian_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, bool]:
     own = tensor_of(metric_at(mesh.metric, vertex), point)
     stiffness, pull, reach = diagonal(point, 0.0), filled(point, 0.0), 0.0
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         for k in range(len(rest)):
             if marks[place] >> k & 1:
                 edge = sub(mesh.points[pick(rest, k)], point)

@@ -7,7 +7,7 @@ off beyond, as edges that are far off are for splits and collapses to deal with.
 from planish.compute import device_function
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
 from planish.compute.teams import own_part, team_sum
-from planish.domain.working import Tables, fineness_at, metric_at
+from planish.domain.working import Tables, isotropic_at, metric_at
 from planish.numerics.tensors import add_outer, diagonal, times
 from planish.topology.links import Link
 
@@ -18,8 +18,10 @@ CEILING = 60.0
 def _edge(mesh: Tables, vertex: int, point: Row, other: int) -> tuple[float, float, float, Row]:
     """t⁴ and t⁻⁴ in the mean of the end metrics, the factor that levels them off, and ∇ ln t."""
     edge = sub(point, mesh.points[other])
-    near = scale(times(metric_at(mesh.metric, vertex), edge), fineness_at(mesh.fineness, vertex))
-    doubled = add_scaled(near, times(metric_at(mesh.metric, other), edge), fineness_at(mesh.fineness, other))
+    near = scale(times(metric_at(mesh.metric, vertex), edge), isotropic_at(mesh.isotropic, vertex))
+    doubled = add_scaled(
+        near, times(metric_at(mesh.metric, other), edge), isotropic_at(mesh.isotropic, other)
+    )
     square = 0.5 * dot(edge, doubled)
     inverse = 1.0 / square
     long, short = (square * square) * (square * square), (inverse * inverse) * (inverse * inverse)

@@ -10,8 +10,8 @@ from planish.numerics.tensors import tensor_of
 from planish.smoothing.laplacian import smart_step
 from planish.smoothing.patch import bar_above, mean_metric, patch_quality
 from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
-from planish.topology.elements import is_cell, others
-from planish.topology.stars import star
+from planish.topology.elements import is_cell
+from planish.topology.stars import others_at, star
 
 GOOD = 0.7
 CLIMBS = 5
@@ -21,7 +21,7 @@ HALVINGS = 10
 @device_function
 def _slope(mesh: Tables, vertex: int, point: Row, place: int) -> tuple[float, Row]:
     """The quality of one of the vertex's cells and its gradient. A wall is perfect and stays so."""
-    rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+    rest = others_at(mesh.stars, place)
     if not is_cell(rest):
         return 1.0, filled(point, 0.0)
     metric = mean_metric(mesh.metric, metric_at(mesh.metric, vertex), rest)

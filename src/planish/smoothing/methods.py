@@ -1,6 +1,6 @@
 """The methods by name."""
 
-from planish.domain.working import WorkMesh
+from planish.domain.working import WorkingMesh
 from planish.errors import PlanishError
 from planish.numerics.simplex import shape_at
 from planish.smoothing.laplacian import laplacian, neighbour_marks, smart_laplacian
@@ -8,7 +8,7 @@ from planish.smoothing.linf import linf
 from planish.smoothing.newton import Tuning, confirm_shape, newton
 from planish.smoothing.patch import confirm_lipnikov
 from planish.smoothing.search import search
-from planish.smoothing.sweeps import Rule
+from planish.smoothing.sweeps import Method
 
 _BY_NEIGHBOURS = {
     "laplacian": (laplacian, confirm_shape),
@@ -40,7 +40,7 @@ def newton_tuning(dimension: int, worst: float) -> Tuning:
     return Tuning(1 / shape_at(KNEE[dimension], dimension), guard, EVENNESS, WAKE[dimension], REST, STRIDE)
 
 
-def rule_for(method: str, work: WorkMesh, worst: float) -> Rule:
-    if method == "newton":
-        return Rule(newton, confirm_shape, newton_tuning(work.dimension, worst))
-    return Rule(*_BY_NEIGHBOURS[method], neighbour_marks(work))
+def method_for(name: str, work: WorkingMesh, worst: float) -> Method:
+    if name == "newton":
+        return Method(newton, confirm_shape, newton_tuning(work.dimension, worst))
+    return Method(*_BY_NEIGHBOURS[name], neighbour_marks(work))

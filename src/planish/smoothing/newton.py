@@ -39,9 +39,9 @@ from planish.smoothing.visit import (
     settle,
     take_turn,
 )
-from planish.topology.elements import is_cell, others
+from planish.topology.elements import is_cell
 from planish.topology.links import link_of
-from planish.topology.stars import star
+from planish.topology.stars import others_at, star
 
 POWER = 5
 HALVINGS = 4
@@ -63,18 +63,33 @@ class Tuning(NamedTuple):
 @device_function
 def distortion_terms(spokes: Row, metric: Row) -> tuple[float, Row, float, Row]:
     """A cell's determinant and spread in the metric, each with its gradient."""
-    rise = scale(determinant_gradient(spokes), cell_density(spokes, metric))
-    return -dot(rise, spokes[0]), rise, spread(spokes, metric), scale(times(metric, total(spokes)), -2.0)
+    volume_gradient = scale(determinant_gradient(spokes), cell_density(spokes, metric))
+    return (
+        -dot(volume_gradient, spokes[0]),
+        volume_gradient,
+        spread(spokes, metric),
+        scale(times(metric, total(spokes)), -2.0),
+    )
 
 
 @device_function
 def add_curvature(
-    curvature: Row, spokes: Row, metric: Row, swell: Row, stretch: Row, per_spread: float, weight: float
+    curvature: Row,
+    spokes: Row,
+    metric: Row,
+    log_volume_gradient: Row,
+    log_spread_gradient: Row,
+    per_spread: float,
+    weight: float,
 ) -> Row:
-    """Add a multiple of the Hessian of ln D. `swell` and `stretch` are ∇ ln determinant and ∇ ln spread."""
+    """Add a multiple of the Hessian of ln D."""
     dimension = len(spokes)
-    curvature = add_scaled(curvature, tensor_of(metric, swell), weight * dimension * dimension * per_spread)
-    return add_outer(add_outer(curvature, swell, weight), stretch, -0.5 * dimension * weight)
+    curvature = add_scaled(
+        curvature, tensor_of(metric, log_volume_gradient), weight * dimension * dimension * per_spread
+    )
+    return add_outer(
+        add_outer(curvature, log_volume_gradient, weight), log_spread_gradient, -0.5 * dimension * weight
+    )
 
 
 @device_function
@@ -94,38 +109,43 @@ def _model(
     cost, worst, cells = 0.0, 1.0, 0
     large, small, growing, shrinking = 0.0, 0.0, gradient, gradient
     for place in own_part(star(mesh.stars, vertex)):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
         spokes, metric = (
             spokes_to(point, take(mesh.points, rest)),
             corner_metric(mesh.metric, vertex, own, rest),
         )
-        volume, rise, squares, lengthening = distortion_terms(spokes, metric)
-        fineness = _fineness(mesh.fineness, vertex, rest)
-        per_all = 1.0 / (volume * squares * fineness)
-        per_volume, per_bulk = per_all * squares * fineness, per_all * volume
-        distortion, per_spread = regular_determinant(spokes, squares) * per_volume, per_bulk * fineness
-        swell, stretch = scale(rise, per_volume), scale(lengthening, per_spread)
-        slope = add_scaled(scale(stretch, 0.5 * len(spokes)), swell, -1.0)
+        volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
+        isotropic = _isotropic_weight(mesh.isotropic, vertex, rest)
+        per_all = 1.0 / (volume * squares * isotropic)
+        per_volume, per_weighted = per_all * squares * isotropic, per_all * volume
+        distortion, per_spread = regular_determinant(spokes, squares) * per_volume, per_weighted * isotropic
+        log_volume_gradient, log_spread_gradient = (
+            scale(volume_gradient, per_volume),
+            scale(spread_gradient, per_spread),
+        )
+        slope = add_scaled(scale(log_spread_gradient, 0.5 * len(spokes)), log_volume_gradient, -1.0)
         steep = steep_cost(distortion, tuning.knee)
         first, second = distortion + POWER * steep, distortion + POWER * POWER * steep
         gradient = add_scaled(gradient, slope, first)
         cost, worst, cells = cost + distortion + steep, max(worst, distortion), cells + 1
-        # This is `add_curvature`, with the terms in `stretch` gathered into one product.
-        along_stretch = -0.5 * len(spokes) * first
+        # This is `add_curvature`, with the terms in `log_spread_gradient` gathered into one product.
+        spread_weight = -0.5 * len(spokes) * first
         if evenness is not None:
-            large, small = large + squares * fineness, small + per_bulk
-            growing = add_scaled(growing, lengthening, fineness)
-            shrinking, along_stretch = (
-                add_scaled(shrinking, stretch, per_bulk),
-                along_stretch + 2.0 * evenness,
+            large, small = large + squares * isotropic, small + per_weighted
+            growing = add_scaled(growing, spread_gradient, isotropic)
+            shrinking, spread_weight = (
+                add_scaled(shrinking, log_spread_gradient, per_weighted),
+                spread_weight + 2.0 * evenness,
             )
         curvature = add_scaled(
             curvature, tensor_of(metric, point), first * len(spokes) * len(spokes) * per_spread
         )
         curvature = add_outer(
-            add_outer(add_outer(curvature, swell, first), stretch, along_stretch), slope, second
+            add_outer(add_outer(curvature, log_volume_gradient, first), log_spread_gradient, spread_weight),
+            slope,
+            second,
         )
     cost, worst, cells = team_sum(cost), team_max(worst), team_sum(cells)
     gradient, curvature = team_sum(gradient), team_sum(curvature)
@@ -138,12 +158,12 @@ def _model(
 
 
 @device_function
-def _fineness(fineness: Table, vertex: int, rest: Row) -> float:
+def _isotropic_weight(isotropic: Table, vertex: int, rest: Row) -> float:
     """What makes the spreads of a star's cells comparable. A metric does so by itself."""
-    if fineness is None:
+    if isotropic is None:
         return 1.0
-    theirs = take(fineness, rest)
-    return fineness[vertex] + dot(theirs, filled(theirs, 1.0))
+    theirs = take(isotropic, rest)
+    return isotropic[vertex] + dot(theirs, filled(theirs, 1.0))
 
 
 @device_function
@@ -153,7 +173,7 @@ def _cost_at(
     """The star's cost and worst shape with the vertex at `point`. The cost means nothing if that is 0."""
     cost, worst, cells, large, small = 0.0, 1.0, 0, 0.0, 0.0
     for place in own_part(star(mesh.stars, vertex)):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
         spokes, metric = (
@@ -161,12 +181,12 @@ def _cost_at(
             corner_metric(mesh.metric, vertex, own, rest),
         )
         volume, squares = determinant(spokes) * cell_density(spokes, metric), spread(spokes, metric)
-        bulk = squares * _fineness(mesh.fineness, vertex, rest)
-        per_both = 1.0 / (volume * bulk)
-        distortion = regular_determinant(spokes, squares) * per_both * bulk
+        weighted = squares * _isotropic_weight(mesh.isotropic, vertex, rest)
+        per_both = 1.0 / (volume * weighted)
+        distortion = regular_determinant(spokes, squares) * per_both * weighted
         cost, cells = cost + distortion + steep_cost(distortion, tuning.knee), cells + 1
         worst = max(worst, distortion if volume > 0.0 else math.inf)
-        large, small = large + bulk, small + per_both * volume
+        large, small = large + weighted, small + per_both * volume
     cost = team_sum(cost)
     if evenness is not None:
         large, small = team_sum((large, small))
@@ -179,11 +199,11 @@ def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
     """Whether every cell keeps a fair share of its size, which is far cheaper to learn than its shape."""
     step, room = sub(point, mesh.points[vertex]), True
     for place in own_part(star(mesh.stars, vertex)):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if is_cell(rest):
             spokes = spokes_to(point, take(mesh.points, rest))
-            rise = determinant_gradient(spokes)
-            room &= dot(rise, spokes[0]) < min(0.0, dot(rise, step))
+            volume_gradient = determinant_gradient(spokes)
+            room &= dot(volume_gradient, spokes[0]) < min(0.0, dot(volume_gradient, step))
     return team_min(room) != 0
 
 

@@ -7,8 +7,8 @@ from planish.numerics.lipnikov import lipnikov
 from planish.numerics.simplex import spokes_to, total
 from planish.numerics.tensors import as_metric
 from planish.smoothing.visit import Flags, Trials, settle
-from planish.topology.elements import is_cell, others
-from planish.topology.stars import star
+from planish.topology.elements import is_cell, member_of, others
+from planish.topology.stars import others_at, star
 
 LEAST_GAIN = 1e-4
 LEAST_SHARE = 0.01  # of the quality, where that is less: a mesh far from its metric's size scores near 0
@@ -24,7 +24,7 @@ def mean_metric(metric: Table, own: Row, rest: Row) -> Row:
 def _worst(mesh: Tables, vertex: int, point: Row, own: Row) -> float:
     worst = 1.0
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if is_cell(rest):
             quality = lipnikov(spokes_to(point, take(mesh.points, rest)), mean_metric(mesh.metric, own, rest))
             worst = min(worst, quality) if quality == quality else -1.0
@@ -59,6 +59,6 @@ def confirm_lipnikov(i: int, vertices: Table, mesh: Tables, flags: Flags, trials
 
 @kernel
 def score_lipnikov(cell: int, points: Table, metric: Table, elements: Table, qualities: Table) -> None:
-    vertex, rest = widen(elements[cell][0]), others(elements, 4 * cell)
+    vertex, rest = widen(elements[cell][0]), others(elements, member_of(cell, 0))
     spokes = spokes_to(points[vertex], take(points, rest))
     qualities[cell] = lipnikov(spokes, mean_metric(metric, metric_at(metric, vertex), rest))

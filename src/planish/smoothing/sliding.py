@@ -3,27 +3,33 @@
 from planish.compute import Table, kernel
 from planish.compute.primitives import add, sub, widen
 from planish.domain.working import Tables
-from planish.geometry.checks import UPRIGHT, folds, home_patch, on_surface, sag_round
-from planish.geometry.projection import Skin, project
+from planish.geometry.checks import UPRIGHT, folds, on_surface, patch_at, sag_round
+from planish.geometry.projection import Geometry, project
 from planish.smoothing.visit import STAY, Flags, Trials, refuse
 
 
 @kernel
 def slide(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, skin: Skin, snapped_later: int
+    i: int,
+    vertices: Table,
+    mesh: Tables,
+    flags: Flags,
+    trials: Trials,
+    geometry: Geometry,
+    snapped_later: int,
 ) -> None:
     """A trial is refused if it folds a sheet, or makes the skin sag or tilt too much and more than it did."""
     vertex, point = widen(vertices[i]), trials.probes.points[i]
-    if not trials.probes.live[i] or mesh.freedom[vertex] == len(point):
+    if not trials.probes.live[i] or mesh.classification[vertex] == len(point):
         return
     patch, here = (
-        home_patch(mesh.stars, skin, vertex, widen(mesh.freedom[vertex])),
-        on_surface(mesh.points, skin, vertex),
+        patch_at(mesh.stars, geometry, vertex, widen(mesh.classification[vertex])),
+        on_surface(mesh.points, geometry, vertex),
     )
-    offset, sag, sound = skin.offsets[vertex], 0.0, True
-    for before in range(2 if skin.ranks[patch] else 0):
-        frame = project(skin, patch, here, here if before else sub(point, offset))
-        now = sag_round(mesh, skin, vertex, frame)
+    offset, sag, sound = geometry.offsets[vertex], 0.0, True
+    for before in range(2 if geometry.ranks[patch] else 0):
+        frame = project(geometry, patch, here, here if before else sub(point, offset))
+        now = sag_round(mesh, geometry, vertex, frame)
         if before:
             sound = sag <= now
         else:
@@ -32,7 +38,7 @@ def slide(
             break
     if sound and not folds(mesh, vertex, point, UPRIGHT):
         trials.probes.points[i] = point
-        skin.pending[vertex] |= snapped_later
+        geometry.pending[vertex] |= snapped_later
     else:
         trials.probes.live[i] = STAY
         refuse(flags, vertex)

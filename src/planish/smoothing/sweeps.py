@@ -7,17 +7,19 @@ import numpy as np
 
 from planish.compute import Table, kernel, reduce
 from planish.compute.kernel import Kernel
-from planish.domain.working import PINNED, WorkMesh
-from planish.geometry.model import Surface
+from planish.domain.attributes import VERTICES, Attribute
+from planish.domain.working import BACKGROUND_CELLS, FIXED, WorkingMesh
+from planish.geometry.model import GeometryModel
 from planish.memory import Array
-from planish.metric.field import Sizing, new_probes
+from planish.metric.field import MetricField, new_probes
 from planish.smoothing.sliding import slide
 from planish.smoothing.visit import Flags, Trials
 
-EVERY_FREEDOM = 4
+EVERY_DIMENSION = 4
+FLAGS = [Attribute(name, VERTICES, np.uint8, 0) for name in Flags._fields[:3]]
 
 
-class Rule(NamedTuple):
+class Method(NamedTuple):
     """A method, ready to run on one mesh."""
 
     choose: Kernel
@@ -26,52 +28,58 @@ class Rule(NamedTuple):
 
 
 @kernel
-def _wake_free(vertex: int, freedom: Table, active: Table) -> None:
-    active[vertex] = freedom[vertex] != PINNED
+def _wake_free(vertex: int, classification: Table, active: Table) -> None:
+    active[vertex] = classification[vertex] != FIXED
 
 
-def new_flags(work: WorkMesh) -> Flags:
-    """All active that can move, and none moved."""
-    active, moved, refusals = (work.device.zeros(work.vertex_count, np.uint8) for _ in range(3))
-    work.device.run(_wake_free, work.vertex_count, work.freedom, active)
-    return Flags(active, moved, refusals)
+def wake_all(work: WorkingMesh) -> None:
+    """Give a mesh new `Flags`: all active that can move, and none moved."""
+    for attribute in FLAGS:
+        work.add(attribute)
+    work.device.run(_wake_free, work.vertex_count, work.classification, flags_of(work).active)
+
+
+def flags_of(work: WorkingMesh) -> Flags:
+    return Flags._make([*map(work.__getitem__, FLAGS), 1])
 
 
 class Sweeper:
-    """Applies a rule to groups of vertices. It holds the mesh's arrays as they are when it is made."""
+    """Applies a method to groups of vertices. It holds the mesh's arrays as they are when it is made."""
 
     def __init__(
         self,
-        work: WorkMesh,
-        sizing: Sizing | None,
-        rule: Rule,
+        work: WorkingMesh,
+        metric: MetricField | None,
+        method: Method,
         groups: list[Array],
         flags: Flags,
-        surface: Surface | None = None,
+        geometry: GeometryModel | None = None,
     ) -> None:
-        self._device, self._tables, self._rule, self._groups = work.device, work.tables, rule, groups
-        self._flags, self._vertex_count = flags, work.vertex_count
-        self._sizing = sizing if sizing and sizing.varies and rule.confirm else None
-        self._sliding = (surface.skin, surface.projection is not None) if surface else None
+        """`metric` is read at each trial point. Without one, each vertex keeps its tensor."""
+        self._device, self._tables, self._method, self._groups = work.device, work.tables, method, groups
+        self._flags, self._vertex_count, self._metric = flags, work.vertex_count, metric
+        self._sliding = (
+            (geometry.on(work), geometry.projection is not None) if geometry and geometry.patches else None
+        )
         self._trials = None
-        if rule.confirm:
-            below = EVERY_FREEDOM if self._sizing else work.points.shape[1] if surface else 0
+        if method.confirm:
+            below = EVERY_DIMENSION if metric else work.space if self._sliding else 0
             rows = max(map(len, groups), default=0) if below else 0
-            homes = None if work.metric is None else work.homes
-            self._trials = Trials(below, new_probes(work, rows), work.device.empty(rows, np.float64), homes)
+            cells = None if work.metric is None else work[BACKGROUND_CELLS]
+            self._trials = Trials(below, new_probes(work, rows), work.device.empty(rows, np.float64), cells)
         self._replay: Callable[[], None] | None = None
         self._swept = 0
 
     def run_colour(self, colour: int) -> None:
         vertices = self._groups[colour]
         arguments = len(vertices), vertices, self._tables, self._flags, self._trials
-        self._device.run(self._rule.choose, *arguments, self._rule.settings, len(vertices))
-        if self._trials and self._trials.below and self._rule.confirm:
+        self._device.run(self._method.choose, *arguments, self._method.settings, len(vertices))
+        if self._trials and self._trials.below and self._method.confirm:
             if self._sliding:
                 self._device.run(slide, *arguments, *self._sliding)
-            if self._sizing:
-                self._sizing.sample(self._trials.probes, len(vertices))
-            self._device.run(self._rule.confirm, *arguments)
+            if self._metric:
+                self._metric.sample(self._trials.probes, len(vertices))
+            self._device.run(self._method.confirm, *arguments)
 
     def _all_colours(self) -> None:
         for colour in range(len(self._groups)):
@@ -80,7 +88,7 @@ class Sweeper:
     def sweep(self) -> None:
         """From the third on, sweeps replay as one graph, unless they call the user's function."""
         self._swept += 1
-        if self._swept == 3 and self._groups and (not self._sizing or self._sizing.recordable):
+        if self._swept == 3 and self._groups and (not self._metric or self._metric.recordable):
             self._replay = self._device.record(self._all_colours)
         (self._replay or self._all_colours)()
 

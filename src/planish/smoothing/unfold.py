@@ -14,20 +14,20 @@ import numpy as np
 from planish.compute import Table, device_function, kernel, reduce, select
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, take, widen
 from planish.compute.rows import gather, scatter
-from planish.domain.working import WorkMesh
+from planish.domain.working import WorkingMesh
 from planish.memory import Array
 from planish.numerics.simplex import FLAT, determinant, regular_determinant, spokes_of, spokes_to, spread
 from planish.numerics.tensors import add_diagonal, add_outer, diagonal, solve
 from planish.smoothing.newton import distortion_terms
 from planish.smoothing.visit import MOVE
 from planish.topology.elements import element_of, others
-from planish.topology.stars import Stars, star
+from planish.topology.stars import Stars, element_at, member_at, others_at, star
 
 FIRST_RINGS, WIDENING = 16, 4
 HEADWAY = 0.99  # of the inverted volume, which a wider region must get below for another to be tried
 SPRINGS = -1.0  # as a softness
 SOFTEST, HARDEST, HARDENING = 0.3, 1e-4, 0.5
-BULK = 1.0  # the weight of keeping a cell's size; shape alone would shrink a fold to a point
+VOLUME_WEIGHT = 1.0  # the weight of keeping a cell's size; shape alone would shrink a fold to a point
 FEWEST_STEPS = 40  # in one stage, which has one more for each vertex across the region
 SPRING_STEPS = 8  # times as many
 SETTLED, SPRINGS_SETTLED = 1e-7, 1e-12  # the share of the cost that a step must gain
@@ -61,17 +61,21 @@ def softened(volume: float, delta: float) -> tuple[float, float]:
 @device_function
 def _cell_model(spokes: Row, size: float, softness: float) -> tuple[float, Row, Row]:
     """A cell's cost, with its gradient and a positive stand-in for its Hessian at the spokes' corner."""
-    volume, rise, squares, lengthening = distortion_terms(spokes, None)
-    dimension = len(rise)
+    volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, None)
+    dimension = len(volume_gradient)
     if softness == SPRINGS:
-        return squares, lengthening, diagonal(rise, 2.0 * dimension)
+        return squares, spread_gradient, diagonal(volume_gradient, 2.0 * dimension)
     soft, root = softened(volume, softness * size)
     regular = regular_determinant(spokes, squares)
-    cost = (regular + BULK * (volume * volume / size + size)) / soft
+    cost = (regular + VOLUME_WEIGHT * (volume * volume / size + size)) / soft
     stiffness = 0.5 * dimension * regular / (squares * soft) if squares > 0.0 else 0.0
-    swelling = 2.0 * BULK / (size * soft)
-    gradient = add_scaled(scale(lengthening, stiffness), rise, swelling * volume - cost / root)
-    curvature = add_outer(diagonal(rise, 0.0), rise, swelling + 2.0 * cost / (root * root))
+    volume_stiffness = 2.0 * VOLUME_WEIGHT / (size * soft)
+    gradient = add_scaled(
+        scale(spread_gradient, stiffness), volume_gradient, volume_stiffness * volume - cost / root
+    )
+    curvature = add_outer(
+        diagonal(volume_gradient, 0.0), volume_gradient, volume_stiffness + 2.0 * cost / (root * root)
+    )
     return cost, gradient, add_diagonal(curvature, 2.0 * dimension * stiffness)
 
 
@@ -87,7 +91,7 @@ def _survey(i: int, region: Region, softness: float, course: Course) -> None:
     stars, point = region.stars, region.points[region.vertices[i]]
     gradient, curvature = filled(point, 0.0), diagonal(point, 0.0)
     for place in star(stars, widen(region.vertices[i])):
-        member = widen(stars.members[place])
+        member = member_at(stars, place)
         spokes = spokes_to(point, take(region.points, others(stars.elements, member)))
         _, slope, bend = _cell_model(spokes, region.sizes[element_of(member)], softness)
         gradient, curvature = add(gradient, slope), add(curvature, bend)
@@ -107,7 +111,7 @@ def _advance(i: int, region: Region, course: Course, turning: int, memory: float
     region.points[region.vertices[i]] = add_scaled(course.start[i], course.heading[i], length)
 
 
-def _descend(work: WorkMesh, region: Region, softness: float, steps: int, settled: float) -> None:
+def _descend(work: WorkingMesh, region: Region, softness: float, steps: int, settled: float) -> None:
     """Polak and Ribière's conjugate gradients, with a parabola for the line search."""
     device, count = work.device, len(region.vertices)
     course = Course(*(device.zeros((count, width), np.float64) for width in [work.dimension] * 3 + [3]))
@@ -145,34 +149,34 @@ def _descend(work: WorkMesh, region: Region, softness: float, steps: int, settle
 
 
 @kernel
-def _seed(i: int, cells: Table, elements: Table, freedom: Table, rings: Table) -> None:
+def _seed(i: int, cells: Table, elements: Table, classification: Table, rings: Table) -> None:
     for vertex in elements[cells[i]]:
-        if freedom[vertex] == len(elements[0]) - 1:
+        if classification[vertex] == len(elements[0]) - 1:
             rings[vertex] = 1
 
 
 @kernel
-def _widen(vertex: int, stars: Stars, freedom: Table, ring: int, rings: Table) -> None:
+def _widen(vertex: int, stars: Stars, classification: Table, ring: int, rings: Table) -> None:
     """An inner vertex has only cells in its star."""
     for place in star(stars, vertex) if rings[vertex] == ring else range(0):
-        for other in others(stars.elements, widen(stars.members[place])):
-            if freedom[other] == freedom[vertex] and rings[other] == 0:
+        for other in others_at(stars, place):
+            if classification[other] == classification[vertex] and rings[other] == 0:
                 rings[other] = ring + 1
 
 
 @kernel
 def _mark_cells(i: int, vertices: Table, stars: Stars, marks: Table) -> None:
     for place in star(stars, widen(vertices[i])):
-        marks[element_of(widen(stars.members[place]))] = 1
+        marks[element_at(stars, place)] = 1
 
 
-def _region(work: WorkMesh, tangled: Array, depth: int) -> tuple[Region, int]:
+def _region(work: WorkingMesh, tangled: Array, depth: int) -> tuple[Region, int]:
     """The inner vertices within so many rings of some cells, and how many rings there really are."""
     device = work.device
     rings, marks = device.zeros(work.vertex_count, np.int32), device.zeros(work.element_count, np.uint8)
-    device.run(_seed, len(tangled), tangled, work.elements, work.freedom, rings)
+    device.run(_seed, len(tangled), tangled, work.elements, work.classification, rings)
     for ring in range(1, depth):
-        device.run(_widen, work.vertex_count, work.stars, work.freedom, ring, rings)
+        device.run(_widen, work.vertex_count, work.stars, work.classification, ring, rings)
     vertices = select(device, rings)
     device.run(_mark_cells, len(vertices), vertices, work.stars, marks)
     sizes = device.zeros(work.element_count, np.float64)
@@ -190,14 +194,14 @@ def _measure(i: int, region: Region, resizing: int, results: Table) -> None:
         region.sizes[cell] = regular
 
 
-def _overlap(work: WorkMesh, region: Region, resizing: int = 0) -> float:
+def _overlap(work: WorkingMesh, region: Region, resizing: int = 0) -> float:
     """The volume of the inverted cells, which is 0 only if none is flat either."""
     results = work.device.empty(len(region.cells), np.float64)
     work.device.run(_measure, len(results), region, resizing, results)
     return float(reduce(work.device, results, "sum"))
 
 
-def _lay_out(work: WorkMesh, region: Region) -> float:
+def _lay_out(work: WorkingMesh, region: Region) -> float:
     """Returns the overlap that is left."""
     steps = FEWEST_STEPS + int(len(region.vertices) ** (1 / work.dimension))
     _descend(work, region, SPRINGS, SPRING_STEPS * steps, SPRINGS_SETTLED)
@@ -210,7 +214,7 @@ def _lay_out(work: WorkMesh, region: Region) -> float:
     return overlap
 
 
-def unfold(work: WorkMesh, tangled: Array, moved: Array) -> None:
+def unfold(work: WorkingMesh, tangled: Array, moved: Array) -> None:
     """Open the cells round the `tangled` ones and set `moved`; or, if that fails, change nothing."""
     device, depth, least = work.device, FIRST_RINGS, math.inf
     while True:

@@ -4,7 +4,6 @@ The determinant V is replaced by (V + √(V² + 4δ²))/2, after Escobar and oth
 star, so the tangle spreads only as far as it needs room.
 """
 
-import dataclasses
 import math
 
 import numpy as np
@@ -13,20 +12,20 @@ from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
 from planish.domain.prefetching import look_ahead
 from planish.domain.scoring import cells_below, shapes_of
-from planish.domain.working import ON_LINE, PINNED, Tables, WorkMesh, corner_metric, metric_at
-from planish.geometry.model import Surface
+from planish.domain.working import FIXED, ON_CURVE, Tables, WorkingMesh, corner_metric, metric_at
 from planish.memory import Array
-from planish.metric.field import Sizing
+from planish.metric.field import refresh
 from planish.numerics.simplex import FLAT, regular_determinant, spokes_to
 from planish.numerics.tensors import add_outer, diagonal
 from planish.numerics.vectors import distance, perpendicular, unit
+from planish.problem import Problem
 from planish.smoothing.newton import add_curvature, distortion_terms
-from planish.smoothing.sweeps import Rule, Sweeper
+from planish.smoothing.sweeps import Method, Sweeper
 from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
 from planish.topology.colouring import colour_all
-from planish.topology.elements import is_cell, others, present, wall_ends
-from planish.topology.stars import star
+from planish.topology.elements import facet_ends, is_cell, present
+from planish.topology.stars import others_at, star
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
 HARDEST = 1e-4
@@ -35,7 +34,7 @@ SWEEPS_PER_ROUND = 4
 PATIENCE = 30  # rounds without a new low in the number of tangled cells
 MOST_ROUNDS = 200
 SHALLOW = 8  # rounds; a tangle that outlasts them is too deep to undo one vertex at a time
-WALL_KEPT = 0.5  # the least share of its size that one move leaves a facet
+FACET_KEPT = 0.5  # the least share of its size that one move leaves a facet
 STEPS = 2
 HALVINGS = 8
 WAKE = 1e-4  # the share of a valid star's cost that a move must gain to wake the neighbours
@@ -46,7 +45,7 @@ def _softness(mesh: Tables, vertex: int, share: float) -> float:
     point, own = mesh.points[vertex], metric_at(mesh.metric, vertex)
     sizes, regular, cells, least, valid = 0.0, 0.0, 0, 0.0, True
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if is_cell(rest):
             spokes = spokes_to(point, take(mesh.points, rest))
             volume, _, squares, _ = distortion_terms(spokes, corner_metric(mesh.metric, vertex, own, rest))
@@ -61,21 +60,26 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
     own = metric_at(mesh.metric, vertex)
     cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
         spokes, metric = (
             spokes_to(point, take(mesh.points, rest)),
             corner_metric(mesh.metric, vertex, own, rest),
         )
-        volume, rise, squares, lengthening = distortion_terms(spokes, metric)
+        volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
         if squares > 0.0:
             soft, root = softened(volume, delta)
             distortion = regular_determinant(spokes, squares) / soft
-            swell, stretch = scale(rise, 1.0 / root), scale(lengthening, 1.0 / squares)
-            slope = add_scaled(scale(stretch, 0.5 * len(spokes)), swell, -1.0)
+            log_volume_gradient, log_spread_gradient = (
+                scale(volume_gradient, 1.0 / root),
+                scale(spread_gradient, 1.0 / squares),
+            )
+            slope = add_scaled(scale(log_spread_gradient, 0.5 * len(spokes)), log_volume_gradient, -1.0)
             cost, gradient = cost + distortion, add_scaled(gradient, slope, distortion)
-            curvature = add_curvature(curvature, spokes, metric, swell, stretch, 1.0 / squares, distortion)
+            curvature = add_curvature(
+                curvature, spokes, metric, log_volume_gradient, log_spread_gradient, 1.0 / squares, distortion
+            )
             curvature = add_outer(curvature, slope, distortion)
     return cost, gradient, curvature
 
@@ -83,33 +87,33 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
 @device_function
 def _on_fold(mesh: Tables, vertex: int) -> bool:
     """Whether a flat wall has doubled back at this vertex, which must then pass its neighbours after all."""
-    here, freedom = mesh.points[vertex], mesh.freedom[vertex]
+    here, classification = mesh.points[vertex], mesh.classification[vertex]
     onward, angles = filled(here, 0.0), 0.0
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
-        if present(rest) == freedom and not is_cell(rest):
-            a, b = wall_ends(rest)
+        rest = others_at(mesh.stars, place)
+        if present(rest) == classification and not is_cell(rest):
+            a, b = facet_ends(rest)
             near, far = unit(sub(mesh.points[a], here)), unit(sub(mesh.points[b], here))
             onward, angles = (
                 add_scaled(onward, near, 1.0),
                 angles + 2.0 * math.asin(min(0.5 * distance(near, far), 1.0)),
             )
-    return dot(onward, onward) > 0.5 if freedom == ON_LINE else abs(angles - 2.0 * math.pi) > 1e-6
+    return dot(onward, onward) > 0.5 if classification == ON_CURVE else abs(angles - 2.0 * math.pi) > 1e-6
 
 
 @device_function
-def _keeps_walls(mesh: Tables, vertex: int, point: Row) -> bool:
+def _keeps_facets(mesh: Tables, vertex: int, point: Row) -> bool:
     """Inverted cells do not stop a sliding vertex from passing its neighbours, which would fold the wall."""
     here, kept = mesh.points[vertex], True
     for place in star(mesh.stars, vertex):
-        rest = others(mesh.stars.elements, widen(mesh.stars.members[place]))
+        rest = others_at(mesh.stars, place)
         if not is_cell(rest):
-            a, b = wall_ends(rest)
+            a, b = facet_ends(rest)
             old, new = sub(mesh.points[a], here), sub(mesh.points[a], point)
             if a != b:
                 old = perpendicular(old, sub(mesh.points[b], here))
                 new = perpendicular(new, sub(mesh.points[b], point))
-            kept &= dot(old, new) >= WALL_KEPT * dot(old, old)
+            kept &= dot(old, new) >= FACET_KEPT * dot(old, old)
     return kept
 
 
@@ -122,13 +126,13 @@ def _untangle(
         return
     look_ahead(mesh, vertices, i, count)
     delta = _softness(mesh, vertex, share[0])
-    unfolding = mesh.freedom[vertex] < len(mesh.points[0]) and _on_fold(mesh, vertex)
+    unfolding = mesh.classification[vertex] < len(mesh.points[0]) and _on_fold(mesh, vertex)
     best = trial = step = mesh.points[vertex]
     first = least = math.inf
     steps = 0
     for _ in range(STEPS + HALVINGS):
         cost, gradient, curvature = _model(mesh, vertex, trial, delta)
-        if cost < least and (unfolding or _keeps_walls(mesh, vertex, trial)):
+        if cost < least and (unfolding or _keeps_facets(mesh, vertex, trial)):
             first, least, best = cost if steps == 0 else first, cost, trial
             steps += 1
             step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
@@ -143,16 +147,16 @@ def _untangle(
 
 
 @kernel
-def _wake_corners(i: int, cells: Table, elements: Table, freedom: Table, active: Table) -> None:
+def _wake_corners(i: int, cells: Table, elements: Table, classification: Table, active: Table) -> None:
     for vertex in elements[cells[i]]:
-        active[vertex] = freedom[vertex] != PINNED
+        active[vertex] = classification[vertex] != FIXED
 
 
-def wake_corners(work: WorkMesh, cells: Array, active: Array) -> None:
-    work.device.run(_wake_corners, len(cells), cells, work.elements, work.freedom, active)
+def wake_corners(work: WorkingMesh, cells: Array, active: Array) -> None:
+    work.device.run(_wake_corners, len(cells), cells, work.elements, work.classification, active)
 
 
-def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
+def untangle(work: WorkingMesh, groups: list[Array], moved: Array) -> bool:
     """Move vertices until no cell is flat or inverted, or no headway is made; and say if it was the first.
 
     Each vertex keeps the metric that it has, so the caller must read it again where `moved` gets set.
@@ -160,7 +164,7 @@ def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
     device = work.device
     flags = Flags(device.zeros(work.vertex_count, np.uint8), moved, device.empty(0, np.uint8))
     share = device.empty(1, np.float64)
-    sweeper = Sweeper(work, None, Rule(_untangle, None, share), groups, flags)
+    sweeper = Sweeper(work, None, Method(_untangle, None, share), groups, flags)
 
     def in_rounds(most: int) -> bool:
         fewest, stalled, softness, rounds = math.inf, 0, SOFTEST, 0
@@ -178,7 +182,7 @@ def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
             sweeper.run(SWEEPS_PER_ROUND)
         return True
 
-    if work.points.shape[1] == work.dimension:
+    if not work.is_surface:
         start = device.clone(work.points)
         if in_rounds(SHALLOW):
             return True
@@ -189,16 +193,15 @@ def untangle(work: WorkMesh, groups: list[Array], moved: Array) -> bool:
     return in_rounds(MOST_ROUNDS)
 
 
-def _tangled(work: WorkMesh) -> Array:
+def _tangled(work: WorkingMesh) -> Array:
     return cells_below(work, shapes_of(work, None), FLAT)
 
 
-def open_tangles(work: WorkMesh, sizing: Sizing | None, surface: Surface | None, moved: Array) -> bool:
-    """`untangle` with the vertices on curved walls held, and the metric read again where vertices moved."""
+def open_tangles(problem: Problem, work: WorkingMesh, moved: Array) -> bool:
+    """`untangle` with the vertices on curved boundaries held, and the metric read again where any moved."""
     if work.is_surface:  # its triangles cannot be inverted, and those without area need reconnecting
         return False
-    held = dataclasses.replace(work, freedom=surface.freedom_on_flats()) if surface else work
-    opened = untangle(held, colour_all(held)[1], moved)
-    if sizing and sizing.varies:
-        sizing.refresh(moved)
+    held = work.holding(problem.geometry.curved_vertices())
+    opened = untangle(held, colour_all(held.topology, held.classification)[1], moved)
+    refresh(work, problem.varying_metric, moved)
     return opened

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from planish.geometry.features import DEFAULT_ANGLE
-from planish.geometry.model import Projection
+from planish.domain.options import DEFAULT_ANGLE, Projection
 from planish.mesh.mesh import Mesh
 from planish.progress import Callback, Progress, interruptible
 from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
@@ -68,16 +67,19 @@ def smooth(
     """
     phases = Progress(progress)
     phases.begin("load")
-    options: dict[str, Any] = {
-        "boundary": boundary,
-        "frozen": frozen,
-        "materials": materials,
-        "feature_angle": feature_angle,
-        "tolerance": tolerance,
-        "projection": projection,
-        "device": device,
-    }
-    with Smoother(mesh, metric, method=method, threads=threads, **options) as smoother:
+    with Smoother(
+        mesh,
+        metric,
+        method=method,
+        boundary=boundary,
+        frozen=frozen,
+        materials=materials,
+        feature_angle=feature_angle,
+        tolerance=tolerance,
+        projection=projection,
+        device=device,
+        threads=threads,
+    ) as smoother:
         phases.begin("smooth", sweeps)
         done = smoother.run(sweeps, phases.step)
         phases.begin("fields")

@@ -10,12 +10,11 @@ from typing import NamedTuple
 from planish.compute import Table, device_function
 from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
 from planish.compute.teams import leads, team_wait
-from planish.domain.working import ON_LINE, PINNED, Tables
+from planish.domain.working import FIXED, ON_CURVE, Tables
 from planish.geometry.features import guide
 from planish.metric.field import Probes
 from planish.numerics.tensors import solve, squared_length
-from planish.topology.elements import others
-from planish.topology.stars import star
+from planish.topology.stars import others_at, star
 
 # What comes of a visit. A nudge is a move too small to be worth waking the neighbours for.
 STAY, NUDGE, MOVE = range(3)
@@ -37,14 +36,14 @@ class Trials(NamedTuple):
     below: int  # vertices with less freedom go on trial; the others move at once, and keep their metric
     probes: Probes
     bars: Table
-    homes: Table  # of the mesh's vertices
+    background_cells: Table  # of the mesh's vertices
 
 
 @device_function
 def on_trial(mesh: Tables, trials: Trials, vertex: int) -> bool:
     if trials is None:
         return False
-    return mesh.freedom[vertex] < trials.below
+    return mesh.classification[vertex] < trials.below
 
 
 @device_function
@@ -63,12 +62,12 @@ def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
 @device_function
 def allowed_step(mesh: Tables, vertex: int, curvature: Row, pull: Row) -> Row:
     """The step s that minimises ½ sᵀ curvature s − pull·s and keeps the vertex on its wall."""
-    freedom = widen(mesh.freedom[vertex])
+    classification = widen(mesh.classification[vertex])
     step = solve(curvature, pull)
-    if freedom == len(pull):
+    if classification == len(pull):
         return step
-    direction = guide(mesh.points, mesh.stars, vertex, freedom)
-    if freedom == ON_LINE:
+    direction = guide(mesh.points, mesh.stars, vertex, classification)
+    if classification == ON_CURVE:
         return scale(direction, dot(direction, pull) / squared_length(curvature, direction))
     yielding = solve(curvature, direction)
     step = add_scaled(step, yielding, -dot(direction, step) / dot(direction, yielding))
@@ -82,9 +81,9 @@ def move(mesh: Tables, flags: Flags, vertex: int, point: Row, outcome: int) -> N
     if outcome == MOVE and flags.waking:
         flags.active[vertex] = 1
         for place in star(mesh.stars, vertex):
-            for other in others(mesh.stars.elements, widen(mesh.stars.members[place])):
+            for other in others_at(mesh.stars, place):
                 # Reading first spares threads from passing the cache line back and forth.
-                if other >= 0 and not flags.active[other] and mesh.freedom[other] != PINNED:
+                if other >= 0 and not flags.active[other] and mesh.classification[other] != FIXED:
                     flags.active[other] = 1
 
 
@@ -102,15 +101,22 @@ def offer(
         here = mesh.points[vertex]
         trials.probes.points[i] = add_scaled(here, sub(point, here), 1.0 / (1 << flags.refusals[vertex]))
         trials.probes.live[i], trials.bars[i] = outcome, bar
-        _copy_metric(mesh.metric, trials.homes, vertex, trials.probes.metric, trials.probes.homes, i)
+        _copy_metric(
+            mesh.metric,
+            trials.background_cells,
+            vertex,
+            trials.probes.metric,
+            trials.probes.background_cells,
+            i,
+        )
 
 
 @device_function
 def _copy_metric(
-    metric: Table, homes: Table, row: int, to_metric: Table, to_homes: Table, to_row: int
+    metric: Table, background_cells: Table, row: int, to_metric: Table, to_cells: Table, to_row: int
 ) -> None:
     if metric is not None:
-        to_metric[to_row], to_homes[to_row] = metric[row], homes[row]
+        to_metric[to_row], to_cells[to_row] = metric[row], background_cells[row]
 
 
 @device_function
@@ -126,7 +132,14 @@ def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, wors
     if not leads():
         return
     if worst >= trials.bars[i]:
-        _copy_metric(trials.probes.metric, trials.probes.homes, i, mesh.metric, trials.homes, vertex)
+        _copy_metric(
+            trials.probes.metric,
+            trials.probes.background_cells,
+            i,
+            mesh.metric,
+            trials.background_cells,
+            vertex,
+        )
         flags.refusals[vertex] = 0
         move(mesh, flags, vertex, trials.probes.points[i], widen(trials.probes.live[i]))
     else:

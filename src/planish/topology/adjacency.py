@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, exclusive_scan, kernel
-from planish.compute.primitives import entry, scratch, widen
-from planish.topology.elements import ABSENT, element_of, is_cell, others
-from planish.topology.stars import Stars, star, star_size
+from planish.compute.primitives import scratch
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.stars import Stars, others_at, row_at, star, star_size
 
 SLOTS = 64  # of a set of numbers that is private to a work item
 MOST_SEEN = 56
@@ -53,9 +53,8 @@ def _find_room(vertex: int, stars: Stars, room: Table) -> None:
 def _list(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
     seen, stop, held = scratch(SLOTS, np.int32(0)), neighbours.starts[vertex], MOST_SEEN
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
-        rest = others(stars.elements, member)
-        if is_cell(rest) and entry(stars.elements, element_of(member), 0) != ABSENT:
+        rest = others_at(stars, place)
+        if is_cell(rest) and row_at(stars, place)[0] != ABSENT:
             if held >= MOST_SEEN:
                 forget(seen, SLOTS)
                 held = 0

@@ -12,10 +12,9 @@ from planish.compute import Table, device_function, kernel, reduce, select, sort
 from planish.compute.primitives import lowest_bit, peek, widen
 from planish.compute.rows import gather
 from planish.compute.teams import own_part, team_max, team_min, team_or
-from planish.domain.working import WorkMesh
 from planish.memory import Array
-from planish.topology.elements import others, shuffled
-from planish.topology.stars import Stars
+from planish.topology.elements import shuffled
+from planish.topology.stars import Stars, Topology, others_at, star
 
 UNCOLOURED, PENDING = -1, -2
 DONE = -1
@@ -25,10 +24,10 @@ WINDOW = 62  # colours that one word has a bit for
 
 
 @kernel
-def _begin(i: int, vertices: Table, spans: Table, colours: Table, waiting: Table, progress: Table) -> None:
+def _begin(i: int, vertices: Table, stars: Stars, colours: Table, waiting: Table, progress: Table) -> None:
     colours[vertices[i]] = PENDING
     waiting[i] = vertices[i]
-    progress[i] = spans[vertices[i]][0], 0, 0
+    progress[i] = star(stars, widen(vertices[i])).start, 0, 0
 
 
 @device_function
@@ -36,7 +35,7 @@ def _read_on(stars: Stars, colours: Table, vertex: int, places: range, base: int
     """The first place with a neighbour that must choose first, that one or DONE, and the colours seen."""
     stuck, blocker, taken = places.stop, DONE, 0
     for place in own_part(places):
-        for other in others(stars.elements, widen(stars.members[place])):
+        for other in others_at(stars, place):
             colour = peek(colours, other) if other >= 0 else UNCOLOURED
             if (colour == PENDING) & (shuffled(other) > shuffled(vertex)):
                 stuck, blocker = place, other
@@ -55,32 +54,32 @@ def _choose(
     vertex, blocker = widen(vertices[i]), widen(waiting[i])
     if blocker == DONE:
         return
-    first, stop = stars.spans[vertex]
+    places = star(stars, vertex)
     resume, taken, base = progress[i]
     while looks:
         if blocker != vertex and team_or(peek(colours, blocker) == PENDING):
             looks -= 1
             continue
-        resume, blocker, seen = _read_on(stars, colours, vertex, range(resume, stop), base)
+        resume, blocker, seen = _read_on(stars, colours, vertex, range(resume, places.stop), base)
         taken |= seen
         if blocker == DONE:
             bit = lowest_bit(~taken)
             if bit < WINDOW:
                 colours[vertex], waiting[i] = base + bit, DONE
                 return
-            resume, taken, base, blocker = first, 0, base + WINDOW, vertex
+            resume, taken, base, blocker = places.start, 0, base + WINDOW, vertex
     waiting[i], progress[i] = blocker, (resume, taken, base)
 
 
-def colour(work: WorkMesh, vertices: Array, colours: Array) -> None:
+def colour(topology: Topology, vertices: Array, colours: Array) -> None:
     """Give these vertices colours that differ from those of all their neighbours."""
-    device, count = work.device, len(vertices)
+    device, count = topology.device, len(vertices)
     waiting, progress = device.empty(count, np.int32), device.empty((count, 3), np.int64)
-    device.run(_begin, count, vertices, work.pool.spans, colours, waiting, progress)
+    device.run(_begin, count, vertices, topology.stars, colours, waiting, progress)
     rounds, looks = (1, PATIENCE) if count <= device.side_by_side else (FIRST_ROUNDS, 1)
     while count:
         for _ in range(rounds):
-            device.run(_choose, count, vertices, work.stars, colours, waiting, progress, looks)
+            device.run(_choose, count, vertices, topology.stars, colours, waiting, progress, looks)
         if reduce(device, waiting, "max") == DONE:
             break
         rounds += (rounds + 1) // 2
@@ -92,9 +91,9 @@ def _find_starts(i: int, sorted_colours: Table, starts: Table) -> None:
         starts[sorted_colours[i]] = i
 
 
-def group_by_colour(work: WorkMesh, vertices: Array, colours: Array) -> list[Array]:
+def group_by_colour(topology: Topology, vertices: Array, colours: Array) -> list[Array]:
     """The vertices of each colour that any of them has, in order."""
-    device, count = work.device, len(vertices)
+    device, count = topology.device, len(vertices)
     if not count:
         return []
     keys = gather(device, colours, vertices)
@@ -107,11 +106,9 @@ def group_by_colour(work: WorkMesh, vertices: Array, colours: Array) -> list[Arr
     return [grouped[first:stop] for first, stop in pairwise([*bounds, count])]
 
 
-def colour_all(work: WorkMesh) -> tuple[Array, list[Array]]:
-    """The colour of each vertex, UNCOLOURED if it cannot move; and the vertices of each colour."""
-    free, colours = (
-        select(work.device, work.freedom),
-        work.device.full(work.vertex_count, UNCOLOURED, np.int32),
-    )
-    colour(work, free, colours)
-    return colours, group_by_colour(work, free, colours)
+def colour_all(topology: Topology, movable: Array) -> tuple[Array, list[Array]]:
+    """The colour of each vertex, UNCOLOURED unless it is flagged; and the vertices of each colour."""
+    vertices = select(topology.device, movable)
+    colours = topology.device.full(topology.vertex_count, UNCOLOURED, np.int32)
+    colour(topology, vertices, colours)
+    return colours, group_by_colour(topology, vertices, colours)

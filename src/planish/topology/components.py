@@ -7,13 +7,13 @@ material, from another part, or from the far side of a crack.
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, substitute, widen
+from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, substitute
 from planish.compute.rows import arange
 from planish.memory import Array
 from planish.numerics.vectors import unit
-from planish.topology.elements import ABSENT, element_of, holds_all, odd, others, present
+from planish.topology.elements import ABSENT, holds_all, member_of, odd, others, present
 from planish.topology.location import Background
-from planish.topology.stars import Stars, corner_off, smallest_star, star
+from planish.topology.stars import Stars, corner_off, element_at, smallest_star
 
 SHARP = -0.5  # the cosine of a corner; the mouth of a crack has one even in a coarse, round hole
 
@@ -23,8 +23,8 @@ def _partner(stars: Stars, element: int, side: Row) -> int:
     """The one other element of the same dimension at a side, unless a wall lies on that side."""
     corners = present(stars.elements[element])
     partner, partners = ABSENT, 0
-    for place in star(stars, smallest_star(stars, side)):
-        other = element_of(widen(stars.members[place]))
+    for place in smallest_star(stars, side):
+        other = element_at(stars, place)
         row = stars.elements[other]
         if holds_all(row, side) & (other != element):
             if present(row) == corners:
@@ -50,7 +50,7 @@ def _find_partners(i: int, mesh: Background, first: int, partners: Table) -> Non
     for_both = corners > len(mesh.points[0])
     for corner in range(corners):
         vertex = entry(elements, element, 1 if corner == 0 else 0)
-        side = substitute(others(elements, 4 * element + corner), ABSENT, vertex)
+        side = substitute(others(elements, member_of(element, corner)), ABSENT, vertex)
         partner = ABSENT if for_both and odd(side) else _partner(mesh.stars, element, side)
         if partner != ABSENT and not (corners == 2 and is_sharp(mesh, element, partner, vertex)):
             partners[i * width + corner] = partner

@@ -18,17 +18,26 @@ _HALF = np.uint64(32)
 
 
 @device_function
+def member_of(element: int, corner: int) -> int:
+    return 4 * element + corner
+
+
+@device_function
 def element_of(member: int) -> int:
     return member >> 2
+
+
+@device_function
+def corner_of(member: int) -> int:
+    return member & 3
 
 
 @device_function
 def _others(example: Row, elements: Table, member: int) -> Row:
     element, corner = member >> 2, member & 3
     if len(example) == 3:
-        return entry(elements, element, (9 >> 2 * corner) & 3), entry(
-            elements, element, (18 >> 2 * corner) & 3
-        )
+        following, last = (9 >> 2 * corner) & 3, (18 >> 2 * corner) & 3
+        return entry(elements, element, following), entry(elements, element, last)
     return (
         entry(elements, element, corner ^ 1),
         entry(elements, element, corner ^ 2),
@@ -58,7 +67,7 @@ def present(vertices: Row) -> int:
 
 
 @device_function
-def wall_ends(rest: Row) -> tuple[int, int]:
+def facet_ends(rest: Row) -> tuple[int, int]:
     """The two `others` of a wall triangle, or twice the one of a wall edge."""
     first = rest[0] if rest[0] >= 0 else (rest[1] if rest[1] >= 0 else rest[-1])
     return first, rest[-1] if rest[-1] >= 0 else (rest[1] if rest[1] >= 0 else rest[0])

@@ -3,14 +3,23 @@
 import numpy as np
 
 from planish.compute import Table, device_function, exclusive_scan, kernel, select
-from planish.compute.primitives import Row, atomic_min, widen
-from planish.domain.working import WorkMesh
+from planish.compute.primitives import Row, atomic_min, bit_count, widen
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, others, padded, scramble
+from planish.topology.elements import (
+    ABSENT,
+    corner_of,
+    element_of,
+    holds_all,
+    is_cell,
+    member_of,
+    others,
+    padded,
+    scramble,
+)
 from planish.topology.faults import Faults
 from planish.topology.orientation import disagree
-from planish.topology.stars import Stars, corner_off, smallest_star, star
+from planish.topology.stars import Stars, Topology, corner_off, element_at, others_at, smallest_star, star
 
 CROWDED, DISAGREEING = range(2)
 _ONE, _HALF = np.uint64(1), np.uint64(32)
@@ -44,25 +53,24 @@ def _mark_exposed(vertex: int, stars: Stars, materials: Table, exposed: Table) -
     """
     winding = np.uint64(0)
     for place in star(stars, vertex):
-        member = widen(stars.members[place])
-        rest = others(stars.elements, member)
+        rest = others_at(stars, place)
         if is_cell(rest):
-            winding += _winding(rest) * (scramble(material_of(materials, element_of(member))) | _ONE)
+            winding += _winding(rest) * (scramble(material_of(materials, element_at(stars, place))) | _ONE)
     exposed[vertex] = winding != 0
 
 
 @device_function
-def _needs_wall(stars: Stars, materials: Table, member: int, facet: Row, faults: Table) -> bool:
+def _needs_facet(stars: Stars, materials: Table, member: int, facet: Row, faults: Table) -> bool:
     """Of two cells at an interface, the one of the lower number says yes."""
     cell, facing, listed = element_of(member), ABSENT, False
-    for place in star(stars, smallest_star(stars, facet)):
-        element = element_of(widen(stars.members[place]))
+    for place in smallest_star(stars, facet):
+        element = element_at(stars, place)
         row = stars.elements[element]
         if element != cell and holds_all(row, facet):
             if not is_cell(row):
                 listed = True
             elif facing == ABSENT:
-                facing = 4 * element + corner_off(row, facet)
+                facing = member_of(element, corner_off(row, facet))
             else:
                 atomic_min(faults, CROWDED, member)
     if facing == ABSENT:
@@ -74,7 +82,7 @@ def _needs_wall(stars: Stars, materials: Table, member: int, facet: Row, faults:
 
 
 @kernel
-def _mark_walls(
+def _mark_facets(
     cell: int, stars: Stars, materials: Table, exposed: Table, sides: Table, faults: Table
 ) -> None:
     row = stars.elements[cell]
@@ -83,59 +91,68 @@ def _mark_walls(
         count += exposed[vertex]
     found = 0
     for corner in range(len(row) if count >= len(row) - 1 else 0):
-        facet = others(stars.elements, 4 * cell + corner)
+        facet = others(stars.elements, member_of(cell, corner))
         if exposed[facet[0]] & exposed[facet[1]] & exposed[facet[-1]]:
-            found |= _needs_wall(stars, materials, 4 * cell + corner, facet, faults) << corner
+            found |= _needs_facet(stars, materials, member_of(cell, corner), facet, faults) << corner
     sides[cell] = found
 
 
 @kernel
-def count_sides(i: int, owners: Table, sides: Table, counts: Table) -> None:
-    bits = sides[owners[i]]
-    counts[i] = (bits & 1) + (bits >> 1 & 1) + (bits >> 2 & 1) + (bits >> 3 & 1)
+def _count_sides(i: int, owners: Table, sides: Table, counts: Table) -> None:
+    counts[i] = bit_count(sides[owners[i]])
 
 
 @kernel
-def _write_walls(i: int, owners: Table, sides: Table, offsets: Table, elements: Table, first: int) -> None:
+def _write_facets(i: int, owners: Table, sides: Table, offsets: Table, elements: Table, first: int) -> None:
     cell, place = owners[i], first + offsets[i]
     for corner in range(4):
         if sides[cell] >> corner & 1:
-            facet = others(elements, 4 * cell + corner)
+            facet = others(elements, member_of(cell, corner))
             elements[place] = padded(elements[0], facet[0], facet[1], facet[-1])
             place += 1
 
 
-def places_for(work: WorkMesh, sides: Array) -> tuple[Array, Array, int]:
+def places_for(topology: Topology, sides: Array) -> tuple[Array, Array, int]:
     """Make room for one element per bit of `sides`: who has any, where theirs go, and how many there are."""
-    device = work.device
+    device = topology.device
     owners = select(device, sides)
     counts = device.empty(len(owners), np.int64)
-    device.run(count_sides, len(owners), owners, sides, counts)
+    device.run(_count_sides, len(owners), owners, sides, counts)
     offsets, total = exclusive_scan(device, counts)
-    work.make_room(total)
+    topology.reserve_elements(total)
     return owners, offsets, total
 
 
-def add_wall_facets(work: WorkMesh, cell_count: int, materials: Array | None) -> int | None:
+def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | None) -> int | None:
     """Add the missing walls, facing out of their cells, and return None.
 
     If neighbours disagree in orientation, add nothing and return the number of such a cell.
     """
-    device = work.device
-    exposed, sides = device.empty(work.vertex_count, np.uint8), device.empty(cell_count, np.uint8)
+    device = topology.device
+    exposed, sides = device.empty(topology.vertex_count, np.uint8), device.empty(cell_count, np.uint8)
     faults = Faults(device, 2)
-    device.run(_mark_exposed, work.vertex_count, work.stars, materials, exposed)
-    device.run(_mark_walls, cell_count, work.stars, materials, exposed, sides, faults.table)
+    device.run(_mark_exposed, topology.vertex_count, topology.stars, materials, exposed)
+    device.run(_mark_facets, cell_count, topology.stars, materials, exposed, sides, faults.table)
     crowded, disagreeing = faults.first()
     if crowded is not None:
         cell = element_of(crowded)
-        facet = sorted(np.delete(device.fetch(work.elements[cell : cell + 1]), crowded & 3).tolist())
+        facet = sorted(
+            np.delete(device.fetch(topology.stars.elements[cell : cell + 1]), corner_of(crowded)).tolist()
+        )
         raise PlanishError(
             f"cell {cell} and two or more others share the facet with the vertices {facet}: "
             "remove the cells that overlap or are listed twice"
         )
     if disagreeing is None:
-        owners, offsets, total = places_for(work, sides)
-        device.run(_write_walls, len(owners), owners, sides, offsets, work.elements, work.element_count)
-        work.enter(total)
+        owners, offsets, total = places_for(topology, sides)
+        device.run(
+            _write_facets,
+            len(owners),
+            owners,
+            sides,
+            offsets,
+            topology.stars.elements,
+            topology.element_count,
+        )
+        topology.enter(total)
     return disagreeing

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function
-from planish.compute.primitives import widen
 from planish.compute.teams import leads, own_part, team_or, team_scratch, team_size, team_wait
-from planish.topology.elements import ABSENT, element_of, others
-from planish.topology.stars import Stars, star_size
+from planish.topology.elements import ABSENT
+from planish.topology.stars import Stars, element_at, others_at, row_at, star, star_size
 
 SLOTS = 64
 MOST_MEMBERS = 60  # a vertex with more is a hub: its edges are left to their other ends
@@ -46,7 +45,7 @@ def _hash_neighbours(
     """How many slots were filled, which are listed in that order, and how many members there was room for."""
     found = 0
     for k in range(members):
-        for other in others(stars.elements, widen(stars.members[first + k])):
+        for other in others_at(stars, first + k):
             slot = (other * 0x2545F491) >> 25 & (SLOTS - 1)
             while (keys[slot] != other) & (keys[slot] != _EMPTY):
                 slot = (slot + 1) & (SLOTS - 1)
@@ -67,10 +66,10 @@ def link_of(stars: Stars, vertex: int) -> Link:
     vertices, shares = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
     for slot in own_part(range(SLOTS)):
         keys[slot], bits[slot] = _EMPTY, 0
-    first, size, count, members, cells = stars.spans[vertex][0], star_size(stars, vertex), 0, 0, 0
+    first, size, count, members, cells = star(stars, vertex).start, star_size(stars, vertex), 0, 0, 0
     # One member does the hashing, so the others first bring what it will read into the cache.
     for k in own_part(range(min(size, MOST_MEMBERS) if team_size() > 1 else 0)):
-        shares[k] = stars.elements[element_of(widen(stars.members[first + k]))][0]
+        shares[k] = row_at(stars, first + k)[0]
     if leads():
         found, members = _hash_neighbours(stars, first, min(size, MOST_MEMBERS), keys, bits, vertices)
         cells = (1 << members) - 1
@@ -82,3 +81,8 @@ def link_of(stars: Stars, vertex: int) -> Link:
     team_wait()
     count, members, cells = team_or((count, members, cells))
     return Link(first, count, vertices, shares, (1 << members) - 1, cells, members == size)
+
+
+@device_function
+def linked_element(stars: Stars, link: Link, bit: int) -> int:
+    return element_at(stars, link.first + bit)

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from planish.compute import Table, device_function
-from planish.compute.primitives import Row, dot, filled, pick, scale, take, widen
+from planish.compute.primitives import Row, dot, filled, pick, scale, take
 from planish.numerics.simplex import barycentric
-from planish.topology.elements import ABSENT, element_of, shuffled
-from planish.topology.stars import Stars, across, star_size
+from planish.topology.elements import ABSENT, element_of, is_cell, member_of, shuffled
+from planish.topology.stars import Stars, across, element_at, row_at, star, star_size
 
 INSIDE = -1e-12  # the least weight of a point that is on a facet but for rounding
 LONGEST_WALK = 10_000
@@ -20,12 +20,14 @@ class Background(NamedTuple):
 
 
 @device_function
-def first_cell(stars: Stars, vertex: int) -> int:
-    """A cell of a vertex to start walks from. Cell 0 stands in if it has none."""
-    if star_size(stars, vertex) == 0:
-        return 0
-    element = element_of(widen(stars.members[stars.spans[vertex][0]]))
-    return element if stars.elements[element][-1] != ABSENT else 0
+def first_cell(stars: Stars, vertex: int, otherwise: int) -> int:
+    """A cell of a vertex to start walks from. If it has none, `otherwise` or cell 0 stands in."""
+    first = star(stars, vertex).start
+    return (
+        element_at(stars, first)
+        if star_size(stars, vertex) and is_cell(row_at(stars, first))
+        else max(otherwise, 0)
+    )
 
 
 @device_function
@@ -65,7 +67,7 @@ def walk(background: Background, start: int, point: Row) -> tuple[int, Row, floa
         for k in range(len(weights)):
             corner = (turn + k) % len(weights)
             if onward == ABSENT and not pick(weights, corner) >= INSIDE:
-                facing = across(stars, 4 * cell + corner)
+                facing = across(stars, member_of(cell, corner))
                 if facing != ABSENT and element_of(facing) != previous:
                     onward = element_of(facing)
         if onward == ABSENT:

@@ -1,8 +1,6 @@
 """An order of vertices and elements in which neighbours in space are mostly neighbours in memory."""
 
-import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +8,10 @@ from planish.compute import Device, Table, device_function, exclusive_scan, kern
 from planish.compute.primitives import Row, atomic_add, widen
 from planish.compute.rows import arange, gather, scatter
 from planish.compute.sort import sort_run
-from planish.domain.working import VERTEX_TABLES, WorkMesh
 from planish.memory import Array
 from planish.numerics.vectors import distance
 from planish.topology.elements import ABSENT
-from planish.topology.stars import StarPool
+from planish.topology.stars import Topology
 
 FEWEST_SCATTERED = 200_000  # cells
 SAMPLES = 1000
@@ -79,31 +76,34 @@ def _sort_dealt(vertex: int, offsets: Table, sources: Table) -> None:
     sort_run(sources, offsets[vertex], offsets[vertex + 1])
 
 
-def reorder(
-    work: WorkMesh, vertices: Array, box: np.ndarray, growth: tuple[float, float, float]
-) -> tuple[Array, Array]:
-    """Keep these vertices, in curve order, and the live elements, in the order of their lowest vertex.
+class Renumbering(NamedTuple):
+    topology: Topology
+    vertex_new_to_old: Array
+    vertex_old_to_new: Array
+    element_new_to_old: Array
 
-    The mesh gets new tables, with `growth` times the room that its vertices, elements and stars need.
-    Returns the old number of each vertex and of each element.
+
+def reordered(
+    old: Topology, points: Array, vertices: Array, box: np.ndarray, growth: tuple[float, float, float]
+) -> Renumbering:
+    """These vertices in curve order, and the live elements in the order of their lowest vertex.
+
+    The new tables have `growth` times the room that the vertices, the elements and the stars need.
     """
-    device, count = work.device, len(vertices)
-    new_to_old = gather(device, vertices, along_curve(device, gather(device, work.points, vertices), box))
-    old_to_new, counts = device.empty(work.vertex_count, np.int32), device.zeros(count, np.int32)
+    device, count, elements = old.device, len(vertices), old.stars.elements
+    new_to_old = gather(device, vertices, along_curve(device, gather(device, points, vertices), box))
+    old_to_new, counts = device.empty(old.vertex_count, np.int32), device.zeros(count, np.int32)
     scatter(device, arange(device, count), new_to_old, old_to_new)
-    rows = device.empty((work.element_count, work.dimension + 1), np.int32)
-    device.run(_find_lowest, len(rows), work.elements, old_to_new, rows, counts)
+    rows = device.empty((old.element_count, elements.shape[1]), np.int32)
+    device.run(_find_lowest, len(rows), elements, old_to_new, rows, counts)
     offsets, total = exclusive_scan(device, counts)
     sources = device.empty(total, np.int32)
-    device.run(_deal, len(rows), work.elements, rows, offsets, counts, sources)
+    device.run(_deal, len(rows), elements, rows, offsets, counts, sources)
     device.run(_sort_dealt, count, offsets, sources)
-    room = int(growth[0] * count)
-    work.pool = StarPool(device, room, growth[2] - 1)
-    work.elements = gather(device, rows, sources, int(growth[1] * total))
-    work.map_vertex_tables(lambda table: gather(device, table, new_to_old, room))
-    work.vertex_count, work.element_count = count, 0
-    work.enter(total)
-    return new_to_old, sources
+    rows = gather(device, rows, sources, int(growth[1] * total))
+    new = Topology(device, rows, count, growth[2] - 1, int(growth[0] * count))
+    new.enter(total)
+    return Renumbering(new, new_to_old, old_to_new, sources)
 
 
 @kernel
@@ -115,28 +115,10 @@ def _count_jumps(sample: int, stride: int, points: Table, elements: Table, last:
     atomic_add(jumps, 1, distance(here, points[elements[sample * stride + 1][0]]) > reach)
 
 
-def is_scattered(work: WorkMesh, cell_count: int) -> bool:
+def is_scattered(device: Device, points: Array, cells: Array) -> bool:
     """Whether a mesh is too large for the caches, and its next vertex or next cell is mostly far away."""
-    if cell_count < FEWEST_SCATTERED:
+    if len(cells) < FEWEST_SCATTERED:
         return False
-    jumps = work.device.zeros(2, np.int64)
-    work.device.run(
-        _count_jumps, SAMPLES, cell_count // SAMPLES, work.points, work.elements, work.vertex_count - 1, jumps
-    )
-    return bool(work.device.fetch(jumps).max() > SAMPLES // 2)
-
-
-@contextmanager
-def in_curve_order(work: WorkMesh, box: np.ndarray) -> Iterator[Array]:
-    """Reorder a mesh for as long as only its vertices change, giving the old number of each."""
-    before = copy.copy(work)
-    try:
-        new_to_old, sources = reorder(work, arange(work.device, work.vertex_count), box, (1, 1, 1))
-        if work.anchors is not None:
-            work.anchors = gather(work.device, work.anchors, sources)
-        yield new_to_old
-        for name in VERTEX_TABLES:
-            if (table := getattr(work, name)) is not None:
-                scatter(work.device, table, new_to_old, getattr(before, name))
-    finally:
-        vars(work).update(vars(before))
+    jumps = device.zeros(2, np.int64)
+    device.run(_count_jumps, SAMPLES, len(cells) // SAMPLES, points, cells, len(points) - 1, jumps)
+    return bool(device.fetch(jumps).max() > SAMPLES // 2)

@@ -11,7 +11,7 @@ from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import atomic_add, atomic_min, entry, peek, substitute, take, widen
 from planish.memory import Array
 from planish.numerics.simplex import determinant, spokes_of
-from planish.topology.elements import ABSENT, element_of, flipped, odd
+from planish.topology.elements import ABSENT, corner_of, element_of, flipped, member_of, odd
 from planish.topology.stars import Stars, across
 
 VOTE_STEPS = 2.0**32  # sizes are summed as integers, so that the order of the additions does not matter
@@ -36,7 +36,9 @@ def orient_by_size(device: Device, points: Array, cells: Array) -> Array:
 def disagree(elements: Table, member: int, facing: int) -> int:
     """1 if two cells that share a facet have opposite orientations, else 0."""
     own, other = element_of(member), element_of(facing)
-    mirrored = substitute(elements[own], entry(elements, own, member & 3), entry(elements, other, facing & 3))
+    mirrored = substitute(
+        elements[own], entry(elements, own, corner_of(member)), entry(elements, other, corner_of(facing))
+    )
     return 1 ^ odd(mirrored) ^ odd(widen(elements[other]))
 
 
@@ -46,10 +48,10 @@ def _find_neighbours(cell: int, stars: Stars, neighbours: Table, links: Table) -
     links[cell] = 2 * cell
     corners = len(stars.elements[0])
     for corner in range(corners):
-        facing = across(stars, 4 * cell + corner)
+        facing = across(stars, member_of(cell, corner))
         link = 2 * cell
         if facing != ABSENT:
-            link = 2 * element_of(facing) + disagree(stars.elements, 4 * cell + corner, facing)
+            link = 2 * element_of(facing) + disagree(stars.elements, member_of(cell, corner), facing)
         neighbours[corners * cell + corner] = link
 
 

@@ -10,12 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, exclusive_scan, kernel, select, team_kernel
-from planish.compute.primitives import Row, atomic_add, contains, entry, pick, set_entry, widen
+from planish.compute.primitives import Row, atomic_add, contains, entry, pick, widen
 from planish.compute.rows import arange
 from planish.compute.sort import sort_run
 from planish.compute.teams import team_rank, team_scan, team_size, team_wait
+from planish.errors import PlanishError
 from planish.memory import Array
-from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, others
+from planish.topology.elements import (
+    ABSENT,
+    MOST_ELEMENTS,
+    element_of,
+    holds_all,
+    is_cell,
+    member_of,
+    others,
+    present,
+)
 
 
 class Stars(NamedTuple):
@@ -38,13 +48,49 @@ def star_size(stars: Stars, vertex: int) -> int:
 
 
 @device_function
-def smallest_star(stars: Stars, vertices: Row) -> int:
-    """Searching from the vertex with the fewest elements keeps a vertex with thousands cheap."""
+def clear_star(stars: Stars, vertex: int) -> None:
+    stars.spans[vertex] = 0, 0
+
+
+@device_function
+def member_at(stars: Stars, place: int) -> int:
+    return widen(stars.members[place])
+
+
+@device_function
+def element_at(stars: Stars, place: int) -> int:
+    return element_of(member_at(stars, place))
+
+
+@device_function
+def row_at(stars: Stars, place: int) -> Row:
+    return stars.elements[element_at(stars, place)]
+
+
+@device_function
+def others_at(stars: Stars, place: int) -> Row:
+    """The vertices of the element at a place, but for the one whose star it is. See `others`."""
+    return others(stars.elements, member_at(stars, place))
+
+
+@device_function
+def smallest_star(stars: Stars, vertices: Row) -> range:
+    """Places among which are all elements with these vertices. A vertex with thousands stays cheap."""
     best = vertices[0]
     for vertex in vertices[1:]:
         if star_size(stars, vertex) < star_size(stars, best):
             best = vertex
-    return best
+    return star(stars, best)
+
+
+@device_function
+def first_at_edge(stars: Stars, a: int, b: int, fewest: int, most: int) -> int:
+    """The first element at an edge that has from `fewest` to `most` corners, or ABSENT."""
+    for place in smallest_star(stars, (a, b)):
+        row = row_at(stars, place)
+        if contains(row, a) & contains(row, b) and fewest <= present(row) <= most:
+            return element_at(stars, place)
+    return ABSENT
 
 
 @device_function
@@ -61,11 +107,11 @@ def corner_off(row: Row, facet: Row) -> int:
 def across(stars: Stars, member: int) -> int:
     """The member that faces this one across the facet opposite it, or ABSENT on the boundary."""
     facet = others(stars.elements, member)
-    for place in star(stars, smallest_star(stars, facet)):
-        element = element_of(widen(stars.members[place]))
+    for place in smallest_star(stars, facet):
+        element = element_at(stars, place)
         row = stars.elements[element]
         if holds_all(row, facet) & is_cell(row) & (element != element_of(member)):
-            return 4 * element + corner_off(row, facet)
+            return member_of(element, corner_off(row, facet))
     return ABSENT
 
 
@@ -92,7 +138,7 @@ def _carry_over(
     places = star(old, vertex)
     for start in range(places.start, places.stop, team_size()):
         place = start + team_rank()
-        member = widen(old.members[place]) if place < places.stop else 0
+        member = member_at(old, place) if place < places.stop else 0
         kept = place < places.stop and entry(old.elements, element_of(member), 0) != ABSENT
         before, step = team_scan(kept)
         if kept:
@@ -108,7 +154,8 @@ def _enter(i: int, stars: Stars, first: int, gains: Table) -> None:
     for corner in range(len(row)):
         vertex = pick(row, corner)
         if vertex >= 0:
-            stars.members[stars.spans[vertex][1] - atomic_add(gains, vertex, -1)] = 4 * (first + i) + corner
+            place = star(stars, vertex).stop - atomic_add(gains, vertex, -1)
+            stars.members[place] = member_of(first + i, corner)
 
 
 @kernel
@@ -117,62 +164,69 @@ def _sort(i: int, vertices: Table, stars: Stars) -> None:
     sort_run(stars.members, first, stop)
 
 
-@kernel
-def _forget(vertex: int, stars: Stars, kept: int) -> None:
-    first, stop = stars.spans[vertex]
-    while stop > first and element_of(widen(stars.members[stop - 1])) >= kept:
-        stop -= 1
-    set_entry(stars.spans, vertex, 1, stop)
+class Topology:
+    """A table of elements with spare rows, and the stars, which it keeps in step with them.
 
+    Args:
+        slack: the spare room of a new pool of members, over what it must hold.
+        vertex_room: how many vertices there is room for, if more than `vertex_count`.
+    """
 
-class StarPool:
-    """Owns the stars of a mesh, and keeps them up to date as elements come and go."""
+    def __init__(
+        self, device: Device, elements: Array, vertex_count: int, slack: float, vertex_room: int = 0
+    ) -> None:
+        self.device, self.vertex_count, self.element_count = device, vertex_count, 0
+        self._gains = device.zeros(max(vertex_count, vertex_room), np.int32)
+        self.stars = Stars(elements, device.zeros((len(self._gains), 2), np.int64), device.empty(0, np.int32))
+        self._slack, self._used = slack, 0
 
-    def __init__(self, device: Device, vertices: int, slack: float) -> None:
-        self._device, self._slack = device, slack
-        self.spans = device.zeros((vertices, 2), np.int64)
-        self.members = device.empty(0, np.int32)
-        self._gains = device.zeros(vertices, np.int32)
-        self._used = 0
-
-    def copy(self) -> "StarPool":
+    def copy(self) -> "Topology":
         twin = copy.copy(self)
-        twin.spans, twin.members = self._device.clone(self.spans), self._device.clone(self.members)
+        twin.stars = Stars(*map(self.device.clone, self.stars))
         return twin
 
-    def make_room(self, vertices: int) -> None:
-        """The spans of the further vertices are left for the caller to set."""
-        self.spans, self._gains = (
-            self._device.clone(self.spans, vertices),
-            self._device.zeros(vertices, np.int32),
+    def extension(self) -> "Topology":
+        """A cheap copy that may only gain elements. It takes our spare rows from any earlier extension."""
+        twin = copy.copy(self)
+        twin.stars = self.stars._replace(spans=self.device.clone(self.stars.spans))
+        return twin
+
+    def reserve_elements(self, count: int, growth: float = 1.0) -> None:
+        """See that this many more elements fit the table, which grows by `growth` if it must grow."""
+        needed, elements = self.element_count + count, self.stars.elements
+        if needed > MOST_ELEMENTS:
+            raise PlanishError(f"the mesh needs {needed:,} cells and facets; the limit is {MOST_ELEMENTS:,}")
+        if needed > len(elements):
+            self.stars = self.stars._replace(elements=self.device.clone(elements, int(growth * needed)))
+
+    def reserve_vertices(self, count: int, growth: float) -> None:
+        """The same for vertices. Each new one must be given to `clear_star`."""
+        if (needed := self.vertex_count + count) > len(self._gains):
+            self._gains = self.device.zeros(int(growth * needed), np.int32)
+            self.stars = self.stars._replace(spans=self.device.clone(self.stars.spans, len(self._gains)))
+
+    def enter(self, count: int) -> None:
+        """Take in the rows written after the last element. Their vertices' stars lose the removed ones."""
+        device, gains, old, first = (
+            self.device,
+            self._gains[: self.vertex_count],
+            self.stars,
+            self.element_count,
         )
-
-    def enter(self, elements: Array, first: int, stop: int, vertex_count: int) -> Array:
-        """Add the elements from `first` to `stop`, and return the vertices that they have.
-
-        Those vertices' stars also lose the elements that were removed.
-        """
-        device, gains = self._device, self._gains[:vertex_count]
-        device.run(count_gains, stop - first, elements, first, gains)
+        device.run(count_gains, count, old.elements, first, gains)
         moving = touched = select(device, gains)
-        old = Stars(elements, self.spans, self.members)
         offsets, room = self._room(moving)
-        if self._used + room > len(self.members):
-            moving = arange(device, vertex_count)
+        if self._used + room > len(old.members):
+            moving = arange(device, self.vertex_count)
             offsets, room = self._room(moving)
-            self.members, self._used = device.empty(int(room * (1 + self._slack)), np.int32), 0
-        device.run(_carry_over, len(moving), moving, old, self.members, self._used, offsets, gains)
-        self._used += room
-        stars = Stars(elements, self.spans, self.members)
-        device.run(_enter, stop - first, stars, first, gains)
-        device.run(_sort, len(touched), touched, stars)
-        return touched
+            self.stars = old._replace(members=device.empty(int(room * (1 + self._slack)), np.int32))
+            self._used = 0
+        device.run(_carry_over, len(moving), moving, old, self.stars.members, self._used, offsets, gains)
+        self._used, self.element_count = self._used + room, first + count
+        device.run(_enter, count, self.stars, first, gains)
+        device.run(_sort, len(touched), touched, self.stars)
 
     def _room(self, vertices: Array) -> tuple[Array, int]:
-        room = self._device.empty(len(vertices), np.int64)
-        self._device.run(_count_room, len(vertices), vertices, self.spans, self._gains, room)
-        return exclusive_scan(self._device, room)
-
-    def forget_from(self, elements: Array, kept: int) -> None:
-        """Drop all but the first `kept` elements."""
-        self._device.run(_forget, len(self.spans), Stars(elements, self.spans, self.members), kept)
+        room = self.device.empty(len(vertices), np.int64)
+        self.device.run(_count_room, len(vertices), vertices, self.stars.spans, self._gains, room)
+        return exclusive_scan(self.device, room)

@@ -2,54 +2,83 @@
 
 A split has a new vertex for its apex, and a swap one of the ring's. A collapse is the case where both ends
 are the same vertex, and the apex a neighbour. Each removed element that lacks the apex leaves one child for
-each end, with the apex in that end's place, which keeps its orientation and its origin.
+each end, with the apex in that end's place, which keeps its orientation and its tags.
 """
 
 from typing import NamedTuple
 
+import numpy as np
+
 from planish.compute import Table, device_function
-from planish.compute.primitives import Row, contains, widen
-from planish.topology.elements import ABSENT, element_of
-from planish.topology.links import Link
-from planish.topology.stars import Stars, smallest_star, star
+from planish.compute.primitives import Row, contains, lowest_bit, pick, take, widen
+from planish.domain.attributes import COMPUTED, ELEMENTS, VERTICES, Attribute
+from planish.domain.constraints import CONSTRAINTS
+from planish.domain.working import Tables, WorkingMesh
+from planish.numerics.simplex import spokes_to
+from planish.topology.colouring import UNCOLOURED
+from planish.topology.elements import ABSENT, is_cell, member_of, others
+from planish.topology.stars import Stars, element_at
 
 NEW_VERTEX = -2  # as an apex
+REMOVED = -2  # as an origin
+
+SHAPES = Attribute("shape", ELEMENTS, np.float64, COMPUTED)
+ORIGINS = Attribute("origin", VERTICES, np.int32, ABSENT)  # the vertex's number in the input, or REMOVED
+COLOURS = Attribute("colour", VERTICES, np.int32, UNCOLOURED)
 
 
-class Ledger(NamedTuple):
-    """What adaptation notes of each element."""
+class ElementData(NamedTuple):
+    """What the operators read of each element."""
 
     shapes: Table
-    origins: Table  # its ancestor in the input
-    locked: Table  # it must not be removed
-    claims: Table  # see `selection`
+    constraints: Table
 
 
-class Plans(NamedTuple):
+def element_data(work: WorkingMesh) -> ElementData:
+    return ElementData(work[SHAPES], work[CONSTRAINTS])
+
+
+class Candidates(NamedTuple):
     """One row for each vertex that is asked for an operation."""
 
     vertices: Table
     targets: Table  # the other end of the edge, and the apex
-    keys: Table  # 0 for no plan; see `selection`
+    keys: Table  # 0 for no operation; see `selection`
     points: Table  # where a new vertex would be
     urgent: Table  # one flag for all: some edge is far from unit length, and can be dealt with
     size: int = 0  # the number of rows, where it is needed
 
 
 @device_function
-def search_span(stars: Stars, vertex: int, other: int) -> range:
-    """Places of members among whose elements are all those of the edge."""
-    return star(stars, smallest_star(stars, (vertex, other)))
-
-
-@device_function
 def in_cavity(stars: Stars, place: int, vertex: int, other: int) -> tuple[int, Row]:
-    """The element at a place of the `search_span`, or ABSENT if it lacks an end; and its row."""
-    element = element_of(widen(stars.members[place]))
+    """The element at a place of the `smallest_star`, or ABSENT if it lacks an end; and its row."""
+    element = element_at(stars, place)
     row = widen(stars.elements[element])
     return element if contains(row, vertex) & contains(row, other) else ABSENT, row
 
 
 @device_function
-def element_at(stars: Stars, link: Link, bit: int) -> int:
-    return element_of(widen(stars.members[link.first + bit]))
+def replaced_corners(stars: Stars, place: int, vertex: int, other: int) -> range:
+    """The two members of a cell at an edge, each of which leaves a child when the edge is split.
+
+    There are none if the element at this place of the `smallest_star` is not such a cell.
+    """
+    element, row = in_cavity(stars, place, vertex, other)
+    if element == ABSENT or not is_cell(row):
+        return range(0, 0, 1)
+    ends = 0
+    for corner in range(len(row)):
+        ends |= ((pick(row, corner) == vertex) | (pick(row, corner) == other)) << corner
+    first, second = lowest_bit(ends), lowest_bit(ends & (ends - 1))
+    return range(member_of(element, first), member_of(element, second) + 1, second - first)
+
+
+@device_function
+def child_spokes(mesh: Tables, member: int, apex: Row) -> Row:
+    """Of the child that has the point `apex` in place of this member."""
+    return spokes_to(apex, take(mesh.points, others(mesh.stars.elements, member)))
+
+
+@device_function
+def child_count(row: Row, vertex: int, other: int, apex: int) -> int:
+    return 0 if contains(row, apex) else 1 if other == vertex else 2

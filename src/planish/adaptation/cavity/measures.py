@@ -1,11 +1,10 @@
 """What the operations judge by. Lengths are in the metric, and qualities are shapes."""
 
+from planish.adaptation.tuning import VALID
 from planish.compute import device_function
 from planish.compute.primitives import sub
 from planish.domain.working import Tables, squared_at
-from planish.numerics.simplex import FLAT, mean_length
-
-VALID = 1000 * FLAT  # no operation makes a cell this flat
+from planish.numerics.simplex import mean_length
 
 
 @device_function

@@ -3,10 +3,11 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.bending import skin_allows
-from planish.adaptation.cavity.elements import Ledger, Plans, element_at
+from planish.adaptation.cavity.elements import Candidates, ElementData
+from planish.adaptation.cavity.geometric import geometry_allows
 from planish.adaptation.cavity.measures import least_acceptable, length_of
 from planish.adaptation.cavity.selection import make_key
+from planish.adaptation.tuning import FAR_TOO_SHORT, GAIN_PER_HALVING
 from planish.compute import Table, device_function, team_kernel
 from planish.compute.primitives import lowest_bit, substitute, widen
 from planish.compute.teams import (
@@ -20,14 +21,11 @@ from planish.compute.teams import (
     team_wait,
 )
 from planish.domain.prefetching import look_ahead
-from planish.domain.working import PINNED, Tables, cell_shape
-from planish.geometry.projection import Skin
-from planish.topology.elements import element_of, present
-from planish.topology.links import SLOTS, Link, link_of
-from planish.topology.stars import star
-
-GAIN_PER_HALVING = 4.0
-FAR_TOO_SHORT = 0.4
+from planish.domain.working import FIXED, Tables, cell_shape
+from planish.geometry.projection import Geometry
+from planish.topology.elements import present
+from planish.topology.links import SLOTS, Link, link_of, linked_element
+from planish.topology.stars import element_at, star
 
 
 class CollapseRule(NamedTuple):
@@ -42,7 +40,7 @@ def _worst_after(mesh: Tables, link: Link, cells: int, vertex: int, heir: int, b
     """The least shape that the merge leaves in these cells, or some value below `bar` if that is."""
     worst, cells = 1.0, own_bits(cells)
     while cells and worst >= bar:
-        row = mesh.stars.elements[element_at(mesh.stars, link, lowest_bit(cells))]
+        row = mesh.stars.elements[linked_element(mesh.stars, link, lowest_bit(cells))]
         worst = min(worst, cell_shape(mesh.points, mesh.metric, substitute(row, vertex, heir)))
         cells &= cells - 1
     return team_min(worst)
@@ -70,20 +68,22 @@ def _shortest(lengths: Table, count: int) -> int:
 
 @team_kernel
 def propose_collapse(
-    i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: CollapseRule, skin: Skin
+    i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: CollapseRule, geometry: Geometry
 ) -> None:
-    vertex = widen(plans.vertices[i])
-    look_ahead(mesh, plans.vertices, i, plans.size)
-    plans.keys[i] = 0
-    if mesh.freedom[vertex] == PINNED:
+    vertex = widen(candidates.vertices[i])
+    look_ahead(mesh, candidates.vertices, i, candidates.size)
+    candidates.keys[i] = 0
+    if mesh.classification[vertex] == FIXED:
         return
     link = link_of(mesh.stars, vertex)
     # Only a neighbour on the vertex's own line or face can take its place.
     worst, feature = 1.0, 0
     for place in own_part(star(mesh.stars, vertex) if link.whole else range(0)):
-        element = element_of(widen(mesh.stars.members[place]))
-        worst = min(worst, ledger.shapes[element])
-        feature |= (present(mesh.stars.elements[element]) == mesh.freedom[vertex] + 1) << (place - link.first)
+        element = element_at(mesh.stars, place)
+        worst = min(worst, data.shapes[element])
+        feature |= (present(mesh.stars.elements[element]) == mesh.classification[vertex] + 1) << (
+            place - link.first
+        )
     worst, feature = team_min(worst), team_or(feature)
     lengths, own_longest = team_scratch(SLOTS, 0.0), 0.0
     for k in own_part(range(link.size)):
@@ -103,12 +103,12 @@ def propose_collapse(
         if length + own_longest > longest and _overstretches(mesh, link, k, longest):
             continue
         after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
-        if after >= bar and skin_allows(mesh, skin, link, vertex, vertex, link.members, k):
-            bar, plans.targets[i] = after, (vertex, heir)
-            plans.keys[i] = make_key(
+        if after >= bar and geometry_allows(mesh, geometry, link, vertex, vertex, link.members, k):
+            bar, candidates.targets[i] = after, (vertex, heir)
+            candidates.keys[i] = make_key(
                 -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex
             )
             if length < FAR_TOO_SHORT:
-                plans.urgent[0] = 1
+                candidates.urgent[0] = 1
                 if after >= rule.floor:  # these cells will not last, so there is no point in finding the best
                     return

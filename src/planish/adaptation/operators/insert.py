@@ -3,51 +3,56 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
-from planish.adaptation.cavity.measures import VALID
-from planish.adaptation.cavity.selection import gain_of_mending, make_key
+from planish.adaptation.cavity.elements import (
+    NEW_VERTEX,
+    Candidates,
+    ElementData,
+    child_spokes,
+    element_data,
+    replaced_corners,
+)
+from planish.adaptation.cavity.selection import gain_of_repair, make_key
 from planish.adaptation.operators.split import middle, survey_ring
+from planish.adaptation.tuning import INSERT_POWER, INSERT_STEPS, VALID
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, filled, pick, scale, sub, take, widen
-from planish.domain.working import Tables, WorkMesh, cell_metric, corner_metric
-from planish.metric.field import Probes, Sizing, new_probes
-from planish.numerics.simplex import regular_determinant, shape, spokes_to
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
+from planish.domain.working import BACKGROUND_CELLS, Tables, WorkingMesh, cell_metric, corner_metric
+from planish.metric.field import MetricField, Probes, new_probes
+from planish.numerics.simplex import regular_determinant, shape
 from planish.numerics.tensors import add_outer, diagonal, solve, squared_length
 from planish.smoothing.newton import add_curvature, distortion_terms
-from planish.topology.elements import ABSENT, MOST_ELEMENTS, element_of, is_cell, others
-from planish.topology.stars import star
-
-STEPS = 12
-POWER = 4.0
+from planish.topology.elements import ABSENT, MOST_ELEMENTS, element_of, others
+from planish.topology.stars import element_at, member_at, row_at, smallest_star, star
 
 
 class InsertRule(NamedTuple):
     poor: float  # only cells below this shape are mended
     gain: float  # the factor by which the worst shape of the ring must rise
-    on_walls: int = 1  # not where they are curved, as the new vertex would then be moved onto them
+    on_boundary: int = 1  # not where they are curved, as the new vertex would then be moved onto them
 
 
 @device_function
 def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, float, Row, Row]:
-    """The children's worst shape, the sum of their distortions to the POWER, and its derivatives."""
+    """The children's worst shape, the sum of their distortions to the INSERT_POWER, and its derivatives."""
     worst, cost, gradient, curvature = 1.0, 0.0, filled(point, 0.0), diagonal(point, 0.0)
-    for place in search_span(mesh.stars, vertex, other):
-        element, row = in_cavity(mesh.stars, place, vertex, other)
-        for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
-            if (pick(row, corner) == vertex) | (pick(row, corner) == other):
-                spokes = spokes_to(
-                    point, take(mesh.points, others(mesh.stars.elements, 4 * element + corner))
-                )
-                metric = cell_metric(mesh.metric, row)
-                volume, rise, squares, lengthening = distortion_terms(spokes, metric)
-                cell_shape = volume / regular_determinant(spokes, squares)
-                swell, stretch = scale(rise, 1.0 / volume), scale(lengthening, 1.0 / squares)
-                slope = add_scaled(scale(stretch, 0.5 * len(point)), swell, -1.0)
-                weight = 1.0 / ((cell_shape * cell_shape) * (cell_shape * cell_shape))
-                worst, cost = min(worst, cell_shape), cost + weight
-                gradient = add_scaled(gradient, slope, weight)
-                curvature = add_curvature(curvature, spokes, metric, swell, stretch, 1.0 / squares, weight)
-                curvature = add_outer(curvature, slope, POWER * weight)
+    for place in smallest_star(mesh.stars, (vertex, other)):
+        for member in replaced_corners(mesh.stars, place, vertex, other):
+            spokes = child_spokes(mesh, member, point)
+            metric = cell_metric(mesh.metric, row_at(mesh.stars, place))
+            volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
+            cell_shape = volume / regular_determinant(spokes, squares)
+            log_volume_gradient, log_spread_gradient = (
+                scale(volume_gradient, 1.0 / volume),
+                scale(spread_gradient, 1.0 / squares),
+            )
+            slope = add_scaled(scale(log_spread_gradient, 0.5 * len(point)), log_volume_gradient, -1.0)
+            weight = 1.0 / ((cell_shape * cell_shape) * (cell_shape * cell_shape))
+            worst, cost = min(worst, cell_shape), cost + weight
+            gradient = add_scaled(gradient, slope, weight)
+            curvature = add_curvature(
+                curvature, spokes, metric, log_volume_gradient, log_spread_gradient, 1.0 / squares, weight
+            )
+            curvature = add_outer(curvature, slope, INSERT_POWER * weight)
     return worst, cost, gradient, curvature
 
 
@@ -56,66 +61,67 @@ def _place(mesh: Tables, vertex: int, other: int, centre: Row, inside: bool) -> 
     """The best point found and its worst child. On a wall the point stays on the edge."""
     best, edge = middle(mesh, vertex, other), sub(mesh.points[other], mesh.points[vertex])
     step, least, reached = scale(sub(centre, best), 0.5 * inside), math.inf, 0.0
-    for _ in range(STEPS):
+    for _ in range(INSERT_STEPS):
         point = add_scaled(best, step, 1.0)
         worst, cost, gradient, curvature = _model(mesh, vertex, other, point)
         if worst > 0.0 and cost < least:
             best, least, reached = point, cost, worst
             along = scale(edge, dot(edge, gradient) / squared_length(curvature, edge))
             step = solve(curvature, gradient) if inside else along
-            step = scale(step, -1.0 / max(1.0 - POWER * dot(step, gradient) / cost, 0.25))
+            step = scale(step, -1.0 / max(1.0 - INSERT_POWER * dot(step, gradient) / cost, 0.25))
         else:
             step = scale(step, 0.3)
     return reached, best
 
 
 @kernel
-def propose_insert(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: InsertRule) -> None:
-    vertex = widen(plans.vertices[i])
+def propose_insert(i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: InsertRule) -> None:
+    vertex = widen(candidates.vertices[i])
     worst, member = rule.poor, ABSENT
     for place in star(mesh.stars, vertex):
-        if ledger.shapes[element_of(widen(mesh.stars.members[place]))] < worst:
-            member = widen(mesh.stars.members[place])
-            worst = ledger.shapes[element_of(member)]
-    plans.keys[i], bar = 0, max(rule.gain * worst, VALID)
+        if data.shapes[element_at(mesh.stars, place)] < worst:
+            member = member_at(mesh.stars, place)
+            worst = data.shapes[element_of(member)]
+    candidates.keys[i], bar = 0, max(rule.gain * worst, VALID)
     if member == ABSENT:
         return
     for other in others(mesh.stars.elements, member):
-        before, centre, inside = survey_ring(mesh, ledger, vertex, other)
-        if other > vertex and before > -math.inf and (inside or rule.on_walls):
+        before, centre, inside = survey_ring(mesh, data, vertex, other)
+        if other > vertex and before > -math.inf and (inside or rule.on_boundary):
             after, point = _place(mesh, vertex, other, centre, inside)
             if after > bar:
-                bar, plans.points[i], plans.targets[i] = after, point, (other, NEW_VERTEX)
-                plans.keys[i] = make_key(gain_of_mending(worst) + gain_of_mending(1.0 - after), vertex)
+                bar, candidates.points[i], candidates.targets[i] = after, point, (other, NEW_VERTEX)
+                candidates.keys[i] = make_key(gain_of_repair(worst) + gain_of_repair(1.0 - after), vertex)
 
 
 @kernel
-def _prepare_probes(i: int, plans: Plans, homes: Table, probes: Probes) -> None:
-    probes.live[i], probes.homes[i] = plans.keys[i] != 0, homes[plans.vertices[i]]
+def _prepare_probes(i: int, candidates: Candidates, background_cells: Table, probes: Probes) -> None:
+    probes.live[i], probes.background_cells[i] = (
+        candidates.keys[i] != 0,
+        background_cells[candidates.vertices[i]],
+    )
 
 
 @kernel
-def _confirm(i: int, mesh: Tables, ledger: Ledger, plans: Plans, metric: Table) -> None:
-    if not plans.keys[i]:
+def _confirm(i: int, mesh: Tables, data: ElementData, candidates: Candidates, metric: Table) -> None:
+    if not candidates.keys[i]:
         return
-    vertex, other = widen(plans.vertices[i]), widen(plans.targets[i][0])
+    vertex, other = widen(candidates.vertices[i]), widen(candidates.targets[i][0])
     before = after = 1.0
-    for place in search_span(mesh.stars, vertex, other):
-        element, row = in_cavity(mesh.stars, place, vertex, other)
-        for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
-            if (pick(row, corner) == vertex) | (pick(row, corner) == other):
-                rest = others(mesh.stars.elements, 4 * element + corner)
-                own = corner_metric(mesh.metric, MOST_ELEMENTS, metric[i], rest)
-                after = min(after, shape(spokes_to(plans.points[i], take(mesh.points, rest)), own))
-                before = min(before, ledger.shapes[element])
+    for place in smallest_star(mesh.stars, (vertex, other)):
+        for member in replaced_corners(mesh.stars, place, vertex, other):
+            rest = others(mesh.stars.elements, member)
+            own = corner_metric(mesh.metric, MOST_ELEMENTS, metric[i], rest)
+            after = min(after, shape(child_spokes(mesh, member, candidates.points[i]), own))
+            before = min(before, data.shapes[element_of(member)])
     if after <= before:
-        plans.keys[i] = 0
+        candidates.keys[i] = 0
 
 
-def confirm_insertions(work: WorkMesh, sizing: Sizing, ledger: Ledger, plans: Plans) -> None:
-    """Drop the plans that are no gain once the metric at their new vertex is known."""
-    device, count = work.device, len(plans.keys)
-    probes = new_probes(work, count)._replace(points=plans.points)
-    device.run(_prepare_probes, count, plans, work.homes, probes)
-    sizing.sample(probes, count)
-    device.run(_confirm, count, work.tables, ledger, plans, probes.metric)
+def confirm_insertions(work: WorkingMesh, metric: MetricField, candidates: Candidates) -> None:
+    """Drop the candidates that are no gain once the metric at their new vertex is known."""
+    device, count = work.device, len(candidates.keys)
+    probes = new_probes(work, count)._replace(points=candidates.points)
+    device.run(_prepare_probes, count, candidates, work[BACKGROUND_CELLS], probes)
+    metric.sample(probes, count)
+    device.run(_confirm, count, work.tables, element_data(work), candidates, probes.metric)

@@ -3,25 +3,33 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import NEW_VERTEX, Ledger, Plans, in_cavity, search_span
-from planish.adaptation.cavity.measures import VALID, least_acceptable, length_of
+from planish.adaptation.cavity.elements import (
+    NEW_VERTEX,
+    Candidates,
+    ElementData,
+    child_spokes,
+    in_cavity,
+    replaced_corners,
+)
+from planish.adaptation.cavity.measures import least_acceptable, length_of
 from planish.adaptation.cavity.selection import make_key
+from planish.adaptation.tuning import (
+    FAR_TOO_LONG,
+    GAIN_PER_DOUBLING,
+    LEADER_KEEP,
+    MOST_OFF_CENTRE,
+    TOWARDS_RING,
+    VALID,
+)
 from planish.compute import device_function, team_kernel
-from planish.compute.primitives import Row, add, add_scaled, filled, lowest_bit, pick, scale, sub, take, widen
+from planish.compute.primitives import Row, add, add_scaled, filled, lowest_bit, scale, sub, widen
 from planish.compute.teams import own_bits, own_part, team_choice, team_max, team_min, team_or, team_sum
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import Tables, cell_metric, squared_at
-from planish.numerics.simplex import shape, spokes_to
-from planish.topology.elements import ABSENT, MOST_ELEMENTS, is_cell, others
+from planish.numerics.simplex import shape
+from planish.topology.elements import ABSENT, MOST_ELEMENTS, is_cell
 from planish.topology.links import Link, link_of, owns_edge
-
-MOST_OFF_CENTRE = 0.2
-TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring
-# The longest edge of a ring needs only this share of its worst shape, or none could go first.
-LEADER_KEEP = 0.1
-RIVAL = 1.1  # an edge waits for one in its ring this much longer: going out of turn breeds flat cells
-FAR_TOO_LONG = 2.2
-GAIN_PER_DOUBLING = 8.0
+from planish.topology.stars import row_at, smallest_star
 
 
 class SplitRule(NamedTuple):
@@ -45,7 +53,7 @@ def middle(mesh: Tables, vertex: int, other: int) -> Row:
 
 
 @device_function
-def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[float, Row, bool]:
+def survey_ring(mesh: Tables, data: ElementData, vertex: int, other: int) -> tuple[float, Row, bool]:
     """An edge's worst cell, or -inf if it is locked; the centre of its ring; and whether it is on no wall."""
     worst, centre, count, inside = (
         1.0,
@@ -53,11 +61,11 @@ def survey_ring(mesh: Tables, ledger: Ledger, vertex: int, other: int) -> tuple[
         0,
         len(mesh.stars.elements[0]) > len(mesh.points[0]),
     )
-    for place in own_part(search_span(mesh.stars, vertex, other)):
+    for place in own_part(smallest_star(mesh.stars, (vertex, other))):
         element, row = in_cavity(mesh.stars, place, vertex, other)
         if element != ABSENT:
             inside &= is_cell(row)
-            worst = -math.inf if ledger.locked[element] else min(worst, ledger.shapes[element])
+            worst = -math.inf if data.constraints[element] else min(worst, data.shapes[element])
             for corner in row:
                 if (corner != vertex) & (corner != other) & (corner != ABSENT):
                     centre, count = add(centre, mesh.points[corner]), count + 1
@@ -101,22 +109,18 @@ def _longest_edge(mesh: Tables, link: Link, vertex: int, barred: int, rule: Spli
 def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
     """The least shape that a split at `point` leaves, each child taken in its parent's metric."""
     worst = 1.0
-    for place in own_part(search_span(mesh.stars, vertex, other)):
-        element, row = in_cavity(mesh.stars, place, vertex, other)
-        for corner in range(len(row) if element != ABSENT and is_cell(row) else 0):
-            if (pick(row, corner) == vertex) | (pick(row, corner) == other):
-                spokes = spokes_to(
-                    point, take(mesh.points, others(mesh.stars.elements, 4 * element + corner))
-                )
-                worst = min(worst, shape(spokes, cell_metric(mesh.metric, row)))
+    for place in own_part(smallest_star(mesh.stars, (vertex, other))):
+        for member in replaced_corners(mesh.stars, place, vertex, other):
+            metric = cell_metric(mesh.metric, row_at(mesh.stars, place))
+            worst = min(worst, shape(child_spokes(mesh, member, point), metric))
     return team_min(worst)
 
 
 @team_kernel
-def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SplitRule) -> None:
-    vertex = widen(plans.vertices[i])
-    look_ahead(mesh, plans.vertices, i, plans.size)
-    plans.keys[i] = 0
+def propose_split(i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: SplitRule) -> None:
+    vertex = widen(candidates.vertices[i])
+    look_ahead(mesh, candidates.vertices, i, candidates.size)
+    candidates.keys[i] = 0
     if vertex >= rule.old:
         return
     link = link_of(mesh.stars, vertex)
@@ -126,7 +130,7 @@ def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: Spli
         if edge == ABSENT:
             return
         other = widen(link.vertices[edge])
-        before, centre, inside = survey_ring(mesh, ledger, vertex, other)
+        before, centre, inside = survey_ring(mesh, data, vertex, other)
         if before > 0.0:
             break
         barred |= 1 << edge
@@ -141,7 +145,7 @@ def propose_split(i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: Spli
         point = add_scaled(halfway, sub(centre, halfway), TOWARDS_RING * trial)
         after = worst_child(mesh, vertex, other, point)
         if after >= bar:
-            bar, plans.points[i], plans.targets[i] = after, point, (other, NEW_VERTEX)
-            plans.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)
+            bar, candidates.points[i], candidates.targets[i] = after, point, (other, NEW_VERTEX)
+            candidates.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)
             if longest > FAR_TOO_LONG:
-                plans.urgent[0] = 1
+                candidates.urgent[0] = 1

@@ -6,23 +6,23 @@ The cost is the smoother's, so that the two work towards the same mesh.
 import math
 from typing import NamedTuple
 
-from planish.adaptation.bending import skin_allows
-from planish.adaptation.cavity.elements import Ledger, Plans, element_at
-from planish.adaptation.cavity.measures import VALID, length_of
-from planish.adaptation.cavity.selection import gain_of_mending, make_key
+from planish.adaptation.cavity.elements import Candidates, ElementData
+from planish.adaptation.cavity.geometric import geometry_allows
+from planish.adaptation.cavity.measures import length_of
+from planish.adaptation.cavity.selection import gain_of_repair, make_key
+from planish.adaptation.tuning import LARGEST_RING, LEAST_SAVING, VALID
 from planish.compute import Table, device_function, team_kernel
 from planish.compute.primitives import bit_count, lowest_bit, substitute, widen
 from planish.compute.teams import own_bits, own_part, team_choice, team_or
+from planish.domain.constraints import FREE
 from planish.domain.prefetching import look_ahead
-from planish.domain.working import ON_FACE, PINNED, Tables, cell_shape
-from planish.geometry.projection import Skin
+from planish.domain.working import FIXED, ON_FACE, Tables, cell_shape
+from planish.geometry.projection import Geometry
 from planish.smoothing.newton import steep_cost
 from planish.topology.elements import ABSENT
-from planish.topology.links import Link, link_of, owns_edge
+from planish.topology.links import Link, link_of, linked_element, owns_edge
 from planish.topology.stars import star_size
 
-LARGEST_RING = 7
-LEAST_SAVING = 1e-3
 NO_SWAP = 2.0  # in place of a ring's worst shape
 
 
@@ -58,7 +58,7 @@ def _cost_after(
     hoped = 2.0 * _cost(rule.hoped, rule)
     cost = hoped * bit_count(parents)
     while parents and cost < bars[0]:
-        row = mesh.stars.elements[element_at(mesh.stars, link, lowest_bit(parents))]
+        row = mesh.stars.elements[linked_element(mesh.stars, link, lowest_bit(parents))]
         first = cell_shape(mesh.points, mesh.metric, substitute(row, ends[0], apex))
         second = cell_shape(mesh.points, mesh.metric, substitute(row, ends[1], apex))
         cost += (
@@ -81,8 +81,12 @@ def _overstretches(mesh: Tables, link: Link, ring: int, k: int, longest: float) 
 @device_function
 def _excess(mesh: Tables, vertex: int) -> float:
     """How many triangles a vertex has beyond six, or three on the boundary. Nothing is known of a corner."""
-    size, freedom = star_size(mesh.stars, vertex), mesh.freedom[vertex]
-    return 0.0 if freedom == PINNED else size - (6.0 if freedom == ON_FACE else 8.0 if size > 6 else 5.0)
+    size, classification = star_size(mesh.stars, vertex), mesh.classification[vertex]
+    return (
+        0.0
+        if classification == FIXED
+        else size - (6.0 if classification == ON_FACE else 8.0 if size > 6 else 5.0)
+    )
 
 
 @device_function
@@ -96,45 +100,58 @@ def _added_irregularity(mesh: Tables, link: Link, vertex: int, other: int, wings
 
 @device_function
 def _best_apex(
-    mesh: Tables, link: Link, vertex: int, edge: int, worst: float, cost: float, rule: SwapRule, skin: Skin
+    mesh: Tables,
+    link: Link,
+    vertex: int,
+    edge: int,
+    worst: float,
+    cost: float,
+    rule: SwapRule,
+    geometry: Geometry,
 ) -> int:
     other, ring = widen(link.vertices[edge]), link.shares[edge] & link.cells
     # An edge within a wall must give way to the other diagonal of its two facets.
-    walls, candidates = link.shares[edge] & ~link.cells, 0
+    facets, apexes = link.shares[edge] & ~link.cells, 0
     for k in range(link.size):
-        candidates |= ((link.shares[k] & (walls if walls else ring) != 0) & (k != edge)) << k
+        apexes |= ((link.shares[k] & (facets if facets else ring) != 0) & (k != edge)) << k
     if len(mesh.stars.elements[0]) == 3:
-        cost -= rule.regularity * _added_irregularity(mesh, link, vertex, other, candidates)
-    if not walls and bit_count(ring) < len(mesh.stars.elements[0]):
-        candidates &= -candidates  # the smallest rings have one outcome, whichever the apex
+        cost -= rule.regularity * _added_irregularity(mesh, link, vertex, other, apexes)
+    if not facets and bit_count(ring) < len(mesh.stars.elements[0]):
+        apexes &= -apexes  # the smallest rings have one outcome, whichever the apex
     best, cost, least = ABSENT, cost - LEAST_SAVING, max(rule.keep * worst, min(worst, rule.least), VALID)
-    while candidates:
-        k = lowest_bit(candidates)
-        candidates &= candidates - 1
+    while apexes:
+        k = lowest_bit(apexes)
+        apexes &= apexes - 1
         apex = widen(link.vertices[k])
         after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other), apex, (cost, least), rule)
         if after < cost:
             longest = max(rule.longest, length_of(mesh, vertex, other))
             fits = worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest)
-            if fits and skin_allows(mesh, skin, link, vertex, other, link.shares[edge], k):
+            if fits and geometry_allows(mesh, geometry, link, vertex, other, link.shares[edge], k):
                 best, cost = apex, after
     return best
 
 
 @team_kernel
 def propose_swap(
-    i: int, mesh: Tables, ledger: Ledger, plans: Plans, rule: SwapRule, skin: Skin, checked: Table
+    i: int,
+    mesh: Tables,
+    data: ElementData,
+    candidates: Candidates,
+    rule: SwapRule,
+    geometry: Geometry,
+    checked: Table,
 ) -> None:
     """`checked` holds, for each vertex, how many of the first elements it is known to have no swap among."""
-    vertex = widen(plans.vertices[i])
-    look_ahead(mesh, plans.vertices, i, plans.size)
+    vertex = widen(candidates.vertices[i])
+    look_ahead(mesh, candidates.vertices, i, candidates.size)
     link = link_of(mesh.stars, vertex)
     fresh, poor, barred = 0, 0, 0
     for k in own_part(range(star_size(mesh.stars, vertex) if link.whole else 0)):
-        element = element_at(mesh.stars, link, k)
+        element = linked_element(mesh.stars, link, k)
         fresh |= (element >= checked[vertex]) << k
-        poor |= (ledger.shapes[element] < rule.poor) << k
-        barred |= (ledger.locked[element] | (mesh.stars.elements[element][2] == ABSENT)) << k
+        poor |= (data.shapes[element] < rule.poor) << k
+        barred |= ((data.constraints[element] != FREE) | (mesh.stars.elements[element][2] == ABSENT)) << k
     (fresh, poor, barred), edges = team_or((fresh, poor, barred)), 0
     for edge in own_part(range(link.size)):
         other, ring = widen(link.vertices[edge]), link.shares[edge]
@@ -146,12 +163,12 @@ def propose_swap(
         edge, edges = lowest_bit(edges), edges & (edges - 1)
         worst, cost, cells = 1.0, 0.0, link.shares[edge] & link.cells
         while cells:
-            shape = ledger.shapes[element_at(mesh.stars, link, lowest_bit(cells))]
+            shape = data.shapes[linked_element(mesh.stars, link, lowest_bit(cells))]
             worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
-        apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule, skin) if worst < least else ABSENT
+        apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule, geometry) if worst < least else ABSENT
         if apex != ABSENT:
             least, choice = worst, edge << 32 | apex
     least, choice = team_choice(least, choice)
-    plans.keys[i] = make_key(gain_of_mending(least), vertex) if least < NO_SWAP else 0
+    candidates.keys[i] = make_key(gain_of_repair(least), vertex) if least < NO_SWAP else 0
     if least < NO_SWAP:
-        plans.targets[i] = widen(link.vertices[choice >> 32]), choice & 0xFFFFFFFF
+        candidates.targets[i] = widen(link.vertices[choice >> 32]), choice & 0xFFFFFFFF

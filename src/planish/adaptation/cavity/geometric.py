@@ -1,29 +1,30 @@
 """The check that collapses and swaps add on curved walls and on surfaces."""
 
-from planish.adaptation.cavity.elements import element_at
 from planish.compute import device_function
 from planish.compute.primitives import lowest_bit, widen
 from planish.domain.working import Tables
-from planish.geometry.checks import joined_in_skin, keeps_to_surface
-from planish.geometry.projection import Skin
-from planish.topology.links import Link
+from planish.geometry.checks import joined_on_geometry, keeps_to_surface
+from planish.geometry.projection import Geometry
+from planish.topology.links import Link, linked_element
 
 
 @device_function
-def skin_allows(mesh: Tables, skin: Skin, link: Link, vertex: int, other: int, cavity: int, k: int) -> bool:
+def geometry_allows(
+    mesh: Tables, geometry: Geometry, link: Link, vertex: int, other: int, cavity: int, k: int
+) -> bool:
     """Whether neighbour k may be the apex of a collapse or swap, whose elements are the bits of `cavity`."""
-    if skin is None:
+    if geometry is None:
         return True
     removed = cavity if len(mesh.stars.elements[0]) == len(mesh.points[0]) else cavity & ~link.cells
     apex, parents = widen(link.vertices[k]), removed & ~link.shares[k]
     for j in range(link.size if parents else 0):
         joined_anew = link.shares[j] & parents and not link.shares[j] & link.shares[k] & removed
-        if joined_anew and joined_in_skin(mesh, apex, widen(link.vertices[j])):
+        if joined_anew and joined_on_geometry(mesh, apex, widen(link.vertices[j])):
             return False
     while parents:
         for end in range(1 if other == vertex else 2):
-            parent = element_at(mesh.stars, link, lowest_bit(parents))
-            if not keeps_to_surface(mesh, skin, parent, other if end else vertex, apex):
+            parent = linked_element(mesh.stars, link, lowest_bit(parents))
+            if not keeps_to_surface(mesh, geometry, parent, other if end else vertex, apex):
                 return False
         parents &= parents - 1
     return True

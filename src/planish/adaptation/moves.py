@@ -1,0 +1,56 @@
+"""Smoothing as a pass of adaptation: only where something has changed, and noting whom that concerns."""
+
+import numpy as np
+
+from planish.adaptation.cavity.elements import COLOURS
+from planish.adaptation.state import Adaptation
+from planish.adaptation.tuning import SNAP_FLOOR
+from planish.adaptation.work_lists import TO_SMOOTH
+from planish.compute import Table, kernel, select
+from planish.domain.working import FIXED
+from planish.metric.field import refresh
+from planish.smoothing.newton import Tuning, confirm_shape, newton
+from planish.smoothing.sweeps import Method, Sweeper
+from planish.smoothing.visit import Flags
+from planish.topology.colouring import UNCOLOURED, colour, group_by_colour
+
+
+@kernel
+def _enlist(
+    vertex: int, listed: Table, classification: Table, colours: Table, flags: Flags, uncoloured: Table
+) -> None:
+    flags.active[vertex] = wanted = listed[vertex] and classification[vertex] != FIXED
+    uncoloured[vertex] = wanted and colours[vertex] == UNCOLOURED
+    listed[vertex] = flags.moved[vertex] = flags.refusals[vertex] = 0
+
+
+def smooth_listed(run: Adaptation, tuning: Tuning) -> int:
+    """Smooth the vertices on the work list, and return how many they were."""
+    work, device, colours, count = run.work, run.work.device, run.work[COLOURS], run.work.vertex_count
+    active, moved, refusals, uncoloured = (device.empty(count, np.uint8) for _ in range(4))
+    flags = Flags(active, moved, refusals, waking=0)
+    device.run(_enlist, count, work[TO_SMOOTH], work.classification, colours, flags, uncoloured)
+    if not len(vertices := select(device, active)):
+        return 0
+    colour(work.topology, select(device, uncoloured), colours)
+    groups, method = group_by_colour(work.topology, vertices, colours), Method(newton, confirm_shape, tuning)
+    # Unless it bears on a guarded shape, the metric is read once for all the moves, not by colour.
+    early, late = (None, run.metric) if work.metric is None or not tuning.guard else (run.metric, None)
+    Sweeper(work, early, method, groups, flags, run.problem.geometry).sweep()
+    refresh(work, late, moved)
+    run.assess(moved=moved)
+    return len(vertices)
+
+
+def snap_pending(run: Adaptation) -> int:
+    """Try again to bring the vertices that are off the geometry onto it, and return how many they were."""
+    work, geometry = run.work, run.problem.geometry
+    if not len(vertices := geometry.pending(work)):
+        return 0
+    moved = work.device.zeros(work.vertex_count, np.uint8)
+    colour(work.topology, vertices, work[COLOURS])
+    for group in group_by_colour(work.topology, vertices, work[COLOURS]):
+        geometry.snap(work, group, SNAP_FLOOR, moved)
+    refresh(work, run.metric, moved)
+    run.assess(moved=moved)
+    return len(vertices)

@@ -1,0 +1,79 @@
+"""One pass: ask vertices for candidates, select among them, apply the winners, and assess the new cells."""
+
+import numpy as np
+
+from planish.adaptation.cavity.apply import apply_winners
+from planish.adaptation.cavity.elements import Candidates, element_data
+from planish.adaptation.cavity.link_condition import enforce_link_condition
+from planish.adaptation.cavity.selection import CLAIMS, TICKS_PER_PASS, select_winners
+from planish.adaptation.operators.collapse import CollapseRule, propose_collapse
+from planish.adaptation.operators.insert import InsertRule, confirm_insertions, propose_insert
+from planish.adaptation.operators.split import SplitRule, propose_split
+from planish.adaptation.operators.swap import SwapRule, propose_swap
+from planish.adaptation.state import Adaptation
+from planish.adaptation.work_lists import CHECKED, TO_COLLAPSE, TO_SMOOTH, TO_SPLIT, TO_SWAP
+from planish.compute import Table, kernel, select
+from planish.compute.rows import arange
+from planish.geometry.checks import update_parents
+from planish.memory import Array
+from planish.metric.field import refresh
+
+Rule = SplitRule | InsertRule | CollapseRule | SwapRule
+
+# For each kind of rule, the kernel that proposes and the work list that it is asked for.
+OPERATORS = {
+    SplitRule: (propose_split, TO_SPLIT),
+    InsertRule: (propose_insert, TO_SPLIT),
+    CollapseRule: (propose_collapse, TO_COLLAPSE),
+    SwapRule: (propose_swap, TO_SWAP),
+}
+
+
+@kernel
+def _strike_off(i: int, candidates: Candidates, listed: Table, checked: Table, element_count: int) -> None:
+    if not candidates.keys[i]:
+        vertex = candidates.vertices[i]
+        listed[vertex] = 0
+        checked[vertex] = max(checked[vertex], element_count)
+
+
+def _propose(run: Adaptation, rule: Rule, vertices: Array) -> Candidates:
+    work, device, count, (propose, task) = run.work, run.work.device, len(vertices), OPERATORS[type(rule)]
+    targets, keys = device.empty((count, 2), np.int32), device.empty(count, np.int64)
+    points = device.empty((count if task is TO_SPLIT else 0, work.space), np.float64)
+    candidates = Candidates(vertices, targets, keys, points, run.urgent, count)
+    geometry, checked = run.problem.geometry.on(work), work[CHECKED]
+    further = {TO_SPLIT: (), TO_COLLAPSE: (geometry,), TO_SWAP: (geometry, checked)}[task]
+    device.run(propose, count, work.tables, element_data(work), candidates, rule, *further)
+    if isinstance(rule, InsertRule) and work.metric is not None and run.metric:
+        confirm_insertions(work, run.metric, candidates)
+    device.run(
+        _strike_off, count, candidates, work[task], checked, work.element_count if task is TO_SWAP else 0
+    )
+    return candidates
+
+
+def run_pass(run: Adaptation, rule: Rule) -> int:
+    """Split, collapse or swap in many places at once, and return in how many."""
+    work, device, geometry, task = run.work, run.work.device, run.problem.geometry, OPERATORS[type(rule)][1]
+    if not len(vertices := select(device, work[task][: work.vertex_count])):
+        return 0
+    candidates = _propose(run, rule, vertices)
+    needs = select_winners(device, candidates, work.stars, work[CLAIMS], run.tick)
+    run.tick += TICKS_PER_PASS
+    if geometry.patches and task is not TO_SPLIT:
+        enforce_link_condition(device, candidates, work.tables, needs)
+    first_vertex, first = work.vertex_count, work.element_count
+    if not (winners := apply_winners(work, candidates, needs, task is TO_SPLIT)):
+        return 0
+    if geometry.patches:
+        device.run(
+            update_parents, work.element_count - first, first, work.points, work.elements, geometry.on(work)
+        )
+    if geometry.patches and task is TO_SPLIT:  # the new vertices share no element
+        geometry.snap(work, arange(device, winners, first_vertex), 0.0, work[TO_SMOOTH])
+    if run.metric and task is TO_SPLIT:
+        refresh(work, run.metric, device.full(winners, 1, np.uint8), first_vertex)
+    run.assess(first)
+    run.counts[task] += winners
+    return winners

@@ -1,0 +1,191 @@
+"""The stages that `schedule` puts in order. Each takes the run, and leaves its mesh valid."""
+
+from collections import deque
+from enum import Enum
+
+import numpy as np
+
+from planish.adaptation.compaction import compact_if_sparse
+from planish.adaptation.complexity import ComplexityControl
+from planish.adaptation.moves import smooth_listed, snap_pending
+from planish.adaptation.operators.collapse import CollapseRule
+from planish.adaptation.operators.insert import InsertRule
+from planish.adaptation.operators.split import SplitRule
+from planish.adaptation.passes import Rule, run_pass
+from planish.adaptation.rules import Rules, polishing_rules, quartering_rule, repair_rules, sizing_rules
+from planish.adaptation.state import Adaptation
+from planish.adaptation.tuning import (
+    ADAPT_POLISH,
+    BARELY_OPEN,
+    BETTER,
+    CALM,
+    COARSENING,
+    FEWER,
+    IMPROVE_POLISH,
+    LAST_FEW,
+    MOST_ITERATIONS,
+    MOST_STRAGGLING,
+    POLISHING_PASSES,
+    REPAIR_GAIN,
+    SETTLED,
+    SHAKEN,
+    SIZING_PASSES,
+    SLIVER,
+    SLIVER_ROUNDS,
+    SNAP_ROUNDS,
+    STEADY_CHANGE,
+    STEADY_ITERATIONS,
+    WORTH_QUARTERING,
+    WORTH_REPEATING,
+)
+from planish.adaptation.work_lists import focus
+from planish.domain.scoring import cells_below, refuse_tangle, worst_shape
+from planish.domain.working import PARENTS
+from planish.metric.isotropic import store_isotropic
+from planish.numerics.simplex import FLAT, shape_at
+from planish.smoothing.newton import Tuning
+from planish.smoothing.untangle import open_tangles
+
+
+def _repeat(run: Adaptation, rule: Rule, passes: int) -> int:
+    total = 0
+    for _ in range(passes):
+        compact_if_sparse(run)
+        total += (done := run_pass(run, rule))
+        if done <= WORTH_REPEATING * total:
+            break
+    return total
+
+
+def open_cells(run: Adaptation) -> None:
+    """Moving vertices opens most flat and inverted cells; the rest may yet be swapped or collapsed away."""
+    work, metric = run.work, run.problem.metric
+    tangled = not worst_shape(work, None) > FLAT
+    tangled = tangled and not open_tangles(run.problem, work, work.device.zeros(work.vertex_count, np.uint8))
+    if metric and metric.isotropic:
+        store_isotropic(work)
+    run.review(run.thresholds)
+    if tangled:
+        _repair(run, BARELY_OPEN, unit_lengths=False, moving=False)
+        advice = "Neither moving vertices nor reconnecting mends that; check the boundary there."
+        refuse_tangle(work, advice, work[PARENTS])
+
+
+def renew_metric(run: Adaptation) -> None:
+    if run.sizes and (changes := run.sizes.renew(run.work, run.problem)) is not None:
+        run.metric = None
+        run.assess(moved=changes)
+
+
+def _coarsen(run: Adaptation, rule: CollapseRule) -> int:
+    total = done = _repeat(run, rule, SIZING_PASSES)
+    while done > SIZING_PASSES * COARSENING * run.live_vertices and total < run.live_vertices:
+        total += (done := _repeat(run, rule, SIZING_PASSES))
+    return total
+
+
+def _refine(run: Adaptation, rule: SplitRule) -> int:
+    """Splitting only a triangle's old edges, and then a flip, gives four like it and keeps a mesh regular."""
+    total = 0
+    if run.work.dimension == 2 and run.far_too_coarse:
+        quartering = quartering_rule(run.work.vertex_count)
+        while (done := run_pass(run, quartering)) > LAST_FEW * total:
+            total += done
+        total += done
+        run.review(run.thresholds)  # the edges that were passed over are still to be split
+    run.far_too_coarse = total > WORTH_QUARTERING * run.live_vertices
+    return total if run.far_too_coarse else total + _repeat(run, rule, SIZING_PASSES)
+
+
+def _iterate(run: Adaptation, rules: Rules) -> bool:
+    """One round of every pass. Returns whether it changed little."""
+    renew_metric(run)
+    if rules.thresholds != run.thresholds:
+        run.review(rules.thresholds)
+    changes = _coarsen(run, rules.collapse) + _refine(run, rules.split)
+    _repeat(run, rules.swap, SIZING_PASSES)
+    smooth_listed(run, rules.smooth)
+    snap_pending(run)
+    return changes <= SETTLED * run.live_vertices
+
+
+class Mode(Enum):
+    SHAKING = "collapses may overshoot, until the mesh settles"
+    BIASED = "the unit range is shifted, until the count is near the prediction"
+    CALMING = "only what is still far from unit length changes"
+
+
+def resize(run: Adaptation) -> None:
+    """Bring edges to unit length."""
+    assert run.budget
+    mode, complexity, budget = Mode.SHAKING, ComplexityControl(), run.budget
+    straggling, recent, run.converged = 0, deque[int](maxlen=STEADY_ITERATIONS), False
+    while not run.converged and run.iterations < MOST_ITERATIONS and straggling <= MOST_STRAGGLING:
+        budget.check_growth(run.live_vertices)
+        longest, bias = (
+            CALM if mode is Mode.CALMING else SHAKEN,
+            complexity.bias if mode is Mode.BIASED else 1.0,
+        )
+        settled, urgent = _iterate(run, sizing_rules(run.work.dimension, longest, bias)), run.take_urgency()
+        recent.append(run.live_vertices)
+        settled |= len(recent) == STEADY_ITERATIONS and max(recent) < (1 + STEADY_CHANGE) * min(recent)
+        run.iterations += 1
+        run.progress.step(run.iterations)
+        if mode is Mode.BIASED:
+            mode = Mode.BIASED if complexity.adjust(run) else Mode.CALMING
+        elif settled and urgent:
+            mode, straggling = Mode.CALMING, straggling + 1
+        elif settled:
+            mode, run.converged = Mode.BIASED, not complexity.adjust(run)
+    if run.problem.geometry.patches:
+        budget.check_curved_result(run.count_cells())
+
+
+def polish(run: Adaptation) -> None:
+    """Swap and smooth."""
+    rules = polishing_rules(run.work.dimension, run.worst(), run.sizes is not None)
+    run.review(rules.thresholds)
+    for _ in range(ADAPT_POLISH if run.sizes else IMPROVE_POLISH):
+        if (
+            not _repeat(run, rules.swap, POLISHING_PASSES)
+            + smooth_listed(run, rules.smooth)
+            + snap_pending(run)
+        ):
+            return
+        run.rounds += 1
+
+
+def _repair(run: Adaptation, poor: float, unit_lengths: bool, moving: bool = True) -> int:
+    """Work on the cells below the shape `poor` and on no others, gently first, and return the rounds."""
+    rules, before = repair_rules(run.work.dimension, poor, unit_lengths), None
+    insert = InsertRule(poor, REPAIR_GAIN, on_boundary=not run.problem.geometry.patches)
+    run.thresholds = rules.thresholds
+    for done in range(SLIVER_ROUNDS):
+        for rule in (rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse, insert):
+            if not len(cells := cells_below(run.work, run.shapes, poor)):
+                return done
+            focus(run.work, cells)
+            if not isinstance(rule, Tuning):
+                run_pass(run, rule)
+            elif moving:
+                smooth_listed(run, rule)
+        now = len(cells), run.worst()
+        if before and now[0] > FEWER * before[0] and now[1] < BETTER * before[1]:
+            return done + 1
+        before = now
+    return SLIVER_ROUNDS
+
+
+def remove_slivers(run: Adaptation) -> None:
+    run.rounds += _repair(run, shape_at(run.threshold or SLIVER, run.work.dimension), run.sizes is not None)
+
+
+def snap(run: Adaptation) -> None:
+    """Make room for the vertices that are still off the geometry."""
+    rules = polishing_rules(run.work.dimension, 0.0, run.sizes is not None)
+    for _ in range(SNAP_ROUNDS):
+        if not snap_pending(run) or not len(run.problem.geometry.pending(run.work)):
+            return
+        smooth_listed(run, rules.smooth)
+        _repeat(run, rules.swap, 1)
+    snap_pending(run)

@@ -1,0 +1,69 @@
+"""The keywords that the verbs share, checked, and the choice of a device for a job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from planish.compute import Device, choose_device
+from planish.domain.checks import checked_mesh, checked_number
+from planish.errors import PlanishError
+from planish.mesh.mesh import Mesh
+
+DEFAULT_ANGLE = 40.0
+LARGEST_ANGLE = 89  # beyond a right angle, facets would fold back and still count as smooth
+
+Projection = Callable[[Any], Any]
+
+
+class Cost(NamedTuple):
+    """For `device="auto"`: seconds on one core for each cell, and those that a GPU adds to a tiny job."""
+
+    triangle: float
+    tetrahedron: float
+    launches: float
+
+
+ADAPT_COST, IMPROVE_COST = Cost(4e-6, 10e-6, 0.02), Cost(1e-6, 3e-6, 0.005)
+SMOOTH_COST, SMOOTH_WITH_METRIC_COST = Cost(0.4e-6, 1e-6, 0.002), Cost(1.2e-6, 3e-6, 0.002)
+METRIC_COST = Cost(1.5e-6, 1.5e-6, 0.02)  # of `from_field`, the slowest
+TRANSFER_COST = Cost(5e-6, 5e-6, 0.02)
+QUALITY_COST = Cost(0.15e-6, 0.15e-6, 0.002)  # nearly all of it to find how the cells are joined
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `planish.smooth`."""
+
+    device: str = "auto"
+    threads: int | None = None
+    boundary: str = "slide"
+    frozen: Any = None
+    materials: str | None = None
+    feature_angle: float = DEFAULT_ANGLE
+    tolerance: float | None = None
+    projection: Projection | None = None
+    stream: Any = None
+
+    def __post_init__(self) -> None:
+        if self.boundary not in ("slide", "fixed"):
+            raise PlanishError(f"boundary must be 'slide' or 'fixed', not {self.boundary!r}")
+        if checked_number("feature_angle", angle := self.feature_angle, or_equal=True) > LARGEST_ANGLE:
+            raise PlanishError(f"feature_angle must be from 0 to {LARGEST_ANGLE} degrees, not {angle!r}")
+        if self.tolerance is not None:
+            checked_number("tolerance", self.tolerance)
+        if self.projection is not None and not callable(self.projection):
+            raise PlanishError(
+                "projection must be a function from (n, d) points to the nearest points on the geometry"
+            )
+
+    def device_for(self, mesh: Mesh, cost: Cost, cells: float = 0.0) -> Device:
+        """Where to work on a mesh, in a job that makes or reads this many `cells` if those are more."""
+        each = cost.triangle if checked_mesh(mesh).cells.shape[1] == 3 else cost.tetrahedron
+        return choose_device(
+            self.device,
+            self.threads,
+            data=mesh.points,
+            stream=self.stream,
+            core_seconds=each * max(cells, len(mesh.cells)),
+            launch_seconds=cost.launches,
+        )

@@ -1,0 +1,91 @@
+"""All that is settled before a pass runs: the input, its constraints, the geometry and the metric."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Table, kernel, select
+from planish.compute.primitives import widen
+from planish.compute.rows import arange
+from planish.domain.constraints import CONSTRAINTS, CURVED_CELL, LAYER, Constraints, find_constraints
+from planish.domain.input import InputMesh
+from planish.domain.options import Options
+from planish.domain.working import (
+    BACKGROUND_CELLS,
+    CLASSIFICATION,
+    ISOTROPIC_METRIC,
+    METRIC,
+    PARENTS,
+    POINTS,
+    WorkingMesh,
+)
+from planish.geometry.model import GeometryModel, build_geometry
+from planish.metric.field import MetricField, metric_field
+from planish.metric.isotropic import implied_isotropic
+from planish.metric.layers import layer_vertices
+from planish.metric.stretching import deliberate_stretching
+from planish.topology.location import first_cell
+from planish.topology.stars import Stars
+
+
+@kernel
+def _find_background_cells(vertex: int, stars: Stars, cells: Table) -> None:
+    cells[vertex] = first_cell(stars, vertex, widen(cells[vertex]))
+
+
+@dataclass(frozen=True)
+class Problem:
+    input: InputMesh
+    geometry: GeometryModel
+    metric: MetricField | None  # None for shape alone
+    constraints: Constraints
+
+    @property
+    def varying_metric(self) -> MetricField | None:
+        """The metric, if it must be read again wherever a vertex goes."""
+        return self.metric if self.metric and self.metric.varies else None
+
+    def working_mesh(self) -> WorkingMesh:
+        """A copy of the input. Its elements are the input's own, unless the job is to reconnect them."""
+        mesh, device, reconnecting = self.input, self.input.device, self.constraints.elements is not None
+        work = WorkingMesh(mesh.topology.copy() if reconnecting else mesh.topology)
+        work.add(POINTS, mesh.points)
+        work.add(CLASSIFICATION, self.geometry.classification)
+        work = work.holding(self.constraints.vertices)
+        if self.metric:
+            work.add(METRIC, self.metric.rows)
+        else:
+            work.add(ISOTROPIC_METRIC, implied_isotropic(mesh))
+        if self.metric or reconnecting:
+            work.add(
+                BACKGROUND_CELLS,
+                device.zeros(mesh.vertex_count, np.int32)
+                if mesh.mesh.mid_nodes is None
+                else mesh.mid_nodes.owners,
+            )
+            device.run(_find_background_cells, mesh.vertex_count, mesh.stars, work[BACKGROUND_CELLS])
+        if self.geometry.patches or reconnecting:
+            work.add(PARENTS, arange(device, mesh.element_count))
+        if reconnecting:
+            work.add(CONSTRAINTS, self.constraints.elements)
+        self.geometry.attach(work)
+        return work
+
+
+def pose(
+    input_mesh: InputMesh,
+    options: Options,
+    metric: Any,
+    reconnecting: bool,
+    earlier: Constraints | None = None,
+) -> Problem:
+    """With no metric, stretching that was meant becomes tensors that stay with their vertices."""
+    geometry = build_geometry(input_mesh, options)
+    mesh, device, found = geometry.input, input_mesh.device, {}
+    if metric is None and (rows := deliberate_stretching(mesh)) is not None:
+        metric, found[LAYER] = MetricField(device, rows), layer_vertices(mesh, rows)
+    if mesh.mesh.mid_nodes is not None:  # its boundary is exact as it is, and not a sample of a smooth one
+        found[CURVED_CELL] = select(device, geometry.curved_vertices())
+    constraints = find_constraints(mesh, options, found, reconnecting, earlier)
+    return Problem(mesh, geometry, metric_field(mesh, metric), constraints)
