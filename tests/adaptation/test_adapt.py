@@ -120,7 +120,7 @@ def test_the_summary_says_what_pins_the_worst_cell(device):
     wedge = planish.Mesh([[0, 0], [1, 0], [1, 0.05]], [[0, 1, 2]])
     assert "at a corner" in planish.adapt(wedge, 0.02, device=device).summary.worst.pinned_by
     frozen = planish.adapt(wedge, 0.02, frozen=np.array([True]), device=device)
-    assert frozen.summary.worst.pinned_by == "it is frozen, required or in a layer"
+    assert frozen.summary.worst.pinned_by == "it is frozen"
 
 
 def large_job(dimension):
