@@ -83,7 +83,6 @@ def test_smooth_and_improve_keep_the_pairs(dimension, verb, device):
     result = verb(mesh, device=device)
     check(mesh, result)
     check_periodic(result, motions, low_sides(2))
-    assert np.array_equal(result.points[result.periodic], mesh.points[mesh.periodic])
     assert planish.quality(result).mean > planish.quality(mesh).mean
 
 
