@@ -11,6 +11,7 @@ from planish.compute.rows import arange
 from planish.domain.constraints import CONSTRAINTS, CURVED_CELL, LAYER, Constraints, find_constraints
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
+from planish.domain.periodicity import Periodicity, find_periodicity
 from planish.domain.working import (
     BACKGROUND_CELLS,
     CLASSIFICATION,
@@ -37,6 +38,7 @@ def _find_background_cells(vertex: int, stars: Stars, cells: Table) -> None:
 @dataclass(frozen=True)
 class Problem:
     input: InputMesh
+    periodicity: Periodicity | None
     geometry: GeometryModel
     metric: MetricField | None  # None for shape alone
     constraints: Constraints
@@ -49,7 +51,10 @@ class Problem:
     def working_mesh(self) -> WorkingMesh:
         """A copy of the input. Its elements are the input's own, unless the job is to reconnect them."""
         mesh, device, reconnecting = self.input, self.input.device, self.constraints.elements is not None
-        work = WorkingMesh(mesh.topology.copy() if reconnecting else mesh.topology)
+        work = WorkingMesh(
+            mesh.topology.copy() if reconnecting else mesh.topology,
+            self.periodicity.rotations if self.periodicity else None,
+        )
         work.add(POINTS, mesh.points)
         work.add(CLASSIFICATION, self.geometry.classification)
         work = work.holding(self.constraints.vertices)
@@ -69,6 +74,8 @@ class Problem:
             work.add(PARENTS, arange(device, mesh.element_count))
         if reconnecting:
             work.add(CONSTRAINTS, self.constraints.elements)
+        if self.periodicity:
+            self.periodicity.attach(work, mesh.cell_count)
         self.geometry.attach(work)
         return work
 
@@ -81,11 +88,12 @@ def pose(
     earlier: Constraints | None = None,
 ) -> Problem:
     """With no metric, stretching that was meant becomes tensors that stay with their vertices."""
-    geometry = build_geometry(input_mesh, options)
+    periodicity = find_periodicity(input_mesh)
+    geometry = build_geometry(input_mesh, options, periodicity)
     mesh, device, found = geometry.input, input_mesh.device, {}
     if metric is None and (rows := deliberate_stretching(mesh)) is not None:
         metric, found[LAYER] = MetricField(device, rows), layer_vertices(mesh, rows)
     if mesh.mesh.mid_nodes is not None:  # its boundary is exact as it is, and not a sample of a smooth one
         found[CURVED_CELL] = select(device, geometry.curved_vertices())
-    constraints = find_constraints(mesh, options, found, reconnecting, earlier)
-    return Problem(mesh, geometry, metric_field(mesh, metric), constraints)
+    constraints = find_constraints(mesh, options, periodicity, found, reconnecting, earlier)
+    return Problem(mesh, periodicity, geometry, metric_field(mesh, metric), constraints)

@@ -18,6 +18,7 @@ from shapes import (
 )
 
 import planish
+from planish.smoothing.methods import METHODS
 
 SIZES = {2: 0.05, 3: 0.15}
 
@@ -84,6 +85,100 @@ def test_smooth_and_improve_keep_the_pairs(dimension, verb, device):
     check(mesh, result)
     check_periodic(result, motions, low_sides(2))
     assert planish.quality(result).mean > planish.quality(mesh).mean
+
+
+def shaken_alike(divisions, dimension, seed=0):
+    """A periodic box whose boundary is as poor as its inside."""
+    mesh = paired(with_sides(box(divisions, dimension)), translations(dimension, dimension))
+    places = np.round(mesh.points * divisions).astype(int) % divisions
+    shifts = np.random.default_rng(seed).uniform(-0.23, 0.23, (divisions,) * dimension + (dimension,))
+    mesh.points += np.where(places == 0, 0, shifts[*places.T]) / divisions
+    return mesh
+
+
+def check_periodic_box(before, after):
+    dimension = before.points.shape[1]
+    check(before, after)
+    check_periodic(after, translations(dimension, dimension), low_sides(dimension))
+
+
+@pytest.mark.parametrize("verb", [planish.smooth, planish.improve])
+def test_smooth_and_improve_repair_periodic_boundaries(dimension, verb, device):
+    mesh = shaken_alike(6, dimension)
+    result, fixed = verb(mesh, device=device), verb(mesh, boundary="fixed", device=device)
+    check_periodic_box(mesh, result)
+    found, held, lattice = map(planish.quality, (result, fixed, box(6, dimension)))
+    assert found.mean > max(held.mean, lattice.mean - 0.002) and found.min > held.min
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_moves_images_alike_and_lowers_no_worst_cell(method, device):
+    mesh = shaken_alike(8, 2)
+    with planish.Smoother(mesh, wavy_metric(2, 0.12), method=method, device=device) as smoother:
+        before = smoother.qualities.min()
+        smoother.run()
+        assert smoother.moved[mesh.periodic].mean() > 0.3
+        assert method == "laplacian" or smoother.qualities.min() >= before
+        assert np.array_equal(*smoother.colours[mesh.periodic.T])
+        check_periodic_box(mesh, smoother.result())
+
+
+def test_a_smoother_keeps_a_sheared_box_periodic(device):
+    mesh, shear = shaken_alike(8, 2), np.array([[1, 0], [0.3, 1]])
+    with planish.Smoother(mesh, device=device) as smoother:
+        smoother.points = mesh.points @ shear
+        smoother.run()
+        assert smoother.moved[mesh.periodic].any()
+        check_periodic_box(mesh, replace(mesh, points=smoother.points @ np.linalg.inv(shear)))
+
+
+@pytest.mark.parametrize("verb", [planish.smooth, planish.improve])
+def test_a_large_shuffled_mesh_stays_periodic_while_it_is_reordered(verb, device, monkeypatch):
+    monkeypatch.setattr("planish.topology.ordering.FEWEST_SCATTERED", 2000)
+    mesh = paired(renumbered(shaken_alike(40, 2)), translations(2, 2))
+    check_periodic_box(mesh, result := verb(mesh, device=device))
+    assert planish.quality(result).min > 0.75
+
+
+def test_a_tangle_is_opened_in_a_periodic_mesh(device):
+    mesh = shaken_alike(8, 2)
+    mesh.points[np.abs(mesh.points - [0.125, 0.5]).sum(axis=1).argmin(), 0] += 0.3
+    check_periodic_box(mesh, planish.smooth(mesh, device=device))
+
+
+def test_a_front_across_periodic_boundaries(device):
+    def front(points):
+        return tensor(np.c_[np.full((len(points), 2), 0.2), 0.01 + 0.2 * np.abs(points[:, 2] - 0.5)])
+
+    mesh = paired(box(3, 3), translations(3, 3))
+    check_periodic_box(mesh, result := planish.adapt(mesh, front, device=device))
+    found = planish.quality(result, front)
+    assert result.summary.converged and found.min > 0.45 and found.unit > 0.98
+
+
+@pytest.mark.parametrize("degrees", [15, 40])
+def test_a_wedge_is_refined_up_to_its_axis_though_cells_there_touch_both_sides(dimension, degrees, device):
+    points = np.r_[np.eye(3)[[2, 0], :2], turn(degrees)(np.eye(1, 2))]
+    cells = [[0, 1, 2]]
+    if dimension == 3:
+        points = np.r_[np.c_[points, np.zeros(3)], np.c_[points, np.ones(3)]]
+        points = np.r_[points, points[None, [0, 1, 1, 2, 4, 5]].mean(axis=1)]
+        facets = [[0, 1, 2], [3, 4, 5], [0, 1, 4], [0, 4, 3], [0, 2, 5], [0, 5, 3], [1, 2, 5], [1, 5, 4]]
+        cells = [[*facet, 6] for facet in facets]
+    mesh, size = paired(planish.Mesh(points, cells), [turn(degrees)]), SIZES[dimension] / 2
+    check(mesh, result := planish.adapt(mesh, size, device=device))
+    check_periodic(result, [turn(degrees)], low_sides(2)[1:])
+    assert wall_lengths(result, low_sides(2)[1]).max() < 2 * size
+
+
+def test_a_twisted_passage_is_coarsened_on_its_curved_sides(device):
+    mesh = paired(box(24, 2), translations(2, 1))
+    mesh.points[:, 0] += 0.1 * np.sin(3 * mesh.points[:, 1])
+    result = planish.adapt(mesh, 0.15, device=device)
+    check(mesh, result, tolerance=0.01)
+    images, originals = result.points[result.periodic.T]
+    assert len(images) < 12 and np.allclose(images - originals, [1, 0], rtol=0, atol=1e-12)
+    assert np.abs(originals[:, 0] - 0.1 * np.sin(3 * originals[:, 1])).max() < 1e-4
 
 
 @pytest.mark.parametrize(("dimension", "directions"), [(2, 1), (2, 2), (3, 1), (3, 2), (3, 3)])

@@ -11,7 +11,7 @@ from planish.compute import Table, kernel, select
 from planish.compute.primitives import entry, set_entry
 from planish.compute.rows import arange, gather, scatter
 from planish.domain.input import InputMesh
-from planish.domain.working import BACKGROUND_CELLS, PARENTS, POINTS, WorkingMesh
+from planish.domain.working import BACKGROUND_CELLS, IMAGES, LEADERS, PARENTS, POINTS, WorkingMesh
 from planish.fields import carry_fields
 from planish.fields.remeshed import Remeshed
 from planish.memory import Array
@@ -97,13 +97,32 @@ def _listed_elements(input_mesh: InputMesh, remeshed: Remeshed) -> dict[str, Any
 def _held_parts(input_mesh: InputMesh, old_to_new: Array) -> dict[str, Any]:
     """What names vertices that were held, and so are all still there."""
     mesh, device = input_mesh.mesh, input_mesh.device
-    given = {name: getattr(mesh, name) for name in ("corners", "pinned", "required", "periodic")}
+    given = {name: getattr(mesh, name) for name in ("corners", "pinned", "required")}
     given = {name: vertices for name, vertices in given.items() if vertices is not None}
     if not given and not mesh.blocks:
         return {}
     new = device.fetch(old_to_new)
     changed = {name: like(device, new[on_host(vertices)], vertices) for name, vertices in given.items()}
     return changed | {"blocks": tuple(block._replace(vertices=new[block.vertices]) for block in mesh.blocks)}
+
+
+def periodic_pairs(input_mesh: InputMesh, work: WorkingMesh, vertices: Array, old_to_new: Array) -> Any:
+    """The given pairs that are left, and those of the new `vertices`, which `extract` has chosen."""
+    device, given = work.device, on_host(input_mesh.mesh.periodic)
+    pairs = device.fetch(old_to_new)[given]
+    pairs = pairs[(pairs != ABSENT).all(axis=1)]
+    if work.periodic:
+        leaders, origins = (device.fetch(gather(device, work[each], vertices)) for each in (LEADERS, ORIGINS))
+        new, numbers = np.flatnonzero((leaders != ABSENT) & (origins == ABSENT)), device.fetch(vertices)
+        images = device.fetch(gather(device, work[IMAGES], device.borrow(numbers[new])))
+        own, motions = np.nonzero(images != ABSENT)
+        found = np.column_stack([np.searchsorted(numbers, images[own, motions]), new[own]])
+        found[motions % 2 == 1] = found[motions % 2 == 1, ::-1]  # every second motion is an inverse
+        # Vertices on an axis are listed as their own images only if the caller's were.
+        found = found[(found[:, 0] != found[:, 1]) | (given[:, 0] == given[:, 1]).any()]
+        keys = np.unique(found[:, 0] * len(numbers) + found[:, 1])
+        pairs = np.concatenate([pairs, np.column_stack(np.divmod(keys, len(numbers)))])
+    return like(device, pairs.astype(np.int32), input_mesh.mesh.periodic)
 
 
 def to_mesh(input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array) -> tuple[Mesh, list[str]]:

@@ -7,21 +7,29 @@ from planish.adaptation.state import Adaptation
 from planish.adaptation.tuning import SNAP_FLOOR
 from planish.adaptation.work_lists import TO_SMOOTH
 from planish.compute import Table, kernel, select
-from planish.domain.working import FIXED
+from planish.domain.working import FIXED, Tables
 from planish.metric.field import refresh
 from planish.smoothing.newton import Tuning, confirm_shape, newton
 from planish.smoothing.sweeps import Method, Sweeper
 from planish.smoothing.visit import Flags
 from planish.topology.colouring import UNCOLOURED, colour, group_by_colour
+from planish.topology.orbits import Periodic, leader_of
+
+
+@kernel
+def _list_leaders(vertex: int, periodic: Periodic, listed: Table) -> None:
+    if listed[vertex]:
+        listed[leader_of(periodic, vertex)] = 1
 
 
 @kernel
 def _enlist(
-    vertex: int, listed: Table, classification: Table, colours: Table, flags: Flags, uncoloured: Table
+    vertex: int, listed: Table, mesh: Tables, colours: Table, flags: Flags, uncoloured: Table
 ) -> None:
-    flags.active[vertex] = wanted = listed[vertex] and classification[vertex] != FIXED
-    uncoloured[vertex] = wanted and colours[vertex] == UNCOLOURED
-    listed[vertex] = flags.moved[vertex] = flags.refusals[vertex] = 0
+    leader = leader_of(mesh.periodic, vertex)
+    flags.active[vertex] = wanted = listed[leader] and mesh.classification[vertex] != FIXED
+    uncoloured[vertex] = wanted and colours[leader] == UNCOLOURED
+    flags.moved[vertex] = flags.refusals[vertex] = 0
 
 
 def smooth_listed(run: Adaptation, tuning: Tuning) -> int:
@@ -29,11 +37,17 @@ def smooth_listed(run: Adaptation, tuning: Tuning) -> int:
     work, device, colours, count = run.work, run.work.device, run.work[COLOURS], run.work.vertex_count
     active, moved, refusals, uncoloured = (device.empty(count, np.uint8) for _ in range(4))
     flags = Flags(active, moved, refusals, waking=0)
-    device.run(_enlist, count, work[TO_SMOOTH], work.classification, colours, flags, uncoloured)
+    if work.periodic:
+        device.run(_list_leaders, count, work.periodic, work[TO_SMOOTH])
+    device.run(_enlist, count, work[TO_SMOOTH], work.tables, colours, flags, uncoloured)
+    work[TO_SMOOTH].fill(0)
     if not len(vertices := select(device, active)):
         return 0
-    colour(work.topology, select(device, uncoloured), colours)
-    groups, method = group_by_colour(work.topology, vertices, colours), Method(newton, confirm_shape, tuning)
+    colour(work.topology, work.periodic, select(device, uncoloured), colours)
+    groups, method = (
+        group_by_colour(work.topology, work.periodic, vertices, colours),
+        Method(newton, confirm_shape, tuning),
+    )
     # Unless it bears on a guarded shape, the metric is read once for all the moves, not by colour.
     early, late = (None, run.metric) if work.metric is None or not tuning.guard else (run.metric, None)
     Sweeper(work, early, method, groups, flags, run.problem.geometry).sweep()
@@ -48,8 +62,8 @@ def snap_pending(run: Adaptation) -> int:
     if not len(vertices := geometry.pending(work)):
         return 0
     moved = work.device.zeros(work.vertex_count, np.uint8)
-    colour(work.topology, vertices, work[COLOURS])
-    for group in group_by_colour(work.topology, vertices, work[COLOURS]):
+    colour(work.topology, work.periodic, vertices, work[COLOURS])
+    for group in group_by_colour(work.topology, work.periodic, vertices, work[COLOURS]):
         geometry.snap(work, group, SNAP_FLOOR, moved)
     refresh(work, run.metric, moved)
     run.assess(moved=moved)

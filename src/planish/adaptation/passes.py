@@ -4,6 +4,7 @@ import numpy as np
 
 from planish.adaptation.cavity.apply import apply_winners
 from planish.adaptation.cavity.elements import Candidates, element_data
+from planish.adaptation.cavity.images import apply_orbits, with_images
 from planish.adaptation.cavity.link_condition import enforce_link_condition
 from planish.adaptation.cavity.selection import CLAIMS, TICKS_PER_PASS, select_winners
 from planish.adaptation.operators.collapse import CollapseRule, propose_collapse
@@ -13,8 +14,6 @@ from planish.adaptation.operators.swap import SwapRule, propose_swap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import CHECKED, TO_COLLAPSE, TO_SMOOTH, TO_SPLIT, TO_SWAP
 from planish.compute import Table, kernel, select
-from planish.compute.rows import arange
-from planish.geometry.checks import update_parents
 from planish.memory import Array
 from planish.metric.field import refresh
 
@@ -58,22 +57,22 @@ def run_pass(run: Adaptation, rule: Rule) -> int:
     work, device, geometry, task = run.work, run.work.device, run.problem.geometry, OPERATORS[type(rule)][1]
     if not len(vertices := select(device, work[task][: work.vertex_count])):
         return 0
-    candidates = _propose(run, rule, vertices)
+    candidates, images, splitting = _propose(run, rule, vertices), None, task is TO_SPLIT
+    if work.periodic:
+        candidates, images = with_images(work, candidates)
     needs = select_winners(device, candidates, work.stars, work[CLAIMS], run.tick)
     run.tick += TICKS_PER_PASS
-    if geometry.patches and task is not TO_SPLIT:
+    if geometry.patches and not splitting:
         enforce_link_condition(device, candidates, work.tables, needs)
     first_vertex, first = work.vertex_count, work.element_count
-    if not (winners := apply_winners(work, candidates, needs, task is TO_SPLIT)):
-        return 0
-    if geometry.patches:
-        device.run(
-            update_parents, work.element_count - first, first, work.points, work.elements, geometry.on(work)
-        )
-    if geometry.patches and task is TO_SPLIT:  # the new vertices share no element
-        geometry.snap(work, arange(device, winners, first_vertex), 0.0, work[TO_SMOOTH])
-    if run.metric and task is TO_SPLIT:
-        refresh(work, run.metric, device.full(winners, 1, np.uint8), first_vertex)
-    run.assess(first)
-    run.counts[task] += winners
+    if images:
+        winners = apply_orbits(work, candidates, images, needs, splitting)
+    else:
+        winners = apply_winners(work, candidates, needs, splitting)
+    if winners:
+        geometry.take_up(work, first_vertex, first, work[TO_SMOOTH])
+        if run.metric and splitting:
+            refresh(work, run.metric, device.full(winners, 1, np.uint8), first_vertex)
+        run.assess(first)
+        run.counts[task] += winners
     return winners

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from planish.adaptation.export import extract, to_mesh, vertex_map
+from planish.adaptation.export import extract, periodic_pairs, to_mesh, vertex_map
 from planish.adaptation.state import Adaptation
 from planish.adaptation.summary import AdaptSummary, worst_cell
 from planish.adaptation.tuning import FEWEST_CELLS, OVER_PREDICTION
@@ -34,6 +34,8 @@ def result(run: Adaptation, metric: Any) -> Mesh:
     remeshed, vertices, cells = extract(work)
     worst, old_to_new = worst_cell(run, cells), vertex_map(input_mesh, remeshed)
     mesh, notes = to_mesh(input_mesh, remeshed, old_to_new)
+    if mesh.periodic is not None:
+        mesh.periodic = periodic_pairs(input_mesh, work, vertices, old_to_new)
     if run.problem.metric and (run.sizes or metric is not None):
         rows = gather(work.device, metric_rows(work), vertices)
         mesh.point_data = with_metric_field(input_mesh, metric, rows, mesh.point_data)

@@ -27,6 +27,7 @@ from planish.metric.field import (
 from planish.metric.gradation import growth_rate, limit_growth
 from planish.metric.isotropic import as_rows, as_tensors, implied_isotropic
 from planish.metric.limits import given_limits, limits_for
+from planish.metric.periodic import share_with_images
 from planish.problem import Problem
 
 
@@ -66,8 +67,9 @@ class SizeOptions:
 class SizeControl:
     """A metric at vertices is limited and graded once, on the input.
 
-    Gradation of a function, of sizes by tag or of the curvature metric needs a mesh that resolves them. So
-    it is done afresh on the working mesh before each iteration, within which each vertex keeps its tensor.
+    Gradation of a function, of sizes by tag, of the curvature metric or of what periodic images share needs
+    a mesh that resolves them. So it is done afresh on the working mesh before each iteration, within which
+    each vertex keeps its tensor.
 
     Attributes:
         metric: what the passes start with.
@@ -101,7 +103,7 @@ class SizeControl:
 
     def renew(self, work: WorkingMesh, problem: Problem) -> Array | None:
         """How much each vertex's metric has changed, as `moved` flags; or None while it is the base's."""
-        if not self._altered and not problem.geometry.patches:
+        if not (self._altered or problem.geometry.patches or work.periodic):
             return None
         before, changes = (
             work.device.clone(_densities(work)),
@@ -116,6 +118,8 @@ class SizeControl:
                 limit_growth(work, rows, self._gradation)
         if problem.geometry.patches:
             self._altered |= resolve_curvature(work, problem.geometry, self.min_size)
+        if work.periodic:
+            self._altered |= share_with_images(work, self._input.box)
         if not self._altered:
             return None
         work.device.run(_compare, work.vertex_count, before, _densities(work), changes)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel
+from planish.compute import Device, Table, kernel
 from planish.compute.primitives import atomic_max, substitute, widen
 from planish.compute.rows import as_type, scatter
 from planish.domain.attributes import ELEMENTS, Attribute
@@ -18,6 +18,7 @@ from planish.domain.coincidence import coincident_pairs, hold_pairs
 from planish.domain.input import InputMesh
 from planish.domain.mid_nodes import hold_second_order
 from planish.domain.options import Options
+from planish.domain.periodicity import Periodicity
 from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.mesh.parts import Part, frozen_parts
@@ -38,7 +39,7 @@ REASONS = {
     LOOSE: "on a facet or edge of no cell",
     OTHER_CELLS: "on a quad, prism, pyramid or hexahedron",
     COINCIDENT: "on a crack or a contact face",
-    UNMATCHED: "on periodic facets that do not match",
+    UNMATCHED: "on a periodic boundary that is held",
     FROZEN_PART: "frozen",
     LAYER: "in a boundary layer",
     REQUIRED: "required",
@@ -91,6 +92,36 @@ def _hold_elements(element: int, elements: Table, reasons: Table, result: Table)
     result[element] = weakest if weakest >= (KEEPS_CELLS if is_cell(row) else KEEPS_FACETS) else FREE
 
 
+@kernel
+def _hold_orbits(vertex: int, leaders: Table, upward: int, reasons: Table) -> None:
+    if leaders[vertex] != ABSENT:
+        atomic_max(
+            reasons, leaders[vertex] if upward else vertex, reasons[vertex if upward else leaders[vertex]]
+        )
+
+
+def _hold_given(device: Device, vertices: np.ndarray, reason: int, reasons: Array) -> None:
+    if vertices.size:
+        device.run(_hold, vertices.size, as_type(device, vertices.ravel(), np.int32), reason, reasons)
+
+
+def _hold_periodic(input_mesh: InputMesh, periodicity: Periodicity | None, reasons: Array) -> None:
+    """Hold the pairs that the passes cannot keep in step, and the images of all that is held."""
+    device, count = input_mesh.device, input_mesh.vertex_count
+    pairs = (
+        periodicity.unexplained
+        if periodicity
+        else checked_vertices("periodic", input_mesh.mesh.periodic, count)
+    )
+    _hold_given(device, pairs, UNMATCHED, reasons)
+    if len(pairs):
+        device.run(hold_pairs, len(pairs), device.borrow(pairs), input_mesh.stars, ON_AXIS, reasons)
+    if periodicity:
+        _hold_given(device, periodicity.unmatched, UNMATCHED, reasons)
+        for upward in (1, 0):
+            device.run(_hold_orbits, count, periodicity.leaders, upward, reasons)
+
+
 def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Array:
     device, mesh, count, first = (
         input_mesh.device,
@@ -103,7 +134,6 @@ def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Arr
         ("pinned", mesh.pinned, PINNED),
         ("required", mesh.required, REQUIRED),
         *((block.kind, block.vertices, OTHER_CELLS) for block in mesh.blocks),
-        ("periodic", mesh.periodic, UNMATCHED),
     ]
     for group, numbers in frozen:
         whole = group != "vertices"
@@ -114,20 +144,11 @@ def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Arr
         )
     reasons = device.zeros(count, np.int32)
     for name, given, reason in named:
-        if given is not None and len(vertices := checked_vertices(name, given, count).ravel()):
-            device.run(_hold, len(vertices), device.borrow(vertices), reason, reasons)
+        if given is not None:
+            _hold_given(device, checked_vertices(name, given, count), reason, reasons)
     device.run(_hold_loose, len(input_mesh.labels), input_mesh.stars, first, reasons)
     if len(pairs := coincident_pairs(input_mesh)):
         device.run(hold_pairs, len(pairs), device.borrow(pairs), input_mesh.stars, COINCIDENT, reasons)
-    if mesh.periodic is not None:
-        device.run(
-            hold_pairs,
-            len(mesh.periodic),
-            as_type(device, mesh.periodic, np.int32),
-            input_mesh.stars,
-            ON_AXIS,
-            reasons,
-        )
     if options.boundary == "fixed":
         device.run(_hold_boundary, input_mesh.element_count - first, input_mesh.elements, first, reasons)
     return reasons
@@ -136,6 +157,7 @@ def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Arr
 def find_constraints(
     input_mesh: InputMesh,
     options: Options,
+    periodicity: Periodicity | None,
     found: Mapping[int, Array],
     reconnecting: bool,
     earlier: Constraints | None = None,
@@ -152,8 +174,10 @@ def find_constraints(
     reasons, elements = device.clone(lasting), None
     for reason, vertices in found.items():
         device.run(_hold, len(vertices), vertices, reason, reasons)
+    if input_mesh.mesh.periodic is not None:
+        _hold_periodic(input_mesh, periodicity, reasons)
     if input_mesh.mesh.mid_nodes is not None:
-        tables = input_mesh.background, input_mesh.mid_nodes.nodes, lasting
+        tables = input_mesh.background, input_mesh.mid_nodes.nodes, reasons
         device.run(hold_second_order, input_mesh.cell_count, *tables, CURVED_CELL, reasons)
     if reconnecting:
         elements = device.empty(input_mesh.element_count, np.uint8)

@@ -1,6 +1,6 @@
 """The one mesh that the passes change, and what kernels read of it."""
 
-from collections.abc import Mapping
+import copy
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -13,7 +13,8 @@ from planish.domain.input import Triangulation
 from planish.memory import Array
 from planish.numerics.simplex import shape, spokes_of, spokes_to
 from planish.numerics.tensors import squared_length
-from planish.topology.elements import is_cell
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.orbits import Periodic
 from planish.topology.ordering import reordered
 from planish.topology.stars import Stars, Topology, others_at, star
 
@@ -27,6 +28,10 @@ ISOTROPIC_METRIC = Attribute("isotropic metric", VERTICES, np.float64, COMPUTED)
 BACKGROUND_CELLS = Attribute("background cell", VERTICES, np.int32, INHERITED)  # an input cell to walk from
 # An ancestor in the input. On a curved boundary, the facet of the same face or curve under the element.
 PARENTS = Attribute("parent", ELEMENTS, np.int32, INHERITED)
+# Of a periodic mesh; see `Periodic`.
+SIDES = Attribute("periodic side", ELEMENTS, np.int32, INHERITED)
+IMAGES = Attribute("periodic images", VERTICES, np.int32, ABSENT, names_vertices=True)
+LEADERS = Attribute("periodic leader", VERTICES, np.int32, ABSENT, names_vertices=True)
 
 
 class Tables(NamedTuple):
@@ -35,6 +40,7 @@ class Tables(NamedTuple):
     isotropic: Table  # or None
     stars: Stars
     classification: Table
+    periodic: Any  # a `Periodic`, or None
 
 
 @kernel
@@ -51,15 +57,32 @@ class WorkingMesh(Triangulation):
     metric: Array | None = cast(Any, property(lambda self: self.attributes.get(METRIC)))
     isotropic: Array | None = cast(Any, property(lambda self: self.attributes.get(ISOTROPIC_METRIC)))
 
-    def __init__(self, topology: Topology, attributes: Mapping[Attribute, Array] | None = None) -> None:
-        self.topology, self.attributes = topology, dict(attributes or {})
+    def __init__(self, topology: Topology, rotations: Array | None = None) -> None:
+        """`rotations` are those of the periodic motions."""
+        self.topology, self.rotations = topology, rotations
+        self.attributes: dict[Attribute, Array] = {}
+
+    def view(self) -> "WorkingMesh":
+        """A mesh that shares this one's arrays until it is given others."""
+        view = copy.copy(self)
+        view.attributes = dict(self.attributes)
+        return view
 
     def __getitem__(self, attribute: Attribute) -> Array:
         return self.attributes[attribute]
 
     @property
+    def periodic(self) -> Periodic | None:
+        if self.rotations is None:
+            return None
+        images = as_column(self[IMAGES], self[IMAGES].dtype)
+        return Periodic(images.width, self.rotations, self[SIDES], images.words, self[LEADERS])
+
+    @property
     def tables(self) -> Tables:
-        return Tables(self.points, self.metric, self.isotropic, self.stars, self.classification)
+        return Tables(
+            self.points, self.metric, self.isotropic, self.stars, self.classification, self.periodic
+        )
 
     def _room(self, attribute: Attribute) -> int:
         return len(self.stars.spans if attribute.on == VERTICES else self.elements)
@@ -95,7 +118,7 @@ class WorkingMesh(Triangulation):
 
     def holding(self, flags: Array) -> "WorkingMesh":
         """A view of this mesh in which the flagged vertices are fixed."""
-        view = WorkingMesh(self.topology, self.attributes)
+        view = self.view()
         view.add(CLASSIFICATION, self.classification)
         self.device.run(_fix, self.vertex_count, flags, view.classification)
         return view

@@ -179,7 +179,7 @@ def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> fl
 def update_parents(i: int, first: int, points: Table, elements: Table, geometry: Geometry) -> None:
     """Tie a new element to the input facet under its centre, so that later walks are short."""
     row = widen(elements[first + i])
-    if present(row) <= len(points[0]) and geometry.ranks[patch_of(geometry, first + i)]:
+    if row[0] != ABSENT and present(row) <= len(points[0]) and geometry.ranks[patch_of(geometry, first + i)]:
         patch = patch_of(geometry, first + i)
         net = geometry.control_points[patch]
         start = add_scaled(scale(add(net[0], net[1]), 1.0 / 3.0), net[2], 1.0 / 3.0)

@@ -7,13 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub
+from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub, widen
+from planish.compute.rows import gather
 from planish.domain.input import InputMesh
-from planish.domain.working import FIXED, ON_CURVE, ON_FACE
+from planish.domain.materials import kinds_of
+from planish.domain.periodicity import Periodicity
+from planish.domain.working import FIXED, ON_CURVE, ON_FACE, Tables
 from planish.geometry.adjacency import (
     FIRST_SHARP,
     MOST_DOUBT,
     SHARP,
+    UNLISTED,
     FacetAdjacency,
     Labels,
     find_adjacency,
@@ -35,6 +39,7 @@ from planish.topology.elements import (
 )
 from planish.topology.facets import places_for
 from planish.topology.location import Background
+from planish.topology.orbits import Orbit, rotated
 from planish.topology.stars import Stars, Topology, element_at, member_at, others_at, row_at, star, star_size
 
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
@@ -97,6 +102,23 @@ def guide(points: Table, stars: Stars, vertex: int, classification: int) -> Row:
 
 
 @device_function
+def moves_as_one(mesh: Tables, orbit: Orbit) -> bool:
+    """Whether each image of a vertex may make the vertex's moves: none is held, or on a curve of its own."""
+    vertex, alike = orbit.ends[0][0], orbit.complete
+    dimension = widen(mesh.classification[vertex])
+    for image in range(1, orbit.size):
+        other = orbit.ends[image][0]
+        alike &= mesh.classification[other] == dimension
+        if alike and dimension == ON_CURVE:
+            own = rotated(orbit.rotations[image], guide(mesh.points, mesh.stars, vertex, dimension))
+            alike = (
+                abs(dot(own, guide(mesh.points, mesh.stars, other, dimension)))
+                > 1.0 - MOST_DOUBT * MOST_DOUBT
+            )
+    return alike
+
+
+@device_function
 def _dimension_at(points: Table, stars: Stars, adjacency: FacetAdjacency, vertex: int, limit: float) -> int:
     point, classification = points[vertex], ON_FACE
     for place in star(stars, vertex):
@@ -138,9 +160,13 @@ def _classify(
         classification[vertex] = _dimension_at(mesh.points, stars, adjacency, vertex, limit)
 
 
-def _labels(input_mesh: InputMesh) -> Labels:
-    """On a surface the cells are part of the geometry, and their materials are labels."""
+def _labels(input_mesh: InputMesh, periodicity: Periodicity | None) -> Labels:
+    """A surface's cells have their materials for labels. A periodic facet adds its motion and its image's."""
     device, count, given = input_mesh.device, input_mesh.cell_count, input_mesh.labels
+    if periodicity:
+        kinds = device.full(len(periodicity.sides), UNLISTED, np.int64)
+        device.copy(given, kinds[: len(given)])
+        given = kinds_of(device, [periodicity.labels, gather(device, kinds, periodicity.partners)], kinds)
     if not input_mesh.is_surface:
         return Labels(count, len(given), given)
     kinds = device.zeros(count + len(given), np.int64)
@@ -150,10 +176,10 @@ def _labels(input_mesh: InputMesh) -> Labels:
     return Labels(0, len(kinds), kinds)
 
 
-def find_features(input_mesh: InputMesh, angle: float) -> Features:
+def find_features(input_mesh: InputMesh, angle: float, periodicity: Periodicity | None = None) -> Features:
     """A bend of more than `angle` degrees is a crease."""
     device, points, topology = input_mesh.device, input_mesh.points, input_mesh.topology.extension()
-    labels, limit, any_bent = _labels(input_mesh), 2 * math.sin(math.radians(angle) / 2), False
+    labels, limit, any_bent = _labels(input_mesh, periodicity), 2 * math.sin(math.radians(angle) / 2), False
     limits = limit, WITHOUT_AREA if input_mesh.is_surface else 0.0
     adjacency = FacetAdjacency(labels.first, device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8))
     flat = device.empty(0, np.uint8)

@@ -13,10 +13,11 @@ from planish.compute.rows import arange, as_type, gather, scatter
 from planish.domain.attributes import AVERAGED, VERTICES, Attribute
 from planish.domain.input import InputMesh
 from planish.domain.options import Options, Projection
+from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.geometry.adjacency import LEVEL, OVERLOOKING, FacetAdjacency, rank_of
-from planish.geometry.checks import patch_at
+from planish.geometry.checks import patch_at, update_parents
 from planish.geometry.control_points import Outline, set_control_points
 from planish.geometry.curvature import find_curvature_metric
 from planish.geometry.features import Features, find_features
@@ -118,6 +119,14 @@ class GeometryModel:
             )
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
 
+    def take_up(self, work: WorkingMesh, first_vertex: int, first_element: int, moved: Array) -> None:
+        """Tie the elements that a pass has made to their patches, and snap its vertices."""
+        if self.patches:
+            tables = work.points, work.elements, self.on(work)
+            work.device.run(update_parents, work.element_count - first_element, first_element, *tables)
+            if count := work.vertex_count - first_vertex:
+                self.snap(work, arange(work.device, count, first_vertex), 0.0, moved)
+
     def _true_points(self, projection: Projection, points: Array) -> Array:
         device, given = self.input.device, self.input.with_height(self.input.device.clone(points))
         if not np.isfinite(reduce(device, given, "sum")).all():
@@ -149,8 +158,8 @@ def _curved_ranks(features: Features, options: Options) -> Array | None:
     return ranks
 
 
-def build_geometry(input_mesh: InputMesh, options: Options) -> GeometryModel:
-    features = find_features(input_mesh, angle := float(options.feature_angle))
+def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodicity | None) -> GeometryModel:
+    features = find_features(input_mesh, angle := float(options.feature_angle), periodicity)
     mesh, classification, adjacency, flat, _ = features
     if (ranks := _curved_ranks(features, options)) is None:
         return GeometryModel(mesh, classification, None, None)

@@ -1,15 +1,62 @@
-"""Bring vertices onto the geometry, as far as their cells allow. What is left is tried again later."""
+"""Bring vertices onto the geometry, as far as their cells allow. What is left is tried again later.
 
-from planish.compute import Table, kernel
-from planish.compute.primitives import add, add_scaled, sub, widen
+Of a periodic orbit only the leader is pending, and its images follow it.
+"""
+
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, add, add_scaled, scratch, sub, widen
 from planish.domain.working import FIXED, Tables, metric_at, worst_shape_at
 from planish.geometry.checks import folds, on_surface, patch_at
+from planish.geometry.features import moves_as_one
 from planish.geometry.projection import Geometry, project
 from planish.numerics.simplex import FLAT
+from planish.topology.orbits import MOST_IMAGES, Periodic, leader_of, rotated, shifted_image, vertex_orbit
 
 KEEP = 0.3  # of the worst shape round a vertex, in one step
 HALVINGS = 5
 UNFOLDED = 0.2  # a cosine
+
+
+@device_function
+def _may_lead(periodic: Periodic, mesh: Tables, vertex: int) -> bool:
+    if periodic is None:
+        return True
+    return leader_of(periodic, vertex) == vertex and moves_as_one(
+        mesh, vertex_orbit(periodic, mesh.stars, vertex)
+    )
+
+
+@device_function
+def _worst_after(periodic: Periodic, mesh: Tables, vertex: int, point: Row) -> float:
+    """The worst shape if a vertex and its images move, or 0 if that folds the surface."""
+    if periodic is None:
+        worst = worst_shape_at(mesh, vertex, point, metric_at(mesh.metric, vertex))
+        return 0.0 if folds(mesh, vertex, point, UNFOLDED) else worst
+    orbit, shift = vertex_orbit(periodic, mesh.stars, vertex), sub(point, mesh.points[vertex])
+    before, worst = scratch(MOST_IMAGES, point), 1.0
+    # Near an axis images share cells, so all are put in place before any is judged.
+    for image in range(orbit.size):
+        other, point = shifted_image(mesh.points, orbit, image, shift)
+        worst = 0.0 if folds(mesh, other, point, UNFOLDED) else worst
+        before[image], mesh.points[other] = mesh.points[other], point
+    for image in range(orbit.size):
+        other = orbit.ends[image][0]
+        worst = min(worst, worst_shape_at(mesh, other, mesh.points[other], metric_at(mesh.metric, other)))
+    for image in range(orbit.size):
+        mesh.points[orbit.ends[image][0]] = before[image]
+    return worst
+
+
+@device_function
+def _move_images(
+    periodic: Periodic, mesh: Tables, offsets: Table, vertex: int, shift: Row, moved: Table
+) -> None:
+    if periodic is not None:
+        orbit = vertex_orbit(periodic, mesh.stars, vertex)
+        for image in range(1, orbit.size):
+            other, point = shifted_image(mesh.points, orbit, image, shift)
+            mesh.points[other], moved[other] = point, 2
+            offsets[other] = rotated(orbit.rotations[image], offsets[vertex])
 
 
 @kernel
@@ -23,7 +70,7 @@ def find_targets(
         mesh.points[vertex],
         geometry.offsets[vertex],
     )
-    geometry.pending[vertex] &= FIXED < classification < len(point)
+    geometry.pending[vertex] &= FIXED < classification < len(point) and _may_lead(mesh.periodic, mesh, vertex)
     targets[i] = point
     if geometry.pending[vertex]:
         patch = patch_at(mesh.stars, geometry, vertex, classification)
@@ -43,18 +90,15 @@ def approach(
     vertex = widen(vertices[i])
     if not geometry.pending[vertex]:
         return
-    here, own, bar = mesh.points[vertex], metric_at(mesh.metric, vertex), 0.0
+    here, bar = mesh.points[vertex], 0.0
     for halving in range(-1, HALVINGS):
-        point = (
-            here if halving < 0 else add_scaled(targets[i], sub(here, targets[i]), 1.0 - 1.0 / (1 << halving))
-        )
-        worst = worst_shape_at(mesh, vertex, point, own)
+        share = 1.0 - 1.0 / (1 << max(halving, 0))
+        point = here if halving < 0 else add_scaled(targets[i], sub(here, targets[i]), share)
+        worst, shift = _worst_after(mesh.periodic, mesh, vertex, point), sub(point, here)
         if halving < 0:
             bar = max(KEEP * worst, min(worst, least), 10.0 * FLAT)
-        elif worst >= bar and not folds(mesh, vertex, point, UNFOLDED):
-            mesh.points[vertex], geometry.offsets[vertex] = (
-                point,
-                add(geometry.offsets[vertex], sub(point, here)),
-            )
+        elif worst >= bar:
+            mesh.points[vertex], geometry.offsets[vertex] = point, add(geometry.offsets[vertex], shift)
             geometry.pending[vertex], moved[vertex] = halving > 0, 2
+            _move_images(mesh.periodic, mesh, geometry.offsets, vertex, shift, moved)
             return

@@ -1,6 +1,6 @@
 """From pairs of periodic vertices to the motions that relate them, and the facets that those match.
 
-A translation counts if it carries a whole facet onto paired vertices. What the translations leave
+A translation counts if it carries a whole facet onto other paired vertices. What the translations leave
 unexplained is put down to rotations, each fitted to the most pairs that it can be.
 """
 
@@ -13,7 +13,7 @@ ABSENT = -1
 TOLERANCE = 1e-6  # of the extent: pairs in files are often good to fewer digits than doubles
 MOST_TRANSLATIONS = 26  # a box has no more neighbours
 MOST_ROTATIONS = 4
-MOST_IMAGES = 24  # of one vertex
+MOST_MATES = 24  # of one vertex
 TRIALS = 64  # samples of pairs to fit a rotation to
 
 
@@ -42,7 +42,7 @@ def _mates(count: int, pairs: np.ndarray) -> np.ndarray:
             np.flatnonzero(labels[order[step:]] == labels[order[: count - step]])[:, None]
             + np.array([0, step])
         ]
-        for step in range(min(count, MOST_IMAGES))
+        for step in range(min(count, MOST_MATES))
     ]
     return np.concatenate([*found, *(rows[:, ::-1] for rows in found[1:])])
 
@@ -60,7 +60,9 @@ def _fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance
     return (np.abs(places[:, 1] @ rotation.T + shift - places[:, 0]) <= tolerance).all(axis=1)
 
 
-def _rotations(places: np.ndarray, tolerance: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _rotations(
+    places: np.ndarray, unpaired: np.ndarray, tolerance: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The likeliest first. Pairs may be listed either way round, and may belong to other motions."""
     if _fits(places, *_fit(places), tolerance).all():
         yield _fit(places)
@@ -70,6 +72,9 @@ def _rotations(places: np.ndarray, tolerance: float) -> Iterator[tuple[np.ndarra
     for rows in sorted(fitting, key=np.count_nonzero, reverse=True):
         if np.count_nonzero(rows) >= places.shape[2]:
             yield _fit(both[rows])
+    # Pairs in one line leave the axis open, but it may pass through a vertex that is not listed.
+    for point in unpaired[:TRIALS]:
+        yield _fit(np.concatenate([places, [[point, point]]]))
 
 
 def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> list[Motion]:
@@ -79,11 +84,14 @@ def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> l
     motions: list[Motion] = []
     joined = [np.empty((0, 2), int)]
 
-    def accept(rotation: np.ndarray, shift: np.ndarray) -> bool:
+    def accept(rotation: np.ndarray, shift: np.ndarray, onto_facet: bool = False) -> bool:
         related = mates[_fits(points[mates], rotation, shift, tolerance)]
         images = np.full(len(points), ABSENT)
         images[related[:, 1]] = related[:, 0]
-        if carries := bool((images[facets] != ABSENT).all(axis=1).any()):
+        carried = np.sort(facets[(images[facets] != ABSENT).all(axis=1)])
+        moved = np.sort(images[carried])
+        moved = moved[(moved != carried).any(axis=1)]
+        if carries := bool(np.isin(_keys(moved), _keys(np.sort(facets))).any() if onto_facet else len(moved)):
             motions.append(Motion(rotation, images))
             joined.append(related)
         return carries
@@ -98,7 +106,11 @@ def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> l
     for _ in range(MOST_ROTATIONS):
         labels = components(len(points), *np.concatenate(joined).T)
         left = pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]
-        if not len(left) or not any(accept(*motion) for motion in _rotations(points[left], tolerance)):
+        places, unpaired = points[left], np.delete(points, pairs, axis=0)
+        trials = (
+            (*motion, exact) for exact in (True, False) for motion in _rotations(places, unpaired, tolerance)
+        )
+        if not len(left) or not any(accept(*trial) for trial in trials):
             break
     return motions
 
@@ -113,20 +125,25 @@ def both_ways(motions: list[Motion]) -> list[Motion]:
     return result
 
 
+def _keys(rows: np.ndarray) -> np.ndarray:
+    """A hash of each row of integers, as whole rows sort slowly."""
+    return rows.astype(np.int64) @ np.random.default_rng(0).integers(2**63, size=rows.shape[1])
+
+
 def match_facets(facets: np.ndarray, motions: list[Motion]) -> tuple[np.ndarray, np.ndarray]:
-    """For each facet the motion that carries all its vertices, and the one facet that they then form.
+    """For each facet the motion that carries all its vertices, and the one other facet that they form.
 
     Either is ABSENT where there is none.
     """
     sides, partners = np.full((2, len(facets)), ABSENT)
-    crowded = np.zeros(len(facets), bool)
+    crowded, rows = np.zeros(len(facets), bool), np.sort(facets, axis=1)
+    order = np.argsort(keys := _keys(rows), kind="stable")
     for side, (_, images) in enumerate(motions):
         carried = np.flatnonzero((images[facets] != ABSENT).all(axis=1))
-        rows = np.sort(np.concatenate([facets, images[facets[carried]]]), axis=1)
-        _, firsts, which = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-        found = firsts[which.ravel()[len(facets) :]]
-        found[found >= len(facets)] = ABSENT
+        wanted = np.sort(images[facets[carried]], axis=1)
+        found = order[np.searchsorted(keys, _keys(wanted), sorter=order) % len(order)]
+        found[(rows[found] != wanted).any(axis=1)] = ABSENT
         crowded[carried] |= (sides[carried] != ABSENT) & (partners[carried] != found)
         sides[carried], partners[carried] = side, found
-    crowded |= partners[partners] != np.arange(len(facets))
+    crowded |= (partners[partners] != (own := np.arange(len(facets)))) | (partners == own)
     return sides, np.where(crowded | crowded[partners], ABSENT, partners)

@@ -14,9 +14,8 @@ from planish.mesh.mesh import Mesh
 from planish.metric import prediction
 from planish.metric.calls import loaded, rows_for, tensors_of
 from planish.metric.gradation import limit_growth
-from planish.metric.limits import clamp, given_limits
+from planish.metric.limits import clamp, given_limits, intersect_rows
 from planish.metric.packing import row_width
-from planish.numerics.ellipsoids import intersection
 from planish.numerics.frames import extent_of, measure, normal_extent
 from planish.numerics.simplex import spokes_of
 from planish.numerics.spectral import exponential, logarithm
@@ -26,11 +25,6 @@ from planish.topology.location import Background
 from planish.topology.stars import element_at, star
 
 
-@kernel
-def _intersect(vertex: int, rows: Table, other: Table) -> None:
-    rows[vertex] = as_metric(intersection(rows[vertex][:-1], other[vertex][:-1]))
-
-
 def intersect(mesh: Mesh, *metrics: Any, device: str = "auto", threads: int | None = None) -> Any:
     """A metric that asks for no longer an edge, in any direction, than any of these does."""
     if not metrics:
@@ -38,7 +32,7 @@ def intersect(mesh: Mesh, *metrics: Any, device: str = "auto", threads: int | No
     input_mesh = loaded(mesh, device, threads)
     rows = rows_for(input_mesh, metrics[0])
     for metric in metrics[1:]:
-        input_mesh.device.run(_intersect, len(rows), rows, rows_for(input_mesh, metric))
+        input_mesh.device.run(intersect_rows, len(rows), rows, rows_for(input_mesh, metric))
     return tensors_of(input_mesh, rows)
 
 

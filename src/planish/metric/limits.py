@@ -8,7 +8,7 @@ from planish.compute.primitives import Row
 from planish.domain.checks import checked_number
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.numerics.ellipsoids import bounded, greatest
+from planish.numerics.ellipsoids import bounded, greatest, intersection
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric
 
@@ -60,3 +60,8 @@ def clamp(device: Device, rows: Array, limits: Limits | None) -> None:
 def given_limits(*bounds: Any) -> Limits | None:
     """`limits_for`, unless no bound is given."""
     return None if all(bound is None for bound in bounds) else limits_for(*bounds)
+
+
+@kernel
+def intersect_rows(vertex: int, rows: Table, other: Table) -> None:
+    rows[vertex] = as_metric(intersection(rows[vertex][:-1], other[vertex][:-1]))

@@ -15,6 +15,8 @@ from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale,
 from planish.compute.teams import own_part, team_max, team_min, team_sum
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import Tables, corner_metric, metric_at, worst_shape_at
+from planish.numerics.ellipsoids import combine, in_frame
+from planish.numerics.frames import transposed
 from planish.numerics.simplex import (
     FLAT,
     cell_density,
@@ -40,7 +42,8 @@ from planish.smoothing.visit import (
     take_turn,
 )
 from planish.topology.elements import is_cell
-from planish.topology.links import link_of
+from planish.topology.links import link_of, private_link_of
+from planish.topology.orbits import Periodic, shifted_image, vertex_orbit
 from planish.topology.stars import others_at, star
 
 POWER = 5
@@ -208,6 +211,45 @@ def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
 
 
 @device_function
+def _add_images(
+    periodic: Periodic, mesh: Tables, vertex: int, tuning: Tuning, units: float | None, model: Row
+) -> Row:
+    """Add to a vertex's `_model` those of its periodic images, turned back to its own axes."""
+    if periodic is None:
+        return model
+    (cost, worst, cells, gradient, curvature), orbit = model, vertex_orbit(periodic, mesh.stars, vertex)
+    for image in range(1, orbit.size):
+        other, rotation = orbit.ends[image][0], orbit.rotations[image]
+        more, least, count, slope, bend = _model(mesh, other, tuning, tuning.evenness)
+        if units is not None:
+            lengths = length_model(mesh, other, private_link_of(mesh.stars, other), units)
+            more, slope, bend = more + lengths[0], add(slope, lengths[1]), add(bend, lengths[2])
+        cost, worst, cells = cost + more, min(worst, least), cells + count
+        gradient, curvature = (
+            add(gradient, combine(rotation, slope)),
+            add(curvature, in_frame(bend, transposed(rotation))),
+        )
+    return cost, worst, cells, gradient, curvature
+
+
+@device_function
+def _add_images_at(
+    periodic: Periodic, mesh: Tables, vertex: int, shift: Row, tuning: Tuning, units: float | None, own: Row
+) -> tuple[float, float]:
+    """The same for `_cost_at`."""
+    if periodic is None:
+        return own
+    (cost, worst), orbit = own, vertex_orbit(periodic, mesh.stars, vertex)
+    for image in range(1, orbit.size):
+        other, point = shifted_image(mesh.points, orbit, image, shift)
+        more, least = _cost_at(mesh, other, point, metric_at(mesh.metric, other), tuning, tuning.evenness)
+        if units is not None:
+            more += units * length_cost(mesh, other, private_link_of(mesh.stars, other), point)
+        cost, worst = cost + more, min(worst, least)
+    return cost, worst
+
+
+@device_function
 def _choose(
     mesh: Tables, vertex: int, tuning: Tuning, units: float | None, judged: bool
 ) -> tuple[int, Row, float]:
@@ -217,7 +259,10 @@ def _choose(
     if units is not None:
         link = link_of(mesh.stars, vertex)
         cost, gradient, curvature = length_model(mesh, vertex, link, units)
-    cells_cost, worst, cells, cells_gradient, cells_curvature = _model(mesh, vertex, tuning, tuning.evenness)
+    model = _add_images(
+        mesh.periodic, mesh, vertex, tuning, units, _model(mesh, vertex, tuning, tuning.evenness)
+    )
+    cells_cost, worst, cells, cells_gradient, cells_curvature = model
     cost, gradient = cost + cells_cost, add(gradient, cells_gradient)
     step = allowed_step(mesh, vertex, add(curvature, cells_curvature), scale(gradient, -1.0))
     promise = -dot(gradient, step)
@@ -230,8 +275,9 @@ def _choose(
     if promise < TRUSTED * cost and (judged or (tuning.guard == 0.0 and _stays_open(mesh, vertex, point))):
         return MOVE if 0.5 * promise > tuning.wake * cells else NUDGE, point, bar
     for _ in range(HALVINGS):
-        new_cost, new_worst = _cost_at(
-            mesh, vertex, point, metric_at(mesh.metric, vertex), tuning, tuning.evenness
+        own = _cost_at(mesh, vertex, point, metric_at(mesh.metric, vertex), tuning, tuning.evenness)
+        new_cost, new_worst = _add_images_at(
+            mesh.periodic, mesh, vertex, sub(point, here), tuning, units, own
         )
         if units is not None:
             new_cost += units * length_cost(mesh, vertex, link, point)

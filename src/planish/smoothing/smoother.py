@@ -205,7 +205,9 @@ class Smoother:
             self._in_place.write(self._coordinates(self._work.points))
 
     def _colouring(self) -> tuple[Array, list[Array]]:
-        self._colours = self._colours or colour_all(self._work.topology, self._work.classification)
+        self._colours = self._colours or colour_all(
+            self._work.topology, self._work.periodic, self._work.classification
+        )
         return self._colours
 
     def _prepare(self) -> None:
@@ -233,10 +235,9 @@ class Smoother:
 
     def _run_reordered(self, sweeps: int, progress: Callable[[int], None]) -> int:
         """Sweeps wait on memory several times as long if neighbours in space are not so in the arrays."""
-        own, device = self._work, self._device
-        work = WorkingMesh(own.topology, own.attributes)
+        own, work, device = self._work, self._work.view(), self._device
         new_to_old = work.reorder(arange(device, work.vertex_count), self._input.box, (1, 1, 1))
-        groups = colour_all(work.topology, work.classification)[1]
+        groups = colour_all(work.topology, work.periodic, work.classification)[1]
         done = self._new_sweeper(work, groups, flags_of(work)).run(sweeps, progress)
         for attribute, array in work.attributes.items():
             if attribute.on == VERTICES and not attribute.names_vertices:

@@ -12,6 +12,7 @@ from planish.domain.working import BACKGROUND_CELLS, FIXED, WorkingMesh
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.field import MetricField, new_probes
+from planish.smoothing.periodic import mirror_trials, settle_orbits, wake_leaders
 from planish.smoothing.sliding import slide
 from planish.smoothing.visit import Flags, Trials
 
@@ -63,7 +64,7 @@ class Sweeper:
         )
         self._trials = None
         if method.confirm:
-            below = EVERY_DIMENSION if metric else work.space if self._sliding else 0
+            below = EVERY_DIMENSION if metric else work.space if self._sliding or work.periodic else 0
             rows = max(map(len, groups), default=0) if below else 0
             cells = None if work.metric is None else work[BACKGROUND_CELLS]
             self._trials = Trials(below, new_probes(work, rows), work.device.empty(rows, np.float64), cells)
@@ -73,13 +74,20 @@ class Sweeper:
     def run_colour(self, colour: int) -> None:
         vertices = self._groups[colour]
         arguments = len(vertices), vertices, self._tables, self._flags, self._trials
+        periodic = self._tables.periodic and self._trials
+        if periodic:
+            self._device.run(wake_leaders, *arguments[:-1])
         self._device.run(self._method.choose, *arguments, self._method.settings, len(vertices))
         if self._trials and self._trials.below and self._method.confirm:
             if self._sliding:
                 self._device.run(slide, *arguments, *self._sliding)
+            if periodic:
+                self._device.run(mirror_trials, *arguments, len(vertices))
             if self._metric:
                 self._metric.sample(self._trials.probes, len(vertices))
             self._device.run(self._method.confirm, *arguments)
+        if periodic:
+            self._device.run(settle_orbits, *arguments, len(vertices))
 
     def _all_colours(self) -> None:
         for colour in range(len(self._groups)):

@@ -25,6 +25,7 @@ from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
 from planish.topology.colouring import colour_all
 from planish.topology.elements import facet_ends, is_cell, present
+from planish.topology.orbits import Periodic, is_periodic
 from planish.topology.stars import others_at, star
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
@@ -197,11 +198,20 @@ def _tangled(work: WorkingMesh) -> Array:
     return cells_below(work, shapes_of(work, None), FLAT)
 
 
+@kernel
+def _hold_periodic(vertex: int, periodic: Periodic, classification: Table) -> None:
+    if is_periodic(periodic, vertex):
+        classification[vertex] = FIXED
+
+
 def open_tangles(problem: Problem, work: WorkingMesh, moved: Array) -> bool:
-    """`untangle` with the vertices on curved boundaries held, and the metric read again where any moved."""
+    """`untangle` with curved and periodic boundaries held, and the metric read again where vertices moved."""
     if work.is_surface:  # its triangles cannot be inverted, and those without area need reconnecting
         return False
     held = work.holding(problem.geometry.curved_vertices())
-    opened = untangle(held, colour_all(held.topology, held.classification)[1], moved)
+    if work.periodic:
+        work.device.run(_hold_periodic, work.vertex_count, held.periodic, held.classification)
+        held.rotations = None
+    opened = untangle(held, colour_all(held.topology, held.periodic, held.classification)[1], moved)
     refresh(work, problem.varying_metric, moved)
     return opened

@@ -5,6 +5,7 @@ the choice is only a trial: it is put on the wall, the metric is read there for 
 the move is made if the star still clears the method's bar.
 """
 
+import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function
@@ -14,6 +15,7 @@ from planish.domain.working import FIXED, ON_CURVE, Tables
 from planish.geometry.features import guide
 from planish.metric.field import Probes
 from planish.numerics.tensors import solve, squared_length
+from planish.topology.orbits import is_periodic
 from planish.topology.stars import others_at, star
 
 # What comes of a visit. A nudge is a move too small to be worth waking the neighbours for.
@@ -101,7 +103,7 @@ def offer(
         here = mesh.points[vertex]
         trials.probes.points[i] = add_scaled(here, sub(point, here), 1.0 / (1 << flags.refusals[vertex]))
         trials.probes.live[i], trials.bars[i] = outcome, bar
-        _copy_metric(
+        copy_metric(
             mesh.metric,
             trials.background_cells,
             vertex,
@@ -112,7 +114,7 @@ def offer(
 
 
 @device_function
-def _copy_metric(
+def copy_metric(
     metric: Table, background_cells: Table, row: int, to_metric: Table, to_cells: Table, to_row: int
 ) -> None:
     if metric is not None:
@@ -127,12 +129,9 @@ def refuse(flags: Flags, vertex: int) -> None:
 
 
 @device_function
-def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
-    """Make or refuse a trial move, given the least quality that the star would have."""
-    if not leads():
-        return
-    if worst >= trials.bars[i]:
-        _copy_metric(
+def conclude(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, passed: bool) -> None:
+    if passed:
+        copy_metric(
             trials.probes.metric,
             trials.probes.background_cells,
             i,
@@ -144,3 +143,14 @@ def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, wors
         move(mesh, flags, vertex, trials.probes.points[i], widen(trials.probes.live[i]))
     else:
         refuse(flags, vertex)
+
+
+@device_function
+def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
+    """Make or refuse a trial move, given the least quality that the star would have. Orbits only vote."""
+    if not leads():
+        return
+    if not is_periodic(mesh.periodic, vertex):
+        conclude(mesh, flags, trials, i, vertex, worst >= trials.bars[i])
+    elif not worst >= trials.bars[i]:
+        trials.bars[i] = math.inf

@@ -1,19 +1,22 @@
 """Colour vertices so that no two of one colour share an element, and can all move at once.
 
 Each vertex takes the first colour that its neighbours of higher rank have left, in a fixed random ranking.
-That gives one result whatever the order in which the vertices get their turn.
+That gives one result whatever the order in which the vertices get their turn. A periodic orbit
+counts as one vertex, whose colour is kept at its leader.
 """
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce, select, sort_by_key, team_kernel
 from planish.compute.primitives import lowest_bit, peek, widen
-from planish.compute.rows import gather
+from planish.compute.rows import gather, scatter
 from planish.compute.teams import own_part, team_max, team_min, team_or
 from planish.memory import Array
-from planish.topology.elements import shuffled
+from planish.topology.elements import ABSENT, shuffled
+from planish.topology.orbits import Periodic, leader_of, leaders_of, vertex_orbit
 from planish.topology.stars import Stars, Topology, others_at, star
 
 UNCOLOURED, PENDING = -1, -2
@@ -31,11 +34,14 @@ def _begin(i: int, vertices: Table, stars: Stars, colours: Table, waiting: Table
 
 
 @device_function
-def _read_on(stars: Stars, colours: Table, vertex: int, places: range, base: int) -> tuple[int, int, int]:
+def _read_on(
+    periodic: Periodic, stars: Stars, colours: Table, vertex: int, places: range, base: int
+) -> tuple[int, int, int]:
     """The first place with a neighbour that must choose first, that one or DONE, and the colours seen."""
     stuck, blocker, taken = places.stop, DONE, 0
     for place in own_part(places):
-        for other in others_at(stars, place):
+        for neighbour in others_at(stars, place):
+            other = leader_of(periodic, neighbour) if neighbour >= 0 else ABSENT
             colour = peek(colours, other) if other >= 0 else UNCOLOURED
             if (colour == PENDING) & (shuffled(other) > shuffled(vertex)):
                 stuck, blocker = place, other
@@ -46,11 +52,25 @@ def _read_on(stars: Stars, colours: Table, vertex: int, places: range, base: int
     return first, team_max(blocker if stuck == first else DONE), team_or(taken)
 
 
+@device_function
+def _read_images(periodic: Periodic, stars: Stars, colours: Table, vertex: int, base: int) -> tuple[int, int]:
+    blocker, taken = widen(DONE), 0
+    if periodic is not None:
+        orbit = vertex_orbit(periodic, stars, vertex)
+        for image in range(1, orbit.size):
+            _, found, seen = _read_on(
+                periodic, stars, colours, vertex, star(stars, orbit.ends[image][0]), base
+            )
+            blocker, taken = max(blocker, found), taken | seen
+    return blocker, taken
+
+
 @team_kernel
 def _choose(
-    i: int, vertices: Table, stars: Stars, colours: Table, waiting: Table, progress: Table, looks: int
+    i: int, vertices: Table, periodic: Periodic, stars: Stars, colours: Table, state: Any, looks: int
 ) -> None:
     """Read on through the star, until its end or a neighbour that has not chosen after so many `looks`."""
+    waiting, progress = state
     vertex, blocker = widen(vertices[i]), widen(waiting[i])
     if blocker == DONE:
         return
@@ -60,8 +80,11 @@ def _choose(
         if blocker != vertex and team_or(peek(colours, blocker) == PENDING):
             looks -= 1
             continue
-        resume, blocker, seen = _read_on(stars, colours, vertex, range(resume, places.stop), base)
-        taken |= seen
+        resume, blocker, seen = _read_on(periodic, stars, colours, vertex, range(resume, places.stop), base)
+        blocker, beyond = (
+            _read_images(periodic, stars, colours, vertex, base) if blocker == DONE else (blocker, 0)
+        )
+        taken |= seen | beyond
         if blocker == DONE:
             bit = lowest_bit(~taken)
             if bit < WINDOW:
@@ -71,15 +94,24 @@ def _choose(
     waiting[i], progress[i] = blocker, (resume, taken, base)
 
 
-def colour(topology: Topology, vertices: Array, colours: Array) -> None:
+def colour(topology: Topology, periodic: Periodic | None, vertices: Array, colours: Array) -> None:
     """Give these vertices colours that differ from those of all their neighbours."""
-    device, count = topology.device, len(vertices)
+    device = topology.device
+    if periodic and len(vertices):
+        flags = device.zeros(topology.vertex_count, np.uint8)
+        scatter(
+            device, device.full(len(vertices), 1, np.uint8), leaders_of(device, periodic, vertices), flags
+        )
+        vertices = select(device, flags)
+    count = len(vertices)
     waiting, progress = device.empty(count, np.int32), device.empty((count, 3), np.int64)
     device.run(_begin, count, vertices, topology.stars, colours, waiting, progress)
     rounds, looks = (1, PATIENCE) if count <= device.side_by_side else (FIRST_ROUNDS, 1)
     while count:
         for _ in range(rounds):
-            device.run(_choose, count, vertices, topology.stars, colours, waiting, progress, looks)
+            device.run(
+                _choose, count, vertices, periodic, topology.stars, colours, (waiting, progress), looks
+            )
         if reduce(device, waiting, "max") == DONE:
             break
         rounds += (rounds + 1) // 2
@@ -91,12 +123,14 @@ def _find_starts(i: int, sorted_colours: Table, starts: Table) -> None:
         starts[sorted_colours[i]] = i
 
 
-def group_by_colour(topology: Topology, vertices: Array, colours: Array) -> list[Array]:
+def group_by_colour(
+    topology: Topology, periodic: Periodic | None, vertices: Array, colours: Array
+) -> list[Array]:
     """The vertices of each colour that any of them has, in order."""
     device, count = topology.device, len(vertices)
     if not count:
         return []
-    keys = gather(device, colours, vertices)
+    keys = gather(device, colours, leaders_of(device, periodic, vertices))
     used = int(reduce(device, keys, "max")) + 1
     keys, order = sort_by_key(device, keys, used.bit_length())
     starts = device.full(used, -1, np.int32)
@@ -106,9 +140,12 @@ def group_by_colour(topology: Topology, vertices: Array, colours: Array) -> list
     return [grouped[first:stop] for first, stop in pairwise([*bounds, count])]
 
 
-def colour_all(topology: Topology, movable: Array) -> tuple[Array, list[Array]]:
+def colour_all(topology: Topology, periodic: Periodic | None, movable: Array) -> tuple[Array, list[Array]]:
     """The colour of each vertex, UNCOLOURED unless it is flagged; and the vertices of each colour."""
     vertices = select(topology.device, movable)
     colours = topology.device.full(topology.vertex_count, UNCOLOURED, np.int32)
-    colour(topology, vertices, colours)
-    return colours, group_by_colour(topology, vertices, colours)
+    colour(topology, periodic, vertices, colours)
+    if periodic:
+        own = gather(topology.device, colours, leaders_of(topology.device, periodic, vertices))
+        scatter(topology.device, own, vertices, colours)
+    return colours, group_by_colour(topology, periodic, vertices, colours)

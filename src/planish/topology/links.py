@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function
+from planish.compute.primitives import Row, scratch, widen
 from planish.compute.teams import leads, own_part, team_or, team_scratch, team_size, team_wait
 from planish.topology.elements import ABSENT
 from planish.topology.stars import Stars, element_at, others_at, row_at, star, star_size
@@ -60,27 +61,62 @@ def _hash_neighbours(
 
 
 @device_function
+def _list_neighbours(
+    stars: Stars, vertex: int, keys: Table, bits: Table, vertices: Table, shares: Table
+) -> Row:
+    """Given an empty hash table. Returns the counts of neighbours and members, and the cells' bits."""
+    first, size = star(stars, vertex).start, min(star_size(stars, vertex), MOST_MEMBERS)
+    found, members = _hash_neighbours(stars, first, size, keys, bits, vertices)
+    count, cells = 0, (1 << members) - 1
+    for k in range(found):
+        slot = vertices[k]
+        vertices[count], shares[count] = keys[slot], bits[slot]
+        cells &= ~bits[slot] if keys[slot] == ABSENT else -1
+        count += keys[slot] != ABSENT
+    return count, members, cells
+
+
+@device_function
+def _as_link(stars: Stars, vertex: int, vertices: Table, shares: Table, found: Row) -> Link:
+    count, members, cells = found
+    whole = members == star_size(stars, vertex)
+    return Link(star(stars, vertex).start, count, vertices, shares, (1 << members) - 1, cells, whole)
+
+
+@device_function
 def link_of(stars: Stars, vertex: int) -> Link:
     """For team kernels. Its tables are scratch, and last until the next call."""
     keys, bits = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
     vertices, shares = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
     for slot in own_part(range(SLOTS)):
         keys[slot], bits[slot] = _EMPTY, 0
-    first, size, count, members, cells = star(stars, vertex).start, star_size(stars, vertex), 0, 0, 0
     # One member does the hashing, so the others first bring what it will read into the cache.
-    for k in own_part(range(min(size, MOST_MEMBERS) if team_size() > 1 else 0)):
-        shares[k] = row_at(stars, first + k)[0]
-    if leads():
-        found, members = _hash_neighbours(stars, first, min(size, MOST_MEMBERS), keys, bits, vertices)
-        cells = (1 << members) - 1
-        for k in range(found):
-            slot = vertices[k]
-            vertices[count], shares[count] = keys[slot], bits[slot]
-            cells &= ~bits[slot] if keys[slot] == ABSENT else -1
-            count += keys[slot] != ABSENT
+    for k in own_part(range(min(star_size(stars, vertex), MOST_MEMBERS) if team_size() > 1 else 0)):
+        shares[k] = row_at(stars, star(stars, vertex).start + k)[0]
+    found = _list_neighbours(stars, vertex, keys, bits, vertices, shares) if leads() else widen((0, 0, 0))
     team_wait()
-    count, members, cells = team_or((count, members, cells))
-    return Link(first, count, vertices, shares, (1 << members) - 1, cells, members == size)
+    return _as_link(stars, vertex, vertices, shares, team_or(found))
+
+
+@device_function
+def private_link_of(stars: Stars, vertex: int) -> Link:
+    """The same, for a member of a team that works by itself."""
+    keys, bits = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
+    vertices, shares = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
+    for slot in range(SLOTS):
+        keys[slot], bits[slot] = _EMPTY, 0
+    return _as_link(
+        stars, vertex, vertices, shares, _list_neighbours(stars, vertex, keys, bits, vertices, shares)
+    )
+
+
+@device_function
+def place_in(link: Link, neighbour: int) -> int:
+    """ABSENT if the link is not whole."""
+    for k in range(link.size if link.whole else 0):
+        if link.vertices[k] == neighbour:
+            return k
+    return ABSENT
 
 
 @device_function

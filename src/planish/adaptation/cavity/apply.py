@@ -23,6 +23,7 @@ from planish.memory import Array
 from planish.numerics.tensors import as_metric
 from planish.topology.colouring import UNCOLOURED
 from planish.topology.elements import ABSENT, present
+from planish.topology.orbits import leader_of
 from planish.topology.stars import Stars, clear_star, smallest_star
 
 ELEMENT_MASK = (1 << WINNER_SHIFT) - 1
@@ -63,10 +64,10 @@ def _rebuild(
 ) -> None:
     if offsets[i + 1] == offsets[i]:
         return
-    shapes, classification, origins, colours = tables
+    shapes, classification, origins, colours, periodic = tables
     vertex, (other, apex) = widen(candidates.vertices[i]), widen(candidates.targets[i])
     child = first + (offsets[i] & ELEMENT_MASK)
-    colours[apex] = UNCOLOURED  # every new edge ends there
+    colours[leader_of(periodic, apex)] = UNCOLOURED  # every new edge ends there
     # Other winners mark elements of this star as removed meanwhile, but none of those has both ends.
     for place in smallest_star(stars, (vertex, other)):
         element, row = in_cavity(stars, place, vertex, other)
@@ -95,7 +96,7 @@ def apply_winners(work: WorkingMesh, candidates: Candidates, needs: Array, split
             work.topology.vertex_count += winners
         inherited, tables = (
             work.columns(ELEMENTS, INHERITED),
-            (work[SHAPES], work.classification, work[ORIGINS], work[COLOURS]),
+            (work[SHAPES], work.classification, work[ORIGINS], work[COLOURS], work.periodic),
         )
         device.run(_rebuild, count, candidates, offsets, work.element_count, work.stars, inherited, tables)
         work.topology.enter(elements)

@@ -46,7 +46,7 @@ class Candidates(NamedTuple):
     keys: Table  # 0 for no operation; see `selection`
     points: Table  # where a new vertex would be
     urgent: Table  # one flag for all: some edge is far from unit length, and can be dealt with
-    size: int = 0  # the number of rows, where it is needed
+    size: int = 0  # how many vertices were asked; periodic images come after those
 
 
 @device_function

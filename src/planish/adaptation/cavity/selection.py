@@ -69,10 +69,14 @@ def _award(
 ) -> None:
     if candidates.keys[i]:
         vertex, (other, apex) = widen(candidates.vertices[i]), widen(candidates.targets[i])
-        places, lost = own_part(smallest_star(stars, (vertex, other))), False
-        for place in places:
+        places, lost, key = own_part(smallest_star(stars, (vertex, other))), False, candidates.keys[i]
+        for place in places:  # a periodic image, which has the same key, may have marked an element as won
             element, _ = in_cavity(stars, place, vertex, other)
-            if element != ABSENT and claims[element] != tick << TICK_SHIFT | candidates.keys[i]:
+            if (
+                element != ABSENT
+                and claims[element] != tick << TICK_SHIFT | key
+                and claims[element] != won << TICK_SHIFT | key
+            ):
                 lost = True
                 break
         if team_or(lost):
@@ -81,7 +85,7 @@ def _award(
         for place in places:
             element, row = in_cavity(stars, place, vertex, other)
             if element != ABSENT:
-                claims[element] = won << TICK_SHIFT
+                claims[element] = won << TICK_SHIFT | key
                 children += child_count(row, vertex, other, apex)
         candidates.keys[i], needs[i] = 0, 1 << WINNER_SHIFT | team_sum(children)
 

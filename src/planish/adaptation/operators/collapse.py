@@ -9,7 +9,7 @@ from planish.adaptation.cavity.measures import least_acceptable, length_of
 from planish.adaptation.cavity.selection import make_key
 from planish.adaptation.tuning import FAR_TOO_SHORT, GAIN_PER_HALVING
 from planish.compute import Table, device_function, team_kernel
-from planish.compute.primitives import lowest_bit, substitute, widen
+from planish.compute.primitives import Row, lowest_bit, substitute, widen
 from planish.compute.teams import (
     leads,
     own_bits,
@@ -23,9 +23,10 @@ from planish.compute.teams import (
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import FIXED, Tables, cell_shape
 from planish.geometry.projection import Geometry
-from planish.topology.elements import present
-from planish.topology.links import SLOTS, Link, link_of, linked_element
-from planish.topology.stars import element_at, star
+from planish.topology.elements import ABSENT, present
+from planish.topology.links import SLOTS, Link, link_of, linked_element, place_in, private_link_of
+from planish.topology.orbits import Periodic, is_apart, orbit_of
+from planish.topology.stars import star_size
 
 
 class CollapseRule(NamedTuple):
@@ -66,6 +67,45 @@ def _shortest(lengths: Table, count: int) -> int:
     return best
 
 
+@device_function
+def _survey(mesh: Tables, data: ElementData, link: Link, vertex: int) -> tuple[float, int]:
+    """The worst shape, and the bits of the vertex's own curve or face, on which its heir must be."""
+    worst, feature = 1.0, 0
+    for k in own_part(range(star_size(mesh.stars, vertex) if link.whole else 0)):
+        element = linked_element(mesh.stars, link, k)
+        worst = min(worst, data.shapes[element])
+        feature |= (present(mesh.stars.elements[element]) == mesh.classification[vertex] + 1) << k
+    return team_min(worst), team_or(feature)
+
+
+@device_function
+def _images_allow(
+    periodic: Periodic,
+    mesh: Tables,
+    data: ElementData,
+    geometry: Geometry,
+    ends: Row,
+    rule: CollapseRule,
+    own: Row,
+) -> bool:
+    """`own` holds the worst shape at the vertex itself, and the longest edge that it may make."""
+    if periodic is None:
+        return True
+    orbit = orbit_of(periodic, mesh.stars, ends[0], ends[0], ends[1])
+    for image in range(1, orbit.size):
+        vertex, _, heir = orbit.ends[image]
+        link = private_link_of(mesh.stars, vertex)
+        k, (worst, feature) = place_in(link, heir), _survey(mesh, data, link, vertex)
+        if k == ABSENT or not link.shares[k] & feature or _overstretches(mesh, link, k, own[1]):
+            return False
+        bar = least_acceptable(rule.floor, rule.keep, min(worst, own[0]))
+        if not _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar) >= bar:
+            return False
+        if not geometry_allows(mesh, geometry, link, vertex, vertex, link.members, k):
+            return False
+    return is_apart(orbit)
+
+
 @team_kernel
 def propose_collapse(
     i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: CollapseRule, geometry: Geometry
@@ -76,15 +116,7 @@ def propose_collapse(
     if mesh.classification[vertex] == FIXED:
         return
     link = link_of(mesh.stars, vertex)
-    # Only a neighbour on the vertex's own line or face can take its place.
-    worst, feature = 1.0, 0
-    for place in own_part(star(mesh.stars, vertex) if link.whole else range(0)):
-        element = element_at(mesh.stars, place)
-        worst = min(worst, data.shapes[element])
-        feature |= (present(mesh.stars.elements[element]) == mesh.classification[vertex] + 1) << (
-            place - link.first
-        )
-    worst, feature = team_min(worst), team_or(feature)
+    worst, feature = _survey(mesh, data, link, vertex)
     lengths, own_longest = team_scratch(SLOTS, 0.0), 0.0
     for k in own_part(range(link.size)):
         length = length_of(mesh, vertex, widen(link.vertices[k]))
@@ -103,7 +135,10 @@ def propose_collapse(
         if length + own_longest > longest and _overstretches(mesh, link, k, longest):
             continue
         after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
-        if after >= bar and geometry_allows(mesh, geometry, link, vertex, vertex, link.members, k):
+        allowed = after >= bar and geometry_allows(mesh, geometry, link, vertex, vertex, link.members, k)
+        if allowed and _images_allow(
+            mesh.periodic, mesh, data, geometry, (vertex, heir), rule, (worst, longest)
+        ):
             bar, candidates.targets[i] = after, (vertex, heir)
             candidates.keys[i] = make_key(
                 -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex

@@ -12,7 +12,7 @@ from planish.adaptation.cavity.elements import (
     replaced_corners,
 )
 from planish.adaptation.cavity.selection import gain_of_repair, make_key
-from planish.adaptation.operators.split import middle, survey_ring
+from planish.adaptation.operators.split import middle, survey_images, survey_ring
 from planish.adaptation.tuning import INSERT_POWER, INSERT_STEPS, VALID
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
@@ -89,7 +89,11 @@ def propose_insert(i: int, mesh: Tables, data: ElementData, candidates: Candidat
         before, centre, inside = survey_ring(mesh, data, vertex, other)
         if other > vertex and before > -math.inf and (inside or rule.on_boundary):
             after, point = _place(mesh, vertex, other, centre, inside)
-            if after > bar:
+            images_before, images_after, _ = survey_images(
+                mesh.periodic, mesh, data, vertex, widen(other), point
+            )
+            after = min(after, images_after)
+            if after > bar and images_before > -math.inf:
                 bar, candidates.points[i], candidates.targets[i] = after, point, (other, NEW_VERTEX)
                 candidates.keys[i] = make_key(gain_of_repair(worst) + gain_of_repair(1.0 - after), vertex)
 

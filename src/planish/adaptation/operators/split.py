@@ -11,6 +11,7 @@ from planish.adaptation.cavity.elements import (
     in_cavity,
     replaced_corners,
 )
+from planish.adaptation.cavity.images import image_point, may_split
 from planish.adaptation.cavity.measures import least_acceptable, length_of
 from planish.adaptation.cavity.selection import make_key
 from planish.adaptation.tuning import (
@@ -28,7 +29,8 @@ from planish.domain.prefetching import look_ahead
 from planish.domain.working import Tables, cell_metric, squared_at
 from planish.numerics.simplex import shape
 from planish.topology.elements import ABSENT, MOST_ELEMENTS, is_cell
-from planish.topology.links import Link, link_of, owns_edge
+from planish.topology.links import Link, link_of, owns_edge, place_in, private_link_of
+from planish.topology.orbits import Periodic, orbit_of
 from planish.topology.stars import row_at, smallest_star
 
 
@@ -116,6 +118,25 @@ def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
     return team_min(worst)
 
 
+@device_function
+def survey_images(
+    periodic: Periodic, mesh: Tables, data: ElementData, vertex: int, other: int, point: Row
+) -> tuple[float, float, float]:
+    """Over an edge's periodic images: the worst cell, or -inf; the worst child; and the longest rival."""
+    before, after, rival = 1.0, 1.0, 0.0
+    if periodic is not None:
+        orbit = orbit_of(periodic, mesh.stars, vertex, other, widen(NEW_VERTEX))
+        before = 1.0 if may_split(mesh.stars, orbit) else -math.inf
+        for image in range(1, orbit.size):
+            a, b, _ = orbit.ends[image]
+            before = min(before, survey_ring(mesh, data, a, b)[0])
+            after = min(after, worst_child(mesh, a, b, image_point(mesh.points, orbit, image, point)))
+            link = private_link_of(mesh.stars, a)
+            edge = place_in(link, b)
+            rival = max(rival, _longest_in_ring(mesh, link, a, edge, math.inf) if edge != ABSENT else 0.0)
+    return before, after, rival
+
+
 @team_kernel
 def propose_split(i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: SplitRule) -> None:
     vertex = widen(candidates.vertices[i])
@@ -131,19 +152,21 @@ def propose_split(i: int, mesh: Tables, data: ElementData, candidates: Candidate
             return
         other = widen(link.vertices[edge])
         before, centre, inside = survey_ring(mesh, data, vertex, other)
+        halfway = middle(mesh, vertex, other)
+        images_before, images_after, rival = survey_images(mesh.periodic, mesh, data, vertex, other, halfway)
+        before = min(before, images_before)
         if before > 0.0:
             break
         barred |= 1 << edge
-    rival = _longest_in_ring(mesh, link, vertex, edge, rule.rival * longest)
+    rival = max(_longest_in_ring(mesh, link, vertex, edge, rule.rival * longest), rival)
     if rival > rule.rival * longest:
         return
     bar = least_acceptable(rule.floor, rule.keep, before)
     if rival <= longest * (1.0 + 1e-9):
         bar = max(min(bar, LEADER_KEEP * before), VALID)
-    halfway = middle(mesh, vertex, other)
     for trial in range(2 if inside and rule.old == MOST_ELEMENTS else 1):
         point = add_scaled(halfway, sub(centre, halfway), TOWARDS_RING * trial)
-        after = worst_child(mesh, vertex, other, point)
+        after = min(worst_child(mesh, vertex, other, point), images_after)
         if after >= bar:
             bar, candidates.points[i], candidates.targets[i] = after, point, (other, NEW_VERTEX)
             candidates.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)

@@ -12,7 +12,7 @@ from planish.adaptation.cavity.measures import length_of
 from planish.adaptation.cavity.selection import gain_of_repair, make_key
 from planish.adaptation.tuning import LARGEST_RING, LEAST_SAVING, VALID
 from planish.compute import Table, device_function, team_kernel
-from planish.compute.primitives import bit_count, lowest_bit, substitute, widen
+from planish.compute.primitives import Row, bit_count, lowest_bit, substitute, widen
 from planish.compute.teams import own_bits, own_part, team_choice, team_or
 from planish.domain.constraints import FREE
 from planish.domain.prefetching import look_ahead
@@ -20,7 +20,8 @@ from planish.domain.working import FIXED, ON_FACE, Tables, cell_shape
 from planish.geometry.projection import Geometry
 from planish.smoothing.newton import steep_cost
 from planish.topology.elements import ABSENT
-from planish.topology.links import Link, link_of, linked_element, owns_edge
+from planish.topology.links import Link, link_of, linked_element, owns_edge, place_in, private_link_of
+from planish.topology.orbits import Periodic, is_apart, orbit_of
 from planish.topology.stars import star_size
 
 NO_SWAP = 2.0  # in place of a ring's worst shape
@@ -99,18 +100,85 @@ def _added_irregularity(mesh: Tables, link: Link, vertex: int, other: int, wings
 
 
 @device_function
+def _survey(mesh: Tables, data: ElementData, link: Link, edge: int, rule: SwapRule) -> tuple[float, float]:
+    """The worst shape and the cost of an edge's cells."""
+    worst, cost, cells = 1.0, 0.0, link.shares[edge] & link.cells
+    while cells:
+        shape = data.shapes[linked_element(mesh.stars, link, lowest_bit(cells))]
+        worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
+    return worst, cost
+
+
+@device_function
+def _is_barred(mesh: Tables, data: ElementData, element: int) -> bool:
+    """No edge of a held element is swapped, and no ridge."""
+    return (data.constraints[element] != FREE) | (mesh.stars.elements[element][2] == ABSENT)
+
+
+@device_function
+def _cost_with(
+    mesh: Tables, geometry: Geometry, link: Link, vertex: int, places: Row, bars: Row, rule: SwapRule
+) -> float:
+    """Of swapping the link's edge `places[0]` to the apex `places[1]`; infinite unless that is allowed.
+
+    `bars` holds the cost to beat, and the worst shape before.
+    """
+    (edge, k), (cost, worst) = places, bars
+    other, apex, ring = widen(link.vertices[edge]), widen(link.vertices[k]), link.shares[edge] & link.cells
+    least = max(rule.keep * worst, min(worst, rule.least), VALID)
+    after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other), apex, (cost, least), rule)
+    if after < cost:
+        longest = max(rule.longest, length_of(mesh, vertex, other))
+        fits = worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest)
+        if fits and geometry_allows(mesh, geometry, link, vertex, other, link.shares[edge], k):
+            return after
+    return math.inf
+
+
+@device_function
+def _added_by_images(
+    periodic: Periodic,
+    mesh: Tables,
+    data: ElementData,
+    geometry: Geometry,
+    ends: Row,
+    worst: float,
+    rule: SwapRule,
+) -> float:
+    """The rise in cost on the periodic images of a swap, given by its two ends and its apex."""
+    if periodic is None:
+        return 0.0
+    orbit = orbit_of(periodic, mesh.stars, ends[0], ends[1], ends[2])
+    added = 0.0 if is_apart(orbit) else math.inf
+    for image in range(1, orbit.size):
+        vertex, other, apex = orbit.ends[image]
+        link = private_link_of(mesh.stars, vertex)
+        edge, k = place_in(link, other), place_in(link, apex)
+        if edge == ABSENT or k == ABSENT:
+            return math.inf
+        for bit in range(star_size(mesh.stars, vertex)):
+            if link.shares[edge] >> bit & 1 and _is_barred(mesh, data, linked_element(mesh.stars, link, bit)):
+                return math.inf
+        least, cost = _survey(mesh, data, link, edge, rule)
+        added += (
+            _cost_with(mesh, geometry, link, vertex, (edge, k), (math.inf, min(least, worst)), rule) - cost
+        )
+    return added
+
+
+@device_function
 def _best_apex(
     mesh: Tables,
+    data: ElementData,
+    geometry: Geometry,
     link: Link,
     vertex: int,
     edge: int,
-    worst: float,
-    cost: float,
+    before: Row,
     rule: SwapRule,
-    geometry: Geometry,
 ) -> int:
-    other, ring = widen(link.vertices[edge]), link.shares[edge] & link.cells
-    # An edge within a wall must give way to the other diagonal of its two facets.
+    (worst, cost), other, ring = before, widen(link.vertices[edge]), link.shares[edge] & link.cells
+    # An edge within a face must give way to the other diagonal of its two facets.
     facets, apexes = link.shares[edge] & ~link.cells, 0
     for k in range(link.size):
         apexes |= ((link.shares[k] & (facets if facets else ring) != 0) & (k != edge)) << k
@@ -118,17 +186,14 @@ def _best_apex(
         cost -= rule.regularity * _added_irregularity(mesh, link, vertex, other, apexes)
     if not facets and bit_count(ring) < len(mesh.stars.elements[0]):
         apexes &= -apexes  # the smallest rings have one outcome, whichever the apex
-    best, cost, least = ABSENT, cost - LEAST_SAVING, max(rule.keep * worst, min(worst, rule.least), VALID)
+    best, cost = ABSENT, cost - LEAST_SAVING
     while apexes:
-        k = lowest_bit(apexes)
-        apexes &= apexes - 1
-        apex = widen(link.vertices[k])
-        after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other), apex, (cost, least), rule)
+        k, apexes = lowest_bit(apexes), apexes & (apexes - 1)
+        ends = vertex, other, widen(link.vertices[k])
+        added = _added_by_images(mesh.periodic, mesh, data, geometry, ends, worst, rule) if facets else 0.0
+        after = _cost_with(mesh, geometry, link, vertex, (edge, k), (cost - added, worst), rule) + added
         if after < cost:
-            longest = max(rule.longest, length_of(mesh, vertex, other))
-            fits = worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest)
-            if fits and geometry_allows(mesh, geometry, link, vertex, other, link.shares[edge], k):
-                best, cost = apex, after
+            best, cost = ends[2], after
     return best
 
 
@@ -151,7 +216,7 @@ def propose_swap(
         element = linked_element(mesh.stars, link, k)
         fresh |= (element >= checked[vertex]) << k
         poor |= (data.shapes[element] < rule.poor) << k
-        barred |= ((data.constraints[element] != FREE) | (mesh.stars.elements[element][2] == ABSENT)) << k
+        barred |= _is_barred(mesh, data, element) << k
     (fresh, poor, barred), edges = team_or((fresh, poor, barred)), 0
     for edge in own_part(range(link.size)):
         other, ring = widen(link.vertices[edge]), link.shares[edge]
@@ -161,11 +226,12 @@ def propose_swap(
     edges, least, choice = own_bits(team_or(edges)), NO_SWAP, 0
     while edges:
         edge, edges = lowest_bit(edges), edges & (edges - 1)
-        worst, cost, cells = 1.0, 0.0, link.shares[edge] & link.cells
-        while cells:
-            shape = data.shapes[linked_element(mesh.stars, link, lowest_bit(cells))]
-            worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
-        apex = _best_apex(mesh, link, vertex, edge, worst, cost, rule, geometry) if worst < least else ABSENT
+        worst, cost = _survey(mesh, data, link, edge, rule)
+        apex = (
+            _best_apex(mesh, data, geometry, link, vertex, edge, (worst, cost), rule)
+            if worst < least
+            else ABSENT
+        )
         if apex != ABSENT:
             least, choice = worst, edge << 32 | apex
     least, choice = team_choice(least, choice)
