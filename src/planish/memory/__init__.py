@@ -3,18 +3,18 @@
 Memory is of three kinds: "device", "pinned" and "host". The last needs no GPU and no CUDA package.
 """
 
+from planish.memory.allocation.pools import Pool, free_bytes, pool
 from planish.memory.arena import Arena
 from planish.memory.array import Array
-from planish.memory.batch import download_many, upload_many
 from planish.memory.buffer import Buffer
-from planish.memory.copying import copy, upload
 from planish.memory.creation import asarray, empty, empty_pitched, wrap
-from planish.memory.driver import cuda_available, device_count
-from planish.memory.errors import CudaError, OutOfMemoryError, check
-from planish.memory.lanes import staging_bytes
-from planish.memory.pools import Pool, free_bytes, pool
-from planish.memory.streams import Stream, as_stream
-from planish.memory.transfer import Pin, Transfer, copy_async, upload_async
+from planish.memory.cuda.driver import cuda_available, device_count
+from planish.memory.cuda.errors import CudaError, OutOfMemoryError, check
+from planish.memory.cuda.streams import Stream, as_stream
+from planish.memory.transfer.asynchronous import Pin, Transfer, copy_async, upload_async
+from planish.memory.transfer.batch import download_many, upload_many
+from planish.memory.transfer.copying import copy, upload
+from planish.memory.transfer.rings import staging_bytes
 
 __all__ = [
     "Arena",

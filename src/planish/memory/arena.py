@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from planish.memory.allocation.blocks import COUNTING, Block, Lease
+from planish.memory.allocation.layout import Shape, as_alignment, as_count, as_dtype, as_shape, round_up
 from planish.memory.array import Array, view_of
-from planish.memory.blocks import COUNTING, Block, Lease
 from planish.memory.creation import asarray, empty, pitch_of
-from planish.memory.errors import out_of_memory
-from planish.memory.layout import Shape, as_alignment, as_count, as_dtype, as_shape, round_up
-from planish.memory.streams import Stream
+from planish.memory.cuda.errors import out_of_memory
+from planish.memory.cuda.streams import Stream
 
 ALIGNMENT = 256
 

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from planish.memory import dlpack, routes, staging, strided
-from planish.memory.blocks import COUNTING, Block, Lease
-from planish.memory.host import copy_on_host
-from planish.memory.layout import (
+from planish.memory.allocation.blocks import COUNTING, Block, Lease
+from planish.memory.allocation.layout import (
     Region,
     Shape,
     as_dtype,
@@ -17,10 +15,13 @@ from planish.memory.layout import (
     packed_strides,
     select,
 )
-from planish.memory.streams import Stream, as_stream
+from planish.memory.cuda.streams import Stream, as_stream
+from planish.memory.interop import dlpack
+from planish.memory.transfer import routes, staging, strided
+from planish.memory.transfer.host import copy_on_host
 
 if TYPE_CHECKING:
-    from planish.memory.transfer import Transfer
+    from planish.memory.transfer.asynchronous import Transfer
 
 _CLOSED = Block(0, None)
 _CLOSED.closed = "the array is closed"
@@ -173,19 +174,19 @@ class Array:
             out = np.empty(self.shape, self.dtype)
             copy_on_host(self._on_host(), out)
             return out
-        from planish.memory.copying import download
+        from planish.memory.transfer.copying import download
 
         return download(self, out, stream)
 
     def download_async(self, out: Any = None, *, stream: Any = None) -> "Transfer":
         """Start a download and return at once. The transfer's `wait` gives the NumPy array."""
-        from planish.memory.transfer import download_async
+        from planish.memory.transfer.asynchronous import download_async
 
         return download_async(self, out, stream)
 
     def copy(self, kind: str | None = None, *, device: int | None = None, stream: Any = None) -> "Array":
         """A contiguous copy, by default of the same kind, on the same device and stream."""
-        from planish.memory.copying import upload
+        from planish.memory.transfer.copying import upload
 
         if stream is None and device in (None, self.device):
             stream = self.stream

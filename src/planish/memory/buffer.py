@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from planish.memory.allocation.layout import as_count, as_dtype, as_shape
 from planish.memory.array import Array
-from planish.memory.copying import as_download_target, as_source, copy, upload
 from planish.memory.creation import empty
-from planish.memory.layout import as_count, as_dtype, as_shape
-from planish.memory.streams import Stream
-from planish.memory.transfer import Transfer, copy_async
+from planish.memory.cuda.streams import Stream
+from planish.memory.transfer.asynchronous import Transfer, copy_async
+from planish.memory.transfer.copying import as_download_target, as_source, copy, upload
 
 
 class Buffer:

@@ -6,12 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from planish.memory import dlpack
-from planish.memory.array import Array, view_of
-from planish.memory.blocks import Block, ForeignBlock
-from planish.memory.driver import cu, device_count
-from planish.memory.errors import check
-from planish.memory.layout import (
+from planish.memory.allocation.blocks import Block, ForeignBlock
+from planish.memory.allocation.layout import (
     Region,
     as_alignment,
     as_count,
@@ -21,9 +17,13 @@ from planish.memory.layout import (
     region_of,
     round_up,
 )
-from planish.memory.pools import Pool, allocate, device_pools, stream_for
-from planish.memory.pools import pool as default_pool
-from planish.memory.streams import Stream, as_stream, default_streams
+from planish.memory.allocation.pools import Pool, allocate, device_pools, stream_for
+from planish.memory.allocation.pools import pool as default_pool
+from planish.memory.array import Array, view_of
+from planish.memory.cuda.driver import cu, device_count
+from planish.memory.cuda.errors import check
+from planish.memory.cuda.streams import Stream, as_stream, default_streams
+from planish.memory.interop import dlpack
 
 PITCH_ALIGNMENT = 512  # what the driver's own pitched allocator uses
 

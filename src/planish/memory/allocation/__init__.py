@@ -1,0 +1,1 @@
+"""Where memory comes from, how it is addressed, and when it is freed."""

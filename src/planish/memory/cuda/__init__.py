@@ -1,0 +1,1 @@
+"""The CUDA driver: contexts, streams, events and errors."""

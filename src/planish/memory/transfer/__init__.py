@@ -1,0 +1,1 @@
+"""Copies between and within host, pinned and device memory."""

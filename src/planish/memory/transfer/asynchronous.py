@@ -1,0 +1,251 @@
+"""Asynchronous transfers. They borrow the host array, and never wait for the device.
+
+To unpin an array, the driver waits for the running kernels and holds up every CUDA call in the process
+meanwhile. So an upload pins its source only if that is very large, and a pin lasts until `wait` or a drop.
+"""
+
+from bisect import bisect_right
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from planish.memory.allocation.blocks import ForeignBlock, Lease
+from planish.memory.allocation.deferred_free import keep_until, let_go
+from planish.memory.allocation.pools import GRAIN, allocate, pool
+from planish.memory.array import Array, view_of
+from planish.memory.creation import empty
+from planish.memory.cuda.driver import cu
+from planish.memory.cuda.errors import CudaError
+from planish.memory.cuda.streams import Event, Stream, as_stream
+from planish.memory.transfer.copying import (
+    Ordered,
+    as_array,
+    as_download_target,
+    as_source,
+    check_ends,
+    copy,
+    is_foreign,
+    straight,
+    stream_between,
+    within_device,
+)
+from planish.memory.transfer.host import copy_on_host
+from planish.memory.transfer.pinning import Hold, hold_pinned, is_pinned
+from planish.memory.transfer.routes import in_device_order
+from planish.memory.transfer.strided import Axis, Plan, count_calls, enqueue, plan
+
+LONGEST_NAP = 0.002  # seconds between two looks at an awaited transfer
+LARGEST_COPIED = 256 << 20  # up to here, to copy a source takes about as long as to pin it
+MOST_CALLS = 64  # for one borrowed upload; the driver's queue is short, and blocks its caller when full
+
+
+class Transfer:
+    """A copy under way. It keeps both ends alive until it is over, even if it is dropped.
+
+    Until then, leave a host source unchanged and a host target unread. `wait()`, or `await`, gives the
+    result. A device `target` can be used at once on its own stream; for a download it is None.
+    """
+
+    def __init__(
+        self, result: Any, stream: Stream | None = None, held: object = None, hold: Hold | None = None
+    ) -> None:
+        self._result = result
+        self.target = result if isinstance(result, Array) and result.kind == "device" else None
+        self.stream = stream
+        self._event: Event | None = None
+        # The keeper holds both ends while the copy runs, so a drop finalises nothing, even in a cycle.
+        self._hold = hold
+        if stream:
+            self._event = stream.record()
+            keep_until(self._event, (hold, held))
+
+    def done(self) -> bool:
+        """Whether the copy is over. Does not block."""
+        event = self._event
+        if event:
+            with event.context:
+                if not event.done():
+                    return False
+            let_go(event)
+        return True
+
+    def wait(self) -> Any:
+        """Block until the copy is over, and return its target."""
+        event = self._event
+        if event:
+            with event.context:
+                event.wait()
+            self._event = self._hold = None
+            let_go(event)
+        return self._result
+
+    def __del__(self, cu: Any = cu) -> None:
+        if self._event and self._hold and cu.usable:
+            keep_until(self._event, self._hold)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        import asyncio
+
+        nap = LONGEST_NAP / 64
+        while not self.done():
+            yield from asyncio.sleep(nap).__await__()
+            nap = min(2 * nap, LONGEST_NAP)
+        return self._result
+
+
+def copy_async(source: Any, target: Any, *, stream: Any = None) -> Transfer:
+    """Start what `copy` does, and return at once. From host to host the copy is made on the spot."""
+    ends = as_source(source, stream), as_array(target, stream)
+    transfer = _start(*ends, stream, target)
+    if stream is None and transfer.stream and (is_foreign(ends[0], source) or is_foreign(ends[1], target)):
+        transfer.stream.precede_device()
+    return transfer
+
+
+def upload_async(array: Any, *, device: int | None = None, stream: Any = None) -> Transfer:
+    """Start an upload to a new device array, borrowing `array`: it must not change until the end."""
+    source = as_source(array, stream)
+    return copy_async(array, empty(source.shape, source.dtype, device=device, stream=stream))
+
+
+def download_async(source: Array, out: Any, stream: Any) -> Transfer:
+    if source.kind != "device":
+        return Transfer(source.download(out, stream=stream))
+    source._open()
+    if out is None:
+        target = empty(source.shape, source.dtype, kind="pinned", stream=source.stream)
+    else:
+        target = as_download_target(out)
+    if not isinstance(out, np.ndarray):
+        target._open().export()
+        out = target._numpy(Lease(target._block))
+    return _start(source, target, stream, out)
+
+
+def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
+    check_ends(source, target)
+    if not target.nbytes or "device" not in (source.kind, target.kind):
+        copy(source, target, stream=given)
+        return Transfer(result)
+    if source.kind == target.kind and source.device != target.device:
+        between = empty(source.shape, source.dtype, kind="pinned", stream=source.stream)
+        _start(source, between, None, None)
+        source = between
+    stream = stream_between(source, target, given)
+    held: list[object] = [source._block, target._block]
+    hold = _pinned_in_place(source, target, stream) if source.kind == "host" else None
+    if source.kind == "host" and hold is None:
+        source, target = _with_pinned_copy(source, target, stream)
+        held.append(source._block)
+    with Ordered(stream, source, target):
+        if source.kind == target.kind:
+            within_device(source, target, stream)
+        elif not straight(source, target, stream, wait=False):
+            host = target if source.kind == "device" else source
+            held.append(Lease(host._block))
+            hold = hold or _pin(host, stream)
+            whole = plan(source._region(), target._region())
+            with stream.context:
+                for part in _between_seams(whole, hold.seams(), host is target):
+                    enqueue(part, stream)
+        return Transfer(result, stream, held, hold)
+
+
+def _pin(host: Array, stream: Stream) -> Hold:
+    return hold_pinned(*host._region().span(), host._block, host.readonly, stream.context)
+
+
+def _pinned_in_place(source: Array, target: Array, stream: Stream) -> Hold | None:
+    """Pin a source that suits the driver, if it is pinned already or there is no room for a copy."""
+    with stream.context:
+        wanted = source.nbytes > LARGEST_COPIED or is_pinned(*source._region().span())
+    pinned = pool("pinned", stream.device)
+    if pinned.limit is not None:  # near its limit, a pool waits for the device
+        used, cached, _, _ = pinned.statistics()
+        wanted |= used + cached + max(2 * source.nbytes, GRAIN) > pinned.limit
+    if wanted and count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
+        with suppress(CudaError):  # as for a file that is mapped for writing
+            return _pin(source, stream)
+    return None
+
+
+def _with_pinned_copy(source: Array, target: Array, stream: Stream) -> tuple[Array, Array]:
+    """New ends for the same upload, with their axes in the order of the target's memory."""
+    values, region = in_device_order(source._on_host(), target._region())
+    # Few sizes, so that blocks are met again: to free pinned memory stalls the device, too.
+    size = 1 << (source.nbytes - 1).bit_length() if source.nbytes <= LARGEST_COPIED else source.nbytes
+    block = allocate(size, "pinned", stream)
+    packed = view_of(block, block.address, region.shape, None, source.dtype, stream)
+    copy_on_host(values, packed._numpy(Lease(block)))
+    return packed, view_of(
+        target._block, region.address, region.shape, region.strides, target.dtype, target.stream
+    )
+
+
+def _between_seams(whole: Plan, seams: list[int], in_target: bool) -> Iterator[Plan]:
+    """Halve a copy until the host end of each part lies within one registration."""
+    axes = [*whole.axes, Axis(whole.width, 1, 1)]
+    reaches = [(axis.length - 1) * (axis.target if in_target else axis.source) for axis in axes]
+    low = (whole.target if in_target else whole.source) + sum(reach for reach in reaches if reach < 0)
+    if bisect_right(seams, low) == bisect_right(seams, low + sum(map(abs, reaches))):
+        yield whole
+        return
+    place = max(range(len(axes)), key=lambda place: abs(reaches[place]))
+    axis = axes[place]
+    for start, stop in ((0, axis.length // 2), (axis.length // 2, axis.length)):
+        axes[place] = axis._replace(length=stop - start)
+        source, target = whole.source + start * axis.source, whole.target + start * axis.target
+        yield from _between_seams(Plan(source, target, axes[:-1], axes[-1].length), seams, in_target)
+
+
+class Pin:
+    """A caller's host array, page-locked in place until `close` or the end of a `with` block.
+
+    Meanwhile every transfer of that memory goes straight over the link. `array` is a view of it, of the
+    pinned kind, on `stream`: a private one unless another is given. Closing waits for that stream.
+    """
+
+    def __init__(self, array: Any, *, device: int | None = None, stream: Any = None) -> None:
+        host = as_array(array, None)
+        if host.kind == "device":
+            raise TypeError("only host memory can be pinned; this array is on a device")
+        self.stream = Stream(device) if stream is None else as_stream(stream, device)
+        lease = Lease(host._open())
+        self._hold = _pin(host, self.stream)
+        if host.stream:
+            self.stream.wait(host.stream)
+        self._block = ForeignBlock(host.address, (self._hold, lease), "pinned", self.stream)
+        self._block.seamless = host._block.seamless and not self._hold.seams()
+        layout = host.address, host.shape, host._strides, host.dtype
+        self.array = view_of(self._block, *layout, self.stream, host.readonly)
+
+    def upload(self, target: Any = None) -> Transfer:
+        """Start copying the pinned array to `target`, or to a new device array on this stream."""
+        if target is None:
+            return upload_async(self.array, stream=self.stream)
+        return copy_async(self.array, target, stream=self.stream)
+
+    def download(self, source: Any) -> Transfer:
+        """Start copying `source` into the pinned array. The transfer's `wait` gives NumPy's view of it."""
+        return download_async(as_array(source, self.stream), self.array, self.stream)
+
+    def wait(self) -> None:
+        """Block until every transfer of `array` is over."""
+        for stream in self._block.streams():
+            stream.synchronize()
+
+    def close(self) -> None:
+        """Wait, and unpin. Closing twice is harmless."""
+        self.wait()
+        self._block.closed = "the array is no longer pinned; use the original array"
+        self._hold.release()
+        if not self._block.leases:
+            self._block.owner = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,197 @@
+"""Copies and fills of any layout, queued as the driver's 1D and 2D operations.
+
+The stream's context must be current. No kernel is needed, so nothing is compiled.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from planish.memory.allocation.blocks import Block
+from planish.memory.allocation.layout import Region, overlap
+from planish.memory.allocation.pools import allocate
+from planish.memory.cuda.driver import cu
+from planish.memory.cuda.errors import check
+from planish.memory.cuda.streams import Stream
+
+LARGEST_PITCH = 2**31 - 1  # CU_DEVICE_ATTRIBUTE_MAX_PITCH
+SHORT_AXIS = 16  # up to here one call to each index beats a second pass over the data
+SEED_ITEMS = 1 << 16  # a fill sets this many items word by word, and then doubles them
+
+
+class Axis(NamedTuple):
+    length: int
+    source: int  # the two strides
+    target: int
+
+
+class Plan(NamedTuple):
+    """A copy of `width` bytes at every combination of indices. Target strides are positive, and fall."""
+
+    source: int
+    target: int
+    axes: list[Axis]
+    width: int
+
+
+def plan(source: Region, target: Region) -> Plan:
+    """The copy with as few axes, and as wide rows, as the two layouts allow."""
+    start, end, width = source.address, target.address, target.itemsize
+    axes = []
+    for length, step, stride in zip(target.shape, source.strides, target.strides, strict=True):
+        if length > 1 and stride < 0:
+            start, end = start + (length - 1) * step, end + (length - 1) * stride
+            axes.append(Axis(length, -step, -stride))
+        elif length > 1:
+            axes.append(Axis(length, step, stride))
+    merged: list[Axis] = []
+    for axis in sorted(axes, key=lambda axis: axis.target):
+        inner = merged[-1] if merged else None
+        if not inner and axis.source == axis.target == width:
+            width *= axis.length
+        elif inner and axis[1:] == (inner.length * inner.source, inner.length * inner.target):
+            merged[-1] = inner._replace(length=inner.length * axis.length)
+        else:
+            merged.append(axis)
+    return Plan(start, end, merged[::-1], width)
+
+
+def copy_on_device(source: Region, target: Region, stream: Stream) -> None:
+    """Queue a copy that is right even if the two regions overlap."""
+    if overlap(source, target):
+        block = _scratch(source.nbytes, stream)
+        between = source.packed_at(block.address)
+        enqueue(plan(source, between), stream)
+        source = between
+    enqueue(plan(source, target), stream)
+
+
+def _scratch(nbytes: int, stream: Stream) -> Block:
+    # A graph would go on writing to the block after it has become someone else's.
+    if stream.capturing():
+        raise RuntimeError(
+            "a copy that overlaps or runs backwards cannot be recorded in a CUDA graph; "
+            "go through an array of your own, or copy outside the capture"
+        )
+    return allocate(nbytes, "device", stream)
+
+
+def enqueue(copy: Plan, stream: Stream) -> None:
+    """Queue a copy between device or pinned regions that do not overlap."""
+    for place, axis in enumerate(copy.axes):
+        if axis.length > SHORT_AXIS and axis.source <= 0:
+            rest = copy._replace(axes=copy.axes[:place] + copy.axes[place + 1 :])
+            if axis.source == 0:
+                enqueue(rest, stream)
+                return _repeat(rest, axis, 1, stream)
+            if axis.length**2 > count_calls(rest) * SHORT_AXIS**2 and _rows(rest).length < axis.length:
+                return _reverse(rest, axis, stream)
+    _by_rows(copy, stream)
+
+
+def _rows(copy: Plan) -> Axis:
+    """The longest axis that one 2D copy can take as its rows."""
+    fit = [axis for axis in copy.axes if copy.width <= min(axis[1:]) and max(axis[1:]) <= LARGEST_PITCH]
+    return max(fit, default=Axis(1, copy.width, copy.width))
+
+
+def count_calls(copy: Plan) -> int:
+    """How many of the driver's copies it takes, row by row."""
+    return math.prod(axis.length for axis in copy.axes) // _rows(copy).length
+
+
+def _by_rows(copy: Plan, stream: Stream) -> None:
+    rows = _rows(copy)
+    outer = list(copy.axes)
+    if rows.length == 1:
+        for source, target in _starts(copy, outer):
+            check(cu.cuMemcpyAsync(target, source, copy.width, stream.raw))
+        return
+    outer.remove(rows)
+    request = cu.CUDA_MEMCPY2D()
+    request.srcMemoryType = request.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+    request.Height, request.srcPitch, request.dstPitch = rows
+    request.WidthInBytes = copy.width
+    for request.srcDevice, request.dstDevice in _starts(copy, outer):
+        check(cu.cuMemcpy2DAsync(request, stream.raw))
+
+
+def _starts(copy: Plan, axes: list[Axis]) -> Iterator[tuple[int, int]]:
+    for index in itertools.product(*(range(axis.length) for axis in axes)):
+        yield (
+            copy.source + sum(i * axis.source for i, axis in zip(index, axes, strict=True)),
+            copy.target + sum(i * axis.target for i, axis in zip(index, axes, strict=True)),
+        )
+
+
+def _simplified(source: int, target: int, axes: list[Axis], width: int) -> Plan:
+    shape, steps, strides = zip(*axes, strict=True)
+    return plan(Region(source, shape, steps, width), Region(target, shape, strides, width))
+
+
+def _repeat(rest: Plan, axis: Axis, ready: int, stream: Stream) -> None:
+    """Spread the first `ready` slices of the target along `axis`, doubling them each time."""
+    within = [Axis(other.length, other.target, other.target) for other in rest.axes]
+    while ready < axis.length:
+        count = min(ready, axis.length - ready)
+        axes = [Axis(count, axis.target, axis.target), *within]
+        _by_rows(_simplified(rest.target, rest.target + ready * axis.target, axes, rest.width), stream)
+        ready += count
+
+
+def _reverse(rest: Plan, axis: Axis, stream: Stream) -> None:
+    """Copy along an axis that the source walks backwards, in about 2√n calls instead of n.
+
+    The driver has no negative pitch. So reverse the order of √n groups, and then each group.
+    """
+    size = math.isqrt(axis.length)
+    groups, left = divmod(axis.length, size)
+    shape = (groups, size, *(other.length for other in rest.axes))
+    steps = (size * axis.source, -axis.source, *(other.source for other in rest.axes))
+    source = Region(rest.source + (size - 1) * axis.source, shape, steps, rest.width)
+    block = _scratch(source.nbytes, stream)
+    between = source.packed_at(block.address)
+    enqueue(plan(source, between), stream)
+    strides = (size * axis.target, -axis.target, *(other.target for other in rest.axes))
+    enqueue(plan(between, Region(rest.target + (size - 1) * axis.target, shape, strides, rest.width)), stream)
+    if left:
+        done = groups * size
+        start, end = rest.source + done * axis.source, rest.target + done * axis.target
+        enqueue(_simplified(start, end, [axis._replace(length=left), *rest.axes], rest.width), stream)
+
+
+def fill_packed(address: int, count: int, item: bytes, stream: Stream) -> None:
+    """Queue the writing of `count` copies of `item`."""
+    size = len(item)
+    word = 4 if size % 4 == 0 and address % 4 == 0 else 1
+    words = [int.from_bytes(item[start : start + word], "little") for start in range(0, size, word)]
+    if item == item[:1] * size:
+        check(cu.cuMemsetD8Async(address, item[0], count * size, stream.raw))
+    elif len(set(words)) == 1:
+        check(cu.cuMemsetD32Async(address, words[0], count * len(words), stream.raw))
+    else:
+        seeds = min(count, SEED_ITEMS)
+        set_column = cu.cuMemsetD2D32Async if word == 4 else cu.cuMemsetD2D8Async
+        for place, value in enumerate(words):
+            check(set_column(address + place * word, size, value, 1, seeds, stream.raw), "cuMemsetD2DAsync")
+        _repeat(Plan(address, address, [], size), Axis(count, 0, size), seeds, stream)
+
+
+def fill(target: Region, item: bytes, stream: Stream) -> None:
+    """Queue the writing of `item` to every place of a region with any strides. It needs no scratch."""
+    layout = plan(target, target)
+    rows, word = _rows(layout), item[:4]
+    others = [axis for axis in layout.axes if axis is not rows]
+    done = layout._replace(axes=[rows] if rows.length > 1 else [])
+    if done.axes and item == item[:1] * len(item):
+        check(cu.cuMemsetD2D8Async(done.target, rows.target, item[0], done.width, rows.length, stream.raw))
+    elif done.axes and item == word * (len(item) // 4) and (done.target | rows.target) % 4 == 0:
+        value, words = int.from_bytes(word, "little"), done.width // 4
+        check(cu.cuMemsetD2D32Async(done.target, rows.target, value, words, rows.length, stream.raw))
+    else:
+        fill_packed(done.target, done.width // len(item), item, stream)
+        _repeat(layout._replace(axes=[]), rows, 1, stream)
+    for axis in others:
+        _repeat(done, axis, 1, stream)
+        done.axes.append(axis)
