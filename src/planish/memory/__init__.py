@@ -1,4 +1,4 @@
-"""Safe CUDA buffers and arrays that move data at the speed of the link.
+"""Safe CUDA buffers and arrays that move data at the speed of the PCIe link.
 
 Memory is of three kinds: "device", "pinned" and "host". The last needs no GPU and no CUDA package.
 """

@@ -22,7 +22,7 @@ _RELEASED = "the array was released by its arena; copy what must outlive a scope
 _NO_MEMORY = "an array of a counting arena has no memory; skip the real work when arena.kind is 'counting'"
 
 
-class _Piece(Block):
+class _Allocation(Block):
     """One allocation. Whoever uses it uses the arena's block too."""
 
     owner: Lease | None
@@ -36,7 +36,7 @@ class _Piece(Block):
             self.closed = _NO_MEMORY
         else:
             self.owner = Lease(whole._open())
-            self.seamless = whole._block.seamless
+            self.one_registration = whole._block.one_registration
 
     def export(self) -> None:
         super().export()
@@ -57,7 +57,7 @@ class _Piece(Block):
 
 class _Scope:
     def __init__(self) -> None:
-        self.pieces: list[_Piece] = []
+        self.pieces: list[_Allocation] = []
 
 
 _entered: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())  # by this thread or task
@@ -104,7 +104,7 @@ class Arena:
     def _start(self, memory: Array | None, alignment: int) -> None:
         self._memory = memory
         self._lease = None if memory is None else Lease(memory._block)
-        self._stack: list[_Piece] = []
+        self._stack: list[_Allocation] = []
         self._scopes: list[_Scope] = []
         self._lock = threading.RLock()
         self.alignment = alignment
@@ -146,7 +146,7 @@ class Arena:
                 where = f"from an arena of {self.capacity} bytes"
                 raise out_of_memory("Arena", nbytes, self.capacity - start, where, advice)
             stop = start + round_up(nbytes, self.alignment)
-            piece = _Piece(self, start, stop if self.capacity is None else min(stop, self.capacity))
+            piece = _Allocation(self, start, stop if self.capacity is None else min(stop, self.capacity))
             self._stack.append(piece)
             if self._scopes:
                 self._innermost().pieces.append(piece)

@@ -41,7 +41,7 @@ def test_a_download_on_a_busy_stream_is_complete(count, stall):
 def test_pinned_memory_is_not_staged_again(monkeypatch, noise):
     values = noise((2000, 1000))
     pinned = memory.upload(values, "pinned")
-    monkeypatch.setattr(rings.Lanes, "take", lambda _: pytest.fail("staged"))
+    monkeypatch.setattr(rings.RingPool, "take", lambda _: pytest.fail("staged"))
     with memory.Pin(values):
         for source in (pinned, np.asarray(pinned), values, values[:, :500]):
             out = np.asarray(memory.empty(source.shape, source.dtype, kind="pinned"))
@@ -190,7 +190,7 @@ def test_fills_copies_and_frees_within_a_graph_capture():
 def test_a_graph_writes_to_no_memory_but_its_arrays():
     stream = memory.Stream()
     image = memory.upload(np.zeros((64, 64)), stream=stream)
-    for size in range(256, 40_000, 256):  # whatever scratch a step could want is now on a shelf
+    for size in range(256, 40_000, 256):  # whatever scratch a step could want is now on a free list
         memory.empty(size, "u1", stream=stream)
     stream.activate()
     memory.check(cu.cuStreamBeginCapture(stream.handle, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))

@@ -22,7 +22,7 @@ def pinned_now(array):
 def either_way(request, monkeypatch):
     """Very large sources are pinned in place, which is tried here on small ones."""
     if request.param != "copied":
-        monkeypatch.setattr("planish.memory.transfer.asynchronous.LARGEST_COPIED", 0)
+        monkeypatch.setattr("planish.memory.transfer.asynchronous.MAX_COPIED_BYTES", 0)
 
 
 @pytest.mark.usefixtures("either_way")

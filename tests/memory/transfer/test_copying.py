@@ -8,12 +8,12 @@ from planish import memory
 from planish.memory.transfer import worker_pool
 
 
-@pytest.fixture(params=[False, True], ids=["no crew", "crew"])
-def either_crew(request, monkeypatch):
+@pytest.fixture(params=[False, True], ids=["no workers", "workers"])
+def with_and_without_workers(request, monkeypatch):
     """Large transfers take one way before the compiled workers have started, and another after."""
-    monkeypatch.setattr(worker_pool, "POINTS_TO_START", 0)
+    monkeypatch.setattr(worker_pool, "TRANSFERS_TO_START", 0)
     monkeypatch.setattr(worker_pool, "BRIEF_BYTES", 0)
-    monkeypatch.setattr(worker_pool, "MOST_THREADS", worker_pool.MOST_THREADS if request.param else 1)
+    monkeypatch.setattr(worker_pool, "MAX_THREADS", worker_pool.MAX_THREADS if request.param else 1)
 
 
 LAYOUTS = {
@@ -32,7 +32,7 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("shape", [(6, 8), (1500, 3001)])
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.usefixtures("either_crew")
+@pytest.mark.usefixtures("with_and_without_workers")
 def test_odd_layouts_come_back_equal(kind, layout, shape, noise):
     values = LAYOUTS[layout](noise(shape))
     assert np.array_equal(memory.upload(values, kind).download(), values)
@@ -52,7 +52,7 @@ def test_strided_ends_of_any_kinds(kind, other_kind, layout, shape, noise):
 @pytest.mark.parametrize(
     "nbytes", [1, 65_536, 65_537, 524_288, 524_289, (1 << 20) + 3, (8 << 20) - 1, (70 << 20) + 5]
 )
-@pytest.mark.usefixtures("either_crew")
+@pytest.mark.usefixtures("with_and_without_workers")
 def test_every_size_of_transfer_is_exact(kind, nbytes, noise):
     values = noise(nbytes, "u1")
     array = memory.upload(values, kind)
@@ -73,7 +73,7 @@ def test_a_download_into_a_window_changes_only_the_window(kind):
     assert out.tolist() == [[0, 0, 0, 0], [0, 1, 2, 0], [0, 3, 4, 0]]
 
 
-@pytest.mark.usefixtures("either_crew")
+@pytest.mark.usefixtures("with_and_without_workers")
 @pytest.mark.parametrize(
     ("columns", "others"), [np.s_[::2, 1::2], np.s_[1500:, :1500]], ids=["items", "rows"]
 )

@@ -14,10 +14,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the CUDA kinds 
 
 
 @pytest.fixture(scope="module")
-def crew():
-    crew = module.Crew()
-    crew._grow(3)
-    return crew
+def workers():
+    workers = module.WorkerPool()
+    workers._grow(3)
+    return workers
 
 
 def end(array):
@@ -26,17 +26,17 @@ def end(array):
 
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize("key", [np.s_[:], np.s_[::-2, 3:900], np.s_[:1], np.s_[:0]], ids=str)
-def test_rows_are_copied_and_nothing_else(crew, key, streaming, noise):
+def test_rows_are_copied_and_nothing_else(workers, key, streaming, noise):
     source, target = noise((200, 1001), "u1"), noise((200, 1001), "u1")
     model = target.copy()
     model[key] = source[key]
-    crew.copy(3, end(target[key]), end(source[key]), source[key].shape[1], source[key].size, streaming)
+    workers.copy(3, end(target[key]), end(source[key]), source[key].shape[1], source[key].size, streaming)
     assert np.array_equal(target, model)
 
 
-def test_touch_writes_only_its_places(crew):
+def test_prefault_writes_only_its_places(workers):
     target = np.full((5, 100), 255, "u1")
-    crew.touch(3, end(target), 4)
+    workers.prefault(3, end(target), 4)
     assert (
         (target[:, 1:] == 255).all()
         and target[4, 0] == 255
@@ -44,10 +44,10 @@ def test_touch_writes_only_its_places(crew):
     )
 
 
-def test_callers_take_turns_and_idle_workers_sleep(crew, noise, eventually):
+def test_callers_take_turns_and_idle_workers_sleep(workers, noise, eventually):
     def exact(source):
         target = np.zeros_like(source)
-        crew.copy(3, end(target), end(source), source.size, source.size, True)
+        workers.copy(3, end(target), end(source), source.size, source.size, True)
         return np.array_equal(source, target)
 
     def quiet():
@@ -60,22 +60,22 @@ def test_callers_take_turns_and_idle_workers_sleep(crew, noise, eventually):
     assert eventually(quiet)
 
 
-def test_the_crew_starts_late_and_within_the_usable_cores(monkeypatch):
-    crew = module.Crew()
+def test_the_workers_start_late_and_within_the_usable_cores(monkeypatch):
+    workers = module.WorkerPool()
     monkeypatch.setattr(module, "usable_cores", lambda: 3)
     monkeypatch.setattr(module, "sys", SimpleNamespace(modules={}))
-    assert [crew.muster(2 << 20) for _ in range(8)] == [0] * 7 + [2]
+    assert [workers.request(2 << 20) for _ in range(8)] == [0] * 7 + [2]
     monkeypatch.setattr(module, "usable_cores", lambda: 1)
-    assert crew.muster(1 << 30) == 0
+    assert workers.request(1 << 30) == 0
 
 
 def test_exit_is_quiet_while_workers_are_awake(script):
     code = """
-        from planish.memory.transfer.worker_pool import crew
-        crew._grow(3)
-        crew.copy(3, (0, 0), (0, 0), 1, 0, False)
+        from planish.memory.transfer.worker_pool import copy_workers
+        copy_workers._grow(3)
+        copy_workers.copy(3, (0, 0), (0, 0), 1, 0, False)
         import numba
         print(numba.njit(lambda x: x + 1)(1))
-        crew.copy(3, (0, 0), (0, 0), 1, 0, False)
+        copy_workers.copy(3, (0, 0), (0, 0), 1, 0, False)
     """
     assert script(code) == "2\n"

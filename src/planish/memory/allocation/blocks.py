@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from planish.memory.allocation.capacity import free_host_bytes
-from planish.memory.allocation.deferred_free import keep_until_done
+from planish.memory.allocation.deferred_free import defer_free_on
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import out_of_memory
 from planish.memory.cuda.streams import Stream
@@ -27,7 +27,7 @@ class Block:
     others: frozenset[Stream] = frozenset()
     exported = False  # another library may have queued work on it, on any stream
     closed: str | None = None  # why it can no longer be used
-    seamless = True  # false for memory that was pinned in several parts
+    one_registration = True  # false for memory that was pinned in several parts
     leases = 0
 
     def __init__(self, address: int, owner: object) -> None:
@@ -61,7 +61,7 @@ class ForeignBlock(Block):
     def __del__(self, cu: Any = cu) -> None:
         if cu.usable and self.owner is not None:
             for stream in self.streams():
-                keep_until_done(stream, self.owner)
+                defer_free_on(stream, self.owner)
 
 
 class Lease:

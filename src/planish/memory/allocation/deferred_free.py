@@ -1,4 +1,4 @@
-"""Keeps objects alive until the device has finished with them, without blocking the caller."""
+"""Deferred frees: objects stay alive until the device has finished with them, and no caller blocks."""
 
 import time
 from _thread import allocate_lock, start_new_thread
@@ -11,61 +11,61 @@ from planish.memory.cuda.streams import Event, Stream
 POLL_SECONDS = 0.002  # how late memory may come back; no result waits on it
 
 # Finalisers call in here, on any thread and at any moment, so nothing may wait for a lock.
-_kept: dict[Event, object] = {}
-_started, _bell = allocate_lock(), allocate_lock()
+_deferred: dict[Event, object] = {}
+_started, _semaphore = allocate_lock(), allocate_lock()
 
 
-def keep_until_done(stream: Stream, thing: object) -> None:
+def defer_free_on(stream: Stream, thing: object) -> None:
     """Hold a reference to `thing` until the work now on `stream` is finished."""
     try:
         if stream.capturing():
             stream.held.append(thing)
         elif not stream.done():
-            keep_until(stream.record(), thing)
+            defer_free(stream.record(), thing)
     except CudaError:
         pass  # the context has failed: it runs nothing more, and its next user is told
 
 
-def keep_until(event: Event, thing: object) -> None:
+def defer_free(event: Event, thing: object) -> None:
     """Hold `thing` until `event`, and drop it on a background thread."""
-    _kept[event] = (thing, _kept.get(event))
-    with suppress(RuntimeError):  # it has been rung already
-        _bell.release()
+    _deferred[event] = (thing, _deferred.get(event))
+    with suppress(RuntimeError):  # it has been signalled already
+        _semaphore.release()
     if cu.usable and _started.acquire(blocking=False):
-        start_new_thread(_watch, ())
+        start_new_thread(_poll, ())
 
 
-def let_go(event: Event) -> None:
+def free_now(event: Event) -> None:
     """Drop here and now what is kept for an event that has passed."""
-    _kept.pop(event, None)
+    _deferred.pop(event, None)
 
 
 def _sweep() -> None:
     """Drop all that the device has finished with."""
     busy = set()  # events pass in the order of their stream, so one query answers for a long queue
-    for event in list(_kept):
-        if event.queue not in busy:
+    for event in list(_deferred):
+        if event.stream not in busy:
             if _passed(event):
-                let_go(event)
+                free_now(event)
             else:
-                busy.add(event.queue)
+                busy.add(event.stream)
 
 
-def settle() -> None:
+def drain_deferred() -> None:
     """Wait for the device, and drop all that is kept now."""
     for _ in range(2):  # what a transfer lets go of may be kept in turn, for its own stream
-        for event in list(_kept):
+        for event in list(_deferred):
             with event.context:
                 event.wait()
-            let_go(event)
+            free_now(event)
 
 
-def _watch() -> None:
+def _poll() -> None:
     # Otherwise a query from this thread would abort a graph capture on another.
     cu.cuThreadExchangeStreamCaptureMode(cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
     while True:
-        if not _kept:
-            _bell.acquire()
+        if not _deferred:
+            _semaphore.acquire()
         time.sleep(POLL_SECONDS)
         if not cu.usable:
             return

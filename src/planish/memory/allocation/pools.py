@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 from planish.memory.allocation.blocks import Block, host_block
 from planish.memory.allocation.capacity import free_host_bytes
-from planish.memory.allocation.deferred_free import keep_until, keep_until_done, let_go, settle
-from planish.memory.allocation.resources import DeviceSource, PinnedSource
+from planish.memory.allocation.deferred_free import defer_free, defer_free_on, drain_deferred, free_now
+from planish.memory.allocation.resources import DeviceResource, PinnedResource
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import CudaError, OutOfMemoryError, out_of_memory
 from planish.memory.cuda.streams import Event, Stream, as_stream
 
-GRAIN = 256  # the smallest block, and the alignment of all
-COARSEST_GRAIN = 2 << 20  # so that a large block wastes little
-LARGEST_SHELVED = 64 << 20  # on a device; the driver can split and join what is larger
-MOST_SHELVES = 512  # sizes and streams that are never asked for again must not pile up
+GRANULARITY = 256  # the smallest block, and the alignment of all
+MAX_GRANULARITY = 2 << 20  # so that a large block wastes little
+MAX_CACHED_BLOCK = 64 << 20  # on a device; the driver can split and join what is larger
+MAX_FREE_LISTS = 512  # sizes and streams that are never asked for again must not pile up
 
 _new = object.__new__
 _Freed = tuple[int, int, list[Stream], bool]  # address, size, the streams that used it, whether exported
@@ -39,18 +39,18 @@ class Pool:
 
     def __init__(self, kind: str = "device", *, device: int | None = None, limit: int | None = None) -> None:
         # Freed blocks, by the stream on which they can be reused at once (None: anywhere) and by size.
-        self._shelves: dict[tuple[Stream | None, int], list[int]] = {}
-        self._unshelved: list[_Freed] = []  # freed, but not fit for reuse
-        self._recalled: Event | None = None
-        self._used = self._idle = self._peak = 0
+        self._free_lists: dict[tuple[Stream | None, int], list[int]] = {}
+        self._pending: list[_Freed] = []  # freed, but not fit for reuse
+        self._last_reclaim: Event | None = None
+        self._used = self._cached = self._peak = 0
         if kind not in ("device", "pinned"):
             raise ValueError(f"a pool's kind must be 'device' or 'pinned', not {kind!r}")
         self.kind = kind
         default = as_stream(None, device)
         self.device = default.device
-        self._source = DeviceSource(default) if kind == "device" else PinnedSource(default)
+        self._resource = DeviceResource(default) if kind == "device" else PinnedResource(default)
         self._block_type = _DeviceBlock if kind == "device" else _PinnedBlock
-        self._most_idle = self._source.most_idle
+        self._max_cached = self._resource.max_cached
         self.limit = limit
 
     @property
@@ -62,12 +62,12 @@ class Pool:
     def limit(self, limit: int | None) -> None:
         if limit is not None and operator.index(limit) < 0:
             raise ValueError(f"limit must be None or a number of bytes from 0 up, not {limit}")
-        self._limit = self._source.limit = limit
+        self._limit = self._resource.limit = limit
         if limit is not None:
             self.trim()
 
     def statistics(self) -> Statistics:
-        cached = max(self._source.reserved() - self._used, 0)
+        cached = max(self._resource.reserved() - self._used, 0)
         return Statistics(self._used, cached, self._peak, self._limit)
 
     def reset_peak(self) -> None:
@@ -76,24 +76,24 @@ class Pool:
 
     def trim(self) -> None:
         """Give all cached memory back to the system. Waits for the device to finish its work."""
-        settle()
+        drain_deferred()
         self._flush()
-        self._source.trim()
+        self._resource.trim()
 
     def allocate(self, nbytes: int, stream: Stream) -> Block:
         # Eight sizes to each doubling: little waste, and few enough sizes to meet them again.
-        grain = 1 << (nbytes >> 4).bit_length() if nbytes > 8 * GRAIN else GRAIN
-        if grain > COARSEST_GRAIN:
-            grain = COARSEST_GRAIN
-        size = (nbytes + grain - 1) & -grain
+        granularity = 1 << (nbytes >> 4).bit_length() if nbytes > 8 * GRANULARITY else GRANULARITY
+        if granularity > MAX_GRANULARITY:
+            granularity = MAX_GRANULARITY
+        size = (nbytes + granularity - 1) & -granularity
         key: tuple[Stream | None, int] = (stream, size)
         if self.kind == "pinned":
             key = (None, size)
-            if self._unshelved and not stream.capturing():
-                self._recall(stream)
+            if self._pending and not stream.capturing():
+                self._reclaim(stream)
         try:
-            address = self._shelves[key].pop()
-            self._idle -= size
+            address = self._free_lists[key].pop()
+            self._cached -= size
             self._used += size
         except LookupError:
             address = self._obtain(size, nbytes, stream) if size else 0
@@ -106,100 +106,100 @@ class Pool:
         block.stream = stream
         return block
 
-    def _recall(self, stream: Stream) -> None:
-        """Have the freed pinned blocks that were exported shelved once the whole device has caught up.
+    def _reclaim(self, stream: Stream) -> None:
+        """Put freed pinned blocks that were exported on the free lists once the device has caught up.
 
         Another library may be copying those on any stream. To mark that work at the time of the free
         would end a graph capture, and nobody allocates during one.
         """
-        entries = self._claim(self._unshelved[:])
+        entries = self._claim(self._pending[:])
         event = stream.record_device()
-        keep_until(event, _Recalled(self, entries))
-        before, self._recalled = self._recalled, event
+        defer_free(event, _Reclaimed(self, entries))
+        before, self._last_reclaim = self._last_reclaim, event
         with stream.context:
-            if before and before.done():  # a quick loop would outrun the keeper
-                let_go(before)
+            if before and before.done():  # a quick loop would outrun the polling thread
+                free_now(before)
 
     def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
-        if (self._unshelved and self.kind == "device") or len(self._shelves) > MOST_SHELVES:
-            self._flush(least=0 if len(self._shelves) > MOST_SHELVES else None)
+        if (self._pending and self.kind == "device") or len(self._free_lists) > MAX_FREE_LISTS:
+            self._flush(least=0 if len(self._free_lists) > MAX_FREE_LISTS else None)
         self._used += size  # claimed first, so that two threads cannot both slip under the limit
         try:
-            if self._limit is not None and self._used + self._idle > self._limit:
+            if self._limit is not None and self._used + self._cached > self._limit:
                 if self._used > self._limit or self.kind == "pinned":
-                    settle()
+                    drain_deferred()
                 self._flush()
                 if self._used > self._limit:
                     free = max(self._limit - self._used + size, 0)
                     where = f"(a block of {size}) from a {self.kind} pool limited to {self._limit} bytes"
                     raise out_of_memory("Pool", nbytes, free, where, "free some arrays or raise its limit")
             try:
-                return self._source.allocate(size, stream)
+                return self._resource.allocate(size, stream)
             except OutOfMemoryError:
                 self.trim()
             try:
-                return self._source.allocate(size, stream)
+                return self._resource.allocate(size, stream)
             except OutOfMemoryError as error:
-                self._source.trim()
+                self._resource.trim()
                 where = f"on device {self.device}" if self.kind == "device" else "of pinned memory"
                 advice = "free some arrays, or the caches of other libraries, or ask for less"
-                raise out_of_memory(error.call, nbytes, self._source.available(), where, advice) from None
+                raise out_of_memory(error.call, nbytes, self._resource.available(), where, advice) from None
         except BaseException:
             self._used -= size
             raise
 
-    def _shelve(self, address: int, key: tuple[Stream | None, int]) -> None:
+    def _recycle(self, address: int, key: tuple[Stream | None, int]) -> None:
         # Runs in finalisers, so it takes no lock: each step is atomic under the GIL.
         self._used -= key[1]
-        self._idle += key[1]
+        self._cached += key[1]
         self._put(address, key)
-        if self._idle > self._most_idle:
-            self._thin_out()
+        if self._cached > self._max_cached:
+            self._evict()
 
-    def _thin_out(self) -> None:
+    def _evict(self) -> None:
         """Let the large blocks go first: a small one takes as long to get back, and holds little."""
-        self._flush(least=self._most_idle >> 8)
-        if 2 * self._idle > self._most_idle:
+        self._flush(least=self._max_cached >> 8)
+        if 2 * self._cached > self._max_cached:
             self._flush()
 
     def _put(self, address: int, key: tuple[Stream | None, int]) -> None:
         try:
-            self._shelves[key].append(address)
+            self._free_lists[key].append(address)
         except KeyError:
-            shelf = [address]
-            if self._shelves.setdefault(key, shelf) is not shelf:
-                self._unshelved.append((address, key[1], [key[0]] if key[0] else [], False))
+            free_list = [address]
+            if self._free_lists.setdefault(key, free_list) is not free_list:
+                self._pending.append((address, key[1], [key[0]] if key[0] else [], False))
 
     def _discard(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
         self._used -= size
-        self._idle += size
-        self._unshelved.append((address, size, streams, exported))
+        self._cached += size
+        self._pending.append((address, size, streams, exported))
         # A borrowed stream may be gone by the next allocation. An exported block can wait until then,
         # which spares other libraries' graph captures the wait on the whole device.
-        if not exported or self._idle > self._most_idle or any(stream.borrowed for stream in streams):
+        if not exported or self._cached > self._max_cached or any(stream.borrowed for stream in streams):
             self._flush(least=None)
 
     def _flush(self, least: int | None = 0) -> None:
-        """Hand freed blocks to the source, or leave that for later if a graph is being recorded.
+        """Hand freed blocks to the resource, or leave that for later if a graph is being captured.
 
-        Of those on the shelves, only the ones of at least `least` bytes go; with None, none.
+        Of those on the free lists, only the ones of at least `least` bytes go; with None, none.
         """
-        for key in () if least is None else [key for key in list(self._shelves) if key[1] >= least]:
-            addresses = self._shelves.pop(key, [])
+        for key in () if least is None else [key for key in list(self._free_lists) if key[1] >= least]:
+            addresses = self._free_lists.pop(key, [])
             while addresses:
-                self._unshelved.append((addresses.pop(), key[1], [key[0]] if key[0] else [], False))
-        entries = self._unshelved[:]
+                self._pending.append((addresses.pop(), key[1], [key[0]] if key[0] else [], False))
+        entries = self._pending[:]
         if any(stream.capturing() for stream in {stream for entry in entries for stream in entry[2]}):
             return
         for entry in self._claim(entries):
-            self._idle -= entry[1]
-            self._source.free(*entry)
+            self._cached -= entry[1]
+            self._resource.free(*entry)
 
     def _claim(self, entries: list[_Freed]) -> list[_Freed]:
         claimed = []
         for entry in entries:
             with suppress(ValueError):  # another thread got there first
-                self._unshelved.remove(entry)
+                self._pending.remove(entry)
                 claimed.append(entry)
         return claimed
 
@@ -207,7 +207,7 @@ class Pool:
         raise TypeError("a pool cannot be copied or pickled; share the object itself")
 
     def __del__(self, cu: Any = cu) -> None:
-        self._most_idle = -1  # blocks in the same cycle may be finalised later, and must not stay shelved
+        self._max_cached = -1  # blocks in the same cycle may be finalised later, and must not stay cached
         if cu.usable:
             try:
                 self._flush()
@@ -228,10 +228,10 @@ class _DeviceBlock(_PoolBlock):
         if self.address and cu.usable:
             pool, key = self.owner, self.key
             try:
-                if self.exported or self.others or self.stream.borrowed or key[1] > LARGEST_SHELVED:
+                if self.exported or self.others or self.stream.borrowed or key[1] > MAX_CACHED_BLOCK:
                     pool._discard(self.address, key[1], self.streams(), self.exported)
                 else:
-                    pool._shelve(self.address, key)
+                    pool._recycle(self.address, key)
             except CudaError:
                 return  # the context has failed, and its next user is told
 
@@ -245,7 +245,7 @@ class _PinnedBlock(_PoolBlock):
             finished = _Finished(self.address, self.owner)
             finished.key, finished.exported = self.key, self.exported
             for stream in self.streams():
-                keep_until_done(stream, finished)
+                defer_free_on(stream, finished)
 
 
 class _Finished(_PoolBlock):
@@ -255,13 +255,13 @@ class _Finished(_PoolBlock):
                 if self.exported:
                     self.owner._discard(self.address, self.key[1], [], True)
                 else:
-                    self.owner._shelve(self.address, self.key)
+                    self.owner._recycle(self.address, self.key)
             except CudaError:
                 return
 
 
-class _Recalled:
-    """Exported pinned blocks, which go back on the shelves when this is dropped."""
+class _Reclaimed:
+    """Exported pinned blocks, which go back on the free lists when this is dropped."""
 
     def __init__(self, pool: Pool, entries: list[_Freed]) -> None:
         self.pool, self.entries = pool, entries
@@ -305,5 +305,5 @@ def free_bytes(kind: str = "device", device: int | None = None) -> int:
         return free_host_bytes()
     default = pool(kind, device)
     used, cached, _, limit = default.statistics()
-    free = default._source.available() + cached
+    free = default._resource.available() + cached
     return free if limit is None else max(min(free, limit - used), 0)

@@ -1,4 +1,4 @@
-"""Where pools get their memory: the driver's stream-ordered allocator, and page-locked host memory."""
+"""The pools' memory resources: the driver's stream-ordered allocator, and page-locked host memory."""
 
 from planish.memory.allocation.blocks import join
 from planish.memory.allocation.capacity import free_host_bytes
@@ -10,27 +10,27 @@ PORTABLE = 1  # pinned for every device
 
 # The driver's pool keeps up to this share of the device in freed memory, and releases the rest at the
 # next synchronisation. Mapping memory afresh is slow, but other libraries cannot use what we keep.
-KEPT_SHARE = 0.25
+CACHED_SHARE = 0.25
 
 
-class DeviceSource:
+class DeviceResource:
     """A pool of the driver's, which splits and joins freed ranges but takes microseconds to do so."""
 
-    most_idle = 256 << 20  # what the pool in front may hold in blocks of fixed size
+    max_cached = 256 << 20  # what the pool in front may hold in blocks of fixed size
 
     def __init__(self, default: Stream) -> None:
         from cuda.core import DeviceMemoryResource, DeviceMemoryResourceOptions
 
         self._context = default.context
-        self._lent = 0
+        self._allocated = 0
         self._threshold = 0
         self.limit: int | None = None
         with self._context:
             self._total = check(cu.cuMemGetInfo())[1]
             # With options, it is a pool of our own and not the one that the process shares.
             options = DeviceMemoryResourceOptions()
-            self._resource = self._context.create(DeviceMemoryResource, default.device, options)
-        self._handle = self._resource.handle
+            self._pool = self._context.create(DeviceMemoryResource, default.device, options)
+        self._handle = self._pool.handle
 
     def allocate(self, size: int, stream: Stream) -> int:
         if stream.capturing():
@@ -38,18 +38,18 @@ class DeviceSource:
         _refuse_beyond(size, self._total, "cuMemAllocFromPoolAsync")
         with self._context:
             address = int(check(cu.cuMemAllocFromPoolAsync(size, self._handle, stream.raw)))
-            self._lend(size)
+            self._account(size)
         return address
 
     def free(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
         join(streams, exported)
         with self._context:
             check(cu.cuMemFreeAsync(address, streams[0].raw))
-            self._lend(-size)
+            self._account(-size)
 
-    def _lend(self, size: int) -> None:
-        self._lent += size
-        wanted = self._lent + int(self._total * KEPT_SHARE)
+    def _account(self, size: int) -> None:
+        self._allocated += size
+        wanted = self._allocated + int(self._total * CACHED_SHARE)
         wanted = wanted if self.limit is None else min(wanted, self.limit)
         if abs(wanted - self._threshold) > wanted >> 6:
             self._threshold = wanted
@@ -63,21 +63,21 @@ class DeviceSource:
 
     def reserved(self) -> int:
         with self._context:
-            return self._resource.attributes.reserved_mem_current
+            return self._pool.attributes.reserved_mem_current
 
     def available(self) -> int:
         with self._context:
             return check(cu.cuMemGetInfo())[0]
 
 
-class PinnedSource:
+class PinnedResource:
     """One page-locked allocation to a block."""
 
-    most_idle = 1 << 30  # locked pages are slow to get, but the system cannot reclaim them
+    max_cached = 1 << 30  # locked pages are slow to get, but the system cannot reclaim them
 
     def __init__(self, default: Stream) -> None:
         self._context = default.context
-        self._lent = 0
+        self._allocated = 0
         self.limit: int | None = None
 
     def allocate(self, size: int, stream: Stream) -> int:
@@ -86,11 +86,11 @@ class PinnedSource:
             _refuse_beyond(size, self.available(), "cuMemHostAlloc")
         with self._context:
             address = int(check(cu.cuMemHostAlloc(size, PORTABLE)))
-        self._lent += size
+        self._allocated += size
         return address
 
     def free(self, address: int, size: int, streams: list[Stream], exported: bool) -> None:
-        self._lent -= size
+        self._allocated -= size
         with self._context:
             if exported:
                 check(cu.cuCtxSynchronize())
@@ -100,7 +100,7 @@ class PinnedSource:
         """Nothing is held at this level."""
 
     def reserved(self) -> int:
-        return self._lent
+        return self._allocated
 
     def available(self) -> int:
         return free_host_bytes()

@@ -46,7 +46,7 @@ class OutOfMemoryError(CudaError, MemoryError):
 
 
 def out_of_memory(call: str, requested: int, free: int, where: str, advice: str) -> OutOfMemoryError:
-    description = f"asked for {_spell(requested)} {where}, with {_spell(free)} free; {advice}"
+    description = f"asked for {_format_bytes(requested)} {where}, with {_format_bytes(free)} free; {advice}"
     error = OutOfMemoryError(OUT_OF_MEMORY, "CUDA_ERROR_OUT_OF_MEMORY", description, call)
     error.requested, error.free = requested, free
     return error
@@ -112,7 +112,7 @@ def _call_in(frame: FrameType) -> str:
     return "a CUDA call"
 
 
-def _spell(nbytes: int) -> str:
+def _format_bytes(nbytes: int) -> str:
     for unit, shift in (("GiB", 30), ("MiB", 20)):
         if nbytes >> shift:
             return f"{nbytes} bytes ({nbytes / (1 << shift):.1f} {unit})"

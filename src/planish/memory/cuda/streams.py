@@ -17,10 +17,10 @@ _NOT_READY = 600
 class Event:
     """A point in a stream's work. Its context must be current while it is made and recorded."""
 
-    __slots__ = ("context", "owner", "queue", "raw")
+    __slots__ = ("context", "owner", "raw", "stream")
 
-    def __init__(self, context: Context, queue: "Stream | None" = None) -> None:
-        self.context, self.queue = context, queue
+    def __init__(self, context: Context, stream: "Stream | None" = None) -> None:
+        self.context, self.stream = context, stream
         self.owner = context.create(context.card.create_event)
         self.raw = self.owner.handle
 
@@ -157,7 +157,7 @@ class _Closable(Stream):
 # One object stands for each stream, so that `is` tells whether two pieces of work are ordered.
 default_streams: dict[int | None, Stream] = {}
 _known: WeakValueDictionary[int, Stream] = WeakValueDictionary()
-if hasattr(os, "fork"):  # so that the child is refused, and not handed a block from a shelf
+if hasattr(os, "fork"):  # so that the child is refused, and not handed a block from a free list
     os.register_at_fork(after_in_child=default_streams.clear)
 
 

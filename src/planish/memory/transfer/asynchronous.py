@@ -12,8 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from planish.memory.allocation.blocks import ForeignBlock, Lease
-from planish.memory.allocation.deferred_free import keep_until, let_go
-from planish.memory.allocation.pools import GRAIN, allocate, pool
+from planish.memory.allocation.deferred_free import defer_free, free_now
+from planish.memory.allocation.pools import GRANULARITY, allocate, pool
 from planish.memory.array import Array, view_of
 from planish.memory.creation import empty
 from planish.memory.cuda.driver import cu
@@ -26,19 +26,19 @@ from planish.memory.transfer.copying import (
     as_source,
     check_ends,
     copy,
+    copy_pinned,
     is_foreign,
-    straight,
     stream_between,
     within_device,
 )
 from planish.memory.transfer.host import copy_on_host
-from planish.memory.transfer.pinning import Hold, hold_pinned, is_pinned
+from planish.memory.transfer.pinning import PinnedRange, is_pinned, pin_range
 from planish.memory.transfer.routes import in_device_order
 from planish.memory.transfer.strided import Axis, Plan, count_calls, enqueue, plan
 
-LONGEST_NAP = 0.002  # seconds between two looks at an awaited transfer
-LARGEST_COPIED = 256 << 20  # up to here, to copy a source takes about as long as to pin it
-MOST_CALLS = 64  # for one borrowed upload; the driver's queue is short, and blocks its caller when full
+MAX_POLL_SECONDS = 0.002  # seconds between two polls of an awaited transfer
+MAX_COPIED_BYTES = 256 << 20  # up to here, to copy a source takes about as long as to pin it
+MAX_CALLS = 64  # for one borrowed upload; the driver's queue is short, and blocks its caller when full
 
 
 class Transfer:
@@ -49,17 +49,17 @@ class Transfer:
     """
 
     def __init__(
-        self, result: Any, stream: Stream | None = None, held: object = None, hold: Hold | None = None
+        self, result: Any, stream: Stream | None = None, held: object = None, hold: PinnedRange | None = None
     ) -> None:
         self._result = result
         self.target = result if isinstance(result, Array) and result.kind == "device" else None
         self.stream = stream
         self._event: Event | None = None
-        # The keeper holds both ends while the copy runs, so a drop finalises nothing, even in a cycle.
+        # A deferred free holds both ends while the copy runs, so a drop finalises nothing, even in a cycle.
         self._hold = hold
         if stream:
             self._event = stream.record()
-            keep_until(self._event, (hold, held))
+            defer_free(self._event, (hold, held))
 
     def done(self) -> bool:
         """Whether the copy is over. Does not block."""
@@ -68,7 +68,7 @@ class Transfer:
             with event.context:
                 if not event.done():
                     return False
-            let_go(event)
+            free_now(event)
         return True
 
     def wait(self) -> Any:
@@ -78,20 +78,20 @@ class Transfer:
             with event.context:
                 event.wait()
             self._event = self._hold = None
-            let_go(event)
+            free_now(event)
         return self._result
 
     def __del__(self, cu: Any = cu) -> None:
         if self._event and self._hold and cu.usable:
-            keep_until(self._event, self._hold)
+            defer_free(self._event, self._hold)
 
     def __await__(self) -> Generator[Any, None, Any]:
         import asyncio
 
-        nap = LONGEST_NAP / 64
+        delay = MAX_POLL_SECONDS / 64
         while not self.done():
-            yield from asyncio.sleep(nap).__await__()
-            nap = min(2 * nap, LONGEST_NAP)
+            yield from asyncio.sleep(delay).__await__()
+            delay = min(2 * delay, MAX_POLL_SECONDS)
         return self._result
 
 
@@ -142,30 +142,30 @@ def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
     with Ordered(stream, source, target):
         if source.kind == target.kind:
             within_device(source, target, stream)
-        elif not straight(source, target, stream, wait=False):
+        elif not copy_pinned(source, target, stream, wait=False):
             host = target if source.kind == "device" else source
             held.append(Lease(host._block))
             hold = hold or _pin(host, stream)
             whole = plan(source._region(), target._region())
             with stream.context:
-                for part in _between_seams(whole, hold.seams(), host is target):
+                for part in _split_at_boundaries(whole, hold.boundaries(), host is target):
                     enqueue(part, stream)
         return Transfer(result, stream, held, hold)
 
 
-def _pin(host: Array, stream: Stream) -> Hold:
-    return hold_pinned(*host._region().span(), host._block, host.readonly, stream.context)
+def _pin(host: Array, stream: Stream) -> PinnedRange:
+    return pin_range(*host._region().span(), host._block, host.readonly, stream.context)
 
 
-def _pinned_in_place(source: Array, target: Array, stream: Stream) -> Hold | None:
+def _pinned_in_place(source: Array, target: Array, stream: Stream) -> PinnedRange | None:
     """Pin a source that suits the driver, if it is pinned already or there is no room for a copy."""
     with stream.context:
-        wanted = source.nbytes > LARGEST_COPIED or is_pinned(*source._region().span())
+        wanted = source.nbytes > MAX_COPIED_BYTES or is_pinned(*source._region().span())
     pinned = pool("pinned", stream.device)
     if pinned.limit is not None:  # near its limit, a pool waits for the device
         used, cached, _, _ = pinned.statistics()
-        wanted |= used + cached + max(2 * source.nbytes, GRAIN) > pinned.limit
-    if wanted and count_calls(plan(source._region(), target._region())) <= MOST_CALLS:
+        wanted |= used + cached + max(2 * source.nbytes, GRANULARITY) > pinned.limit
+    if wanted and count_calls(plan(source._region(), target._region())) <= MAX_CALLS:
         with suppress(CudaError):  # as for a file that is mapped for writing
             return _pin(source, stream)
     return None
@@ -175,7 +175,7 @@ def _with_pinned_copy(source: Array, target: Array, stream: Stream) -> tuple[Arr
     """New ends for the same upload, with their axes in the order of the target's memory."""
     values, region = in_device_order(source._on_host(), target._region())
     # Few sizes, so that blocks are met again: to free pinned memory stalls the device, too.
-    size = 1 << (source.nbytes - 1).bit_length() if source.nbytes <= LARGEST_COPIED else source.nbytes
+    size = 1 << (source.nbytes - 1).bit_length() if source.nbytes <= MAX_COPIED_BYTES else source.nbytes
     block = allocate(size, "pinned", stream)
     packed = view_of(block, block.address, region.shape, None, source.dtype, stream)
     copy_on_host(values, packed._numpy(Lease(block)))
@@ -184,12 +184,12 @@ def _with_pinned_copy(source: Array, target: Array, stream: Stream) -> tuple[Arr
     )
 
 
-def _between_seams(whole: Plan, seams: list[int], in_target: bool) -> Iterator[Plan]:
+def _split_at_boundaries(whole: Plan, boundaries: list[int], in_target: bool) -> Iterator[Plan]:
     """Halve a copy until the host end of each part lies within one registration."""
     axes = [*whole.axes, Axis(whole.width, 1, 1)]
     reaches = [(axis.length - 1) * (axis.target if in_target else axis.source) for axis in axes]
     low = (whole.target if in_target else whole.source) + sum(reach for reach in reaches if reach < 0)
-    if bisect_right(seams, low) == bisect_right(seams, low + sum(map(abs, reaches))):
+    if bisect_right(boundaries, low) == bisect_right(boundaries, low + sum(map(abs, reaches))):
         yield whole
         return
     place = max(range(len(axes)), key=lambda place: abs(reaches[place]))
@@ -197,7 +197,9 @@ def _between_seams(whole: Plan, seams: list[int], in_target: bool) -> Iterator[P
     for start, stop in ((0, axis.length // 2), (axis.length // 2, axis.length)):
         axes[place] = axis._replace(length=stop - start)
         source, target = whole.source + start * axis.source, whole.target + start * axis.target
-        yield from _between_seams(Plan(source, target, axes[:-1], axes[-1].length), seams, in_target)
+        yield from _split_at_boundaries(
+            Plan(source, target, axes[:-1], axes[-1].length), boundaries, in_target
+        )
 
 
 class Pin:
@@ -217,7 +219,7 @@ class Pin:
         if host.stream:
             self.stream.wait(host.stream)
         self._block = ForeignBlock(host.address, (self._hold, lease), "pinned", self.stream)
-        self._block.seamless = host._block.seamless and not self._hold.seams()
+        self._block.one_registration = host._block.one_registration and not self._hold.boundaries()
         layout = host.address, host.shape, host._strides, host.dtype
         self.array = view_of(self._block, *layout, self.stream, host.readonly)
 

@@ -14,7 +14,7 @@ from planish.memory.transfer.copying import upload
 from planish.memory.transfer.rings import Slot, small
 
 ALIGNMENT = 64
-SMALL_BYTES = 256 << 10  # a larger array gains nothing from company
+SMALL_BYTES = 256 << 10  # a larger array gains nothing from batching
 
 
 def upload_many(

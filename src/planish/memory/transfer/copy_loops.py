@@ -1,8 +1,8 @@
-"""The machine code of the copy crew: a few short loops that never take the GIL.
+"""The copy loops of the worker pool: a few short functions that never take the GIL.
 
 They are built with llvmlite, which loads and compiles them in a tenth of the time that Numba takes to
-start. All threads share a board of 64-bit fields. A job is the bytes from 0 to `size` of a run of rows,
-cut into tickets of `step` bytes.
+start. All threads share a control block of 64-bit fields. A job is the bytes from 0 to `size` of a run of
+rows, cut into tasks of `step` bytes.
 """
 
 import ctypes
@@ -12,11 +12,11 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-JOB = ("target", "target_pitch", "source", "source_pitch", "width", "size", "step", "streaming", "tickets")
-COUNTERS = ("unclaimed", "unfinished", "awake", "to_wake", "bell")  # the bell is a POSIX semaphore
+JOB = ("target", "target_pitch", "source", "source_pitch", "width", "size", "step", "streaming", "tasks")
+COUNTERS = ("unclaimed", "unfinished", "awake", "to_wake", "semaphore")
 FIELD_BYTES = 128  # each field has its own pair of cache lines
-PATIENCE = 300  # idle turns, of a microsecond or two, before a worker sleeps; waking takes 50 µs or more
-PAUSES = 32  # in one turn
+SPIN_COUNT = 300  # idle spins, of a microsecond or two, before a worker sleeps; waking takes 50 µs or more
+PAUSES = 32  # in one spin
 LINE = 64  # bytes
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
@@ -24,7 +24,7 @@ _LINE = ir.VectorType(_WORD, LINE // 8)
 
 
 class _Function(ir.IRBuilder):
-    """Builds a function of 64-bit words. Where it uses the board, that is its first argument."""
+    """Builds a function of 64-bit words. Where it uses the control block, that is its first argument."""
 
     def __init__(self, module: ir.Module, name: str, arguments: int, libc: Any) -> None:
         function = ir.Function(module, ir.FunctionType(ir.VoidType(), [_WORD] * arguments), name)
@@ -52,8 +52,8 @@ class _Function(ir.IRBuilder):
         address = ctypes.cast(getattr(self.libc, name), ctypes.c_void_p).value
         return self.call(self.inttoptr(_WORD(address), signature.as_pointer()), arguments)
 
-    def relax(self) -> None:
-        """Spend an idle turn, leaving the core to its other hardware thread and to other programs."""
+    def spin(self) -> None:
+        """Spin once, leaving the core to its other hardware thread and to other programs."""
         if binding.get_process_triple().startswith("x86_64"):
             signature = ir.FunctionType(ir.VoidType(), [])
             for _ in range(PAUSES):
@@ -79,7 +79,7 @@ class _Function(ir.IRBuilder):
 
 
 def _move(f: _Function) -> None:
-    """move(target, source, count, streaming): memcpy, or with stores that go past the caches.
+    """move(target, source, count, streaming): memcpy, or with non-temporal stores, which bypass the caches.
 
     Those need not read the target first, and leave no dirty lines for the link to fetch from a core.
     """
@@ -101,16 +101,14 @@ def _move(f: _Function) -> None:
 
 
 def _work(f: _Function, move: ir.Function) -> None:
-    """work(board): copy tickets until none is left."""
+    """work(control): copy tasks until none is left."""
     cursor = f.alloca(_WORD)
     with f.while_(lambda: f.positive(f.read("unclaimed"))):
         left = f.change("unclaimed", "sub", _WORD(1))
-        # The job is read only with a ticket in hand. It cannot end, or be replaced, before that is done.
+        # The job is read only with a task claimed. It cannot end, or be replaced, before that is done.
         with f.if_then(f.positive(left)):
-            target, target_pitch, source, source_pitch, width, size, step, streaming, tickets = map(
-                f.read, JOB
-            )
-            start = f.mul(f.sub(tickets, left), step)
+            target, target_pitch, source, source_pitch, width, size, step, streaming, tasks = map(f.read, JOB)
+            start = f.mul(f.sub(tasks, left), step)
             stop = f.least(f.add(start, step), size)
             f.store(start, cursor)
             with f.while_(lambda: f.icmp_signed("<", f.load(cursor), stop)):
@@ -126,58 +124,58 @@ def _work(f: _Function, move: ir.Function) -> None:
     f.ret_void()
 
 
-def _serve(f: _Function, work: ir.Function) -> None:
-    """serve(board): a worker's whole life. It sleeps, wakes the others, and works until it is bored."""
+def _worker_loop(f: _Function, work: ir.Function) -> None:
+    """worker_loop(control): sleep, wake the others, and take tasks until none has come for a while."""
     count = f.alloca(_WORD)
     with f.while_(lambda: ir.IntType(1)(1)):
-        with f.while_(lambda: f.icmp_signed("!=", f.c("sem_wait", f.address("bell")), _INT(0))):
+        with f.while_(lambda: f.icmp_signed("!=", f.c("sem_wait", f.address("semaphore")), _INT(0))):
             pass  # a signal came instead
         f.store(f.change("to_wake", "xchg", _WORD(0)), count)
         with f.while_(lambda: f.positive(f.load(count))):
-            f.c("sem_post", f.address("bell"))
+            f.c("sem_post", f.address("semaphore"))
             f.store(f.sub(f.load(count), _WORD(1)), count)
-        f.store(_WORD(PATIENCE), count)
+        f.store(_WORD(SPIN_COUNT), count)
         with f.while_(lambda: f.positive(f.load(count))):
             with f.if_then(f.positive(f.read("unclaimed"))):
                 f.call(work, f.function.args)
-                f.store(_WORD(PATIENCE), count)
-            f.relax()
+                f.store(_WORD(SPIN_COUNT), count)
+            f.spin()
             f.store(f.sub(f.load(count), _WORD(1)), count)
         f.change("awake", "sub", _WORD(1))
     f.ret_void()
 
 
-def _lead(f: _Function, work: ir.Function) -> None:
-    """lead(board, helpers, *job): post a job, join in, and return when it is done.
+def _submit(f: _Function, work: ir.Function) -> None:
+    """submit(control, workers, *job): post a job, join in, and return when it is done.
 
-    It wakes one sleeper, who wakes the rest, and it never waits for a worker who has no ticket.
+    It wakes one sleeper, who wakes the rest, and it never waits for a worker who has no task.
     """
-    board, helpers, *job = f.function.args
+    control, workers, *job = f.function.args
     for name, value in zip(JOB, job, strict=True):
         f.write(name, value)
     f.write("unfinished", job[-1])
     f.write("unclaimed", job[-1])
-    missing = f.sub(helpers, f.read("awake"))
+    missing = f.sub(workers, f.read("awake"))
     with f.if_then(f.positive(missing)):
         f.change("awake", "add", missing)
         f.change("to_wake", "add", f.sub(missing, _WORD(1)))
-        f.c("sem_post", f.address("bell"))
-    f.call(work, [board])
+        f.c("sem_post", f.address("semaphore"))
+    f.call(work, [control])
     with f.while_(lambda: f.positive(f.read("unfinished"))):
-        f.relax()
+        f.spin()
     f.ret_void()
 
 
 def build() -> tuple[int, Any, Any]:
-    """A new board, and the functions `serve` and `lead`. None is ever freed, as workers outlive Python."""
+    """A new control block, with `worker_loop` and `submit`. Never freed, as workers outlive Python."""
     libc = ctypes.CDLL(None)
-    module = ir.Module("planish_crew")
+    module = ir.Module("planish_copy_loops")
     work = _Function(module, "work", 1, libc)
     move = _Function(module, "move", 4, libc)
     _move(move)
     _work(work, move.function)
-    _serve(_Function(module, "serve", 1, libc), work.function)
-    _lead(_Function(module, "lead", 2 + len(JOB), libc), work.function)
+    _worker_loop(_Function(module, "worker_loop", 1, libc), work.function)
+    _submit(_Function(module, "submit", 2 + len(JOB), libc), work.function)
 
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
@@ -190,8 +188,8 @@ def build() -> tuple[int, Any, Any]:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((engine, context)))
 
     word = ctypes.c_int64
-    board = ctypes.CFUNCTYPE(word, word, word)(("calloc", libc))(len(JOB + COUNTERS), FIELD_BYTES)
-    libc.sem_init(word(board + (JOB + COUNTERS).index("bell") * FIELD_BYTES), 0, 0)
-    serve = ctypes.CFUNCTYPE(None, word)(engine.get_function_address("serve"))
-    lead = ctypes.CFUNCTYPE(None, *[word] * (2 + len(JOB)))(engine.get_function_address("lead"))
-    return board, serve, lead
+    control = ctypes.CFUNCTYPE(word, word, word)(("calloc", libc))(len(JOB + COUNTERS), FIELD_BYTES)
+    libc.sem_init(word(control + (JOB + COUNTERS).index("semaphore") * FIELD_BYTES), 0, 0)
+    worker_loop = ctypes.CFUNCTYPE(None, word)(engine.get_function_address("worker_loop"))
+    submit = ctypes.CFUNCTYPE(None, *[word] * (2 + len(JOB)))(engine.get_function_address("submit"))
+    return control, worker_loop, submit

@@ -48,7 +48,7 @@ def copy(source: Any, target: Any, *, stream: Any = None) -> None:
     if type(source) is type(target) is Array:
         check_ends(source, target)
         own = source.stream  # on one stream there is nothing to order
-        if not (stream is None and own is target.stream and straight(source, target, own, True)):
+        if not (stream is None and own is target.stream and copy_pinned(source, target, own, True)):
             _copy(source, target, stream, False)
         return
     # NumPy to or from a contiguous device array, as a whole, is common enough to skip the wrapping.
@@ -94,7 +94,7 @@ def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
 def _move(source: Array, target: Array, stream: Stream) -> None:
     if source.kind == target.kind:
         within_device(source, target, stream)
-    elif straight(source, target, stream, wait=True):
+    elif copy_pinned(source, target, stream, wait=True):
         return
     elif source.kind == "device":
         routes.receive(source._region(), target._on_host(), stream)
@@ -102,7 +102,7 @@ def _move(source: Array, target: Array, stream: Stream) -> None:
         routes.send(source._on_host(), target._region(), stream)
 
 
-def straight(source: Array, target: Array, stream: Stream, wait: bool) -> bool:
+def copy_pinned(source: Array, target: Array, stream: Stream, wait: bool) -> bool:
     """Queue the copy if it is one run of bytes between pinned and device memory."""
     if source.kind == "pinned" and target.kind == "device":
         host, call = source, cu.cuMemcpyHtoDAsync
@@ -110,12 +110,12 @@ def straight(source: Array, target: Array, stream: Stream, wait: bool) -> bool:
         host, call = target, cu.cuMemcpyDtoHAsync
     else:
         return False
-    if source._strides or target._strides or not host._block.seamless or not host.nbytes:
+    if source._strides or target._strides or not host._block.one_registration or not host.nbytes:
         return False
     # A copy of a megabyte feels every microsecond, and to enter the context takes one.
     if cu.cuCtxGetCurrent()[1] != stream.context.handle:
         with stream.context:
-            return straight(source, target, stream, wait)
+            return copy_pinned(source, target, stream, wait)
     result = call(target.address, source.address, host.nbytes, stream.raw)
     if wait and not result[0]:
         result = cu.cuStreamSynchronize(stream.raw)

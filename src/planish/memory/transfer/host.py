@@ -1,4 +1,4 @@
-"""Host arrays cut into pieces for several threads, and the copy from host to host."""
+"""Host arrays cut into chunks for several threads, and the copy from host to host."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from planish.memory.transfer.thread_pool import share, team_size
+from planish.memory.transfer.thread_pool import share, thread_count
 
 HUGE_PAGE = 2 << 20
 NARROW_ROW = 256  # bytes; NumPy copies shorter rows faster as single items
-SHARED_COPY = 8 << 20  # from here on, waking threads costs less than it saves
+PARALLEL_BYTES = 8 << 20  # from here on, waking threads costs less than it saves
 
 
 def as_bytes(array: np.ndarray) -> np.ndarray:
@@ -42,14 +42,14 @@ def copy_on_host(source: np.ndarray, target: np.ndarray) -> None:
     """Copy between arrays of one shape and dtype. They may overlap."""
     if source.dtype.names:  # as raw items, or NumPy would go field by field and skip the padding
         source, target = source.view(f"V{source.itemsize}"), target.view(f"V{source.itemsize}")
-    threads = team_size(source.nbytes // HUGE_PAGE) if source.nbytes >= SHARED_COPY else 1
+    threads = thread_count(source.nbytes // HUGE_PAGE) if source.nbytes >= PARALLEL_BYTES else 1
     if threads == 1 or not source.ndim or np.may_share_memory(source, target):
         # NumPy's own care for overlap misses 1D arrays with different strides.
         target[...] = source.copy() if _interleaved(source, target) else source
         return
 
-    def work(pieces: Iterator[tuple[int, Any]]) -> None:
-        for _, index in pieces:
+    def work(chunks: Iterator[tuple[int, Any]]) -> None:
+        for _, index in chunks:
             target[index] = source[index]
 
     most = min(max(source.nbytes // (4 * threads), HUGE_PAGE), 8 * HUGE_PAGE)

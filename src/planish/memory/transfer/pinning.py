@@ -13,7 +13,7 @@ from planish.memory.cuda.errors import CudaError, check
 _READ_ONLY = 8
 
 
-class _Segment:
+class _Registration:
     """One registration with the driver."""
 
     def __init__(self, low: int, high: int, owner: object, context: Context) -> None:
@@ -21,58 +21,62 @@ class _Segment:
         self.holds = 1  # none while it is being unpinned
 
 
-_segments: set[_Segment] = set()
+_registrations: set[_Registration] = set()
 _lock = threading.Condition()
 
 
-class Hold:
+class PinnedRange:
     """Keeps pinned whatever part of a range we have pinned, until it is released or dropped."""
 
     def __init__(self, low: int, high: int) -> None:
-        self._segments: list[_Segment] = []
+        self._registrations: list[_Registration] = []
         with _lock:
             while not self._take(low, high):
                 _lock.wait()
 
     def _take(self, low: int, high: int) -> bool:
-        """Hold what is not held yet, and tell whether that is all: a segment on its way out must go first."""
+        """Hold what is not held yet, and tell whether that is all: one being unpinned must go first."""
         complete = True
-        for segment in list(_segments):
-            if segment.low < high and low < segment.high and segment not in self._segments:
-                if segment.holds:
-                    segment.holds += 1
-                    self._segments.append(segment)
-                elif segment in _segments:  # a finaliser may have run in this very loop
+        for registration in list(_registrations):
+            if (
+                registration.low < high
+                and low < registration.high
+                and registration not in self._registrations
+            ):
+                if registration.holds:
+                    registration.holds += 1
+                    self._registrations.append(registration)
+                elif registration in _registrations:  # a finaliser may have run in this very loop
                     complete = False
         return complete
 
-    def seams(self) -> list[int]:
+    def boundaries(self) -> list[int]:
         """The addresses at which one registration meets the next. No single copy may cross one."""
-        return sorted(segment.low for segment in self._segments)[1:]
+        return sorted(registration.low for registration in self._registrations)[1:]
 
     def release(self, cu: Any = cu) -> None:
-        while self._segments and cu.usable:
+        while self._registrations and cu.usable:
             with _lock:
-                segment = self._segments.pop()
-                segment.holds -= 1
-                if segment.holds:
+                registration = self._registrations.pop()
+                registration.holds -= 1
+                if registration.holds:
                     continue
             try:
-                with suppress(CudaError), segment.context:  # without the lock, as this waits for kernels
-                    cu.cuMemHostUnregister(segment.low)
+                with suppress(CudaError), registration.context:  # without the lock, as this waits for kernels
+                    cu.cuMemHostUnregister(registration.low)
             finally:
                 with _lock:
-                    _segments.remove(segment)
+                    _registrations.remove(registration)
                     _lock.notify_all()
 
     __del__ = release
 
 
-def hold_pinned(low: int, high: int, owner: object, readonly: bool, context: Context) -> Hold:
+def pin_range(low: int, high: int, owner: object, readonly: bool, context: Context) -> PinnedRange:
     """Pin a range in place. The driver refuses to register a byte twice, so only the gaps are."""
     with _lock, context:
-        hold = Hold(low, high)
-        known = sorted((segment.low, segment.high) for segment in hold._segments)
+        hold = PinnedRange(low, high)
+        known = sorted((registration.low, registration.high) for registration in hold._registrations)
         starts, ends = [low, *(end for _, end in known)], [*(start for start, _ in known), high]
         for start, end in zip(starts, ends, strict=True):
             if start < end and not is_pinned(start, end):
@@ -81,8 +85,8 @@ def hold_pinned(low: int, high: int, owner: object, readonly: bool, context: Con
                 if result[0] and readonly:
                     result = cu.cuMemHostRegister(start, end - start, PORTABLE | _READ_ONLY)
                 check(result, "cuMemHostRegister")
-                hold._segments.append(_Segment(start, end, owner, context))
-                _segments.add(hold._segments[-1])
+                hold._registrations.append(_Registration(start, end, owner, context))
+                _registrations.add(hold._registrations[-1])
     return hold
 
 

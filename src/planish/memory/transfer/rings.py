@@ -45,7 +45,7 @@ class Slot:
             self.pending = None
 
 
-class Lanes:
+class RingPool:
     """Up to `most` rings, made on demand and never freed. Put a ring back in `idle` after use."""
 
     def __init__(self, most: int, slots: int, slot_bytes: int) -> None:
@@ -79,10 +79,10 @@ class Lanes:
         return ring
 
 
-small = Lanes(most=32, slots=2, slot_bytes=1 << 20)
-large = Lanes(most=4, slots=3, slot_bytes=16 << 20)
+small = RingPool(most=32, slots=2, slot_bytes=1 << 20)
+large = RingPool(most=4, slots=3, slot_bytes=16 << 20)
 
 
 def staging_bytes() -> int:
     """The pinned memory that transfers of ordinary arrays have taken so far. At most 256 MiB."""
-    return sum(lanes.count * lanes.slots * lanes.slot_bytes for lanes in (small, large))
+    return sum(rings.count * rings.slots * rings.slot_bytes for rings in (small, large))

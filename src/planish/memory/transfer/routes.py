@@ -10,8 +10,8 @@ from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
 from planish.memory.transfer import staging
-from planish.memory.transfer.host import SHARED_COPY, as_bytes
-from planish.memory.transfer.pinning import Hold, is_pinned, starts_pinned
+from planish.memory.transfer.host import PARALLEL_BYTES, as_bytes
+from planish.memory.transfer.pinning import PinnedRange, is_pinned, starts_pinned
 from planish.memory.transfer.strided import enqueue, plan
 
 INLINE_BYTES = 64 << 10  # the driver puts an upload this small into the command queue itself
@@ -26,7 +26,7 @@ def send_packed(source: np.ndarray, address: int, stream: Stream) -> None:
             # A private copy is surely pageable, and the driver has read such memory when it returns.
             check(cu.cuMemcpyHtoDAsync(address, source.tobytes(), source.nbytes, stream.raw))
         else:
-            _move_packed(source, address, stream, upward=True)
+            _move_packed(source, address, stream, to_device=True)
 
 
 def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
@@ -35,32 +35,32 @@ def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
         if target.nbytes <= INLINE_BYTES:
             staging.receive_small(address, target.shape, target.dtype, target, stream)
         else:
-            _move_packed(target, address, stream, upward=False)
+            _move_packed(target, address, stream, to_device=False)
 
 
-def _move_packed(array: np.ndarray, address: int, stream: Stream, upward: bool) -> None:
-    if array.nbytes <= DRIVER_BYTES and _by_driver(array, address, stream, upward):
+def _move_packed(array: np.ndarray, address: int, stream: Stream, to_device: bool) -> None:
+    if array.nbytes <= DRIVER_BYTES and _by_driver(array, address, stream, to_device):
         return
     if starts_pinned(array):
         host = region_of(array)
-        ends = (host, host.packed_at(address)) if upward else (host.packed_at(address), host)
+        ends = (host, host.packed_at(address)) if to_device else (host.packed_at(address), host)
         if _direct(*ends, host, stream):
             return
     array = as_bytes(array)
-    helpers = staging.muster(array)
-    if not helpers and array.nbytes < SHARED_COPY and _by_driver(array, address, stream, upward):
+    workers = staging.request_workers(array)
+    if not workers and array.nbytes < PARALLEL_BYTES and _by_driver(array, address, stream, to_device):
         return
-    if upward:
-        staging.send(array, address, helpers, stream)
+    if to_device:
+        staging.send(array, address, workers, stream)
     else:
-        staging.receive(address, array, helpers, stream)
+        staging.receive(address, array, workers, stream)
 
 
-def _by_driver(array: np.ndarray, address: int, stream: Stream, upward: bool) -> bool:
+def _by_driver(array: np.ndarray, address: int, stream: Stream, to_device: bool) -> bool:
     """Leave a contiguous array to the driver, the best that one thread can do, and wait."""
     if not array.flags.c_contiguous:
         return False
-    if upward:
+    if to_device:
         result = cu.cuMemcpyHtoDAsync(address, array, array.nbytes, stream.raw)
     else:
         result = cu.cuMemcpyDtoHAsync(array, address, array.nbytes, stream.raw)
@@ -114,7 +114,7 @@ def _direct(source: Region, target: Region, host: Region, stream: Stream) -> boo
     with stream.context:
         if not is_pinned(*span):
             return False
-        hold = Hold(*span)  # a finishing transfer must not unpin the range under this copy
+        hold = PinnedRange(*span)  # a finishing transfer must not unpin the range under this copy
         copy = plan(source, target)
         simple = all(WIDE_ROW <= copy.width <= axis.source for axis in copy.axes) and len(copy.axes) <= 1
         if not simple or not is_pinned(*span):

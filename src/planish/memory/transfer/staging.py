@@ -1,6 +1,6 @@
-"""Transfers of pageable memory, piece by piece through pinned slots.
+"""Transfers of pageable memory, chunk by chunk through pinned slots.
 
-The driver stages such memory on one thread. Here many threads copy one piece while the previous ones
+The driver stages such memory on one thread. Here many threads copy one chunk while the previous ones
 are on the link. Everything is queued on the caller's stream, whose context must be current.
 """
 
@@ -14,70 +14,78 @@ from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
 from planish.memory.transfer import rings
-from planish.memory.transfer.host import HUGE_PAGE, SHARED_COPY, copy_on_host, cut
-from planish.memory.transfer.rings import Lanes
-from planish.memory.transfer.worker_pool import crew
+from planish.memory.transfer.host import HUGE_PAGE, PARALLEL_BYTES, copy_on_host, cut
+from planish.memory.transfer.rings import RingPool
+from planish.memory.transfer.worker_pool import copy_workers
 
-# Each piece has a fixed cost, and the first or last one overlaps with nothing. The best size is the
+# Each chunk has a fixed cost, and the first or last one overlaps with nothing. The best size is the
 # geometric mean of the transfer and of the bytes that the link could have carried during that cost.
-PIECE_COST = 2 << 20
+CHUNK_COST = 2 << 20
 
-# Stores that go past the caches are faster up to here. Beyond, main memory is the limit, and the slots
+# Non-temporal stores are faster up to here. Beyond, main memory is the limit, and the slots
 # are better left in the last cache.
 STREAMING_BYTES = 32 << 20
 
 
-def muster(array: np.ndarray) -> int:
-    """How many of the crew will help with this array, which `as_bytes` has shaped. They copy only rows."""
-    return crew.muster(array.nbytes) if array.ndim <= 2 and array.strides[-1] == array.itemsize == 1 else 0
+def request_workers(array: np.ndarray) -> int:
+    """How many workers will help with this array, which `as_bytes` has shaped. They copy only rows."""
+    return (
+        copy_workers.request(array.nbytes)
+        if array.ndim <= 2 and array.strides[-1] == array.itemsize == 1
+        else 0
+    )
 
 
-def send(source: np.ndarray, address: int, helpers: int, stream: Stream) -> None:
+def send(source: np.ndarray, address: int, workers: int, stream: Stream) -> None:
     """Upload to packed device memory. Returns once `source` has been read."""
-    kind, pieces = _prepare(source, helpers, stream)
+    pool, chunks = _prepare(source, workers, stream)
     streaming = source.nbytes <= STREAMING_BYTES
-    ring = kind.take()
+    ring = pool.take()
     try:
-        for (offset, piece), slot in zip(pieces, cycle(ring)):
+        for (offset, chunk), slot in zip(chunks, cycle(ring)):
             slot.wait()
-            if helpers:
-                width = piece.shape[-1]
-                crew.copy(helpers, (slot.address, width), _rows(piece), width, piece.nbytes, streaming)
+            if workers:
+                width = chunk.shape[-1]
+                copy_workers.copy(
+                    workers, (slot.address, width), _rows(chunk), width, chunk.nbytes, streaming
+                )
             else:
-                copy_on_host(piece, np.ndarray(piece.shape, piece.dtype, slot.memory))
-            slot.send(address + offset, piece.nbytes, stream)
+                copy_on_host(chunk, np.ndarray(chunk.shape, chunk.dtype, slot.memory))
+            slot.send(address + offset, chunk.nbytes, stream)
     finally:
-        kind.idle.append(ring)
+        pool.idle.append(ring)
 
 
-def receive(address: int, target: np.ndarray, helpers: int, stream: Stream) -> None:
+def receive(address: int, target: np.ndarray, workers: int, stream: Stream) -> None:
     """Download packed device memory. Returns once `target` is complete."""
-    kind, pieces = _prepare(target, helpers, stream)
+    pool, chunks = _prepare(target, workers, stream)
     streaming = target.nbytes <= STREAMING_BYTES
-    ring = kind.take()
+    ring = pool.take()
     try:
-        for (offset, piece), slot in zip(pieces, ring, strict=False):
-            slot.fetch(address + offset, piece.nbytes, stream)
-        if helpers and target.ndim == 1:
+        for (offset, chunk), slot in zip(chunks, ring, strict=False):
+            slot.fetch(address + offset, chunk.nbytes, stream)
+        if workers and target.ndim == 1:
             # The system clears a new huge page at its first write. Left to the copy, all threads would
-            # wait on one page at a time. This also wakes the crew while the first piece travels.
-            crew.touch(helpers, (target.ctypes.data, HUGE_PAGE), -(-target.nbytes // HUGE_PAGE))
-        for following, ((_, piece), slot) in enumerate(zip(pieces, cycle(ring)), len(ring)):
+            # wait on one page at a time. This also wakes the workers while the first chunk travels.
+            copy_workers.prefault(workers, (target.ctypes.data, HUGE_PAGE), -(-target.nbytes // HUGE_PAGE))
+        for following, ((_, chunk), slot) in enumerate(zip(chunks, cycle(ring)), len(ring)):
             slot.wait()
-            if helpers:
-                width = piece.shape[-1]
-                crew.copy(helpers, _rows(piece), (slot.address, width), width, piece.nbytes, streaming)
+            if workers:
+                width = chunk.shape[-1]
+                copy_workers.copy(
+                    workers, _rows(chunk), (slot.address, width), width, chunk.nbytes, streaming
+                )
             else:
-                copy_on_host(np.ndarray(piece.shape, piece.dtype, slot.memory), piece)
-            if following < len(pieces):
-                offset, piece = pieces[following]
-                slot.fetch(address + offset, piece.nbytes, stream)
+                copy_on_host(np.ndarray(chunk.shape, chunk.dtype, slot.memory), chunk)
+            if following < len(chunks):
+                offset, chunk = chunks[following]
+                slot.fetch(address + offset, chunk.nbytes, stream)
     finally:
-        kind.idle.append(ring)
+        pool.idle.append(ring)
 
 
 def receive_small(address: int, shape: tuple[int, ...], dtype: np.dtype, out: Any, stream: Stream) -> Any:
-    """Download one piece, into `out` or else a new array, with the least delay."""
+    """Download one chunk, into `out` or else a new array, with the least delay."""
     ring = rings.small.take()
     try:
         slot = ring[0]
@@ -94,19 +102,21 @@ def receive_small(address: int, shape: tuple[int, ...], dtype: np.dtype, out: An
         rings.small.idle.append(ring)
 
 
-def _prepare(array: np.ndarray, helpers: int, stream: Stream) -> tuple[Lanes, list[tuple[int, np.ndarray]]]:
-    """The lanes to use, and the pieces of the array with their offsets."""
+def _prepare(
+    array: np.ndarray, workers: int, stream: Stream
+) -> tuple[RingPool, list[tuple[int, np.ndarray]]]:
+    """The rings to use, and the chunks of the array with their offsets."""
     # Slots are shared, so none is taken while the stream may be stuck behind a kernel.
     check(cu.cuStreamSynchronize(stream.raw))
     nbytes = array.nbytes
-    most = math.isqrt(nbytes * PIECE_COST) if helpers or nbytes < SHARED_COPY else nbytes
-    kind = rings.small if nbytes <= 4 * rings.small.slot_bytes else rings.large
-    if nbytes <= min(most, kind.slot_bytes):
-        return kind, [(0, array)]
-    count = -(-nbytes // min(most, kind.slot_bytes))
+    most = math.isqrt(nbytes * CHUNK_COST) if workers or nbytes < PARALLEL_BYTES else nbytes
+    pool = rings.small if nbytes <= 4 * rings.small.slot_bytes else rings.large
+    if nbytes <= min(most, pool.slot_bytes):
+        return pool, [(0, array)]
+    count = -(-nbytes // min(most, pool.slot_bytes))
     most = -(-nbytes // (count * 4096)) * 4096
-    return kind, [(offset, array[index]) for offset, index in cut(array.shape, array.itemsize, most)]
+    return pool, [(offset, array[index]) for offset, index in cut(array.shape, array.itemsize, most)]
 
 
-def _rows(piece: np.ndarray) -> tuple[int, int]:
-    return piece.ctypes.data, piece.strides[0]
+def _rows(chunk: np.ndarray) -> tuple[int, int]:
+    return chunk.ctypes.data, chunk.strides[0]

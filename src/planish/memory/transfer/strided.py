@@ -15,7 +15,7 @@ from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
 
-LARGEST_PITCH = 2**31 - 1  # CU_DEVICE_ATTRIBUTE_MAX_PITCH
+MAX_PITCH = 2**31 - 1  # CU_DEVICE_ATTRIBUTE_MAX_PITCH
 SHORT_AXIS = 16  # up to here one call to each index beats a second pass over the data
 SEED_ITEMS = 1 << 16  # a fill sets this many items word by word, and then doubles them
 
@@ -92,7 +92,7 @@ def enqueue(copy: Plan, stream: Stream) -> None:
 
 def _rows(copy: Plan) -> Axis:
     """The longest axis that one 2D copy can take as its rows."""
-    fit = [axis for axis in copy.axes if copy.width <= min(axis[1:]) and max(axis[1:]) <= LARGEST_PITCH]
+    fit = [axis for axis in copy.axes if copy.width <= min(axis[1:]) and max(axis[1:]) <= MAX_PITCH]
     return max(fit, default=Axis(1, copy.width, copy.width))
 
 

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from planish.memory.allocation.capacity import usable_cores
 
-MOST_THREADS = 8  # more only contend for the GIL
+MAX_THREADS = 8  # more only contend for the GIL
 
-Piece = TypeVar("Piece")
+Chunk = TypeVar("Chunk")
 
 
-class _Team:
-    """Workers are made on demand and shared by all callers. An idle one sleeps on its own inbox."""
+class _ThreadPool:
+    """Threads are made on demand and shared by all callers. An idle one sleeps on its own inbox."""
 
     def __init__(self) -> None:
         self.reset()
@@ -24,7 +24,7 @@ class _Team:
         self.idle: list[SimpleQueue[Any]] = []
         self.size = 0
 
-    def hire(self, most: int) -> SimpleQueue[Any] | None:
+    def acquire(self, most: int) -> SimpleQueue[Any] | None:
         try:
             return self.idle.pop()
         except IndexError:
@@ -41,41 +41,41 @@ class _Team:
 
     def _serve(self, inbox: SimpleQueue[Any]) -> None:
         while True:
-            work, pieces, reports = inbox.get()
-            failure = _attempt(work, pieces)
-            del work, pieces  # the caller's arrays must not outlive its call
+            work, chunks, reports = inbox.get()
+            failure = _attempt(work, chunks)
+            del work, chunks  # the caller's arrays must not outlive its call
             self.idle.append(inbox)
             reports.put(failure)
             del failure, reports
 
 
-_team = _Team()
+_threads = _ThreadPool()
 if hasattr(os, "fork"):
-    os.register_at_fork(after_in_child=_team.reset)
+    os.register_at_fork(after_in_child=_threads.reset)
 
 
-def team_size(wanted: int) -> int:
+def thread_count(wanted: int) -> int:
     """How many threads, the caller included, may work on one copy."""
-    return min(wanted, MOST_THREADS, usable_cores()) if wanted > 1 else 1
+    return min(wanted, MAX_THREADS, usable_cores()) if wanted > 1 else 1
 
 
-def share(work: Callable[[Iterator[Piece]], None], pieces: list[Piece], threads: int) -> None:
+def share(work: Callable[[Iterator[Chunk]], None], chunks: list[Chunk], threads: int) -> None:
     """Run `work` here and on idle workers. All draw from one iterator, so a slow thread takes less."""
-    remaining = iter(pieces)
+    remaining = iter(chunks)
     reports: SimpleQueue[BaseException | None] = SimpleQueue()
-    helpers, most = 0, team_size(MOST_THREADS) - 1
-    while helpers < threads - 1 and (inbox := _team.hire(most)):
+    workers, most = 0, thread_count(MAX_THREADS) - 1
+    while workers < threads - 1 and (inbox := _threads.acquire(most)):
         inbox.put((work, remaining, reports))
-        helpers += 1
-    failures = [_attempt(work, remaining), *(reports.get() for _ in range(helpers))]
+        workers += 1
+    failures = [_attempt(work, remaining), *(reports.get() for _ in range(workers))]
     for failure in filter(None, failures):
         raise failure
 
 
-def _attempt(work: Callable[[Iterator[Piece]], None], pieces: Iterator[Piece]) -> BaseException | None:
+def _attempt(work: Callable[[Iterator[Chunk]], None], chunks: Iterator[Chunk]) -> BaseException | None:
     try:
-        work(pieces)
+        work(chunks)
     except BaseException as error:
-        deque(pieces, maxlen=0)  # leaves the other threads nothing more to do
+        deque(chunks, maxlen=0)  # leaves the other threads nothing more to do
         return error
     return None
