@@ -7,13 +7,14 @@ from planish.memory.allocation.pools import Pool, free_bytes, pool
 from planish.memory.arena import Arena
 from planish.memory.array import Array
 from planish.memory.buffer import Buffer
-from planish.memory.creation import asarray, empty, empty_pitched, wrap
+from planish.memory.creation import asarray, empty, empty_pitched, upload, upload_async, upload_many, wrap
 from planish.memory.cuda.driver import cuda_available, device_count
 from planish.memory.cuda.errors import CudaError, OutOfMemoryError, check
 from planish.memory.cuda.streams import Stream, as_stream
-from planish.memory.transfer.asynchronous import Pin, Transfer, copy_async, upload_async
-from planish.memory.transfer.batch import download_many, upload_many
-from planish.memory.transfer.copying import copy, upload
+from planish.memory.pin import Pin
+from planish.memory.transfer.asynchronous import Transfer, copy_async
+from planish.memory.transfer.batch import download_many
+from planish.memory.transfer.copying import copy
 from planish.memory.transfer.rings import staging_bytes
 
 __all__ = [

@@ -11,7 +11,7 @@ import numpy as np
 
 from planish.memory.allocation.blocks import COUNTING, Block, Lease
 from planish.memory.allocation.layout import Shape, as_alignment, as_count, as_dtype, as_shape, round_up
-from planish.memory.array import Array, view_of
+from planish.memory.array import Array
 from planish.memory.creation import asarray, empty, pitch_of
 from planish.memory.cuda.errors import out_of_memory
 from planish.memory.cuda.streams import Stream
@@ -151,7 +151,7 @@ class Arena:
             if self._scopes:
                 self._innermost().pieces.append(piece)
             self.peak = max(self.peak, piece.stop)
-        return view_of(piece, piece.address, shape, strides, dtype, self.stream)
+        return Array._of(piece, piece.address, shape, strides, dtype, self.stream)
 
     @contextmanager
     def scope(self) -> Iterator[Self]:

@@ -1,35 +1,28 @@
 """The typed, shaped view of memory of any kind."""
 
 import math
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from planish.memory.allocation.blocks import COUNTING, Block, Lease
 from planish.memory.allocation.layout import (
-    Region,
     Shape,
     as_dtype,
     fit_shape,
-    is_packed,
-    packed_strides,
     select,
 )
-from planish.memory.cuda.streams import Stream, as_stream
+from planish.memory.allocation.pools import stream_for
+from planish.memory.allocation.views import View
+from planish.memory.cuda.streams import as_stream
 from planish.memory.interop import dlpack
-from planish.memory.transfer import routes, staging, strided
-from planish.memory.transfer.host import copy_on_host
-
-if TYPE_CHECKING:
-    from planish.memory.transfer.asynchronous import Transfer
+from planish.memory.transfer import asynchronous, copying, strided
 
 _CLOSED = Block(0, None)
 _CLOSED.closed = "the array is closed"
 
-_new = object.__new__
 
-
-class Array:
+class Array(View):
     """Items of one dtype in `device`, `pinned` or `host` memory. Views share it and keep it alive.
 
     All work on an array is ordered on its `stream` (None for the host kind): queue your own kernels
@@ -37,48 +30,10 @@ class Array:
     `upload`, `asarray`, `wrap`, a `Buffer`, a `Pool` or an `Arena`. Attributes are for reading only.
     """
 
-    __slots__ = (
-        "__weakref__",
-        "_block",
-        "_lease",
-        "_strides",
-        "address",
-        "dtype",
-        "kind",
-        "nbytes",
-        "readonly",
-        "shape",
-        "stream",
-    )
-
-    address: int
-    dtype: np.dtype
-    kind: str
-    nbytes: int
-    readonly: bool
-    shape: Shape
-    stream: Any  # a Stream, or None
-    _block: Block
-    _lease: Lease
-    _strides: Shape | None  # None when contiguous
+    __slots__ = ()
 
     def __init__(self) -> None:
         raise TypeError("make an Array with memory.empty, memory.upload, memory.asarray or memory.wrap")
-
-    @property
-    def device(self) -> int | None:
-        """The index of the device, or None for the host kind."""
-        return self.stream.device if self.stream else None
-
-    @property
-    def contiguous(self) -> bool:
-        """Whether the items follow each other in C order without gaps."""
-        return self._strides is None
-
-    @property
-    def strides(self) -> Shape:
-        """The bytes from one index to the next, along each axis."""
-        return self._strides or packed_strides(self.shape, self.dtype.itemsize)
 
     @property
     def ndim(self) -> int:
@@ -156,41 +111,17 @@ class Array:
                 else:
                     strided.fill_packed(self.address, self.size, item.tobytes(), self.stream)
 
-    def download(self, out: Any = None, *, stream: Any = None) -> np.ndarray:
-        """The finished values, in a new NumPy array or in `out`, which may have any strides."""
-        if self._block.closed:
-            self._open()
-        if stream is None and self.kind == "device" and self._strides is None and self.nbytes:
-            if out is None and self.nbytes <= routes.DRIVER_BYTES:
-                with self.stream.context:
-                    return staging.receive_small(self.address, self.shape, self.dtype, None, self.stream)
-            if out is None:
-                out = np.empty(self.shape, self.dtype)
-            plain = type(out) is np.ndarray and out.flags.carray
-            if plain and out.shape == self.shape and out.dtype == self.dtype:
-                routes.receive_packed(self.address, out, self.stream)
-                return out
-        if out is None and self.kind == "host":
-            out = np.empty(self.shape, self.dtype)
-            copy_on_host(self._on_host(), out)
-            return out
-        from planish.memory.transfer.copying import download
-
-        return download(self, out, stream)
-
-    def download_async(self, out: Any = None, *, stream: Any = None) -> "Transfer":
-        """Start a download and return at once. The transfer's `wait` gives the NumPy array."""
-        from planish.memory.transfer.asynchronous import download_async
-
-        return download_async(self, out, stream)
+    download = copying.download
+    download_async = asynchronous.download_async
 
     def copy(self, kind: str | None = None, *, device: int | None = None, stream: Any = None) -> "Array":
         """A contiguous copy, by default of the same kind, on the same device and stream."""
-        from planish.memory.transfer.copying import upload
-
         if stream is None and device in (None, self.device):
             stream = self.stream
-        return upload(self, kind or self.kind, device=device, stream=stream)
+        kind = kind or self.kind
+        target = Array._allocate(self.shape, self.dtype, kind, stream_for(kind, device, stream))
+        copying.copy_views(self, target)
+        return target
 
     def close(self) -> None:
         """Let go of the memory. It is freed once no view, export or transfer needs it."""
@@ -253,20 +184,6 @@ class Array:
             as_stream(stream, self.device).wait(self.stream)
         return dlpack.move_to_device(capsule, self.stream.device, array.address if self.nbytes else 0)
 
-    def _open(self) -> Block:
-        block = self._block
-        if block.closed:
-            raise ValueError(block.closed)
-        return block
-
-    def _check_target(self) -> None:
-        self._open()
-        if self.readonly:
-            raise ValueError("the target is read-only; write to a copy of it")
-
-    def _region(self) -> Region:
-        return Region(self.address, self.shape, self.strides, self.dtype.itemsize)
-
     def _export(self) -> Lease:
         block = self._open()
         if self.nbytes and any(step % self.dtype.alignment for step in (self.address, *self.strides)):
@@ -274,49 +191,7 @@ class Array:
         block.export()
         return Lease(block)
 
-    def _numpy(self, lease: Lease) -> np.ndarray:
-        """NumPy's view of the address. For device memory it must never be read."""
-        lease.__array_interface__ = {
-            "version": 3,
-            "shape": self.shape,
-            "strides": self._strides,
-            "typestr": f"|V{self.dtype.itemsize}",
-            "data": (self.address or 64, self.readonly),  # NumPy refuses a null address, even for no items
-        }
-        return np.asarray(lease).view(self.dtype)
-
-    def _on_host(self, export: bool = False) -> np.ndarray:
-        """NumPy's view of host or pinned memory, once the work queued on it is finished."""
-        lease = Lease(self._open())
-        if export:
-            lease.block.export()
-        if self.stream:
-            self.stream.synchronize()
-        return self._numpy(lease)
-
     def _view(self, offset: int, shape: Shape, strides: Shape | None, dtype: np.dtype) -> "Array":
         address = self.address and self.address + offset
         block = self._block if self.kind == COUNTING else self._open()
-        return view_of(block, address, shape, strides, dtype, self.stream, self.readonly)
-
-
-def view_of(
-    block: Block,
-    address: int,
-    shape: Shape,
-    strides: Shape | None,
-    dtype: np.dtype,
-    stream: Stream | None,
-    readonly: bool = False,
-) -> Array:
-    array = _new(Array)
-    array._block = block
-    array._strides = None if strides is None or is_packed(shape, strides, dtype.itemsize) else strides
-    array.address = address
-    array.dtype = dtype
-    array.kind = block.kind
-    array.nbytes = math.prod(shape) * dtype.itemsize
-    array.readonly = readonly
-    array.shape = shape
-    array.stream = stream
-    return array
+        return Array._of(block, address, shape, strides, dtype, self.stream, self.readonly)

@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from planish.memory.allocation.layout import as_count, as_dtype, as_shape
+from planish.memory.allocation.views import View
 from planish.memory.array import Array
-from planish.memory.creation import empty
+from planish.memory.creation import empty, upload
 from planish.memory.cuda.streams import Stream
+from planish.memory.interop.foreign import as_download_target, as_source
 from planish.memory.transfer.asynchronous import Transfer, copy_async
-from planish.memory.transfer.copying import as_download_target, as_source, copy, upload
+from planish.memory.transfer.copying import copy
 
 
 class Buffer:
@@ -180,7 +182,7 @@ class Buffer:
             )
         return whole[start:stop]
 
-    def _like(self, other: Array, offset: int) -> Array:
+    def _like(self, other: View, offset: int) -> Array:
         return self.view(other.dtype, other.shape, offset=offset)
 
     def _to_read(self, offset: int, nbytes: int | None, out: Any) -> Array:

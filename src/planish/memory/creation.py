@@ -1,29 +1,26 @@
-"""New arrays, and views of memory that belongs to someone else."""
+"""The functions that make arrays: by allocation, by upload, or as views of someone else's memory."""
 
 import math
-import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from planish.memory.allocation.blocks import Block, ForeignBlock
 from planish.memory.allocation.layout import (
-    Region,
     as_alignment,
     as_count,
     as_dtype,
     as_shape,
-    packed_strides,
-    region_of,
     round_up,
 )
 from planish.memory.allocation.pools import Pool, allocate, device_pools, stream_for
 from planish.memory.allocation.pools import pool as default_pool
-from planish.memory.array import Array, view_of
-from planish.memory.cuda.driver import cu, device_count
-from planish.memory.cuda.errors import check
+from planish.memory.array import Array
 from planish.memory.cuda.streams import Stream, as_stream, default_streams
-from planish.memory.interop import dlpack
+from planish.memory.interop import foreign
+from planish.memory.transfer import batch, routes
+from planish.memory.transfer.asynchronous import Transfer, copy_async
+from planish.memory.transfer.copying import copy_views, is_foreign
 
 PITCH_ALIGNMENT = 512  # what the driver's own pitched allocator uses
 
@@ -104,7 +101,7 @@ def empty_pitched(
     pitch = pitch_of(shape, dtype, pitch, alignment)
     stream = stream_for(kind, device, stream)
     block = allocate(shape[0] * pitch + alignment, kind, stream)
-    return view_of(block, round_up(block.address, alignment), shape, (pitch, dtype.itemsize), dtype, stream)
+    return Array._of(block, round_up(block.address, alignment), shape, (pitch, dtype.itemsize), dtype, stream)
 
 
 def pitch_of(shape: tuple[int, ...], dtype: np.dtype, pitch: int | None, alignment: int) -> int:
@@ -129,16 +126,9 @@ def wrap(
     stream: Any = None,
 ) -> Array:
     """A view of memory at a raw address. It is never freed here; `owner` is kept while it is in use."""
-    shape, dtype = as_shape(shape), as_dtype(dtype)
-    strides = packed_strides(shape, dtype.itemsize) if strides is None else tuple(map(int, strides))
-    if len(strides) != len(shape):
-        raise ValueError(f"strides {strides} must have one entry for each axis of shape {shape}")
-    region = Region(as_count("address", address), shape, strides, dtype.itemsize)
-    if not address and region.nbytes:
-        raise ValueError(f"address is null, but shape {shape} is not empty")
-    if kind == "device" and device is None and region.nbytes:
-        device = _device_of(region.address)
-    return _foreign(dlpack.Described(region, dtype, readonly), owner, kind, stream_for(kind, device, stream))
+    return Array._of(
+        *foreign.at_address(address, shape, dtype, strides, kind, owner, readonly, device, stream)
+    )
 
 
 def asarray(obj: Any, *, stream: Any = None) -> Array:
@@ -146,104 +136,62 @@ def asarray(obj: Any, *, stream: Any = None) -> Array:
 
     Work that the producer has queued comes before later work on the view's stream.
     """
-    if isinstance(obj, Array):
-        return _on_stream(obj, stream)
-    if not isinstance(obj, np.ndarray) and (view := device_view(obj, stream)) is not None:
-        return view
-    host = host_view(obj)
-    described = dlpack.Described(region_of(host), host.dtype, not host.flags.writeable)
-    return _foreign(described, host, "host", None)
-
-
-def host_view(obj: Any) -> np.ndarray:
-    """NumPy's view of an object in host memory."""
-    if type(obj) is not np.ndarray:
-        masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
-        if masked and isinstance(obj, masked) and np.count_nonzero(obj.mask):
-            raise TypeError("a masked array would lose its mask; pass its filled() or its data")
-        if isinstance(obj, np.ndarray):
-            obj = np.asarray(obj)
-        elif isinstance(obj, np.generic):
-            obj = np.asarray(obj).view()
-            obj.flags.writeable = False  # it may be a copy, and a write to that would be lost
-        elif hasattr(obj, "__dlpack__"):
-            obj = np.from_dlpack(obj)
-        else:
-            try:
-                obj = np.asarray(obj if hasattr(obj, "__array_interface__") else memoryview(obj))
-            except TypeError:
-                name = type(obj).__name__
-                raise TypeError(f"a {name} has no memory to view; convert it with numpy.asarray") from None
-    as_dtype(obj.dtype)
-    return obj
-
-
-def device_view(obj: Any, stream: Any) -> Array | None:
-    """A view of another library's device array, or None if `obj` is not one."""
-    if hasattr(obj, "__dlpack_device__"):
-        place, device = obj.__dlpack_device__()
-        if place not in (dlpack.CUDA, dlpack.CUDA_MANAGED):
-            return None
-        # CuPy can hold items that DLPack cannot describe, and its other interface names the stream too.
-        if not hasattr(obj, "__cuda_array_interface__") or not type(obj).__module__.startswith("cupy"):
-            return _from_dlpack(obj, as_stream(stream, device))
-    if hasattr(obj, "__cuda_array_interface__"):
-        return _from_interface(obj, stream)
-    return None
-
-
-def _from_dlpack(obj: Any, stream: Stream) -> Array:
-    try:
-        capsule = obj.__dlpack__(stream=stream.handle, max_version=(1, 0))
-    except TypeError:  # the protocol's own way to tell a producer from before version 1
-        capsule = obj.__dlpack__(stream=stream.handle)
-    described = dlpack.describe(capsule)
-    # JAX arrays are immutable, but their capsules do not say so.
-    if isinstance(obj, getattr(sys.modules.get("jax"), "Array", ())):
-        described = described._replace(readonly=True)
-    return _foreign(described, capsule, "device", stream)
-
-
-def _from_interface(obj: Any, stream: Any) -> Array:
-    interface = obj.__cuda_array_interface__
-    if interface.get("mask") is not None:
-        raise TypeError("a masked array would lose its mask; pass its data")
-    dtype = getattr(obj, "dtype", None)
-    if not isinstance(dtype, np.dtype):
-        dtype = np.dtype(interface["typestr"])
-        if dtype.kind == "V" and "descr" in interface:
-            dtype = np.lib.format.descr_to_dtype(interface["descr"])
-    address, readonly = interface["data"]
-    shape, strides = interface["shape"], interface.get("strides")
-    array = wrap(address or 0, shape, dtype, strides=strides, owner=obj, readonly=readonly, stream=stream)
-    if interface.get("stream") is not None:
-        array.stream.wait(as_stream(interface["stream"], array.device))
-    return array
-
-
-def _foreign(described: dlpack.Described, owner: object, kind: str, stream: Stream | None) -> Array:
-    (address, shape, strides, _), dtype, readonly = described
-    block = ForeignBlock(address, owner, kind, stream) if stream else Block(address, owner)
-    # Where items share memory, as in a broadcast, a write has no one meaning.
-    repeats = any(stride == 0 and length > 1 for length, stride in zip(shape, strides, strict=True))
-    return view_of(block, address, shape, strides, dtype, stream, readonly or (repeats and 0 not in shape))
-
-
-def _on_stream(array: Array, stream: Any) -> Array:
-    block = array._open()
-    if stream is None or array.stream is None:
-        return array
-    stream = as_stream(stream, array.device)
-    if stream is array.stream:
-        return array
-    stream.wait(array.stream)
+    if not isinstance(obj, Array):
+        return Array._of(*foreign.describe(obj, stream))
+    block = obj._open()
+    if stream is None or obj.stream is None:
+        return obj
+    stream = as_stream(stream, obj.device)
+    if stream is obj.stream:
+        return obj
+    stream.wait(obj.stream)
     block.share_with(stream)
-    return view_of(block, array.address, array.shape, array._strides, array.dtype, stream, array.readonly)
+    return Array._of(block, obj.address, obj.shape, obj._strides, obj.dtype, stream, obj.readonly)
 
 
-def _device_of(address: int) -> int:
-    device_count()
-    result = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
-    if result[0] == cu.CUresult.CUDA_ERROR_INVALID_VALUE:
-        raise ValueError(f"address {address:#x} is not device memory; for host memory pass kind='host'")
-    return int(check(result, "cuPointerGetAttribute"))
+def upload(array: Any, kind: str = "device", *, device: int | None = None, stream: Any = None) -> Array:
+    """A contiguous copy of `array` in memory of this kind. Returns once `array` may be overwritten."""
+    if type(array) is np.ndarray and kind == "device":
+        target = empty(array.shape, array.dtype, device=device, stream=stream)
+        if target.nbytes:
+            routes.send_packed(array, target.address, target.stream)
+        return target
+    source = foreign.as_source(array)
+    if stream is None and device is None and source.kind == "device":
+        device = source.device
+    target = empty(source.shape, source.dtype, kind=kind, device=device, stream=stream)
+    copy_views(source, target, foreign=is_foreign(source, array))
+    return target
+
+
+def upload_async(array: Any, *, device: int | None = None, stream: Any = None) -> Transfer:
+    """Start an upload to a new device array, borrowing `array`: it must not change until the end."""
+    source = foreign.as_source(array, stream)
+    return copy_async(array, empty(source.shape, source.dtype, device=device, stream=stream))
+
+
+def upload_many(
+    arrays: Iterable[Any], kind: str = "device", *, device: int | None = None, stream: Any = None
+) -> list[Array]:
+    """`upload` for each array. The small ones share one allocation, which is freed with the last."""
+    stream = stream_for(kind, device, stream)
+    results: list[Any] = list(arrays)
+    packed, total = [], 0
+    largest = batch.SMALL_BYTES if kind == "device" else 0
+    for place, array in enumerate(results):
+        if (
+            type(array) is np.ndarray
+            and 0 < (nbytes := array.nbytes) <= largest
+            and not array.dtype.hasobject
+        ):
+            packed.append((place, array, total, nbytes))
+            total += (nbytes + batch.ALIGNMENT - 1) & -batch.ALIGNMENT
+        else:
+            results[place] = upload(array, kind, stream=stream)
+    if packed:
+        block = allocate(total, kind, stream)
+        address = block.address
+        batch.send(packed, total, address, stream)
+        for place, array, offset, _ in packed:
+            results[place] = Array._of(block, address + offset, array.shape, None, array.dtype, stream)
+    return results

@@ -5,7 +5,7 @@ so, and views a conjugated PyTorch tensor as if it were plain.
 """
 
 import ctypes
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -48,12 +48,6 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-class Described(NamedTuple):
-    region: Region
-    dtype: np.dtype
-    readonly: bool
-
-
 def _open(capsule: Any) -> tuple[_Tensor, int]:
     name = _name_of(capsule)
     if name == b"dltensor":
@@ -64,8 +58,8 @@ def _open(capsule: Any) -> tuple[_Tensor, int]:
     raise BufferError(f"__dlpack__ gave a capsule named {name!r}, not an unused DLPack tensor")
 
 
-def describe(capsule: Any) -> Described:
-    """What a capsule holds. It stays unconsumed, so the memory is valid for as long as it is kept."""
+def describe(capsule: Any) -> tuple[Region, np.dtype, bool]:
+    """A capsule's region, dtype and read-only flag. It stays unconsumed, and keeps the memory valid."""
     tensor, flags = _open(capsule)
     if tensor.code not in _TYPE_KINDS or tensor.lanes != 1 or tensor.bits % 8:
         raise TypeError(
@@ -78,7 +72,7 @@ def describe(capsule: Any) -> Described:
     if tensor.strides:
         strides = tuple(tensor.strides[axis] * dtype.itemsize for axis in range(tensor.ndim))
     region = Region((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype.itemsize)
-    return Described(region, dtype, bool(flags & _READ_ONLY))
+    return region, dtype, bool(flags & _READ_ONLY)
 
 
 def move_to_device(capsule: Any, device: int, address: int) -> Any:

@@ -7,32 +7,21 @@ meanwhile. So an upload pins its source only if that is very large, and a pin la
 from bisect import bisect_right
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from planish.memory.allocation.blocks import ForeignBlock, Lease
+from planish.memory.allocation.blocks import Lease
 from planish.memory.allocation.deferred_free import defer_free, free_now
 from planish.memory.allocation.pools import GRANULARITY, allocate, pool
-from planish.memory.array import Array, view_of
-from planish.memory.creation import empty
+from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import CudaError
-from planish.memory.cuda.streams import Event, Stream, as_stream
-from planish.memory.transfer.copying import (
-    Ordered,
-    as_array,
-    as_download_target,
-    as_source,
-    check_ends,
-    copy,
-    copy_pinned,
-    is_foreign,
-    stream_between,
-    within_device,
-)
+from planish.memory.cuda.streams import Event, Stream
+from planish.memory.interop.foreign import as_download_target, as_source, as_view
+from planish.memory.transfer import copying
 from planish.memory.transfer.host import copy_on_host
-from planish.memory.transfer.pinning import PinnedRange, is_pinned, pin_range
+from planish.memory.transfer.pinning import PinnedRange, is_pinned, pin_view
 from planish.memory.transfer.routes import in_device_order
 from planish.memory.transfer.strided import Axis, Plan, count_calls, enqueue, plan
 
@@ -52,7 +41,7 @@ class Transfer:
         self, result: Any, stream: Stream | None = None, held: object = None, hold: PinnedRange | None = None
     ) -> None:
         self._result = result
-        self.target = result if isinstance(result, Array) and result.kind == "device" else None
+        self.target: Any = result if isinstance(result, View) and result.kind == "device" else None
         self.stream = stream
         self._event: Event | None = None
         # A deferred free holds both ends while the copy runs, so a drop finalises nothing, even in a cycle.
@@ -97,25 +86,24 @@ class Transfer:
 
 def copy_async(source: Any, target: Any, *, stream: Any = None) -> Transfer:
     """Start what `copy` does, and return at once. From host to host the copy is made on the spot."""
-    ends = as_source(source, stream), as_array(target, stream)
+    ends = as_source(source, stream), as_view(target, stream)
     transfer = _start(*ends, stream, target)
-    if stream is None and transfer.stream and (is_foreign(ends[0], source) or is_foreign(ends[1], target)):
+    if (
+        stream is None
+        and transfer.stream
+        and (copying.is_foreign(ends[0], source) or copying.is_foreign(ends[1], target))
+    ):
         transfer.stream.precede_device()
     return transfer
 
 
-def upload_async(array: Any, *, device: int | None = None, stream: Any = None) -> Transfer:
-    """Start an upload to a new device array, borrowing `array`: it must not change until the end."""
-    source = as_source(array, stream)
-    return copy_async(array, empty(source.shape, source.dtype, device=device, stream=stream))
-
-
-def download_async(source: Array, out: Any, stream: Any) -> Transfer:
-    if source.kind != "device":
-        return Transfer(source.download(out, stream=stream))
+def download_async(source: View, out: Any = None, *, stream: Any = None) -> Transfer:
+    """Start a download and return at once. The transfer's `wait` gives the NumPy array."""
     source._open()
+    if source.kind != "device":
+        return Transfer(copying.download(source, out, stream=stream))
     if out is None:
-        target = empty(source.shape, source.dtype, kind="pinned", stream=source.stream)
+        target = View._allocate(source.shape, source.dtype, "pinned", source.stream)
     else:
         target = as_download_target(out)
     if not isinstance(out, np.ndarray):
@@ -124,28 +112,28 @@ def download_async(source: Array, out: Any, stream: Any) -> Transfer:
     return _start(source, target, stream, out)
 
 
-def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
-    check_ends(source, target)
+def _start(source: View, target: View, given: Any, result: Any) -> Transfer:
+    copying.check_ends(source, target)
     if not target.nbytes or "device" not in (source.kind, target.kind):
-        copy(source, target, stream=given)
+        copying.copy_views(source, target, given)
         return Transfer(result)
     if source.kind == target.kind and source.device != target.device:
-        between = empty(source.shape, source.dtype, kind="pinned", stream=source.stream)
+        between = View._allocate(source.shape, source.dtype, "pinned", source.stream)
         _start(source, between, None, None)
         source = between
-    stream = stream_between(source, target, given)
+    stream = copying.stream_between(source, target, given)
     held: list[object] = [source._block, target._block]
     hold = _pinned_in_place(source, target, stream) if source.kind == "host" else None
     if source.kind == "host" and hold is None:
         source, target = _with_pinned_copy(source, target, stream)
         held.append(source._block)
-    with Ordered(stream, source, target):
+    with copying.Ordered(stream, source, target):
         if source.kind == target.kind:
-            within_device(source, target, stream)
-        elif not copy_pinned(source, target, stream, wait=False):
+            copying.within_device(source, target, stream)
+        elif not copying.copy_pinned(source, target, stream, wait=False):
             host = target if source.kind == "device" else source
             held.append(Lease(host._block))
-            hold = hold or _pin(host, stream)
+            hold = hold or pin_view(host, stream)
             whole = plan(source._region(), target._region())
             with stream.context:
                 for part in _split_at_boundaries(whole, hold.boundaries(), host is target):
@@ -153,11 +141,7 @@ def _start(source: Array, target: Array, given: Any, result: Any) -> Transfer:
         return Transfer(result, stream, held, hold)
 
 
-def _pin(host: Array, stream: Stream) -> PinnedRange:
-    return pin_range(*host._region().span(), host._block, host.readonly, stream.context)
-
-
-def _pinned_in_place(source: Array, target: Array, stream: Stream) -> PinnedRange | None:
+def _pinned_in_place(source: View, target: View, stream: Stream) -> PinnedRange | None:
     """Pin a source that suits the driver, if it is pinned already or there is no room for a copy."""
     with stream.context:
         wanted = source.nbytes > MAX_COPIED_BYTES or is_pinned(*source._region().span())
@@ -167,19 +151,19 @@ def _pinned_in_place(source: Array, target: Array, stream: Stream) -> PinnedRang
         wanted |= used + cached + max(2 * source.nbytes, GRANULARITY) > pinned.limit
     if wanted and count_calls(plan(source._region(), target._region())) <= MAX_CALLS:
         with suppress(CudaError):  # as for a file that is mapped for writing
-            return _pin(source, stream)
+            return pin_view(source, stream)
     return None
 
 
-def _with_pinned_copy(source: Array, target: Array, stream: Stream) -> tuple[Array, Array]:
+def _with_pinned_copy(source: View, target: View, stream: Stream) -> tuple[View, View]:
     """New ends for the same upload, with their axes in the order of the target's memory."""
     values, region = in_device_order(source._on_host(), target._region())
     # Few sizes, so that blocks are met again: to free pinned memory stalls the device, too.
     size = 1 << (source.nbytes - 1).bit_length() if source.nbytes <= MAX_COPIED_BYTES else source.nbytes
     block = allocate(size, "pinned", stream)
-    packed = view_of(block, block.address, region.shape, None, source.dtype, stream)
+    packed = View._of(block, block.address, region.shape, None, source.dtype, stream)
     copy_on_host(values, packed._numpy(Lease(block)))
-    return packed, view_of(
+    return packed, View._of(
         target._block, region.address, region.shape, region.strides, target.dtype, target.stream
     )
 
@@ -200,54 +184,3 @@ def _split_at_boundaries(whole: Plan, boundaries: list[int], in_target: bool) ->
         yield from _split_at_boundaries(
             Plan(source, target, axes[:-1], axes[-1].length), boundaries, in_target
         )
-
-
-class Pin:
-    """A caller's host array, page-locked in place until `close` or the end of a `with` block.
-
-    Meanwhile every transfer of that memory goes straight over the link. `array` is a view of it, of the
-    pinned kind, on `stream`: a private one unless another is given. Closing waits for that stream.
-    """
-
-    def __init__(self, array: Any, *, device: int | None = None, stream: Any = None) -> None:
-        host = as_array(array, None)
-        if host.kind == "device":
-            raise TypeError("only host memory can be pinned; this array is on a device")
-        self.stream = Stream(device) if stream is None else as_stream(stream, device)
-        lease = Lease(host._open())
-        self._hold = _pin(host, self.stream)
-        if host.stream:
-            self.stream.wait(host.stream)
-        self._block = ForeignBlock(host.address, (self._hold, lease), "pinned", self.stream)
-        self._block.one_registration = host._block.one_registration and not self._hold.boundaries()
-        layout = host.address, host.shape, host._strides, host.dtype
-        self.array = view_of(self._block, *layout, self.stream, host.readonly)
-
-    def upload(self, target: Any = None) -> Transfer:
-        """Start copying the pinned array to `target`, or to a new device array on this stream."""
-        if target is None:
-            return upload_async(self.array, stream=self.stream)
-        return copy_async(self.array, target, stream=self.stream)
-
-    def download(self, source: Any) -> Transfer:
-        """Start copying `source` into the pinned array. The transfer's `wait` gives NumPy's view of it."""
-        return download_async(as_array(source, self.stream), self.array, self.stream)
-
-    def wait(self) -> None:
-        """Block until every transfer of `array` is over."""
-        for stream in self._block.streams():
-            stream.synchronize()
-
-    def close(self) -> None:
-        """Wait, and unpin. Closing twice is harmless."""
-        self.wait()
-        self._block.closed = "the array is no longer pinned; use the original array"
-        self._hold.release()
-        if not self._block.leases:
-            self._block.owner = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

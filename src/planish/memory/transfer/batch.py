@@ -5,46 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from planish.memory.allocation.pools import allocate, stream_for
-from planish.memory.array import Array, view_of
+from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
-from planish.memory.transfer.copying import upload
+from planish.memory.transfer.copying import download
 from planish.memory.transfer.rings import Slot, small
 
 ALIGNMENT = 64
 SMALL_BYTES = 256 << 10  # a larger array gains nothing from batching
 
 
-def upload_many(
-    arrays: Iterable[Any], kind: str = "device", *, device: int | None = None, stream: Any = None
-) -> list[Array]:
-    """`upload` for each array. The small ones share one allocation, which is freed with the last."""
-    stream = stream_for(kind, device, stream)
-    results: list[Any] = list(arrays)
-    packed, total = [], 0
-    largest = SMALL_BYTES if kind == "device" else 0
-    for place, array in enumerate(results):
-        if (
-            type(array) is np.ndarray
-            and 0 < (nbytes := array.nbytes) <= largest
-            and not array.dtype.hasobject
-        ):
-            packed.append((place, array, total, nbytes))
-            total += (nbytes + ALIGNMENT - 1) & -ALIGNMENT
-        else:
-            results[place] = upload(array, kind, stream=stream)
-    if packed:
-        block = allocate(total, kind, stream)
-        address = block.address
-        _send(packed, total, address, stream)
-        for place, array, offset, _ in packed:
-            results[place] = view_of(block, address + offset, array.shape, None, array.dtype, stream)
-    return results
-
-
-def _send(packed: list[tuple[int, Any, int, int]], total: int, address: int, stream: Stream) -> None:
+def send(packed: list[tuple[int, Any, int, int]], total: int, address: int, stream: Stream) -> None:
     """Pack one slot while the other is on the link."""
     stream.synchronize()
     with stream.context:
@@ -64,18 +36,18 @@ def _send(packed: list[tuple[int, Any, int, int]], total: int, address: int, str
             small.idle.append(ring)
 
 
-def download_many(arrays: Iterable[Array]) -> list[np.ndarray]:
+def download_many(arrays: Iterable[View]) -> list[np.ndarray]:
     """`download` for each array, with one wait for all the small ones of a stream."""
     results: list[Any] = list(arrays)
     by_stream: dict[Stream, list[tuple[int, int]]] = {}
     for place, array in enumerate(results):
-        if not isinstance(array, Array):
+        if not isinstance(array, View):
             raise TypeError(f"entry {place} is a {type(array).__name__}, not an Array; use memory.asarray")
         array._open()
         if array.kind == "device" and array.contiguous and 0 < array.nbytes <= SMALL_BYTES:
             by_stream.setdefault(array.stream, []).append((array.address, place))
         else:
-            results[place] = array.download()
+            results[place] = download(array)
     for stream, members in by_stream.items():
         members.sort()
         with stream.context:

@@ -1,40 +1,41 @@
-"""The copy between any two kinds, and uploads and downloads built on it."""
+"""The copy between any two kinds, and the download built on it."""
 
 from typing import Any
 
 import numpy as np
 
 from planish.memory.allocation.blocks import COUNTING
-from planish.memory.array import Array
-from planish.memory.creation import asarray, empty
+from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream, as_stream
-from planish.memory.transfer import routes
+from planish.memory.interop.foreign import as_download_target, as_source, as_view
+from planish.memory.transfer import routes, staging
 from planish.memory.transfer.host import copy_on_host
 from planish.memory.transfer.strided import copy_on_device
 
 
-def upload(array: Any, kind: str = "device", *, device: int | None = None, stream: Any = None) -> Array:
-    """A contiguous copy of `array` in memory of this kind. Returns once `array` may be overwritten."""
-    if type(array) is np.ndarray and kind == "device":
-        target = empty(array.shape, array.dtype, device=device, stream=stream)
-        if target.nbytes:
-            routes.send_packed(array, target.address, target.stream)
-        return target
-    source = as_source(array)
-    if stream is None and device is None and source.kind == "device":
-        device = source.device
-    target = empty(source.shape, source.dtype, kind=kind, device=device, stream=stream)
-    _copy(source, target, None, foreign=is_foreign(source, array))
-    return target
-
-
-def download(source: Array, out: Any, stream: Any) -> np.ndarray:
+def download(source: View, out: Any = None, *, stream: Any = None) -> np.ndarray:
+    """The finished values, in a new NumPy array or in `out`, which may have any strides."""
+    if source._block.closed:
+        source._open()
+    if stream is None and source.kind == "device" and source._strides is None and source.nbytes:
+        if out is None and source.nbytes <= routes.DRIVER_BYTES:
+            with source.stream.context:
+                return staging.receive_small(source.address, source.shape, source.dtype, None, source.stream)
+        if out is None:
+            out = np.empty(source.shape, source.dtype)
+        plain = type(out) is np.ndarray and out.flags.carray
+        if plain and out.shape == source.shape and out.dtype == source.dtype:
+            routes.receive_packed(source.address, out, source.stream)
+            return out
     if out is None:
         out = np.empty(source.shape, source.dtype)
+        if source.kind == "host":
+            copy_on_host(source._on_host(), out)
+            return out
     target = as_download_target(out)
-    _copy(source, target, stream, foreign=False)
+    copy_views(source, target, stream)
     return out if isinstance(out, np.ndarray) else target._on_host(export=True)
 
 
@@ -45,33 +46,34 @@ def copy(source: Any, target: Any, *, stream: Any = None) -> None:
     it does not block. It runs on `stream`, or on that of the device array (the target's, if both are),
     after earlier work on both arrays and before later work on them.
     """
-    if type(source) is type(target) is Array:
+    if isinstance(source, View) and isinstance(target, View):
         check_ends(source, target)
         own = source.stream  # on one stream there is nothing to order
         if not (stream is None and own is target.stream and copy_pinned(source, target, own, True)):
-            _copy(source, target, stream, False)
+            copy_views(source, target, stream)
         return
     # NumPy to or from a contiguous device array, as a whole, is common enough to skip the wrapping.
-    if type(source) is Array and type(target) is np.ndarray and source.kind == "device":
-        source.download(target, stream=stream)
+    if type(target) is np.ndarray and isinstance(source, View) and source.kind == "device":
+        download(source, target, stream=stream)
         return
-    whole = type(target) is Array and target.kind == "device" and target.contiguous and target.nbytes
+    whole = isinstance(target, View) and target.kind == "device" and target.contiguous and target.nbytes
     fits = (
         whole and type(source) is np.ndarray and (source.shape, source.dtype) == (target.shape, target.dtype)
     )
     if fits and stream is None:
         target._check_target()
         return routes.send_packed(source, target.address, target.stream)
-    ends = as_source(source, stream), as_array(target, stream)
-    _copy(*ends, stream, is_foreign(ends[0], source) or is_foreign(ends[1], target))
+    ends = as_source(source, stream), as_view(target, stream)
+    copy_views(*ends, stream, is_foreign(ends[0], source) or is_foreign(ends[1], target))
 
 
-def is_foreign(view: Array, given: Any) -> bool:
+def is_foreign(view: View, given: Any) -> bool:
     """Whether `given` is another library's device array, whose next use may be on any stream."""
     return view is not given and view.kind == "device"
 
 
-def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
+def copy_views(source: View, target: View, given: Any = None, foreign: bool = False) -> None:
+    """The general case of `copy`, on the stream `given` if there is one."""
     check_ends(source, target)
     if not target.nbytes or target.kind == COUNTING:
         return
@@ -80,7 +82,7 @@ def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
             as_stream(given).synchronize()
         return copy_on_host(source._on_host(), target._on_host())
     if source.kind == target.kind and source.device != target.device:
-        return _copy(asarray(source.download()), target, given, foreign)
+        return copy_views(as_view(download(source), None), target, given, foreign)
     stream = stream_between(source, target, given)
     if source.stream is target.stream is stream:
         _move(source, target, stream)
@@ -91,7 +93,7 @@ def _copy(source: Array, target: Array, given: Any, foreign: bool) -> None:
         stream.precede_device()
 
 
-def _move(source: Array, target: Array, stream: Stream) -> None:
+def _move(source: View, target: View, stream: Stream) -> None:
     if source.kind == target.kind:
         within_device(source, target, stream)
     elif copy_pinned(source, target, stream, wait=True):
@@ -102,7 +104,7 @@ def _move(source: Array, target: Array, stream: Stream) -> None:
         routes.send(source._on_host(), target._region(), stream)
 
 
-def copy_pinned(source: Array, target: Array, stream: Stream, wait: bool) -> bool:
+def copy_pinned(source: View, target: View, stream: Stream, wait: bool) -> bool:
     """Queue the copy if it is one run of bytes between pinned and device memory."""
     if source.kind == "pinned" and target.kind == "device":
         host, call = source, cu.cuMemcpyHtoDAsync
@@ -124,7 +126,7 @@ def copy_pinned(source: Array, target: Array, stream: Stream, wait: bool) -> boo
     return True
 
 
-def within_device(source: Array, target: Array, stream: Stream) -> None:
+def within_device(source: View, target: View, stream: Stream) -> None:
     with stream.context:
         if source.contiguous and target.contiguous and abs(source.address - target.address) >= target.nbytes:
             check(cu.cuMemcpyDtoDAsync(target.address, source.address, target.nbytes, stream.raw))
@@ -132,25 +134,7 @@ def within_device(source: Array, target: Array, stream: Stream) -> None:
             copy_on_device(source._region(), target._region(), stream)
 
 
-def as_array(obj: Any, stream: Any) -> Array:
-    return obj if isinstance(obj, Array) else asarray(obj, stream=stream)
-
-
-def as_source(obj: Any, stream: Any = None) -> Array:
-    """An Array to read from. Unlike a target, it may be made from lists and numbers."""
-    if isinstance(obj, list | tuple | range | int | float | complex):
-        obj = np.asarray(obj)
-    return as_array(obj, stream)
-
-
-def as_download_target(out: Any) -> Array:
-    target = as_array(out, None)
-    if target.kind == "device":
-        raise TypeError("out must be in host memory; use memory.copy between device arrays")
-    return target
-
-
-def check_ends(source: Array, target: Array) -> None:
+def check_ends(source: View, target: View) -> None:
     if (source._block.closed or target._block.closed or target.readonly) and not (
         source.kind == target.kind == COUNTING
     ):
@@ -167,7 +151,7 @@ def check_ends(source: Array, target: Array) -> None:
         )
 
 
-def stream_between(source: Array, target: Array, given: Any) -> Stream:
+def stream_between(source: View, target: View, given: Any) -> Stream:
     own = target.stream if target.kind == "device" else source.stream
     return own if given is None else as_stream(given, own.device)
 
@@ -177,7 +161,7 @@ class Ordered:
 
     __slots__ = ("others", "stream")
 
-    def __init__(self, stream: Stream, source: Array, target: Array) -> None:
+    def __init__(self, stream: Stream, source: View, target: View) -> None:
         self.stream = stream
         self.others = {source.stream, target.stream} - {None, stream}
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from planish.memory.allocation.resources import PORTABLE
+from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import Context, cu
 from planish.memory.cuda.errors import CudaError, check
+from planish.memory.cuda.streams import Stream
 
 _READ_ONLY = 8
 
@@ -72,9 +74,10 @@ class PinnedRange:
     __del__ = release
 
 
-def pin_range(low: int, high: int, owner: object, readonly: bool, context: Context) -> PinnedRange:
-    """Pin a range in place. The driver refuses to register a byte twice, so only the gaps are."""
-    with _lock, context:
+def pin_view(host: View, stream: Stream) -> PinnedRange:
+    """Pin its span in place. The driver refuses to register a byte twice, so only the gaps are."""
+    low, high = host._region().span()
+    with _lock, stream.context:
         hold = PinnedRange(low, high)
         known = sorted((registration.low, registration.high) for registration in hold._registrations)
         starts, ends = [low, *(end for _, end in known)], [*(start for start, _ in known), high]
@@ -82,10 +85,10 @@ def pin_range(low: int, high: int, owner: object, readonly: bool, context: Conte
             if start < end and not is_pinned(start, end):
                 # Pages that can be written are registered so, even when the view at hand is read-only.
                 result = cu.cuMemHostRegister(start, end - start, PORTABLE)
-                if result[0] and readonly:
+                if result[0] and host.readonly:
                     result = cu.cuMemHostRegister(start, end - start, PORTABLE | _READ_ONLY)
                 check(result, "cuMemHostRegister")
-                hold._registrations.append(_Registration(start, end, owner, context))
+                hold._registrations.append(_Registration(start, end, host._block, stream.context))
                 _registrations.add(hold._registrations[-1])
     return hold
 
