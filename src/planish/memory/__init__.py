@@ -15,7 +15,7 @@ from planish.memory.pin import Pin
 from planish.memory.transfer.asynchronous import Transfer, copy_async
 from planish.memory.transfer.batch import download_many
 from planish.memory.transfer.copying import copy
-from planish.memory.transfer.rings import staging_bytes
+from planish.memory.transfer.staging import staging_bytes
 
 __all__ = [
     "Arena",

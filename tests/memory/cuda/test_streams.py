@@ -9,7 +9,7 @@ import pytest
 
 from planish import memory
 from planish.memory.cuda.driver import cu
-from planish.memory.transfer import rings
+from planish.memory.transfer import staging
 
 pytestmark = pytest.mark.gpu
 
@@ -41,7 +41,7 @@ def test_a_download_on_a_busy_stream_is_complete(count, stall):
 def test_pinned_memory_is_not_staged_again(monkeypatch, noise):
     values = noise((2000, 1000))
     pinned = memory.upload(values, "pinned")
-    monkeypatch.setattr(rings.RingPool, "take", lambda _: pytest.fail("staged"))
+    monkeypatch.setattr(staging.RingPool, "take", lambda _: pytest.fail("staged"))
     with memory.Pin(values):
         for source in (pinned, np.asarray(pinned), values, values[:, :500]):
             out = np.asarray(memory.empty(source.shape, source.dtype, kind="pinned"))

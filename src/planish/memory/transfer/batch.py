@@ -10,7 +10,7 @@ from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
 from planish.memory.transfer.copying import download
-from planish.memory.transfer.rings import Slot, small
+from planish.memory.transfer.staging import Slot, small
 
 ALIGNMENT = 64
 SMALL_BYTES = 256 << 10  # a larger array gains nothing from batching

@@ -19,21 +19,19 @@ def download(source: View, out: Any = None, *, stream: Any = None) -> np.ndarray
     """The finished values, in a new NumPy array or in `out`, which may have any strides."""
     if source._block.closed:
         source._open()
-    if stream is None and source.kind == "device" and source._strides is None and source.nbytes:
-        if out is None and source.nbytes <= routes.DRIVER_BYTES:
+    packed = stream is None and source.kind == "device" and source._strides is None and source.nbytes
+    if out is None:
+        if packed and source.nbytes <= routes.DRIVER_BYTES:
             with source.stream.context:
                 return staging.receive_small(source.address, source.shape, source.dtype, None, source.stream)
-        if out is None:
-            out = np.empty(source.shape, source.dtype)
-        plain = type(out) is np.ndarray and out.flags.carray
-        if plain and out.shape == source.shape and out.dtype == source.dtype:
-            routes.receive_packed(source.address, out, source.stream)
-            return out
-    if out is None:
         out = np.empty(source.shape, source.dtype)
         if source.kind == "host":
             copy_on_host(source._on_host(), out)
             return out
+    plain = packed and type(out) is np.ndarray and out.flags.carray
+    if plain and out.shape == source.shape and out.dtype == source.dtype:
+        routes.receive_packed(out, source.address, source.stream)
+        return out
     target = as_download_target(out)
     copy_views(source, target, stream)
     return out if isinstance(out, np.ndarray) else target._on_host(export=True)
@@ -96,12 +94,9 @@ def copy_views(source: View, target: View, given: Any = None, foreign: bool = Fa
 def _move(source: View, target: View, stream: Stream) -> None:
     if source.kind == target.kind:
         within_device(source, target, stream)
-    elif copy_pinned(source, target, stream, wait=True):
-        return
-    elif source.kind == "device":
-        routes.receive(source._region(), target._on_host(), stream)
-    else:
-        routes.send(source._on_host(), target._region(), stream)
+    elif not copy_pinned(source, target, stream, wait=True):
+        host, device = (target, source) if source.kind == "device" else (source, target)
+        routes.move(host._on_host(), device._region(), stream, to_device=device is target)
 
 
 def copy_pinned(source: View, target: View, stream: Stream, wait: bool) -> bool:

@@ -4,8 +4,6 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from planish.memory.allocation.resources import PORTABLE
 from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import Context, cu
@@ -39,16 +37,12 @@ class PinnedRange:
     def _take(self, low: int, high: int) -> bool:
         """Hold what is not held yet, and tell whether that is all: one being unpinned must go first."""
         complete = True
-        for registration in list(_registrations):
-            if (
-                registration.low < high
-                and low < registration.high
-                and registration not in self._registrations
-            ):
-                if registration.holds:
-                    registration.holds += 1
-                    self._registrations.append(registration)
-                elif registration in _registrations:  # a finaliser may have run in this very loop
+        for other in list(_registrations):
+            if other.low < high and low < other.high and other not in self._registrations:
+                if other.holds:
+                    other.holds += 1
+                    self._registrations.append(other)
+                elif other in _registrations:  # a finaliser may have run in this very loop
                     complete = False
         return complete
 
@@ -93,7 +87,7 @@ def pin_view(host: View, stream: Stream) -> PinnedRange:
     return hold
 
 
-def _allocation_at(address: int) -> int:
+def allocation_at(address: int) -> int:
     """The driver's number for it, or 0 for pageable memory. This form of the query does not fail on that."""
     attributes = [cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_BUFFER_ID]
     return int(check(cu.cuPointerGetAttributes(1, attributes, address))[0])
@@ -101,10 +95,5 @@ def _allocation_at(address: int) -> int:
 
 def is_pinned(low: int, high: int) -> bool:
     """Whether the range lies in one page-locked allocation, of any library. A context must be current."""
-    first = _allocation_at(low)
-    return first != 0 and _allocation_at(high - 1) == first
-
-
-def starts_pinned(array: np.ndarray) -> bool:
-    """The quick test that rules out nearly every pageable array."""
-    return _allocation_at(array.ctypes.data) != 0
+    first = allocation_at(low)
+    return first != 0 and allocation_at(high - 1) == first

@@ -11,7 +11,7 @@ from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
 from planish.memory.transfer import staging
 from planish.memory.transfer.host import PARALLEL_BYTES, as_bytes
-from planish.memory.transfer.pinning import PinnedRange, is_pinned, starts_pinned
+from planish.memory.transfer.pinning import PinnedRange, allocation_at, is_pinned
 from planish.memory.transfer.strided import enqueue, plan
 
 INLINE_BYTES = 64 << 10  # the driver puts an upload this small into the command queue itself
@@ -29,7 +29,7 @@ def send_packed(source: np.ndarray, address: int, stream: Stream) -> None:
             _move_packed(source, address, stream, to_device=True)
 
 
-def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
+def receive_packed(target: np.ndarray, address: int, stream: Stream) -> None:
     """Download packed device memory. Returns once `target` is complete."""
     with stream.context:
         if target.nbytes <= INLINE_BYTES:
@@ -41,19 +41,15 @@ def receive_packed(address: int, target: np.ndarray, stream: Stream) -> None:
 def _move_packed(array: np.ndarray, address: int, stream: Stream, to_device: bool) -> None:
     if array.nbytes <= DRIVER_BYTES and _by_driver(array, address, stream, to_device):
         return
-    if starts_pinned(array):
+    if allocation_at(array.ctypes.data):  # the quick test that rules out nearly every pageable array
         host = region_of(array)
-        ends = (host, host.packed_at(address)) if to_device else (host.packed_at(address), host)
-        if _direct(*ends, host, stream):
+        if _direct(host, host.packed_at(address), stream, to_device):
             return
     array = as_bytes(array)
     workers = staging.request_workers(array)
     if not workers and array.nbytes < PARALLEL_BYTES and _by_driver(array, address, stream, to_device):
         return
-    if to_device:
-        staging.send(array, address, workers, stream)
-    else:
-        staging.receive(address, array, workers, stream)
+    (staging.send if to_device else staging.receive)(array, address, workers, stream)
 
 
 def _by_driver(array: np.ndarray, address: int, stream: Stream, to_device: bool) -> bool:
@@ -70,52 +66,41 @@ def _by_driver(array: np.ndarray, address: int, stream: Stream, to_device: bool)
     return True
 
 
-def send(source: np.ndarray, target: Region, stream: Stream) -> None:
-    """Upload to device memory of any layout."""
-    if not is_packed(*target[1:]):
-        source, target = in_device_order(source, target)
-    if is_packed(*target[1:]):
-        return send_packed(source, target.address, stream)
-    host = region_of(source)
-    if not _direct(host, target, host, stream):
-        block = allocate(target.nbytes, "device", stream)
-        send_packed(source, block.address, stream)
+def move(host: np.ndarray, device: Region, stream: Stream, to_device: bool) -> None:
+    """Upload to, or download from, device memory of any layout."""
+    if not is_packed(*device[1:]):
+        host, device = in_device_order(host, device)
+    if is_packed(*device[1:]):
+        (send_packed if to_device else receive_packed)(host, device.address, stream)
+    elif not _direct(region_of(host), device, stream, to_device):
+        block = allocate(device.nbytes, "device", stream)
+        packed = device.packed_at(block.address)
         with stream.context:
-            enqueue(plan(target.packed_at(block.address), target), stream)
-
-
-def receive(source: Region, target: np.ndarray, stream: Stream) -> None:
-    """Download device memory of any layout."""
-    if not is_packed(*source[1:]):
-        target, source = in_device_order(target, source)
-    if is_packed(*source[1:]):
-        return receive_packed(source.address, target, stream)
-    host = region_of(target)
-    if not _direct(source, host, host, stream):
-        block = allocate(source.nbytes, "device", stream)
-        with stream.context:
-            enqueue(plan(source, source.packed_at(block.address)), stream)
-        receive_packed(block.address, target, stream)
+            if to_device:
+                send_packed(host, block.address, stream)
+                enqueue(plan(packed, device), stream)
+            else:
+                enqueue(plan(device, packed), stream)
+                receive_packed(host, block.address, stream)
 
 
 def in_device_order(host: np.ndarray, device: Region) -> tuple[np.ndarray, Region]:
     """Both ends flipped and transposed alike, so that the device's strides are positive and fall."""
-    axes = list(zip(device.shape, device.strides, strict=True))
-    order = sorted(range(len(axes)), key=lambda axis: -abs(device.strides[axis]))
+    order = sorted(range(host.ndim), key=lambda axis: -abs(device.strides[axis]))
     flips: Any = (*(slice(None, None, -1 if stride < 0 else 1) for stride in device.strides), ...)
     shape = tuple(device.shape[axis] for axis in order)
     strides = tuple(abs(device.strides[axis]) for axis in order)
     return host[flips].transpose(order), Region(device.span()[0], shape, strides, device.itemsize)
 
 
-def _direct(source: Region, target: Region, host: Region, stream: Stream) -> bool:
+def _direct(host: Region, device: Region, stream: Stream, to_device: bool) -> bool:
     """If the host end is pinned, and one call can do it, copy without staging and wait."""
     span = host.span()
     with stream.context:
         if not is_pinned(*span):
             return False
         hold = PinnedRange(*span)  # a finishing transfer must not unpin the range under this copy
-        copy = plan(source, target)
+        copy = plan(host, device) if to_device else plan(device, host)
         simple = all(WIDE_ROW <= copy.width <= axis.source for axis in copy.axes) and len(copy.axes) <= 1
         if not simple or not is_pinned(*span):
             return False
