@@ -121,8 +121,10 @@ class Pool:
                 free_now(before)
 
     def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
-        if (self._pending and self.kind == "device") or len(self._free_lists) > MAX_FREE_LISTS:
-            self._flush(least=0 if len(self._free_lists) > MAX_FREE_LISTS else None)
+        if len(self._free_lists) > MAX_FREE_LISTS:
+            self._flush()
+        elif self._pending and self.kind == "device":
+            self._free_pending()
         self._used += size  # claimed first, so that two threads cannot both slip under the limit
         try:
             if self._limit is not None and self._used + self._cached > self._limit:
@@ -177,17 +179,18 @@ class Pool:
         # A borrowed stream may be gone by the next allocation. An exported block can wait until then,
         # which spares other libraries' graph captures the wait on the whole device.
         if not exported or self._cached > self._max_cached or any(stream.borrowed for stream in streams):
-            self._flush(least=None)
+            self._free_pending()
 
-    def _flush(self, least: int | None = 0) -> None:
-        """Hand freed blocks to the resource, or leave that for later if a graph is being captured.
-
-        Of those on the free lists, only the ones of at least `least` bytes go; with None, none.
-        """
-        for key in () if least is None else [key for key in list(self._free_lists) if key[1] >= least]:
-            addresses = self._free_lists.pop(key, [])
+    def _flush(self, least: int = 0) -> None:
+        """Empty the free lists of blocks of at least `least` bytes, and free those with the pending ones."""
+        for stream, size in list(self._free_lists):
+            addresses = self._free_lists.pop((stream, size), []) if size >= least else []
             while addresses:
-                self._pending.append((addresses.pop(), key[1], [key[0]] if key[0] else [], False))
+                self._pending.append((addresses.pop(), size, [stream] if stream else [], False))
+        self._free_pending()
+
+    def _free_pending(self) -> None:
+        """Hand the pending blocks to the resource, or leave that for later if a graph is being captured."""
         entries = self._pending[:]
         if any(stream.capturing() for stream in {stream for entry in entries for stream in entry[2]}):
             return
@@ -209,10 +212,8 @@ class Pool:
     def __del__(self, cu: Any = cu) -> None:
         self._max_cached = -1  # blocks in the same cycle may be finalised later, and must not stay cached
         if cu.usable:
-            try:
+            with suppress(CudaError):  # the context has failed, and its memory went with it
                 self._flush()
-            except CudaError:
-                return  # the context has failed, and its memory went with it
 
 
 class _PoolBlock(Block):
