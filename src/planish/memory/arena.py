@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from planish.memory.allocation.blocks import COUNTING, Block, Lease
+from planish.memory.allocation.blocks import COUNTING, Block, Closing, Lease
 from planish.memory.allocation.layout import Shape, as_alignment, as_count, as_dtype, as_shape, round_up
 from planish.memory.array import Array
 from planish.memory.creation import asarray, empty, pitch_of
@@ -63,7 +63,7 @@ class _Scope:
 _entered: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())  # by this thread or task
 
 
-class Arena:
+class Arena(Closing):
     """Hands out consecutive pieces of `capacity` bytes, each aligned, and takes them back last first.
 
     Leaving a `scope` releases what was allocated in it; those arrays then refuse all use. A range that
@@ -196,12 +196,6 @@ class Arena:
             self.closed = True
             self._stack.clear()
             self._memory = self._lease = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Arena(kind={self.kind!r}, used={self.used}, peak={self.peak}, capacity={self.capacity})"

@@ -1,17 +1,12 @@
 """The typed, shaped view of memory of any kind."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from planish.memory.allocation.blocks import COUNTING, Block, Lease
-from planish.memory.allocation.layout import (
-    Shape,
-    as_dtype,
-    fit_shape,
-    select,
-)
+from planish.memory.allocation.blocks import COUNTING, Block, Closing, Lease
+from planish.memory.allocation.layout import Shape, as_dtype, fit_shape, select
 from planish.memory.allocation.pools import stream_for
 from planish.memory.allocation.views import View
 from planish.memory.cuda.streams import as_stream
@@ -22,7 +17,7 @@ _CLOSED = Block(0, None)
 _CLOSED.closed = "the array is closed"
 
 
-class Array(View):
+class Array(View, Closing):
     """Items of one dtype in `device`, `pinned` or `host` memory. Views share it and keep it alive.
 
     All work on an array is ordered on its `stream` (None for the host kind): queue your own kernels
@@ -127,12 +122,6 @@ class Array(View):
         """Let go of the memory. It is freed once no view, export or transfer needs it."""
         self._block = _CLOSED
         self.address = 0
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         place = self.kind if self.stream is None else f"{self.kind}, device={self.device}"

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from planish.memory.allocation.blocks import Closing
 from planish.memory.allocation.layout import as_count, as_dtype, as_shape
 from planish.memory.allocation.views import View
 from planish.memory.array import Array
@@ -15,7 +16,7 @@ from planish.memory.transfer.asynchronous import Transfer, copy_async
 from planish.memory.transfer.copying import copy
 
 
-class Buffer:
+class Buffer(Closing):
     """`nbytes` of uninitialised memory, ordered on `stream`.
 
     The memory is shared with the buffer's views and aliases, and freed with the last of them.
@@ -152,12 +153,6 @@ class Buffer:
     def close(self) -> None:
         """Let go of the memory for good. Closing twice is harmless."""
         self._bytes.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Buffer({'closed' if self.closed else self.nbytes}, kind={self.kind!r})"

@@ -6,13 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from planish.memory.allocation.layout import (
-    as_alignment,
-    as_count,
-    as_dtype,
-    as_shape,
-    round_up,
-)
+from planish.memory.allocation.layout import as_alignment, as_count, as_dtype, as_region, as_shape, round_up
 from planish.memory.allocation.pools import Pool, allocate, device_pools, stream_for
 from planish.memory.allocation.pools import pool as default_pool
 from planish.memory.array import Array
@@ -20,10 +14,9 @@ from planish.memory.cuda.streams import Stream, as_stream, default_streams
 from planish.memory.interop import foreign
 from planish.memory.transfer import batch, routes
 from planish.memory.transfer.asynchronous import Transfer, copy_async
-from planish.memory.transfer.copying import copy_views, is_foreign
+from planish.memory.transfer.copying import copy_views
 
 PITCH_ALIGNMENT = 512  # what the driver's own pitched allocator uses
-
 
 _new = object.__new__
 _dtypes: dict[Any, np.dtype] = {}  # those known to be plain, by the names under which they were asked for
@@ -126,9 +119,12 @@ def wrap(
     stream: Any = None,
 ) -> Array:
     """A view of memory at a raw address. It is never freed here; `owner` is kept while it is in use."""
-    return Array._of(
-        *foreign.at_address(address, shape, dtype, strides, kind, owner, readonly, device, stream)
-    )
+    dtype = as_dtype(dtype)
+    region = as_region(address, shape, dtype, strides)
+    if kind == "device" and device is None:
+        device = foreign.device_of(region)
+    stream = stream_for(kind, device, stream)
+    return Array._of(*foreign.fields_of(region, dtype, readonly, owner, kind, stream))
 
 
 def asarray(obj: Any, *, stream: Any = None) -> Array:
@@ -160,7 +156,7 @@ def upload(array: Any, kind: str = "device", *, device: int | None = None, strea
     if stream is None and device is None and source.kind == "device":
         device = source.device
     target = empty(source.shape, source.dtype, kind=kind, device=device, stream=stream)
-    copy_views(source, target, foreign=is_foreign(source, array))
+    copy_views(source, target, foreign=foreign.is_foreign(source, array))
     return target
 
 
@@ -179,11 +175,8 @@ def upload_many(
     packed, total = [], 0
     largest = batch.SMALL_BYTES if kind == "device" else 0
     for place, array in enumerate(results):
-        if (
-            type(array) is np.ndarray
-            and 0 < (nbytes := array.nbytes) <= largest
-            and not array.dtype.hasobject
-        ):
+        nbytes = array.nbytes if type(array) is np.ndarray else 0
+        if 0 < nbytes <= largest and not array.dtype.hasobject:
             packed.append((place, array, total, nbytes))
             total += (nbytes + batch.ALIGNMENT - 1) & -batch.ALIGNMENT
         else:

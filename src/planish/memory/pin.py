@@ -1,8 +1,8 @@
 """A caller's host array, page-locked in place."""
 
-from typing import Any, Self
+from typing import Any
 
-from planish.memory.allocation.blocks import ForeignBlock, Lease
+from planish.memory.allocation.blocks import Closing, ForeignBlock, Lease
 from planish.memory.array import Array
 from planish.memory.creation import upload_async
 from planish.memory.cuda.streams import Stream, as_stream
@@ -11,7 +11,7 @@ from planish.memory.transfer.asynchronous import Transfer, copy_async, download_
 from planish.memory.transfer.pinning import pin_view
 
 
-class Pin:
+class Pin(Closing):
     """A caller's host array, page-locked in place until `close` or the end of a `with` block.
 
     Meanwhile every transfer of that memory goes straight over the link. `array` is a view of it, of the
@@ -54,9 +54,3 @@ class Pin:
         self._hold.release()
         if not self._block.leases:
             self._block.owner = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

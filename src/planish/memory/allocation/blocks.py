@@ -1,7 +1,8 @@
 """Blocks: the allocations behind arrays and buffers. Each is freed with its last reference."""
 
+from collections.abc import Callable
 from ctypes import addressof, c_char
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +14,20 @@ from planish.memory.cuda.streams import Stream
 
 COUNTING = "counting"  # the kind of an array that has a size but no memory
 HOST_ALIGNMENT = 64  # a cache line, and what JAX needs to share host memory
+
+
+class Closing:
+    """An owner of memory that is closed at the end of a `with` block."""
+
+    __slots__ = ()
+
+    close: Callable[[], None]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
 
 class Block:

@@ -55,8 +55,7 @@ def drain_deferred() -> None:
     """Wait for the device, and drop all that is kept now."""
     for _ in range(2):  # what a transfer lets go of may be kept in turn, for its own stream
         for event in list(_deferred):
-            with event.context:
-                event.wait()
+            event.wait()
             free_now(event)
 
 
@@ -74,7 +73,6 @@ def _poll() -> None:
 
 def _passed(event: Event) -> bool:
     try:
-        with event.context:
-            return event.done()
+        return event.done()
     except CudaError:
         return True

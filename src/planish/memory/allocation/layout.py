@@ -37,6 +37,17 @@ def region_of(array: np.ndarray) -> Region:
     return Region(array.ctypes.data, array.shape, array.strides, array.itemsize)
 
 
+def as_region(address: Any, shape: Any, dtype: np.dtype, strides: Any) -> Region:
+    shape = as_shape(shape)
+    strides = packed_strides(shape, dtype.itemsize) if strides is None else tuple(map(int, strides))
+    if len(strides) != len(shape):
+        raise ValueError(f"strides {strides} must have one entry for each axis of shape {shape}")
+    region = Region(as_count("address", address), shape, strides, dtype.itemsize)
+    if not address and region.nbytes:
+        raise ValueError(f"address is null, but shape {shape} is not empty")
+    return region
+
+
 def overlap(first: Region, second: Region) -> bool:
     """Whether the spans meet. Interleaved regions may still share no byte."""
     (low, high), (other_low, other_high) = first.span(), second.span()

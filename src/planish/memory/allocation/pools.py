@@ -116,9 +116,8 @@ class Pool:
         event = stream.record_device()
         defer_free(event, _Reclaimed(self, entries))
         before, self._last_reclaim = self._last_reclaim, event
-        with stream.context:
-            if before and before.done():  # a quick loop would outrun the polling thread
-                free_now(before)
+        if before and before.done():  # a quick loop would outrun the polling thread
+            free_now(before)
 
     def _obtain(self, size: int, nbytes: int, stream: Stream) -> int:
         if len(self._free_lists) > MAX_FREE_LISTS:

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 OUT_OF_MEMORY = 2  # the driver and the runtime agree on this code
+_OUT_OF_MEMORY_NAMES = ("CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation")
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -60,7 +61,7 @@ def check(result: Any, call: str | None = None) -> Any:
     """
     if result[0]:
         status = result[0]
-        error = OutOfMemoryError if _is_out_of_memory(status) else CudaError
+        error = OutOfMemoryError if status.name in _OUT_OF_MEMORY_NAMES else CudaError
         raise error(int(status), status.name, _describe(status), call or _call_in(sys._getframe(1)))
     if len(result) == 1:
         return None
@@ -77,10 +78,6 @@ def check_core(make: Callable[..., Any], *arguments: Any) -> Any:
         if status is None:
             raise
     return check((status,), make.__name__)
-
-
-def _is_out_of_memory(status: Any) -> bool:
-    return status.name in ("CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation")
 
 
 def _describe(status: Any) -> str:

@@ -25,10 +25,12 @@ class Event:
         self.raw = self.owner.handle
 
     def done(self) -> bool:
-        return _finished(cu.cuEventQuery(self.raw), "cuEventQuery")
+        with self.context:
+            return _finished(cu.cuEventQuery(self.raw), "cuEventQuery")
 
     def wait(self) -> None:
-        check(cu.cuEventSynchronize(self.raw))
+        with self.context:
+            check(cu.cuEventSynchronize(self.raw))
 
 
 class Stream:
@@ -179,17 +181,16 @@ def as_stream(stream: Any = None, device: int | None = None) -> Stream:
     return stream
 
 
-def _borrow(context: Context, handle: int) -> Stream:
+def _wrap(context: Context, handle: int, borrowed: bool) -> Stream:
     stream = Stream.__new__(Stream)
-    stream.borrowed = True
+    stream.borrowed = borrowed
     stream._adopt(context, handle)
     return stream
 
 
 def _default(device: int | None) -> Stream:
     context = context_of(device)
-    stream = _borrow(context, LEGACY)
-    stream.borrowed = False  # nobody can destroy it under us
+    stream = _wrap(context, LEGACY, borrowed=False)  # nobody can destroy it under us
     return default_streams.setdefault(device, default_streams.setdefault(context.device, stream))
 
 
@@ -205,7 +206,7 @@ def _foreign(given: Any, device: int | None) -> Stream:
             index = int(check(cu.cuCtxGetDevice()))
         finally:
             cu.cuCtxPopCurrent()
-        stream = _known.setdefault(handle, _borrow(context_of(index), handle))
+        stream = _known.setdefault(handle, _wrap(context_of(index), handle, borrowed=True))
     if stream.borrowed:
         stream.wrappers.setdefault(type(given), given)
         if stream.owner is None and hasattr(given, "is_closed"):

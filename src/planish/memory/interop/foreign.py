@@ -6,16 +6,7 @@ from typing import Any
 import numpy as np
 
 from planish.memory.allocation.blocks import Block, ForeignBlock
-from planish.memory.allocation.layout import (
-    Region,
-    Shape,
-    as_count,
-    as_dtype,
-    as_shape,
-    packed_strides,
-    region_of,
-)
-from planish.memory.allocation.pools import stream_for
+from planish.memory.allocation.layout import Region, Shape, as_dtype, as_region, region_of
 from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu, device_count
 from planish.memory.cuda.errors import check
@@ -43,6 +34,11 @@ def as_download_target(out: Any) -> View:
     return target
 
 
+def is_foreign(view: View, given: Any) -> bool:
+    """Whether `given` is another library's device array, whose next use may be on any stream."""
+    return view is not given and view.kind == "device"
+
+
 def describe(obj: Any, stream: Any) -> Fields:
     """The memory of an array or buffer. Work that its producer has queued comes before that on `stream`."""
     if not isinstance(obj, np.ndarray):
@@ -56,30 +52,7 @@ def describe(obj: Any, stream: Any) -> Fields:
         elif hasattr(obj, "__cuda_array_interface__"):
             return _from_interface(obj, stream)
     host = _host_array(obj)
-    return _fields(region_of(host), host.dtype, not host.flags.writeable, host, "host", None)
-
-
-def at_address(
-    address: int,
-    shape: Any,
-    dtype: Any,
-    strides: Any,
-    kind: str,
-    owner: object,
-    readonly: bool,
-    device: int | None,
-    stream: Any,
-) -> Fields:
-    shape, dtype = as_shape(shape), as_dtype(dtype)
-    strides = packed_strides(shape, dtype.itemsize) if strides is None else tuple(map(int, strides))
-    if len(strides) != len(shape):
-        raise ValueError(f"strides {strides} must have one entry for each axis of shape {shape}")
-    region = Region(as_count("address", address), shape, strides, dtype.itemsize)
-    if not address and region.nbytes:
-        raise ValueError(f"address is null, but shape {shape} is not empty")
-    if kind == "device" and device is None and region.nbytes:
-        device = _device_of(region.address)
-    return _fields(region, dtype, readonly, owner, kind, stream_for(kind, device, stream))
+    return fields_of(region_of(host), host.dtype, not host.flags.writeable, host, "host", None)
 
 
 def _host_array(obj: Any) -> np.ndarray:
@@ -113,7 +86,7 @@ def _from_dlpack(obj: Any, stream: Stream) -> Fields:
     region, dtype, readonly = dlpack.describe(capsule)
     # JAX arrays are immutable, but their capsules do not say so.
     readonly = readonly or isinstance(obj, getattr(sys.modules.get("jax"), "Array", ()))
-    return _fields(region, dtype, readonly, capsule, "device", stream)
+    return fields_of(region, dtype, readonly, capsule, "device", stream)
 
 
 def _from_interface(obj: Any, stream: Any) -> Fields:
@@ -126,15 +99,14 @@ def _from_interface(obj: Any, stream: Any) -> Fields:
         if dtype.kind == "V" and "descr" in interface:
             dtype = np.lib.format.descr_to_dtype(interface["descr"])
     address, readonly = interface["data"]
-    shape, strides = interface["shape"], interface.get("strides")
-    fields = at_address(address or 0, shape, dtype, strides, "device", obj, readonly, None, stream)
+    region = as_region(address or 0, interface["shape"], as_dtype(dtype), interface.get("strides"))
+    stream = as_stream(stream, device_of(region))
     if interface.get("stream") is not None:
-        ours = fields[5]
-        ours.wait(as_stream(interface["stream"], ours.device))
-    return fields
+        stream.wait(as_stream(interface["stream"], stream.device))
+    return fields_of(region, dtype, readonly, obj, "device", stream)
 
 
-def _fields(region: Region, dtype: np.dtype, readonly: bool, owner: object, kind: str, stream: Any) -> Fields:
+def fields_of(region: Region, dtype: Any, readonly: bool, owner: object, kind: str, stream: Any) -> Fields:
     address, shape, strides, _ = region
     block = ForeignBlock(address, owner, kind, stream) if stream else Block(address, owner)
     # Where items share memory, as in a broadcast, a write has no one meaning.
@@ -142,7 +114,11 @@ def _fields(region: Region, dtype: np.dtype, readonly: bool, owner: object, kind
     return block, address, shape, strides, dtype, stream, readonly or (repeats and 0 not in shape)
 
 
-def _device_of(address: int) -> int:
+def device_of(region: Region) -> int | None:
+    """The device that the region lies on, or None if it is empty."""
+    if not region.nbytes:
+        return None
+    address = region.address
     device_count()
     result = cu.cuPointerGetAttribute(cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
     if result[0] == cu.CUresult.CUDA_ERROR_INVALID_VALUE:

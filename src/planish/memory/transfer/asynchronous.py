@@ -18,14 +18,14 @@ from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import CudaError
 from planish.memory.cuda.streams import Event, Stream
-from planish.memory.interop.foreign import as_download_target, as_source, as_view
+from planish.memory.interop.foreign import as_download_target, as_source, as_view, is_foreign
 from planish.memory.transfer import copying
 from planish.memory.transfer.host import copy_on_host
 from planish.memory.transfer.pinning import PinnedRange, is_pinned, pin_view
 from planish.memory.transfer.routes import in_device_order
 from planish.memory.transfer.strided import Axis, Plan, count_calls, enqueue, plan
 
-MAX_POLL_SECONDS = 0.002  # seconds between two polls of an awaited transfer
+MAX_POLL_SECONDS = 0.002  # between two polls of an awaited transfer
 MAX_COPIED_BYTES = 256 << 20  # up to here, to copy a source takes about as long as to pin it
 MAX_CALLS = 64  # for one borrowed upload; the driver's queue is short, and blocks its caller when full
 
@@ -54,9 +54,8 @@ class Transfer:
         """Whether the copy is over. Does not block."""
         event = self._event
         if event:
-            with event.context:
-                if not event.done():
-                    return False
+            if not event.done():
+                return False
             free_now(event)
         return True
 
@@ -64,8 +63,7 @@ class Transfer:
         """Block until the copy is over, and return its target."""
         event = self._event
         if event:
-            with event.context:
-                event.wait()
+            event.wait()
             self._event = self._hold = None
             free_now(event)
         return self._result
@@ -88,11 +86,7 @@ def copy_async(source: Any, target: Any, *, stream: Any = None) -> Transfer:
     """Start what `copy` does, and return at once. From host to host the copy is made on the spot."""
     ends = as_source(source, stream), as_view(target, stream)
     transfer = _start(*ends, stream, target)
-    if (
-        stream is None
-        and transfer.stream
-        and (copying.is_foreign(ends[0], source) or copying.is_foreign(ends[1], target))
-    ):
+    if stream is None and transfer.stream and (is_foreign(ends[0], source) or is_foreign(ends[1], target)):
         transfer.stream.precede_device()
     return transfer
 
@@ -136,7 +130,7 @@ def _start(source: View, target: View, given: Any, result: Any) -> Transfer:
             hold = hold or pin_view(host, stream)
             whole = plan(source._region(), target._region())
             with stream.context:
-                for part in _split_at_boundaries(whole, hold.boundaries(), host is target):
+                for part in _split(whole, hold.boundaries(), host is target):
                     enqueue(part, stream)
         return Transfer(result, stream, held, hold)
 
@@ -168,7 +162,7 @@ def _with_pinned_copy(source: View, target: View, stream: Stream) -> tuple[View,
     )
 
 
-def _split_at_boundaries(whole: Plan, boundaries: list[int], in_target: bool) -> Iterator[Plan]:
+def _split(whole: Plan, boundaries: list[int], in_target: bool) -> Iterator[Plan]:
     """Halve a copy until the host end of each part lies within one registration."""
     axes = [*whole.axes, Axis(whole.width, 1, 1)]
     reaches = [(axis.length - 1) * (axis.target if in_target else axis.source) for axis in axes]
@@ -181,6 +175,4 @@ def _split_at_boundaries(whole: Plan, boundaries: list[int], in_target: bool) ->
     for start, stop in ((0, axis.length // 2), (axis.length // 2, axis.length)):
         axes[place] = axis._replace(length=stop - start)
         source, target = whole.source + start * axis.source, whole.target + start * axis.target
-        yield from _split_at_boundaries(
-            Plan(source, target, axes[:-1], axes[-1].length), boundaries, in_target
-        )
+        yield from _split(Plan(source, target, axes[:-1], axes[-1].length), boundaries, in_target)

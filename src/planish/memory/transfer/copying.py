@@ -9,7 +9,7 @@ from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream, as_stream
-from planish.memory.interop.foreign import as_download_target, as_source, as_view
+from planish.memory.interop.foreign import as_download_target, as_source, as_view, is_foreign
 from planish.memory.transfer import routes, staging
 from planish.memory.transfer.host import copy_on_host
 from planish.memory.transfer.strided import copy_on_device
@@ -54,20 +54,13 @@ def copy(source: Any, target: Any, *, stream: Any = None) -> None:
     if type(target) is np.ndarray and isinstance(source, View) and source.kind == "device":
         download(source, target, stream=stream)
         return
-    whole = isinstance(target, View) and target.kind == "device" and target.contiguous and target.nbytes
-    fits = (
-        whole and type(source) is np.ndarray and (source.shape, source.dtype) == (target.shape, target.dtype)
-    )
-    if fits and stream is None:
+    whole = stream is None and isinstance(target, View) and target.kind == "device" and target.contiguous
+    plain = whole and target.nbytes and type(source) is np.ndarray
+    if plain and source.shape == target.shape and source.dtype == target.dtype:
         target._check_target()
         return routes.send_packed(source, target.address, target.stream)
     ends = as_source(source, stream), as_view(target, stream)
     copy_views(*ends, stream, is_foreign(ends[0], source) or is_foreign(ends[1], target))
-
-
-def is_foreign(view: View, given: Any) -> bool:
-    """Whether `given` is another library's device array, whose next use may be on any stream."""
-    return view is not given and view.kind == "device"
 
 
 def copy_views(source: View, target: View, given: Any = None, foreign: bool = False) -> None:

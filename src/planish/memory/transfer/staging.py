@@ -58,7 +58,7 @@ class Slot:
 
     def wait(self) -> None:
         if self.pending:
-            self.pending.wait()
+            check(cu.cuEventSynchronize(self.pending.raw))  # spares entering the context
             self.pending = None
 
 
