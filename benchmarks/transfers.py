@@ -2,7 +2,7 @@
 
     python benchmarks/transfers.py [--sizes 4K 1M 1G] [--json FILE]
 
-Every time is a median, and ends when the data has arrived. The contestants take turns, and host arrays
+Every time is a median, and ends when the data has arrived. The libraries take turns, and host arrays
 rotate through more memory than the processor caches.
 """
 
@@ -26,10 +26,10 @@ ROUNDS = 3
 
 Row = dict[str, float]
 
-finish = cupy.cuda.runtime.deviceSynchronize  # the same wait for every contestant
+finish = cupy.cuda.runtime.deviceSynchronize  # the same wait for every library
 
 
-def race(calls: dict[str, Callable[[], object]], repeats: int) -> Row:
+def compare(calls: dict[str, Callable[[], object]], repeats: int) -> Row:
     """The median seconds of each call. Its result is dropped outside the timed part."""
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _, (name, call) in itertools.product(range(ROUNDS), calls.items()):
@@ -59,7 +59,7 @@ def by_size(nbytes: int) -> dict[str, Row]:
         arguments = target.address, source.address, nbytes, cupy.cuda.runtime.memcpyDefault, 0
         return lambda: (cupy.cuda.runtime.memcpyAsync(*arguments), cupy.cuda.runtime.streamSynchronize(0))
 
-    races: dict[str, dict[str, Callable[[], object]]] = {
+    cases: dict[str, dict[str, Callable[[], object]]] = {
         "upload": {
             "planish": lambda: memory.upload(host()),
             "CuPy": lambda: cupy.asarray(host()),
@@ -75,7 +75,7 @@ def by_size(nbytes: int) -> dict[str, Row]:
         "pinned download": {"planish": lambda: memory.copy(ours, pinned), "link": link(ours, pinned)},
     }
     repeats = min(max((128 << 20) // nbytes, 2), 100)
-    return {name: race(calls, repeats) for name, calls in races.items()}
+    return {name: compare(calls, repeats) for name, calls in cases.items()}
 
 
 def odd_cases() -> dict[str, Row]:
@@ -105,9 +105,9 @@ def odd_cases() -> dict[str, Row]:
         "PyTorch": thousand(lambda: torch.empty(1 << 20, dtype=torch.uint8, device="cuda")),
     }
     return {
-        "allocate and free 1 MiB": {name: total / 1000 for name, total in race(allocations, 15).items()},
-        "upload 1,000 arrays of 4 KiB": race(many, 5),
-        "upload half of each row, 256 MiB": race(strided, 2),
+        "allocate and free 1 MiB": {name: total / 1000 for name, total in compare(allocations, 15).items()},
+        "upload 1,000 arrays of 4 KiB": compare(many, 5),
+        "upload half of each row, 256 MiB": compare(strided, 2),
     }
 
 

@@ -34,7 +34,7 @@ class DeviceResource:
 
     def allocate(self, size: int, stream: Stream) -> int:
         if stream.capturing():
-            raise RuntimeError("the stream is recording a CUDA graph; allocate before the capture begins")
+            raise RuntimeError("the stream is capturing a CUDA graph; allocate before the capture begins")
         _refuse_beyond(size, self._total, "cuMemAllocFromPoolAsync")
         with self._context:
             address = int(check(cu.cuMemAllocFromPoolAsync(size, self._handle, stream.raw)))

@@ -11,7 +11,7 @@ from typing import Any
 OUT_OF_MEMORY = 2  # the driver and the runtime agree on this code
 _OUT_OF_MEMORY_NAMES = ("CUDA_ERROR_OUT_OF_MEMORY", "cudaErrorMemoryAllocation")
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep  # the folder of planish.memory
 
 
 class CudaError(RuntimeError):

@@ -30,7 +30,7 @@ STREAMING_BYTES = 32 << 20
 
 
 class Slot:
-    """Pinned memory, and the event that marks the end of its last trip over the link."""
+    """A pinned staging buffer, and the event that marks the end of its last copy over the link."""
 
     __slots__ = ("address", "bytes", "events", "memory", "pending")
 

@@ -71,7 +71,7 @@ def _scratch(nbytes: int, stream: Stream) -> Block:
     # A graph would go on writing to the block after it has become someone else's.
     if stream.capturing():
         raise RuntimeError(
-            "a copy that overlaps or runs backwards cannot be recorded in a CUDA graph; "
+            "a copy that overlaps or runs backwards cannot be captured in a CUDA graph; "
             "go through an array of your own, or copy outside the capture"
         )
     return allocate(nbytes, "device", stream)
