@@ -19,6 +19,7 @@ SPIN_COUNT = 300  # idle spins, of a microsecond or two, before a worker sleeps;
 PAUSES = 32  # in one spin
 LINE = 64  # bytes
 
+_PAUSE = "llvm.x86.sse2.pause"
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
 _LINE = ir.VectorType(_WORD, LINE // 8)
 
@@ -55,9 +56,8 @@ class _Function(ir.IRBuilder):
     def spin(self) -> None:
         """Spin once, leaving the core to its other hardware thread and to other programs."""
         if binding.get_process_triple().startswith("x86_64"):
-            signature = ir.FunctionType(ir.VoidType(), [])
             for _ in range(PAUSES):
-                self.call(self.module.declare_intrinsic("llvm.x86.sse2.pause", fnty=signature), [])
+                self.call(self.module.get_global(_PAUSE), [])
         self.c("sched_yield")
 
     def positive(self, value: ir.Value) -> ir.Value:
@@ -170,6 +170,7 @@ def build() -> tuple[int, Any, Any]:
     """A new control block, with `worker_loop` and `submit`. Never freed, as workers outlive Python."""
     libc = ctypes.CDLL(None)
     module = ir.Module("planish_copy_loops")
+    ir.Function(module, ir.FunctionType(ir.VoidType(), []), _PAUSE)  # declared everywhere, called on x86
     work = _Function(module, "work", 1, libc)
     move = _Function(module, "move", 4, libc)
     _move(move)
