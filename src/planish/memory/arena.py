@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from planish.memory.array import Array, view_of
-from planish.memory.blocks import COUNTING, Block, Lease
+from planish.memory.allocation.blocks import COUNTING, Block, Closing, Lease
+from planish.memory.allocation.layout import Shape, as_alignment, as_count, as_dtype, as_shape, round_up
+from planish.memory.array import Array
 from planish.memory.creation import asarray, empty, pitch_of
-from planish.memory.errors import out_of_memory
-from planish.memory.layout import Shape, as_alignment, as_count, as_dtype, as_shape, round_up
-from planish.memory.streams import Stream
+from planish.memory.cuda.errors import out_of_memory
+from planish.memory.cuda.streams import Stream
 
 ALIGNMENT = 256
 
@@ -22,7 +22,7 @@ _RELEASED = "the array was released by its arena; copy what must outlive a scope
 _NO_MEMORY = "an array of a counting arena has no memory; skip the real work when arena.kind is 'counting'"
 
 
-class _Piece(Block):
+class _Allocation(Block):
     """One allocation. Whoever uses it uses the arena's block too."""
 
     owner: Lease | None
@@ -36,7 +36,7 @@ class _Piece(Block):
             self.closed = _NO_MEMORY
         else:
             self.owner = Lease(whole._open())
-            self.seamless = whole._block.seamless
+            self.one_registration = whole._block.one_registration
 
     def export(self) -> None:
         super().export()
@@ -57,13 +57,13 @@ class _Piece(Block):
 
 class _Scope:
     def __init__(self) -> None:
-        self.pieces: list[_Piece] = []
+        self.pieces: list[_Allocation] = []
 
 
 _entered: ContextVar[tuple[_Scope, ...]] = ContextVar("scopes", default=())  # by this thread or task
 
 
-class Arena:
+class Arena(Closing):
     """Hands out consecutive pieces of `capacity` bytes, each aligned, and takes them back last first.
 
     Leaving a `scope` releases what was allocated in it; those arrays then refuse all use. A range that
@@ -104,7 +104,7 @@ class Arena:
     def _start(self, memory: Array | None, alignment: int) -> None:
         self._memory = memory
         self._lease = None if memory is None else Lease(memory._block)
-        self._stack: list[_Piece] = []
+        self._stack: list[_Allocation] = []
         self._scopes: list[_Scope] = []
         self._lock = threading.RLock()
         self.alignment = alignment
@@ -146,12 +146,12 @@ class Arena:
                 where = f"from an arena of {self.capacity} bytes"
                 raise out_of_memory("Arena", nbytes, self.capacity - start, where, advice)
             stop = start + round_up(nbytes, self.alignment)
-            piece = _Piece(self, start, stop if self.capacity is None else min(stop, self.capacity))
+            piece = _Allocation(self, start, stop if self.capacity is None else min(stop, self.capacity))
             self._stack.append(piece)
             if self._scopes:
                 self._innermost().pieces.append(piece)
             self.peak = max(self.peak, piece.stop)
-        return view_of(piece, piece.address, shape, strides, dtype, self.stream)
+        return Array._of(piece, piece.address, shape, strides, dtype, self.stream)
 
     @contextmanager
     def scope(self) -> Iterator[Self]:
@@ -196,12 +196,6 @@ class Arena:
             self.closed = True
             self._stack.clear()
             self._memory = self._lease = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"Arena(kind={self.kind!r}, used={self.used}, peak={self.peak}, capacity={self.capacity})"

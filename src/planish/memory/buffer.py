@@ -5,15 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from planish.memory.allocation.blocks import Closing
+from planish.memory.allocation.layout import as_count, as_dtype, as_shape
+from planish.memory.allocation.views import View
 from planish.memory.array import Array
-from planish.memory.copying import as_download_target, as_source, copy, upload
-from planish.memory.creation import empty
-from planish.memory.layout import as_count, as_dtype, as_shape
-from planish.memory.streams import Stream
-from planish.memory.transfer import Transfer, copy_async
+from planish.memory.creation import empty, upload
+from planish.memory.cuda.streams import Stream
+from planish.memory.interop.foreign import as_download_target, as_source
+from planish.memory.transfer.asynchronous import Transfer, copy_async
+from planish.memory.transfer.copying import copy
 
 
-class Buffer:
+class Buffer(Closing):
     """`nbytes` of uninitialised memory, ordered on `stream`.
 
     The memory is shared with the buffer's views and aliases, and freed with the last of them.
@@ -151,12 +154,6 @@ class Buffer:
         """Let go of the memory for good. Closing twice is harmless."""
         self._bytes.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def __repr__(self) -> str:
         return f"Buffer({'closed' if self.closed else self.nbytes}, kind={self.kind!r})"
 
@@ -180,7 +177,7 @@ class Buffer:
             )
         return whole[start:stop]
 
-    def _like(self, other: Array, offset: int) -> Array:
+    def _like(self, other: View, offset: int) -> Array:
         return self.view(other.dtype, other.shape, offset=offset)
 
     def _to_read(self, offset: int, nbytes: int | None, out: Any) -> Array:
