@@ -1,20 +1,17 @@
 """Drop what has been removed, and number the rest along a space-filling curve, for the caches' sake."""
 
-import numpy as np
+import math
 
-from planish.adaptation.cavity.elements import ORIGINS, REMOVED
+from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.state import Adaptation
 from planish.adaptation.tuning import COMPACT_AT, GROWTH, POOL_ROOM, SPARE
 from planish.adaptation.work_lists import CHECKED, TO_SWAP
-from planish.compute import Table, kernel, select
+from planish.compute import Table, kernel
+from planish.compute.rows import select_between
 from planish.domain.working import WorkingMesh
 from planish.memory import Array
+from planish.topology.elements import ABSENT
 from planish.topology.ordering import is_scattered
-
-
-@kernel
-def _mark_live(vertex: int, origins: Table, live: Table) -> None:
-    live[vertex] = origins[vertex] != REMOVED
 
 
 @kernel
@@ -23,9 +20,7 @@ def _reset_checked(vertex: int, checked: Table, listed: Table, element_count: in
 
 
 def live_vertices(work: WorkingMesh) -> Array:
-    live = work.device.empty(work.vertex_count, np.uint8)
-    work.device.run(_mark_live, len(live), work[ORIGINS], live)
-    return select(work.device, live)
+    return select_between(work.device, work[ORIGINS][: work.vertex_count], ABSENT, math.inf)
 
 
 def _compact(run: Adaptation) -> None:

@@ -4,15 +4,8 @@ The unit range spans a factor of two in length, so a mesh can settle with half o
 metric implies, as a refined lattice does. Shifting the range for a few iterations unsettles it.
 """
 
+from planish.adaptation import tuning
 from planish.adaptation.state import Adaptation
-from planish.adaptation.tuning import (
-    BIAS_GAIN,
-    FEWEST_CELLS,
-    MOST_BIASES,
-    NEAR_ENOUGH,
-    NEAR_ENOUGH_IF_REGULAR,
-    STRONGEST_BIAS,
-)
 from planish.compute import reduce
 from planish.domain.constraints import CONSTRAINTS
 from planish.metric.isotropic import metric_rows
@@ -26,16 +19,21 @@ class ComplexityControl:
     def adjust(self, run: Adaptation) -> bool:
         """Set the bias for another iteration, unless the count is as near as it will get."""
         work, device = run.work, run.work.device
-        if self._tries == MOST_BIASES or reduce(device, work[CONSTRAINTS][: work.element_count], "max"):
+        if self._tries == tuning.MOST_BIASES or reduce(
+            device, work[CONSTRAINTS][: work.element_count], "max"
+        ):
             return False
         elements, rows = work.elements[: work.element_count], metric_rows(work)[: work.vertex_count]
         expected = predicted_cells(device, work.points, elements, rows)
         ratio, regular = run.count_cells() / expected, work.dimension == 2 and work.isotropic is not None
-        if expected < FEWEST_CELLS or max(ratio, 1 / ratio) < (
-            NEAR_ENOUGH_IF_REGULAR if regular else NEAR_ENOUGH
+        if expected < tuning.FEWEST_CELLS or max(ratio, 1 / ratio) < (
+            tuning.NEAR_ENOUGH_IF_REGULAR if regular else tuning.NEAR_ENOUGH
         ):
             return False
         kept = self.bias if (self.bias > 1) == (ratio > 1) else 1.0
-        self.bias = min(max(kept * ratio ** (BIAS_GAIN / work.dimension), 1 / STRONGEST_BIAS), STRONGEST_BIAS)
+        self.bias = min(
+            max(kept * ratio ** (tuning.BIAS_GAIN / work.dimension), 1 / tuning.STRONGEST_BIAS),
+            tuning.STRONGEST_BIAS,
+        )
         self._tries += 1
         return True

@@ -44,10 +44,8 @@ def smooth_listed(run: Adaptation, tuning: Tuning) -> int:
     if not len(vertices := select(device, active)):
         return 0
     colour(work.topology, work.periodic, select(device, uncoloured), colours)
-    groups, method = (
-        group_by_colour(work.topology, work.periodic, vertices, colours),
-        Method(newton, confirm_shape, tuning),
-    )
+    groups = group_by_colour(work.topology, work.periodic, vertices, colours)
+    method = Method(newton, confirm_shape, tuning)
     # Unless it bears on a guarded shape, the metric is read once for all the moves, not by colour.
     early, late = (None, run.metric) if work.metric is None or not tuning.guard else (run.metric, None)
     Sweeper(work, early, method, groups, flags, run.problem.geometry).sweep()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from planish.adaptation.cavity.apply import apply_winners
-from planish.adaptation.cavity.elements import Candidates, element_data
+from planish.adaptation.cavity.elements import SHAPES, Candidates, Context
 from planish.adaptation.cavity.images import apply_orbits, with_images
 from planish.adaptation.cavity.link_condition import enforce_link_condition
 from planish.adaptation.cavity.selection import CLAIMS, TICKS_PER_PASS, select_winners
@@ -14,6 +14,7 @@ from planish.adaptation.operators.swap import SwapRule, propose_swap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import CHECKED, TO_COLLAPSE, TO_SMOOTH, TO_SPLIT, TO_SWAP
 from planish.compute import Table, kernel, select
+from planish.domain.constraints import CONSTRAINTS
 from planish.memory import Array
 from planish.metric.field import refresh
 
@@ -41,13 +42,13 @@ def _propose(run: Adaptation, rule: Rule, vertices: Array) -> Candidates:
     targets, keys = device.empty((count, 2), np.int32), device.empty(count, np.int64)
     points = device.empty((count if task is TO_SPLIT else 0, work.space), np.float64)
     candidates = Candidates(vertices, targets, keys, points, run.urgent, count)
-    geometry, checked = run.problem.geometry.on(work), work[CHECKED]
-    further = {TO_SPLIT: (), TO_COLLAPSE: (geometry,), TO_SWAP: (geometry, checked)}[task]
-    device.run(propose, count, work.tables, element_data(work), candidates, rule, *further)
+    geometry = None if task is TO_SPLIT else run.problem.geometry.on(work)  # new vertices are snapped later
+    context = Context(work[SHAPES], work[CONSTRAINTS], work[CHECKED], geometry)
+    device.run(propose, count, work.tables, context, candidates, rule)
     if isinstance(rule, InsertRule) and work.metric is not None and run.metric:
-        confirm_insertions(work, run.metric, candidates)
+        confirm_insertions(work, run.metric, context, candidates)
     device.run(
-        _strike_off, count, candidates, work[task], checked, work.element_count if task is TO_SWAP else 0
+        _strike_off, count, candidates, work[task], work[CHECKED], work.element_count * (task is TO_SWAP)
     )
     return candidates
 

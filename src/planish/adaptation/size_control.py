@@ -17,13 +17,7 @@ from planish.domain.working import WorkingMesh
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.metric.curvature import resolve_curvature
-from planish.metric.field import (
-    FunctionMetric,
-    MetricField,
-    metric_field,
-    refresh,
-    vertex_metric,
-)
+from planish.metric.field import FunctionMetric, MetricField, metric_field, refresh, vertex_metric
 from planish.metric.gradation import growth_rate, limit_growth
 from planish.metric.isotropic import as_rows, as_tensors, implied_isotropic
 from planish.metric.limits import given_limits, limits_for
@@ -105,10 +99,8 @@ class SizeControl:
         """How much each vertex's metric has changed, as `moved` flags; or None while it is the base's."""
         if not (self._altered or problem.geometry.patches or work.periodic):
             return None
-        before, changes = (
-            work.device.clone(_densities(work)),
-            work.device.full(work.vertex_count, 1, np.uint8),
-        )
+        before = work.device.clone(_densities(work))
+        changes = work.device.full(work.vertex_count, 1, np.uint8)
         if self._altered:
             refresh(work, self._base, changes)
         if self._regraded:

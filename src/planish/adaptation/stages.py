@@ -5,6 +5,7 @@ from enum import Enum
 
 import numpy as np
 
+from planish.adaptation import tuning
 from planish.adaptation.compaction import compact_if_sparse
 from planish.adaptation.complexity import ComplexityControl
 from planish.adaptation.moves import smooth_listed, snap_pending
@@ -14,30 +15,6 @@ from planish.adaptation.operators.split import SplitRule
 from planish.adaptation.passes import Rule, run_pass
 from planish.adaptation.rules import Rules, polishing_rules, quartering_rule, repair_rules, sizing_rules
 from planish.adaptation.state import Adaptation
-from planish.adaptation.tuning import (
-    ADAPT_POLISH,
-    BARELY_OPEN,
-    BETTER,
-    CALM,
-    COARSENING,
-    FEWER,
-    IMPROVE_POLISH,
-    LAST_FEW,
-    MOST_ITERATIONS,
-    MOST_STRAGGLING,
-    POLISHING_PASSES,
-    REPAIR_GAIN,
-    SETTLED,
-    SHAKEN,
-    SIZING_PASSES,
-    SLIVER,
-    SLIVER_ROUNDS,
-    SNAP_ROUNDS,
-    STEADY_CHANGE,
-    STEADY_ITERATIONS,
-    WORTH_QUARTERING,
-    WORTH_REPEATING,
-)
 from planish.adaptation.work_lists import focus
 from planish.domain.scoring import cells_below, refuse_tangle, worst_shape
 from planish.domain.working import PARENTS
@@ -52,7 +29,7 @@ def _repeat(run: Adaptation, rule: Rule, passes: int) -> int:
     for _ in range(passes):
         compact_if_sparse(run)
         total += (done := run_pass(run, rule))
-        if done <= WORTH_REPEATING * total:
+        if done <= tuning.WORTH_REPEATING * total:
             break
     return total
 
@@ -66,7 +43,7 @@ def open_cells(run: Adaptation) -> None:
         store_isotropic(work)
     run.review(run.thresholds)
     if tangled:
-        _repair(run, BARELY_OPEN, unit_lengths=False, moving=False)
+        _repair(run, tuning.BARELY_OPEN, unit_lengths=False, moving=False)
         advice = "Neither moving vertices nor reconnecting mends that; check the boundary there."
         refuse_tangle(work, advice, work[PARENTS])
 
@@ -78,9 +55,9 @@ def renew_metric(run: Adaptation) -> None:
 
 
 def _coarsen(run: Adaptation, rule: CollapseRule) -> int:
-    total = done = _repeat(run, rule, SIZING_PASSES)
-    while done > SIZING_PASSES * COARSENING * run.live_vertices and total < run.live_vertices:
-        total += (done := _repeat(run, rule, SIZING_PASSES))
+    total = done = _repeat(run, rule, tuning.SIZING_PASSES)
+    while done > tuning.SIZING_PASSES * tuning.COARSENING * run.live_vertices and total < run.live_vertices:
+        total += (done := _repeat(run, rule, tuning.SIZING_PASSES))
     return total
 
 
@@ -89,12 +66,12 @@ def _refine(run: Adaptation, rule: SplitRule) -> int:
     total = 0
     if run.work.dimension == 2 and run.far_too_coarse:
         quartering = quartering_rule(run.work.vertex_count)
-        while (done := run_pass(run, quartering)) > LAST_FEW * total:
+        while (done := run_pass(run, quartering)) > tuning.LAST_FEW * total:
             total += done
         total += done
         run.review(run.thresholds)  # the edges that were passed over are still to be split
-    run.far_too_coarse = total > WORTH_QUARTERING * run.live_vertices
-    return total if run.far_too_coarse else total + _repeat(run, rule, SIZING_PASSES)
+    run.far_too_coarse = total > tuning.WORTH_QUARTERING * run.live_vertices
+    return total if run.far_too_coarse else total + _repeat(run, rule, tuning.SIZING_PASSES)
 
 
 def _iterate(run: Adaptation, rules: Rules) -> bool:
@@ -103,10 +80,10 @@ def _iterate(run: Adaptation, rules: Rules) -> bool:
     if rules.thresholds != run.thresholds:
         run.review(rules.thresholds)
     changes = _coarsen(run, rules.collapse) + _refine(run, rules.split)
-    _repeat(run, rules.swap, SIZING_PASSES)
+    _repeat(run, rules.swap, tuning.SIZING_PASSES)
     smooth_listed(run, rules.smooth)
     snap_pending(run)
-    return changes <= SETTLED * run.live_vertices
+    return changes <= tuning.SETTLED * run.live_vertices
 
 
 class Mode(Enum):
@@ -119,16 +96,18 @@ def resize(run: Adaptation) -> None:
     """Bring edges to unit length."""
     assert run.budget
     mode, complexity, budget = Mode.SHAKING, ComplexityControl(), run.budget
-    straggling, recent, run.converged = 0, deque[int](maxlen=STEADY_ITERATIONS), False
-    while not run.converged and run.iterations < MOST_ITERATIONS and straggling <= MOST_STRAGGLING:
+    straggling, recent, run.converged = 0, deque[int](maxlen=tuning.STEADY_ITERATIONS), False
+    while (
+        not run.converged and run.iterations < tuning.MOST_ITERATIONS and straggling <= tuning.MOST_STRAGGLING
+    ):
         budget.check_growth(run.live_vertices)
-        longest, bias = (
-            CALM if mode is Mode.CALMING else SHAKEN,
-            complexity.bias if mode is Mode.BIASED else 1.0,
-        )
+        longest = tuning.CALM if mode is Mode.CALMING else tuning.SHAKEN
+        bias = complexity.bias if mode is Mode.BIASED else 1.0
         settled, urgent = _iterate(run, sizing_rules(run.work.dimension, longest, bias)), run.take_urgency()
         recent.append(run.live_vertices)
-        settled |= len(recent) == STEADY_ITERATIONS and max(recent) < (1 + STEADY_CHANGE) * min(recent)
+        settled |= len(recent) == tuning.STEADY_ITERATIONS and max(recent) < (1 + tuning.STEADY_CHANGE) * min(
+            recent
+        )
         run.iterations += 1
         run.progress.step(run.iterations)
         if mode is Mode.BIASED:
@@ -145,9 +124,9 @@ def polish(run: Adaptation) -> None:
     """Swap and smooth."""
     rules = polishing_rules(run.work.dimension, run.worst(), run.sizes is not None)
     run.review(rules.thresholds)
-    for _ in range(ADAPT_POLISH if run.sizes else IMPROVE_POLISH):
+    for _ in range(tuning.ADAPT_POLISH if run.sizes else tuning.IMPROVE_POLISH):
         if (
-            not _repeat(run, rules.swap, POLISHING_PASSES)
+            not _repeat(run, rules.swap, tuning.POLISHING_PASSES)
             + smooth_listed(run, rules.smooth)
             + snap_pending(run)
         ):
@@ -158,9 +137,9 @@ def polish(run: Adaptation) -> None:
 def _repair(run: Adaptation, poor: float, unit_lengths: bool, moving: bool = True) -> int:
     """Work on the cells below the shape `poor` and on no others, gently first, and return the rounds."""
     rules, before = repair_rules(run.work.dimension, poor, unit_lengths), None
-    insert = InsertRule(poor, REPAIR_GAIN, on_boundary=not run.problem.geometry.patches)
+    insert = InsertRule(poor, tuning.REPAIR_GAIN, on_boundary=not run.problem.geometry.patches)
     run.thresholds = rules.thresholds
-    for done in range(SLIVER_ROUNDS):
+    for done in range(tuning.SLIVER_ROUNDS):
         for rule in (rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse, insert):
             if not len(cells := cells_below(run.work, run.shapes, poor)):
                 return done
@@ -170,20 +149,22 @@ def _repair(run: Adaptation, poor: float, unit_lengths: bool, moving: bool = Tru
             elif moving:
                 smooth_listed(run, rule)
         now = len(cells), run.worst()
-        if before and now[0] > FEWER * before[0] and now[1] < BETTER * before[1]:
+        if before and now[0] > tuning.FEWER * before[0] and now[1] < tuning.BETTER * before[1]:
             return done + 1
         before = now
-    return SLIVER_ROUNDS
+    return tuning.SLIVER_ROUNDS
 
 
 def remove_slivers(run: Adaptation) -> None:
-    run.rounds += _repair(run, shape_at(run.threshold or SLIVER, run.work.dimension), run.sizes is not None)
+    run.rounds += _repair(
+        run, shape_at(run.threshold or tuning.SLIVER, run.work.dimension), run.sizes is not None
+    )
 
 
 def snap(run: Adaptation) -> None:
     """Make room for the vertices that are still off the geometry."""
     rules = polishing_rules(run.work.dimension, 0.0, run.sizes is not None)
-    for _ in range(SNAP_ROUNDS):
+    for _ in range(tuning.SNAP_ROUNDS):
         if not snap_pending(run) or not len(run.problem.geometry.pending(run.work)):
             return
         smooth_listed(run, rules.smooth)

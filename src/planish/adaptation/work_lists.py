@@ -1,6 +1,6 @@
 """Score cells that are new or have changed, and put their vertices on the work lists that they call for."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,17 +52,9 @@ def _note_lengths(mesh: Tables, row: Row, thresholds: Thresholds, lists: WorkLis
 
 
 @kernel
-def _assess(
-    i: int,
-    first: int,
-    mesh: Tables,
-    shapes: Table,
-    thresholds: Thresholds,
-    lists: WorkLists,
-    moved: Table,
-) -> None:
+def _assess(i: int, first: int, mesh: Tables, shapes: Table, thresholds: Thresholds, notes: Any) -> None:
     """With `first` -1, of the cells whose vertices have moved; else of the elements from `first` on."""
-    element = i + max(first, 0)
+    element, (lists, moved) = i + max(first, 0), notes
     row = mesh.stars.elements[element]
     if not is_cell(row):
         shapes[element] = NOT_A_CELL
@@ -89,7 +81,7 @@ def _lists(work: WorkingMesh) -> WorkLists:
 def assess(work: WorkingMesh, thresholds: Thresholds, first: int = -1, moved: Array | None = None) -> None:
     """Take note of the elements from `first` on, or else of the cells whose vertices have `moved`."""
     lists = _lists(work)
-    tables = work.tables, work[SHAPES], thresholds, lists, lists.smooth if moved is None else moved
+    tables = work.tables, work[SHAPES], thresholds, (lists, lists.smooth if moved is None else moved)
     work.device.run(_assess, work.element_count - max(first, 0), first, *tables)
 
 

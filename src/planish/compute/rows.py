@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from planish.compute.device import Device
 from planish.compute.kernel import Pointer, Table, kernel
+from planish.compute.scan import select
 from planish.memory import Array
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int32)
@@ -72,3 +73,15 @@ def as_type(device: Device, values: Any, dtype: DTypeLike) -> Array:
     converted = device.empty(array.shape, dtype)
     convert_into(device, array.view(np.uint8) if array.dtype == bool else array, converted)
     return converted
+
+
+@kernel
+def _mark_between(i: int, values: Table, low: float, high: float, marks: Table) -> None:
+    marks[i] = not (values[i] < low or values[i] > high)
+
+
+def select_between(device: Device, values: Array, low: float, high: float) -> Array:
+    """The positions of the values from `low` to `high`, and of any NaN."""
+    marks = device.empty(len(values), np.uint8)
+    device.run(_mark_between, len(values), values, float(low), float(high), marks)
+    return select(device, marks)

@@ -29,11 +29,8 @@ def hold_pairs(i: int, pairs: Table, stars: Stars, reason: int, reasons: Table) 
     for place in star(stars, vertex):
         rest = others_at(stars, place)
         for other in rest:
-            if (
-                other != ABSENT
-                and not is_cell(rest)
-                and first_at_edge(stars, other, mate, 2, corners - 1) != ABSENT
-            ):
+            beside = other != ABSENT and not is_cell(rest)
+            if beside and first_at_edge(stars, other, mate, 2, corners - 1) != ABSENT:
                 atomic_max(reasons, other, reason)
 
 

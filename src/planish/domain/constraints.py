@@ -107,12 +107,8 @@ def _hold_given(device: Device, vertices: np.ndarray, reason: int, reasons: Arra
 
 def _hold_periodic(input_mesh: InputMesh, periodicity: Periodicity | None, reasons: Array) -> None:
     """Hold the pairs that the passes cannot keep in step, and the images of all that is held."""
-    device, count = input_mesh.device, input_mesh.vertex_count
-    pairs = (
-        periodicity.unexplained
-        if periodicity
-        else checked_vertices("periodic", input_mesh.mesh.periodic, count)
-    )
+    device, count, given = input_mesh.device, input_mesh.vertex_count, input_mesh.mesh.periodic
+    pairs = periodicity.unexplained if periodicity else checked_vertices("periodic", given, count)
     _hold_given(device, pairs, UNMATCHED, reasons)
     if len(pairs):
         device.run(hold_pairs, len(pairs), device.borrow(pairs), input_mesh.stars, ON_AXIS, reasons)
@@ -123,12 +119,8 @@ def _hold_periodic(input_mesh: InputMesh, periodicity: Periodicity | None, reaso
 
 
 def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Array:
-    device, mesh, count, first = (
-        input_mesh.device,
-        input_mesh.mesh,
-        input_mesh.vertex_count,
-        input_mesh.cell_count,
-    )
+    device, mesh = input_mesh.device, input_mesh.mesh
+    count, first = input_mesh.vertex_count, input_mesh.cell_count
     named = [
         ("corners", mesh.corners, TAGGED_POINT),
         ("pinned", mesh.pinned, PINNED),
@@ -136,12 +128,8 @@ def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Arr
         *((block.kind, block.vertices, OTHER_CELLS) for block in mesh.blocks),
     ]
     for group, numbers in frozen:
-        whole = group != "vertices"
-        named.append(
-            (group, on_host(getattr(mesh, group))[numbers], FROZEN_PART)
-            if whole
-            else (group, numbers, FROZEN)
-        )
+        vertices = numbers if group == "vertices" else on_host(getattr(mesh, group))[numbers]
+        named.append((group, vertices, FROZEN if group == "vertices" else FROZEN_PART))
     reasons = device.zeros(count, np.int32)
     for name, given, reason in named:
         if given is not None:

@@ -1,8 +1,11 @@
 """The shape of every cell, and the refusal of a mesh that is still tangled."""
 
+import math
+
 import numpy as np
 
-from planish.compute import Table, kernel, reduce, select
+from planish.compute import Table, kernel, reduce
+from planish.compute.rows import select_between
 from planish.domain.input import Triangulation
 from planish.domain.working import WorkingMesh, cell_shape
 from planish.errors import TangleError
@@ -31,16 +34,9 @@ def worst_shape(work: Triangulation, metric: Array | None) -> float:
     return float(reduce(work.device, shapes_of(work, metric), "min"))
 
 
-@kernel
-def _mark_below(i: int, shapes: Table, bar: float, below: Table) -> None:
-    below[i] = not shapes[i] > bar
-
-
 def cells_below(work: Triangulation, shapes: Array, bar: float) -> Array:
     """The numbers of the cells whose shape is at most `bar`."""
-    below = work.device.empty(len(shapes), np.uint8)
-    work.device.run(_mark_below, len(shapes), shapes, bar, below)
-    return select(work.device, below)
+    return select_between(work.device, shapes, -math.inf, bar)
 
 
 def centre_of(work: WorkingMesh, cell: int) -> tuple[float, ...]:

@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, dot, filled, scale, scratch, sub, take, widen
+from planish.compute.primitives import Row, add, bit_count, dot, filled, scale, scratch, sub, take, widen
+from planish.compute.rows import select_between
 from planish.fields.source import IN_CELLS, Places, Source
 from planish.memory import Array
 from planish.numerics.frames import coordinates, duals, measure
-from planish.numerics.overlap import count_bits, cutting, not_inside, placed, separating, share_inside
+from planish.numerics.overlap import cutting, not_inside, placed, separating, share_inside
 from planish.numerics.simplex import spokes_of, total
+from planish.numerics.vectors import higher, lower, magnitudes
 from planish.topology.adjacency import forget, is_new
 from planish.topology.elements import ABSENT
 from planish.topology.location import Background
-from planish.topology.tree import Tree, box_of, higher, in_leaf, is_kin, lower
+from planish.topology.tree import Tree, box_of, in_leaf, is_kin
 
 NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
 ALIKE = 16.0  # a ratio of sizes
@@ -32,6 +34,8 @@ class Means(NamedTuple):
     width: int
     old: Table
     new: Table
+    points: Table  # of the new mesh
+    cells: Table
 
 
 @device_function
@@ -41,7 +45,7 @@ def _overlap(new: Row, new_size: float, old: Row, old_in_new: Row) -> float:
     new_in_old = placed(new, old[0], duals(spokes_of(old)))
     if separating(new_in_old):
         return 0.0
-    easier = count_bits(cutting(old_in_new)) < count_bits(cutting(new_in_old))
+    easier = bit_count(cutting(old_in_new)) < bit_count(cutting(new_in_old))
     cut_old = old_size < (ALIKE if easier else 1.0 / ALIKE) * new_size
     overlap = share_inside(old_in_new if cut_old else new_in_old) * (old_size if cut_old else new_size)
     return overlap if overlap > NO_OVERLAP * min(old_size, new_size) else 0.0
@@ -70,17 +74,10 @@ def _facets_outside(piece: Row) -> int:
 
 @kernel
 def _flood(
-    cell: int,
-    mesh: Background,
-    partners: Table,
-    points: Table,
-    cells: Table,
-    centres: Places,
-    means: Means,
-    across_boundaries: int,
+    cell: int, mesh: Background, partners: Table, centres: Places, means: Means, across_boundaries: int
 ) -> None:
     """Spread from the old cell at the new one's centre, across the facets that reach into the new one."""
-    new = take(points, cells[cell])
+    new = take(means.points, means.cells[cell])
     gradients, size = duals(spokes_of(new)), measure(spokes_of(new), None)
     seen, met = scratch(SLOTS, np.int32(0)), scratch(MOST_MET, np.int32(0))
     met[0] = first = widen(centres.elements[cell])
@@ -129,21 +126,19 @@ def _misses(tree: Tree, node: int, new: Row, gradients: Row) -> bool:
     low, high = higher(low, own_low), lower(high, own_high)
     if higher(low, high) != high:
         return True
-    half, zero = scale(sub(high, low), 0.5), filled(low, 0.0)
+    half = scale(sub(high, low), 0.5)
     weights = coordinates(gradients, add(sub(low, new[0]), half))
     for corner in range(len(new)):
         slope = total(gradients) if corner == 0 else gradients[corner - 1]
-        if weights[corner] + dot(higher(slope, sub(zero, slope)), half) < 0.0:
+        if weights[corner] + dot(magnitudes(slope), half) < 0.0:
             return True
     return False
 
 
 @kernel
-def _sweep(
-    k: int, chosen: Table, mesh: Background, tree: Tree, points: Table, cells: Table, kin: Table, means: Means
-) -> None:
+def _sweep(k: int, chosen: Table, mesh: Background, tree: Tree, kin: Table, means: Means) -> None:
     cell = widen(chosen[k])
-    new = take(points, cells[cell])
+    new = take(means.points, means.cells[cell])
     gradients, size = duals(spokes_of(new)), measure(spokes_of(new), None)
     node, covered = 1, 0.0
     while node > 0:
@@ -169,12 +164,8 @@ def project(source: Source, points: Array, cells: Array, centres: Places, old: A
     """The means of the columns of `old`. `centres` are the new cells' centres, located in the source."""
     device, count, width = source.device, len(cells), old.shape[1]
     new = device.empty((count, width), np.float64)
-    means = Means(width, old.reshape((old.size,)), new.reshape((new.size,)))
-    device.run(
-        _flood, count, source.mesh, source.partners, points, cells, centres, means, source.regions is not None
-    )
-    if len(chosen := source.in_state(centres.states, IN_CELLS)):
-        device.run(
-            _sweep, len(chosen), chosen, source.mesh, source.cell_tree, points, cells, centres.kin, means
-        )
+    means = Means(width, old.reshape((old.size,)), new.reshape((new.size,)), points, cells)
+    device.run(_flood, count, source.mesh, source.partners, centres, means, source.regions is not None)
+    if len(chosen := select_between(device, centres.states, IN_CELLS, IN_CELLS)):
+        device.run(_sweep, len(chosen), chosen, source.mesh, source.cell_tree, centres.kin, means)
     return new

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel, select
+from planish.compute import Device, Table, kernel
 from planish.compute.primitives import atomic_max, peek, widen
+from planish.compute.rows import select_between
 from planish.memory import Array
 from planish.topology.components import find_partners, find_patches
 from planish.topology.elements import ABSENT, is_cell
@@ -54,11 +55,6 @@ def _walk(i: int, mesh: Background, materials: Table, stride: int, places: Place
         places.elements[i], kin = cell, places.kin[i]
         if least >= INSIDE and (kin == ABSENT or materials[cell * stride] == materials[kin * stride]):
             places.states[i] = FOUND
-
-
-@kernel
-def _mark(i: int, states: Table, state: int, marks: Table) -> None:
-    marks[i] = states[i] == state
 
 
 @kernel
@@ -110,11 +106,6 @@ class Source:
         patches = find_patches(self.device, find_partners(self.device, self.mesh, *span), *span)
         return build_tree(self.device, self.mesh, self.cell_count, patches)
 
-    def in_state(self, states: Array, state: int) -> Array:
-        marks = self.device.empty(len(states), np.uint8)
-        self.device.run(_mark, len(states), states, state, marks)
-        return select(self.device, marks)
-
     def locate(self, places: Places) -> None:
         """Find the points that are not FOUND. One outside its patch is put at the patch's nearest point."""
         device, mesh = self.device, self.mesh
@@ -130,7 +121,7 @@ class Source:
 
     def search(self, places: Places) -> None:
         """`locate` without walks."""
-        if len(chosen := self.in_state(places.states, IN_CELLS)):
-            self.device.run(_search, len(chosen), chosen, self.mesh, self.cell_tree, places)
-        if len(chosen := self.in_state(places.states, ON_BOUNDARY)):
-            self.device.run(_search, len(chosen), chosen, self.mesh, self.boundary_tree, places)
+        for state in (IN_CELLS, ON_BOUNDARY):
+            if len(chosen := select_between(self.device, places.states, state, state)):
+                tree = self.cell_tree if state == IN_CELLS else self.boundary_tree
+                self.device.run(_search, len(chosen), chosen, self.mesh, tree, places)

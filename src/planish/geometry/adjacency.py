@@ -5,13 +5,14 @@ triangles are *sheets*, which meet at edges, and its edges are *lines*, which me
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take
 from planish.numerics.simplex import determinant, spokes_to
 from planish.numerics.vectors import EPSILON, distance, norm, unit
 from planish.topology.elements import ABSENT, facet_ends, is_cell, member_of, others, present
+from planish.topology.location import Background
 from planish.topology.stars import Stars, element_at, others_at, smallest_star, star
 
 # How an element goes on across one of its sides.
@@ -125,18 +126,9 @@ def _is_folded(points: Table, stars: Stars, vertex: int, own: Row, theirs: Row) 
 
 
 @kernel
-def find_adjacency(
-    i: int,
-    points: Table,
-    stars: Stars,
-    labels: Labels,
-    rank: int,
-    limits: tuple[float, float],
-    adjacency: FacetAdjacency,
-    bent: Table,
-) -> None:
+def find_adjacency(i: int, mesh: Background, labels: Labels, rank: int, limits: Row, found: Any) -> None:
     """`limits` are the chord of the feature angle, and the height over length of a triangle without area."""
-    element = labels.first + i
+    (points, stars), (adjacency, bent), element = mesh, found, labels.first + i
     if rank_of(stars.elements[element]) != rank:
         return
     adjacency.partners[i], adjacency.kinds[i] = (ABSENT, ABSENT, ABSENT), (SHARP, SHARP, SHARP)

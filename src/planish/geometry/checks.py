@@ -3,17 +3,7 @@
 import math
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import (
-    Row,
-    add,
-    add_scaled,
-    dot,
-    pick,
-    scale,
-    sub,
-    substitute,
-    widen,
-)
+from planish.compute.primitives import Row, add, add_scaled, dot, pick, scale, sub, substitute, widen
 from planish.domain.working import Tables, metric_at
 from planish.geometry.adjacency import rank_of
 from planish.geometry.curvature import FACET_SAG
@@ -62,11 +52,9 @@ def on_surface(points: Table, geometry: Geometry, vertex: int) -> Row:
 @device_function
 def centre_on_surface(points: Table, geometry: Geometry, row: Row) -> Row:
     both = add(on_surface(points, geometry, row[0]), on_surface(points, geometry, row[1]))
-    return (
-        scale(both, 0.5)
-        if row[2] == ABSENT
-        else scale(add(both, on_surface(points, geometry, row[2])), 1.0 / 3.0)
-    )
+    if row[2] == ABSENT:
+        return scale(both, 0.5)
+    return scale(add(both, on_surface(points, geometry, row[2])), 1.0 / 3.0)
 
 
 @device_function
@@ -144,10 +132,8 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
         if present(rest) == 2:
             a, b = facet_ends(rest)
             side = sub(mesh.points[b], mesh.points[a])
-            before, after = (
-                perpendicular(sub(mesh.points[a], here), side),
-                perpendicular(sub(mesh.points[a], point), side),
-            )
+            before = perpendicular(sub(mesh.points[a], here), side)
+            after = perpendicular(sub(mesh.points[a], point), side)
             if _cosine(mesh, vertex, before, after) < upright:
                 return True
     return False
@@ -166,10 +152,8 @@ def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> fl
                 worst = max(worst, 0.25 * norm(off_plane(frame, end)) / allowed)
         if present(rest) == classification == 2:
             a, b = facet_ends(rest)
-            near, far = (
-                sub(on_surface(mesh.points, geometry, a), frame.point),
-                sub(on_surface(mesh.points, geometry, b), frame.point),
-            )
+            near = sub(on_surface(mesh.points, geometry, a), frame.point)
+            far = sub(on_surface(mesh.points, geometry, b), frame.point)
             normal = unit(perpendicular(near, far))
             worst = max(worst, math.hypot(dot(normal, frame.along), dot(normal, frame.across)) / MOST_TILT)
     return worst

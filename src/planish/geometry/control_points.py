@@ -1,28 +1,12 @@
 """Give each curved element of the skin its cubic patch. Neighbours share their edge curves."""
 
-from typing import NamedTuple
-
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
-from planish.geometry.adjacency import FacetAdjacency
-from planish.geometry.normals import normal_at
+from planish.geometry.normals import Outline, normal_at
 from planish.numerics.bezier import CENTRE, NET_POINTS, circle_tangent, edge_controls
 from planish.numerics.vectors import unit
 from planish.topology.elements import ABSENT
-from planish.topology.stars import Stars, first_at_edge
-
-
-class Outline(NamedTuple):
-    """What the patches are made from."""
-
-    points: Table
-    stars: Stars
-    adjacency: FacetAdjacency
-    flat: Table
-    ranks: Table
-    fans: Table
-    normals: Table
-    steepest: float  # the sine of the angle to the tangent plane beyond which an edge leaves a pointed tip
+from planish.topology.stars import first_at_edge
 
 
 @device_function
@@ -45,9 +29,7 @@ def _tangent(outline: Outline, i: int, line: int, corner: int, end: int, other: 
     if line != ABSENT:
         return _line_tangent(outline, line - outline.adjacency.first, end, other)
     chord = unit(sub(outline.points[other], outline.points[end]))
-    normal = normal_at(
-        outline.stars.elements, outline.adjacency.first, outline.fans, outline.normals, i, corner
-    )
+    normal = normal_at(outline, i, corner)
     if dot(normal, normal) == 0.0 or abs(dot(normal, chord)) > outline.steepest:
         return filled(chord, 0.0)
     return unit(add_scaled(chord, normal, -dot(normal, chord)))
@@ -66,10 +48,8 @@ def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
         start, stop = outline.points[a], outline.points[b]
         leaving, arriving = _tangent(outline, i, line, corner, a, b), _tangent(outline, i, line, onward, b, a)
         near, far = edge_controls(start, stop, leaving, scale(arriving, -1.0))
-        (
-            control_points[net + corner],
-            control_points[net + 3 + 2 * corner],
-            control_points[net + 4 + 2 * corner],
-        ) = start, near, far
+        control_points[net + corner] = start
+        control_points[net + 3 + 2 * corner] = near
+        control_points[net + 4 + 2 * corner] = far
         centre = add_scaled(add_scaled(centre, add(near, far), 0.25), start, -1.0 / 6.0)
     control_points[net + CENTRE] = centre

@@ -1,6 +1,7 @@
 """The sizes that each patch allows, if edges are to stay within the tolerance and the turn."""
 
 import math
+from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, pick, scale, sub
@@ -14,6 +15,14 @@ FACET_SAG = 4 / 3  # how far the middle of a regular triangle is from a sphere, 
 LONGEST_EDGE = 1.45  # that adaptation leaves
 OWN_RESOLUTION = 1.2  # the turn never asks for edges shorter than this times the input's
 MOST_OVER_EDGES = 2.0  # a sliver's edges say little of the curvature across it
+
+
+class CurvatureMetric(NamedTuple):
+    """One row for each patch."""
+
+    tensors: Table  # a metric, which may be singular
+    finest: Table  # its greatest eigenvalue
+    curvatures: Table  # the curvature tensor, with its eigenvalues made positive
 
 
 @device_function
@@ -40,13 +49,7 @@ def _curvature(net: Row, rank: int) -> tuple[Row, float]:
 
 
 @kernel
-def find_curvature_metric(
-    patch: int, geometry: Geometry, tensors: Table, finest: Table, curvatures: Table
-) -> None:
-    """Each of `tensors` is a metric that may be singular, and `finest` its greatest eigenvalue.
-
-    `curvatures` gets the curvature tensor with its eigenvalues made positive.
-    """
+def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetric) -> None:
     net, rank = geometry.control_points[patch], geometry.ranks[patch]
     needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
     if rank:
@@ -63,4 +66,4 @@ def find_curvature_metric(
                 isotropic = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
                 needed, greatest = add_outer(needed, axis, isotropic), max(greatest, isotropic)
                 bending = add_outer(bending, axis, curvature)
-    tensors[patch], finest[patch], curvatures[patch] = needed, greatest, bending
+    result.tensors[patch], result.finest[patch], result.curvatures[patch] = needed, greatest, bending

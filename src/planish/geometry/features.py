@@ -25,22 +25,13 @@ from planish.geometry.adjacency import (
 )
 from planish.geometry.flats import cut_round_flats
 from planish.memory import Array
+from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import exact_unit, norm, perpendicular
-from planish.topology.elements import (
-    ABSENT,
-    corner_of,
-    element_of,
-    facet_ends,
-    is_cell,
-    member_of,
-    others,
-    padded,
-    present,
-)
-from planish.topology.facets import places_for
+from planish.topology.elements import ABSENT, corner_of, facet_ends, is_cell, present
+from planish.topology.facets import add_sides
 from planish.topology.location import Background
-from planish.topology.orbits import Orbit, rotated
-from planish.topology.stars import Stars, Topology, element_at, member_at, others_at, row_at, star, star_size
+from planish.topology.orbits import Orbit
+from planish.topology.stars import Stars, element_at, member_at, others_at, row_at, star, star_size
 
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
 
@@ -57,29 +48,6 @@ class Features(NamedTuple):
 def _mark_ridges(i: int, adjacency: FacetAdjacency, sides: Table) -> None:
     a, b, c = adjacency.kinds[i]
     sides[i] = (a == FIRST_SHARP) | (b == FIRST_SHARP) << 1 | (c == FIRST_SHARP) << 2
-
-
-@kernel
-def _write_ridges(
-    i: int, owners: Table, sides: Table, offsets: Table, elements: Table, base: int, first: int
-) -> None:
-    place = first + offsets[i]
-    for corner in range(3):
-        if sides[owners[i]] >> corner & 1:
-            a, b = facet_ends(others(elements, member_of(base + owners[i], corner)))
-            elements[place] = padded(elements[0], a, b, ABSENT)
-            place += 1
-
-
-def _add_ridges(topology: Topology, adjacency: FacetAdjacency) -> None:
-    device, first = topology.device, topology.element_count
-    sides = device.empty(len(adjacency.kinds), np.uint8)
-    device.run(_mark_ridges, len(sides), adjacency, sides)
-    owners, offsets, total = places_for(topology, sides)
-    device.run(
-        _write_ridges, len(owners), owners, sides, offsets, topology.stars.elements, adjacency.first, first
-    )
-    topology.enter(total)
 
 
 @device_function
@@ -110,7 +78,7 @@ def moves_as_one(mesh: Tables, orbit: Orbit) -> bool:
         other = orbit.ends[image][0]
         alike &= mesh.classification[other] == dimension
         if alike and dimension == ON_CURVE:
-            own = rotated(orbit.rotations[image], guide(mesh.points, mesh.stars, vertex, dimension))
+            own = apply_matrix(orbit.rotations[image], guide(mesh.points, mesh.stars, vertex, dimension))
             alike = (
                 abs(dot(own, guide(mesh.points, mesh.stars, other, dimension)))
                 > 1.0 - MOST_DOUBT * MOST_DOUBT
@@ -122,12 +90,10 @@ def moves_as_one(mesh: Tables, orbit: Orbit) -> bool:
 def _dimension_at(points: Table, stars: Stars, adjacency: FacetAdjacency, vertex: int, limit: float) -> int:
     point, classification = points[vertex], ON_FACE
     for place in star(stars, vertex):
-        member = member_at(stars, place)
-        if rank_of(stars.elements[element_of(member)]) == 1:
-            if (
-                entry(adjacency.partners, element_of(member) - adjacency.first, 1 - corner_of(member))
-                == ABSENT
-            ):
+        if rank_of(row_at(stars, place)) == 1:
+            line = element_at(stars, place) - adjacency.first
+            far_corner = 1 - corner_of(member_at(stars, place))
+            if entry(adjacency.partners, line, far_corner) == ABSENT:
                 return FIXED
             classification = ON_CURVE
     # The tip of a cone is pinned too, and so is a point where a line or another sheet only touches a wall.
@@ -189,12 +155,16 @@ def find_features(input_mesh: InputMesh, angle: float, periodicity: Periodicity 
         for table, blank in ((partners, ABSENT), (kinds, SHARP), (flat, 0)):
             table[known:].fill(blank)
         adjacency = FacetAdjacency(labels.first, partners, kinds)
-        device.run(find_adjacency, count, points, topology.stars, labels, rank, limits, adjacency, bent)
+        device.run(
+            find_adjacency, count, Background(points, topology.stars), labels, rank, limits, (adjacency, bent)
+        )
         if device.fetch(bent)[0]:
             any_bent = True
             cut_round_flats(topology, rank, adjacency, flat)
         if rank == 2:
-            _add_ridges(topology, adjacency)
+            sides = device.empty(count, np.uint8)
+            device.run(_mark_ridges, count, adjacency, sides)
+            add_sides(topology, adjacency.first, sides)
     input_mesh = dataclasses.replace(input_mesh, topology=topology)
     classification = device.empty(input_mesh.vertex_count, np.uint8)
     device.run(_classify, len(classification), input_mesh.background, adjacency, limit, classification)

@@ -18,11 +18,11 @@ from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.geometry.adjacency import LEVEL, OVERLOOKING, FacetAdjacency, rank_of
 from planish.geometry.checks import patch_at, update_parents
-from planish.geometry.control_points import Outline, set_control_points
-from planish.geometry.curvature import find_curvature_metric
+from planish.geometry.control_points import set_control_points
+from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
 from planish.geometry.features import Features, find_features
 from planish.geometry.flats import flood
-from planish.geometry.normals import find_normals
+from planish.geometry.normals import Outline, find_normals
 from planish.geometry.projection import Geometry
 from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
@@ -85,14 +85,13 @@ class GeometryModel:
         )
 
     @cached_property
-    def curvature_metric(self) -> tuple[Array, Array, Array]:
-        """See `find_curvature_metric`."""
+    def curvature_metric(self) -> CurvatureMetric:
         assert self.patches
         device, (count, _, space) = self.input.device, self.patches.control_points.shape
         tensors, curvatures = (device.empty((count, space * (space + 1) // 2), np.float64) for _ in range(2))
-        tables = tensors, device.empty(count, np.float64), curvatures
-        device.run(find_curvature_metric, count, self.patches, *tables)
-        return tables
+        result = CurvatureMetric(tensors, device.empty(count, np.float64), curvatures)
+        device.run(find_curvature_metric, count, self.patches, result)
+        return result
 
     def curved_vertices(self) -> Array:
         """A flag for each vertex of the input that slides on something curved."""
@@ -165,9 +164,9 @@ def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodi
         return GeometryModel(mesh, classification, None, None)
     device, count, space = mesh.device, len(ranks), mesh.space
     fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
-    tables = mesh.points, mesh.stars, adjacency, flat, ranks, fans, normals
-    device.run(find_normals, mesh.vertex_count if space == 3 else 0, *tables, classification)
-    outline = Outline(*tables, math.sin(math.radians(min(STEEPEST * angle, 90))))
+    steepest = math.sin(math.radians(min(STEEPEST * angle, 90)))
+    outline = Outline(mesh.points, mesh.stars, adjacency, flat, ranks, fans, normals, steepest)
+    device.run(find_normals, mesh.vertex_count if space == 3 else 0, outline, classification)
     control_points = device.empty((count, NET_POINTS, space), np.float64)
     device.run(set_control_points, count, outline, control_points.reshape((-1, space)))
     tolerance = float(options.tolerance or DEFAULT_TOLERANCE) * math.dist(*mesh.box)

@@ -5,6 +5,7 @@ cylinder that has vertices only at its rims, it takes the least curvature.
 """
 
 import math
+from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
@@ -13,7 +14,7 @@ from planish.geometry.adjacency import FacetAdjacency, rank_of
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, norm, unit
 from planish.topology.elements import ABSENT, corner_of, element_of, facet_ends, others
-from planish.topology.stars import Stars, member_at, star
+from planish.topology.stars import Stars, element_at, member_at, row_at, star
 
 MOST_SAMPLES = 96
 POINTED = 0.5  # a vertex has no normal if the cosine between a facet's and their mean is less
@@ -21,6 +22,19 @@ FAR_WEIGHT = 0.1
 # The price of curvature, for a fan that closes and for one that ends at ridges.
 CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
 TERMS, COLUMNS, ENTRIES = 5, 6, 30
+
+
+class Outline(NamedTuple):
+    """What the patches are made from."""
+
+    points: Table
+    stars: Stars
+    adjacency: FacetAdjacency
+    flat: Table
+    ranks: Table
+    fans: Table
+    normals: Table
+    steepest: float  # the sine of the angle to the tangent plane beyond which an edge leaves a pointed tip
 
 
 @device_function
@@ -106,16 +120,8 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
 
 
 @device_function
-def _fan_normal(
-    points: Table,
-    stars: Stars,
-    adjacency: FacetAdjacency,
-    flat: Table,
-    fans: Table,
-    vertex: int,
-    fan: int,
-    closed: bool,
-) -> Row:
+def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
+    points, stars, adjacency, flat, _, fans = outline[:6]
     point, samples, count = points[vertex], scratch(MOST_SAMPLES, points[vertex]), 0
     rough = level = filled(point, 0.0)
     for place in star(stars, vertex):
@@ -141,38 +147,23 @@ def _fan_normal(
 
 
 @kernel
-def find_normals(
-    vertex: int,
-    points: Table,
-    stars: Stars,
-    adjacency: FacetAdjacency,
-    flat: Table,
-    ranks: Table,
-    fans: Table,
-    normals: Table,
-    classification: Table,
-) -> None:
+def find_normals(vertex: int, outline: Outline, classification: Table) -> None:
     """`fans` starts as ABSENT. A fan's normal is kept at the place of the corner that it started from."""
-    found = 0
+    stars, found = outline.stars, 0
     for place in star(stars, vertex):
-        member = member_at(stars, place)
-        triangle = element_of(member) - adjacency.first
-        if (
-            triangle >= 0
-            and rank_of(stars.elements[element_of(member)]) == 2
-            and fans[3 * triangle + corner_of(member)] == ABSENT
-        ):
-            closed = _mark_fan(stars.elements, adjacency, triangle, vertex, fans)
+        triangle = element_at(stars, place) - outline.adjacency.first
+        corner = 3 * triangle + corner_of(member_at(stars, place))
+        if triangle >= 0 and rank_of(row_at(stars, place)) == 2 and outline.fans[corner] == ABSENT:
+            closed = _mark_fan(stars.elements, outline.adjacency, triangle, vertex, outline.fans)
             found += 1
-            if ranks[triangle]:
-                normals[3 * triangle + corner_of(member)] = _fan_normal(
-                    points, stars, adjacency, flat, fans, vertex, triangle, closed
-                )
-    if found > 1 and classification[vertex] == ON_FACE:  # two sheets touch here
+            if outline.ranks[triangle]:
+                outline.normals[corner] = _fan_normal(outline, vertex, triangle, closed)
+    if found > 1 and classification[vertex] == ON_FACE:  # two faces touch here
         classification[vertex] = FIXED
 
 
 @device_function
-def normal_at(elements: Table, first: int, fans: Table, normals: Table, triangle: int, corner: int) -> Row:
-    fan, vertex = widen(fans[3 * triangle + corner]), entry(elements, first + triangle, corner)
-    return normals[3 * fan + _corner_at(widen(elements[first + fan]), vertex)]
+def normal_at(outline: Outline, triangle: int, corner: int) -> Row:
+    elements, first = outline.stars.elements, outline.adjacency.first
+    fan, vertex = widen(outline.fans[3 * triangle + corner]), entry(elements, first + triangle, corner)
+    return outline.normals[3 * fan + _corner_at(widen(elements[first + fan]), vertex)]

@@ -78,11 +78,9 @@ def walk_facets(geometry: Geometry, patch: int, start: Row, point: Row) -> tuple
             return patch, weights
         behind, onward, soonest = _weights(net, rank, start), ABSENT, math.inf
         for corner in range(3):
-            partner, there, here = (
-                entry(geometry.partners, patch, corner),
-                pick(weights, corner),
-                pick(behind, corner),
-            )
+            partner = entry(geometry.partners, patch, corner)
+            there = pick(weights, corner)
+            here = pick(behind, corner)
             when = max(here, 0.0) / (max(here, 0.0) - there) if math.isfinite(there) else 1.0
             if (
                 not (there >= 0.0 and there < math.inf)

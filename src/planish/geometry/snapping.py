@@ -9,8 +9,9 @@ from planish.domain.working import FIXED, Tables, metric_at, worst_shape_at
 from planish.geometry.checks import folds, on_surface, patch_at
 from planish.geometry.features import moves_as_one
 from planish.geometry.projection import Geometry, project
+from planish.numerics.frames import apply_matrix
 from planish.numerics.simplex import FLAT
-from planish.topology.orbits import MOST_IMAGES, Periodic, leader_of, rotated, shifted_image, vertex_orbit
+from planish.topology.orbits import MOST_IMAGES, Periodic, leader_of, shifted_image, vertex_orbit
 
 KEEP = 0.3  # of the worst shape round a vertex, in one step
 HALVINGS = 5
@@ -56,7 +57,7 @@ def _move_images(
         for image in range(1, orbit.size):
             other, point = shifted_image(mesh.points, orbit, image, shift)
             mesh.points[other], moved[other] = point, 2
-            offsets[other] = rotated(orbit.rotations[image], offsets[vertex])
+            offsets[other] = apply_matrix(orbit.rotations[image], offsets[vertex])
 
 
 @kernel
@@ -65,11 +66,9 @@ def find_targets(
 ) -> None:
     """Only vertices that are still pending afterwards have a target."""
     vertex = widen(vertices[i])
-    classification, point, offset = (
-        widen(mesh.classification[vertex]),
-        mesh.points[vertex],
-        geometry.offsets[vertex],
-    )
+    classification = widen(mesh.classification[vertex])
+    point = mesh.points[vertex]
+    offset = geometry.offsets[vertex]
     geometry.pending[vertex] &= FIXED < classification < len(point) and _may_lead(mesh.periodic, mesh, vertex)
     targets[i] = point
     if geometry.pending[vertex]:

@@ -103,12 +103,10 @@ class FunctionMetric(MetricField):
     recordable = False
 
     def __init__(self, input_mesh: InputMesh, function: Callable[[Any], Any], limits: Limits | None) -> None:
-        self.device, self._input, self._function, self._limits = (
-            input_mesh.device,
-            input_mesh,
-            function,
-            limits,
-        )
+        self.device = input_mesh.device
+        self._input = input_mesh
+        self._function = function
+        self._limits = limits
         self._side: int | None = None
         self.rows = self.evaluate(input_mesh.points)
         self.isotropic = self._side == 1

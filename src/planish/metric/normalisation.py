@@ -15,18 +15,12 @@ from planish.metric.limits import Limits, limited
 from planish.numerics.ellipsoids import bounded, greatest, intersection, product, sizes_of, values_of
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric, trace
+from planish.numerics.vectors import magnitudes
 
 FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
 MOST_TRIALS = 40
 LONGEST_STEP = 12.0  # in the logarithm of the multiple
 FARTHEST = 250.0  # that logarithm, when the limits keep the count from ever being met
-
-
-@device_function
-def _magnitudes(values: Row) -> Row:
-    if len(values) == 2:
-        return abs(values[0]), abs(values[1])
-    return abs(values[0]), abs(values[1]), abs(values[2])
 
 
 @kernel
@@ -35,7 +29,7 @@ def merge_curvature(vertex: int, hessians: Table, width: int, weight: float, mer
     tensor = merged[vertex]
     for column in range(width):
         values, axes = eigen(scale(hessians[vertex * width + column], weight))
-        values = _magnitudes(values)
+        values = magnitudes(values)
         own = compose(bounded(values, FLATTEST * greatest(values), math.inf), axes)
         if not trace(tensor) > 0.0:
             tensor = own

@@ -15,7 +15,7 @@ from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, scratch, sub, take, widen
 from planish.memory import Array
 from planish.numerics.ellipsoids import combine, in_frame, unit_frame
-from planish.numerics.frames import transposed
+from planish.numerics.frames import apply_matrix, transposed
 from planish.numerics.simplex import spokes_to, total
 from planish.numerics.tensors import add_diagonal, add_outer, diagonal, trace
 from planish.numerics.vectors import EPSILON, norm
@@ -54,16 +54,9 @@ class Samples(NamedTuple):
 
 
 @device_function
-def _dotted(frame: Row, vector: Row) -> Row:
-    if len(frame) == 2:
-        return dot(frame[0], vector), dot(frame[1], vector)
-    return dot(frame[0], vector), dot(frame[1], vector), dot(frame[2], vector)
-
-
-@device_function
 def _terms(samples: Samples, vertex: int, other: int, frame: Row) -> tuple[Row, float]:
     """The linear and quadratic terms at a sample, and its weight."""
-    offset = _dotted(frame, sub(samples.points[other], samples.points[vertex]))
+    offset = apply_matrix(frame, sub(samples.points[other], samples.points[vertex]))
     square = add_outer(diagonal(offset, 0.0), offset, 1.0)
     if samples.stride:
         square = add(square, in_frame(sub(samples.moments[other], samples.moments[vertex]), frame))
@@ -214,29 +207,20 @@ def _average_cells(vertex: int, mesh: Background, values: Table, samples: Sample
     for column in range(width):
         samples.values[vertex * width + column] *= share
     centre = scale(centre, share)
-    samples.points[vertex], samples.moments[vertex] = (
-        add(point, centre),
-        add_outer(scale(moment, share), centre, -1.0),
-    )
+    samples.points[vertex] = add(point, centre)
+    samples.moments[vertex] = add_outer(scale(moment, share), centre, -1.0)
 
 
 def recover(
-    device: Device,
-    mesh: Background,
-    neighbours: Neighbours,
-    columns: Array,
-    on_cells: bool,
-    noise: Noise,
+    device: Device, mesh: Background, neighbours: Neighbours, columns: Array, on_cells: bool, noise: Noise
 ) -> Array:
     """The Hessian of each column at each vertex, as (vertices × columns) rows of symmetric tensors."""
     (count, dimension), width = mesh.points.shape, columns.shape[1]
     values, entries = columns.reshape((columns.size,)), dimension * (dimension + 1) // 2
     samples = Samples(mesh.points, device.zeros((1, entries), np.float64), 0, width, values)
     if on_cells:
-        points, moments = (
-            device.empty((count, dimension), np.float64),
-            device.empty((count, entries), np.float64),
-        )
+        points = device.empty((count, dimension), np.float64)
+        moments = device.empty((count, entries), np.float64)
         samples = Samples(points, moments, 1, width, device.zeros(count * width, np.float64))
         device.run(_average_cells, count, mesh, values, samples)
     hessians = device.empty((count * width, entries), np.float64)

@@ -15,12 +15,7 @@ from planish.metric.calls import loaded, tensors_of
 from planish.metric.gradation import Ellipsoids, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, limits_for
-from planish.metric.normalisation import (
-    find_factor,
-    merge_curvature,
-    optimal_shapes,
-    write_scaled,
-)
+from planish.metric.normalisation import find_factor, merge_curvature, optimal_shapes, write_scaled
 from planish.metric.packing import row_width, unpack
 from planish.metric.prediction import Predictor
 from planish.metric.recovery import Noise, recover
@@ -67,11 +62,9 @@ class _Fitter:
     """Scales ellipsoids into `rows` and `written`, within the limits and the gradation."""
 
     def __init__(self, input_mesh: InputMesh, neighbours: Neighbours, rate: float | None) -> None:
-        self.device, self.points, self.dimension = (
-            input_mesh.device,
-            input_mesh.points,
-            input_mesh.dimension,
-        )
+        self.device = input_mesh.device
+        self.points = input_mesh.points
+        self.dimension = input_mesh.dimension
         self.neighbours, self.rate = neighbours, rate
         self.shrunk = False  # whether the last gradation changed anything
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
@@ -167,11 +160,9 @@ def from_field(
     norm, limits = checked_number("norm", norm, 1, or_equal=True), limits_for(min_size, max_size, max_stretch)
     rate = None if gradation is None else growth_rate(gradation)
     input_mesh = loaded(mesh, device, threads)
-    fields, neighbours, dimension = (
-        take_fields(input_mesh, values),
-        _neighbours(input_mesh),
-        input_mesh.dimension,
-    )
+    fields = take_fields(input_mesh, values)
+    neighbours = _neighbours(input_mesh)
+    dimension = input_mesh.dimension
     merged = input_mesh.device.zeros((len(mesh.points), row_width(dimension) - 1), np.float64)
     for field in fields:
         if field.span > 0.0:

@@ -32,11 +32,10 @@ def duals(spokes: Row) -> Row:
 @device_function
 def coordinates(gradients: Row, offset: Row) -> Row:
     """The barycentric coordinates of the point at `offset` from the first corner, given the `duals`."""
-    a, b = dot(gradients[0], offset), dot(gradients[1], offset)
+    weights = apply_matrix(gradients, offset)
     if len(gradients) == 2:
-        return 1.0 - a - b, a, b
-    c = dot(gradients[2], offset)
-    return 1.0 - a - b - c, a, b, c
+        return 1.0 - weights[0] - weights[1], weights[0], weights[1]
+    return 1.0 - weights[0] - weights[1] - weights[2], weights[0], weights[1], weights[2]
 
 
 @device_function
@@ -103,3 +102,10 @@ def transposed(m: Row) -> Row:
     if len(m) == 2:
         return (m[0][0], m[1][0]), (m[0][1], m[1][1])
     return (m[0][0], m[1][0], m[2][0]), (m[0][1], m[1][1], m[2][1]), (m[0][2], m[1][2], m[2][2])
+
+
+@device_function
+def apply_matrix(matrix: Row, vector: Row) -> Row:
+    if len(matrix) == 2:
+        return dot(matrix[0], vector), dot(matrix[1], vector)
+    return dot(matrix[0], vector), dot(matrix[1], vector), dot(matrix[2], vector)

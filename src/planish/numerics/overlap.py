@@ -5,8 +5,9 @@ places of the cuts along its edges. No polyhedron is built, so rounding has no t
 """
 
 from planish.compute import Table, device_function
-from planish.compute.primitives import Row, add_scaled, entry, scratch, sub
+from planish.compute.primitives import Row, add_scaled, entry, lowest_bit, scratch, sub
 from planish.numerics.frames import coordinates
+from planish.numerics.vectors import higher
 
 ON_PLANE = 1e-13  # a coordinate that is zero but for rounding
 MOST_PIECES = 8  # that wait for a cut: each of three cuts adds two
@@ -43,17 +44,9 @@ def not_inside(weights: Row) -> int:
 
 
 @device_function
-def _each_greater(a: Row, b: Row) -> Row:
-    first = a[0] if a[0] > b[0] else b[0], a[1] if a[1] > b[1] else b[1], a[2] if a[2] > b[2] else b[2]
-    if len(a) == 3:
-        return first
-    return first[0], first[1], first[2], a[3] if a[3] > b[3] else b[3]
-
-
-@device_function
 def separating(piece: Row) -> int:
     """A bit for each plane that has the whole piece on or behind it."""
-    return not_inside(_each_greater(_each_greater(piece[0], piece[1]), _each_greater(piece[2], piece[-1])))
+    return not_inside(higher(higher(piece[0], piece[1]), higher(piece[2], piece[-1])))
 
 
 @device_function
@@ -64,16 +57,6 @@ def cutting(piece: Row) -> int:
         behind = (piece[0][plane] < 0.0) | (piece[1][plane] < 0.0) | (piece[2][plane] < 0.0)
         bits |= (behind | (piece[-1][plane] < 0.0)) << plane
     return bits
-
-
-@device_function
-def count_bits(planes: int) -> int:
-    return (planes & 1) + (planes >> 1 & 1) + (planes >> 2 & 1) + (planes >> 3)
-
-
-@device_function
-def _lowest_bit(planes: int) -> int:
-    return (0x12131210 >> 2 * planes) & 3
 
 
 @device_function
@@ -147,7 +130,7 @@ def share_inside(corners: Row) -> float:
         if separating(piece) & planes:
             continue
         planes &= cutting(piece)
-        plane = _lowest_bit(planes)
+        plane = lowest_bit(planes) if planes else 0
         planes &= planes - 1
         if planes == 0:
             total += (
@@ -187,6 +170,6 @@ def share_inside(corners: Row) -> float:
         uncut[first] = uncut[first + 1] = uncut[first + 2] = planes
         if planes & (planes - 1) == 0:
             for slot in range(first, waiting):
-                total += shares[slot] * _share_above(_heights(stack, 4 * slot, _lowest_bit(planes), piece))
+                total += shares[slot] * _share_above(_heights(stack, 4 * slot, lowest_bit(planes), piece))
             waiting = first
     return total

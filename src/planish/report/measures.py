@@ -6,7 +6,7 @@ from typing import NamedTuple
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, filled, scale, sub, take
 from planish.numerics.simplex import size, spokes_of, total
-from planish.numerics.vectors import cross, norm, unit
+from planish.numerics.vectors import cross, magnitudes, norm, unit
 
 DEGREES = 180 / math.pi
 ENDLESS = math.inf
@@ -50,18 +50,11 @@ def _angle_range(sides: Row) -> tuple[float, float]:
 
 
 @device_function
-def _magnitudes(a: Row) -> Row:
-    if len(a) == 2:
-        return abs(a[0]), abs(a[1])
-    return abs(a[0]), abs(a[1]), abs(a[2])
-
-
-@device_function
 def _aspect_ratio(sides: Row, like: Row, cell_size: float) -> float:
     """OpenFOAM's: it compares the shadows that the facets cast along the axes."""
     shadows, longest = filled(like, 0.0), 0.0
     for side in sides:
-        shadows, longest = add(shadows, _magnitudes(side)), max(longest, norm(side))
+        shadows, longest = add(shadows, magnitudes(side)), max(longest, norm(side))
     ratio = max(shadows[0], shadows[1], shadows[-1]) / min(shadows[0], shadows[1], shadows[-1])
     if len(sides) == 4:
         return max(ratio, (shadows[0] + shadows[1] + shadows[-1]) / (6.0 * cell_size ** (2.0 / 3.0)))

@@ -229,10 +229,8 @@ def result_range(before: Quality, result: Mesh, metric: Any) -> Range:
     A verb leaves no tangle, so this need not find how the cells are joined, and takes one pass.
     """
     device, width = before.input.device, before.input.space
-    points, cells = (
-        as_type(device, result.points[:, :width], np.float64),
-        as_type(device, result.cells, np.int32),
-    )
+    points = as_type(device, result.points[:, :width], np.float64)
+    cells = as_type(device, result.cells, np.int32)
     rows = None if metric is None else pack(device, metric, points)
     return _range(device, _mean_ratios(device, points, rows, cells, signed=False))
 

@@ -1,1 +1,1 @@
-"""Moving vertices: one file for each method, and the sweep loop that they share."""
+"""Moving vertices: the methods, and the sweep loop that they share."""

@@ -1,19 +1,19 @@
-"""Go to the centre of the neighbours: always (`laplacian`), or where that helps (`smart-laplacian`)."""
+"""Go to the centre of the neighbours: always (`laplacian`), where that helps (`smart-laplacian`), or to the
+best point that bisection finds on the way there (`smart-laplacian-search`)."""
 
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, filled, pick, sub, widen
-from planish.domain.prefetching import look_ahead
+from planish.compute.primitives import Row, add, add_scaled, filled, pick, sub
 from planish.domain.working import Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.memory import Array
 from planish.numerics.tensors import diagonal, squared_length, tensor_of, times
 from planish.smoothing.patch import bar_above, patch_quality
-from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
-from planish.topology.elements import present
+from planish.smoothing.visit import MOVE, STAY, Visits, allowed_step, offer, take_turn
+from planish.topology.elements import ABSENT, present
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
-HALVINGS = 5
+HALVINGS, BISECTIONS = 5, 10
 STILL_VALID = 1e-9  # the least shape that `laplacian` leaves: clear of rounding
 SETTLED = 1e-12  # a squared step, over the squared distances to the neighbours, that is no move
 
@@ -59,17 +59,14 @@ def laplacian_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, bool]:
 
 
 @kernel
-def laplacian(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
-) -> None:
-    vertex = widen(vertices[i])
-    if take_turn(flags, trials, i, vertex):
-        look_ahead(mesh, vertices, i, count)
+def laplacian(i: int, mesh: Tables, visits: Visits, marks: Table) -> None:
+    vertex = take_turn(mesh, visits, i)
+    if vertex != ABSENT:
         step, moves = laplacian_step(mesh, marks, vertex)
         for halving in range(HALVINGS if moves else 0):
             point = add_scaled(mesh.points[vertex], step, 1.0 / (1 << halving))
             if worst_shape_at(mesh, vertex, point, metric_at(mesh.metric, vertex)) >= STILL_VALID:
-                offer(mesh, flags, trials, i, vertex, (MOVE, point, STILL_VALID))
+                offer(mesh, visits, i, (MOVE, point, STILL_VALID))
                 break
 
 
@@ -84,11 +81,42 @@ def smart_step(mesh: Tables, marks: Table, vertex: int) -> tuple[Row, float, flo
 
 
 @kernel
-def smart_laplacian(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
-) -> None:
-    vertex = widen(vertices[i])
-    if take_turn(flags, trials, i, vertex):
-        look_ahead(mesh, vertices, i, count)
+def smart_laplacian(i: int, mesh: Tables, visits: Visits, marks: Table) -> None:
+    vertex = take_turn(mesh, visits, i)
+    if vertex != ABSENT:
         point, quality, bar = smart_step(mesh, marks, vertex)
-        offer(mesh, flags, trials, i, vertex, (MOVE if quality >= bar else STAY, point, bar))
+        offer(mesh, visits, i, (MOVE if quality >= bar else STAY, point, bar))
+
+
+@device_function
+def _search(mesh: Tables, vertex: int, step: Row) -> tuple[int, Row, float]:
+    here = mesh.points[vertex]
+    near, near_quality = 0.0, patch_quality(mesh, vertex, here)
+    bar = bar_above(near_quality)
+    far, far_quality = 2.0, -1.0
+    for _ in range(HALVINGS):
+        far *= 0.5
+        far_quality = patch_quality(mesh, vertex, add_scaled(here, step, far))
+        if far_quality > 0.0:
+            break
+    for _ in range(BISECTIONS):
+        middle = 0.5 * (near + far)
+        quality = patch_quality(mesh, vertex, add_scaled(here, step, middle))
+        if quality <= min(near_quality, far_quality):
+            break
+        # The worse end gives way, so the best point seen is always one of the two ends.
+        if near_quality < far_quality:
+            near, near_quality = middle, quality
+        else:
+            far, far_quality = middle, quality
+    best = near if near_quality > far_quality else far
+    return MOVE if max(near_quality, far_quality) >= bar else STAY, add_scaled(here, step, best), bar
+
+
+@kernel
+def search(i: int, mesh: Tables, visits: Visits, marks: Table) -> None:
+    vertex = take_turn(mesh, visits, i)
+    if vertex != ABSENT:
+        step, moves = laplacian_step(mesh, marks, vertex)
+        if moves:
+            offer(mesh, visits, i, _search(mesh, vertex, step))

@@ -1,16 +1,15 @@
 """`linf`: a smart Laplacian step, then climbs up the gradient of the worst cell until another is as bad."""
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, filled, take, widen
-from planish.domain.prefetching import look_ahead
+from planish.compute.primitives import Row, add_scaled, dot, filled, take
 from planish.domain.working import Tables, metric_at
 from planish.numerics.lipnikov import lipnikov_gradient
 from planish.numerics.simplex import spokes_to
 from planish.numerics.tensors import tensor_of
 from planish.smoothing.laplacian import smart_step
 from planish.smoothing.patch import bar_above, mean_metric, patch_quality
-from planish.smoothing.visit import MOVE, STAY, Flags, Trials, allowed_step, offer, take_turn
-from planish.topology.elements import is_cell
+from planish.smoothing.visit import MOVE, STAY, Visits, allowed_step, offer, take_turn
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.stars import others_at, star
 
 GOOD = 0.7
@@ -60,12 +59,9 @@ def _climb(mesh: Tables, vertex: int, point: Row, quality: float) -> tuple[Row, 
 
 
 @kernel
-def linf(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, marks: Table, count: int
-) -> None:
-    vertex = widen(vertices[i])
-    if take_turn(flags, trials, i, vertex):
-        look_ahead(mesh, vertices, i, count)
+def linf(i: int, mesh: Tables, visits: Visits, marks: Table) -> None:
+    vertex = take_turn(mesh, visits, i)
+    if vertex != ABSENT:
         point, quality, bar = smart_step(mesh, marks, vertex)
         for _ in range(CLIMBS):
             if quality > GOOD:
@@ -74,4 +70,4 @@ def linf(
             point, quality = _climb(mesh, vertex, point, quality)
             if quality == before:
                 break
-        offer(mesh, flags, trials, i, vertex, (MOVE if quality >= bar else STAY, point, bar))
+        offer(mesh, visits, i, (MOVE if quality >= bar else STAY, point, bar))

@@ -3,11 +3,10 @@
 from planish.domain.working import WorkingMesh
 from planish.errors import PlanishError
 from planish.numerics.simplex import shape_at
-from planish.smoothing.laplacian import laplacian, neighbour_marks, smart_laplacian
+from planish.smoothing.laplacian import laplacian, neighbour_marks, search, smart_laplacian
 from planish.smoothing.linf import linf
 from planish.smoothing.newton import Tuning, confirm_shape, newton
 from planish.smoothing.patch import confirm_lipnikov
-from planish.smoothing.search import search
 from planish.smoothing.sweeps import Method
 
 _BY_NEIGHBOURS = {

@@ -11,9 +11,8 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, team_kernel
-from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take
 from planish.compute.teams import own_part, team_max, team_min, team_sum
-from planish.domain.prefetching import look_ahead
 from planish.domain.working import Tables, corner_metric, metric_at, worst_shape_at
 from planish.numerics.ellipsoids import combine, in_frame
 from planish.numerics.frames import transposed
@@ -33,15 +32,14 @@ from planish.smoothing.visit import (
     MOVE,
     NUDGE,
     STAY,
-    Flags,
-    Trials,
+    Visits,
     allowed_step,
     offer,
-    on_trial,
     settle,
     take_turn,
+    trial_of,
 )
-from planish.topology.elements import is_cell
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.links import link_of, private_link_of
 from planish.topology.orbits import Periodic, shifted_image, vertex_orbit
 from planish.topology.stars import others_at, star
@@ -115,19 +113,15 @@ def _model(
         rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
-        spokes, metric = (
-            spokes_to(point, take(mesh.points, rest)),
-            corner_metric(mesh.metric, vertex, own, rest),
-        )
+        spokes = spokes_to(point, take(mesh.points, rest))
+        metric = corner_metric(mesh.metric, vertex, own, rest)
         volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
         isotropic = _isotropic_weight(mesh.isotropic, vertex, rest)
         per_all = 1.0 / (volume * squares * isotropic)
         per_volume, per_weighted = per_all * squares * isotropic, per_all * volume
         distortion, per_spread = regular_determinant(spokes, squares) * per_volume, per_weighted * isotropic
-        log_volume_gradient, log_spread_gradient = (
-            scale(volume_gradient, per_volume),
-            scale(spread_gradient, per_spread),
-        )
+        log_volume_gradient = scale(volume_gradient, per_volume)
+        log_spread_gradient = scale(spread_gradient, per_spread)
         slope = add_scaled(scale(log_spread_gradient, 0.5 * len(spokes)), log_volume_gradient, -1.0)
         steep = steep_cost(distortion, tuning.knee)
         first, second = distortion + POWER * steep, distortion + POWER * POWER * steep
@@ -138,10 +132,8 @@ def _model(
         if evenness is not None:
             large, small = large + squares * isotropic, small + per_weighted
             growing = add_scaled(growing, spread_gradient, isotropic)
-            shrinking, spread_weight = (
-                add_scaled(shrinking, log_spread_gradient, per_weighted),
-                spread_weight + 2.0 * evenness,
-            )
+            shrinking = add_scaled(shrinking, log_spread_gradient, per_weighted)
+            spread_weight = spread_weight + 2.0 * evenness
         curvature = add_scaled(
             curvature, tensor_of(metric, point), first * len(spokes) * len(spokes) * per_spread
         )
@@ -179,10 +171,8 @@ def _cost_at(
         rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
-        spokes, metric = (
-            spokes_to(point, take(mesh.points, rest)),
-            corner_metric(mesh.metric, vertex, own, rest),
-        )
+        spokes = spokes_to(point, take(mesh.points, rest))
+        metric = corner_metric(mesh.metric, vertex, own, rest)
         volume, squares = determinant(spokes) * cell_density(spokes, metric), spread(spokes, metric)
         weighted = squares * _isotropic_weight(mesh.isotropic, vertex, rest)
         per_both = 1.0 / (volume * weighted)
@@ -225,10 +215,8 @@ def _add_images(
             lengths = length_model(mesh, other, private_link_of(mesh.stars, other), units)
             more, slope, bend = more + lengths[0], add(slope, lengths[1]), add(bend, lengths[2])
         cost, worst, cells = cost + more, min(worst, least), cells + count
-        gradient, curvature = (
-            add(gradient, combine(rotation, slope)),
-            add(curvature, in_frame(bend, transposed(rotation))),
-        )
+        gradient = add(gradient, combine(rotation, slope))
+        curvature = add(curvature, in_frame(bend, transposed(rotation)))
     return cost, worst, cells, gradient, curvature
 
 
@@ -289,25 +277,15 @@ def _choose(
 
 
 @team_kernel
-def newton(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, tuning: Tuning, count: int
-) -> None:
-    vertex = widen(vertices[i])
-    if take_turn(flags, trials, i, vertex):
-        look_ahead(mesh, vertices, i, count)
-        offer(
-            mesh,
-            flags,
-            trials,
-            i,
-            vertex,
-            _choose(mesh, vertex, tuning, tuning.units, on_trial(mesh, trials, vertex)),
-        )
+def newton(i: int, mesh: Tables, visits: Visits, tuning: Tuning) -> None:
+    vertex = take_turn(mesh, visits, i)
+    if vertex != ABSENT:
+        judged = mesh.classification[vertex] < visits.below
+        offer(mesh, visits, i, _choose(mesh, vertex, tuning, tuning.units, judged))
 
 
 @team_kernel
-def confirm_shape(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials) -> None:
-    if trials.probes.live[i]:
-        vertex = widen(vertices[i])
-        worst = worst_shape_at(mesh, vertex, trials.probes.points[i], metric_at(trials.probes.metric, i))
-        settle(mesh, flags, trials, i, vertex, worst)
+def confirm_shape(i: int, mesh: Tables, visits: Visits) -> None:
+    if visits.probes.live[i]:
+        vertex, point, metric = trial_of(visits, i)
+        settle(mesh, visits, i, worst_shape_at(mesh, vertex, point, metric))

@@ -6,7 +6,7 @@ from planish.domain.working import Tables, metric_at
 from planish.numerics.lipnikov import lipnikov
 from planish.numerics.simplex import spokes_to, total
 from planish.numerics.tensors import as_metric
-from planish.smoothing.visit import Flags, Trials, settle
+from planish.smoothing.visit import Visits, settle, trial_of
 from planish.topology.elements import is_cell, member_of, others
 from planish.topology.stars import others_at, star
 
@@ -44,17 +44,10 @@ def bar_above(quality: float) -> float:
 
 
 @kernel
-def confirm_lipnikov(i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials) -> None:
-    if trials.probes.live[i]:
-        vertex = widen(vertices[i])
-        settle(
-            mesh,
-            flags,
-            trials,
-            i,
-            vertex,
-            _worst(mesh, vertex, trials.probes.points[i], metric_at(trials.probes.metric, i)),
-        )
+def confirm_lipnikov(i: int, mesh: Tables, visits: Visits) -> None:
+    if visits.probes.live[i]:
+        vertex, point, metric = trial_of(visits, i)
+        settle(mesh, visits, i, _worst(mesh, vertex, point, metric))
 
 
 @kernel

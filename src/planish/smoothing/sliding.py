@@ -1,31 +1,21 @@
 """Put trial points of wall vertices, which were chosen in a tangent plane, on the recovered surface."""
 
-from planish.compute import Table, kernel
+from planish.compute import kernel
 from planish.compute.primitives import add, sub, widen
 from planish.domain.working import Tables
 from planish.geometry.checks import UPRIGHT, folds, on_surface, patch_at, sag_round
 from planish.geometry.projection import Geometry, project
-from planish.smoothing.visit import STAY, Flags, Trials, refuse
+from planish.smoothing.visit import STAY, Visits, refuse
 
 
 @kernel
-def slide(
-    i: int,
-    vertices: Table,
-    mesh: Tables,
-    flags: Flags,
-    trials: Trials,
-    geometry: Geometry,
-    snapped_later: int,
-) -> None:
+def slide(i: int, mesh: Tables, visits: Visits, geometry: Geometry, snapped_later: int) -> None:
     """A trial is refused if it folds a sheet, or makes the skin sag or tilt too much and more than it did."""
-    vertex, point = widen(vertices[i]), trials.probes.points[i]
-    if not trials.probes.live[i] or mesh.classification[vertex] == len(point):
+    vertex, point = widen(visits.vertices[i]), visits.probes.points[i]
+    if not visits.probes.live[i] or mesh.classification[vertex] == len(point):
         return
-    patch, here = (
-        patch_at(mesh.stars, geometry, vertex, widen(mesh.classification[vertex])),
-        on_surface(mesh.points, geometry, vertex),
-    )
+    patch = patch_at(mesh.stars, geometry, vertex, widen(mesh.classification[vertex]))
+    here = on_surface(mesh.points, geometry, vertex)
     offset, sag, sound = geometry.offsets[vertex], 0.0, True
     for before in range(2 if geometry.ranks[patch] else 0):
         frame = project(geometry, patch, here, here if before else sub(point, offset))
@@ -37,8 +27,8 @@ def slide(
         if sag <= 1.0:
             break
     if sound and not folds(mesh, vertex, point, UPRIGHT):
-        trials.probes.points[i] = point
+        visits.probes.points[i] = point
         geometry.pending[vertex] |= snapped_later
     else:
-        trials.probes.live[i] = STAY
-        refuse(flags, vertex)
+        visits.probes.live[i] = STAY
+        refuse(visits.flags, vertex)

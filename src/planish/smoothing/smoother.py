@@ -159,11 +159,9 @@ class Smoother:
 
     def _restart(self, points: Any, *new_metric: Any) -> None:
         """If the points or the metric are refused, the smoother goes on with those that it had."""
-        before, metric, earlier = (
-            self._coordinates(self._work.points),
-            self._metric,
-            self._problem.constraints,
-        )
+        before = self._coordinates(self._work.points)
+        metric = self._metric
+        earlier = self._problem.constraints
         if not callable(metric) and self._problem.varying_metric:
             metric = self._tensors()
 

@@ -14,7 +14,7 @@ from planish.memory import Array
 from planish.metric.field import MetricField, new_probes
 from planish.smoothing.periodic import mirror_trials, settle_orbits, wake_leaders
 from planish.smoothing.sliding import slide
-from planish.smoothing.visit import Flags, Trials
+from planish.smoothing.visit import Flags, Visits
 
 EVERY_DIMENSION = 4
 FLAGS = [Attribute(name, VERTICES, np.uint8, 0) for name in Flags._fields[:3]]
@@ -57,57 +57,52 @@ class Sweeper:
         geometry: GeometryModel | None = None,
     ) -> None:
         """`metric` is read at each trial point. Without one, each vertex keeps its tensor."""
-        self._device, self._tables, self._method, self._groups = work.device, work.tables, method, groups
-        self._flags, self._vertex_count, self._metric = flags, work.vertex_count, metric
+        self._device, self._mesh, self._method, self._metric = work.device, work.tables, method, metric
+        self._active = flags.active[: work.vertex_count]
         self._sliding = (
             (geometry.on(work), geometry.projection is not None) if geometry and geometry.patches else None
         )
-        self._trials = None
-        if method.confirm:
-            below = EVERY_DIMENSION if metric else work.space if self._sliding or work.periodic else 0
-            rows = max(map(len, groups), default=0) if below else 0
-            cells = None if work.metric is None else work[BACKGROUND_CELLS]
-            self._trials = Trials(below, new_probes(work, rows), work.device.empty(rows, np.float64), cells)
+        below = EVERY_DIMENSION if metric else work.space if self._sliding or work.periodic else 0
+        rows = max(map(len, groups), default=0) if below else 0
+        cells = None if work.metric is None else work[BACKGROUND_CELLS]
+        trials = below, new_probes(work, rows), work.device.empty(rows, np.float64), cells
+        self._colours = [Visits(vertices, len(vertices), flags, *trials) for vertices in groups]
         self._replay: Callable[[], None] | None = None
         self._swept = 0
 
     def run_colour(self, colour: int) -> None:
-        vertices = self._groups[colour]
-        arguments = len(vertices), vertices, self._tables, self._flags, self._trials
-        periodic = self._tables.periodic and self._trials
+        visits, periodic = self._colours[colour], self._mesh.periodic
+        run, arguments = self._device.run, (visits.size, self._mesh, visits)
         if periodic:
-            self._device.run(wake_leaders, *arguments[:-1])
-        self._device.run(self._method.choose, *arguments, self._method.settings, len(vertices))
-        if self._trials and self._trials.below and self._method.confirm:
-            if self._sliding:
-                self._device.run(slide, *arguments, *self._sliding)
-            if periodic:
-                self._device.run(mirror_trials, *arguments, len(vertices))
-            if self._metric:
-                self._metric.sample(self._trials.probes, len(vertices))
-            self._device.run(self._method.confirm, *arguments)
+            run(wake_leaders, *arguments)
+        run(self._method.choose, *arguments, self._method.settings)
+        if self._sliding:
+            run(slide, *arguments, *self._sliding)
         if periodic:
-            self._device.run(settle_orbits, *arguments, len(vertices))
+            run(mirror_trials, *arguments)
+        if self._metric:
+            self._metric.sample(visits.probes, visits.size)
+        if visits.below and self._method.confirm:
+            run(self._method.confirm, *arguments)
+        if periodic:
+            run(settle_orbits, *arguments)
 
     def _all_colours(self) -> None:
-        for colour in range(len(self._groups)):
+        for colour in range(len(self._colours)):
             self.run_colour(colour)
 
     def sweep(self) -> None:
         """From the third on, sweeps replay as one graph, unless they call the user's function."""
         self._swept += 1
-        if self._swept == 3 and self._groups and (not self._metric or self._metric.recordable):
+        if self._swept == 3 and self._colours and (not self._metric or self._metric.recordable):
             self._replay = self._device.record(self._all_colours)
         (self._replay or self._all_colours)()
 
     def run(self, sweeps: int, after_each: Callable[[int], None] = lambda done: None) -> int:
         """Sweep at most this often, and return how often that was."""
         for done in range(sweeps):
-            if done and not self.active_count():
+            if done and not reduce(self._device, self._active, "sum"):
                 return done
             self.sweep()
             after_each(done + 1)
         return sweeps
-
-    def active_count(self) -> int:
-        return int(reduce(self._device, self._flags.active[: self._vertex_count], "sum"))

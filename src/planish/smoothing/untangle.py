@@ -9,8 +9,7 @@ import math
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
-from planish.domain.prefetching import look_ahead
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take
 from planish.domain.scoring import cells_below, shapes_of
 from planish.domain.working import FIXED, ON_CURVE, Tables, WorkingMesh, corner_metric, metric_at
 from planish.memory import Array
@@ -22,9 +21,9 @@ from planish.problem import Problem
 from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Method, Sweeper
 from planish.smoothing.unfold import softened, unfold
-from planish.smoothing.visit import MOVE, NUDGE, Flags, Trials, allowed_step, move, take_turn
+from planish.smoothing.visit import MOVE, NUDGE, Flags, Visits, allowed_step, move, take_turn
 from planish.topology.colouring import colour_all
-from planish.topology.elements import facet_ends, is_cell, present
+from planish.topology.elements import ABSENT, facet_ends, is_cell, present
 from planish.topology.orbits import Periodic, is_periodic
 from planish.topology.stars import others_at, star
 
@@ -64,18 +63,14 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
         rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
-        spokes, metric = (
-            spokes_to(point, take(mesh.points, rest)),
-            corner_metric(mesh.metric, vertex, own, rest),
-        )
+        spokes = spokes_to(point, take(mesh.points, rest))
+        metric = corner_metric(mesh.metric, vertex, own, rest)
         volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
         if squares > 0.0:
             soft, root = softened(volume, delta)
             distortion = regular_determinant(spokes, squares) / soft
-            log_volume_gradient, log_spread_gradient = (
-                scale(volume_gradient, 1.0 / root),
-                scale(spread_gradient, 1.0 / squares),
-            )
+            log_volume_gradient = scale(volume_gradient, 1.0 / root)
+            log_spread_gradient = scale(spread_gradient, 1.0 / squares)
             slope = add_scaled(scale(log_spread_gradient, 0.5 * len(spokes)), log_volume_gradient, -1.0)
             cost, gradient = cost + distortion, add_scaled(gradient, slope, distortion)
             curvature = add_curvature(
@@ -95,10 +90,8 @@ def _on_fold(mesh: Tables, vertex: int) -> bool:
         if present(rest) == classification and not is_cell(rest):
             a, b = facet_ends(rest)
             near, far = unit(sub(mesh.points[a], here)), unit(sub(mesh.points[b], here))
-            onward, angles = (
-                add_scaled(onward, near, 1.0),
-                angles + 2.0 * math.asin(min(0.5 * distance(near, far), 1.0)),
-            )
+            onward = add_scaled(onward, near, 1.0)
+            angles = angles + 2.0 * math.asin(min(0.5 * distance(near, far), 1.0))
     return dot(onward, onward) > 0.5 if classification == ON_CURVE else abs(angles - 2.0 * math.pi) > 1e-6
 
 
@@ -119,13 +112,10 @@ def _keeps_facets(mesh: Tables, vertex: int, point: Row) -> bool:
 
 
 @kernel
-def _untangle(
-    i: int, vertices: Table, mesh: Tables, flags: Flags, trials: Trials, share: Table, count: int
-) -> None:
-    vertex = widen(vertices[i])
-    if not take_turn(flags, trials, i, vertex):
+def _untangle(i: int, mesh: Tables, visits: Visits, share: Table) -> None:
+    vertex = take_turn(mesh, visits, i)
+    if vertex == ABSENT:
         return
-    look_ahead(mesh, vertices, i, count)
     delta = _softness(mesh, vertex, share[0])
     unfolding = mesh.classification[vertex] < len(mesh.points[0]) and _on_fold(mesh, vertex)
     best = trial = step = mesh.points[vertex]
@@ -144,7 +134,7 @@ def _untangle(
             step = scale(step, 0.4)
         trial = add_scaled(best, step, 1.0)
     if steps > 1 or delta > 0.0:
-        move(mesh, flags, vertex, best, MOVE if delta > 0.0 or first - least > WAKE * first else NUDGE)
+        move(mesh, visits.flags, vertex, best, MOVE if delta > 0.0 or first - least > WAKE * first else NUDGE)
 
 
 @kernel

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from planish.compute import Table, device_function
 from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
 from planish.compute.teams import leads, team_wait
-from planish.domain.working import FIXED, ON_CURVE, Tables
+from planish.domain.prefetching import look_ahead
+from planish.domain.working import FIXED, ON_CURVE, Tables, metric_at
 from planish.geometry.features import guide
 from planish.metric.field import Probes
 from planish.numerics.tensors import solve, squared_length
+from planish.topology.elements import ABSENT
 from planish.topology.orbits import is_periodic
 from planish.topology.stars import others_at, star
 
@@ -32,33 +34,30 @@ class Flags(NamedTuple):
     waking: int = 1  # not an array: whether a move makes the neighbours active
 
 
-class Trials(NamedTuple):
-    """One row for each vertex of a colour. `probes.live` holds the outcome."""
+class Visits(NamedTuple):
+    """The vertices of one colour, and a row for the trial of each. `probes.live` holds its outcome."""
 
-    below: int  # vertices with less freedom go on trial; the others move at once, and keep their metric
+    vertices: Table
+    size: int
+    flags: Flags
+    below: int  # vertices whose classification is less go on trial; others move at once, with their metric
     probes: Probes
     bars: Table
     background_cells: Table  # of the mesh's vertices
 
 
 @device_function
-def on_trial(mesh: Tables, trials: Trials, vertex: int) -> bool:
-    if trials is None:
-        return False
-    return mesh.classification[vertex] < trials.below
-
-
-@device_function
-def take_turn(flags: Flags, trials: Trials, i: int, vertex: int) -> bool:
-    """Whether the vertex is to be visited. It is then no longer active."""
-    if trials is not None:  # noqa: SIM102
-        if trials.below:
-            trials.probes.live[i] = STAY
-    if not flags.active[vertex]:
-        return False
+def take_turn(mesh: Tables, visits: Visits, i: int) -> int:
+    """The vertex to visit, which is then no longer active; or ABSENT."""
+    vertex = widen(visits.vertices[i])
+    if visits.below:
+        visits.probes.live[i] = STAY
+    if not visits.flags.active[vertex]:
+        return ABSENT
     team_wait()
-    flags.active[vertex] = 0
-    return True
+    visits.flags.active[vertex] = 0
+    look_ahead(mesh, visits.vertices, i, visits.size)
+    return vertex
 
 
 @device_function
@@ -90,35 +89,24 @@ def move(mesh: Tables, flags: Flags, vertex: int, point: Row, outcome: int) -> N
 
 
 @device_function
-def offer(
-    mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, choice: tuple[int, Row, float]
-) -> None:
+def offer(mesh: Tables, visits: Visits, i: int, choice: tuple[int, Row, float]) -> None:
     """Act on a method's choice: its outcome, its point, and the least quality that the star may have."""
-    outcome, point, bar = choice
+    (outcome, point, bar), vertex = choice, widen(visits.vertices[i])
     if outcome == STAY or not leads():
         return
-    if not on_trial(mesh, trials, vertex):
-        move(mesh, flags, vertex, point, outcome)
-    elif trials is not None:
-        here = mesh.points[vertex]
-        trials.probes.points[i] = add_scaled(here, sub(point, here), 1.0 / (1 << flags.refusals[vertex]))
-        trials.probes.live[i], trials.bars[i] = outcome, bar
-        copy_metric(
-            mesh.metric,
-            trials.background_cells,
-            vertex,
-            trials.probes.metric,
-            trials.probes.background_cells,
-            i,
-        )
+    if mesh.classification[vertex] >= visits.below:
+        move(mesh, visits.flags, vertex, point, outcome)
+    else:
+        here, share = mesh.points[vertex], 1.0 / (1 << visits.flags.refusals[vertex])
+        put_on_trial(mesh.metric, visits, i, (outcome, add_scaled(here, sub(point, here), share), bar))
 
 
 @device_function
-def copy_metric(
-    metric: Table, background_cells: Table, row: int, to_metric: Table, to_cells: Table, to_row: int
-) -> None:
+def put_on_trial(metric: Table, visits: Visits, i: int, choice: tuple[int, Row, float]) -> None:
+    probes, vertex = visits.probes, visits.vertices[i]
+    probes.live[i], probes.points[i], visits.bars[i] = choice
     if metric is not None:
-        to_metric[to_row], to_cells[to_row] = metric[row], background_cells[row]
+        probes.metric[i], probes.background_cells[i] = metric[vertex], visits.background_cells[vertex]
 
 
 @device_function
@@ -129,28 +117,29 @@ def refuse(flags: Flags, vertex: int) -> None:
 
 
 @device_function
-def conclude(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, passed: bool) -> None:
-    if passed:
-        copy_metric(
-            trials.probes.metric,
-            trials.probes.background_cells,
-            i,
-            mesh.metric,
-            trials.background_cells,
-            vertex,
-        )
-        flags.refusals[vertex] = 0
-        move(mesh, flags, vertex, trials.probes.points[i], widen(trials.probes.live[i]))
-    else:
-        refuse(flags, vertex)
+def conclude(metric: Table, mesh: Tables, visits: Visits, i: int, passed: bool) -> None:
+    probes, vertex = visits.probes, widen(visits.vertices[i])
+    if not passed:
+        refuse(visits.flags, vertex)
+        return
+    if metric is not None:
+        metric[vertex], visits.background_cells[vertex] = probes.metric[i], probes.background_cells[i]
+    visits.flags.refusals[vertex] = 0
+    move(mesh, visits.flags, vertex, probes.points[i], widen(probes.live[i]))
 
 
 @device_function
-def settle(mesh: Tables, flags: Flags, trials: Trials, i: int, vertex: int, worst: float) -> None:
+def trial_of(visits: Visits, i: int) -> tuple[int, Row, Row]:
+    """The vertex, its trial point and the metric there."""
+    return widen(visits.vertices[i]), visits.probes.points[i], metric_at(visits.probes.metric, i)
+
+
+@device_function
+def settle(mesh: Tables, visits: Visits, i: int, worst: float) -> None:
     """Make or refuse a trial move, given the least quality that the star would have. Orbits only vote."""
     if not leads():
         return
-    if not is_periodic(mesh.periodic, vertex):
-        conclude(mesh, flags, trials, i, vertex, worst >= trials.bars[i])
-    elif not worst >= trials.bars[i]:
-        trials.bars[i] = math.inf
+    if not is_periodic(mesh.periodic, visits.vertices[i]):
+        conclude(mesh.metric, mesh, visits, i, worst >= visits.bars[i])
+    elif not worst >= visits.bars[i]:
+        visits.bars[i] = math.inf

@@ -10,6 +10,7 @@ from planish.topology.elements import (
     ABSENT,
     corner_of,
     element_of,
+    facet_ends,
     holds_all,
     is_cell,
     member_of,
@@ -103,24 +104,28 @@ def _count_sides(i: int, owners: Table, sides: Table, counts: Table) -> None:
 
 
 @kernel
-def _write_facets(i: int, owners: Table, sides: Table, offsets: Table, elements: Table, first: int) -> None:
-    cell, place = owners[i], first + offsets[i]
+def _write_sides(i: int, owners: Table, sides: Table, offsets: Table, elements: Table, firsts: Row) -> None:
+    place = firsts[1] + offsets[i]
     for corner in range(4):
-        if sides[cell] >> corner & 1:
-            facet = others(elements, member_of(cell, corner))
-            elements[place] = padded(elements[0], facet[0], facet[1], facet[-1])
+        if sides[owners[i]] >> corner & 1:
+            rest = others(elements, member_of(firsts[0] + owners[i], corner))
+            (a, b), c = facet_ends(rest), ABSENT
+            if is_cell(rest):
+                a, b, c = rest[0], rest[1], rest[-1]
+            elements[place] = padded(elements[0], a, b, c)
             place += 1
 
 
-def places_for(topology: Topology, sides: Array) -> tuple[Array, Array, int]:
-    """Make room for one element per bit of `sides`: who has any, where theirs go, and how many there are."""
-    device = topology.device
-    owners = select(device, sides)
+def add_sides(topology: Topology, first: int, sides: Array) -> None:
+    """`sides` has bits for the corners of the elements from `first` on. Add the sides opposite those."""
+    device, owners = topology.device, select(topology.device, sides)
     counts = device.empty(len(owners), np.int64)
     device.run(_count_sides, len(owners), owners, sides, counts)
     offsets, total = exclusive_scan(device, counts)
     topology.reserve_elements(total)
-    return owners, offsets, total
+    firsts = first, topology.element_count
+    device.run(_write_sides, len(owners), owners, sides, offsets, topology.stars.elements, firsts)
+    topology.enter(total)
 
 
 def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | None) -> int | None:
@@ -144,15 +149,5 @@ def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | 
             "remove the cells that overlap or are listed twice"
         )
     if disagreeing is None:
-        owners, offsets, total = places_for(topology, sides)
-        device.run(
-            _write_facets,
-            len(owners),
-            owners,
-            sides,
-            offsets,
-            topology.stars.elements,
-            topology.element_count,
-        )
-        topology.enter(total)
+        add_sides(topology, 0, sides)
     return disagreeing

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from planish.compute import Table, device_function
 from planish.compute.primitives import Row, dot, filled, pick, scale, take
 from planish.numerics.simplex import barycentric
+from planish.numerics.vectors import higher
 from planish.topology.elements import ABSENT, element_of, is_cell, member_of, shuffled
 from planish.topology.stars import Stars, across, element_at, row_at, star, star_size
 
@@ -22,12 +23,9 @@ class Background(NamedTuple):
 @device_function
 def first_cell(stars: Stars, vertex: int, otherwise: int) -> int:
     """A cell of a vertex to start walks from. If it has none, `otherwise` or cell 0 stands in."""
-    first = star(stars, vertex).start
-    return (
-        element_at(stars, first)
-        if star_size(stars, vertex) and is_cell(row_at(stars, first))
-        else max(otherwise, 0)
-    )
+    if star_size(stars, vertex) and is_cell(row_at(stars, star(stars, vertex).start)):
+        return element_at(stars, star(stars, vertex).start)
+    return max(otherwise, 0)
 
 
 @device_function
@@ -35,14 +33,6 @@ def _least(weights: Row) -> float:
     """Minus infinity for the weights in a flat cell."""
     least = min(weights[0], weights[1], weights[2], weights[-1])
     return least if abs(dot(weights, filled(weights, 1.0)) - 1.0) < 0.5 else -1e300
-
-
-@device_function
-def _not_negative(weights: Row) -> Row:
-    a, b, c = max(weights[0], 0.0), max(weights[1], 0.0), max(weights[2], 0.0)
-    if len(weights) == 3:
-        return a, b, c
-    return a, b, c, max(weights[3], 0.0)
 
 
 @device_function
@@ -73,5 +63,5 @@ def walk(background: Background, start: int, point: Row) -> tuple[int, Row, floa
         if onward == ABSENT:
             break
         cell, previous = onward, cell
-    clamped = _not_negative(best_weights)
+    clamped = higher(best_weights, filled(best_weights, 0.0))
     return best, scale(clamped, 1.0 / dot(clamped, filled(clamped, 1.0))), best_least

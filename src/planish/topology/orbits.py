@@ -11,7 +11,7 @@ from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, scratch, widen
 from planish.memory import Array
 from planish.numerics.ellipsoids import combine
-from planish.numerics.frames import transposed
+from planish.numerics.frames import apply_matrix
 from planish.topology.elements import ABSENT, holds_all
 from planish.topology.stars import Stars, element_at, row_at, smallest_star
 
@@ -57,11 +57,6 @@ def image_of(periodic: Periodic, vertex: int, motion: int) -> int:
 
 
 @device_function
-def rotated(rotation: Row, vector: Row) -> Row:
-    return combine(transposed(rotation), vector)
-
-
-@device_function
 def _composed(later: Row, earlier: Row) -> Row:
     if len(later) == 2:
         return combine(earlier, later[0]), combine(earlier, later[1])
@@ -79,10 +74,8 @@ def cavities_overlap(stars: Stars, first: Row, second: Row) -> bool:
 @device_function
 def orbit_of(periodic: Periodic, stars: Stars, vertex: int, other: int, apex: int) -> Orbit:
     """The images of a cavity under the motions of its facets, and so on. A vertex is both ends of its own."""
-    ends, rotations = (
-        scratch(MOST_IMAGES, widen((vertex, other, apex))),
-        scratch(MOST_IMAGES, periodic.rotations[0]),
-    )
+    ends = scratch(MOST_IMAGES, widen((vertex, other, apex)))
+    rotations = scratch(MOST_IMAGES, periodic.rotations[0])
     ends[0], rotations[0] = widen((vertex, other, apex)), periodic.rotations[periodic.motions]
     done, size, complete, overlaps = 0, widen(1), True, 0
     while done < size and is_periodic(periodic, vertex) and is_periodic(periodic, other):
@@ -91,10 +84,8 @@ def orbit_of(periodic: Periodic, stars: Stars, vertex: int, other: int, apex: in
             side = widen(periodic.sides[element_at(stars, place)])
             if side == ABSENT or not holds_all(row_at(stars, place), (a, b)):
                 continue
-            image, new = (
-                (image_of(periodic, a, side), image_of(periodic, b, side), image_of(periodic, c, side)),
-                True,
-            )
+            image = (image_of(periodic, a, side), image_of(periodic, b, side), image_of(periodic, c, side))
+            new = True
             for known in range(size):
                 new &= ends[known] != image
             if new and (size == MOST_IMAGES or (image[2] == ABSENT and c != ABSENT)):
@@ -123,7 +114,7 @@ def vertex_orbit(periodic: Periodic, stars: Stars, vertex: int) -> Orbit:
 def shifted_image(points: Table, orbit: Orbit, image: int, shift: Row) -> tuple[int, Row]:
     """One vertex of an orbit, and where it goes if the original moves by `shift`."""
     vertex = orbit.ends[image][0]
-    return vertex, add(points[vertex], rotated(orbit.rotations[image], shift))
+    return vertex, add(points[vertex], apply_matrix(orbit.rotations[image], shift))
 
 
 @kernel

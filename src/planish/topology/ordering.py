@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, exclusive_scan, kernel, sort_by_key
-from planish.compute.primitives import Row, atomic_add, widen
+from planish.compute.primitives import Row, atomic_add, scale, sub, widen
 from planish.compute.rows import arange, gather, scatter
 from planish.compute.sort import sort_run
 from planish.memory import Array
-from planish.numerics.vectors import distance
+from planish.numerics.vectors import distance, morton_key
 from planish.topology.elements import ABSENT
 from planish.topology.stars import Topology
 
@@ -23,12 +23,7 @@ SPARE_BITS = 12  # of a key, beyond those that would tell evenly spread points a
 def _interleave(
     i: int, points: Table, low: tuple[float, ...], per_length: float, levels: int, keys: Table
 ) -> None:
-    point, key = points[i], 0
-    for axis in range(len(point)):
-        box = min(max(int((point[axis] - low[axis]) * per_length), 0), (1 << levels) - 1)
-        for level in range(levels):
-            key |= (box >> level & 1) << (level * len(point) + axis)
-    keys[i] = key
+    keys[i] = morton_key(scale(sub(points[i], low), per_length), levels)
 
 
 def along_curve(device: Device, points: Array, box: np.ndarray) -> Array:

@@ -207,12 +207,8 @@ class Topology:
 
     def enter(self, count: int) -> None:
         """Take in the rows written after the last element. Their vertices' stars lose the removed ones."""
-        device, gains, old, first = (
-            self.device,
-            self._gains[: self.vertex_count],
-            self.stars,
-            self.element_count,
-        )
+        device, gains = self.device, self._gains[: self.vertex_count]
+        old, first = self.stars, self.element_count
         device.run(count_gains, count, old.elements, first, gains)
         moving = touched = select(device, gains)
         offsets, room = self._room(moving)

@@ -16,7 +16,7 @@ from planish.compute.primitives import (
     add_scaled,
     dot,
     filled,
-    pick,
+    scale,
     scratch,
     sub,
     substitute,
@@ -24,6 +24,7 @@ from planish.compute.primitives import (
     widen,
 )
 from planish.numerics.nearest import nearest
+from planish.numerics.vectors import higher, lower, morton_key
 from planish.topology.elements import ABSENT, present
 from planish.topology.location import Background
 
@@ -45,20 +46,6 @@ class Tree(NamedTuple):
 
 
 @device_function
-def lower(a: Row, b: Row) -> Row:
-    if len(a) == 2:
-        return min(a[0], b[0]), min(a[1], b[1])
-    return min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2])
-
-
-@device_function
-def higher(a: Row, b: Row) -> Row:
-    if len(a) == 2:
-        return max(a[0], b[0]), max(a[1], b[1])
-    return max(a[0], b[0]), max(a[1], b[1]), max(a[2], b[2])
-
-
-@device_function
 def corners_of(mesh: Background, element: int) -> Row:
     """A wall's first corner stands in for those that it lacks."""
     row = mesh.stars.elements[element]
@@ -74,12 +61,8 @@ def box_of(corners: Row) -> tuple[Row, Row]:
 @kernel
 def _find_keys(i: int, mesh: Background, first: int, origin: Table, extent: float, keys: Table) -> None:
     low, high = box_of(corners_of(mesh, first + i))
-    bits, key = KEY_BITS // len(low), 0
-    for axis in range(len(low)):
-        place = int((0.5 * (pick(low, axis) + pick(high, axis)) - origin[axis]) / extent * ((1 << bits) - 1))
-        for bit in range(bits):
-            key |= (place >> bit & 1) << (bit * len(low) + axis)
-    keys[i] = key
+    centre, levels = scale(add(low, high), 0.5), KEY_BITS // len(low)
+    keys[i] = morton_key(scale(sub(centre, origin[0]), ((1 << levels) - 1) / extent), levels)
 
 
 @device_function
@@ -107,7 +90,7 @@ def build_tree(device: Device, mesh: Background, first: int, patches: Table) -> 
     count = len(patches)
     low, high = reduce(device, mesh.points, "min"), reduce(device, mesh.points, "max")
     keys = device.empty(count, np.int64)
-    device.run(_find_keys, count, mesh, first, device.borrow(low), float((high - low).max()), keys)
+    device.run(_find_keys, count, mesh, first, device.borrow(low[None]), float((high - low).max()), keys)
     leaves = 1 << ((count - 1) // LEAF).bit_length()
     lows, highs = (device.empty((2 * leaves, len(low)), np.float64) for _ in range(2))
     tree = Tree(first, count, leaves, sort_by_key(device, keys, KEY_BITS)[1], lows, highs, patches)

@@ -94,10 +94,8 @@ def apply_winners(work: WorkingMesh, candidates: Candidates, needs: Array, split
             columns = work.columns(VERTICES, INHERITED), work.columns(VERTICES, AVERAGED)
             device.run(_add_vertices, count, candidates, offsets, work.vertex_count, work.tables, *columns)
             work.topology.vertex_count += winners
-        inherited, tables = (
-            work.columns(ELEMENTS, INHERITED),
-            (work[SHAPES], work.classification, work[ORIGINS], work[COLOURS], work.periodic),
-        )
+        inherited = work.columns(ELEMENTS, INHERITED)
+        tables = (work[SHAPES], work.classification, work[ORIGINS], work[COLOURS], work.periodic)
         device.run(_rebuild, count, candidates, offsets, work.element_count, work.stars, inherited, tables)
         work.topology.enter(elements)
     return winners

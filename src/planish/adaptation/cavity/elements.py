@@ -5,15 +5,14 @@ are the same vertex, and the apex a neighbour. Each removed element that lacks t
 each end, with the apex in that end's place, which keeps its orientation and its tags.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from planish.compute import Table, device_function
 from planish.compute.primitives import Row, contains, lowest_bit, pick, take, widen
 from planish.domain.attributes import COMPUTED, ELEMENTS, VERTICES, Attribute
-from planish.domain.constraints import CONSTRAINTS
-from planish.domain.working import Tables, WorkingMesh
+from planish.domain.working import Tables
 from planish.numerics.simplex import spokes_to
 from planish.topology.colouring import UNCOLOURED
 from planish.topology.elements import ABSENT, is_cell, member_of, others
@@ -27,15 +26,13 @@ ORIGINS = Attribute("origin", VERTICES, np.int32, ABSENT)  # the vertex's number
 COLOURS = Attribute("colour", VERTICES, np.int32, UNCOLOURED)
 
 
-class ElementData(NamedTuple):
-    """What the operators read of each element."""
+class Context(NamedTuple):
+    """What the operators read beside the mesh."""
 
     shapes: Table
     constraints: Table
-
-
-def element_data(work: WorkingMesh) -> ElementData:
-    return ElementData(work[SHAPES], work[CONSTRAINTS])
+    checked: Table  # see `propose_swap`
+    geometry: Any  # a `Geometry`, or None
 
 
 class Candidates(NamedTuple):

@@ -2,9 +2,12 @@
 
 from planish.adaptation.tuning import VALID
 from planish.compute import device_function
-from planish.compute.primitives import sub
+from planish.compute.primitives import lowest_bit, sub, widen
 from planish.domain.working import Tables, squared_at
+from planish.geometry.checks import joined_on_geometry, keeps_to_surface
+from planish.geometry.projection import Geometry
 from planish.numerics.simplex import mean_length
+from planish.topology.links import Link, linked_element
 
 
 @device_function
@@ -17,3 +20,25 @@ def least_acceptable(floor: float, keep: float, old_worst: float) -> float:
 def length_of(mesh: Tables, vertex: int, other: int) -> float:
     edge = sub(mesh.points[other], mesh.points[vertex])
     return mean_length(squared_at(mesh, vertex, edge), squared_at(mesh, other, edge))
+
+
+@device_function
+def geometry_allows(
+    mesh: Tables, geometry: Geometry, link: Link, vertex: int, other: int, cavity: int, k: int
+) -> bool:
+    """Whether neighbour k may be the apex of a collapse or swap, whose elements are the bits of `cavity`."""
+    if geometry is None:
+        return True
+    removed = cavity if len(mesh.stars.elements[0]) == len(mesh.points[0]) else cavity & ~link.cells
+    apex, parents = widen(link.vertices[k]), removed & ~link.shares[k]
+    for j in range(link.size if parents else 0):
+        joined_anew = link.shares[j] & parents and not link.shares[j] & link.shares[k] & removed
+        if joined_anew and joined_on_geometry(mesh, apex, widen(link.vertices[j])):
+            return False
+    while parents:
+        for end in range(1 if other == vertex else 2):
+            parent = linked_element(mesh.stars, link, lowest_bit(parents))
+            if not keeps_to_surface(mesh, geometry, parent, other if end else vertex, apex):
+                return False
+        parents &= parents - 1
+    return True

@@ -10,7 +10,7 @@ import numpy as np
 from planish.adaptation.cavity.elements import Candidates, child_count, in_cavity
 from planish.adaptation.tuning import GAIN_PER_SHAPE, SELECTION_ROUNDS
 from planish.compute import Device, Table, device_function, team_kernel
-from planish.compute.primitives import atomic_max, widen
+from planish.compute.primitives import atomic_max, contains, widen
 from planish.compute.teams import own_part, team_or, team_sum
 from planish.domain.attributes import ELEMENTS, Attribute
 from planish.memory import Array
@@ -43,11 +43,9 @@ def _claim(
     if tick == won - SELECTION_ROUNDS:
         needs[i] = 0
     if candidates.keys[i]:
-        key, vertex, other = (
-            candidates.keys[i],
-            widen(candidates.vertices[i]),
-            widen(candidates.targets[i][0]),
-        )
+        key = candidates.keys[i]
+        vertex = widen(candidates.vertices[i])
+        other = widen(candidates.targets[i][0])
         places, lost = own_part(smallest_star(stars, (vertex, other))), False
         for place in places if tick > won - SELECTION_ROUNDS else range(0):
             element, _ = in_cavity(stars, place, vertex, other)
@@ -70,13 +68,10 @@ def _award(
     if candidates.keys[i]:
         vertex, (other, apex) = widen(candidates.vertices[i]), widen(candidates.targets[i])
         places, lost, key = own_part(smallest_star(stars, (vertex, other))), False, candidates.keys[i]
-        for place in places:  # a periodic image, which has the same key, may have marked an element as won
+        own = tick << TICK_SHIFT | key, won << TICK_SHIFT | key  # a periodic image may have won it already
+        for place in places:
             element, _ = in_cavity(stars, place, vertex, other)
-            if (
-                element != ABSENT
-                and claims[element] != tick << TICK_SHIFT | key
-                and claims[element] != won << TICK_SHIFT | key
-            ):
+            if element != ABSENT and not contains(own, claims[element]):
                 lost = True
                 break
         if team_or(lost):
@@ -85,7 +80,7 @@ def _award(
         for place in places:
             element, row = in_cavity(stars, place, vertex, other)
             if element != ABSENT:
-                claims[element] = won << TICK_SHIFT | key
+                claims[element] = own[1]
                 children += child_count(row, vertex, other, apex)
         candidates.keys[i], needs[i] = 0, 1 << WINNER_SHIFT | team_sum(children)
 

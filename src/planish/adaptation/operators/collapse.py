@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import Candidates, ElementData
-from planish.adaptation.cavity.geometric import geometry_allows
-from planish.adaptation.cavity.measures import least_acceptable, length_of
+from planish.adaptation.cavity.elements import Candidates, Context
+from planish.adaptation.cavity.measures import geometry_allows, least_acceptable, length_of
 from planish.adaptation.cavity.selection import make_key
 from planish.adaptation.tuning import FAR_TOO_SHORT, GAIN_PER_HALVING
 from planish.compute import Table, device_function, team_kernel
@@ -22,7 +21,6 @@ from planish.compute.teams import (
 )
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import FIXED, Tables, cell_shape
-from planish.geometry.projection import Geometry
 from planish.topology.elements import ABSENT, present
 from planish.topology.links import SLOTS, Link, link_of, linked_element, place_in, private_link_of
 from planish.topology.orbits import Periodic, is_apart, orbit_of
@@ -68,25 +66,19 @@ def _shortest(lengths: Table, count: int) -> int:
 
 
 @device_function
-def _survey(mesh: Tables, data: ElementData, link: Link, vertex: int) -> tuple[float, int]:
+def _survey(mesh: Tables, context: Context, link: Link, vertex: int) -> tuple[float, int]:
     """The worst shape, and the bits of the vertex's own curve or face, on which its heir must be."""
     worst, feature = 1.0, 0
     for k in own_part(range(star_size(mesh.stars, vertex) if link.whole else 0)):
         element = linked_element(mesh.stars, link, k)
-        worst = min(worst, data.shapes[element])
+        worst = min(worst, context.shapes[element])
         feature |= (present(mesh.stars.elements[element]) == mesh.classification[vertex] + 1) << k
     return team_min(worst), team_or(feature)
 
 
 @device_function
 def _images_allow(
-    periodic: Periodic,
-    mesh: Tables,
-    data: ElementData,
-    geometry: Geometry,
-    ends: Row,
-    rule: CollapseRule,
-    own: Row,
+    periodic: Periodic, mesh: Tables, context: Context, ends: Row, rule: CollapseRule, own: Row
 ) -> bool:
     """`own` holds the worst shape at the vertex itself, and the longest edge that it may make."""
     if periodic is None:
@@ -95,20 +87,20 @@ def _images_allow(
     for image in range(1, orbit.size):
         vertex, _, heir = orbit.ends[image]
         link = private_link_of(mesh.stars, vertex)
-        k, (worst, feature) = place_in(link, heir), _survey(mesh, data, link, vertex)
+        k, (worst, feature) = place_in(link, heir), _survey(mesh, context, link, vertex)
         if k == ABSENT or not link.shares[k] & feature or _overstretches(mesh, link, k, own[1]):
             return False
         bar = least_acceptable(rule.floor, rule.keep, min(worst, own[0]))
         if not _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar) >= bar:
             return False
-        if not geometry_allows(mesh, geometry, link, vertex, vertex, link.members, k):
+        if not geometry_allows(mesh, context.geometry, link, vertex, vertex, link.members, k):
             return False
     return is_apart(orbit)
 
 
 @team_kernel
 def propose_collapse(
-    i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: CollapseRule, geometry: Geometry
+    i: int, mesh: Tables, context: Context, candidates: Candidates, rule: CollapseRule
 ) -> None:
     vertex = widen(candidates.vertices[i])
     look_ahead(mesh, candidates.vertices, i, candidates.size)
@@ -116,7 +108,7 @@ def propose_collapse(
     if mesh.classification[vertex] == FIXED:
         return
     link = link_of(mesh.stars, vertex)
-    worst, feature = _survey(mesh, data, link, vertex)
+    worst, feature = _survey(mesh, context, link, vertex)
     lengths, own_longest = team_scratch(SLOTS, 0.0), 0.0
     for k in own_part(range(link.size)):
         length = length_of(mesh, vertex, widen(link.vertices[k]))
@@ -135,10 +127,10 @@ def propose_collapse(
         if length + own_longest > longest and _overstretches(mesh, link, k, longest):
             continue
         after = _worst_after(mesh, link, link.cells & ~link.shares[k], vertex, heir, bar)
-        allowed = after >= bar and geometry_allows(mesh, geometry, link, vertex, vertex, link.members, k)
-        if allowed and _images_allow(
-            mesh.periodic, mesh, data, geometry, (vertex, heir), rule, (worst, longest)
-        ):
+        allowed = after >= bar and geometry_allows(
+            mesh, context.geometry, link, vertex, vertex, link.members, k
+        )
+        if allowed and _images_allow(mesh.periodic, mesh, context, (vertex, heir), rule, (worst, longest)):
             bar, candidates.targets[i] = after, (vertex, heir)
             candidates.keys[i] = make_key(
                 -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex

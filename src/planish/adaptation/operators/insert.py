@@ -3,14 +3,7 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import (
-    NEW_VERTEX,
-    Candidates,
-    ElementData,
-    child_spokes,
-    element_data,
-    replaced_corners,
-)
+from planish.adaptation.cavity.elements import NEW_VERTEX, Candidates, Context, child_spokes, replaced_corners
 from planish.adaptation.cavity.selection import gain_of_repair, make_key
 from planish.adaptation.operators.split import middle, survey_images, survey_ring
 from planish.adaptation.tuning import INSERT_POWER, INSERT_STEPS, VALID
@@ -41,10 +34,8 @@ def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, fl
             metric = cell_metric(mesh.metric, row_at(mesh.stars, place))
             volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
             cell_shape = volume / regular_determinant(spokes, squares)
-            log_volume_gradient, log_spread_gradient = (
-                scale(volume_gradient, 1.0 / volume),
-                scale(spread_gradient, 1.0 / squares),
-            )
+            log_volume_gradient = scale(volume_gradient, 1.0 / volume)
+            log_spread_gradient = scale(spread_gradient, 1.0 / squares)
             slope = add_scaled(scale(log_spread_gradient, 0.5 * len(point)), log_volume_gradient, -1.0)
             weight = 1.0 / ((cell_shape * cell_shape) * (cell_shape * cell_shape))
             worst, cost = min(worst, cell_shape), cost + weight
@@ -75,22 +66,22 @@ def _place(mesh: Tables, vertex: int, other: int, centre: Row, inside: bool) -> 
 
 
 @kernel
-def propose_insert(i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: InsertRule) -> None:
+def propose_insert(i: int, mesh: Tables, context: Context, candidates: Candidates, rule: InsertRule) -> None:
     vertex = widen(candidates.vertices[i])
     worst, member = rule.poor, ABSENT
     for place in star(mesh.stars, vertex):
-        if data.shapes[element_at(mesh.stars, place)] < worst:
+        if context.shapes[element_at(mesh.stars, place)] < worst:
             member = member_at(mesh.stars, place)
-            worst = data.shapes[element_of(member)]
+            worst = context.shapes[element_of(member)]
     candidates.keys[i], bar = 0, max(rule.gain * worst, VALID)
     if member == ABSENT:
         return
     for other in others(mesh.stars.elements, member):
-        before, centre, inside = survey_ring(mesh, data, vertex, other)
+        before, centre, inside = survey_ring(mesh, context, vertex, other)
         if other > vertex and before > -math.inf and (inside or rule.on_boundary):
             after, point = _place(mesh, vertex, other, centre, inside)
             images_before, images_after, _ = survey_images(
-                mesh.periodic, mesh, data, vertex, widen(other), point
+                mesh.periodic, mesh, context, vertex, widen(other), point
             )
             after = min(after, images_after)
             if after > bar and images_before > -math.inf:
@@ -100,14 +91,12 @@ def propose_insert(i: int, mesh: Tables, data: ElementData, candidates: Candidat
 
 @kernel
 def _prepare_probes(i: int, candidates: Candidates, background_cells: Table, probes: Probes) -> None:
-    probes.live[i], probes.background_cells[i] = (
-        candidates.keys[i] != 0,
-        background_cells[candidates.vertices[i]],
-    )
+    probes.live[i] = candidates.keys[i] != 0
+    probes.background_cells[i] = background_cells[candidates.vertices[i]]
 
 
 @kernel
-def _confirm(i: int, mesh: Tables, data: ElementData, candidates: Candidates, metric: Table) -> None:
+def _confirm(i: int, mesh: Tables, context: Context, candidates: Candidates, metric: Table) -> None:
     if not candidates.keys[i]:
         return
     vertex, other = widen(candidates.vertices[i]), widen(candidates.targets[i][0])
@@ -117,15 +106,17 @@ def _confirm(i: int, mesh: Tables, data: ElementData, candidates: Candidates, me
             rest = others(mesh.stars.elements, member)
             own = corner_metric(mesh.metric, MOST_ELEMENTS, metric[i], rest)
             after = min(after, shape(child_spokes(mesh, member, candidates.points[i]), own))
-            before = min(before, data.shapes[element_of(member)])
+            before = min(before, context.shapes[element_of(member)])
     if after <= before:
         candidates.keys[i] = 0
 
 
-def confirm_insertions(work: WorkingMesh, metric: MetricField, candidates: Candidates) -> None:
+def confirm_insertions(
+    work: WorkingMesh, metric: MetricField, context: Context, candidates: Candidates
+) -> None:
     """Drop the candidates that are no gain once the metric at their new vertex is known."""
     device, count = work.device, len(candidates.keys)
     probes = new_probes(work, count)._replace(points=candidates.points)
     device.run(_prepare_probes, count, candidates, work[BACKGROUND_CELLS], probes)
     metric.sample(probes, count)
-    device.run(_confirm, count, work.tables, element_data(work), candidates, probes.metric)
+    device.run(_confirm, count, work.tables, context, candidates, probes.metric)

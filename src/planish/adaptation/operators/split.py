@@ -6,7 +6,7 @@ from typing import NamedTuple
 from planish.adaptation.cavity.elements import (
     NEW_VERTEX,
     Candidates,
-    ElementData,
+    Context,
     child_spokes,
     in_cavity,
     replaced_corners,
@@ -55,19 +55,15 @@ def middle(mesh: Tables, vertex: int, other: int) -> Row:
 
 
 @device_function
-def survey_ring(mesh: Tables, data: ElementData, vertex: int, other: int) -> tuple[float, Row, bool]:
+def survey_ring(mesh: Tables, context: Context, vertex: int, other: int) -> tuple[float, Row, bool]:
     """An edge's worst cell, or -inf if it is locked; the centre of its ring; and whether it is on no wall."""
-    worst, centre, count, inside = (
-        1.0,
-        filled(mesh.points[vertex], 0.0),
-        0,
-        len(mesh.stars.elements[0]) > len(mesh.points[0]),
-    )
+    worst, centre, count = 1.0, filled(mesh.points[vertex], 0.0), 0
+    inside = len(mesh.stars.elements[0]) > len(mesh.points[0])
     for place in own_part(smallest_star(mesh.stars, (vertex, other))):
         element, row = in_cavity(mesh.stars, place, vertex, other)
         if element != ABSENT:
             inside &= is_cell(row)
-            worst = -math.inf if data.constraints[element] else min(worst, data.shapes[element])
+            worst = -math.inf if context.constraints[element] else min(worst, context.shapes[element])
             for corner in row:
                 if (corner != vertex) & (corner != other) & (corner != ABSENT):
                     centre, count = add(centre, mesh.points[corner]), count + 1
@@ -120,7 +116,7 @@ def worst_child(mesh: Tables, vertex: int, other: int, point: Row) -> float:
 
 @device_function
 def survey_images(
-    periodic: Periodic, mesh: Tables, data: ElementData, vertex: int, other: int, point: Row
+    periodic: Periodic, mesh: Tables, context: Context, vertex: int, other: int, point: Row
 ) -> tuple[float, float, float]:
     """Over an edge's periodic images: the worst cell, or -inf; the worst child; and the longest rival."""
     before, after, rival = 1.0, 1.0, 0.0
@@ -129,7 +125,7 @@ def survey_images(
         before = 1.0 if may_split(mesh.stars, orbit) else -math.inf
         for image in range(1, orbit.size):
             a, b, _ = orbit.ends[image]
-            before = min(before, survey_ring(mesh, data, a, b)[0])
+            before = min(before, survey_ring(mesh, context, a, b)[0])
             after = min(after, worst_child(mesh, a, b, image_point(mesh.points, orbit, image, point)))
             link = private_link_of(mesh.stars, a)
             edge = place_in(link, b)
@@ -138,7 +134,7 @@ def survey_images(
 
 
 @team_kernel
-def propose_split(i: int, mesh: Tables, data: ElementData, candidates: Candidates, rule: SplitRule) -> None:
+def propose_split(i: int, mesh: Tables, context: Context, candidates: Candidates, rule: SplitRule) -> None:
     vertex = widen(candidates.vertices[i])
     look_ahead(mesh, candidates.vertices, i, candidates.size)
     candidates.keys[i] = 0
@@ -151,9 +147,11 @@ def propose_split(i: int, mesh: Tables, data: ElementData, candidates: Candidate
         if edge == ABSENT:
             return
         other = widen(link.vertices[edge])
-        before, centre, inside = survey_ring(mesh, data, vertex, other)
+        before, centre, inside = survey_ring(mesh, context, vertex, other)
         halfway = middle(mesh, vertex, other)
-        images_before, images_after, rival = survey_images(mesh.periodic, mesh, data, vertex, other, halfway)
+        images_before, images_after, rival = survey_images(
+            mesh.periodic, mesh, context, vertex, other, halfway
+        )
         before = min(before, images_before)
         if before > 0.0:
             break

@@ -6,18 +6,16 @@ The cost is the smoother's, so that the two work towards the same mesh.
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import Candidates, ElementData
-from planish.adaptation.cavity.geometric import geometry_allows
-from planish.adaptation.cavity.measures import length_of
+from planish.adaptation.cavity.elements import Candidates, Context
+from planish.adaptation.cavity.measures import geometry_allows, length_of
 from planish.adaptation.cavity.selection import gain_of_repair, make_key
 from planish.adaptation.tuning import LARGEST_RING, LEAST_SAVING, VALID
-from planish.compute import Table, device_function, team_kernel
+from planish.compute import device_function, team_kernel
 from planish.compute.primitives import Row, bit_count, lowest_bit, substitute, widen
 from planish.compute.teams import own_bits, own_part, team_choice, team_or
 from planish.domain.constraints import FREE
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import FIXED, ON_FACE, Tables, cell_shape
-from planish.geometry.projection import Geometry
 from planish.smoothing.newton import steep_cost
 from planish.topology.elements import ABSENT
 from planish.topology.links import Link, link_of, linked_element, owns_edge, place_in, private_link_of
@@ -46,22 +44,14 @@ def _cost(shape: float, rule: SwapRule) -> float:
 
 
 @device_function
-def _cost_after(
-    mesh: Tables,
-    link: Link,
-    parents: int,
-    ends: tuple[int, int],
-    apex: int,
-    bars: tuple[float, float],
-    rule: SwapRule,
-) -> float:
+def _cost_after(mesh: Tables, link: Link, parents: int, ends: Row, bars: Row, rule: SwapRule) -> float:
     """The cost of the children, if it is below `bars[0]` and no shape below `bars[1]`; else no less."""
     hoped = 2.0 * _cost(rule.hoped, rule)
     cost = hoped * bit_count(parents)
     while parents and cost < bars[0]:
         row = mesh.stars.elements[linked_element(mesh.stars, link, lowest_bit(parents))]
-        first = cell_shape(mesh.points, mesh.metric, substitute(row, ends[0], apex))
-        second = cell_shape(mesh.points, mesh.metric, substitute(row, ends[1], apex))
+        first = cell_shape(mesh.points, mesh.metric, substitute(row, ends[0], ends[2]))
+        second = cell_shape(mesh.points, mesh.metric, substitute(row, ends[1], ends[2]))
         cost += (
             _cost(first, rule) + _cost(second, rule) - hoped if min(first, second) >= bars[1] else math.inf
         )
@@ -83,11 +73,8 @@ def _overstretches(mesh: Tables, link: Link, ring: int, k: int, longest: float) 
 def _excess(mesh: Tables, vertex: int) -> float:
     """How many triangles a vertex has beyond six, or three on the boundary. Nothing is known of a corner."""
     size, classification = star_size(mesh.stars, vertex), mesh.classification[vertex]
-    return (
-        0.0
-        if classification == FIXED
-        else size - (6.0 if classification == ON_FACE else 8.0 if size > 6 else 5.0)
-    )
+    regular = 6.0 if classification == ON_FACE else 8.0 if size > 6 else 5.0
+    return 0.0 if classification == FIXED else size - regular
 
 
 @device_function
@@ -100,24 +87,24 @@ def _added_irregularity(mesh: Tables, link: Link, vertex: int, other: int, wings
 
 
 @device_function
-def _survey(mesh: Tables, data: ElementData, link: Link, edge: int, rule: SwapRule) -> tuple[float, float]:
+def _survey(mesh: Tables, context: Context, link: Link, edge: int, rule: SwapRule) -> tuple[float, float]:
     """The worst shape and the cost of an edge's cells."""
     worst, cost, cells = 1.0, 0.0, link.shares[edge] & link.cells
     while cells:
-        shape = data.shapes[linked_element(mesh.stars, link, lowest_bit(cells))]
+        shape = context.shapes[linked_element(mesh.stars, link, lowest_bit(cells))]
         worst, cost, cells = min(worst, shape), cost + _cost(shape, rule), cells & (cells - 1)
     return worst, cost
 
 
 @device_function
-def _is_barred(mesh: Tables, data: ElementData, element: int) -> bool:
+def _is_barred(mesh: Tables, context: Context, element: int) -> bool:
     """No edge of a held element is swapped, and no ridge."""
-    return (data.constraints[element] != FREE) | (mesh.stars.elements[element][2] == ABSENT)
+    return (context.constraints[element] != FREE) | (mesh.stars.elements[element][2] == ABSENT)
 
 
 @device_function
 def _cost_with(
-    mesh: Tables, geometry: Geometry, link: Link, vertex: int, places: Row, bars: Row, rule: SwapRule
+    mesh: Tables, context: Context, link: Link, vertex: int, places: Row, bars: Row, rule: SwapRule
 ) -> float:
     """Of swapping the link's edge `places[0]` to the apex `places[1]`; infinite unless that is allowed.
 
@@ -126,24 +113,18 @@ def _cost_with(
     (edge, k), (cost, worst) = places, bars
     other, apex, ring = widen(link.vertices[edge]), widen(link.vertices[k]), link.shares[edge] & link.cells
     least = max(rule.keep * worst, min(worst, rule.least), VALID)
-    after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other), apex, (cost, least), rule)
+    after = _cost_after(mesh, link, ring & ~link.shares[k], (vertex, other, apex), (cost, least), rule)
     if after < cost:
         longest = max(rule.longest, length_of(mesh, vertex, other))
         fits = worst < rule.desperate or not _overstretches(mesh, link, ring, k, longest)
-        if fits and geometry_allows(mesh, geometry, link, vertex, other, link.shares[edge], k):
+        if fits and geometry_allows(mesh, context.geometry, link, vertex, other, link.shares[edge], k):
             return after
     return math.inf
 
 
 @device_function
 def _added_by_images(
-    periodic: Periodic,
-    mesh: Tables,
-    data: ElementData,
-    geometry: Geometry,
-    ends: Row,
-    worst: float,
-    rule: SwapRule,
+    periodic: Periodic, mesh: Tables, context: Context, ends: Row, worst: float, rule: SwapRule
 ) -> float:
     """The rise in cost on the periodic images of a swap, given by its two ends and its apex."""
     if periodic is None:
@@ -157,25 +138,20 @@ def _added_by_images(
         if edge == ABSENT or k == ABSENT:
             return math.inf
         for bit in range(star_size(mesh.stars, vertex)):
-            if link.shares[edge] >> bit & 1 and _is_barred(mesh, data, linked_element(mesh.stars, link, bit)):
+            if link.shares[edge] >> bit & 1 and _is_barred(
+                mesh, context, linked_element(mesh.stars, link, bit)
+            ):
                 return math.inf
-        least, cost = _survey(mesh, data, link, edge, rule)
+        least, cost = _survey(mesh, context, link, edge, rule)
         added += (
-            _cost_with(mesh, geometry, link, vertex, (edge, k), (math.inf, min(least, worst)), rule) - cost
+            _cost_with(mesh, context, link, vertex, (edge, k), (math.inf, min(least, worst)), rule) - cost
         )
     return added
 
 
 @device_function
 def _best_apex(
-    mesh: Tables,
-    data: ElementData,
-    geometry: Geometry,
-    link: Link,
-    vertex: int,
-    edge: int,
-    before: Row,
-    rule: SwapRule,
+    mesh: Tables, context: Context, link: Link, vertex: int, edge: int, before: Row, rule: SwapRule
 ) -> int:
     (worst, cost), other, ring = before, widen(link.vertices[edge]), link.shares[edge] & link.cells
     # An edge within a face must give way to the other diagonal of its two facets.
@@ -190,33 +166,25 @@ def _best_apex(
     while apexes:
         k, apexes = lowest_bit(apexes), apexes & (apexes - 1)
         ends = vertex, other, widen(link.vertices[k])
-        added = _added_by_images(mesh.periodic, mesh, data, geometry, ends, worst, rule) if facets else 0.0
-        after = _cost_with(mesh, geometry, link, vertex, (edge, k), (cost - added, worst), rule) + added
+        added = _added_by_images(mesh.periodic, mesh, context, ends, worst, rule) if facets else 0.0
+        after = _cost_with(mesh, context, link, vertex, (edge, k), (cost - added, worst), rule) + added
         if after < cost:
             best, cost = ends[2], after
     return best
 
 
 @team_kernel
-def propose_swap(
-    i: int,
-    mesh: Tables,
-    data: ElementData,
-    candidates: Candidates,
-    rule: SwapRule,
-    geometry: Geometry,
-    checked: Table,
-) -> None:
-    """`checked` holds, for each vertex, how many of the first elements it is known to have no swap among."""
+def propose_swap(i: int, mesh: Tables, context: Context, candidates: Candidates, rule: SwapRule) -> None:
+    """`context.checked` holds how many of the first elements each vertex is known to have no swap among."""
     vertex = widen(candidates.vertices[i])
     look_ahead(mesh, candidates.vertices, i, candidates.size)
     link = link_of(mesh.stars, vertex)
     fresh, poor, barred = 0, 0, 0
     for k in own_part(range(star_size(mesh.stars, vertex) if link.whole else 0)):
         element = linked_element(mesh.stars, link, k)
-        fresh |= (element >= checked[vertex]) << k
-        poor |= (data.shapes[element] < rule.poor) << k
-        barred |= _is_barred(mesh, data, element) << k
+        fresh |= (element >= context.checked[vertex]) << k
+        poor |= (context.shapes[element] < rule.poor) << k
+        barred |= _is_barred(mesh, context, element) << k
     (fresh, poor, barred), edges = team_or((fresh, poor, barred)), 0
     for edge in own_part(range(link.size)):
         other, ring = widen(link.vertices[edge]), link.shares[edge]
@@ -226,12 +194,8 @@ def propose_swap(
     edges, least, choice = own_bits(team_or(edges)), NO_SWAP, 0
     while edges:
         edge, edges = lowest_bit(edges), edges & (edges - 1)
-        worst, cost = _survey(mesh, data, link, edge, rule)
-        apex = (
-            _best_apex(mesh, data, geometry, link, vertex, edge, (worst, cost), rule)
-            if worst < least
-            else ABSENT
-        )
+        worst, cost = _survey(mesh, context, link, edge, rule)
+        apex = _best_apex(mesh, context, link, vertex, edge, (worst, cost), rule) if worst < least else ABSENT
         if apex != ABSENT:
             least, choice = worst, edge << 32 | apex
     least, choice = team_choice(least, choice)
