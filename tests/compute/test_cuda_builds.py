@@ -21,7 +21,7 @@ def signatures(pytestconfig):
 
 
 def test_the_kernel_compiles_for_cuda(name, signatures):
-    from planish.compute.compiler import compile_for_cuda
+    from planish.compute.jit.compiler import compile_for_cuda
 
     known = signatures.get(name)
     assert known, "no test launches this kernel"

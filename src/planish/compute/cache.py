@@ -8,13 +8,10 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from functools import cache
-from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-import llvmlite
-
+from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, describe, fingerprint
 
 log = logging.getLogger("planish.compute")
@@ -28,27 +25,13 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "planish"
 
 
-@cache
-def _toolchain() -> bytes:
-    """What the compiler is: our part of it, Numba's version and settings, and LLVM's version."""
-    ours = [
-        Path(__file__).with_name(name)
-        for name in ("compiler.py", "lowering.py", "team_lowering.py", "teams.py")
-    ]
-    # Numba's version file is read as it stands, since importing Numba would double a short job's time.
-    numba = PathFinder.find_spec("numba")
-    theirs = [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    parts = [path.read_bytes() for path in ours + theirs]
-    return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings)).encode()).digest()
-
-
 def machine_code(
     kernel: Kernel, signature: Any, target: str, build: Callable[[], tuple[str, bytes]]
 ) -> tuple[str, bytes]:
     """The symbol and code of a kernel for a target, from the cache or else from `build`."""
     identity = "\n".join([target, describe(signature), *fingerprint(kernel.function, set())])
-    path = folder() / f"{kernel.name}-{hashlib.sha256(_toolchain() + identity.encode()).hexdigest()[:32]}"
+    key = hashlib.sha256(toolchain.digest() + identity.encode()).hexdigest()
+    path = folder() / f"{kernel.name}-{key[:32]}"
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         checksum, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]

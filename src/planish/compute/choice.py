@@ -8,6 +8,7 @@ from typing import Any
 from planish import memory
 from planish.compute.cpu import MOST_THREADS, Cpu, usable_cores
 from planish.compute.device import Device, on_gpu
+from planish.compute.jit.toolchain import has_cuda_compiler
 from planish.errors import PlanishError
 
 CUDA_START_SECONDS = 0.4  # to load the driver and make a context
@@ -43,7 +44,7 @@ def choose_device(
         )
         started = "cuda.bindings.driver" in sys.modules
         worth_it = cpu_seconds > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
-        device = "cuda" if worth_it and _cuda_ready() else "cpu"
+        device = "cuda" if worth_it and has_cuda_compiler() and memory.cuda_available() else "cpu"
     if device == "cpu":
         return Cpu(threads)
 
@@ -51,10 +52,3 @@ def choose_device(
 
     index = int(named[1]) if named[1] else memory.asarray(data).device if resident else None
     return Cuda(stream, index)
-
-
-def _cuda_ready() -> bool:
-    """Another library may have brought the driver's bindings without the compiler that we need."""
-    from importlib.util import find_spec
-
-    return find_spec("numba_cuda") is not None and memory.cuda_available()

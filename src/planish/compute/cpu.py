@@ -22,6 +22,7 @@ import numpy as np
 from planish import memory
 from planish.compute.cache import machine_code
 from planish.compute.device import MAILBOX_LENGTH, Device
+from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, Table, device_function, flatten, kernel, word_format
 from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
 
@@ -94,31 +95,14 @@ class _Loaded(NamedTuple):
 
 
 def _load(kernel: Kernel, signature: Any) -> _Loaded:
-    import llvmlite.binding as llvm
-
     def build() -> tuple[str, bytes]:
-        from planish.compute.compiler import compile_for_cpu
+        from planish.compute.jit.compiler import compile_for_cpu
 
         return compile_for_cpu(kernel, signature)
 
-    symbol, code = machine_code(kernel, signature, _processor(), build)
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    loaded = _Loaded(
-        engine.get_function_address(symbol), struct.Struct(word_format(signature)).pack_into, engine
-    )
+    address, engine = toolchain.load_object(*machine_code(kernel, signature, toolchain.processor(), build))
+    loaded = _Loaded(address, struct.Struct(word_format(signature)).pack_into, engine)
     return kernel.loaded.setdefault(signature, loaded)
-
-
-@cache
-def _processor() -> str:
-    import llvmlite.binding as llvm
-
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
 
 
 @cache

@@ -94,7 +94,7 @@ class Cuda(Device):
 
     def _load(self, kernel: Kernel, signature: Any) -> _Loaded:
         def build() -> tuple[str, bytes]:
-            from planish.compute.compiler import compile_for_cuda
+            from planish.compute.jit.compiler import compile_for_cuda
 
             return compile_for_cuda(kernel, signature, self._capability)
 

@@ -30,7 +30,7 @@ def device_function(function: Function) -> Function:
 
 
 def device_function_or_none(function: Function) -> Function:
-    """Like `device_function`, for a function whose result in a kernel is None when its first argument is None.
+    """Like `device_function`, but in a kernel the result is None when the first argument is None.
 
     Numba cannot type a function that returns None from one branch and a tuple from another.
     """

@@ -1,4 +1,4 @@
-"""Operations that exist only inside kernels. `lowering` holds the code that each one becomes."""
+"""Operations that exist only inside kernels. `jit.lowering` holds the code that each one becomes."""
 
 from collections.abc import Callable
 from typing import Any

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from planish.compute import lowering, team_lowering
+from planish.compute.jit import lowering, team_lowering
 from planish.compute.kernel import DEVICE_FUNCTIONS, Kernel, used_globals
 from planish.compute.primitives import PRIMITIVES
 from planish.memory import Array

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from planish.compute.lowering import for_cuda, private_table, scratch_type, wide
+from planish.compute.jit.lowering import for_cuda, private_table, scratch_type, wide
 from planish.compute.teams import TABLES_PER_BLOCK
 
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)

@@ -1,0 +1,47 @@
+"""What can be known and done without importing Numba, which would double the time of a short job."""
+
+import hashlib
+import os
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+
+
+@cache
+def digest() -> bytes:
+    """What the compiler is: our part of it, Numba's version and settings, and LLVM's version."""
+    here = Path(__file__).parent
+    ours = [*sorted(here.glob("*.py")), here.with_name("teams.py")]
+    numba = PathFinder.find_spec("numba")
+    theirs = [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    parts = [path.read_bytes() for path in ours + theirs]
+    return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings)).encode()).digest()
+
+
+def has_cuda_compiler() -> bool:
+    return find_spec("numba_cuda") is not None
+
+
+@cache
+def processor() -> str:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
+
+
+def load_object(symbol: str, code: bytes) -> tuple[int, Any]:
+    """The address of a function in an object file for the `processor`, and the owner of its code."""
+    import llvmlite.binding as llvm
+
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    return engine.get_function_address(symbol), engine
