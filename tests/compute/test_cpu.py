@@ -45,11 +45,11 @@ def fail(i, wanted):
 
 
 @pytest.mark.parametrize("threads, patience, met", [(1, 10**5, 0), (2, 10**6, 1)])
-def test_helpers_join_in_even_after_a_rest(threads, patience, met):
+def test_workers_join_in_even_after_a_rest(threads, patience, met):
     device = choose_device("cpu", threads)
     for _ in range(2):
         counters = device.zeros(2, np.int64)
-        for _ in range(200 if met else 1):  # on a busy machine a helper can miss a launch
+        for _ in range(200 if met else 1):  # on a busy machine a worker can miss a launch
             counters.fill(0)
             device.run(meet, 4096, counters, patience)
             if device.fetch(counters)[1]:

@@ -1,10 +1,10 @@
 """Kernels on CPU threads.
 
-The caller posts a job on a board of shared counters and works on it too. Helper threads wait for jobs in
-compiled code, without the GIL, so a hand-over costs about a microsecond; after an idle spell they go back
-to their pool. Unlike Numba's own threading layers, this survives a fork and concurrent callers.
+The caller posts a job in a control block of shared counters and works on it too. Worker threads spin for
+jobs in compiled code, without the GIL, so a hand-over costs about a microsecond; after an idle spell they go
+back to their pool. Unlike Numba's own threading layers, this survives a fork and concurrent callers.
 
-A job's chunks are dealt into one lane for each thread, which empties its own before it helps with others.
+A job's chunks are divided into one queue for each thread, which empties its own before it steals from others.
 Threads then work far apart, and on much the same items from one job to the next.
 """
 
@@ -29,62 +29,67 @@ from planish.compute.primitives import atomic_add, atomic_max, call_range, peek,
 MOST_THREADS = 1024
 CHUNKS = 512  # per job: enough to balance uneven items, few enough that taking one costs nothing
 SMALLEST_CHUNK = 16
-WORTH_WAKING = 2048  # items; a sleeping helper arrives too late for fewer
+WORTH_WAKING = 2048  # items; a sleeping worker arrives too late for fewer
 IDLE_SPINS = 40_000  # about a millisecond, longer than Python takes between two launches
 
-# Places on the board. Counters that threads write each have a cache line to themselves.
+# Fields of the control block. Counters that threads write each have a cache line to themselves.
 CODE, ARGUMENTS, COUNT, CHUNK, THREADS, FAILED, AWAKE, ARRIVALS = range(8)
-LINE = 16
-UNFINISHED, FIRST_LANE = LINE, 2 * LINE
+CACHE_LINE = 16
+UNFINISHED, QUEUES = CACHE_LINE, 2 * CACHE_LINE
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctypes.c_int64, ctypes.c_int64)
 _JOB = struct.Struct("4q")
 
 
 @device_function
-def _end_of_lane(board: Table, lane: int) -> int:
-    """The number of chunks in this lane and those before it."""
-    chunks = (board[COUNT] + board[CHUNK] - 1) // board[CHUNK]
-    return (chunks * (lane + 1) + board[THREADS] - 1) // board[THREADS]
+def _end_of_queue(control: Table, queue: int) -> int:
+    """The number of chunks in this queue and those before it."""
+    chunks = (control[COUNT] + control[CHUNK] - 1) // control[CHUNK]
+    return (chunks * (queue + 1) + control[THREADS] - 1) // control[THREADS]
 
 
 @device_function
-def _take_chunks(board: Table, own_lane: int) -> bool:
+def _take_chunks(control: Table, own_queue: int) -> bool:
     """Work until no chunk is unclaimed. The job cannot end, nor change, while a chunk of it is held."""
     done = 0
-    for turn in range(board[THREADS]):
-        lane = (own_lane + turn) % board[THREADS]
-        while peek(board, FIRST_LANE + LINE * lane) > 0:
-            left = atomic_add(board, FIRST_LANE + LINE * lane, -1)
+    for turn in range(control[THREADS]):
+        queue = (own_queue + turn) % control[THREADS]
+        while peek(control, QUEUES + CACHE_LINE * queue) > 0:
+            left = atomic_add(control, QUEUES + CACHE_LINE * queue, -1)
             if left <= 0:
                 break
             relax()
-            start = (_end_of_lane(board, lane) - left) * board[CHUNK]
-            if call_range(board[CODE], board[ARGUMENTS], start, min(start + board[CHUNK], board[COUNT])) != 0:
-                board[FAILED] = 1
+            start = (_end_of_queue(control, queue) - left) * control[CHUNK]
+            if (
+                call_range(
+                    control[CODE], control[ARGUMENTS], start, min(start + control[CHUNK], control[COUNT])
+                )
+                != 0
+            ):
+                control[FAILED] = 1
             done += 1
     if done > 0:
-        atomic_add(board, UNFINISHED, -done)
+        atomic_add(control, UNFINISHED, -done)
     return done > 0
 
 
 @kernel
-def _serve(helping: int, board: Table) -> None:
-    """Item 0 posts the job and sees it through; item 1 helps with jobs until none has come for a while."""
-    lane = 1 + atomic_add(board, ARRIVALS, 1) % (board[THREADS] - 1) if helping else 0
-    if not helping:
-        board[UNFINISHED] = _end_of_lane(board, board[THREADS] - 1)
+def _work(is_worker: int, control: Table) -> None:
+    """Item 0 posts the job and sees it through; item 1 works on jobs until none has come for a while."""
+    queue = 1 + atomic_add(control, ARRIVALS, 1) % (control[THREADS] - 1) if is_worker else 0
+    if not is_worker:
+        control[UNFINISHED] = _end_of_queue(control, control[THREADS] - 1)
         relax()
-        for other in range(board[THREADS]):
-            chunks = _end_of_lane(board, other) - _end_of_lane(board, other - 1)
+        for other in range(control[THREADS]):
+            chunks = _end_of_queue(control, other) - _end_of_queue(control, other - 1)
             if chunks:
-                atomic_max(board, FIRST_LANE + LINE * other, chunks)
+                atomic_max(control, QUEUES + CACHE_LINE * other, chunks)
     idle = 0
-    while idle < IDLE_SPINS if helping else peek(board, UNFINISHED) > 0:
-        idle = 0 if peek(board, UNFINISHED) > 0 and _take_chunks(board, lane) else idle + 1
+    while idle < IDLE_SPINS if is_worker else peek(control, UNFINISHED) > 0:
+        idle = 0 if peek(control, UNFINISHED) > 0 and _take_chunks(control, queue) else idle + 1
         relax()
-    if helping:
-        atomic_add(board, AWAKE, -1)
+    if is_worker:
+        atomic_add(control, AWAKE, -1)
     relax()
 
 
@@ -112,8 +117,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 @kernel
-def _count_awake(_: int, board: Table, more: int) -> None:
-    atomic_add(board, AWAKE, more)
+def _count_awake(_: int, control: Table, more: int) -> None:
+    atomic_add(control, AWAKE, more)
 
 
 def usable_cores() -> int:
@@ -130,11 +135,11 @@ class Cpu(Device):
         self.threads = threads
         self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
         self.place = {"kind": "host"}
-        board = self.zeros(FIRST_LANE + LINE * threads, np.int64)
-        self._board = np.asarray(board).data
-        self._board[THREADS] = threads
-        self._serve = self._bind(_serve, board)
-        self._one_more_awake = self._bind(_count_awake, board, 1)
+        control = self.zeros(QUEUES + CACHE_LINE * threads, np.int64)
+        self._control = np.asarray(control).data
+        self._control[THREADS] = threads
+        self._work = self._bind(_work, control)
+        self._add_worker = self._bind(_count_awake, control, 1)
 
     @staticmethod
     def _bind(kernel: Kernel, *arguments: Any) -> Callable[[int], None]:
@@ -159,14 +164,14 @@ class Cpu(Device):
         loaded.pack(self._words, 0, *words)
         # Chunks follow from the count alone, so that each item meets the same code on any number of threads.
         chunk = max(SMALLEST_CHUNK, count // CHUNKS)
-        _JOB.pack_into(self._board, 0, loaded.address, ctypes.addressof(self._words), count, chunk)
-        if count >= WORTH_WAKING and self._board[AWAKE] < self.threads - 1:
+        _JOB.pack_into(self._control, 0, loaded.address, ctypes.addressof(self._words), count, chunk)
+        if count >= WORTH_WAKING and self._control[AWAKE] < self.threads - 1:
             # Pools take no work once the main thread has ended; the caller then works alone.
             with contextlib.suppress(RuntimeError):
-                for _ in range(self.threads - 1 - self._board[AWAKE]):
-                    self._one_more_awake(0)
-                    _pool(os.getpid()).submit(self._serve, 1)
-        self._serve(0)
-        if self._board[FAILED]:
-            self._board[FAILED] = 0
+                for _ in range(self.threads - 1 - self._control[AWAKE]):
+                    self._add_worker(0)
+                    _pool(os.getpid()).submit(self._work, 1)
+        self._work(0)
+        if self._control[FAILED]:
+            self._control[FAILED] = 0
             raise RuntimeError(f"the kernel {kernel.name} raised an exception")

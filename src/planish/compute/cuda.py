@@ -17,26 +17,26 @@ from planish.compute.teams import LARGEST_TEAM, TABLES_PER_BLOCK
 from planish.memory import check
 
 BLOCK = 64  # threads
-SPREAD = 1056  # warps, eight to each processor of a large chip: fewer items are given a warp to each few
-BUSY = 1 << 17  # threads that keep such a chip busy; teams are as large as it takes to come near that
-LEAST_TEAM = {False: 2, True: 4}  # by whether the kernel has `team_scratch`, of which a processor holds few
+MANY_WARPS = 1056  # warps, eight to each multiprocessor of a large GPU; few items are spread over so many
+MANY_THREADS = 1 << 17  # threads that keep such a GPU busy; teams are as large as it takes to come near that
+LEAST_TEAM = {False: 2, True: 4}  # by whether the kernel has `team_scratch`, as shared memory is scarce
 
 
 class _Loaded(NamedTuple):
     function: Any
     pack: Callable[..., None]
-    has_tables: bool
+    uses_shared: bool
 
 
 @lru_cache(64)
-def _shape(count: int, in_teams: bool, has_tables: bool) -> tuple[int, int, int]:
+def _launch_shape(count: int, in_teams: bool, uses_shared: bool) -> tuple[int, int, int]:
     """The blocks, the threads of a team and the teams of a block. The same on every card, so sums repeat."""
-    fitting = (1 << (BUSY // count).bit_length()) >> 1
-    team = min(max(fitting, LEAST_TEAM[has_tables]), LARGEST_TEAM) if in_teams else 1
+    fitting = (1 << (MANY_THREADS // count).bit_length()) >> 1
+    team = min(max(fitting, LEAST_TEAM[uses_shared]), LARGEST_TEAM) if in_teams else 1
     # Items in one warp wait for each other at every branch.
-    rows = -(-count // SPREAD)
+    rows = -(-count // MANY_WARPS)
     rows = min(
-        rows if rows * team <= LARGEST_TEAM else BLOCK // team, TABLES_PER_BLOCK if has_tables else BLOCK
+        rows if rows * team <= LARGEST_TEAM else BLOCK // team, TABLES_PER_BLOCK if uses_shared else BLOCK
     )
     return -(-count // rows), team, rows
 
@@ -76,11 +76,11 @@ class Cuda(Device):
         words: list[Any] = [count]
         signature = flatten(arguments, words)
         self.stream.activate()
-        function, pack, has_tables = kernel.loaded.get((self._index, signature)) or self._load(
+        function, pack, uses_shared = kernel.loaded.get((self._index, signature)) or self._load(
             kernel, signature
         )
         pack(self._words, 0, *words)
-        blocks, team, rows = _shape(count, kernel.in_teams, has_tables)
+        blocks, team, rows = _launch_shape(count, kernel.in_teams, uses_shared)
         result = self._driver.cuLaunchKernel(
             function, blocks, 1, 1, team, rows, 1, 0, self._queue, self._parameters_address, 0
         )
@@ -103,8 +103,8 @@ class Cuda(Device):
         module = check(self._driver.cuModuleLoadData(cubin))
         function = check(self._driver.cuModuleGetFunction(module, symbol.encode()))
         shared_bytes = self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
-        has_tables = check(self._driver.cuFuncGetAttribute(shared_bytes, function)) > 0
-        loaded = _Loaded(function, struct.Struct("q" + word_format(signature)).pack_into, has_tables)
+        uses_shared = check(self._driver.cuFuncGetAttribute(shared_bytes, function)) > 0
+        loaded = _Loaded(function, struct.Struct("q" + word_format(signature)).pack_into, uses_shared)
         return kernel.loaded.setdefault((self._index, signature), loaded)
 
     def record(self, launches: Callable[[], None]) -> Callable[[], None]:

@@ -13,20 +13,20 @@ _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.int32)
 
 
 @kernel
-def _move_rows(i: int, source: Table, target: Table, rows: Table, width: int, outward: int) -> None:
-    read, written = (i * width, rows[i] * width) if outward else (rows[i] * width, i * width)
+def _move_rows(i: int, source: Table, target: Table, rows: Table, width: int, scatters: int) -> None:
+    read, written = (i * width, rows[i] * width) if scatters else (rows[i] * width, i * width)
     for word in range(width):
         target[written + word] = source[read + word]
 
 
-def _move(device: Device, source: Array, target: Array, rows: Array, outward: bool) -> None:
+def _move(device: Device, source: Array, target: Array, rows: Array, scatters: bool) -> None:
     """Rows travel as plain words, so that two compiled kernels serve every type and shape."""
     if source.nbytes and target.nbytes:
         assert source.contiguous and target.contiguous
         row_bytes = source.nbytes // len(source)
         word = _BYTE if (row_bytes | source.address | target.address) % 4 else _WORD
         ends = Pointer(source.address, word), Pointer(target.address, word)
-        device.run(_move_rows, len(rows), *ends, rows, row_bytes // word.itemsize, outward)
+        device.run(_move_rows, len(rows), *ends, rows, row_bytes // word.itemsize, scatters)
 
 
 def gather(device: Device, values: Array, rows: Array, room: int | None = None) -> Array:
@@ -42,13 +42,13 @@ def scatter(device: Device, values: Array, rows: Array, target: Array) -> None:
 
 
 @kernel
-def _count_up(i: int, first: int, numbers: Table) -> None:
+def _iota(i: int, first: int, numbers: Table) -> None:
     numbers[i] = first + i
 
 
 def arange(device: Device, count: int, first: int = 0) -> Array:
     numbers = device.empty(count, np.int32)
-    device.run(_count_up, count, first, numbers)
+    device.run(_iota, count, first, numbers)
     return numbers
 
 

@@ -32,14 +32,14 @@ class _Blocks(NamedTuple):
     many: int
 
 
-def _cut(device: Device, count: int) -> tuple[int, int]:
+def _partition(device: Device, count: int) -> tuple[int, int]:
     """The length and the number of the blocks. A short array is one, which saves launches."""
     length = max(count, 1) if count <= device.short_loop else device.block_length
     return length, max((count + length - 1) // length, 1)
 
 
 @device_function
-def _entries(block: int, length: int, count: int) -> range:
+def block_range(block: int, length: int, count: int) -> range:
     return range(block * length, min(block * length + length, count))
 
 
@@ -63,15 +63,15 @@ def _sum(values: Table, entries: range, as_flags: int) -> int:
 
 @team_kernel
 def _sum_blocks(block: int, values: Table, blocks: _Blocks, as_flags: int, mailbox: Table) -> None:
-    entries = own_part(_entries(block, blocks.length, blocks.total))
+    entries = own_part(block_range(block, blocks.length, blocks.total))
     blocks.sums[block] = total = team_sum(_sum(values, entries, as_flags))
     if not blocks.many:
         mailbox[block] = total
 
 
-def _summed(device: Device, values: Array, as_flags: bool) -> _Blocks:
+def _block_sums(device: Device, values: Array, as_flags: bool) -> _Blocks:
     """Afterwards the mailbox has the sum of each block or, if they are many, of them all."""
-    length, count = _cut(device, len(values))
+    length, count = _partition(device, len(values))
     sums = device.empty(count, np.int64)
     blocks = _Blocks(len(values), length, sums, sums, count > device.few_blocks)
     if count > 1 or as_flags:
@@ -81,7 +81,7 @@ def _summed(device: Device, values: Array, as_flags: bool) -> _Blocks:
 
 @team_kernel
 def _scan_blocks(block: int, values: Table, blocks: _Blocks, offsets: Table, mailbox: Table) -> None:
-    entries = _entries(block, blocks.length, blocks.total)
+    entries = block_range(block, blocks.length, blocks.total)
     own = own_run(entries)
     total = _start(blocks, block) + team_scan(_sum(values, own, False))[0]
     for i in own:
@@ -92,7 +92,7 @@ def _scan_blocks(block: int, values: Table, blocks: _Blocks, offsets: Table, mai
 
 def running_sums(device: Device, values: Array) -> Array:
     """The int64 sum of the integers before each one, and one entry more."""
-    blocks, offsets = _summed(device, values, False), device.empty(len(values) + 1, np.int64)
+    blocks, offsets = _block_sums(device, values, False), device.empty(len(values) + 1, np.int64)
     device.run(_scan_blocks, len(blocks.sums), values, blocks, offsets, device.mailbox)
     return offsets
 
@@ -103,10 +103,10 @@ def exclusive_scan(device: Device, values: Array) -> tuple[Array, int]:
 
 
 @team_kernel
-def _list_set(block: int, flags: Table, blocks: _Blocks, chosen: Table) -> None:
+def _compact(block: int, flags: Table, blocks: _Blocks, chosen: Table) -> None:
     if not blocks.sums[block]:
         return
-    own = own_run(_entries(block, blocks.length, blocks.total))
+    own = own_run(block_range(block, blocks.length, blocks.total))
     count = _sum(flags, own, True) if team_size() > 1 else blocks.sums[block]
     i, place = own.start, _start(blocks, block) + team_scan(count)[0]
     end = place + count
@@ -117,11 +117,11 @@ def _list_set(block: int, flags: Table, blocks: _Blocks, chosen: Table) -> None:
 
 def select(device: Device, flags: Array) -> Array:
     """The int32 positions of the entries that are not zero, in order."""
-    blocks = _summed(device, flags, True)
+    blocks = _block_sums(device, flags, True)
     count, posted = len(blocks.sums), device.collect()
     chosen = device.empty(int(posted[0] if blocks.many or count == 1 else posted[:count].sum()), np.int32)
     if chosen.nbytes:
-        device.run(_list_set, count, flags, blocks, chosen)
+        device.run(_compact, count, flags, blocks, chosen)
     return chosen
 
 
@@ -131,7 +131,7 @@ def _reduce_blocks(
 ) -> None:
     block, column = item // width, item % width
     result = widen(values[block * length * width + column]) if how != SUM else widen(0)
-    for row in own_part(_entries(block, length, rows)):
+    for row in own_part(block_range(block, length, rows)):
         value = values[row * width + column]
         if how == SUM:
             result += value
@@ -149,7 +149,7 @@ def reduce(device: Device, values: Array, how: Literal["sum", "min", "max"]) -> 
     operation = {"sum": SUM, "min": LEAST, "max": GREATEST}[how]
     values = values.reshape((rows * width,)) if row_shape else values
     while True:
-        length, blocks = _cut(device, rows)
+        length, blocks = _partition(device, rows)
         last = blocks * width <= len(device.mailbox)
         results = device.mailbox.view(dtype) if last else device.empty(blocks * width, dtype)
         device.run(_reduce_blocks, blocks * width, values, rows, width, length, operation, results)

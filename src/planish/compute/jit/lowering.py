@@ -93,7 +93,7 @@ def scratch(_: Any, length: Any, example: Any) -> Any:
     return scratch_type(length, example), private_table
 
 
-def _termwise(formula: Callable[..., Any]) -> Callable[..., Any]:
+def _elementwise(formula: Callable[..., Any]) -> Callable[..., Any]:
     """Code that applies a formula to each position of the tuples among the arguments."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -108,38 +108,40 @@ def _termwise(formula: Callable[..., Any]) -> Callable[..., Any]:
     return emit
 
 
-def _fused(builder: Any, a: Any, b: Any, factor: Any) -> Any:
+def _multiply_add(builder: Any, a: Any, b: Any, factor: Any) -> Any:
     return builder.fadd(a, builder.fmul(b, factor, flags=_CONTRACT), flags=_CONTRACT)
 
 
 @intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
-    return _floats(a)(_floats(a), _floats(a)), _termwise(lambda ll, x, y: ll.fadd(x, y, flags=_CONTRACT))
+    return _floats(a)(_floats(a), _floats(a)), _elementwise(lambda ll, x, y: ll.fadd(x, y, flags=_CONTRACT))
 
 
 @intrinsic
 def sub(_: Any, a: Any, b: Any) -> Any:
-    return _floats(a)(_floats(a), _floats(a)), _termwise(lambda ll, x, y: ll.fsub(x, y, flags=_CONTRACT))
+    return _floats(a)(_floats(a), _floats(a)), _elementwise(lambda ll, x, y: ll.fsub(x, y, flags=_CONTRACT))
 
 
 @intrinsic
 def scale(_: Any, a: Any, factor: Any) -> Any:
-    return _floats(a)(_floats(a), types.float64), _termwise(lambda ll, x, y: ll.fmul(x, y, flags=_CONTRACT))
+    return _floats(a)(_floats(a), types.float64), _elementwise(
+        lambda ll, x, y: ll.fmul(x, y, flags=_CONTRACT)
+    )
 
 
 @intrinsic
 def add_scaled(_: Any, a: Any, b: Any, factor: Any) -> Any:
-    return _floats(a)(_floats(a), _floats(a), types.float64), _termwise(_fused)
+    return _floats(a)(_floats(a), _floats(a), types.float64), _elementwise(_multiply_add)
 
 
 @intrinsic
 def filled(_: Any, example: Any, value: Any) -> Any:
-    return _floats(example)(example, types.float64), _termwise(lambda ll, x, y: y)
+    return _floats(example)(example, types.float64), _elementwise(lambda ll, x, y: y)
 
 
 @intrinsic
 def substitute(_: Any, values: Any, old: Any, new: Any) -> Any:
-    emit = _termwise(lambda ll, x, before, after: ll.select(ll.icmp_signed("==", x, before), after, x))
+    emit = _elementwise(lambda ll, x, before, after: ll.select(ll.icmp_signed("==", x, before), after, x))
     return wide(values)(wide(values), types.int64, types.int64), emit
 
 
@@ -147,7 +149,7 @@ def substitute(_: Any, values: Any, old: Any, new: Any) -> Any:
 def dot(_: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first, *rest = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
-        return reduce(lambda total, pair: _fused(builder, total, *pair), rest, builder.fmul(*first))
+        return reduce(lambda total, pair: _multiply_add(builder, total, *pair), rest, builder.fmul(*first))
 
     return types.float64(_floats(a), _floats(a)), emit
 

@@ -13,7 +13,7 @@ from planish.compute.jit.lowering import for_cuda, private_table, scratch_type, 
 from planish.compute.teams import TABLES_PER_BLOCK
 
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
-_BUTTERFLY = 3  # the mode of a shuffle that pairs lanes by an exclusive or
+_XOR_MODE = 3  # the mode of a shuffle that pairs lanes by an exclusive or
 _SHARED_MEMORY = 3  # an address space
 _table_numbers = count()
 
@@ -27,19 +27,19 @@ def _register(builder: Any, name: str) -> Any:
     return _call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", _WORD)
 
 
-def _lanes(builder: Any) -> Any:
+def _member_mask(builder: Any) -> Any:
     """The team's bits within its warp."""
     size = _register(builder, "ntid.x")
     first = builder.and_(_register(builder, "laneid"), builder.neg(size))
     return builder.shl(builder.lshr(_WORD(-1), builder.sub(_WORD(32), size)), first)
 
 
-def _partners(builder: Any, value: Any, distance: Any) -> Any:
+def _shuffle_xor(builder: Any, value: Any, distance: Any) -> Any:
     """The 64-bit `value` of the member whose rank differs in the bit `distance`."""
     bits, theirs = builder.bitcast(value, _LONG), _LONG(0)
     for shift in (_LONG(0), _LONG(32)):
         half = builder.trunc(builder.lshr(bits, shift), _WORD)
-        arguments = _lanes(builder), _WORD(_BUTTERFLY), half, distance, _WORD(31)
+        arguments = _member_mask(builder), _WORD(_XOR_MODE), half, distance, _WORD(31)
         pair = _call(
             builder, "llvm.nvvm.shfl.sync.i32", ir.LiteralStructType([_WORD, ir.IntType(1)]), *arguments
         )
@@ -47,7 +47,7 @@ def _partners(builder: Any, value: Any, distance: Any) -> Any:
     return builder.bitcast(theirs, value.type)
 
 
-def _in_rounds(builder: Any, values: list[Any], step: Callable[[list[Any], Any], list[Any]]) -> list[Any]:
+def _butterfly(builder: Any, values: list[Any], step: Callable[[list[Any], Any], list[Any]]) -> list[Any]:
     """Apply `step` for the distances 1, 2, 4 and so on below the team's size."""
     before = builder.block
     head, body, end = (builder.append_basic_block(name) for name in ("team", "team.round", "team.end"))
@@ -65,18 +65,18 @@ def _in_rounds(builder: Any, values: list[Any], step: Callable[[list[Any], Any],
     return state
 
 
-def _combining(combine: Callable[[Any, Any, Any], Any]) -> Any:
+def _all_reduce(combine: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def over_team(_: Any, values: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             def step(own: list[Any], distance: Any) -> list[Any]:
-                return [combine(builder, value, _partners(builder, value, distance)) for value in own]
+                return [combine(builder, value, _shuffle_xor(builder, value, distance)) for value in own]
 
             if not for_cuda(context):
                 return args[0]
             if not isinstance(signature.return_type, types.BaseTuple):
-                return _in_rounds(builder, [args[0]], step)[0]
-            combined = _in_rounds(builder, cgutils.unpack_tuple(builder, args[0]), step)
+                return _butterfly(builder, [args[0]], step)[0]
+            combined = _butterfly(builder, cgutils.unpack_tuple(builder, args[0]), step)
             return context.make_tuple(builder, signature.return_type, combined)
 
         return wide(values)(wide(values)), emit
@@ -84,7 +84,7 @@ def _combining(combine: Callable[[Any, Any, Any], Any]) -> Any:
     return over_team
 
 
-def _keeping(comparison: str) -> Callable[[Any, Any, Any], Any]:
+def _extremum(comparison: str) -> Callable[[Any, Any, Any], Any]:
     def choose(builder: Any, a: Any, b: Any) -> Any:
         if a.type == _LONG:
             return builder.select(builder.icmp_signed(comparison, a, b), a, b)
@@ -95,16 +95,16 @@ def _keeping(comparison: str) -> Callable[[Any, Any, Any], Any]:
     return choose
 
 
-team_sum = _combining(lambda builder, a, b: builder.add(a, b) if a.type == _LONG else builder.fadd(a, b))
-team_min, team_max = _combining(_keeping("<")), _combining(_keeping(">"))
-team_or = _combining(lambda builder, a, b: builder.or_(a, b))
+team_sum = _all_reduce(lambda builder, a, b: builder.add(a, b) if a.type == _LONG else builder.fadd(a, b))
+team_min, team_max = _all_reduce(_extremum("<")), _all_reduce(_extremum(">"))
+team_or = _all_reduce(lambda builder, a, b: builder.or_(a, b))
 
 
 @intrinsic
 def team_scan(_: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def step(sums: list[Any], distance: Any) -> list[Any]:
-            theirs = _partners(builder, sums[1], distance)
+            theirs = _shuffle_xor(builder, sums[1], distance)
             earlier = builder.icmp_unsigned(
                 "!=", builder.and_(_register(builder, "tid.x"), distance), _WORD(0)
             )
@@ -114,7 +114,7 @@ def team_scan(_: Any, number: Any) -> Any:
             ]
 
         alone = [_LONG(0), args[0]]
-        sums = _in_rounds(builder, alone, step) if for_cuda(context) else alone
+        sums = _butterfly(builder, alone, step) if for_cuda(context) else alone
         return context.make_tuple(builder, signature.return_type, sums)
 
     return types.UniTuple(types.int64, 2)(types.int64), emit
@@ -144,7 +144,7 @@ def team_rank(_: Any) -> Any:
 def team_wait(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if for_cuda(context):
-            _call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), _lanes(builder))
+            _call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), _member_mask(builder))
 
     return types.void(), emit
 
