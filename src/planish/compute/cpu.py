@@ -14,14 +14,13 @@ import os
 import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish import memory
 from planish.compute.cache import machine_code
-from planish.compute.device import MAILBOX_LENGTH, Device
+from planish.compute.device import Device
 from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, Table, device_function, flatten, kernel, word_format
 from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
@@ -100,11 +99,7 @@ class _Loaded(NamedTuple):
 
 
 def _load(kernel: Kernel, signature: Any) -> _Loaded:
-    def build() -> tuple[str, bytes]:
-        from planish.compute.jit.compiler import compile_for_cpu
-
-        return compile_for_cpu(kernel, signature)
-
+    build = partial(toolchain.build, kernel, signature)
     address, engine = toolchain.load_object(*machine_code(kernel, signature, toolchain.processor(), build))
     loaded = _Loaded(address, struct.Struct(word_format(signature)).pack_into, engine)
     return kernel.loaded.setdefault(signature, loaded)
@@ -131,7 +126,7 @@ class Cpu(Device):
     few_blocks, side_by_side = 256, 1
 
     def __init__(self, threads: int) -> None:
-        super().__init__(memory.empty(MAILBOX_LENGTH, np.int64, kind="host"))
+        super().__init__(kind="host")
         self.threads = threads
         self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
         self.place = {"kind": "host"}

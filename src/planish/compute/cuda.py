@@ -4,7 +4,7 @@ import ctypes
 import struct
 import weakref
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from planish import memory
 from planish.compute.cache import machine_code
 from planish.compute.device import MAILBOX_LENGTH, MOST_WORDS, Device
+from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, flatten, word_format
 from planish.compute.teams import LARGEST_TEAM, TABLES_PER_BLOCK
 from planish.memory import check
@@ -54,13 +55,11 @@ class Cuda(Device):
 
     def __init__(self, stream: Any = None, index: int | None = None) -> None:
         self.stream = memory.as_stream(stream, index)
-        super().__init__(
-            memory.empty(MAILBOX_LENGTH, np.int64, pool=_mailboxes(self.stream.device), stream=self.stream)
-        )
+        self._index = self.stream.device
+        super().__init__(pool=_mailboxes(self._index), stream=self.stream)
         from cuda.bindings import driver
 
         self._driver = driver
-        self._index = self.stream.device
         self._queue = driver.CUstream(self.stream.handle)
         card = self.stream.context.card
         self._capability = tuple(card.compute_capability)
@@ -93,11 +92,7 @@ class Cuda(Device):
         return self._posted
 
     def _load(self, kernel: Kernel, signature: Any) -> _Loaded:
-        def build() -> tuple[str, bytes]:
-            from planish.compute.jit.compiler import compile_for_cuda
-
-            return compile_for_cuda(kernel, signature, self._capability)
-
+        build = partial(toolchain.build, kernel, signature, self._capability)
         target = f"cuda {self._driver.CUDA_VERSION // 1000} {self._capability}"
         symbol, cubin = machine_code(kernel, signature, target, build)
         module = check(self._driver.cuModuleLoadData(cubin))
@@ -112,11 +107,8 @@ class Cuda(Device):
         # Capture happens on a stream of its own: the default stream refuses it, and the caller's may be busy.
         recorder = memory.Stream(self._index)
         self._queue = driver.CUstream(recorder.handle)
-        check(
-            driver.cuStreamBeginCapture(
-                self._queue, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-            )
-        )
+        relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        check(driver.cuStreamBeginCapture(self._queue, relaxed))
         try:
             launches()
         finally:

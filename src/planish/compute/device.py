@@ -27,10 +27,11 @@ class Device(ABC):
     few_blocks: int  # up to here, each block can add up those before it in about the time of a launch
     side_by_side: int  # so many items of a light kernel run at the same time, and may wait for each other
 
-    def __init__(self, mailbox: Array) -> None:
+    def __init__(self, **mailbox_place: Any) -> None:
         self._words = (ctypes.c_int64 * MOST_WORDS)()
-        self.mailbox = mailbox  # int64 in host memory, where kernels leave small results for `collect`
-        self._posted = np.asarray((ctypes.c_int64 * len(mailbox)).from_address(mailbox.address))
+        # In host memory, where kernels leave small results for `collect`.
+        self.mailbox = memory.empty(MAILBOX_LENGTH, np.int64, **mailbox_place)
+        self._posted = np.asarray((ctypes.c_int64 * MAILBOX_LENGTH).from_address(self.mailbox.address))
 
     @abstractmethod
     def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:

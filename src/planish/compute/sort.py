@@ -4,7 +4,7 @@ import numpy as np
 
 from planish.compute.device import Device
 from planish.compute.kernel import Table, device_function, kernel
-from planish.compute.scan import running_sums
+from planish.compute.scan import block_range, running_sums
 from planish.memory import Array
 
 DIGIT_BITS = 6
@@ -18,7 +18,7 @@ def _count_digits(block: int, keys: Table, count: int, length: int, shift: int, 
     blocks = (count + length - 1) // length
     for digit in range(DIGITS):
         counts[digit * blocks + block] = 0
-    for i in range(block * length, min(block * length + length, count)):
+    for i in block_range(block, length, count):
         counts[((keys[i] >> shift) & (DIGITS - 1)) * blocks + block] += 1
 
 
@@ -27,7 +27,7 @@ def _scatter_by_digit(
     block: int, source: Table, target: Table, count: int, length: int, shift: int, places: Table
 ) -> None:
     blocks = (count + length - 1) // length
-    for i in range(block * length, min(block * length + length, count)):
+    for i in block_range(block, length, count):
         key = source[0][i]
         bucket = ((key >> shift) & (DIGITS - 1)) * blocks + block
         place = places[bucket]

@@ -32,9 +32,8 @@ _lock = threading.Lock()
 def _link(function: Callable[..., Any]) -> Any:
     """A copy of a device function that Numba knows, and that calls such copies in turn."""
     if function in PRIMITIVES:
-        return getattr(
-            team_lowering if function.__name__.startswith("team_") else lowering, function.__name__
-        )
+        module = team_lowering if function.__name__.startswith("team_") else lowering
+        return getattr(module, function.__name__)
     if function not in DEVICE_FUNCTIONS:
         raise TypeError(f"kernel code calls {function.__qualname__}, which is not marked @device_function")
     scope = {
@@ -44,7 +43,6 @@ def _link(function: Callable[..., Any]) -> Any:
     scope["__name__"] = function.__module__
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
     passes_none = hasattr(function, "passes_none")
-
     options: Any = {"forceinline": True, **_OPTIONS}
 
     @overload(copy, jit_options=options, strict=False)

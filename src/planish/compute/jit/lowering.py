@@ -24,6 +24,11 @@ def for_cuda(context: Any) -> bool:
     return bool(context.__module__.startswith("numba.cuda"))
 
 
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
 def _floats(example: Any) -> Any:
     return types.UniTuple(types.float64, len(example))
 
@@ -166,9 +171,7 @@ def contains(_: Any, values: Any, value: Any) -> Any:
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     never_zero = ir.IntType(1)(1)
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(
-        args[0], never_zero
-    )
+    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], never_zero)
 
 
 @intrinsic
@@ -215,12 +218,9 @@ def peek(_: Any, table: Any, row: Any) -> Any:
 def prefetch(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if table != types.none and not for_cuda(context):
-            word = ir.IntType(32)
-            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
             place = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
-            for_reading, into_every_cache, as_data = word(0), word(3), word(1)
-            hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            builder.call(hint, [place, for_reading, into_every_cache, as_data])
+            for_reading, into_every_cache, as_data = map(ir.IntType(32), (0, 3, 1))
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, into_every_cache, as_data)
 
     return types.void(table, types.int64), emit
 
@@ -244,8 +244,7 @@ def call_range(_: Any, address: Any, arguments: Any, start: Any, stop: Any) -> A
 def relax(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if platform.machine().lower() in ("x86_64", "amd64"):
-            nothing = ir.FunctionType(ir.VoidType(), [])
-            builder.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.x86.sse2.pause"), [])
+            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
         builder.fence("acq_rel")
 
     return types.void(), emit

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from planish.compute.jit.lowering import for_cuda, private_table, scratch_type, wide
+from planish.compute.jit.lowering import call, for_cuda, private_table, scratch_type, wide
 from planish.compute.teams import TABLES_PER_BLOCK
 
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
@@ -18,13 +18,8 @@ _SHARED_MEMORY = 3  # an address space
 _table_numbers = count()
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
-
 def _register(builder: Any, name: str) -> Any:
-    return _call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", _WORD)
+    return call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", _WORD)
 
 
 def _member_mask(builder: Any) -> Any:
@@ -40,7 +35,7 @@ def _shuffle_xor(builder: Any, value: Any, distance: Any) -> Any:
     for shift in (_LONG(0), _LONG(32)):
         half = builder.trunc(builder.lshr(bits, shift), _WORD)
         arguments = _member_mask(builder), _WORD(_XOR_MODE), half, distance, _WORD(31)
-        pair = _call(
+        pair = call(
             builder, "llvm.nvvm.shfl.sync.i32", ir.LiteralStructType([_WORD, ir.IntType(1)]), *arguments
         )
         theirs = builder.or_(theirs, builder.shl(builder.zext(builder.extract_value(pair, 0), _LONG), shift))
@@ -144,7 +139,7 @@ def team_rank(_: Any) -> Any:
 def team_wait(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if for_cuda(context):
-            _call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), _member_mask(builder))
+            call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), _member_mask(builder))
 
     return types.void(), emit
 

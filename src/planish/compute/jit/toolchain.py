@@ -10,6 +10,8 @@ from typing import Any
 
 import llvmlite
 
+from planish.compute.kernel import Kernel
+
 
 @cache
 def digest() -> bytes:
@@ -21,6 +23,15 @@ def digest() -> bytes:
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     parts = [path.read_bytes() for path in ours + theirs]
     return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings)).encode()).digest()
+
+
+def build(kernel: Kernel, signature: Any, capability: tuple[int, int] | None = None) -> tuple[str, bytes]:
+    """Import Numba after all, and compile for a GPU of this compute capability or else for the CPU."""
+    from planish.compute.jit.compiler import compile_for_cpu, compile_for_cuda
+
+    return (
+        compile_for_cuda(kernel, signature, capability) if capability else compile_for_cpu(kernel, signature)
+    )
 
 
 def has_cuda_compiler() -> bool:
