@@ -1,12 +1,14 @@
 """Numba's part: turn a kernel and a signature into machine code for the CPU or for a GPU."""
 
 import re
+import sys
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar, copy_context
 from functools import cache
+from importlib.machinery import PathFinder, SourceFileLoader
 from types import FunctionType, SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numba
 import numpy as np
@@ -26,6 +28,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _lock = threading.Lock()
+_target: ContextVar[Any] = ContextVar("target")  # the GPU for which this thread is compiling
 
 
 @cache
@@ -85,12 +88,32 @@ def compile_for_cpu(kernel: Kernel, signature: Any) -> tuple[str, bytes]:
         return result.fndesc.mangled_name, machine_code
 
 
+class _WithoutRowStack(SourceFileLoader):
+    """Finds and loads the one module of numba-cuda 0.30 that names `np.row_stack`, which NumPy 2.5 lacks."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any, target: Any = None) -> Any:
+        spec = PathFinder.find_spec(name, path) if name == "numba.cuda.np.arrayobj" else None
+        if spec and spec.origin:
+            spec.loader = cls(name, spec.origin)
+        return spec
+
+    def get_code(self, name: str) -> Any:
+        source = self.get_data(self.path).replace(b"overload(np.row_stack)(impl_np_vstack)", b"pass")
+        return self.source_to_code(source, self.path)
+
+
 @cache
 def _numba_cuda() -> Any:
-    # numba-cuda 0.30 reads `np.row_stack` on import, which NumPy 2.5 has removed.
-    with mock.patch.object(np, "row_stack", np.vstack, create=not hasattr(np, "row_stack")):
-        import numba.cuda.np.arrayobj
-    return numba.cuda
+    if "row_stack" not in vars(np):
+        sys.meta_path.insert(0, _WithoutRowStack)
+    from numba import cuda
+
+    # Callees, numba-cuda's own among them, are compiled for the current device whatever `cc` says, and
+    # asking for that starts numba-cuda's memory manager. All but our own compilations still get that device.
+    current_device = cuda.dispatcher.get_current_device
+    cuda.dispatcher.get_current_device = lambda: _target.get(None) or current_device()
+    return cuda
 
 
 def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]) -> tuple[str, bytes]:
@@ -109,12 +132,9 @@ def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]
                 body(item, *values)
 
         run.__qualname__ = kernel.function.__name__  # the name that profilers show
-        # Callees are compiled for the current device unless they are told of another.
-        target = SimpleNamespace(compute_capability=capability)
-        with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: target):
-            ptx, _ = cuda.compile(
-                run, types.void(types.int64, _numba_type(signature)), cc=capability, abi="numba", device=False
-            )
+        context, kind = copy_context(), types.void(types.int64, _numba_type(signature))
+        context.run(_target.set, SimpleNamespace(compute_capability=capability))
+        ptx, _ = context.run(cuda.compile, run, kind, cc=capability, abi="numba", device=False)
     # A driver loads a cubin from a toolkit newer than itself, but not such PTX.
     options = ProgramOptions(arch="sm_{}{}".format(*capability))
     return re.findall(r"\.entry (\w+)", ptx)[0], bytes(Program(ptx, "ptx", options).compile("cubin").code)
