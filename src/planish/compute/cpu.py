@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute.cache import machine_code
+from planish.compute.debug import with_bounds_checks
 from planish.compute.device import Device
 from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, Table, device_function, flatten, kernel, word_format
@@ -150,6 +151,7 @@ class Cpu(Device):
 
         return call
 
+    @with_bounds_checks
     def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
         if count <= 0:
             return

@@ -11,6 +11,7 @@ import numpy as np
 
 from planish import memory
 from planish.compute.cache import machine_code
+from planish.compute.debug import DEBUG, with_bounds_checks
 from planish.compute.device import MAILBOX_LENGTH, MOST_WORDS, Device
 from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, flatten, word_format
@@ -69,6 +70,7 @@ class Cuda(Device):
         self._parameters = (ctypes.c_void_p * MOST_WORDS)(*range(first, first + 8 * MOST_WORDS, 8))
         self._parameters_address = ctypes.addressof(self._parameters)
 
+    @with_bounds_checks
     def run(self, kernel: Kernel, count: int, *arguments: Any) -> None:
         if count <= 0:
             return
@@ -103,6 +105,8 @@ class Cuda(Device):
         return kernel.loaded.setdefault((self._index, signature), loaded)
 
     def record(self, launches: Callable[[], None]) -> Callable[[], None]:
+        if DEBUG:  # a checked launch waits, which a graph cannot
+            return launches
         driver, queue, stream = self._driver, self._queue, self.stream
         # Capture happens on a stream of its own: the default stream refuses it, and the caller's may be busy.
         recorder = memory.Stream(self._index)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from planish import memory
+from planish.compute.debug import DEBUG
 from planish.compute.kernel import Kernel
 from planish.memory import Array
 
-MOST_WORDS = 256  # of one kernel's arguments
+MOST_WORDS = 768 if DEBUG else 256  # of one kernel's arguments; a checked table takes three
 MAILBOX_LENGTH = 1024
 
 

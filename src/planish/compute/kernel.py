@@ -1,8 +1,8 @@
 """The decorators for kernel code, and how a kernel's arguments and identity are described.
 
-Inside a kernel an array is a bare pointer. It has no length and no bounds check. `table[i]` is a number
-for a 1D array, and row i as a tuple for a 2D one; both can be assigned. Python numbers arrive as int64 and
-float64, None as None, and tuples and named tuples of all these as they are.
+Inside a kernel an array is a bare pointer. It has no length, and no bounds check but in debug mode.
+`table[i]` is a number for a 1D array, and row i as a tuple for a 2D one; both can be assigned. Python numbers
+arrive as int64 and float64, None as None, and tuples and named tuples of all these as they are.
 
 A kernel is compiled for each combination of argument types that it meets. Tests on the types are resolved
 at that point: `argument is None` and `len(argument) == 2`, made directly on a function's own argument.
@@ -43,6 +43,7 @@ class Pointer(NamedTuple):
 
     address: int
     dtype: np.dtype
+    length: int  # for bounds checks
 
 
 class Kernel:

@@ -25,7 +25,7 @@ def _move(device: Device, source: Array, target: Array, rows: Array, scatters: b
         assert source.contiguous and target.contiguous
         row_bytes = source.nbytes // len(source)
         word = _BYTE if (row_bytes | source.address | target.address) % 4 else _WORD
-        ends = Pointer(source.address, word), Pointer(target.address, word)
+        ends = [Pointer(end.address, word, end.nbytes // word.itemsize) for end in (source, target)]
         device.run(_move_rows, len(rows), *ends, rows, row_bytes // word.itemsize, scatters)
 
 

@@ -15,7 +15,8 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from planish.compute.jit import lowering, team_lowering
+from planish.compute.debug import CheckedLaunch, CheckedTable
+from planish.compute.jit import bounds, lowering, team_lowering
 from planish.compute.kernel import DEVICE_FUNCTIONS, Kernel, used_globals
 from planish.compute.primitives import PRIMITIVES
 from planish.memory import Array
@@ -68,13 +69,20 @@ def _numba_type(signature: Any) -> Any:
             item = types.UniTuple(item, length)
         return types.CPointer(item)
     members = [_numba_type(member) for member in signature[1:]]
+    if signature[0] is CheckedTable:
+        return bounds.CheckedPointer(members[0].dtype)
     return types.BaseTuple.from_types(members, signature[0])
+
+
+def _body(kernel: Kernel, signature: Any) -> Any:
+    checked = any(isinstance(member, tuple) and member[0] is CheckedLaunch for member in signature)
+    return bounds.guarded(_link(kernel.function)) if checked else _link(kernel.function)
 
 
 def compile_for_cpu(kernel: Kernel, signature: Any) -> tuple[str, bytes]:
     """An object file and its symbol: `int32 f(void*, void*, void* arguments, int64 start, int64 stop)`."""
     with _lock:
-        body = _link(kernel.function)
+        body = _body(kernel, signature)
 
         def run(arguments: Any, start: int, stop: int) -> None:
             values = arguments[0]
@@ -124,7 +132,7 @@ def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]
     from cuda.core import Program, ProgramOptions
 
     with _lock:
-        cuda, body = _numba_cuda(), _link(kernel.function)
+        cuda, body = _numba_cuda(), _body(kernel, signature)
 
         def run(count: int, values: Any) -> None:
             item = np.int64(cuda.blockIdx.x) * cuda.blockDim.y + cuda.threadIdx.y

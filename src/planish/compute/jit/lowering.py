@@ -11,6 +11,9 @@ from numba.core import cgutils
 from numba.core.errors import RequireLiteralValue
 from numba.extending import intrinsic
 
+from planish.compute.debug import DEBUG, FAULTS
+from planish.compute.jit.bounds import LATER_FAULT, LONG, WORD, CheckedPointer, address, fault_field
+
 _CONTRACT = ("contract",)
 
 
@@ -33,15 +36,34 @@ def _floats(example: Any) -> Any:
     return types.UniTuple(types.float64, len(example))
 
 
-def _number_at(builder: Any, pointer: Any, row: Any, column: Any) -> Any:
-    return builder.gep(pointer, [row, column], inbounds=True)
+def _load_volatile(context: Any, builder: Any, place: Any) -> Any:
+    bits = place.type.pointee.width
+    if not for_cuda(context):
+        return builder.load_atomic(place, "monotonic", bits // 8)
+    kind, registers = ir.FunctionType(ir.IntType(bits), [place.type]), {32: "=r,l", 64: "=l,l"}[bits]
+    # NVVM has no atomic loads.
+    return builder.asm(kind, f"ld.volatile.b{bits} $0, [$1];", registers, [place], side_effect=True)
+
+
+def stop_after_fault(context: Any, builder: Any) -> None:
+    """Wherever a thread hears from others, it must not wait for one that a bounds check has ended."""
+    if DEBUG:
+        faults = _load_volatile(context, builder, fault_field(builder, FAULTS))
+        with builder.if_then(cgutils.is_not_null(builder, faults)):
+            builder.ret(LATER_FAULT)
+
+
+def _shared_address(context: Any, builder: Any, table: Any, row: Any) -> Any:
+    if not table.type.is_pointer:
+        stop_after_fault(context, builder)
+    return address(builder, table, row)
 
 
 @intrinsic
 def take(_: Any, table: Any, rows: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         places = [
-            builder.gep(args[0], [row], inbounds=True) for row in cgutils.unpack_tuple(builder, args[1])
+            address(builder, args[0], row, inbounds=True) for row in cgutils.unpack_tuple(builder, args[1])
         ]
         return context.make_tuple(builder, signature.return_type, [builder.load(place) for place in places])
 
@@ -51,7 +73,7 @@ def take(_: Any, table: Any, rows: Any) -> Any:
 @intrinsic
 def entry(_: Any, table: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(_number_at(builder, *args))
+        value = builder.load(address(builder, *args, inbounds=True))
         return context.cast(builder, value, table.dtype[0], signature.return_type)
 
     return wide(table.dtype[0])(table, types.int64, types.int64), emit
@@ -60,7 +82,7 @@ def entry(_: Any, table: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def set_entry(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], _number_at(builder, *args[:3]))
+        builder.store(args[3], address(builder, *args[:3], inbounds=True))
 
     return types.void(table, types.int64, types.int64, table.dtype[0]), emit
 
@@ -84,13 +106,19 @@ def widen(_: Any, values: Any) -> Any:
 def scratch_type(length: Any, example: Any) -> Any:
     if not isinstance(length, types.IntegerLiteral):
         raise RequireLiteralValue("the length of a scratch table must be a constant")
-    return types.CPointer(types.unliteral(example))(length, example)
+    return (CheckedPointer if DEBUG else types.CPointer)(types.unliteral(example))(length, example)
+
+
+def scratch_table(builder: Any, signature: Any, pointer: Any) -> Any:
+    length = LONG(signature.args[0].literal_value)
+    return cgutils.make_anonymous_struct(builder, [pointer, length, LONG(0)]) if DEBUG else pointer
 
 
 def private_table(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     with builder.goto_entry_block():
         item = context.get_value_type(signature.return_type.dtype)
-        return builder.alloca(item, size=signature.args[0].literal_value)
+        pointer = builder.alloca(item, size=signature.args[0].literal_value)
+    return scratch_table(builder, signature, pointer)
 
 
 @intrinsic(prefer_literal=True)
@@ -183,7 +211,8 @@ def _atomic(operation: str) -> Any:
     @intrinsic
     def update(_: Any, table: Any, row: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            old = builder.atomic_rmw(operation, builder.gep(args[0], [args[1]]), args[2], "monotonic")
+            place = _shared_address(context, builder, *args[:2])
+            old = builder.atomic_rmw(operation, place, args[2], "monotonic")
             return context.cast(builder, old, table.dtype, types.int64)
 
         if table.dtype not in (types.int32, types.int64):
@@ -201,14 +230,7 @@ atomic_max = _atomic("max")
 @intrinsic
 def peek(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        place = builder.gep(args[0], [args[1]])
-        if for_cuda(context):
-            bits = table.dtype.bitwidth  # NVVM has no atomic loads
-            text, registers = f"ld.volatile.b{bits} $0, [$1];", {32: "=r,l", 64: "=l,l"}[bits]
-            kind = ir.FunctionType(ir.IntType(bits), [place.type])
-            value = builder.asm(kind, text, registers, [place], side_effect=True)
-        else:
-            value = builder.load_atomic(place, "monotonic", table.dtype.bitwidth // 8)
+        value = _load_volatile(context, builder, _shared_address(context, builder, *args))
         return context.cast(builder, value, table.dtype, types.int64)
 
     return types.int64(table, types.int64), emit
@@ -218,24 +240,23 @@ def peek(_: Any, table: Any, row: Any) -> Any:
 def prefetch(_: Any, table: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if table != types.none and not for_cuda(context):
-            place = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
-            for_reading, into_every_cache, as_data = map(ir.IntType(32), (0, 3, 1))
+            first = builder.extract_value(args[0], 0) if isinstance(table, CheckedPointer) else args[0]
+            place = builder.bitcast(builder.gep(first, [args[1]]), cgutils.voidptr_t)
+            for_reading, into_every_cache, as_data = WORD(0), WORD(3), WORD(1)
             call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, into_every_cache, as_data)
 
     return types.void(table, types.int64), emit
 
 
 @intrinsic
-def call_range(_: Any, address: Any, arguments: Any, start: Any, stop: Any) -> Any:
+def call_range(_: Any, code: Any, arguments: Any, start: Any, stop: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(64)
-        entry_point = ir.FunctionType(ir.IntType(32), [word.as_pointer()] * 2 + [word] * 3)
-        unread = cgutils.alloca_once(builder, word)
-        status = builder.call(
-            builder.inttoptr(args[0], entry_point.as_pointer()), [unread, unread, *args[1:]]
-        )
+        entry_point = ir.FunctionType(WORD, [LONG.as_pointer()] * 2 + [LONG] * 3)
+        unread = cgutils.alloca_once(builder, LONG)
+        function = builder.inttoptr(args[0], entry_point.as_pointer())
+        status = builder.call(function, [unread, unread, *args[1:]])
         builder.fence("seq_cst")
-        return builder.sext(status, word)
+        return builder.sext(status, LONG)
 
     return types.int64(*[types.int64] * 4), emit
 

@@ -9,54 +9,63 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from planish.compute.jit.lowering import call, for_cuda, private_table, scratch_type, wide
+from planish.compute.jit.bounds import LONG, WORD
+from planish.compute.jit.lowering import (
+    call,
+    for_cuda,
+    private_table,
+    scratch_table,
+    scratch_type,
+    stop_after_fault,
+    wide,
+)
 from planish.compute.teams import TABLES_PER_BLOCK
 
-_WORD, _LONG = ir.IntType(32), ir.IntType(64)
 _XOR_MODE = 3  # the mode of a shuffle that pairs lanes by an exclusive or
 _SHARED_MEMORY = 3  # an address space
 _table_numbers = count()
 
 
 def _register(builder: Any, name: str) -> Any:
-    return call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", _WORD)
+    return call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", WORD)
 
 
 def _member_mask(builder: Any) -> Any:
     """The team's bits within its warp."""
     size = _register(builder, "ntid.x")
     first = builder.and_(_register(builder, "laneid"), builder.neg(size))
-    return builder.shl(builder.lshr(_WORD(-1), builder.sub(_WORD(32), size)), first)
+    return builder.shl(builder.lshr(WORD(-1), builder.sub(WORD(32), size)), first)
 
 
 def _shuffle_xor(builder: Any, value: Any, distance: Any) -> Any:
     """The 64-bit `value` of the member whose rank differs in the bit `distance`."""
-    bits, theirs = builder.bitcast(value, _LONG), _LONG(0)
-    for shift in (_LONG(0), _LONG(32)):
-        half = builder.trunc(builder.lshr(bits, shift), _WORD)
-        arguments = _member_mask(builder), _WORD(_XOR_MODE), half, distance, _WORD(31)
+    bits, theirs = builder.bitcast(value, LONG), LONG(0)
+    for shift in (LONG(0), LONG(32)):
+        half = builder.trunc(builder.lshr(bits, shift), WORD)
+        arguments = _member_mask(builder), WORD(_XOR_MODE), half, distance, WORD(31)
         pair = call(
-            builder, "llvm.nvvm.shfl.sync.i32", ir.LiteralStructType([_WORD, ir.IntType(1)]), *arguments
+            builder, "llvm.nvvm.shfl.sync.i32", ir.LiteralStructType([WORD, ir.IntType(1)]), *arguments
         )
-        theirs = builder.or_(theirs, builder.shl(builder.zext(builder.extract_value(pair, 0), _LONG), shift))
+        theirs = builder.or_(theirs, builder.shl(builder.zext(builder.extract_value(pair, 0), LONG), shift))
     return builder.bitcast(theirs, value.type)
 
 
-def _butterfly(builder: Any, values: list[Any], step: Callable[[list[Any], Any], list[Any]]) -> list[Any]:
+def _butterfly(context: Any, builder: Any, values: list[Any], step: Callable[..., list[Any]]) -> list[Any]:
     """Apply `step` for the distances 1, 2, 4 and so on below the team's size."""
     before = builder.block
     head, body, end = (builder.append_basic_block(name) for name in ("team", "team.round", "team.end"))
     builder.branch(head)
     builder.position_at_end(head)
-    distance, *state = nodes = [builder.phi(value.type) for value in (_WORD(1), *values)]
+    distance, *state = nodes = [builder.phi(value.type) for value in (WORD(1), *values)]
     builder.cbranch(builder.icmp_unsigned("<", distance, _register(builder, "ntid.x")), body, end)
     builder.position_at_end(body)
-    following = [builder.shl(distance, _WORD(1)), *step(state, distance)]
-    for node, first, later in zip(nodes, (_WORD(1), *values), following, strict=True):
+    following = [builder.shl(distance, WORD(1)), *step(state, distance)]
+    for node, first, later in zip(nodes, (WORD(1), *values), following, strict=True):
         node.add_incoming(first, before)
         node.add_incoming(later, builder.block)
     builder.branch(head)
     builder.position_at_end(end)
+    stop_after_fault(context, builder)
     return state
 
 
@@ -70,8 +79,8 @@ def _all_reduce(combine: Callable[[Any, Any, Any], Any]) -> Any:
             if not for_cuda(context):
                 return args[0]
             if not isinstance(signature.return_type, types.BaseTuple):
-                return _butterfly(builder, [args[0]], step)[0]
-            combined = _butterfly(builder, cgutils.unpack_tuple(builder, args[0]), step)
+                return _butterfly(context, builder, [args[0]], step)[0]
+            combined = _butterfly(context, builder, cgutils.unpack_tuple(builder, args[0]), step)
             return context.make_tuple(builder, signature.return_type, combined)
 
         return wide(values)(wide(values)), emit
@@ -81,7 +90,7 @@ def _all_reduce(combine: Callable[[Any, Any, Any], Any]) -> Any:
 
 def _extremum(comparison: str) -> Callable[[Any, Any, Any], Any]:
     def choose(builder: Any, a: Any, b: Any) -> Any:
-        if a.type == _LONG:
+        if a.type == LONG:
             return builder.select(builder.icmp_signed(comparison, a, b), a, b)
         # NaN wins on either side, or members would disagree and part ways.
         wins = builder.or_(builder.fcmp_ordered(comparison, a, b), builder.fcmp_unordered("uno", a, a))
@@ -90,7 +99,7 @@ def _extremum(comparison: str) -> Callable[[Any, Any, Any], Any]:
     return choose
 
 
-team_sum = _all_reduce(lambda builder, a, b: builder.add(a, b) if a.type == _LONG else builder.fadd(a, b))
+team_sum = _all_reduce(lambda builder, a, b: builder.add(a, b) if a.type == LONG else builder.fadd(a, b))
 team_min, team_max = _all_reduce(_extremum("<")), _all_reduce(_extremum(">"))
 team_or = _all_reduce(lambda builder, a, b: builder.or_(a, b))
 
@@ -101,15 +110,15 @@ def team_scan(_: Any, number: Any) -> Any:
         def step(sums: list[Any], distance: Any) -> list[Any]:
             theirs = _shuffle_xor(builder, sums[1], distance)
             earlier = builder.icmp_unsigned(
-                "!=", builder.and_(_register(builder, "tid.x"), distance), _WORD(0)
+                "!=", builder.and_(_register(builder, "tid.x"), distance), WORD(0)
             )
             return [
-                builder.add(sums[0], builder.select(earlier, theirs, _LONG(0))),
+                builder.add(sums[0], builder.select(earlier, theirs, LONG(0))),
                 builder.add(sums[1], theirs),
             ]
 
-        alone = [_LONG(0), args[0]]
-        sums = _butterfly(builder, alone, step) if for_cuda(context) else alone
+        alone = [LONG(0), args[0]]
+        sums = _butterfly(context, builder, alone, step) if for_cuda(context) else alone
         return context.make_tuple(builder, signature.return_type, sums)
 
     return types.UniTuple(types.int64, 2)(types.int64), emit
@@ -119,10 +128,10 @@ def team_scan(_: Any, number: Any) -> Any:
 def team_size(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if not for_cuda(context):
-            return _LONG(1)
+            return LONG(1)
         # Spelt as a power of two, so that the compiler can drop the check that a step is not zero.
         power = builder.cttz(_register(builder, "ntid.x"), ir.IntType(1)(1))
-        return builder.shl(_LONG(1), builder.zext(power, _LONG))
+        return builder.shl(LONG(1), builder.zext(power, LONG))
 
     return types.int64(), emit
 
@@ -130,7 +139,7 @@ def team_size(_: Any) -> Any:
 @intrinsic
 def team_rank(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.zext(_register(builder, "tid.x"), _LONG) if for_cuda(context) else _LONG(0)
+        return builder.zext(_register(builder, "tid.x"), LONG) if for_cuda(context) else LONG(0)
 
     return types.int64(), emit
 
@@ -140,6 +149,7 @@ def team_wait(_: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if for_cuda(context):
             call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), _member_mask(builder))
+            stop_after_fault(context, builder)
 
     return types.void(), emit
 
@@ -156,6 +166,7 @@ def team_scratch(_: Any, length: Any, example: Any) -> Any:
         tables = cgutils.add_global_variable(builder.module, kind, name, _SHARED_MEMORY)
         tables.initializer, tables.align = ir.Constant(kind, ir.Undefined), 8
         generic = builder.addrspacecast(tables, kind.as_pointer())
-        return builder.gep(generic, [_WORD(0), _register(builder, "tid.y"), _WORD(0)], inbounds=True)
+        own = builder.gep(generic, [WORD(0), _register(builder, "tid.y"), WORD(0)], inbounds=True)
+        return scratch_table(builder, signature, own)
 
     return scratch_type(length, example), emit

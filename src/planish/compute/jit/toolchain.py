@@ -10,6 +10,7 @@ from typing import Any
 
 import llvmlite
 
+from planish.compute.debug import DEBUG
 from planish.compute.kernel import Kernel
 
 
@@ -17,12 +18,12 @@ from planish.compute.kernel import Kernel
 def digest() -> bytes:
     """What the compiler is: our part of it, Numba's version and settings, and LLVM's version."""
     here = Path(__file__).parent
-    ours = [*sorted(here.glob("*.py")), here.with_name("teams.py")]
+    ours = [*sorted(here.glob("*.py")), here.with_name("debug.py"), here.with_name("teams.py")]
     numba = PathFinder.find_spec("numba")
     theirs = [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
     parts = [path.read_bytes() for path in ours + theirs]
-    return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings)).encode()).digest()
+    return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings, DEBUG)).encode()).digest()
 
 
 def build(kernel: Kernel, signature: Any, capability: tuple[int, int] | None = None) -> tuple[str, bytes]:
