@@ -23,7 +23,7 @@ def _count_digits(block: int, keys: Table, count: int, length: int, shift: int, 
 
 
 @kernel
-def _scatter_by_digit(
+def _scatter_keys(
     block: int, source: Table, target: Table, count: int, length: int, shift: int, places: Table
 ) -> None:
     blocks = (count + length - 1) // length
@@ -46,9 +46,7 @@ def sort_by_key(device: Device, keys: Array, bits: int) -> tuple[Array, Array]:
     for shift in range(0, max(bits, 1), DIGIT_BITS):
         target = device.empty(count, keys.dtype), device.empty(count, np.int32)
         device.run(_count_digits, blocks, source[0], count, length, shift, counts)
-        device.run(
-            _scatter_by_digit, blocks, source, target, count, length, shift, running_sums(device, counts)
-        )
+        device.run(_scatter_keys, blocks, source, target, count, length, shift, running_sums(device, counts))
         source = target
     return source
 

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable
-from functools import reduce
+from functools import reduce, wraps
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +15,17 @@ from planish.compute.debug import DEBUG, FAULTS
 from planish.compute.jit.bounds import LATER_FAULT, LONG, WORD, CheckedPointer, address, fault_field
 
 _CONTRACT = ("contract",)
+
+
+def typed(rule: Callable[..., Any], prefer_literal: bool = False) -> Callable[..., Any]:
+    """Make an intrinsic of a code generator. `rule` maps the typing context and the types to a signature."""
+
+    def decorate(emit: Callable[..., Any]) -> Any:
+        definition = wraps(rule)(lambda *kinds: (rule(*kinds), emit))
+        definition.__name__ = emit.__name__
+        return intrinsic(prefer_literal=prefer_literal)(definition)
+
+    return decorate
 
 
 def wide(kind: Any) -> Any:
@@ -59,77 +70,58 @@ def _shared_address(context: Any, builder: Any, table: Any, row: Any) -> Any:
     return address(builder, table, row)
 
 
-@intrinsic
-def take(_: Any, table: Any, rows: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        places = [
-            address(builder, args[0], row, inbounds=True) for row in cgutils.unpack_tuple(builder, args[1])
-        ]
-        return context.make_tuple(builder, signature.return_type, [builder.load(place) for place in places])
-
-    return types.UniTuple(table.dtype, len(rows))(table, wide(rows)), emit
+@typed(lambda _, table, rows: types.UniTuple(table.dtype, len(rows))(table, wide(rows)))
+def take(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    places = [address(builder, args[0], row, inbounds=True) for row in cgutils.unpack_tuple(builder, args[1])]
+    return context.make_tuple(builder, signature.return_type, [builder.load(place) for place in places])
 
 
-@intrinsic
-def entry(_: Any, table: Any, row: Any, column: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = builder.load(address(builder, *args, inbounds=True))
-        return context.cast(builder, value, table.dtype[0], signature.return_type)
-
-    return wide(table.dtype[0])(table, types.int64, types.int64), emit
+@typed(lambda _, table, row, column: wide(table.dtype[0])(table, types.int64, types.int64))
+def entry(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    value = builder.load(address(builder, *args, inbounds=True))
+    return context.cast(builder, value, signature.args[0].dtype[0], signature.return_type)
 
 
-@intrinsic
-def set_entry(_: Any, table: Any, row: Any, column: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[3], address(builder, *args[:3], inbounds=True))
-
-    return types.void(table, types.int64, types.int64, table.dtype[0]), emit
+@typed(lambda _, table, row, column, value: types.void(table, types.int64, types.int64, table.dtype[0]))
+def set_entry(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    builder.store(args[3], address(builder, *args[:3], inbounds=True))
 
 
-@intrinsic
-def pick(_: Any, values: Any, position: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        chosen, *others = cgutils.unpack_tuple(builder, args[0])
-        for index, other in enumerate(others, 1):
-            chosen = builder.select(builder.icmp_signed("==", args[1], args[1].type(index)), other, chosen)
-        return chosen
-
-    return values.dtype(values, types.int64), emit
+@typed(lambda _, values, position: values.dtype(values, types.int64))
+def pick(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    chosen, *others = cgutils.unpack_tuple(builder, args[0])
+    for index, other in enumerate(others, 1):
+        chosen = builder.select(builder.icmp_signed("==", args[1], args[1].type(index)), other, chosen)
+    return chosen
 
 
-@intrinsic
-def widen(_: Any, values: Any) -> Any:
-    return wide(values)(wide(values)), lambda context, builder, signature, args: args[0]
+@typed(lambda _, values: wide(values)(wide(values)))
+def widen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return args[0]
 
 
-def scratch_type(length: Any, example: Any) -> Any:
+def scratch_type(_: Any, length: Any, example: Any) -> Any:
     if not isinstance(length, types.IntegerLiteral):
         raise RequireLiteralValue("the length of a scratch table must be a constant")
     return (CheckedPointer if DEBUG else types.CPointer)(types.unliteral(example))(length, example)
 
 
-def scratch_table(builder: Any, signature: Any, pointer: Any) -> Any:
-    length = LONG(signature.args[0].literal_value)
-    return cgutils.make_anonymous_struct(builder, [pointer, length, LONG(0)]) if DEBUG else pointer
+def scratch_table(context: Any, builder: Any, signature: Any, args: Any, memory: Any = None) -> Any:
+    """On the stack, unless `memory` is given."""
+    length = signature.args[0].literal_value
+    if memory is None:
+        with builder.goto_entry_block():
+            memory = builder.alloca(context.get_value_type(signature.return_type.dtype), size=length)
+    return cgutils.make_anonymous_struct(builder, [memory, LONG(length), LONG(0)]) if DEBUG else memory
 
 
-def private_table(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    with builder.goto_entry_block():
-        item = context.get_value_type(signature.return_type.dtype)
-        pointer = builder.alloca(item, size=signature.args[0].literal_value)
-    return scratch_table(builder, signature, pointer)
+scratch = typed(scratch_type, prefer_literal=True)(scratch_table)
 
 
-@intrinsic(prefer_literal=True)
-def scratch(_: Any, length: Any, example: Any) -> Any:
-    return scratch_type(length, example), private_table
+def _elementwise(rule: Callable[..., Any], formula: Callable[..., Any]) -> Any:
+    """An intrinsic that applies a formula to each position of the tuples among its arguments."""
 
-
-def _elementwise(formula: Callable[..., Any]) -> Callable[..., Any]:
-    """Code that applies a formula to each position of the tuples among the arguments."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def elementwise(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         length = len(signature.return_type)
         columns = [
             cgutils.unpack_tuple(builder, arg) if isinstance(kind, types.BaseTuple) else [arg] * length
@@ -138,73 +130,52 @@ def _elementwise(formula: Callable[..., Any]) -> Callable[..., Any]:
         terms = [formula(builder, *operands) for operands in zip(*columns, strict=True)]
         return context.make_tuple(builder, signature.return_type, terms)
 
-    return emit
+    return typed(rule)(elementwise)
+
+
+def _multiply(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fmul(a, b, flags=_CONTRACT)
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, factor: Any) -> Any:
-    return builder.fadd(a, builder.fmul(b, factor, flags=_CONTRACT), flags=_CONTRACT)
+    return builder.fadd(a, _multiply(builder, b, factor), flags=_CONTRACT)
 
 
-@intrinsic
-def add(_: Any, a: Any, b: Any) -> Any:
-    return _floats(a)(_floats(a), _floats(a)), _elementwise(lambda ll, x, y: ll.fadd(x, y, flags=_CONTRACT))
+def _two_vectors(_: Any, a: Any, b: Any) -> Any:
+    return _floats(a)(_floats(a), _floats(a))
 
 
-@intrinsic
-def sub(_: Any, a: Any, b: Any) -> Any:
-    return _floats(a)(_floats(a), _floats(a)), _elementwise(lambda ll, x, y: ll.fsub(x, y, flags=_CONTRACT))
+add = _elementwise(_two_vectors, lambda ll, x, y: ll.fadd(x, y, flags=_CONTRACT))
+sub = _elementwise(_two_vectors, lambda ll, x, y: ll.fsub(x, y, flags=_CONTRACT))
+scale = _elementwise(lambda _, a, factor: _floats(a)(_floats(a), types.float64), _multiply)
+add_scaled = _elementwise(lambda _, a, b, c: _floats(a)(_floats(a), _floats(a), types.float64), _multiply_add)
+filled = _elementwise(lambda _, example, value: _floats(example)(example, types.float64), lambda ll, x, y: y)
+substitute = _elementwise(
+    lambda _, values, old, new: wide(values)(wide(values), types.int64, types.int64),
+    lambda ll, x, old, new: ll.select(ll.icmp_signed("==", x, old), new, x),
+)
 
 
-@intrinsic
-def scale(_: Any, a: Any, factor: Any) -> Any:
-    return _floats(a)(_floats(a), types.float64), _elementwise(
-        lambda ll, x, y: ll.fmul(x, y, flags=_CONTRACT)
-    )
+@typed(lambda _, a, b: types.float64(_floats(a), _floats(a)))
+def dot(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    first, *rest = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
+    return reduce(lambda total, pair: _multiply_add(builder, total, *pair), rest, builder.fmul(*first))
 
 
-@intrinsic
-def add_scaled(_: Any, a: Any, b: Any, factor: Any) -> Any:
-    return _floats(a)(_floats(a), _floats(a), types.float64), _elementwise(_multiply_add)
+@typed(lambda _, values, value: types.boolean(values, values[0]))
+def contains(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    members = cgutils.unpack_tuple(builder, args[0])
+    return reduce(builder.or_, [builder.icmp_signed("==", member, args[1]) for member in members])
 
 
-@intrinsic
-def filled(_: Any, example: Any, value: Any) -> Any:
-    return _floats(example)(example, types.float64), _elementwise(lambda ll, x, y: y)
+@typed(lambda _, bits: types.int64(types.int64))
+def lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.cttz(args[0], cgutils.true_bit)  # the bits are never zero
 
 
-@intrinsic
-def substitute(_: Any, values: Any, old: Any, new: Any) -> Any:
-    emit = _elementwise(lambda ll, x, before, after: ll.select(ll.icmp_signed("==", x, before), after, x))
-    return wide(values)(wide(values), types.int64, types.int64), emit
-
-
-@intrinsic
-def dot(_: Any, a: Any, b: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, *rest = zip(*(cgutils.unpack_tuple(builder, arg) for arg in args), strict=True)
-        return reduce(lambda total, pair: _multiply_add(builder, total, *pair), rest, builder.fmul(*first))
-
-    return types.float64(_floats(a), _floats(a)), emit
-
-
-@intrinsic
-def contains(_: Any, values: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        members = cgutils.unpack_tuple(builder, args[0])
-        return reduce(builder.or_, [builder.icmp_signed("==", member, args[1]) for member in members])
-
-    return types.boolean(values, values[0]), emit
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    never_zero = ir.IntType(1)(1)
-    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], never_zero)
-
-
-@intrinsic
-def bit_count(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+@typed(lambda _, bits: types.int64(types.int64))
+def bit_count(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.ctpop(args[0])
 
 
 def _atomic(operation: str) -> Any:
@@ -222,50 +193,36 @@ def _atomic(operation: str) -> Any:
     return update
 
 
-atomic_add = _atomic("add")
-atomic_min = _atomic("min")
-atomic_max = _atomic("max")
+atomic_add, atomic_min, atomic_max = map(_atomic, ("add", "min", "max"))
 
 
-@intrinsic
-def peek(_: Any, table: Any, row: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value = _load_volatile(context, builder, _shared_address(context, builder, *args))
-        return context.cast(builder, value, table.dtype, types.int64)
-
-    return types.int64(table, types.int64), emit
+@typed(lambda _, table, row: types.int64(table, types.int64))
+def peek(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    value = _load_volatile(context, builder, _shared_address(context, builder, *args))
+    return context.cast(builder, value, signature.args[0].dtype, types.int64)
 
 
-@intrinsic
-def prefetch(_: Any, table: Any, row: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        if table != types.none and not for_cuda(context):
-            first = builder.extract_value(args[0], 0) if isinstance(table, CheckedPointer) else args[0]
-            place = builder.bitcast(builder.gep(first, [args[1]]), cgutils.voidptr_t)
-            for_reading, into_every_cache, as_data = WORD(0), WORD(3), WORD(1)
-            call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, into_every_cache, as_data)
-
-    return types.void(table, types.int64), emit
+@typed(lambda _, table, row: types.void(table, types.int64))
+def prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    if signature.args[0] != types.none and not for_cuda(context):
+        first = args[0] if args[0].type.is_pointer else builder.extract_value(args[0], 0)
+        place = builder.bitcast(builder.gep(first, [args[1]]), cgutils.voidptr_t)
+        for_reading, into_every_cache, as_data = WORD(0), WORD(3), WORD(1)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, for_reading, into_every_cache, as_data)
 
 
-@intrinsic
-def call_range(_: Any, code: Any, arguments: Any, start: Any, stop: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        entry_point = ir.FunctionType(WORD, [LONG.as_pointer()] * 2 + [LONG] * 3)
-        unread = cgutils.alloca_once(builder, LONG)
-        function = builder.inttoptr(args[0], entry_point.as_pointer())
-        status = builder.call(function, [unread, unread, *args[1:]])
-        builder.fence("seq_cst")
-        return builder.sext(status, LONG)
-
-    return types.int64(*[types.int64] * 4), emit
+@typed(lambda _, code, arguments, start, stop: types.int64(*[types.int64] * 4))
+def call_range(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    entry_point = ir.FunctionType(WORD, [LONG.as_pointer()] * 2 + [LONG] * 3)
+    unread = cgutils.alloca_once(builder, LONG)
+    function = builder.inttoptr(args[0], entry_point.as_pointer())
+    status = builder.call(function, [unread, unread, *args[1:]])
+    builder.fence("seq_cst")
+    return builder.sext(status, LONG)
 
 
-@intrinsic
-def relax(_: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        if platform.machine().lower() in ("x86_64", "amd64"):
-            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
-        builder.fence("acq_rel")
-
-    return types.void(), emit
+@typed(lambda _: types.void())
+def relax(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    builder.fence("acq_rel")
