@@ -1,7 +1,6 @@
 """Machine code kept on disk, under a digest of everything that went into it."""
 
 import contextlib
-import gc
 import hashlib
 import logging
 import os
@@ -39,7 +38,7 @@ def machine_code(
             name, _, code = content.partition(b"\0")
             return name.decode(), code
     log.info("compiling %s", kernel.name)
-    with _interrupts_held(), _collection_paused():
+    with _interrupts_held():
         symbol, code = build()
         _store(path, symbol.encode() + b"\0" + code)
     return symbol, code
@@ -60,18 +59,6 @@ def _interrupts_held() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if caught:
             handler(*caught[0])
-
-
-@contextlib.contextmanager
-def _collection_paused() -> Iterator[None]:
-    """The compiler makes so many lasting objects that Python would keep searching them all for garbage."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _store(path: Path, content: bytes) -> None:
