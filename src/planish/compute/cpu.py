@@ -60,8 +60,8 @@ def _take_chunks(control: Table, own_queue: int) -> bool:
                 break
             relax()
             start = (_end_of_queue(control, queue) - left) * control[CHUNK]
-            stop = min(start + control[CHUNK], control[COUNT])
-            if call_range(control[CODE], control[ARGUMENTS], start, stop) != 0:
+            code, arguments = control[CODE], control[ARGUMENTS]
+            if call_range(code, arguments, start, min(start + control[CHUNK], control[COUNT])) != 0:
                 control[FAILED] = 1
             done += 1
     if done > 0:
