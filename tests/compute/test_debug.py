@@ -133,7 +133,8 @@ def test_checked_kernels_compile_for_cuda(debug):
         try_access(device, 0, 0)
         outcome(device, use_examples, 1, device.empty((0, 3), np.float64), device.zeros(1, np.float64))
         outcome(device, lose_a_member, 1, device.full(1, 1, np.int64))
-        for checked in (access, use_examples, lose_a_member):
+        outcome(device, wait_in_vain, 1, device.zeros(1, np.int32))
+        for checked in (access, use_examples, lose_a_member, wait_in_vain):
             (signature,) = checked.loaded
             symbol, cubin = compile_for_cuda(checked, signature, (9, 0))
             assert symbol.encode() in cubin and b"planish_fault" in cubin
