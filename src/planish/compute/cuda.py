@@ -62,9 +62,9 @@ class Cuda(Device):
 
         self._driver = driver
         self._queue = driver.CUstream(self.stream.handle)
-        card = self.stream.context.card
-        self._capability = tuple(card.compute_capability)
-        self.description = f"cuda ({card.name})"
+        core_device = self.stream.context.core_device
+        self._capability = tuple(core_device.compute_capability)
+        self.description = f"cuda ({core_device.name})"
         self.place = {"kind": "device", "device": self._index, "stream": self.stream}
         first = ctypes.addressof(self._words)
         self._parameters = (ctypes.c_void_p * MOST_WORDS)(*range(first, first + 8 * MOST_WORDS, 8))

@@ -68,7 +68,10 @@ class Column(NamedTuple):
 
 
 def as_column(array: Array, word: np.dtype) -> Column:
-    return Column(Pointer(array.address, word), array.nbytes // len(array) // word.itemsize)
+    return Column(
+        Pointer(array.address, word, array.nbytes // word.itemsize),
+        array.nbytes // len(array) // word.itemsize,
+    )
 
 
 @device_function

@@ -45,7 +45,7 @@ def test_a_missing_gpu_is_named(script):
 def test_failures_within_cuda_core_are_cuda_errors_too():
     stream = memory.Stream()
     with stream.context, pytest.raises(memory.OutOfMemoryError) as caught:
-        check_core(lambda: stream.context.card.allocate(1 << 50, stream=stream.owner))
+        check_core(lambda: stream.context.core_device.allocate(1 << 50, stream=stream.owner))
     assert (caught.value.code, caught.value.file) == (2, __file__)
     with pytest.raises(ZeroDivisionError):
         check_core(divmod, 1, 0)

@@ -100,7 +100,7 @@ class Context:
     """A device's primary context, the one that CuPy, PyTorch, JAX and Numba use.
 
     It is current inside a `with` block, after which the thread has its own device back.
-    `card` is the device as cuda.core knows it.
+    `core_device` is the device as cuda.core knows it.
     """
 
     def __init__(self, device: int) -> None:
@@ -109,9 +109,9 @@ class Context:
         # Events that span a whole context came with CUDA 12.5.
         self.has_events = min(check(cu.cuDriverGetVersion()), cu.CUDA_VERSION) >= 12050
         self._push, self._pop = cu.cuCtxPushCurrent, cu.cuCtxPopCurrent
-        self.card = import_module("cuda.core").Device(device)
+        self.core_device = import_module("cuda.core").Device(device)
         with self:
-            check_core(self.card.set_current)
+            check_core(self.core_device.set_current)
 
     def create(self, maker: Callable[..., Any], *arguments: Any) -> Any:
         """A stream, event or pool of cuda.core's. The context must be current.

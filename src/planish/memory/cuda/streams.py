@@ -21,7 +21,7 @@ class Event:
 
     def __init__(self, context: Context, stream: "Stream | None" = None) -> None:
         self.context, self.stream = context, stream
-        self.owner = context.create(context.card.create_event)
+        self.owner = context.create(context.core_device.create_event)
         self.raw = self.owner.handle
 
     def done(self) -> bool:
@@ -46,7 +46,7 @@ class Stream:
     def __init__(self, device: int | None = None) -> None:
         context = context_of(device)
         with context:
-            owner = context.create(context.card.create_stream)
+            owner = context.create(context.core_device.create_stream)
         self._adopt(context, int(owner.handle))
         self.owner, self.borrowed = owner, False
         _known[self.handle] = self
