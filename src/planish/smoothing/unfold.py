@@ -16,9 +16,9 @@ from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale,
 from planish.compute.rows import gather, scatter
 from planish.domain.working import WorkingMesh
 from planish.memory import Array
+from planish.numerics.distortion import distortion_terms
 from planish.numerics.simplex import FLAT, determinant, regular_determinant, spokes_of, spokes_to, spread
 from planish.numerics.tensors import add_diagonal, add_outer, diagonal, solve
-from planish.smoothing.newton import distortion_terms
 from planish.smoothing.visit import MOVE
 from planish.topology.elements import element_of, others
 from planish.topology.stars import Stars, element_at, member_at, others_at, star
@@ -73,10 +73,10 @@ def _cell_model(spokes: Row, size: float, softness: float) -> tuple[float, Row, 
     gradient = add_scaled(
         scale(spread_gradient, stiffness), volume_gradient, volume_stiffness * volume - cost / root
     )
-    curvature = add_outer(
+    hessian = add_outer(
         diagonal(volume_gradient, 0.0), volume_gradient, volume_stiffness + 2.0 * cost / (root * root)
     )
-    return cost, gradient, add_diagonal(curvature, 2.0 * dimension * stiffness)
+    return cost, gradient, add_diagonal(hessian, 2.0 * dimension * stiffness)
 
 
 @kernel
@@ -89,13 +89,13 @@ def _cost(i: int, region: Region, softness: float, costs: Table) -> None:
 @kernel
 def _survey(i: int, region: Region, softness: float, course: Course) -> None:
     stars, point = region.stars, region.points[region.vertices[i]]
-    gradient, curvature = filled(point, 0.0), diagonal(point, 0.0)
+    gradient, hessian = filled(point, 0.0), diagonal(point, 0.0)
     for place in star(stars, widen(region.vertices[i])):
         member = member_at(stars, place)
         spokes = spokes_to(point, take(region.points, others(stars.elements, member)))
         _, slope, bend = _cell_model(spokes, region.sizes[element_of(member)], softness)
-        gradient, curvature = add(gradient, slope), add(curvature, bend)
-    step = scale(solve(curvature, gradient), -1.0)
+        gradient, hessian = add(gradient, slope), add(hessian, bend)
+    step = scale(solve(hessian, gradient), -1.0)
     course.products[i] = (
         dot(gradient, step),
         dot(gradient, course.downhill[i]),

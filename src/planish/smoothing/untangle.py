@@ -14,11 +14,11 @@ from planish.domain.scoring import cells_below, shapes_of
 from planish.domain.working import FIXED, ON_CURVE, Tables, WorkingMesh, corner_metric, metric_at
 from planish.memory import Array
 from planish.metric.field import refresh
+from planish.numerics.distortion import add_derivatives, distortion_terms
 from planish.numerics.simplex import FLAT, regular_determinant, spokes_to
-from planish.numerics.tensors import add_outer, diagonal
+from planish.numerics.tensors import diagonal
 from planish.numerics.vectors import distance, perpendicular, unit
 from planish.problem import Problem
-from planish.smoothing.newton import add_curvature, distortion_terms
 from planish.smoothing.sweeps import Method, Sweeper
 from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Visits, allowed_step, move, take_turn
@@ -56,28 +56,27 @@ def _softness(mesh: Tables, vertex: int, share: float) -> float:
 
 
 @device_function
-def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, Row, Row]:
-    own = metric_at(mesh.metric, vertex)
-    cost, gradient, curvature = 0.0, filled(point, 0.0), diagonal(point, 0.0)
+def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, Row]:
+    """The cost, and its gradient and Hessian."""
+    own, cost, sums = metric_at(mesh.metric, vertex), 0.0, (filled(point, 0.0), diagonal(point, 0.0))
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
-        spokes = spokes_to(point, take(mesh.points, rest))
-        metric = corner_metric(mesh.metric, vertex, own, rest)
-        volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
-        if squares > 0.0:
-            soft, root = softened(volume, delta)
-            distortion = regular_determinant(spokes, squares) / soft
-            log_volume_gradient = scale(volume_gradient, 1.0 / root)
-            log_spread_gradient = scale(spread_gradient, 1.0 / squares)
-            slope = add_scaled(scale(log_spread_gradient, 0.5 * len(spokes)), log_volume_gradient, -1.0)
-            cost, gradient = cost + distortion, add_scaled(gradient, slope, distortion)
-            curvature = add_curvature(
-                curvature, spokes, metric, log_volume_gradient, log_spread_gradient, 1.0 / squares, distortion
+        spokes, metric = (
+            spokes_to(point, take(mesh.points, rest)),
+            corner_metric(mesh.metric, vertex, own, rest),
+        )
+        terms = distortion_terms(spokes, metric)
+        if terms.spread > 0.0:
+            soft, root = softened(terms.volume, delta)
+            distortion, reciprocals = (
+                regular_determinant(spokes, terms.spread) / soft,
+                (1.0 / root, 1.0 / terms.spread),
             )
-            curvature = add_outer(curvature, slope, distortion)
-    return cost, gradient, curvature
+            sums = add_derivatives(sums, spokes, metric, terms, reciprocals, (distortion, distortion, 0.0))
+            cost += distortion
+    return cost, sums
 
 
 @device_function
@@ -122,11 +121,11 @@ def _untangle(i: int, mesh: Tables, visits: Visits, share: Table) -> None:
     first = least = math.inf
     steps = 0
     for _ in range(STEPS + HALVINGS):
-        cost, gradient, curvature = _model(mesh, vertex, trial, delta)
+        cost, (gradient, hessian) = _model(mesh, vertex, trial, delta)
         if cost < least and (unfolding or _keeps_facets(mesh, vertex, trial)):
             first, least, best = cost if steps == 0 else first, cost, trial
             steps += 1
-            step = allowed_step(mesh, vertex, curvature, scale(gradient, -1.0))
+            step = allowed_step(mesh, vertex, hessian, scale(gradient, -1.0))
             if steps > STEPS or not -dot(gradient, step) > 0.1 * WAKE * cost:
                 break
             step = scale(step, 1.5)

@@ -61,16 +61,16 @@ def take_turn(mesh: Tables, visits: Visits, i: int) -> int:
 
 
 @device_function
-def allowed_step(mesh: Tables, vertex: int, curvature: Row, pull: Row) -> Row:
-    """The step s that minimises ½ sᵀ curvature s − pull·s and keeps the vertex on its wall."""
+def allowed_step(mesh: Tables, vertex: int, hessian: Row, pull: Row) -> Row:
+    """The step s that minimises ½ sᵀ hessian s − pull·s and keeps the vertex on its wall."""
     classification = widen(mesh.classification[vertex])
-    step = solve(curvature, pull)
+    step = solve(hessian, pull)
     if classification == len(pull):
         return step
     direction = guide(mesh.points, mesh.stars, vertex, classification)
     if classification == ON_CURVE:
-        return scale(direction, dot(direction, pull) / squared_length(curvature, direction))
-    yielding = solve(curvature, direction)
+        return scale(direction, dot(direction, pull) / squared_length(hessian, direction))
+    yielding = solve(hessian, direction)
     step = add_scaled(step, yielding, -dot(direction, step) / dot(direction, yielding))
     return add_scaled(step, direction, -dot(direction, step))
 

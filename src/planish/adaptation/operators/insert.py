@@ -11,9 +11,9 @@ from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, widen
 from planish.domain.working import BACKGROUND_CELLS, Tables, WorkingMesh, cell_metric, corner_metric
 from planish.metric.field import MetricField, Probes, new_probes
+from planish.numerics.distortion import add_derivatives, distortion_terms
 from planish.numerics.simplex import regular_determinant, shape
-from planish.numerics.tensors import add_outer, diagonal, solve, squared_length
-from planish.smoothing.newton import add_curvature, distortion_terms
+from planish.numerics.tensors import diagonal, solve, squared_length
 from planish.topology.elements import ABSENT, MOST_ELEMENTS, element_of, others
 from planish.topology.stars import element_at, member_at, row_at, smallest_star, star
 
@@ -25,26 +25,21 @@ class InsertRule(NamedTuple):
 
 
 @device_function
-def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, float, Row, Row]:
-    """The children's worst shape, the sum of their distortions to the INSERT_POWER, and its derivatives."""
-    worst, cost, gradient, curvature = 1.0, 0.0, filled(point, 0.0), diagonal(point, 0.0)
+def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, float, Row]:
+    """The children's worst shape, the sum of a power of their distortions, and its derivatives over that."""
+    worst, cost, sums = 1.0, 0.0, (filled(point, 0.0), diagonal(point, 0.0))
     for place in smallest_star(mesh.stars, (vertex, other)):
         for member in replaced_corners(mesh.stars, place, vertex, other):
-            spokes = child_spokes(mesh, member, point)
-            metric = cell_metric(mesh.metric, row_at(mesh.stars, place))
-            volume, volume_gradient, squares, spread_gradient = distortion_terms(spokes, metric)
-            cell_shape = volume / regular_determinant(spokes, squares)
-            log_volume_gradient = scale(volume_gradient, 1.0 / volume)
-            log_spread_gradient = scale(spread_gradient, 1.0 / squares)
-            slope = add_scaled(scale(log_spread_gradient, 0.5 * len(point)), log_volume_gradient, -1.0)
-            weight = 1.0 / ((cell_shape * cell_shape) * (cell_shape * cell_shape))
-            worst, cost = min(worst, cell_shape), cost + weight
-            gradient = add_scaled(gradient, slope, weight)
-            curvature = add_curvature(
-                curvature, spokes, metric, log_volume_gradient, log_spread_gradient, 1.0 / squares, weight
+            spokes, metric = (
+                child_spokes(mesh, member, point),
+                cell_metric(mesh.metric, row_at(mesh.stars, place)),
             )
-            curvature = add_outer(curvature, slope, INSERT_POWER * weight)
-    return worst, cost, gradient, curvature
+            terms = distortion_terms(spokes, metric)
+            child = terms.volume / regular_determinant(spokes, terms.spread)
+            own, reciprocals = 1.0 / child**INSERT_POWER, (1.0 / terms.volume, 1.0 / terms.spread)
+            sums = add_derivatives(sums, spokes, metric, terms, reciprocals, (own, INSERT_POWER * own, 0.0))
+            worst, cost = min(worst, child), cost + own
+    return worst, cost, sums
 
 
 @device_function
@@ -54,11 +49,11 @@ def _place(mesh: Tables, vertex: int, other: int, centre: Row, inside: bool) -> 
     step, least, reached = scale(sub(centre, best), 0.5 * inside), math.inf, 0.0
     for _ in range(INSERT_STEPS):
         point = add_scaled(best, step, 1.0)
-        worst, cost, gradient, curvature = _model(mesh, vertex, other, point)
+        worst, cost, (gradient, hessian) = _model(mesh, vertex, other, point)
         if worst > 0.0 and cost < least:
             best, least, reached = point, cost, worst
-            along = scale(edge, dot(edge, gradient) / squared_length(curvature, edge))
-            step = solve(curvature, gradient) if inside else along
+            along = scale(edge, dot(edge, gradient) / squared_length(hessian, edge))
+            step = solve(hessian, gradient) if inside else along
             step = scale(step, -1.0 / max(1.0 - INSERT_POWER * dot(step, gradient) / cost, 0.25))
         else:
             step = scale(step, 0.3)
