@@ -8,7 +8,7 @@ from planish.topology.location import INSIDE, walk
 
 @kernel
 def locate(i, background, points, cells, weights, least):
-    cells[i], weights[i], least[i] = walk(background, 0, points[i])
+    cells[i], weights[i], least[i] = walk(background, None, 0, None, points[i])
 
 
 def found(backend, mesh, points):

@@ -51,7 +51,7 @@ def _find_counts(vertex: int, stars: Stars, counts: Table) -> None:
 @kernel
 def _walk(i: int, mesh: Background, materials: Table, stride: int, places: Places) -> None:
     if places.states[i] == IN_CELLS:
-        cell, places.weights[i], least = walk(mesh, widen(places.elements[i]), places.points[i])
+        cell, places.weights[i], least = walk(mesh, None, widen(places.elements[i]), None, places.points[i])
         places.elements[i], kin = cell, places.kin[i]
         if least >= INSIDE and (kin == ABSENT or materials[cell * stride] == materials[kin * stride]):
             places.states[i] = FOUND

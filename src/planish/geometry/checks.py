@@ -7,10 +7,11 @@ from planish.compute.primitives import Row, add, add_scaled, dot, pick, scale, s
 from planish.domain.working import Tables, metric_at
 from planish.geometry.adjacency import rank_of
 from planish.geometry.curvature import FACET_SAG
-from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project, walk_facets
+from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project
 from planish.numerics.tensors import solve
 from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.elements import ABSENT, facet_ends, present
+from planish.topology.location import walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
 UPRIGHT = 0.7  # the least cosine between the normals of a sheet and of the surface, or of the sheet before
@@ -167,6 +168,5 @@ def update_parents(i: int, first: int, points: Table, elements: Table, geometry:
         patch = patch_of(geometry, first + i)
         net = geometry.control_points[patch]
         start = add_scaled(scale(add(net[0], net[1]), 1.0 / 3.0), net[2], 1.0 / 3.0)
-        geometry.parents[first + i] = (
-            geometry.first + walk_facets(geometry, patch, start, centre_on_surface(points, geometry, row))[0]
-        )
+        patch, _, _ = walk(None, geometry, patch, start, centre_on_surface(points, geometry, row))
+        geometry.parents[first + i] = geometry.first + patch

@@ -4,12 +4,11 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function
-from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, pick, scale, sub, widen
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, widen
 from planish.numerics.bezier import evaluate
 from planish.numerics.vectors import unit
-from planish.topology.elements import ABSENT
+from planish.topology.location import walk
 
-LONGEST_WALK = 2000
 CORRECTIONS = 4
 CLOSE = 1e-4  # a squared distance along the surface, over the facet's size, that the tangent plane covers
 
@@ -56,54 +55,12 @@ def off_plane(frame: Frame, point: Row) -> Row:
 
 
 @device_function
-def _weights(net: Row, rank: int, point: Row) -> Row:
-    """Of the point's foot in the plane or on the line of the corners; not finite if they span none."""
-    side, spoke, way = sub(net[1], net[0]), sub(net[2], net[0]), sub(point, net[0])
-    lean = dot(spoke, side) / dot(side, side)
-    height = add_scaled(spoke, side, -lean)
-    third = dot(way, height) / dot(height, height) if rank == 2 else 0.0
-    second = dot(way, side) / dot(side, side) - third * lean
-    return 1.0 - second - third, second, third
-
-
-@device_function
-def walk_facets(geometry: Geometry, patch: int, start: Row, point: Row) -> tuple[int, Row]:
-    """Follow the line from `start` to `point` over the input's facets, until it ends or meets a ridge."""
-    rank, previous = widen(geometry.ranks[patch]), ABSENT
-    weights = 1.0, 0.0, 0.0
-    for _ in range(LONGEST_WALK):
-        net = geometry.control_points[patch]
-        weights = _weights(net, rank, point)
-        if min(weights[0], weights[1], weights[2]) >= 0.0 and math.isfinite(weights[0]):
-            return patch, weights
-        behind, onward, soonest = _weights(net, rank, start), ABSENT, math.inf
-        for corner in range(3):
-            partner = entry(geometry.partners, patch, corner)
-            there = pick(weights, corner)
-            here = pick(behind, corner)
-            when = max(here, 0.0) / (max(here, 0.0) - there) if math.isfinite(there) else 1.0
-            if (
-                not (there >= 0.0 and there < math.inf)
-                and partner != ABSENT
-                and partner != previous
-                and when < soonest
-            ):
-                onward, soonest = partner, when
-        if onward == ABSENT:
-            break
-        patch, previous = onward, patch
-    weights = max(weights[0], 0.0), max(weights[1], 0.0), max(weights[2], 0.0)
-    total = weights[0] + weights[1] + weights[2]
-    return patch, scale(weights, 1.0 / total) if math.isfinite(total) else (1.0, 0.0, 0.0)
-
-
-@device_function
 def project(geometry: Geometry, patch: int, start: Row, point: Row) -> Frame:
     """`patch` must be curved, and `start` near it. The way from there to `point` should cross no ridge."""
     guess, least = point, math.inf
     best = Frame(point, filled(point, 0.0), filled(point, 0.0), patch)
     for _ in range(CORRECTIONS):
-        patch, weights = walk_facets(geometry, patch, start, guess)
+        patch, weights, _ = walk(None, geometry, patch, start, guess)
         place, first, second = evaluate(geometry.control_points[patch], weights)
         along = unit(first)
         across = (

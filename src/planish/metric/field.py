@@ -74,7 +74,7 @@ def _take_logarithm(vertex: int, rows: Table, logarithms: Table) -> None:
 @kernel
 def _interpolate(i: int, background: Background, logarithms: Table, probes: Probes) -> None:
     if probes.live[i]:
-        cell, weights, _ = walk(background, widen(probes.background_cells[i]), probes.points[i])
+        cell, weights, _ = walk(background, None, widen(probes.background_cells[i]), None, probes.points[i])
         probes.background_cells[i] = cell
         probes.metric[i] = as_metric(
             exponential(blend(take(logarithms, background.stars.elements[cell]), weights))

@@ -175,3 +175,14 @@ def corner_weights(like: Row, corner: int) -> Row:
     if len(like) == 3:
         return a, b, c
     return a, b, c, 1.0 * (corner == 3)
+
+
+@device_function
+def foot_weights(corners: Row, rank: int, point: Row) -> Row:
+    """Of the point's foot in the plane or on the line of the first corners; not finite if they span none."""
+    side, spoke, way = sub(corners[1], corners[0]), sub(corners[2], corners[0]), sub(point, corners[0])
+    lean = dot(spoke, side) / dot(side, side)
+    height = add_scaled(spoke, side, -lean)
+    third = dot(way, height) / dot(height, height) if rank == 2 else 0.0
+    second = dot(way, side) / dot(side, side) - third * lean
+    return 1.0 - second - third, second, third

@@ -1,10 +1,12 @@
-"""Find the cell that holds a point, by walking from a cell nearby."""
+"""Find the cell that holds a point, or the facet under it, by walking from one nearby."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 from planish.compute import Table, device_function
-from planish.compute.primitives import Row, dot, filled, pick, scale, take
-from planish.numerics.simplex import barycentric
+from planish.compute.primitives import Row, dot, entry, filled, pick, scale, take, widen
+from planish.numerics.ellipsoids import least
+from planish.numerics.simplex import barycentric, corner_weights, foot_weights
 from planish.numerics.vectors import higher
 from planish.topology.elements import ABSENT, element_of, is_cell, member_of, shuffled
 from planish.topology.stars import Stars, across, element_at, row_at, star, star_size
@@ -29,39 +31,59 @@ def first_cell(stars: Stars, vertex: int, otherwise: int) -> int:
 
 
 @device_function
-def _least(weights: Row) -> float:
-    """Minus infinity for the weights in a flat cell."""
-    least = min(weights[0], weights[1], weights[2], weights[-1])
-    return least if abs(dot(weights, filled(weights, 1.0)) - 1.0) < 0.5 else -1e300
+def _weights(mesh: Any, patches: Any, element: int, point: Row) -> Row:
+    if mesh is not None:
+        weights = barycentric(take(mesh.points, mesh.stars.elements[element]), point)
+    if patches is not None:
+        weights = foot_weights(patches.control_points[element], widen(patches.ranks[element]), point)
+    return weights
 
 
 @device_function
-def walk(background: Background, start: int, point: Row) -> tuple[int, Row, float]:
-    """The cell of a point, the weights of its corners, and the least weight before they were clamped.
+def _beyond(mesh: Any, patches: Any, element: int, corner: int) -> int:
+    if mesh is not None:
+        other = element_of(across(mesh.stars, member_of(element, corner)))  # which keeps ABSENT
+    if patches is not None:
+        other = entry(patches.partners, element, corner)
+    return other
 
-    A walk that the boundary stops gives the best cell that it met, and a least weight below INSIDE.
+
+@device_function
+def walk(mesh: Any, patches: Any, start: int, origin: Row, point: Row) -> tuple[int, Row, float]:
+    """The element of a point, the weights of its corners, and the least weight before they were clamped.
+
+    That is below INSIDE if the walk was stopped. Either `mesh` or `patches` is None.
+
+    Args:
+        mesh: a `Background`. Each cell is left by any facet that the point is behind, at random, which cannot
+            go round in circles for long. If the boundary stops the walk, the best cell that it met is given.
+        patches: a `Geometry`. Its facets are crossed along the line from `origin`, up to a ridge.
     """
-    stars = background.stars
-    cell, previous = start, ABSENT
-    best, best_least = start, -1e300
-    best_weights = filled(stars.elements[start], 1.0)
+    element, previous, best, best_least = start, ABSENT, start, -math.inf
+    best_weights = weights = _weights(mesh, patches, start, point)
     for step in range(LONGEST_WALK):
-        weights = barycentric(take(background.points, stars.elements[cell]), point)
-        least = _least(weights)
-        if least > best_least:
-            best, best_least, best_weights = cell, least, weights
-        if least >= INSIDE:
+        finite = abs(dot(weights, filled(weights, 1.0)) - 1.0) < 0.5  # not in a flat element
+        lowest = least(weights) if finite else -1e300
+        if lowest > best_least or patches is not None:
+            best, best_least, best_weights = (
+                element,
+                lowest,
+                weights if finite else corner_weights(weights, 0),
+            )
+        if lowest >= INSIDE:
             break
-        # Leaving by any facet that the point is behind, at random, cannot go round in circles for long.
-        onward, turn = ABSENT, shuffled(step + cell)
+        behind = weights if patches is None else _weights(mesh, patches, element, origin)
+        onward, soonest, turn = ABSENT, math.inf, shuffled(step + element) if patches is None else 0
         for k in range(len(weights)):
             corner = (turn + k) % len(weights)
-            if onward == ABSENT and not pick(weights, corner) >= INSIDE:
-                facing = across(stars, member_of(cell, corner))
-                if facing != ABSENT and element_of(facing) != previous:
-                    onward = element_of(facing)
+            there, here = pick(weights, corner), max(pick(behind, corner), 0.0)
+            when = here / (here - there) if patches is not None and math.isfinite(there) else 1.0
+            if when < soonest and not INSIDE <= there < math.inf:
+                other = _beyond(mesh, patches, element, corner)
+                if other != ABSENT and other != previous:
+                    onward, soonest = other, when
         if onward == ABSENT:
             break
-        cell, previous = onward, cell
+        element, previous, weights = onward, element, _weights(mesh, patches, onward, point)
     clamped = higher(best_weights, filled(best_weights, 0.0))
     return best, scale(clamped, 1.0 / dot(clamped, filled(clamped, 1.0))), best_least
