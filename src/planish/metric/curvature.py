@@ -8,82 +8,25 @@ import math
 import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce
-from planish.compute.primitives import Row, add_scaled, atomic_min, dot, scale, sub, widen
-from planish.domain.working import Tables, WorkingMesh
+from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
+from planish.domain.working import METRIC, Tables, WorkingMesh, isotropic_at, metric_at
 from planish.geometry.checks import centre_on_surface, on_geometry
 from planish.geometry.model import GeometryModel
 from planish.geometry.projection import Frame, Geometry, patch_of, project
 from planish.metric.field import MetricField
-from planish.metric.gradation import ROUNDS_PER_CHECK, spread_sizes
+from planish.metric.gradation import Graph, spread_sizes
+from planish.metric.packing import row_width
 from planish.numerics.ellipsoids import intersection, is_definite
 from planish.numerics.spectral import eigen
-from planish.numerics.tensors import as_metric, times
+from planish.numerics.tensors import as_metric, diagonal, tensor_of, times
 from planish.numerics.vectors import distance, norm, perpendicular
 from planish.topology.adjacency import find_neighbours
-from planish.topology.elements import ABSENT
-from planish.topology.stars import element_at, others_at, star
+from planish.topology.stars import element_at, row_at, star
 
-WHOLE = 2**48  # sizes are integer shares of the metric's, for the sake of the atomic minimum
-SIZE_GROWTH, TENSOR_GROWTH = 0.25, 0.5  # over a unit of distance; a tensor's growth costs far more cells
+SIZE_GROWTH, TENSOR_GROWTH = 0.25, 0.5  # a tensor's growth costs far more cells
 SAG_OVER_WIDTH = 0.17  # of an edge of unit length; more tilts a narrow facet so that it looks like a ridge
 UNIT_TRIANGLE = math.sqrt(3) / 4
 SLACK = 1.1  # on a tensor, which is not worth shrinking for less
-
-
-@kernel
-def _limit_sizes(
-    element: int,
-    mesh: Tables,
-    geometry: Geometry,
-    finest: Table,
-    most: float,
-    shares: Table,
-    active: Table,
-    found: Table,
-) -> None:
-    row = mesh.stars.elements[element]
-    needed = min(finest[patch_of(geometry, element)], most) if on_geometry(mesh, row) else 0.0
-    for vertex in row:
-        if vertex != ABSENT and needed > mesh.isotropic[vertex]:
-            atomic_min(shares, vertex, 1 + int(math.sqrt(mesh.isotropic[vertex] / needed) * WHOLE))
-            active[vertex] = found[0] = 1
-
-
-@kernel
-def _spread(vertex: int, mesh: Tables, shares: Table, active: Table, woken: Table, found: Table) -> None:
-    """The least shares are the same in whatever order they arrive."""
-    if not active[vertex]:
-        return
-    active[vertex] = 0
-    for place in star(mesh.stars, vertex):
-        for other in others_at(mesh.stars, place):
-            if other != ABSENT:
-                length = distance(mesh.points[other], mesh.points[vertex]) * math.sqrt(mesh.isotropic[vertex])
-                share = shares[vertex] + int(min(SIZE_GROWTH * length, 1.0) * WHOLE)
-                if share < shares[other] and share < atomic_min(shares, other, share):
-                    woken[other] = found[0] = 1
-
-
-@kernel
-def _shrink_sizes(vertex: int, shares: Table, isotropic: Table) -> None:
-    isotropic[vertex] *= (WHOLE / shares[vertex]) ** 2
-
-
-def _resolve_sizes(work: WorkingMesh, model: GeometryModel, most: float) -> bool:
-    device, count = work.device, work.vertex_count
-    shares, found = device.full(count, WHOLE, np.int64), device.zeros(1, np.uint8)
-    flags = [device.zeros(count, np.uint8) for _ in range(2)]
-    tables = work.tables, model.on(work), model.curvature_metric[1]
-    device.run(_limit_sizes, work.element_count, *tables, most, shares, flags[0], found)
-    if not device.fetch(found)[0]:
-        return False
-    while device.fetch(found)[0]:
-        for _ in range(ROUNDS_PER_CHECK):
-            found = device.zeros(1, np.uint8)
-            device.run(_spread, count, work.tables, shares, *flags, found)
-            flags.reverse()
-    device.run(_shrink_sizes, count, shares, work.isotropic)
-    return True
 
 
 @device_function
@@ -97,37 +40,46 @@ def _against_crumpling(tensor: Row, frame: Frame, curvature: Row, most: float) -
     return scale(curvature, min(math.sqrt(split) / (8.0 * SAG_OVER_WIDTH), most / total))
 
 
+@device_function
+def _needed(metric: Table, mesh: Tables, geometry: Geometry, limits: Row, vertex: int, element: int) -> Row:
+    """Two tensors that a patch asks of a vertex. Where the metric is sizes, they are relative to those."""
+    (tensors, finest, curvatures), most = limits
+    patch, point = patch_of(geometry, element), mesh.points[vertex]
+    if metric is None:
+        return diagonal(point, min(finest[patch], most) / isotropic_at(mesh.isotropic, vertex)), diagonal(
+            point, 0.0
+        )
+    needed, against_crumpling = scale(tensors[patch], min(1.0, most / finest[patch])), diagonal(point, 0.0)
+    if geometry.ranks[patch] == 2:
+        centre = centre_on_surface(mesh.points, geometry, widen(mesh.stars.elements[element]))
+        frame = project(geometry, patch, centre, point)
+        against_crumpling = _against_crumpling(metric[vertex][:-1], frame, curvatures[patch], most)
+    return needed, against_crumpling
+
+
 @kernel
-def _limit_tensors(
-    vertex: int,
-    mesh: Tables,
-    geometry: Geometry,
-    tensors: Table,
-    finest: Table,
-    curvatures: Table,
-    most: float,
-    shrunk: Table,
-    found: Table,
-) -> None:
-    tensor, changed = mesh.metric[vertex][:-1], False
+def _limit(vertex: int, mesh: Tables, geometry: Geometry, limits: Row, rows: Table, flags: Row) -> None:
+    (shrunk, found), changed = flags, False
+    tensor = tensor_of(metric_at(mesh.metric, vertex), mesh.points[vertex])
     for place in star(mesh.stars, vertex) if mesh.classification[vertex] < len(mesh.points[0]) else range(0):
         element = element_at(mesh.stars, place)
-        row = widen(mesh.stars.elements[element])
-        if on_geometry(mesh, row) and finest[patch_of(geometry, element)] > 0.0:
-            patch = patch_of(geometry, element)
-            needed = scale(tensors[patch], min(1.0, most / finest[patch]))
-            if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
-                tensor, changed = intersection(tensor, needed), True
-            if geometry.ranks[patch] == 2:
-                frame = project(
-                    geometry, patch, centre_on_surface(mesh.points, geometry, row), mesh.points[vertex]
-                )
-                needed = _against_crumpling(mesh.metric[vertex][:-1], frame, curvatures[patch], most)
+        if (
+            on_geometry(mesh, row_at(mesh.stars, place))
+            and limits[0].finest[patch_of(geometry, element)] > 0.0
+        ):
+            for needed in _needed(mesh.metric, mesh, geometry, limits, vertex, element):
                 if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
                     tensor, changed = intersection(tensor, needed), True
     shrunk[vertex] = changed
     if changed:
-        mesh.metric[vertex], found[0] = as_metric(tensor), 1
+        found[0] = 1
+    if changed or mesh.metric is None:
+        rows[vertex] = as_metric(tensor)
+
+
+@kernel
+def _shrink_sizes(vertex: int, relative: Table, isotropic: Table) -> None:
+    isotropic[vertex] *= relative[vertex][0]
 
 
 @kernel
@@ -164,14 +116,14 @@ def least_facets(model: GeometryModel, metric: MetricField, min_size: float) -> 
 def resolve_curvature(work: WorkingMesh, model: GeometryModel, min_size: float) -> bool:
     """Change the working metric in place, and say whether there was any need. `min_size` overrules it."""
     device, count, most = work.device, work.vertex_count, min_size**-2 if min_size else math.inf
-    if work.metric is None:
-        return _resolve_sizes(work, model, most)
-    shrunk, found = device.empty(count, np.uint8), device.zeros(1, np.uint8)
-    device.run(
-        _limit_tensors, count, work.tables, model.on(work), *model.curvature_metric, most, shrunk, found
-    )
-    if not device.fetch(found)[0]:
+    sizes, flags = work.isotropic, (device.empty(count, np.uint8), device.zeros(1, np.uint8))
+    rows = work[METRIC] if sizes is None else device.empty((count, row_width(work.space)), np.float64)
+    device.run(_limit, count, work.tables, model.on(work), (model.curvature_metric, most), rows, flags)
+    if not device.fetch(flags[1])[0]:
         return False
-    neighbours = find_neighbours(device, work.stars, count)
-    spread_sizes(device, work.points, neighbours, work.metric, TENSOR_GROWTH, None, shrunk)
+    # Sizes are graded as shares of the metric's, so that the metric's own steps stay as steep as they are.
+    graph = Graph(work.points, find_neighbours(device, work.stars, count), sizes)
+    spread_sizes(device, graph, rows, TENSOR_GROWTH if sizes is None else SIZE_GROWTH, None, flags[0])
+    if sizes is not None:
+        device.run(_shrink_sizes, count, rows, sizes)
     return True

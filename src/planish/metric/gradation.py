@@ -14,6 +14,7 @@ from planish.compute import Device, Table, kernel
 from planish.compute.primitives import add_scaled, scale, widen
 from planish.domain.checks import checked_number
 from planish.domain.input import Triangulation
+from planish.domain.working import isotropic_at
 from planish.memory import Array
 from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
 from planish.numerics.spectral import compose, eigen
@@ -38,6 +39,12 @@ def new_ellipsoids(device: Device, count: int, dimension: int) -> Ellipsoids:
     return Ellipsoids(sizes, device.empty((count, dimension, dimension), np.float64))
 
 
+class Graph(NamedTuple):
+    points: Table
+    neighbours: Neighbours
+    isotropic: Table = None  # a metric to measure distances in
+
+
 class Front(NamedTuple):
     """The state of each vertex as small sizes spread."""
 
@@ -60,18 +67,18 @@ def _publish(vertex: int, neighbours: Neighbours, rows: Table, front: Front) -> 
 
 
 @kernel
-def _shrink(
-    vertex: int, points: Table, neighbours: Neighbours, rate: float, rows: Table, front: Front, turn: int
-) -> None:
+def _shrink(vertex: int, graph: Graph, rate: float, rows: Table, front: Front, turn: int) -> None:
     if not front.active[vertex]:
         return
     front.active[vertex] = 0
-    tensor, shrunk = rows[vertex][:-1], False
+    (points, neighbours, isotropic), tensor, shrunk = graph, rows[vertex][:-1], False
     for place in around(neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
             sizes, axes = front.shown.sizes[other], front.shown.axes[other]
-            growth = rate * distance(points[vertex], points[other])
+            growth = (
+                rate * distance(points[vertex], points[other]) * math.sqrt(isotropic_at(isotropic, other))
+            )
             loose = compose(values_of(sizes, SLACK * growth), axes)
             if not is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
                 tighter = intersection(tensor, compose(values_of(sizes, growth), axes))
@@ -91,8 +98,7 @@ def growth_rate(gradation: Any) -> float:
 
 def spread_sizes(
     device: Device,
-    points: Array,
-    neighbours: Neighbours,
+    graph: Graph,
     rows: Array,
     rate: float,
     shown: Ellipsoids | None,
@@ -102,9 +108,10 @@ def spread_sizes(
 
     Without it, `seeds` may flag the only vertices whose sizes are to spread.
     """
-    count, known = len(neighbours.stops), shown is not None
+    neighbours, known = graph.neighbours, shown is not None
+    count, space = len(neighbours.stops), graph.points.shape[1]
     shrunk, fresh, active = (device.full(count, flag, np.uint8) for flag in (not known, known, known))
-    shown = shown or new_ellipsoids(device, count, points.shape[1])
+    shown = shown or new_ellipsoids(device, count, space)
     front = Front(shown, shrunk if seeds is None else seeds, fresh, active, device.zeros(1, np.int64))
     if not known:
         device.run(_publish, count, neighbours, rows, front)
@@ -112,7 +119,7 @@ def spread_sizes(
     while last == turn:
         for _ in range(ROUNDS_PER_CHECK):
             turn += 1
-            device.run(_shrink, count, points, neighbours, rate, rows, front, turn)
+            device.run(_shrink, count, graph, rate, rows, front, turn)
             device.run(_publish, count, neighbours, rows, front)
         last = int(device.fetch(front.last_round)[0])
     return last > 0
@@ -122,4 +129,4 @@ def limit_growth(work: Triangulation, rows: Array, gradation: float) -> bool:
     """Shrink sizes, in place, until none grows too fast along an edge. Returns whether any changed."""
     rate = growth_rate(gradation)
     neighbours = find_neighbours(work.device, work.stars, work.vertex_count)
-    return spread_sizes(work.device, work.points, neighbours, rows, rate, None)
+    return spread_sizes(work.device, Graph(work.points, neighbours), rows, rate, None)

@@ -12,7 +12,7 @@ from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.metric.calls import loaded, tensors_of
-from planish.metric.gradation import Ellipsoids, growth_rate, new_ellipsoids, spread_sizes
+from planish.metric.gradation import Ellipsoids, Graph, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, limits_for
 from planish.metric.normalisation import find_factor, merge_curvature, optimal_shapes, write_scaled
@@ -65,7 +65,7 @@ class _Fitter:
         self.device = input_mesh.device
         self.points = input_mesh.points
         self.dimension = input_mesh.dimension
-        self.neighbours, self.rate = neighbours, rate
+        self.graph, self.rate = Graph(self.points, neighbours), rate
         self.shrunk = False  # whether the last gradation changed anything
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
         self.written = new_ellipsoids(self.device, *self.points.shape)
@@ -74,9 +74,7 @@ class _Fitter:
     def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
         self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
         if graded and self.rate is not None:
-            self.shrunk = spread_sizes(
-                self.device, self.points, self.neighbours, self.rows, self.rate, self.written
-            )
+            self.shrunk = spread_sizes(self.device, self.graph, self.rows, self.rate, self.written)
 
     def count(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> float:
         self.write(shapes, factor, limits, graded)
