@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
-from planish.compute.primitives import add_scaled, scale, widen
+from planish.compute import Device, Table, device_function, kernel
+from planish.compute.primitives import Row, add_scaled, scale, widen
 from planish.domain.checks import checked_number
 from planish.domain.input import Triangulation
-from planish.domain.working import isotropic_at
 from planish.memory import Array
 from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
 from planish.numerics.spectral import compose, eigen
-from planish.numerics.tensors import as_metric
+from planish.numerics.tensors import as_metric, diagonal
 from planish.numerics.vectors import distance
 from planish.topology.adjacency import Neighbours, around, find_neighbours
 
@@ -42,7 +41,7 @@ def new_ellipsoids(device: Device, count: int, dimension: int) -> Ellipsoids:
 class Graph(NamedTuple):
     points: Table
     neighbours: Neighbours
-    isotropic: Table = None  # a metric to measure distances in
+    isotropic: Table = None  # a metric that the rows, which must be isotropic too, are relative to
 
 
 class Front(NamedTuple):
@@ -66,6 +65,25 @@ def _publish(vertex: int, neighbours: Neighbours, rows: Table, front: Front) -> 
             front.active[neighbours.vertices[place]] = 1
 
 
+@device_function
+def _tightened(
+    isotropic: Table, tensor: Row, shown: Ellipsoids, other: int, growth: float
+) -> tuple[Row, bool]:
+    """A tensor within the grown ellipsoid of a neighbour, and whether that has changed it."""
+    sizes = shown.sizes[other]
+    if isotropic is not None:
+        growth *= math.sqrt(isotropic[other])
+        changed = (1.0 + ROUNDING) * tensor[0] * (sizes[0] + SLACK * growth) ** 2 < 1.0
+        return diagonal(sizes, 1.0 / (sizes[0] + growth) ** 2) if changed else tensor, changed
+    loose = compose(values_of(sizes, SLACK * growth), shown.axes[other])
+    if is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
+        return tensor, False
+    tighter = intersection(tensor, compose(values_of(sizes, growth), shown.axes[other]))
+    # Every change adds to the density, so that rounding cannot keep the rounds going.
+    changed = as_metric(tighter)[-1] > (1.0 + 0.25 * ROUNDING) * as_metric(tensor)[-1]
+    return tighter if changed else tensor, changed
+
+
 @kernel
 def _shrink(vertex: int, graph: Graph, rate: float, rows: Table, front: Front, turn: int) -> None:
     if not front.active[vertex]:
@@ -75,16 +93,9 @@ def _shrink(vertex: int, graph: Graph, rate: float, rows: Table, front: Front, t
     for place in around(neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
-            sizes, axes = front.shown.sizes[other], front.shown.axes[other]
-            growth = (
-                rate * distance(points[vertex], points[other]) * math.sqrt(isotropic_at(isotropic, other))
-            )
-            loose = compose(values_of(sizes, SLACK * growth), axes)
-            if not is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
-                tighter = intersection(tensor, compose(values_of(sizes, growth), axes))
-                # Every change adds to the density, so that rounding cannot keep the rounds going.
-                if as_metric(tighter)[-1] > (1.0 + 0.25 * ROUNDING) * as_metric(tensor)[-1]:
-                    tensor, shrunk = tighter, True
+            growth = rate * distance(points[vertex], points[other])
+            tensor, changed = _tightened(isotropic, tensor, front.shown, other, growth)
+            shrunk |= changed
     if shrunk:
         rows[vertex] = as_metric(tensor)
         front.shrunk[vertex] = 1
