@@ -36,7 +36,7 @@ class Attribute:
 
     def filled_from(self, array: Array, first: int) -> Array:
         if first < len(array) and not isinstance(self.new, str):
-            array[first:].fill(self.new)
+            (array[first:] if first else array).fill(self.new)
         return array
 
     def grown(self, device: Device, array: Array, room: int) -> Array:

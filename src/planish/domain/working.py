@@ -89,9 +89,11 @@ class WorkingMesh(Triangulation):
 
     def add(self, attribute: Attribute, values: Array | None = None) -> None:
         """Give the attribute a copy of `values`. Rows beyond those are as new ones."""
-        values = self.device.empty(0, attribute.dtype) if values is None else values
-        assert values.dtype == attribute.dtype, attribute.name
-        self.attributes[attribute] = attribute.grown(self.device, values, self._room(attribute))
+        device, room = self.device, self._room(attribute)
+        if values is None:
+            self.attributes[attribute] = attribute.filled_from(device.empty(room, attribute.dtype), 0)
+        else:
+            self.attributes[attribute] = attribute.grown(device, values, room)
 
     def columns(self, on: str, rule: str) -> tuple[Column, ...] | None:
         """The attributes that are INHERITED, whose rows must be whole 32-bit words, or AVERAGED."""
