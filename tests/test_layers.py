@@ -1,4 +1,6 @@
 import ast
+import graphlib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -7,45 +9,84 @@ import planish
 
 PACKAGE = Path(planish.__file__).parent
 LAYERS = [
-    "memory",
-    "errors",
-    "progress",
-    "compute",
-    "geometry",
-    "mesh",
-    "surface",
-    "fields",
-    "metric",
-    "smoothing",
-    "adaptation",
-    "io",
-    "report",
-    "cli",
-    "__main__",
+    *(
+        "memory",
+        "errors",
+        "progress",
+        "compute",
+        "numerics",
+        "mesh",
+        "topology",
+        "domain",
+        "geometry",
+        "fields",
+    ),
+    *("metric", "problem", "smoothing", "adaptation", "io", "report", "cli", "__main__"),
 ]
+MOST_FILES = 18
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
 
 
-def imports_of(layer):
-    for path in [*PACKAGE.glob(f"{layer}.py"), *(PACKAGE / layer).rglob("*.py")]:
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import):
-                yield from ((path.name, alias.name.split(".")) for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                yield from ((path.name, [*node.module.split("."), alias.name]) for alias in node.names)
+def imports_of(source):
+    """Those inside functions, for type checkers and by `import_module` count too."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("import_module"):
+            yield from (name.value for name in node.args if isinstance(name, ast.Constant))
+
+
+IMPORTS = {name: set(imports_of(path.read_text("utf-8"))) for name, path in MODULES.items()}
+
+
+def layer_of(module):
+    return module.split(".")[1] if module.startswith("planish.") else None
 
 
 def test_every_part_of_the_package_has_a_place():
-    parts = {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
-    assert parts == {*LAYERS, "__init__"}
+    assert set(map(layer_of, MODULES)) == {*LAYERS, None}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_those_before_it(layer):
     later = LAYERS[LAYERS.index(layer) + 1 :]
-    found = [(name, parts) for name, parts in imports_of(layer) if parts[0] == "planish" and parts[1:]]
-    assert [(name, parts[1]) for name, parts in found if parts[1] in later] == []
+    found = [(module, name) for module in MODULES if layer_of(module) == layer for name in IMPORTS[module]]
+    assert [(module, name) for module, name in found if layer_of(name) in later] == []
 
 
-def test_only_the_compiler_knows_numba():
-    users = {name for layer in LAYERS for name, parts in imports_of(layer) if parts[0] == "numba"}
-    assert users == {"compiler.py", "lowering.py", "team_lowering.py"}
+def test_no_module_imports_itself_through_others():
+    graphlib.TopologicalSorter(
+        {module: names & MODULES.keys() for module, names in IMPORTS.items()}
+    ).prepare()
+
+
+def test_an_import_in_a_function_is_seen():
+    source = "def late():\n    from planish.mesh import mesh\n    import_module('planish.io')"
+    assert set(imports_of(source)) == {"planish.mesh.mesh", "planish.io"}
+
+
+def test_no_folder_is_crowded():
+    assert max(Counter(path.parent for path in MODULES.values()).values()) <= MOST_FILES
+
+
+@pytest.mark.parametrize(
+    ("library", "others"), [("numba", set()), ("llvmlite", {"planish.memory.transfer.copy_loops"})]
+)
+def test_only_the_compiler_knows_numba_and_llvm(library, others):
+    users = {
+        module for module, names in IMPORTS.items() if any(name.split(".")[0] == library for name in names)
+    }
+    assert {module for module in users if not module.startswith("planish.compute.jit.")} == others
+
+
+def test_the_product_patches_nothing_with_mock():
+    assert not [
+        module for module, names in IMPORTS.items() if any(name.startswith("unittest") for name in names)
+    ]

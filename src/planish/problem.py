@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, kernel, select
+from planish.compute import DEBUG, Table, kernel, select
 from planish.compute.primitives import widen
 from planish.compute.rows import arange
 from planish.domain.constraints import CONSTRAINTS, CURVED_CELL, LAYER, Constraints, find_constraints
 from planish.domain.input import InputMesh
+from planish.domain.invariants import check_invariants
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity, find_periodicity
 from planish.domain.working import (
@@ -77,6 +78,8 @@ class Problem:
         if self.periodicity:
             self.periodicity.attach(work, mesh.cell_count)
         self.geometry.attach(work)
+        if DEBUG:
+            check_invariants(work, "loading")
         return work
 
 

@@ -13,8 +13,9 @@ from planish.adaptation.operators.split import SplitRule, propose_split
 from planish.adaptation.operators.swap import SwapRule, propose_swap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import CHECKED, TO_COLLAPSE, TO_SMOOTH, TO_SPLIT, TO_SWAP
-from planish.compute import Table, kernel, select
+from planish.compute import DEBUG, Table, kernel, select
 from planish.domain.constraints import CONSTRAINTS
+from planish.domain.invariants import check_invariants
 from planish.memory import Array
 from planish.metric.field import refresh
 
@@ -76,4 +77,6 @@ def run_pass(run: Adaptation, rule: Rule) -> int:
             refresh(work, run.metric, device.full(winners, 1, np.uint8), first_vertex)
         run.assess(first)
         run.counts[task] += winners
+    if DEBUG:
+        check_invariants(work, f"a pass with a {type(rule).__name__}")
     return winners

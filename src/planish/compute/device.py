@@ -60,7 +60,9 @@ class Device(ABC):
         """A copy, with `rows` rows if given: those beyond the original's are uninitialised."""
         rows = len(array) if rows is None else rows
         copy = self.empty((rows, *array.shape[1:]), array.dtype)
-        self.copy(array[:rows] if rows < len(array) else array, copy[: len(array)] if rows > len(array) else copy)
+        self.copy(
+            array[:rows] if rows < len(array) else array, copy[: len(array)] if rows > len(array) else copy
+        )
         return copy
 
     def borrow(self, values: Any) -> Array:

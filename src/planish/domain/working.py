@@ -61,6 +61,7 @@ class WorkingMesh(Triangulation):
         """`rotations` are those of the periodic motions."""
         self.topology, self.rotations = topology, rotations
         self.attributes: dict[Attribute, Array] = {}
+        self.untangled = False  # as far as `check_invariants` has seen
 
     def view(self) -> "WorkingMesh":
         """A mesh that shares this one's arrays until it is given others."""

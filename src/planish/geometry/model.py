@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce, select
+from planish.compute import DEBUG, Table, kernel, reduce, select
 from planish.compute.primitives import widen
 from planish.compute.rows import arange, as_type, gather, scatter
 from planish.domain.attributes import AVERAGED, VERTICES, Attribute
 from planish.domain.input import InputMesh
+from planish.domain.invariants import check_invariants
 from planish.domain.options import Options, Projection
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
@@ -117,6 +118,8 @@ class GeometryModel:
                 device, self._true_points(self.projection, gather(device, targets, wanted)), wanted, targets
             )
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
+        if DEBUG:
+            check_invariants(work, "snapping")
 
     def take_up(self, work: WorkingMesh, first_vertex: int, first_element: int, moved: Array) -> None:
         """Tie the elements that a pass has made to their patches, and snap its vertices."""

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce
+from planish.compute import DEBUG, Table, kernel, reduce
 from planish.compute.kernel import Kernel
 from planish.domain.attributes import VERTICES, Attribute
+from planish.domain.invariants import check_invariants
 from planish.domain.working import BACKGROUND_CELLS, FIXED, WorkingMesh
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
@@ -57,7 +58,8 @@ class Sweeper:
         geometry: GeometryModel | None = None,
     ) -> None:
         """`metric` is read at each trial point. Without one, each vertex keeps its tensor."""
-        self._device, self._mesh, self._method, self._metric = work.device, work.tables, method, metric
+        self._work, self._device, self._mesh = work, work.device, work.tables
+        self._method, self._metric = method, metric
         self._active = flags.active[: work.vertex_count]
         self._sliding = (
             (geometry.on(work), geometry.projection is not None) if geometry and geometry.patches else None
@@ -86,6 +88,8 @@ class Sweeper:
             run(self._method.confirm, *arguments)
         if periodic:
             run(settle_orbits, *arguments)
+        if DEBUG:
+            check_invariants(self._work, self._method.choose.name)
 
     def _all_colours(self) -> None:
         for colour in range(len(self._colours)):
