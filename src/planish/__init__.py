@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 # Names load on first use, so that `planish.memory` and `planish --help` pay for no mesh code.
-_HOMES = {
+_MODULES = {
     "Mesh": "planish.mesh.mesh",
     "PlanishError": "planish.errors",
     "Smoother": "planish.smoothing.smoother",
@@ -52,8 +52,8 @@ _SUBPACKAGES = ("memory", "metric")
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"planish.{name}")
-    if name in _HOMES:
-        return getattr(import_module(_HOMES[name]), name)
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name]), name)
     raise AttributeError(f"module 'planish' has no attribute {name!r}")
 
 

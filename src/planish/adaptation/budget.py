@@ -18,7 +18,7 @@ from planish.numerics.simplex import blend, cell_density, corner_weights, size, 
 from planish.topology.elements import MOST_ELEMENTS, shuffled
 from planish.topology.location import Background
 
-MOST_CELLS = MOST_ELEMENTS // 3  # the tables also hold walls and removed elements
+MOST_CELLS = MOST_ELEMENTS // 3  # the tables also hold facets and removed elements
 
 
 class Budget:

@@ -22,7 +22,7 @@ class Rules(NamedTuple):
     smooth: Tuning
 
 
-def sizing_rules(dimension: int, longest: float = tuning.SHAKEN, bias: float = 1.0) -> Rules:
+def resizing_rules(dimension: int, longest: float = tuning.SHAKEN, bias: float = 1.0) -> Rules:
     """For bringing lengths to `bias`. Poor cells are accepted on the way, to be repaired later."""
     shape = partial(shape_at, dimension=dimension)
     knee, poor = 1 / shape(tuning.KNEE[dimension]), shape(tuning.SWAP_BELOW[dimension])
@@ -42,7 +42,7 @@ def sizing_rules(dimension: int, longest: float = tuning.SHAKEN, bias: float = 1
             regularity=tuning.REGULARITY,
             keep=tuning.SWAP_KEEP[dimension],
         ),
-        Tuning(knee, guard=0.0, evenness=None, units=tuning.UNITS[dimension], **tuning.SIZING_MOVES),
+        Tuning(knee, guard=0.0, evenness=None, units=tuning.UNITS[dimension], **tuning.RESIZING_MOVES),
     )
 
 
@@ -59,7 +59,7 @@ def quartering_rule(vertex_count: int) -> SplitRule:
 
 def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:
     """For raising quality once sizes are settled. No shape falls below `worst`."""
-    rules, guard = sizing_rules(dimension), max(shape_at(tuning.GUARD, dimension), worst * (1 + 1e-12))
+    rules, guard = resizing_rules(dimension), max(shape_at(tuning.GUARD, dimension), worst * (1 + 1e-12))
     evenness, units = (None, tuning.UNITS[dimension]) if unit_lengths else (EVENNESS, None)
     return rules._replace(
         thresholds=Thresholds(math.inf, 0.0, rules.thresholds.poor),

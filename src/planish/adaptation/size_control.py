@@ -32,7 +32,7 @@ def _compare(vertex: int, before: Table, after: Table, changes: Table) -> None:
 
 
 def _densities(work: WorkingMesh) -> Array:
-    """Rows whose last entry grows with the fineness of the metric."""
+    """Rows whose last entry grows with the density of the metric."""
     table = work.metric if work.isotropic is None else work.isotropic
     assert table is not None
     return table.reshape((len(table), -1))

@@ -13,7 +13,7 @@ from planish.adaptation.operators.collapse import CollapseRule
 from planish.adaptation.operators.insert import InsertRule
 from planish.adaptation.operators.split import SplitRule
 from planish.adaptation.passes import Rule, run_pass
-from planish.adaptation.rules import Rules, polishing_rules, quartering_rule, repair_rules, sizing_rules
+from planish.adaptation.rules import Rules, polishing_rules, quartering_rule, repair_rules, resizing_rules
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import focus
 from planish.domain.scoring import cells_below, refuse_tangle, worst_shape
@@ -44,7 +44,7 @@ def open_cells(run: Adaptation) -> None:
     run.review(run.thresholds)
     if tangled:
         _repair(run, tuning.BARELY_OPEN, unit_lengths=False, moving=False)
-        advice = "Neither moving vertices nor reconnecting mends that; check the boundary there."
+        advice = "Neither moving vertices nor reconnecting repairs that; check the boundary there."
         refuse_tangle(work, advice, work[PARENTS])
 
 
@@ -55,9 +55,9 @@ def renew_metric(run: Adaptation) -> None:
 
 
 def _coarsen(run: Adaptation, rule: CollapseRule) -> int:
-    total = done = _repeat(run, rule, tuning.SIZING_PASSES)
-    while done > tuning.SIZING_PASSES * tuning.COARSENING * run.live_vertices and total < run.live_vertices:
-        total += (done := _repeat(run, rule, tuning.SIZING_PASSES))
+    total = done = _repeat(run, rule, tuning.RESIZING_PASSES)
+    while done > tuning.RESIZING_PASSES * tuning.COARSENING * run.live_vertices and total < run.live_vertices:
+        total += (done := _repeat(run, rule, tuning.RESIZING_PASSES))
     return total
 
 
@@ -71,7 +71,7 @@ def _refine(run: Adaptation, rule: SplitRule) -> int:
         total += done
         run.review(run.thresholds)  # the edges that were passed over are still to be split
     run.far_too_coarse = total > tuning.WORTH_QUARTERING * run.live_vertices
-    return total if run.far_too_coarse else total + _repeat(run, rule, tuning.SIZING_PASSES)
+    return total if run.far_too_coarse else total + _repeat(run, rule, tuning.RESIZING_PASSES)
 
 
 def _iterate(run: Adaptation, rules: Rules) -> bool:
@@ -80,7 +80,7 @@ def _iterate(run: Adaptation, rules: Rules) -> bool:
     if rules.thresholds != run.thresholds:
         run.review(rules.thresholds)
     changes = _coarsen(run, rules.collapse) + _refine(run, rules.split)
-    _repeat(run, rules.swap, tuning.SIZING_PASSES)
+    _repeat(run, rules.swap, tuning.RESIZING_PASSES)
     smooth_listed(run, rules.smooth)
     snap_pending(run)
     return changes <= tuning.SETTLED * run.live_vertices
@@ -103,7 +103,7 @@ def resize(run: Adaptation) -> None:
         budget.check_growth(run.live_vertices)
         longest = tuning.CALM if mode is Mode.CALMING else tuning.SHAKEN
         bias = complexity.bias if mode is Mode.BIASED else 1.0
-        settled, urgent = _iterate(run, sizing_rules(run.work.dimension, longest, bias)), run.take_urgency()
+        settled, urgent = _iterate(run, resizing_rules(run.work.dimension, longest, bias)), run.take_urgency()
         recent.append(run.live_vertices)
         settled |= len(recent) == tuning.STEADY_ITERATIONS and max(recent) < (1 + tuning.STEADY_CHANGE) * min(
             recent

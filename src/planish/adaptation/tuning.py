@@ -45,7 +45,7 @@ LEAST_SAVING = 1e-3
 KNEE = {2: 0.65, 3: 0.58}  # a cell's cost rises steeply below this; higher lifts the worst and costs the mean
 UNITS = {2: 0.08, 3: 0.1}  # the weight of unit lengths against shape
 GUARD = 0.4  # polishing trades a star's worst cell for its mean only above this
-SIZING_MOVES = {"wake": 0.025, "rest": 0.003, "stride": 1.6}
+RESIZING_MOVES = {"wake": 0.025, "rest": 0.003, "stride": 1.6}
 POLISHING_MOVES = {"wake": 0.008, "rest": 0.001, "stride": 1.3}
 SNAP_FLOOR = 0.01  # a shape, below which repeated tries to reach the geometry do not squeeze a cell
 
@@ -63,7 +63,7 @@ MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few ed
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
 # Where the metric bends much within a cell, changes never die down, and a steady vertex count must do.
 STEADY_ITERATIONS, STEADY_CHANGE = 6, 0.01
-SIZING_PASSES, POLISHING_PASSES = 2, 3  # of one operator in a row, at the most
+RESIZING_PASSES, POLISHING_PASSES = 2, 3  # of one operator in a row, at the most
 WORTH_REPEATING = 0.05  # of the operations of the passes before
 COARSENING = 0.04  # collapses in one pass, for each vertex, at which further passes follow at once
 ADAPT_POLISH, IMPROVE_POLISH, SLIVER_ROUNDS, SNAP_ROUNDS = 3, 8, 12, 10

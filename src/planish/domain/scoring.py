@@ -13,7 +13,7 @@ from planish.memory import Array
 from planish.numerics.simplex import FLAT, mean_ratio
 from planish.topology.elements import is_cell
 
-NOT_A_CELL = 2.0  # above every shape, so that walls and removed elements are never the worst
+NOT_A_CELL = 2.0  # above every shape, so that facets and removed elements are never the worst
 NAMED_CELLS = 8
 
 

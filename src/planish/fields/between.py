@@ -43,25 +43,25 @@ class TransferSummary:
 def _aim_from_centres(vertex: int, stars: Stars, centres: Table, places: Places) -> None:
     """A walk from the centre of one of its own cells stays on the vertex's side of a crack."""
     places.elements[vertex] = centres[first_cell(stars, vertex, 0)]
-    places.kin[vertex], places.states[vertex] = ABSENT, IN_CELLS
+    places.ancestor[vertex], places.states[vertex] = ABSENT, IN_CELLS
 
 
 @kernel
 def _aim_at_boundary(vertex: int, stars: Stars, places: Places) -> None:
     lowest = lowest_element(stars, vertex)
     on_boundary = lowest != ABSENT and not is_cell(stars.elements[lowest])
-    places.kin[vertex], places.states[vertex] = ABSENT, ON_BOUNDARY if on_boundary else FOUND
+    places.ancestor[vertex], places.states[vertex] = ABSENT, ON_BOUNDARY if on_boundary else FOUND
     places.elements[vertex] = ABSENT
 
 
 @kernel
 def _move_onto_boundary(vertex: int, mesh: Background, on_boundary: Places, places: Places) -> None:
-    """A vertex that is on a wall already stays where the walk put it, which knows the sides of a crack."""
-    wall, point = widen(on_boundary.elements[vertex]), places.points[vertex]
-    if wall != ABSENT:
-        miss = sub(blend(corners_of(mesh, wall), on_boundary.weights[vertex]), point)
+    """A vertex on a facet already stays where the walk put it, which knows the sides of a crack."""
+    facet, point = widen(on_boundary.elements[vertex]), places.points[vertex]
+    if facet != ABSENT:
+        miss = sub(blend(corners_of(mesh, facet), on_boundary.weights[vertex]), point)
         if dot(miss, miss) > ON_THE_BOUNDARY * ON_THE_BOUNDARY * dot(point, point):
-            places.elements[vertex], places.weights[vertex] = wall, on_boundary.weights[vertex]
+            places.elements[vertex], places.weights[vertex] = facet, on_boundary.weights[vertex]
 
 
 def _chosen(source: Mesh, target: Mesh, names: Any, materials: str | None) -> list[dict[str, Any]]:
@@ -123,8 +123,8 @@ def transfer(
 
     Args:
         fields: the names of the fields to transfer; by default all but the labels.
-        same_walls: the two meshes have the same walls, though curved ones may be cut into other facets. Each
-            wall vertex of the target is then read from the nearest wall, so that no-slip stays zero.
+        same_walls: the two meshes have the same boundary, though where it is curved its facets may differ.
+            Each boundary vertex of the target then reads the nearest facet, so that no-slip stays zero.
         materials: an integer cell field of both meshes that names the materials, instead of the tags.
     """
     most = max(len(checked_mesh(mesh).cells) for mesh in (source, target))
@@ -141,10 +141,10 @@ def transfer(
         kinds, others = (f"{d}D cells in {space}D space" for d, space in shapes)
         raise PlanishError(f"the source has {kinds} and the target {others}: they must be alike")
 
-    regions, kin = map(place.borrow, _match_materials(old, new, materials))
+    regions, ancestor = map(place.borrow, _match_materials(old, new, materials))
     reader = Source(place, old.background, as_type(place, regions, np.int64), regions)
     points, cells = new.points, new.cells
-    centres = centres_of(place, points, cells, kin)
+    centres = centres_of(place, points, cells, ancestor)
     reader.start_nearby(centres)
     reader.locate(centres)
     if point_data:

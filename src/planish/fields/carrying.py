@@ -14,7 +14,7 @@ from planish.topology.location import Background
 
 
 class Carried(NamedTuple):
-    """The notes name the cell fields whose integral changed, as it does where a curved wall has moved."""
+    """The notes name the cell fields whose integral changed, as it does where a curved boundary has moved."""
 
     point_data: dict[str, Any]
     cell_data: dict[str, Any]
@@ -22,11 +22,11 @@ class Carried(NamedTuple):
 
 
 def _cell_fields(
-    source: Source, points: Array, cells: Array, kin: Array, fields: dict[str, Any]
+    source: Source, points: Array, cells: Array, ancestor: Array, fields: dict[str, Any]
 ) -> CellFields:
     if not fields:
         return CellFields({}, [])
-    centres = centres_of(source.device, points, cells, kin)
+    centres = centres_of(source.device, points, cells, ancestor)
     source.locate(centres)
     return read_cell_fields(source, points, cells, centres, fields)
 

@@ -24,17 +24,17 @@ class CellFields(NamedTuple):
 
 
 @kernel
-def _aim(cell: int, points: Table, cells: Table, kin: Table, centres: Places) -> None:
+def _aim(cell: int, points: Table, cells: Table, ancestor: Table, centres: Places) -> None:
     corners = take(points, cells[cell])
     centres.points[cell] = add_scaled(corners[0], total(spokes_of(corners)), 1.0 / len(corners))
-    centres.kin[cell] = centres.elements[cell] = kin[cell]
+    centres.ancestor[cell] = centres.elements[cell] = ancestor[cell]
     centres.states[cell] = IN_CELLS
 
 
-def centres_of(device: Device, points: Array, cells: Array, kin: Array) -> Places:
-    """The centres of cells, to be located in the patches of the old cells `kin`."""
+def centres_of(device: Device, points: Array, cells: Array, ancestor: Array) -> Places:
+    """The centres of cells, to be located in the components of the old cells `ancestor`."""
     centres = new_places(device, device.empty((len(cells), points.shape[1]), np.float64), cells.shape[1])
-    device.run(_aim, len(cells), points, cells, kin, centres)
+    device.run(_aim, len(cells), points, cells, ancestor, centres)
     return centres
 
 

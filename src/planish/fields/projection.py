@@ -20,7 +20,7 @@ from planish.numerics.vectors import higher, lower, magnitudes
 from planish.topology.adjacency import forget, is_new
 from planish.topology.elements import ABSENT
 from planish.topology.location import Background
-from planish.topology.tree import Tree, box_of, in_leaf, is_kin
+from planish.topology.tree import Tree, box_of, in_component, in_leaf
 
 NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
 ALIKE = 16.0  # a ratio of sizes
@@ -136,7 +136,7 @@ def _misses(tree: Tree, node: int, new: Row, gradients: Row) -> bool:
 
 
 @kernel
-def _sweep(k: int, chosen: Table, mesh: Background, tree: Tree, kin: Table, means: Means) -> None:
+def _sweep(k: int, chosen: Table, mesh: Background, tree: Tree, ancestor: Table, means: Means) -> None:
     cell = widen(chosen[k])
     new = take(means.points, means.cells[cell])
     gradients, size = duals(spokes_of(new)), measure(spokes_of(new), None)
@@ -150,7 +150,7 @@ def _sweep(k: int, chosen: Table, mesh: Background, tree: Tree, kin: Table, mean
                 element = widen(tree.order[place])
                 old = take(mesh.points, mesh.stars.elements[element])
                 piece = placed(old, new[0], gradients)
-                if not separating(piece) and is_kin(mesh, tree, element, widen(kin[cell])):
+                if not separating(piece) and in_component(mesh, tree, element, widen(ancestor[cell])):
                     overlap = _overlap(new, size, old, piece)
                     if overlap > 0.0:
                         covered += overlap
@@ -167,5 +167,5 @@ def project(source: Source, points: Array, cells: Array, centres: Places, old: A
     means = Means(width, old.reshape((old.size,)), new.reshape((new.size,)), points, cells)
     device.run(_flood, count, source.mesh, source.partners, centres, means, source.regions is not None)
     if len(chosen := select_between(device, centres.states, IN_CELLS, IN_CELLS)):
-        device.run(_sweep, len(chosen), chosen, source.mesh, source.cell_tree, centres.kin, means)
+        device.run(_sweep, len(chosen), chosen, source.mesh, source.cell_tree, centres.ancestor, means)
     return new

@@ -18,7 +18,7 @@ from planish.topology.elements import ABSENT
 def _aim(node: int, before: Table, owners: Table, places: Places) -> None:
     moved = places.points[node] != before[node]
     places.states[node] = IN_CELLS if moved else FOUND
-    places.elements[node] = places.kin[node] = owners[node] if moved else ABSENT
+    places.elements[node] = places.ancestor[node] = owners[node] if moved else ABSENT
 
 
 @kernel

@@ -9,7 +9,7 @@ from planish.compute import Device, Table, kernel
 from planish.compute.primitives import atomic_max, peek, widen
 from planish.compute.rows import select_between
 from planish.memory import Array
-from planish.topology.components import find_partners, find_patches
+from planish.topology.components import find_components, find_partners
 from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import INSIDE, Background, walk
 from planish.topology.stars import Stars, element_at, star
@@ -23,7 +23,7 @@ class Places(NamedTuple):
     """Points, and where each lies in the source."""
 
     points: Table
-    kin: Table  # an element of the patch in which to look for it, or ABSENT for any cell
+    ancestor: Table  # an element of the component in which to look for it, or ABSENT for any cell
     states: Table
     elements: Table  # a cell to walk from; afterwards, the element at the point
     weights: Table  # of that element's corners
@@ -31,9 +31,9 @@ class Places(NamedTuple):
 
 def new_places(device: Device, points: Array, corners: int) -> Places:
     count = len(points)
-    kin, elements = device.empty(count, np.int32), device.empty(count, np.int32)
+    ancestor, elements = device.empty(count, np.int32), device.empty(count, np.int32)
     weights = device.empty((count, corners), np.float64)
-    return Places(points, kin, device.empty(count, np.uint8), elements, weights)
+    return Places(points, ancestor, device.empty(count, np.uint8), elements, weights)
 
 
 @kernel
@@ -52,8 +52,10 @@ def _find_counts(vertex: int, stars: Stars, counts: Table) -> None:
 def _walk(i: int, mesh: Background, materials: Table, stride: int, places: Places) -> None:
     if places.states[i] == IN_CELLS:
         cell, places.weights[i], least = walk(mesh, None, widen(places.elements[i]), None, places.points[i])
-        places.elements[i], kin = cell, places.kin[i]
-        if least >= INSIDE and (kin == ABSENT or materials[cell * stride] == materials[kin * stride]):
+        places.elements[i], ancestor = cell, places.ancestor[i]
+        if least >= INSIDE and (
+            ancestor == ABSENT or materials[cell * stride] == materials[ancestor * stride]
+        ):
             places.states[i] = FOUND
 
 
@@ -61,7 +63,7 @@ def _walk(i: int, mesh: Background, materials: Table, stride: int, places: Place
 def _search(k: int, chosen: Table, mesh: Background, tree: Tree, places: Places) -> None:
     i = chosen[k]
     places.elements[i], places.weights[i], _ = find_nearest(
-        mesh, tree, widen(places.kin[i]), places.points[i]
+        mesh, tree, widen(places.ancestor[i]), places.points[i]
     )
     places.states[i] = FOUND
 
@@ -72,12 +74,12 @@ def _start_nearby(i: int, tree: Tree, places: Places) -> None:
 
 
 class Source:
-    """A mesh with its walls. What only some searches need is built when the first of them does.
+    """A mesh with its boundaries. What only some searches need is built when the first of them does.
 
     Args:
         materials: a number for each cell, or None if all are of one material.
-        regions: an int32 for each cell, that takes the place of its patch. For a target whose cells do not
-            descend from these, and may lie across walls.
+        regions: an int32 for each cell, that takes the place of its component. For a target whose cells do not
+            descend from these, and may lie across boundaries.
     """
 
     def __init__(
@@ -95,19 +97,19 @@ class Source:
 
     @cached_property
     def cell_tree(self) -> Tree:
-        patches = self.regions
-        if patches is None:
-            patches = find_patches(self.device, self.partners, 0, self.cell_count)
-        return build_tree(self.device, self.mesh, 0, patches)
+        components = self.regions
+        if components is None:
+            components = find_components(self.device, self.partners, 0, self.cell_count)
+        return build_tree(self.device, self.mesh, 0, components)
 
     @cached_property
     def boundary_tree(self) -> Tree:
         span = self.cell_count, self.element_count
-        patches = find_patches(self.device, find_partners(self.device, self.mesh, *span), *span)
-        return build_tree(self.device, self.mesh, self.cell_count, patches)
+        components = find_components(self.device, find_partners(self.device, self.mesh, *span), *span)
+        return build_tree(self.device, self.mesh, self.cell_count, components)
 
     def locate(self, places: Places) -> None:
-        """Find the points that are not FOUND. One outside its patch is put at the patch's nearest point."""
+        """Find the points that are not FOUND. One outside its component is put at the component's nearest point."""
         device, mesh = self.device, self.mesh
         # On a surface a walk can end at any triangle that the point is above, however far above.
         if mesh.points.shape[1] < self.corners:

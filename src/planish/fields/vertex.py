@@ -17,15 +17,15 @@ from planish.topology.location import Background, first_cell
 from planish.topology.stars import Stars, element_at, star
 
 NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
-NO_KIN = 2**62
+NO_ANCESTOR = 2**62
 
 
 @kernel
 def _interpolate(i: int, elements: Table, places: Places, width: int, values: Table, result: Table) -> None:
-    """A place without an element is the input's vertex `kin`."""
+    """A place without an element is the input's vertex `ancestor`."""
     if places.elements[i] == ABSENT:
         for column in range(width):
-            result[i * width + column] = values[places.kin[i] * width + column]
+            result[i * width + column] = values[places.ancestor[i] * width + column]
         return
     corners, weights = elements[places.elements[i]], places.weights[i]
     for column in range(width):
@@ -56,7 +56,7 @@ def _feature_rank(mesh: Background, vertex: int) -> int:
 def _find_donors(i: int, mesh: Background, places: Places, by_feature: int, donors: Table) -> None:
     """A vertex that has no donor yet takes the corner with the most weight.
 
-    With `by_feature` it first passes over corners on lesser features, so that no wall's mark spreads inwards.
+    With `by_feature` it first passes over corners on lesser features, so that no boundary's mark spreads.
     """
     if donors[i] == ABSENT:
         corners, weights, best = mesh.stars.elements[places.elements[i]], places.weights[i], -1.0
@@ -94,13 +94,13 @@ def read_fields(
 
 
 @device_function
-def _aim(mesh: Background, places: Places, vertex: int, origin: int, kin: int, start: int) -> None:
+def _aim(mesh: Background, places: Places, vertex: int, origin: int, ancestor: int, start: int) -> None:
     if origin != ABSENT and places.points[vertex] == mesh.points[origin]:
-        places.states[vertex], places.elements[vertex], places.kin[vertex] = FOUND, ABSENT, origin
+        places.states[vertex], places.elements[vertex], places.ancestor[vertex] = FOUND, ABSENT, origin
     else:
-        on_boundary = kin != ABSENT and not is_cell(mesh.stars.elements[kin])
+        on_boundary = ancestor != ABSENT and not is_cell(mesh.stars.elements[ancestor])
         places.states[vertex] = ON_BOUNDARY if on_boundary else IN_CELLS
-        places.elements[vertex], places.kin[vertex] = start, kin
+        places.elements[vertex], places.ancestor[vertex] = start, ancestor
 
 
 @device_function
@@ -134,7 +134,7 @@ def moved_fields(
 
 
 @kernel
-def _offer_kin(i: int, elements: Table, origins: Table, offers: Table) -> None:
+def _offer_ancestors(i: int, elements: Table, origins: Table, offers: Table) -> None:
     """Each vertex keeps the ancestor of one of its elements with the fewest corners."""
     row = elements[i]
     offer = present(row) << 32 | origins[i]
@@ -147,17 +147,17 @@ def _offer_kin(i: int, elements: Table, origins: Table, offers: Table) -> None:
 def _aim_remeshed(
     vertex: int, mesh: Background, origins: Table, background_cells: Table, offers: Table, places: Places
 ) -> None:
-    kin = ABSENT if offers[vertex] == NO_KIN else offers[vertex] & 0xFFFFFFFF
-    _aim(mesh, places, vertex, widen(origins[vertex]), kin, widen(background_cells[vertex]))
+    ancestor = ABSENT if offers[vertex] == NO_ANCESTOR else offers[vertex] & 0xFFFFFFFF
+    _aim(mesh, places, vertex, widen(origins[vertex]), ancestor, widen(background_cells[vertex]))
 
 
 def remeshed_vertex_fields(source: Source, new: Remeshed, fields: dict[str, Any]) -> dict[str, Any]:
     if not fields:
         return {}
     device, count = source.device, len(new.points)
-    offers, places = device.full(count, NO_KIN, np.int64), new_places(device, new.points, source.corners)
-    device.run(_offer_kin, len(new.boundary), new.boundary, new.boundary_origins, offers)
-    device.run(_offer_kin, len(new.cells), new.cells, new.cell_origins, offers)
+    offers, places = device.full(count, NO_ANCESTOR, np.int64), new_places(device, new.points, source.corners)
+    device.run(_offer_ancestors, len(new.boundary), new.boundary, new.boundary_origins, offers)
+    device.run(_offer_ancestors, len(new.cells), new.cells, new.cell_origins, offers)
     device.run(_aim_remeshed, count, source.mesh, new.vertex_origins, new.background_cells, offers, places)
     source.locate(places)
     return read_fields(source, places, new.vertex_origins, fields)

@@ -1,7 +1,7 @@
-"""How the elements of the skin meet.
+"""Facet adjacency: how the elements of the geometry meet.
 
-The skin is every element of fewer dimensions than space: the walls, and the cells of a surface mesh. Its
-triangles are *sheets*, which meet at edges, and its edges are *lines*, which meet at vertices.
+Those are the elements of fewer dimensions than space: boundary elements, and the cells of a surface mesh.
+Their triangles meet at edges, and their lines at vertices.
 """
 
 import math
@@ -17,7 +17,7 @@ from planish.topology.stars import Stars, element_at, others_at, smallest_star, 
 
 # How an element goes on across one of its sides.
 SHARP = 0  # it does not: there is a crease, an end, a junction or a change of tag
-FIRST_SHARP = 1  # the same, for the lowest sheet at an edge that has no line yet
+FIRST_SHARP = 1  # the same, for the lowest triangle at an edge that has no line yet
 LEVEL = 2  # in the same plane or line, but for rounding
 NEARLY_LEVEL = 3  # but for rounding to single precision, as in an STL file
 SLIGHT = 4
@@ -41,7 +41,7 @@ class Labels(NamedTuple):
 
 
 class FacetAdjacency(NamedTuple):
-    """One row for each element of the skin, and in it one entry for the side opposite each corner."""
+    """One row for each element of the geometry, and in it one entry for the side opposite each corner."""
 
     first: int
     partners: Table  # the element across the side, counted from `first`; ABSENT where it is sharp
@@ -116,7 +116,7 @@ def _kind_of_bend(own: tuple[Row, float], theirs: tuple[Row, float], magnitude: 
 
 @device_function
 def _is_folded(points: Table, stars: Stars, vertex: int, own: Row, theirs: Row) -> bool:
-    """Whether a flat wall doubles back because the mesh is tangled there, and not at a knife edge."""
+    """Whether a flat face doubles back because the mesh is tangled there, and not at a knife edge."""
     if len(stars.elements[0]) > len(own) and distance(unit(own), unit(theirs)) <= 100.0 * LEVEL_BEND:
         for place in star(stars, vertex):
             rest = others_at(stars, place)

@@ -1,4 +1,4 @@
-"""Whether a change to the skin keeps it near the recovered surface, unfolded and a manifold."""
+"""Whether a change to a surface or curve keeps it near the recovered surface, unfolded and a manifold."""
 
 import math
 
@@ -14,9 +14,11 @@ from planish.topology.elements import ABSENT, facet_ends, present
 from planish.topology.location import walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
-UPRIGHT = 0.7  # the least cosine between the normals of a sheet and of the surface, or of the sheet before
-MOST_TILT = 0.35  # the sine between a sheet and the tangent plane of a vertex that moves
-UNTILTED = 0.95  # the same without the metric, so that two sheets cannot meet in what looks like a ridge
+UPRIGHT = (
+    0.7  # the least cosine between the normals of a triangle and of the surface, or of the triangle before
+)
+MOST_TILT = 0.35  # the sine between a triangle and the tangent plane of a vertex that moves
+UNTILTED = 0.95  # the same without the metric, so that two triangles cannot meet in what looks like a ridge
 
 
 @device_function
@@ -33,7 +35,7 @@ def _raised(metric: Row, normal: Row) -> Row:
 
 @device_function
 def _cosine(mesh: Tables, vertex: int, first: Row, second: Row) -> float:
-    """Between two normals, in the vertex's metric, where a sheet that is thin by design is not."""
+    """Between two normals, in the vertex's metric, where a triangle that is thin by design is not."""
     metric = metric_at(mesh.metric, vertex)
     raised = _raised(metric, second)
     squares = dot(first, _raised(metric, first)) * dot(second, raised)
@@ -83,7 +85,7 @@ def _stays_above(was: float, now: float, least: float) -> bool:
 
 @device_function
 def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, apex: int) -> bool:
-    """Whether the child of an element of the skin, with `apex` in place of `end`, is sound or no worse."""
+    """Whether the child of an element of the geometry, with `apex` in place of `end`, is sound or no worse."""
     old, patch = widen(mesh.stars.elements[parent]), patch_of(geometry, parent)
     new, start = substitute(old, end, apex), centre_on_surface(mesh.points, geometry, old)
     upward = _normal(mesh.points, old) if rank_of(old) == 2 else start
@@ -126,7 +128,7 @@ def patch_at(stars: Stars, geometry: Geometry, vertex: int, classification: int)
 
 @device_function
 def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
-    """Whether moving a vertex turns any of its sheets by more than the angle with this cosine."""
+    """Whether moving a vertex turns any of its surface triangles by more than the angle with this cosine."""
     here = mesh.points[vertex]
     for place in star(mesh.stars, vertex) if len(point) == 3 else range(0):
         rest = others_at(mesh.stars, place)
@@ -142,7 +144,7 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
 
 @device_function
 def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> float:
-    """How far edges sag and sheets tilt from the tangent plane at a vertex, over what is allowed."""
+    """How far edges sag and triangles tilt from the tangent plane at a vertex, over what is allowed."""
     worst, classification = 0.0, mesh.classification[vertex]
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)

@@ -1,4 +1,4 @@
-"""Give each curved element of the skin its cubic patch. Neighbours share their edge curves."""
+"""Give each curved element of the geometry its cubic patch. Neighbours share their edge curves."""
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen

@@ -1,4 +1,4 @@
-"""Ridges and corners: where walls meet, end, change their tag or bend. They set each vertex's freedom."""
+"""Ridges and corners: where faces meet, end, change their tag or bend. They classify the vertices."""
 
 import dataclasses
 import math
@@ -96,7 +96,7 @@ def _dimension_at(points: Table, stars: Stars, adjacency: FacetAdjacency, vertex
             if entry(adjacency.partners, line, far_corner) == ABSENT:
                 return FIXED
             classification = ON_CURVE
-    # The tip of a cone is pinned too, and so is a point where a line or another sheet only touches a wall.
+    # The tip of a cone is pinned too, and so is a point where a line or another face only touches a face.
     allowed = guide(points, stars, vertex, classification)
     for place in star(stars, vertex) if len(point) == 3 else range(0):
         rest = others_at(stars, place)

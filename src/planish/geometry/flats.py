@@ -1,7 +1,7 @@
 """Tell flat faces and straight runs from the facets of something curved, and make their borders sharp.
 
 Level neighbours alone prove nothing, as a cylinder is tiled with level pairs. A flat shows itself by a vertex
-with only level joints, or by being far wider than what bends away from it, as a face is beside a fillet.
+with only level neighbours, or by being far wider than what bends away from it, as a face is beside a fillet.
 """
 
 import numpy as np
@@ -52,7 +52,7 @@ def _spread(i: int, adjacency: FacetAdjacency, sharpest: int, flags: Table, chan
 
 
 def flood(device: Device, adjacency: FacetAdjacency, sharpest: int, flags: Array) -> None:
-    """Spread flags as far as they go across joints of kinds up to `sharpest`."""
+    """Spread flags as far as they go across sides of kinds up to `sharpest`."""
     while True:
         changed = device.zeros(1, np.uint8)
         for _ in range(ROUNDS_PER_CHECK):
@@ -71,7 +71,7 @@ def _cut(i: int, adjacency: FacetAdjacency, flat: Table) -> None:
 
 
 def cut_round_flats(topology: Topology, rank: int, adjacency: FacetAdjacency, flat: Array) -> None:
-    """Flag the flat elements of this rank in `flat`, and cut the joints where something bends away."""
+    """Flag the flat elements of this rank in `flat`, and cut the adjacency where something bends away."""
     device, count = topology.device, len(flat)
     rough = device.zeros(topology.vertex_count, np.uint8)
     device.run(_mark_rough, count, topology.stars.elements, rank, adjacency, rough)

@@ -1,4 +1,4 @@
-"""The normal at each corner of each curved sheet, from a quadric fitted on its own side of any ridge.
+"""The normal at each corner of each curved triangle, from a quadric fitted on its own side of any ridge.
 
 The fit takes the vertex's neighbours and the vertices across their edges. Where those leave it open, as on a
 cylinder that has vertices only at its rims, it takes the least curvature.

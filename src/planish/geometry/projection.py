@@ -16,12 +16,12 @@ CLOSE = 1e-4  # a squared distance along the surface, over the facet's size, tha
 class Geometry(NamedTuple):
     """The recovered surface, and how a working mesh is tied to it.
 
-    Tables of patches have a row for each element of the input's skin, counted from `first`.
+    Tables of patches have a row for each element of the input's geometry, counted from `first`.
     """
 
     first: int
     partners: Table
-    ranks: Table  # 1 for a curve, 2 for a curved sheet, and 0 where all is flat up to the next ridge
+    ranks: Table  # 1 for a curve, 2 for a curved triangle, and 0 where all is flat up to the next ridge
     control_points: Table
     tolerance: float  # a length
     turn: float  # the most that an edge may sag, over its length

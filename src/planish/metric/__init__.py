@@ -14,8 +14,8 @@ def __getattr__(name: str) -> Any:
     """Names load on first use, as the verbs import this package for its forms alone."""
     if name not in __all__:
         raise AttributeError(f"module 'planish.metric' has no attribute {name!r}")
-    home = "solution" if name in ("from_field", "hessian") else "algebra"
-    return getattr(import_module(f"planish.metric.{home}"), name)
+    module = "solution" if name in ("from_field", "hessian") else "algebra"
+    return getattr(import_module(f"planish.metric.{module}"), name)
 
 
 def __dir__() -> list[str]:

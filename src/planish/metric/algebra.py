@@ -12,7 +12,7 @@ from planish.domain.checks import checked_number
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.metric import prediction
-from planish.metric.calls import loaded, rows_for, tensors_of
+from planish.metric.calls import load_for_metric, rows_for, tensors_of
 from planish.metric.gradation import limit_growth
 from planish.metric.limits import clamp, given_limits, intersect_rows
 from planish.metric.packing import row_width
@@ -29,7 +29,7 @@ def intersect(mesh: Mesh, *metrics: Any, device: str = "auto", threads: int | No
     """A metric that asks for no longer an edge, in any direction, than any of these does."""
     if not metrics:
         raise PlanishError("intersect needs at least one metric")
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     rows = rows_for(input_mesh, metrics[0])
     for metric in metrics[1:]:
         input_mesh.device.run(intersect_rows, len(rows), rows, rows_for(input_mesh, metric))
@@ -57,7 +57,7 @@ def average(
         raise PlanishError(
             "average needs at least one metric, and for each a finite weight; not all may be 0"
         )
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     count, dimension = input_mesh.points.shape
     sums = input_mesh.device.zeros((count, row_width(dimension) - 1), np.float64)
     for metric, share in zip(metrics, shares, strict=True):
@@ -87,7 +87,7 @@ def _imply(vertex: int, mesh: Background, sizes: Table, logarithms: Table, loose
 
 def implied(mesh: Mesh, *, device: str = "auto", threads: int | None = None) -> Any:
     """The metric in which the mesh is about unit as it is. Times 4, it halves every edge."""
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     place, background, cells = input_mesh.device, input_mesh.background, input_mesh.cell_count
     count, dimension = background.points.shape
     rows = place.empty((count, row_width(dimension)), np.float64)
@@ -108,7 +108,7 @@ def limit(
     threads: int | None = None,
 ) -> Any:
     """Bound the sizes in every direction, and their ratio. Stretching is cut by shortening the long sizes."""
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     rows = rows_for(input_mesh, metric)
     clamp(input_mesh.device, rows, given_limits(min_size, max_size, max_stretch))
     return tensors_of(input_mesh, rows)
@@ -118,7 +118,7 @@ def grade(
     mesh: Mesh, metric: Any, gradation: float, *, device: str = "auto", threads: int | None = None
 ) -> Any:
     """Shrink sizes until none grows by more than the factor `gradation` over an edge of unit length."""
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     rows = rows_for(input_mesh, metric)
     limit_growth(input_mesh, rows, gradation)
     return tensors_of(input_mesh, rows)
@@ -126,7 +126,7 @@ def grade(
 
 def predicted_cells(mesh: Mesh, metric: Any, *, device: str = "auto", threads: int | None = None) -> float:
     """About how many cells `adapt` makes. A function is read at this mesh's vertices only."""
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     return prediction.predicted_cells(
         input_mesh.device, input_mesh.points, input_mesh.cells, rows_for(input_mesh, metric)
     )

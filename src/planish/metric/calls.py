@@ -11,7 +11,7 @@ from planish.metric.field import metric_field
 from planish.metric.packing import unpack
 
 
-def loaded(mesh: Mesh, device: str, threads: int | None) -> InputMesh:
+def load_for_metric(mesh: Mesh, device: str, threads: int | None) -> InputMesh:
     return load(Options(device, threads).device_for(mesh, METRIC_COST), mesh)
 
 

@@ -48,7 +48,7 @@ def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
 
 @device_function
 def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bool]:
-    """Whether a star is even, the mean size of its cells in the metric, and whether it has a wall."""
+    """Whether a star is even, the mean size of its cells in the metric, and whether it is on the boundary."""
     smallest, largest, total, cells, on_boundary = math.inf, 0.0, 0.0, 0, False
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)

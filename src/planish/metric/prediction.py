@@ -115,5 +115,5 @@ class Predictor:
 
 
 def predicted_cells(device: Device, points: Array, cells: Array, rows: Array) -> float:
-    """About how many cells `adapt` makes for these rows. Walls among `cells` count nothing."""
+    """About how many cells `adapt` makes for these rows. Facets among `cells` count nothing."""
     return Predictor(device, points[: len(rows)], cells)(rows)

@@ -11,7 +11,7 @@ from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
-from planish.metric.calls import loaded, tensors_of
+from planish.metric.calls import load_for_metric, tensors_of
 from planish.metric.gradation import Ellipsoids, Graph, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, limits_for
@@ -49,7 +49,7 @@ def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | Non
     Args:
         values: a vertex or cell field, or its name. Rows of shape s give a result of shape (n, *s, d, d).
     """
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     field = take_field(input_mesh, values)
     if field.columns.shape[1] != math.prod(field.row_shape):
         raise PlanishError("the field is complex: give its real and imaginary parts")
@@ -157,7 +157,7 @@ def from_field(
             raise PlanishError(f"{name} must be finite")
     norm, limits = checked_number("norm", norm, 1, or_equal=True), limits_for(min_size, max_size, max_stretch)
     rate = None if gradation is None else growth_rate(gradation)
-    input_mesh = loaded(mesh, device, threads)
+    input_mesh = load_for_metric(mesh, device, threads)
     fields = take_fields(input_mesh, values)
     neighbours = _neighbours(input_mesh)
     dimension = input_mesh.dimension

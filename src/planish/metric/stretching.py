@@ -31,7 +31,7 @@ STRETCHING_KEPT = "stretching that looks meant was kept; the metric 'isotropic' 
 
 POOR_QUALITY = 0.55  # a mean ratio; a right triangle of 3:1 is just below
 CORE_STRETCH = 3.5
-BOUNDARY_STRETCH = 20.0  # of a core on a wall, where a layer may be one cell thick
+BOUNDARY_STRETCH = 20.0  # of a core on the boundary, where a layer may be one cell thick
 CLEAR_STRETCH = 2.5  # a grid of squares or cubes that are cut along a diagonal has 1.7 or 2
 ALIKE = 0.15  # the squared difference of two extents of unit trace
 RINGS = 6  # how far stretching is followed from a core
@@ -64,11 +64,11 @@ def _is_stretched(extent: Row, stretch: float) -> bool:
 
 @kernel
 def _measure(
-    vertex: int, mesh: Background, states: Table, lowest: int, walls: int, extents: Table, sizes: Table
+    vertex: int, mesh: Background, states: Table, lowest: int, sound: int, extents: Table, sizes: Table
 ) -> None:
     """The extent and the mean cell size of the vertices whose state is at least `lowest`.
 
-    Unless `walls` is set, no vertex on a wall stays a candidate.
+    Unless the mesh is `sound`, no vertex on the boundary stays a candidate.
     """
     if states[vertex] >= lowest:
         point = mesh.points[vertex]
@@ -83,8 +83,8 @@ def _measure(
                 along_boundary = max(along_boundary, distance(point, mesh.points[facet_ends(rest)[0]]))
         extents[vertex], sizes[vertex] = scale(extent, 1.0 / max(cells, 1)), size / max(cells, 1)
         if states[vertex] == CANDIDATE:
-            # One ring of cells along a wall is also what moving that wall leaves behind.
-            lying = walls and 16.0 * along_boundary * along_boundary > trace(extents[vertex])
+            # One ring of cells along a boundary is also what moving that boundary leaves behind.
+            lying = sound and 16.0 * along_boundary * along_boundary > trace(extents[vertex])
             stretch = CORE_STRETCH if along_boundary == 0.0 else (BOUNDARY_STRETCH if lying else math.inf)
             states[vertex] = CANDIDATE if _is_stretched(extent, stretch) else PLAIN
 

@@ -33,7 +33,7 @@ def _mark_neighbours(vertex: int, stars: Stars, classification: Table, marks: Ta
 def neighbour_marks(work: WorkingMesh) -> Array:
     """For each member, a bit for each of its `others` that counts as a neighbour there.
 
-    Each neighbour counts once. A vertex on a wall has only the neighbours on its own face or line.
+    Each neighbour counts once. A vertex on the boundary has only the neighbours on its own face or line.
     """
     marks = work.device.empty(len(work.stars.members), np.uint8)
     work.device.run(_mark_neighbours, work.vertex_count, work.stars, work.classification, marks)

@@ -19,7 +19,7 @@ HALVINGS = 10
 
 @device_function
 def _slope(mesh: Tables, vertex: int, point: Row, place: int) -> tuple[float, Row]:
-    """The quality of one of the vertex's cells and its gradient. A wall is perfect and stays so."""
+    """The quality of one of the vertex's cells and its gradient. A facet is perfect and stays so."""
     rest = others_at(mesh.stars, place)
     if not is_cell(rest):
         return 1.0, filled(point, 0.0)

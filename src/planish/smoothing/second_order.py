@@ -1,6 +1,6 @@
 """Smoothing second-order cells: the methods move the corners, and the mid-side nodes follow.
 
-Each such node keeps its offset from the middle of its edge. Curved walls stay as they are, and where the
+Each such node keeps its offset from the middle of its edge. Curved facets stay as they are, and where the
 offsets would fold a cell that has changed its shape, its corners give back part of their moves.
 """
 
@@ -118,7 +118,7 @@ class SecondOrder:
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             raise TangleError(
                 f"the Jacobian is negative in the second-order cell {cells[0]} at ({place}){more}. "
-                "Moving corners does not mend that; check the mid-side nodes there, or refine the wall.",
+                "Moving corners does not repair that; check the mid-side nodes there, or refine the boundary.",
                 cells,
             )
 

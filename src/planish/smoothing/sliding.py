@@ -1,4 +1,4 @@
-"""Put trial points of wall vertices, which were chosen in a tangent plane, on the recovered surface."""
+"""Put trial points of boundary vertices, which were chosen in a tangent plane, on the geometry."""
 
 from planish.compute import kernel
 from planish.compute.primitives import add, sub, widen
@@ -10,7 +10,7 @@ from planish.smoothing.visit import STAY, Visits, refuse
 
 @kernel
 def slide(i: int, mesh: Tables, visits: Visits, geometry: Geometry, snapped_later: int) -> None:
-    """A trial is refused if it folds a sheet, or makes the skin sag or tilt too much and more than it did."""
+    """A trial is refused if it folds a triangle, or makes the boundary sag or tilt too much and more than it did."""
     vertex, point = widen(visits.vertices[i]), visits.probes.points[i]
     if not visits.probes.live[i] or mesh.classification[vertex] == len(point):
         return

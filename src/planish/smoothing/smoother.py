@@ -139,8 +139,8 @@ class Smoother:
     def points(self) -> Any:
         """A copy of the coordinates, as float64.
 
-        Setting them finds the walls afresh and makes all vertices active. A metric function is evaluated at
-        the new points; under any other metric each vertex keeps its tensor, and these are the new background.
+        Setting them finds the geometry afresh and makes all vertices active. A metric function is evaluated
+        at the new points; under any other metric each vertex keeps its tensor, and these are the background.
         """
         points = self._device.clone(self._work.points)
         return self._hand_back(self._coordinates(points))
@@ -218,7 +218,8 @@ class Smoother:
             if self._tangled and self._method == "newton":
                 if not open_tangles(self._problem, work, self._flags.moved):
                     refuse_tangle(
-                        work, "Moving vertices does not mend that; check the boundary there, or try improve."
+                        work,
+                        "Moving vertices does not repair that; check the boundary there, or try improve.",
                     )
                 self._tangled = False
             self._worst = worst if work.metric is None else worst_shape(work, work.metric)
@@ -260,7 +261,9 @@ class Smoother:
         done = (self._run_reordered if scattered else self._lasting_sweeper().run)(int(sweeps), progress)
         self._snap(slice(None))
         if self._tangled:
-            refuse_tangle(self._work, f"The method {self._method} did not mend that; try the method newton.")
+            refuse_tangle(
+                self._work, f"The method {self._method} did not repair that; try the method newton."
+            )
             self._tangled = False
         self._finish_moves()
         return done

@@ -1,6 +1,6 @@
 """Undo a tangle that is many cells deep, by moving all the inner vertices near it at once.
 
-One vertex at a time, news of a moved wall needs n² sweeps to cross n cells; conjugate gradients need n
+One vertex at a time, news of a moved face needs n² sweeps to cross n cells; conjugate gradients need n
 steps. The region is first laid out by springs, which forgets the tangle and says how large each cell may
 be. The folds that springs leave are then pressed out by a barrier that hardens in stages, after Garanzha
 and others (2021). If that fails, a wider region is tried.

@@ -81,7 +81,7 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
 
 @device_function
 def _on_fold(mesh: Tables, vertex: int) -> bool:
-    """Whether a flat wall has doubled back at this vertex, which must then pass its neighbours after all."""
+    """Whether a flat face has doubled back at this vertex, which must then pass its neighbours after all."""
     here, classification = mesh.points[vertex], mesh.classification[vertex]
     onward, angles = filled(here, 0.0), 0.0
     for place in star(mesh.stars, vertex):
@@ -96,7 +96,7 @@ def _on_fold(mesh: Tables, vertex: int) -> bool:
 
 @device_function
 def _keeps_facets(mesh: Tables, vertex: int, point: Row) -> bool:
-    """Inverted cells do not stop a sliding vertex from passing its neighbours, which would fold the wall."""
+    """Inverted cells do not stop a sliding vertex from passing its neighbours, which would fold its face."""
     here, kept = mesh.points[vertex], True
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
@@ -176,7 +176,7 @@ def untangle(work: WorkingMesh, groups: list[Array], moved: Array) -> bool:
         start = device.clone(work.points)
         if in_rounds(SHALLOW):
             return True
-        # A deep tangle drags the vertices of the walls along with it, so those rounds are taken back.
+        # A deep tangle drags the boundary along with it, so those rounds are taken back.
         device.copy(start, work.points)
         flags.active.fill(0)
         unfold(work, _tangled(work), moved)

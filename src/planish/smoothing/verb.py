@@ -52,11 +52,11 @@ def smooth(
         boundary: "slide" lets vertices move within the boundary and the interfaces; "fixed" does not.
         frozen: tags or names of groups whose vertices stay, or a boolean mask of vertices or of cells.
         materials: an integer cell field whose borders are interfaces, beside those of the tags.
-        feature_angle: walls that bend by more than this many degrees have a ridge or a corner there, and
-            are smooth elsewhere. With 0 every facet keeps its plane.
+        feature_angle: a boundary that bends by more than this many degrees has a ridge or a corner there,
+            and is smooth elsewhere. With 0 every facet keeps its plane.
         tolerance: how far facets may be from the smooth surface, over the diagonal of the mesh's bounding
             box; 0.005 by default.
-        projection: a function from (n, d) points near a wall to the nearest points of the true geometry.
+        projection: a function from (n, d) boundary points to the nearest points of the true geometry.
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: CPU threads; by default as many as the process has cores.
         progress: called with the name of the phase, the steps done and the most there will be, or None.

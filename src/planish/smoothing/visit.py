@@ -1,8 +1,8 @@
-"""What every method does round its choice of a point: the active set, the walls and the move itself.
+"""What every method does round its choice of a point: the active set, the boundary and the move itself.
 
-A method chooses with the vertex's metric held and its wall flat. If the metric varies or the wall is curved,
-the choice is only a trial: it is put on the wall, the metric is read there for all of a colour at once, and
-the move is made if the star still clears the method's bar.
+A method chooses with the vertex's metric held and its face flat. If the metric varies or the face is curved,
+the choice is only a trial: it is put on the geometry, the metric is read there for all of a colour at once,
+and the move is made if the star still clears the method's bar.
 """
 
 import math
@@ -62,7 +62,7 @@ def take_turn(mesh: Tables, visits: Visits, i: int) -> int:
 
 @device_function
 def allowed_step(mesh: Tables, vertex: int, hessian: Row, pull: Row) -> Row:
-    """The step s that minimises ½ sᵀ hessian s − pull·s and keeps the vertex on its wall."""
+    """The step s that minimises ½ sᵀ hessian s − pull·s and keeps the vertex on its face or curve."""
     classification = widen(mesh.classification[vertex])
     step = solve(hessian, pull)
     if classification == len(pull):

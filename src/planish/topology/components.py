@@ -1,6 +1,6 @@
-"""The connected pieces into which walls cut a mesh: regions of cells, faces of facets, and lines of ridges.
+"""The components into which boundaries cut a mesh: regions of cells, faces of facets, curves of ridges.
 
-A vertex or cell reads its values from the patch that it descends from, so that none comes from another
+A vertex or cell reads its values from the component that it descends from, so that none comes from another
 material, from another part, or from the far side of a crack.
 """
 
@@ -20,7 +20,7 @@ SHARP = -0.5  # the cosine of a corner; the mouth of a crack has one even in a c
 
 @device_function
 def _partner(stars: Stars, element: int, side: Row) -> int:
-    """The one other element of the same dimension at a side, unless a wall lies on that side."""
+    """The one other element of the same dimension at a side, unless a lesser element lies on that side."""
     corners = present(stars.elements[element])
     partner, partners = ABSENT, 0
     for place in smallest_star(stars, side):
@@ -59,38 +59,38 @@ def _find_partners(i: int, mesh: Background, first: int, partners: Table) -> Non
 
 
 def find_partners(device: Device, mesh: Background, first: int, stop: int) -> Array:
-    """For each corner of these elements, the element of the same patch that faces it, or ABSENT. Flat."""
+    """For each corner of these elements, the element of the same component that faces it, or ABSENT. Flat."""
     partners = device.full((stop - first) * mesh.stars.elements.shape[1], ABSENT, np.int32)
     device.run(_find_partners, stop - first, mesh, first, partners)
     return partners
 
 
 @kernel
-def _join(i: int, partners: Table, width: int, first: int, patches: Table, joined: Table) -> None:
-    own = peek(patches, i)
+def _join(i: int, partners: Table, width: int, first: int, components: Table, joined: Table) -> None:
+    own = peek(components, i)
     for corner in range(width):
         partner = partners[i * width + corner]
-        theirs = own if partner == ABSENT else peek(patches, partner - first)
+        theirs = own if partner == ABSENT else peek(components, partner - first)
         if theirs < own:
-            atomic_min(patches, own, theirs)
+            atomic_min(components, own, theirs)
             joined[0] = 1
 
 
 @kernel
-def _point_to_root(i: int, patches: Table) -> None:
-    root = peek(patches, i)
-    while peek(patches, root) != root:
-        root = peek(patches, root)
-        patches[i] = root
+def _point_to_root(i: int, components: Table) -> None:
+    root = peek(components, i)
+    while peek(components, root) != root:
+        root = peek(components, root)
+        components[i] = root
 
 
-def find_patches(device: Device, partners: Array, first: int, stop: int) -> Array:
-    """For each element from `first` on, the lowest element of its patch, counted from `first`."""
+def find_components(device: Device, partners: Array, first: int, stop: int) -> Array:
+    """For each element from `first` on, the lowest element of its component, counted from `first`."""
     count = stop - first
-    patches = arange(device, count)
+    components = arange(device, count)
     while True:
         joined = device.zeros(1, np.int32)
-        device.run(_join, count, partners, len(partners) // count, first, patches, joined)
+        device.run(_join, count, partners, len(partners) // count, first, components, joined)
         if not device.fetch(joined)[0]:
-            return patches
-        device.run(_point_to_root, count, patches)
+            return components
+        device.run(_point_to_root, count, components)

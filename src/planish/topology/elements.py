@@ -1,7 +1,7 @@
-"""Rows of the element table, which holds the cells and, in the same width, their walls.
+"""Rows of the element table, which holds the cells and, in the same width, the boundary elements.
 
-A wall is a boundary facet, an interface, a listed facet or a ridge. Its row ends in one ABSENT or two, so
-an operation that substitutes vertices in all the elements of a cavity keeps the walls in step for free.
+Those are facets of the boundary and of interfaces, listed facets, and ridges. Their rows end in one ABSENT or
+two, so an operation that substitutes vertices in all the elements of a cavity keeps them in step for free.
 Every cell is positively oriented. A *member* is one corner of one element: `4 * element + corner`.
 """
 
@@ -68,7 +68,7 @@ def present(vertices: Row) -> int:
 
 @device_function
 def facet_ends(rest: Row) -> tuple[int, int]:
-    """The two `others` of a wall triangle, or twice the one of a wall edge."""
+    """The two `others` of a boundary triangle, or twice the one of a line."""
     first = rest[0] if rest[0] >= 0 else (rest[1] if rest[1] >= 0 else rest[-1])
     return first, rest[-1] if rest[-1] >= 0 else (rest[1] if rest[1] >= 0 else rest[0])
 
@@ -96,7 +96,7 @@ def odd(row: Row) -> int:
 
 @device_function
 def padded(example: Row, a: int, b: int, c: int) -> Row:
-    """The row of a wall in a table with rows like `example`. A table of triangles has no place for `c`."""
+    """A boundary element in a table with rows like `example`. One of triangles has no place for `c`."""
     if len(example) == 3:
         return widen((a, b, ABSENT))
     return widen((a, b, c, ABSENT))

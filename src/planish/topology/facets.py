@@ -1,4 +1,4 @@
-"""Find the facets that are walls but were not listed: the boundary, and the interfaces of materials."""
+"""Find the facets of the boundary and of the interfaces of materials that were not listed."""
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def add_sides(topology: Topology, first: int, sides: Array) -> None:
 
 
 def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | None) -> int | None:
-    """Add the missing walls, facing out of their cells, and return None.
+    """Add the missing facets, facing out of their cells, and return None.
 
     If neighbours disagree in orientation, add nothing and return the number of such a cell.
     """

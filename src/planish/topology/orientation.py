@@ -1,6 +1,6 @@
 """Turn all cells the same way round.
 
-Turning each cell by the sign of its size is right unless the mesh is tangled, and the search for walls
+Turning each cell by the sign of its size is right unless the mesh is tangled, and the search for facets
 notices when it was not. Then the cells of each connected part are turned to agree with their neighbours,
 and the part as a whole so that its size is positive. Cells that are still negative are the tangled ones.
 """

@@ -181,15 +181,15 @@ class Topology:
         self._slack, self._used = slack, 0
 
     def copy(self) -> "Topology":
-        twin = copy.copy(self)
-        twin.stars = Stars(*map(self.device.clone, self.stars))
-        return twin
+        other = copy.copy(self)
+        other.stars = Stars(*map(self.device.clone, self.stars))
+        return other
 
     def extension(self) -> "Topology":
         """A cheap copy that may only gain elements. It takes our spare rows from any earlier extension."""
-        twin = copy.copy(self)
-        twin.stars = self.stars._replace(spans=self.device.clone(self.stars.spans))
-        return twin
+        other = copy.copy(self)
+        other.stars = self.stars._replace(spans=self.device.clone(self.stars.spans))
+        return other
 
     def reserve_elements(self, count: int, growth: float = 1.0) -> None:
         """See that this many more elements fit the table, which grows by `growth` if it must grow."""

@@ -34,7 +34,7 @@ DEEPEST = 32
 
 
 class Tree(NamedTuple):
-    """Over the `length` elements from `first` on. `order` and `patches` count from `first`."""
+    """Over the `length` elements from `first` on. `order` and `components` count from `first`."""
 
     first: int
     length: int
@@ -42,12 +42,12 @@ class Tree(NamedTuple):
     order: Table
     lows: Table
     highs: Table
-    patches: Table
+    components: Table
 
 
 @device_function
 def corners_of(mesh: Background, element: int) -> Row:
-    """A wall's first corner stands in for those that it lacks."""
+    """A boundary element's first corner stands in for those that it lacks."""
     row = mesh.stars.elements[element]
     return take(mesh.points, substitute(row, ABSENT, row[0]))
 
@@ -86,14 +86,14 @@ def _enclose(i: int, mesh: Background, tree: Tree, level: int) -> None:
     tree.lows[node], tree.highs[node] = low, high
 
 
-def build_tree(device: Device, mesh: Background, first: int, patches: Table) -> Tree:
-    count = len(patches)
+def build_tree(device: Device, mesh: Background, first: int, components: Table) -> Tree:
+    count = len(components)
     low, high = reduce(device, mesh.points, "min"), reduce(device, mesh.points, "max")
     keys = device.empty(count, np.int64)
     device.run(_find_keys, count, mesh, first, device.borrow(low[None]), float((high - low).max()), keys)
     leaves = 1 << ((count - 1) // LEAF).bit_length()
     lows, highs = (device.empty((2 * leaves, len(low)), np.float64) for _ in range(2))
-    tree = Tree(first, count, leaves, sort_by_key(device, keys, KEY_BITS)[1], lows, highs, patches)
+    tree = Tree(first, count, leaves, sort_by_key(device, keys, KEY_BITS)[1], lows, highs, components)
     for depth in reversed(range(leaves.bit_length())):
         device.run(_enclose, 1 << depth, mesh, tree, 1 << depth)
     return tree
@@ -128,7 +128,7 @@ def _nearer_child(tree: Tree, node: int, point: Row) -> int:
 
 @device_function
 def find_nearby(tree: Tree, point: Row) -> int:
-    """An element of any patch to start a walk from."""
+    """An element of any component to start a walk from."""
     node = 1
     while node < tree.leaves:
         node = _nearer_child(tree, node, point)
@@ -136,18 +136,20 @@ def find_nearby(tree: Tree, point: Row) -> int:
 
 
 @device_function
-def is_kin(mesh: Background, tree: Tree, element: int, kin: int) -> bool:
-    """Whether an element is in the patch of `kin`. With `kin` ABSENT, whether it is a cell or a facet."""
-    if kin == ABSENT:
+def in_component(mesh: Background, tree: Tree, element: int, ancestor: int) -> bool:
+    """Whether an element is in the component of `ancestor`. With `ancestor` ABSENT, whether it is a cell or a facet."""
+    if ancestor == ABSENT:
         return present(mesh.stars.elements[element]) >= len(mesh.stars.elements[0]) - 1
-    return tree.patches[element - tree.first] == tree.patches[kin - tree.first]
+    return tree.components[element - tree.first] == tree.components[ancestor - tree.first]
 
 
 @device_function
-def find_nearest(mesh: Background, tree: Tree, kin: int, point: Row) -> tuple[int, Row, float]:
-    """The nearest element of a patch, the weights of its nearest point, and the squared distance."""
+def find_nearest(mesh: Background, tree: Tree, ancestor: int, point: Row) -> tuple[int, Row, float]:
+    """The nearest element of a component, the weights of its nearest point, and the squared distance."""
     waiting, count = scratch(DEEPEST, np.int32(0)), 1
-    waiting[0] = 0 if kin != ABSENT else 1  # node 0 stands for `kin` itself, which gives a first bound
+    waiting[0] = (
+        0 if ancestor != ABSENT else 1
+    )  # node 0 stands for `ancestor` itself, which gives a first bound
     best, best_weights, best_gap = ABSENT, filled(mesh.stars.elements[0], 0.0), math.inf
     while count > 0 and best_gap > 0.0:
         count -= 1
@@ -162,10 +164,10 @@ def find_nearest(mesh: Background, tree: Tree, kin: int, point: Row) -> tuple[in
             count += 2
             continue
         for place in in_leaf(tree, node) if node else range(1):
-            element = tree.first + tree.order[place] if node else kin
+            element = tree.first + tree.order[place] if node else ancestor
             corners = corners_of(mesh, element)
             low, high = box_of(corners)
-            if _box_gap(low, high, point) < best_gap and is_kin(mesh, tree, element, kin):
+            if _box_gap(low, high, point) < best_gap and in_component(mesh, tree, element, ancestor):
                 weights, gap = nearest(corners, present(mesh.stars.elements[element]), point)
                 if gap < best_gap:
                     best, best_weights, best_gap = element, weights, gap

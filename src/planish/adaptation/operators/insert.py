@@ -1,4 +1,4 @@
-"""Mend a bad cell that nothing else does by splitting one of its edges, with the new vertex placed well."""
+"""Repair a bad cell that nothing else does by splitting one of its edges at a well chosen point."""
 
 import math
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from planish.topology.stars import element_at, member_at, row_at, smallest_star,
 
 
 class InsertRule(NamedTuple):
-    poor: float  # only cells below this shape are mended
+    poor: float  # only cells below this shape are repaired
     gain: float  # the factor by which the worst shape of the ring must rise
     on_boundary: int = 1  # not where they are curved, as the new vertex would then be moved onto them
 
@@ -44,7 +44,7 @@ def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, fl
 
 @device_function
 def _place(mesh: Tables, vertex: int, other: int, centre: Row, inside: bool) -> tuple[float, Row]:
-    """The best point found and its worst child. On a wall the point stays on the edge."""
+    """The best point found and its worst child. On the boundary the point stays on the edge."""
     best, edge = middle(mesh, vertex, other), sub(mesh.points[other], mesh.points[vertex])
     step, least, reached = scale(sub(centre, best), 0.5 * inside), math.inf, 0.0
     for _ in range(INSERT_STEPS):

@@ -56,7 +56,7 @@ def middle(mesh: Tables, vertex: int, other: int) -> Row:
 
 @device_function
 def survey_ring(mesh: Tables, context: Context, vertex: int, other: int) -> tuple[float, Row, bool]:
-    """An edge's worst cell, or -inf if it is locked; the centre of its ring; and whether it is on no wall."""
+    """An edge's worst cell, or -inf if it is held; the centre of its ring; and whether it is inside."""
     worst, centre, count = 1.0, filled(mesh.points[vertex], 0.0), 0
     inside = len(mesh.stars.elements[0]) > len(mesh.points[0])
     for place in own_part(smallest_star(mesh.stars, (vertex, other))):
