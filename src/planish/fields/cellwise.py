@@ -11,8 +11,7 @@ from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_
 from planish.fields.projection import project
 from planish.fields.source import IN_CELLS, Places, Source, new_places
 from planish.memory import Array
-from planish.numerics.frames import measure
-from planish.numerics.simplex import spokes_of, total
+from planish.numerics.simplex import measure, spokes_of, total
 
 CHANGE_WORTH_A_NOTE = 1e-9  # of the integral of a field's magnitude
 CELLS_PER_SUM = 128

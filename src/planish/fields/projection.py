@@ -13,9 +13,9 @@ from planish.compute.primitives import Row, add, bit_count, dot, filled, scale, 
 from planish.compute.rows import select_between
 from planish.fields.source import IN_CELLS, Places, Source
 from planish.memory import Array
-from planish.numerics.frames import coordinates, duals, measure
+from planish.numerics.frames import coordinates, duals
 from planish.numerics.overlap import cutting, not_inside, placed, separating, share_inside
-from planish.numerics.simplex import spokes_of, total
+from planish.numerics.simplex import measure, spokes_of, total
 from planish.numerics.vectors import higher, lower, magnitudes
 from planish.topology.adjacency import forget, is_new
 from planish.topology.elements import ABSENT

@@ -78,7 +78,7 @@ class Source:
 
     Args:
         materials: a number for each cell, or None if all are of one material.
-        regions: an int32 for each cell, that takes the place of its component. For a target whose cells do not
+        regions: an int32 for each cell, in place of its component. For a target whose cells do not
             descend from these, and may lie across boundaries.
     """
 
@@ -109,7 +109,7 @@ class Source:
         return build_tree(self.device, self.mesh, self.cell_count, components)
 
     def locate(self, places: Places) -> None:
-        """Find the points that are not FOUND. One outside its component is put at the component's nearest point."""
+        """Find the points that are not FOUND. One outside its component is put at its nearest point."""
         device, mesh = self.device, self.mesh
         # On a surface a walk can end at any triangle that the point is above, however far above.
         if mesh.points.shape[1] < self.corners:

@@ -85,7 +85,7 @@ def _stays_above(was: float, now: float, least: float) -> bool:
 
 @device_function
 def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, apex: int) -> bool:
-    """Whether the child of an element of the geometry, with `apex` in place of `end`, is sound or no worse."""
+    """Whether the child of a facet or line, with `apex` in place of `end`, is sound or no worse."""
     old, patch = widen(mesh.stars.elements[parent]), patch_of(geometry, parent)
     new, start = substitute(old, end, apex), centre_on_surface(mesh.points, geometry, old)
     upward = _normal(mesh.points, old) if rank_of(old) == 2 else start

@@ -16,8 +16,8 @@ from planish.metric.calls import load_for_metric, rows_for, tensors_of
 from planish.metric.gradation import limit_growth
 from planish.metric.limits import clamp, given_limits, intersect_rows
 from planish.metric.packing import row_width
-from planish.numerics.frames import extent_of, measure, normal_extent
-from planish.numerics.simplex import spokes_of
+from planish.numerics.frames import extent_of, normal_extent
+from planish.numerics.simplex import measure, spokes_of
 from planish.numerics.spectral import exponential, logarithm
 from planish.numerics.tensors import add_diagonal, as_metric
 from planish.topology.elements import is_cell

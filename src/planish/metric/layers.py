@@ -16,8 +16,7 @@ from planish.domain.input import InputMesh
 from planish.memory import Array
 from planish.metric.prediction import UNIT_CELL
 from planish.numerics.ellipsoids import greatest, least
-from planish.numerics.frames import measure, signed_measure
-from planish.numerics.simplex import spokes_to
+from planish.numerics.simplex import measure, size, spokes_to
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import norm
 from planish.topology.elements import ABSENT, is_cell
@@ -55,7 +54,7 @@ def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bo
         on_boundary |= not is_cell(rest)
         if is_cell(rest):
             spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
-            smallest, largest = min(smallest, signed_measure(spokes)), max(largest, signed_measure(spokes))
+            smallest, largest = min(smallest, size(spokes)), max(largest, size(spokes))
             total, cells = total + measure(spokes, metric), cells + 1
     return cells > 0 and largest < MOST_UNEVEN * smallest, total / cells, on_boundary
 

@@ -9,8 +9,7 @@ from planish.compute.primitives import Row, sub, take
 from planish.memory import Array
 from planish.metric.limits import MOST_STRETCH
 from planish.numerics.ellipsoids import combine, intersection, is_definite, least
-from planish.numerics.frames import measure
-from planish.numerics.simplex import spokes_of
+from planish.numerics.simplex import measure, spokes_of
 from planish.numerics.tensors import as_metric
 from planish.topology.elements import is_cell
 

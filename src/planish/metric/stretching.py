@@ -18,8 +18,8 @@ from planish.memory import Array
 from planish.metric.packing import row_width
 from planish.metric.prediction import UNIT_CELL
 from planish.numerics.ellipsoids import greatest, inverse, least
-from planish.numerics.frames import extent_of, measure, normal_extent, signed_measure
-from planish.numerics.simplex import FLAT, regular_determinant, spokes_to, spread
+from planish.numerics.frames import extent_of, normal_extent
+from planish.numerics.simplex import FLAT, measure, shape, spokes_to
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import as_metric, diagonal, trace
 from planish.numerics.vectors import distance
@@ -48,8 +48,7 @@ def _screen(vertex: int, mesh: Background, states: Table, reached: Table) -> Non
         rest = others_at(mesh.stars, place)
         if is_cell(rest):
             spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
-            regular = regular_determinant(spokes, spread(spokes, None)) / (2.0 if len(rest) == 2 else 6.0)
-            poor = 0.0 < signed_measure(spokes) < POOR_QUALITY ** (0.5 * len(rest)) * regular
+            poor = 0.0 < shape(spokes, None) < POOR_QUALITY ** (0.5 * len(rest))
             if not poor:
                 return
     if poor:

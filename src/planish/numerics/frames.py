@@ -3,9 +3,9 @@
 import math
 
 from planish.compute import device_function
-from planish.compute.primitives import Row, dot, scale, sub
+from planish.compute.primitives import Row, dot, scale
 from planish.numerics.simplex import determinant, total
-from planish.numerics.tensors import add_outer, density, diagonal, squared_length
+from planish.numerics.tensors import add_outer, diagonal
 from planish.numerics.vectors import cross
 
 
@@ -39,23 +39,6 @@ def coordinates(gradients: Row, offset: Row) -> Row:
 
 
 @device_function
-def _triangle_measure(a: Row, b: Row, metric: Row) -> float:
-    if len(a) == 2:
-        return 0.5 * abs(determinant((a, b))) * density(metric)
-    aa, bb = squared_length(metric, a), squared_length(metric, b)
-    along = 0.5 * (aa + bb - squared_length(metric, sub(a, b))) / aa if aa > 0.0 else 0.0
-    return 0.5 * math.sqrt(max(aa * squared_length(metric, sub(b, scale(a, along))), 0.0))
-
-
-@device_function
-def measure(spokes: Row, metric: Row) -> float:
-    """The area or volume in a metric, without a sign."""
-    if len(spokes) == 2:
-        return _triangle_measure(spokes[0], spokes[1], metric)
-    return abs(determinant(spokes)) * density(metric) / 6.0
-
-
-@device_function
 def extent_of(spokes: Row) -> Row:
     """The inverse of the metric in which all the cell's edges have unit length."""
     corners = len(spokes) + 1.0
@@ -80,21 +63,6 @@ def normal_extent(spokes: Row) -> Row:
     if len(spokes) == 2:
         return _triangle_normal_extent(spokes[0], spokes[1])
     return diagonal(spokes[0], 0.0)
-
-
-@device_function
-def _signed_triangle_measure(a: Row, b: Row) -> float:
-    if len(a) == 2:
-        return 0.5 * determinant((a, b))
-    return _triangle_measure(a, b, None)
-
-
-@device_function
-def signed_measure(spokes: Row) -> float:
-    """Negative for an inverted cell. A triangle in space has no sign."""
-    if len(spokes) == 2:
-        return _signed_triangle_measure(spokes[0], spokes[1])
-    return determinant(spokes) / 6.0
 
 
 @device_function

@@ -186,3 +186,9 @@ def foot_weights(corners: Row, rank: int, point: Row) -> Row:
     third = dot(way, height) / dot(height, height) if rank == 2 else 0.0
     second = dot(way, side) / dot(side, side) - third * lean
     return 1.0 - second - third, second, third
+
+
+@device_function
+def measure(spokes: Row, metric: Row) -> float:
+    """The area or volume in a metric, without a sign."""
+    return abs(size(spokes)) * cell_density(spokes, metric)

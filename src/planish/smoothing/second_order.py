@@ -118,7 +118,7 @@ class SecondOrder:
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             raise TangleError(
                 f"the Jacobian is negative in the second-order cell {cells[0]} at ({place}){more}. "
-                "Moving corners does not repair that; check the mid-side nodes there, or refine the boundary.",
+                "Moving corners does not repair that; check the mid-side nodes there, or refine the face.",
                 cells,
             )
 

@@ -10,7 +10,7 @@ from planish.smoothing.visit import STAY, Visits, refuse
 
 @kernel
 def slide(i: int, mesh: Tables, visits: Visits, geometry: Geometry, snapped_later: int) -> None:
-    """A trial is refused if it folds a triangle, or makes the boundary sag or tilt too much and more than it did."""
+    """A trial is refused if it folds a triangle, or makes one sag or tilt too much and more than it did."""
     vertex, point = widen(visits.vertices[i]), visits.probes.points[i]
     if not visits.probes.live[i] or mesh.classification[vertex] == len(point):
         return

@@ -142,10 +142,6 @@ def _wake_corners(i: int, cells: Table, elements: Table, classification: Table, 
         active[vertex] = classification[vertex] != FIXED
 
 
-def wake_corners(work: WorkingMesh, cells: Array, active: Array) -> None:
-    work.device.run(_wake_corners, len(cells), cells, work.elements, work.classification, active)
-
-
 def untangle(work: WorkingMesh, groups: list[Array], moved: Array) -> bool:
     """Move vertices until no cell is flat or inverted, or no headway is made; and say if it was the first.
 
@@ -168,7 +164,7 @@ def untangle(work: WorkingMesh, groups: list[Array], moved: Array) -> bool:
             if stalled:
                 softness = softness * HARDENING if softness > HARDEST else SOFTEST
             share.fill(softness)
-            wake_corners(work, tangled, flags.active)
+            device.run(_wake_corners, len(tangled), tangled, work.elements, work.classification, flags.active)
             sweeper.run(SWEEPS_PER_ROUND)
         return True
 

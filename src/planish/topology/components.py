@@ -8,7 +8,6 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, substitute
-from planish.compute.rows import arange
 from planish.memory import Array
 from planish.numerics.vectors import unit
 from planish.topology.elements import ABSENT, holds_all, member_of, odd, others, present
@@ -66,31 +65,47 @@ def find_partners(device: Device, mesh: Background, first: int, stop: int) -> Ar
 
 
 @kernel
-def _join(i: int, partners: Table, width: int, first: int, components: Table, joined: Table) -> None:
-    own = peek(components, i)
-    for corner in range(width):
-        partner = partners[i * width + corner]
-        theirs = own if partner == ABSENT else peek(components, partner - first)
-        if theirs < own:
-            atomic_min(components, own, theirs)
+def _hook(i: int, width: int, neighbours: Table, links: Table, hooked: Table, joined: Table) -> None:
+    """Link the root of this element's tree to a neighbour's root of a lower number."""
+    own = links[i]
+    for neighbour in range(width * i, width * (i + 1)):
+        theirs = links[neighbours[neighbour] >> 1]
+        if theirs >> 1 < own >> 1:
+            atomic_min(hooked, own >> 1, theirs ^ ((own ^ neighbours[neighbour]) & 1))
             joined[0] = 1
 
 
 @kernel
-def _point_to_root(i: int, components: Table) -> None:
-    root = peek(components, i)
-    while peek(components, root) != root:
-        root = peek(components, root)
-        components[i] = root
+def _link_to_root(i: int, links: Table) -> None:
+    link = peek(links, i)
+    onward = peek(links, link >> 1)
+    while onward >> 1 != link >> 1:
+        links[i] = link = onward ^ (link & 1)
+        onward = peek(links, link >> 1)
+
+
+def link_to_roots(device: Device, neighbours: Array, links: Array) -> Array:
+    """Union and find. A link is twice an element's number, plus 1 if its orientation is the opposite.
+
+    Given as many links to neighbours for each element, and one to itself, returns one to its lowest relative.
+    """
+    while True:
+        hooked, joined = device.clone(links), device.zeros(1, np.int32)
+        device.run(_hook, len(links), len(neighbours) // len(links), neighbours, links, hooked, joined)
+        if not device.fetch(joined)[0]:
+            return links
+        device.run(_link_to_root, len(links), links := hooked)
+
+
+@kernel
+def _as_links(i: int, partners: Table, width: int, first: int, neighbours: Table, links: Table) -> None:
+    links[i] = 2 * i
+    for place in range(width * i, width * (i + 1)):
+        neighbours[place] = 2 * (i if partners[place] == ABSENT else partners[place] - first)
 
 
 def find_components(device: Device, partners: Array, first: int, stop: int) -> Array:
-    """For each element from `first` on, the lowest element of its component, counted from `first`."""
-    count = stop - first
-    components = arange(device, count)
-    while True:
-        joined = device.zeros(1, np.int32)
-        device.run(_join, count, partners, len(partners) // count, first, components, joined)
-        if not device.fetch(joined)[0]:
-            return components
-        device.run(_point_to_root, count, components)
+    """For each element from `first` on, a number that is the same throughout its component."""
+    neighbours, links = device.empty(len(partners), np.int32), device.empty(stop - first, np.int32)
+    device.run(_as_links, len(links), partners, len(partners) // len(links), first, neighbours, links)
+    return link_to_roots(device, neighbours, links)

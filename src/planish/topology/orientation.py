@@ -8,9 +8,10 @@ and the part as a whole so that its size is positive. Cells that are still negat
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, reduce
-from planish.compute.primitives import atomic_add, atomic_min, entry, peek, substitute, take, widen
+from planish.compute.primitives import atomic_add, entry, substitute, take, widen
 from planish.memory import Array
 from planish.numerics.simplex import determinant, spokes_of
+from planish.topology.components import link_to_roots
 from planish.topology.elements import ABSENT, corner_of, element_of, flipped, member_of, odd
 from planish.topology.stars import Stars, across
 
@@ -44,7 +45,7 @@ def disagree(elements: Table, member: int, facing: int) -> int:
 
 @kernel
 def _find_neighbours(cell: int, stars: Stars, neighbours: Table, links: Table) -> None:
-    """A link is twice a cell's number, plus 1 if that cell's orientation is the opposite of this one's."""
+    """See `link_to_roots`."""
     links[cell] = 2 * cell
     corners = len(stars.elements[0])
     for corner in range(corners):
@@ -53,27 +54,6 @@ def _find_neighbours(cell: int, stars: Stars, neighbours: Table, links: Table) -
         if facing != ABSENT:
             link = 2 * element_of(facing) + disagree(stars.elements, member_of(cell, corner), facing)
         neighbours[corners * cell + corner] = link
-
-
-@kernel
-def _hook(cell: int, corners: int, neighbours: Table, links: Table, hooked: Table, joined: Table) -> None:
-    """Link the root of this cell's group to a neighbour's root of a lower number."""
-    own = links[cell]
-    for corner in range(corners):
-        neighbour = neighbours[corners * cell + corner]
-        theirs = links[neighbour >> 1]
-        if theirs >> 1 < own >> 1:
-            atomic_min(hooked, own >> 1, theirs ^ ((own ^ neighbour) & 1))
-            joined[0] = 1
-
-
-@kernel
-def _link_to_root(cell: int, links: Table) -> None:
-    link = peek(links, cell)
-    onward = peek(links, link >> 1)
-    while onward >> 1 != link >> 1:
-        links[cell] = link = onward ^ (link & 1)
-        onward = peek(links, link >> 1)
 
 
 @kernel
@@ -98,13 +78,7 @@ def orient_by_neighbours(device: Device, points: Array, stars: Stars, turned: Ar
     count, corners = len(turned), stars.elements.shape[1]
     neighbours, links = device.empty(corners * count, np.int32), device.empty(count, np.int32)
     device.run(_find_neighbours, count, stars, neighbours, links)
-    while True:
-        hooked, joined = device.clone(links), device.zeros(1, np.int32)
-        device.run(_hook, count, corners, neighbours, links, hooked, joined)
-        if not device.fetch(joined)[0]:
-            break
-        links = hooked
-        device.run(_link_to_root, count, links)
+    links = link_to_roots(device, neighbours, links)
     sizes, votes = device.empty(count, np.float64), device.zeros(count, np.int64)
     device.run(_measure, count, points, stars.elements, sizes)
     device.run(_vote, count, sizes, float(reduce(device, sizes, "max")) / VOTE_STEPS or 1.0, links, votes)

@@ -137,7 +137,7 @@ def find_nearby(tree: Tree, point: Row) -> int:
 
 @device_function
 def in_component(mesh: Background, tree: Tree, element: int, ancestor: int) -> bool:
-    """Whether an element is in the component of `ancestor`. With `ancestor` ABSENT, whether it is a cell or a facet."""
+    """Whether an element is in that of `ancestor`; if that is ABSENT, whether it is a cell or a facet."""
     if ancestor == ABSENT:
         return present(mesh.stars.elements[element]) >= len(mesh.stars.elements[0]) - 1
     return tree.components[element - tree.first] == tree.components[ancestor - tree.first]
