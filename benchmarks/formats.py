@@ -16,8 +16,8 @@ import numpy as np
 import planish
 from planish.io import FormatWarning
 from planish.io.source import Source
-from planish.io.vtu import Layout
-from planish.io.vtu_arrays import ZLIB, Storage
+from planish.io.vtk.vtu import Layout
+from planish.io.vtk.vtu_arrays import ZLIB, Storage
 
 BINARY_LIMIT, TEXT_LIMIT = 0.3, 1.5  # seconds for a million tetrahedra
 CASES = [

@@ -10,7 +10,8 @@ from typer import BadParameter
 
 from planish.compute import choose_device
 from planish.errors import PlanishError
-from planish.io import atomic, formats, read_solution, solution
+from planish.io import atomic, formats, read_solution
+from planish.io.medit import solution
 from planish.mesh.mesh import Mesh
 
 SOLUTIONS = (".sol", ".solb")

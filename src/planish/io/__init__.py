@@ -59,7 +59,7 @@ def read_solution(path: FileName, mesh: Mesh | None = None) -> dict[str, np.ndar
 
     With `mesh`, a file that has another number of vertices is refused.
     """
-    from planish.io import solution
+    from planish.io.medit import solution
 
     with _naming("read", path) as path:
         fields = solution.load(contents(path), mesh).point_data
@@ -73,7 +73,7 @@ def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None 
 
     The file states a dimension: that of `mesh`, or else that of the fields, or else 3.
     """
-    from planish.io import solution
+    from planish.io.medit import solution
 
     with _naming("write", path) as path:
         arrays = {name: np.asarray(download(rows)) for name, rows in fields.items()}

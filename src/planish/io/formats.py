@@ -37,7 +37,7 @@ _VTK = _ALL - {"pyramid14"}
 
 MEDIT = Format(
     "Medit",
-    "medit",
+    "medit.mesh",
     _LINEAR | _SECOND | _words("vertex quad9"),
     _words("point_data cell_data tags pinned"),
     versions=("2", "1", "3", "4"),
@@ -45,21 +45,21 @@ MEDIT = Format(
 GMSH = Format(
     "Gmsh", "gmsh", _ALL - _POLYGONS, _FIELDS | _words("names overlaps periodic"), True, ("4.1", "4.2", "2.2")
 )
-VTU = Format("VTU", "vtu", _VTK, _FIELDS | {"names"}, True)
-VTK = Format("VTK", "vtk", _VTK, _FIELDS | {"names"}, True, ("4.2", "5.1"))
-XDMF = Format("XDMF", "xdmf", _VTK, _FIELDS | {"names"}, False)
-SU2 = Format("SU2", "su2", _LINEAR, _words("names overlaps"))
+VTU = Format("VTU", "vtk.vtu", _VTK, _FIELDS | {"names"}, True)
+VTK = Format("VTK", "vtk.legacy", _VTK, _FIELDS | {"names"}, True, ("4.2", "5.1"))
+XDMF = Format("XDMF", "vtk.xdmf", _VTK, _FIELDS | {"names"}, False)
+SU2 = Format("SU2", "su2.native", _LINEAR, _words("names overlaps"))
 ABAQUS = Format(
     "Abaqus",
     "abaqus",
     _ALL - _POLYGONS - _words("pyramid13 pyramid14 wedge18 hexahedron27"),
     _words("tags names overlaps nodal"),
 )
-STL = Format("STL", "stl", _words("triangle"), _words("tags names"), True)
-OBJ = Format("OBJ", "obj", _words("vertex line triangle quad") | _POLYGONS, _words("tags names"))
+STL = Format("STL", "surfaces.stl", _words("triangle"), _words("tags names"), True)
+OBJ = Format("OBJ", "surfaces.obj", _words("vertex line triangle quad") | _POLYGONS, _words("tags names"))
 EITHER_HANDEDNESS = VTU, VTK, SU2  # of prisms
 # What these keep is found by reading the result back.
-OTHER = Format("meshlane", "others", _ALL, _FIELDS | _words("names overlaps nodal"))
+OTHER = Format("meshlane", "others.adapter", _ALL, _FIELDS | _words("names overlaps nodal"))
 
 BY_SUFFIX = {
     **{".mesh": MEDIT, ".meshb": MEDIT, ".msh": GMSH, ".vtu": VTU, ".vtk": VTK, ".xdmf": XDMF, ".xmf": XDMF},

@@ -9,9 +9,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import markup, render, vtk_cells
+from planish.io import render
 from planish.io.source import Job, Source, warn
-from planish.io.vtu_arrays import LZMA, TYPES, ZLIB, ArrayWriter, Storage, read_array, split_appended
+from planish.io.vtk import cells, markup
+from planish.io.vtk.vtu_arrays import LZMA, TYPES, ZLIB, ArrayWriter, Storage, read_array, split_appended
 from planish.mesh.blocks import joined, vertex_numbers, with_z
 from planish.mesh.mesh import Mesh
 from planish.mesh.tagging import groups_to_field_data
@@ -67,8 +68,8 @@ def read(path: Path, data: bytes) -> Mesh:
     layout.grid_fields.update(fields(grid.find("FieldData"), "grid", None))
     source = Source("VTU", storage.format != "ascii", root.get("version", "0.1"), layout=layout)
     points, values, sizes, codes = merged["mesh"].values()
-    blocks = vtk_cells.split_cells(values, np.cumsum(sizes) - sizes, sizes, codes, source)
-    return vtk_cells.assemble(points, blocks, merged | {"grid": layout.grid_fields}, source)
+    blocks = cells.split_cells(values, np.cumsum(sizes) - sizes, sizes, codes, source)
+    return cells.assemble(points, blocks, merged | {"grid": layout.grid_fields}, source)
 
 
 def _read_storage(root: Element, storage: Storage) -> None:
@@ -138,8 +139,8 @@ def write(job: Job) -> dict[Path, render.Chunks]:
 
 
 def _document(job: Job, layout: Layout, storage: Storage) -> Iterator[Any]:
-    fields = {"point": vtk_cells.point_fields(job), "cell": vtk_cells.cell_fields(job)}
-    points, (values, ends) = with_z(vtk_cells.coordinates(job)), vtk_cells.cell_table(job)
+    fields = {"point": cells.point_fields(job), "cell": cells.cell_fields(job)}
+    points, (values, ends) = with_z(cells.coordinates(job)), cells.cell_table(job)
     if (
         max(rows.nbytes for rows in (points, values, *fields["point"].values(), *fields["cell"].values()))
         >= 2**32
@@ -155,7 +156,7 @@ def _document(job: Job, layout: Layout, storage: Storage) -> Iterator[Any]:
     if grid_fields := layout.grid_fields | groups_to_field_data(job.mesh.groups):
         yield b"<FieldData>\n"
         for name, rows in grid_fields.items():
-            yield from arrays.element(vtk_cells.owned(rows), {"Name": name, "NumberOfTuples": len(rows)})
+            yield from arrays.element(cells.owned(rows), {"Name": name, "NumberOfTuples": len(rows)})
         yield b"</FieldData>\n"
     yield markup.start("Piece", {"NumberOfPoints": len(points), "NumberOfCells": len(ends)})
     for place, tag in _PLACES.items():
@@ -170,7 +171,7 @@ def _document(job: Job, layout: Layout, storage: Storage) -> Iterator[Any]:
     yield b"</Points>\n<Cells>\n"
     yield from arrays.element(values, {"Name": "connectivity"})
     yield from arrays.element(ends.astype(np.int32) if ends[-1] < 2**31 else ends, {"Name": "offsets"})
-    yield from arrays.element(vtk_cells.cell_codes(job), {"Name": "types"})
+    yield from arrays.element(cells.cell_codes(job), {"Name": "types"})
     yield b"</Cells>\n</Piece>\n</UnstructuredGrid>\n"
     yield from arrays.tail()
     yield b"</VTKFile>\n"

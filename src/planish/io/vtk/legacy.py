@@ -10,10 +10,11 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import render, vtk_cells
+from planish.io import render
 from planish.io.ragged import record_starts
 from planish.io.scan import Scanner, decode, shown
 from planish.io.source import Job, Source, warn, warn_if_unended
+from planish.io.vtk import cells
 from planish.mesh.blocks import KINDS, dimension_of, joined, with_z
 from planish.mesh.mesh import Mesh
 from planish.mesh.tagging import groups_to_field_data
@@ -61,8 +62,8 @@ def read(path: Path, data: bytes) -> Mesh:
     codes = reader.codes
     if reader.polygonal or codes is None:
         codes = np.repeat([_POLY_LISTS[name][1] for name in names], [len(rows) for rows in sizes])
-    blocks = vtk_cells.split_cells(joined(values), joined(starts), joined(sizes), codes, source)
-    return vtk_cells.assemble(reader.points, blocks, reader.fields, source)
+    blocks = cells.split_cells(joined(values), joined(starts), joined(sizes), codes, source)
+    return cells.assemble(reader.points, blocks, reader.fields, source)
 
 
 class _Reader:
@@ -118,7 +119,7 @@ class _Reader:
             scanner.numbers(end, len(scanner.data), dtype)
         values = scanner.table(values, rows, width, what)
         scanner.position = end
-        return vtk_cells.narrowed(values, code, what)
+        return cells.narrowed(values, code, what)
 
     def _section(self, keyword: str, words: list[bytes]) -> None:
         if keyword == "POINTS":
@@ -196,9 +197,9 @@ def _document(job: Job, layout: Layout) -> Iterator[Any]:
     yield f"\n{'BINARY' if job.binary else 'ASCII'}\nDATASET ".encode()
     yield b"POLYDATA\n" if polygonal else b"UNSTRUCTURED_GRID\n"
     yield from _field_list(job, layout.grid_fields | groups_to_field_data(job.mesh.groups))
-    points = with_z(vtk_cells.coordinates(job))
+    points = with_z(cells.coordinates(job))
     yield from _array(job, f"POINTS {len(points)} {_type_name(points)}", points)
-    values, ends = vtk_cells.cell_table(job)
+    values, ends = cells.cell_table(job)
     if polygonal:
         first = 0
         for keyword, (dimension, _) in _POLY_LISTS.items():
@@ -211,9 +212,9 @@ def _document(job: Job, layout: Layout) -> Iterator[Any]:
             first = last
     else:
         yield from _cells(job, "CELLS", values, ends)
-        yield from _array(job, f"CELL_TYPES {len(ends)}", vtk_cells.cell_codes(job).astype(np.int32))
-    yield from _attributes(job, layout, "POINT_DATA", len(points), vtk_cells.point_fields(job))
-    yield from _attributes(job, layout, "CELL_DATA", len(ends), vtk_cells.cell_fields(job))
+        yield from _array(job, f"CELL_TYPES {len(ends)}", cells.cell_codes(job).astype(np.int32))
+    yield from _attributes(job, layout, "POINT_DATA", len(points), cells.point_fields(job))
+    yield from _attributes(job, layout, "CELL_DATA", len(ends), cells.cell_fields(job))
 
 
 def _type_name(rows: np.ndarray) -> str:

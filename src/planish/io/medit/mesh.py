@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import render, solution
+from planish.io import render
 from planish.io.formats import listed
-from planish.io.medit_sections import Encoding, Sections, Table, Verbatim, encode
+from planish.io.medit import solution
+from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode
 from planish.io.source import Job, Source, is_planar, warn
 from planish.mesh.blocks import KINDS, RIDGE, column, compact, from_blocks, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh

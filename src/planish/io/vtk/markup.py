@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io.scan import Scanner, shown
-from planish.io.vtk_cells import narrowed
+from planish.io.vtk.cells import narrowed
 
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 _LONG_TEXT = 1 << 18

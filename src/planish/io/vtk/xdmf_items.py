@@ -11,7 +11,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import markup, render
+from planish.io import render
+from planish.io.vtk import markup
 
 _LETTERS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
 _TYPE_NAMES = {"f": "Float", "i": "Int", "u": "UInt"}

@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import markup, render, vtk_cells
+from planish.io import render
 from planish.io.ragged import distinct, record_starts
 from planish.io.scan import whole
 from planish.io.source import Job, Source
-from planish.io.xdmf_items import SUFFIXES, ItemWriter, h5py, read_item, resolved, setting, storage_of
+from planish.io.vtk import cells, markup
+from planish.io.vtk.xdmf_items import SUFFIXES, ItemWriter, h5py, read_item, resolved, setting, storage_of
 from planish.mesh.blocks import KINDS, column, compact, dimension_of, from_blocks, to_blocks, vertex_numbers
 from planish.mesh.mesh import Block, Group, Mesh
 
@@ -106,7 +107,7 @@ def read(path: Path, data: bytes) -> Mesh:
                 name, series = f"{name}@{step}", True
             fields[_PLACES[centre]][name] = array(attribute, f"the attribute {name!r}")
     unread = tuple(source.extras)
-    mesh = _with_tags(vtk_cells.assemble(points, blocks, fields, source), [block for block, *_ in tagged])
+    mesh = _with_tags(cells.assemble(points, blocks, fields, source), [block for block, *_ in tagged])
     mesh.groups = _names(main)
     time = next((element.get("Value") for element in main.iterfind("Time")), None)
     tag_grids = tuple((dimension_of(block), grid, field) for block, grid, field in tagged)
@@ -164,7 +165,7 @@ def _blocks(topology: Element, array: np.ndarray, source: Source) -> list[Block]
         )
     else:
         raise PlanishError(f"the topology type {name!r} is not supported")
-    blocks = vtk_cells.split_cells(values, starts, sizes, codes, source)
+    blocks = cells.split_cells(values, starts, sizes, codes, source)
     base = markup.count(topology, "BaseOffset", "0")
     return [block._replace(vertices=block.vertices - base) for block in blocks] if base else blocks
 
@@ -248,10 +249,10 @@ def _document(job: Job, layout: Layout, items: ItemWriter) -> Iterator[bytes]:
         text = markup.escaped(f"<main>{''.join(entries)}</main>")
         yield f'<Information Name="Information" Value="{len(named)}">{text}</Information>\n'.encode()
     yield from _topology(main, items)
-    points = vtk_cells.coordinates(job)
+    points = cells.coordinates(job)
     yield markup.start("Geometry", {"GeometryType": "XYZ"[: points.shape[1]]})
     yield from (*items.item(points), b"</Geometry>\n")
-    for centre, fields in (("Node", vtk_cells.point_fields(job)), ("Cell", vtk_cells.cell_fields(main))):
+    for centre, fields in (("Node", cells.point_fields(job)), ("Cell", cells.cell_fields(main))):
         for name, rows in fields.items():
             yield from _attribute(name, centre, rows, items)
     yield b"</Grid>\n"
@@ -274,7 +275,7 @@ def _topology(job: Job, items: ItemWriter) -> Iterator[bytes]:
         numbers = [
             (_TYPES.get(block.kind, ("Polygon", 3))[1], KINDS[block.kind].size) for block in job.blocks
         ]
-        values = vtk_cells.cell_table(job, [pair[: 1 + (pair[0] in _COUNTED)] for pair in numbers])[0]
+        values = cells.cell_table(job, [pair[: 1 + (pair[0] in _COUNTED)] for pair in numbers])[0]
         head["TopologyType"] = "Mixed"
     yield from (markup.start("Topology", head), *items.item(values.astype(np.int64)), b"</Topology>\n")
 

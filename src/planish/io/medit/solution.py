@@ -10,7 +10,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import contents, render
 from planish.io.formats import is_bookkeeping, listed
-from planish.io.medit_sections import Encoding, Sections, Table, Verbatim, encode, field_width
+from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode, field_width
 from planish.io.source import Job, warn
 from planish.mesh.mesh import Mesh
 

@@ -1,0 +1,1 @@
+"""Medit meshes, and the solution files that go with them."""

@@ -1,0 +1,1 @@
+"""Every other format that meshlane knows."""

@@ -1,0 +1,1 @@
+"""Legacy VTK, VTU and XDMF, which list cells and fields alike."""
