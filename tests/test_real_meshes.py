@@ -146,7 +146,7 @@ def test_every_mesh_goes_through_every_verb(real_meshes, name, verb, device, tmp
 
 
 @pytest.mark.parametrize("name", ["onera_m6.meshb", "innersphere_22.msh", "rae2822_turb.su2"])
-def test_without_a_feature_angle_curved_walls_keep_their_facets(real_meshes, name, device):
+def test_without_a_feature_angle_curved_boundaries_keep_their_facets(real_meshes, name, device):
     mesh = planish.read(real_meshes / name)
     check_simplices(mesh, apply("adapt", mesh, feature_angle=0, device=device), 0.0)
 

@@ -6,7 +6,7 @@ from typing import get_args
 import pytest
 
 import planish
-from planish.cli import compiling, options, rehearsal
+from planish.cli import compiling, options, warmup
 from planish.cli.console import COMPILING, Console
 from planish.compute.cache import log
 from planish.smoothing.methods import METHODS
@@ -80,14 +80,14 @@ def test_compile_refuses_a_cache_that_cannot_be_written(run, plate, monkeypatch)
 
 
 @pytest.mark.parametrize("verb", ["smooth", "improve", "adapt"])
-def test_a_rehearsal_loads_every_kernel_of_a_real_job(plate, tmp_path, verb):
+def test_a_warm_up_loads_every_kernel_of_a_real_job(plate, tmp_path, verb):
     script = f"""
-from planish.cli import main, rehearsal
+from planish.cli import main, warmup
 from planish.compute import cpu
-rehearsal.rehearse("cpu", {verb!r}, "plane")
+warmup.warm_up("cpu", {verb!r}, "plane")
 cpu._load = lambda kernel, signature: exit(f"{{kernel.name}} {{signature}}")
 main([{verb!r}, "plate.vtu", "out.vtu", *{["--field", "front", "--cells", "500"] * (verb == "adapt")}])
 """
-    assert (verb, "plane") in rehearsal.JOBS
+    assert (verb, "plane") in warmup.JOBS
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

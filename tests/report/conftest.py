@@ -1,6 +1,6 @@
 import pytest
 
-from planish.cli.rehearsal import tiny_mesh
+from planish.cli.warmup import tiny_mesh
 
 
 @pytest.fixture(params=["plane", "volume", "surface"])

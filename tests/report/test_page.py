@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from planish import Mesh
-from planish.cli.rehearsal import tiny_mesh
+from planish.cli.warmup import tiny_mesh
 from planish.mesh.mesh import Group
 from planish.report import camera, graphics
 from planish.report.page import page

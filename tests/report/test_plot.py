@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import planish
-from planish.cli.rehearsal import tiny_mesh
+from planish.cli.warmup import tiny_mesh
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")

@@ -8,7 +8,7 @@ import pytest
 
 import planish
 from planish import Mesh, PlanishError, memory
-from planish.cli.rehearsal import tiny_mesh
+from planish.cli.warmup import tiny_mesh
 from planish.mesh.mesh import Group
 from planish.report.quality import CELL_MEASURES, quality, result_range
 

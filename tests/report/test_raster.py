@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from planish import Mesh
-from planish.cli.rehearsal import tiny_mesh
+from planish.cli.warmup import tiny_mesh
 from planish.report import camera
 from planish.report.quality import quality
 from planish.report.raster import draw

@@ -1,4 +1,4 @@
-"""`planish compile`: run the rehearsals in processes of their own, since the compiler holds the GIL."""
+"""`planish compile`: run the warm-up jobs in processes of their own, since the compiler holds the GIL."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from planish import memory
 from planish.cli import files
 from planish.cli.console import Console
-from planish.cli.rehearsal import JOBS
+from planish.cli.warmup import JOBS
 from planish.compute import cache
 from planish.compute.cpu import usable_cores
 from planish.errors import PlanishError
@@ -17,8 +17,8 @@ from planish.errors import PlanishError
 MOST_PROCESSES = 12  # by default; each takes a few hundred megabytes
 
 
-def _rehearse(device: str, verb: str, shape: str) -> None:
-    command = [sys.executable, "-P", "-m", "planish.cli.rehearsal", device, verb, shape]
+def _warm_up(device: str, verb: str, shape: str) -> None:
+    command = [sys.executable, "-P", "-m", "planish.cli.warmup", device, verb, shape]
     ended = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if ended.returncode:
         cause = (ended.stderr.strip().splitlines() or [f"the process ended with {ended.returncode}"])[-1]
@@ -39,7 +39,7 @@ def run(console: Console, device: str, processes: int | None) -> None:
     before = set(folder.glob("planish.*"))
     pool = ThreadPoolExecutor(processes or min(usable_cores(), MOST_PROCESSES))
     try:
-        jobs = [pool.submit(_rehearse, name, *job) for job in JOBS for name in devices]
+        jobs = [pool.submit(_warm_up, name, *job) for job in JOBS for name in devices]
         console.progress("compile", 0, len(jobs))
         for done, job in enumerate(as_completed(jobs), 1):
             job.result()

@@ -32,7 +32,8 @@ Metric = Annotated[
     Option(metavar="SOURCE", help="A .sol or .solb file, the name of a vertex field, or 'isotropic'."),
 ]
 Boundary = Annotated[
-    Literal["slide", "fixed"] | None, Option(help="Whether vertices may move within walls.  [default: slide]")
+    Literal["slide", "fixed"] | None,
+    Option(help="Whether vertices may move within the boundary.  [default: slide]"),
 ]
 Frozen = Annotated[
     list[str] | None,
@@ -41,14 +42,16 @@ Frozen = Annotated[
 Materials = Annotated[str | None, Option(metavar="FIELD", help="An integer cell field that holds materials.")]
 FeatureAngle = Annotated[
     float | None,
-    Option(metavar="DEGREES", callback=_number, help="A sharper bend in a wall is a ridge.  [default: 40]"),
+    Option(
+        metavar="DEGREES", callback=_number, help="A sharper bend in the boundary is a ridge.  [default: 40]"
+    ),
 ]
 Tolerance = Annotated[
     float | None,
     Option(
         metavar="X",
         callback=_number,
-        help="How far facets may be from a curved wall, as a share of the diagonal.",
+        help="How far facets may be from a curved boundary, as a share of the diagonal.",
     ),
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]

@@ -61,7 +61,7 @@ def _compare(
     return figures, measured
 
 
-def _story(verb: str, summary: Any) -> list[str]:
+def _outcome(verb: str, summary: Any) -> list[str]:
     seconds = f"{verb} took {sum(summary.seconds.values()):.2f} s on {summary.device}"
     if verb == "smooth":
         ending = "converged" if summary.converged else "some vertices could still move"
@@ -128,18 +128,19 @@ def run(
         io.write_solution(write_metric, {"metric": summary.metric})
     phases.begin("measure")
     figures, measured = _compare(verb, mesh, result, metric, options, in_full=report is not None)
-    story = _story(verb, summary)
+    outcome = _outcome(verb, summary)
     if report:
         from planish.report.page import page
 
         phases.begin("report")
         title = f"planish {verb}: {source.name} to {target.name}"
-        files.save_page(report, page(title, measured, phases.seconds, story + console.warnings))
+        files.save_page(report, page(title, measured, phases.seconds, outcome + console.warnings))
     phases.begin(None)
 
     ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}
     record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
     written = ", ".join(str(path) for path in (target, write_metric, report) if path)
     console.result(
-        {**record, "seconds": phases.seconds}, [*_table(cell_kind(mesh), figures), *story, f"wrote {written}"]
+        {**record, "seconds": phases.seconds},
+        [*_table(cell_kind(mesh), figures), *outcome, f"wrote {written}"],
     )

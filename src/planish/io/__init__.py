@@ -14,7 +14,7 @@ from planish.io import atomic, formats
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
 from planish.mesh.blocks import download, field_names, on_host, to_blocks, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh
-from planish.mesh.prisms import mirrored, set_upright
+from planish.mesh.prisms import mirrored, orient_prisms
 
 __all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]
 
@@ -28,7 +28,7 @@ def read(path: FileName) -> Mesh:
         origin = formats.format_of(path)
         mesh = origin.load().read(path, data)
         if origin in formats.EITHER_HANDEDNESS:
-            mesh.source.mirrored_prisms = set_upright(mesh)
+            mesh.source.mirrored_prisms = orient_prisms(mesh)
         mesh.source.remember(mesh)
         return mesh
 
@@ -103,7 +103,7 @@ def _naming(action: str, path: FileName) -> Iterator[Path]:
 
 
 def _blank_source(target: formats.Format) -> Source:
-    """The habits of a new file in this format."""
+    """The defaults of a new file in this format."""
     version, mirror = "".join(target.versions[:1]), target in formats.EITHER_HANDEDNESS
     return Source(target.name, bool(target.binary), version, mirrored_prisms=mirror)
 
@@ -127,7 +127,7 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
     source = mesh.source if same else _blank_source(target)
     places = {kind: place for place, kind in enumerate(source.rows)}
     blocks.sort(key=lambda block: places.get(block.kind, len(places)))
-    intact = same and source.marks == fingerprint(mesh, blocks)
+    intact = same and source.fingerprint == fingerprint(mesh, blocks)
     encoding = (source.binary if binary is None else binary, str(version or source.version))
     job = Job(path, mesh, blocks, source, intact, *encoding, chosen=binary is not None)
     if not same and mesh.source is not None and mesh.source.fixed_format:
@@ -161,7 +161,7 @@ def _reconciled(block: Block, name: str, source: Source) -> Block:
     rows = block.data.get(name)
     if rows is None or block.tags is None or rows.dtype.kind not in "iu" or rows.size != len(rows):
         return block
-    if checksum(block.tags) == source.tag_marks.get(block.kind):
+    if checksum(block.tags) == source.tag_checksums.get(block.kind):
         return block._replace(tags=rows.reshape(-1))
     narrowed = block.tags.astype(rows.dtype)
     return with_field(

@@ -88,21 +88,21 @@ def record_starts(
     return np.cumsum(sizes) - sizes
 
 
-def weave(columns: Sequence[np.ndarray], positions: Sequence[np.ndarray] | None) -> np.ndarray:
+def interleave(columns: Sequence[np.ndarray], positions: Sequence[np.ndarray] | None) -> np.ndarray:
     """One array from those of the kinds, with each row at its position in the file."""
     rows = joined(columns)
     if positions is None:
         return rows
-    woven = np.empty_like(rows)
-    woven[np.concatenate(positions)] = rows
-    return woven
+    merged = np.empty_like(rows)
+    merged[np.concatenate(positions)] = rows
+    return merged
 
 
-def weave_tables(
+def interleave_tables(
     tables: Sequence[np.ndarray], positions: Sequence[np.ndarray] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of different widths in one flat array, and the offset at which each row ends."""
-    ends = np.cumsum(weave([np.full(len(rows), rows.shape[1]) for rows in tables], positions))
+    ends = np.cumsum(interleave([np.full(len(rows), rows.shape[1]) for rows in tables], positions))
     if positions is None:
         return joined([rows.ravel() for rows in tables]), ends
     values = np.empty(ends[-1], np.result_type(*tables))

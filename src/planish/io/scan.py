@@ -141,9 +141,9 @@ class Scanner:
         """The numbers between two positions, and the offsets at which their lines start and end."""
         values = self.numbers(start, end, dtype)
         text = np.frombuffer(self.data, np.uint8, end - start, start)
-        ink = text > 32
-        ink[1:] &= ~ink[:-1]
-        marks = text[ink | (text == 10)] == 10  # the first byte of each number, and each line end
+        printing = text > 32
+        printing[1:] &= ~printing[:-1]
+        marks = text[printing | (text == 10)] == 10  # the first byte of each number, and each line end
         breaks = np.flatnonzero(marks)
         if len(marks) - len(breaks) != len(values):
             raise self.error("expected numbers with blanks between them", start)

@@ -36,11 +36,11 @@ def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:
 
 def fingerprint(mesh: Mesh, blocks: Iterable[Block]) -> dict[str, Any]:
     """Tells, without keeping the arrays, whether a mesh still has the elements that it was read with."""
-    marks = {block.kind: (len(block.vertices), checksum(block.vertices)) for block in blocks}
-    return {"points": len(mesh.points), **marks}
+    elements = {block.kind: (len(block.vertices), checksum(block.vertices)) for block in blocks}
+    return {"points": len(mesh.points), **elements}
 
 
-def _tag_marks(blocks: Iterable[Block]) -> dict[str, int]:
+def _tag_checksums(blocks: Iterable[Block]) -> dict[str, int]:
     return {block.kind: checksum(block.tags) for block in blocks if block.tags is not None}
 
 
@@ -73,15 +73,15 @@ class Source:
     rows: dict[str, Any] = field(default_factory=dict, repr=False)
     cell_codes: dict[str, int] = field(default_factory=dict, repr=False)
     layout: Any = field(default=None, repr=False)
-    marks: dict[str, Any] = field(default_factory=dict, repr=False)
-    tag_marks: dict[str, int] = field(default_factory=dict, repr=False)
+    fingerprint: dict[str, Any] = field(default_factory=dict, repr=False)
+    tag_checksums: dict[str, int] = field(default_factory=dict, repr=False)
 
     groups: tuple[Group, ...] = field(default=(), repr=False)
 
     def remember(self, mesh: Mesh) -> None:
         blocks = to_blocks(mesh)
-        self.marks = fingerprint(mesh, blocks)
-        self.tag_marks, self.groups = _tag_marks(blocks), mesh.groups
+        self.fingerprint = fingerprint(mesh, blocks)
+        self.tag_checksums, self.groups = _tag_checksums(blocks), mesh.groups
 
 
 @dataclass(eq=False)
@@ -112,7 +112,7 @@ class Job:
         """Whether tags and groups too are as they were read, so that the original text still holds."""
         return (
             self.intact
-            and _tag_marks(self.blocks) == self.source.tag_marks
+            and _tag_checksums(self.blocks) == self.source.tag_checksums
             and self.mesh.groups == self.source.groups
         )
 

@@ -26,7 +26,7 @@ from planish.mesh.blocks import (
     with_z,
 )
 from planish.mesh.mesh import Block, Group, Mesh
-from planish.mesh.prisms import mirrored, set_upright
+from planish.mesh.prisms import mirrored, orient_prisms
 from planish.mesh.tagging import (
     Memberships,
     groups_from_field_data,
@@ -142,7 +142,7 @@ def from_pyvista(grid: Any) -> Mesh:
     mesh = from_blocks(
         np.array(grid.points, np.float64), blocks, point_data=fields(grid.point_data), groups=groups
     )
-    set_upright(mesh)
+    orient_prisms(mesh)
     return mesh
 
 

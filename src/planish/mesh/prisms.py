@@ -19,7 +19,7 @@ def mirrored(blocks: Iterable[Block]) -> list[Block]:
     ]
 
 
-def set_upright(mesh: Mesh) -> bool:
+def orient_prisms(mesh: Mesh) -> bool:
     """Mirror the prisms of a mesh just read, unless most are like ours. Returns whether it did."""
     votes = 0
     for block in mesh.blocks:

@@ -22,10 +22,10 @@ _SOLIDS = {
     8: "hexahedron",
     20: "hexahedron20",
 }
-_SHEETS = {3: "triangle", 6: "triangle6", 4: "quad", 8: "quad8", 9: "quad9"}
+_SURFACES = {3: "triangle", 6: "triangle6", 4: "quad", 8: "quad8", 9: "quad9"}
 _FAMILIES = (
     (re.compile(r"(?:[DAQF]?C3D|DCC3D|EMC3D|COH3D|SC)(\d{1,2})"), _SOLIDS),
-    (re.compile(r"(?:CPS|CPEG?|CG?AX|[DA]C2D|[DA]CAX|COH2D|COHAX|STRI|D?S|M3D|SFM3D|R3D)(\d)"), _SHEETS),
+    (re.compile(r"(?:CPS|CPEG?|CG?AX|[DA]C2D|[DA]CAX|COH2D|COHAX|STRI|D?S|M3D|SFM3D|R3D)(\d)"), _SURFACES),
     (re.compile(r"(?:T[23]D|R2D|RB[23]D|RAX|DC1D)(\d)"), {2: "line", 3: "line3"}),
     (re.compile(r"(?:B[23]|PIPE[23]|SAX)(\d)"), {1: "line", 2: "line3", 3: "line"}),
 )

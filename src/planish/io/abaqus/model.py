@@ -192,7 +192,7 @@ class Model:
         members = self.sets.get(keyword, {}).get((scope, name))
         return joined(members.ids) if members else _NONE
 
-    def held_nodes(self) -> np.ndarray:
+    def pinned_nodes(self) -> np.ndarray:
         """Nodes that a load, a constraint or a spring names singly."""
         held = [_NONE, *(run.nodes for run in self.elements if run.kind is None)]
         for card, scope in self._uses:

@@ -19,7 +19,7 @@ SIDE_KINDS = {"triangle": "line", "triangle6": "line3", "tetra": "triangle", "te
 class Cover(NamedTuple):
     cells: np.ndarray
     facets: np.ndarray
-    rim: np.ndarray
+    border: np.ndarray
     loose: np.ndarray  # nodes that lie on neither
 
 
@@ -32,7 +32,7 @@ def _unshared(rows: np.ndarray) -> np.ndarray:
     return rows[firsts[np.bincount(which) == 1]]
 
 
-def rim_of(facets: np.ndarray, kind: str) -> np.ndarray:
+def border_of(facets: np.ndarray, kind: str) -> np.ndarray:
     """The vertices on the border of a patch of sides of cells of `kind`."""
     borders = (
         facets[:, SIDES["triangle"]].reshape(-1, 2)
@@ -53,10 +53,10 @@ def cover(nodes: np.ndarray, cells: np.ndarray, kind: str, count: int) -> Cover:
     whole = np.flatnonzero(hits == cells.shape[1])
     covered = np.zeros(count, bool)
     covered[cells[whole]] = True
-    # A set on a wall may hold all nodes of a cell in a corner by chance; a region holds nothing else.
+    # A boundary set may hold all nodes of a cell in a corner by chance; a region holds nothing else.
     if len(whole) == len(cells) or (len(whole) and covered[nodes].all()):
         touching = cells[(hits > 0) & (hits < cells.shape[1])]
         return Cover(whole, no_facets, np.unique(touching[inside[touching]]), nodes[~covered[nodes]])
     facets = cells[hits >= sides.shape[1]][:, sides].reshape(-1, sides.shape[1])
     facets = _unshared(facets[inside[facets].all(axis=1)])
-    return Cover(nothing, facets, rim_of(facets, kind), np.setdiff1d(nodes, facets))
+    return Cover(nothing, facets, border_of(facets, kind), np.setdiff1d(nodes, facets))

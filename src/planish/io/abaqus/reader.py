@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.io.abaqus.cards import Card, Deck
 from planish.io.abaqus.model import Model
-from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, cover, rim_of, same_vertices
+from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover, same_vertices
 from planish.io.formats import listed
 from planish.io.naming import tags_for
 from planish.io.scan import Numbering
@@ -76,7 +76,7 @@ def read(path: Path, data: bytes) -> Mesh:
     )
     top = dimension_of(blocks[kind])
     groups += [group._replace(dimension=top) for _, group, rows in candidates if not len(rows)]
-    held = [model.held_nodes(), *sets.rims, *_under_loads(model, elements, blocks, kind)]
+    held = [model.pinned_nodes(), *sets.borders, *_under_loads(model, elements, blocks, kind)]
     source = _source(model, data, [[*types, ""][origin] for origin in labels.origins])
     mesh = from_blocks(
         model.points,
@@ -105,7 +105,7 @@ class _NodeSets:
             for members in model.sets["NSET"].values()
         ]
         covers = [cover(nodes, blocks[kind].vertices, kind, count) for nodes in self.nodes]
-        self.rims, self.loose = [part.rim for part in covers], [part.loose for part in covers]
+        self.borders, self.loose = [part.border for part in covers], [part.loose for part in covers]
         self.rows = [blocks[kind].data[_ROW][part.cells] for part in covers]
         if any(len(part.facets) for part in covers):
             facet_kind = SIDE_KINDS[kind]
@@ -129,7 +129,7 @@ class _NodeSets:
 
 
 def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], kind: str) -> list[np.ndarray]:
-    """The rim of each loaded surface, and the nodes of elements that are loaded singly."""
+    """The border of each loaded surface, and the nodes of elements that are loaded singly."""
     cells, sides = blocks[kind], SIDES[kind]
     places = np.full(len(elements.ids), -1)
     places[cells.data[_ROW]] = np.arange(len(cells.vertices))
@@ -144,7 +144,7 @@ def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], ki
         if facets := [
             chosen(ids)[:, sides[side]] for ids, side in parts if side is not None and side < len(sides)
         ]:
-            held.append(rim_of(joined(facets), kind))
+            held.append(border_of(joined(facets), kind))
     return held
 
 

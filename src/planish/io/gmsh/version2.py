@@ -9,7 +9,7 @@ from planish.io import render
 from planish.io.gmsh.layout import CODES, PARTITION, TYPES, Layout, to_gmsh_order
 from planish.io.gmsh.parts import Parts
 from planish.io.gmsh.stream import Input, Output, close_section, section_end
-from planish.io.ragged import distinct, gather, partition, weave, weave_tables
+from planish.io.ragged import distinct, gather, interleave, interleave_tables, partition
 from planish.io.scan import Scanner
 from planish.io.source import Job
 from planish.mesh.blocks import ENTITY, KINDS, compact, dimension_of, with_z
@@ -169,11 +169,11 @@ def write_elements(
             header = [out.line(("i", [code, len(table), tag_count]))]
             yield from [*header, np.ascontiguousarray(table)] if out.types else render.table(table)
         return
-    values, ends = weave_tables(tables, positions)
+    values, ends = interleave_tables(tables, positions)
     if not out.types:
         yield from render.ragged(values, ends)
         return
-    kinds = weave([np.full(len(table), index) for index, table in enumerate(tables)], positions)
+    kinds = interleave([np.full(len(table), index) for index, table in enumerate(tables)], positions)
     starts = np.flatnonzero(np.diff(kinds, prepend=-1))
     headers = np.insert(np.array(heads)[kinds[starts]], 1, np.diff(starts, append=len(kinds)), axis=1)
     yield np.insert(values, np.repeat(np.append(0, ends)[starts], 3), headers.ravel()).astype(out.types["i"])

@@ -92,12 +92,12 @@ def classify_nodes(job: Job, parts: Parts, layout: Layout, links: list[Link]) ->
                 key := (0, layout.geometry_points.get(tuple(place), -1))
             ) in layout.entities and key not in keys:
                 owners[vertex] = keys[key] = len(keys)
-    _even_out(owners, keys, links)
+    _match_periodic_owners(owners, keys, links)
     by_place = list(keys)
     return sorted(((by_place[place], rows) for place, rows in partition(owners)), key=lambda block: block[0])
 
 
-def _even_out(owners: np.ndarray, keys: dict[Key, int], links: list[Link]) -> None:
+def _match_periodic_owners(owners: np.ndarray, keys: dict[Key, int], links: list[Link]) -> None:
     """Gmsh moves each node of a periodic image to the nearest image of a node of the original.
 
     So the two entities must own the same nodes, and any other goes to the first entity of the cells.
@@ -108,9 +108,9 @@ def _even_out(owners: np.ndarray, keys: dict[Key, int], links: list[Link]) -> No
         for link in links:
             if link.dimension:
                 owned = owners[link.pairs] == [keys.get((link.dimension, number), -1) for number in link[1:3]]
-                strays = link.pairs[owned & ~owned[:, ::-1]]
-                uneven |= bool(owners[strays].any())
-                owners[strays] = 0
+                unmatched = link.pairs[owned & ~owned[:, ::-1]]
+                uneven |= bool(owners[unmatched].any())
+                owners[unmatched] = 0
 
 
 def write_entities(job: Job, out: Output, parts: Parts, layout: Layout, others: list[Key]) -> Iterator[bytes]:

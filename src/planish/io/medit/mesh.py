@@ -51,7 +51,7 @@ class Layout(NamedTuple):
     order: list[str]
     directions: list[Directions]
     rest: list[Verbatim]
-    wall_references: bool = False  # only vertices of listed facets had a reference
+    boundary_references: bool = False  # only vertices of listed facets had a reference
     fields: solution.Solution | None = None
 
 
@@ -96,8 +96,8 @@ def read(path: Path, data: bytes) -> Mesh:
     extras = [name for name in order if name.startswith("Required") or name in _DIRECTIONS]
     if extras := extras + [section.name for section in rest]:
         mesh.source.extras.append(f"the Medit sections {listed(extras)}")
-    walls = bool(references.any()) and not references[~_on_facets(mesh)].any()
-    mesh.source.layout = Layout(order, directions, rest, walls, solution.attach(path, mesh))
+    on_boundary = bool(references.any()) and not references[~_on_facets(mesh)].any()
+    mesh.source.layout = Layout(order, directions, rest, on_boundary, solution.attach(path, mesh))
     return mesh
 
 
@@ -196,7 +196,7 @@ def _references(job: Job, layout: Layout) -> np.ndarray:
         references[mesh.corners] = mesh.corner_tags
     if REFERENCE in mesh.point_data:
         references = np.where(references, references, mesh.point_data[REFERENCE].reshape(-1).astype(np.int64))
-    if layout.wall_references and not job.intact:  # a new inner vertex may have copied one from the wall
+    if layout.boundary_references and not job.intact:  # new inner vertices may have copied one
         references[~_on_facets(mesh)] = 0
     return references
 

@@ -89,9 +89,9 @@ def _attempt(job: Job, mesh: Mesh, extras: dict[str, Any]) -> tuple[dict[Path, r
     neutral = to_meshio(mesh, tag_name=_TAG_FIELDS.get(name, "MaterialID"))
     neutral.points = neutral.points if name in _PLANAR else with_z(neutral.points)
     vars(neutral).update(extras | {"field_data": extras.get("field_data", {}) | neutral.field_data})
-    walls = [block.tags for block in to_blocks(mesh) if dimension_of(block) == 2]
-    if name == "ugrid" and len(walls) == 1 and walls[0] is not None:
-        neutral.cell_data = {_TAG_FIELDS[name]: walls[0]}  # this writer takes one array, not one to a block
+    facet_tags = [block.tags for block in to_blocks(mesh) if dimension_of(block) == 2]
+    if name == "ugrid" and len(facet_tags) == 1 and facet_tags[0] is not None:
+        neutral.cell_data = {_TAG_FIELDS[name]: facet_tags[0]}  # one array, not one to a block
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, job.path.name)
         _quietly(name, lambda: meshlane.write(path, neutral, name))

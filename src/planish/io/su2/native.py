@@ -11,7 +11,7 @@ from planish.errors import PlanishError
 from planish.io import render
 from planish.io.formats import listed
 from planish.io.naming import Members, named_groups, tags_for
-from planish.io.ragged import gather, partition, weave_tables
+from planish.io.ragged import gather, interleave_tables, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, is_planar, warn, warn_if_unended
 from planish.mesh.blocks import KINDS, dimension_of, from_blocks
@@ -201,7 +201,7 @@ def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
                 _table(block.kind, block.vertices, ids) for block, ids in zip(cells, numbers, strict=True)
             ]
             yield b"NELEM= %d\n" % sum(counts)
-            yield from render.ragged(*weave_tables(tables, positions), "\t")
+            yield from render.ragged(*interleave_tables(tables, positions), "\t")
         else:
             yield from _markers(job, top - 1)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io.ragged import gather, partition, weave, weave_tables
+from planish.io.ragged import gather, interleave, interleave_tables, partition
 from planish.io.source import Job, Source
 from planish.mesh.blocks import KINDS, column, field_names, flat_rows, from_blocks, vtk_kind
 from planish.mesh.mesh import Block, Mesh
@@ -92,13 +92,13 @@ def cell_table(job: Job, heads: Sequence[Sequence[int]] | None = None) -> tuple[
             np.hstack([np.broadcast_to(np.array(head, np.int32), (len(rows), len(head))), rows])
             for head, rows in zip(heads, tables, strict=True)
         ]
-    return weave_tables(tables, job.positions(job.blocks))
+    return interleave_tables(tables, job.positions(job.blocks))
 
 
 def cell_codes(job: Job) -> np.ndarray:
     codes = [job.source.cell_codes.get(block.kind, KINDS[block.kind].vtk) for block in job.blocks]
     columns = [np.full(len(b.vertices), code, np.uint8) for b, code in zip(job.blocks, codes, strict=True)]
-    return weave(columns, job.positions(job.blocks))
+    return interleave(columns, job.positions(job.blocks))
 
 
 def cell_fields(job: Job) -> dict[str, np.ndarray]:
@@ -106,7 +106,7 @@ def cell_fields(job: Job) -> dict[str, np.ndarray]:
     origin = job.mesh.source
     name = origin and (origin.tag_field or _NATIVE_TAGS.get(origin.format))
     blocks, positions = tags_to_field(job.blocks, name or "MaterialID"), job.positions(job.blocks)
-    return {name: storable(weave(column(blocks, name), positions)) for name in field_names(blocks)}
+    return {name: storable(interleave(column(blocks, name), positions)) for name in field_names(blocks)}
 
 
 def point_fields(job: Job) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Each verb on tiny meshes, in the variants that need kernels of their own."""
+"""The warm-up: each verb on tiny meshes, in the variants that need kernels of their own."""
 
 import contextlib
 import dataclasses
@@ -37,7 +37,7 @@ def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
 
 
 def _variants(shape: str) -> Iterator[Mesh]:
-    """Bare arrays, with flat walls and with curved ones, and then all that a file may add."""
+    """Bare arrays, with a flat boundary and with a curved one, and then all that a file may add."""
     # This one has more vertices than one block of a scan.
     flat = tiny_mesh(shape, 6 if shape == "volume" else 12, bend=0.0)
     if shape != "surface":
@@ -110,7 +110,7 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
     yield from itertools.product([mesh], (None, 0.3, sizes, tensors), choices)
 
 
-def rehearse(device: str, verb: str, shape: str) -> None:
+def warm_up(device: str, verb: str, shape: str) -> None:
     for mesh in _variants(shape):
         sizes = 0.15 + 0.3 * mesh.points[:, 0]
         for metric in (None, sizes):
@@ -124,4 +124,4 @@ def rehearse(device: str, verb: str, shape: str) -> None:
 
 
 if __name__ == "__main__":
-    rehearse(*sys.argv[1:])
+    warm_up(*sys.argv[1:])
