@@ -171,7 +171,8 @@ def test_reading_loads_only_the_format_at_hand(tmp_path):
     path = saved(tmp_path, box(2), "a.meshb")
     code = f"import planish, sys; planish.read({str(path)!r}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
-    assert "planish.io.medit" in loaded and not {"meshlane", "numba", "planish.io.gmsh"} & set(loaded)
+    assert "planish.io.medit" in loaded
+    assert not {"meshlane", "numba", "planish.io.gmsh", "planish.memory", "planish.compute"} & set(loaded)
 
 
 @pytest.mark.gpu

@@ -8,7 +8,7 @@ from format_samples import assert_same, box, from_text, nudged, places, remeshed
 from gmsh_opinion import groups_in, pairs_in, running_gmsh
 
 from planish import PlanishError, read, write
-from planish.mesh.blocks import to_blocks
+from planish.mesh.mesh import to_blocks
 
 ENCODINGS = [(version, binary) for version in ("4.2", "4.1", "2.2") for binary in (False, True)]
 each_encoding = pytest.mark.parametrize(("version", "binary"), ENCODINGS)

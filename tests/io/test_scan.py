@@ -11,7 +11,7 @@ from format_samples import ENCODINGS, assert_same, box, from_text, saved
 
 from planish import PlanishError, read, write
 from planish.io import FormatWarning
-from planish.mesh.blocks import to_blocks
+from planish.mesh.mesh import to_blocks
 
 TEXTS = ("medit", "gmsh4", "gmsh2", "vtu", "vtk", "vtk5", "xdmf", "su2", "abaqus", "stl", "obj")
 COMMENTS = {"medit": b"# Vertices 3", "su2": b"% NPOIN= 3", "abaqus": b"** *NODE", "obj": b"# v 1 2 3"}

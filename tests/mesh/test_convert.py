@@ -5,7 +5,7 @@ import pytest
 from format_samples import box, curved_tetrahedron, mixed
 
 from planish import Mesh, PlanishError
-from planish.mesh.blocks import to_blocks
+from planish.mesh.mesh import to_blocks
 
 
 def assert_same_elements(first, second):
@@ -79,3 +79,10 @@ def test_tags_never_overwrite_a_field():
     assert back.tags.tolist() == mesh.tags.tolist() and back.cell_data["MaterialID"].tolist() == list(
         range(8)
     )
+
+
+def test_host_arrays_that_offer_only_dlpack_are_converted():
+    points = box(2).points
+    protocol = {name: getattr(points, name) for name in ("shape", "dtype", "__dlpack__", "__dlpack_device__")}
+    foreign = type("Foreign", (), protocol)()
+    np.testing.assert_array_equal(Mesh(foreign, box(2).cells).to_meshio().points, points)

@@ -12,9 +12,9 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import atomic, formats
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
-from planish.mesh.blocks import download, field_names, on_host, to_blocks, vertex_numbers, with_field
-from planish.mesh.mesh import Block, Mesh
-from planish.mesh.prisms import mirrored, orient_prisms
+from planish.mesh.blocks import field_names, vertex_numbers, with_field
+from planish.mesh.mesh import Block, Mesh, host_arrays, host_mesh, to_blocks
+from planish.mesh.prisms import are_mirrored, mirrored
 
 __all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]
 
@@ -27,8 +27,8 @@ def read(path: FileName) -> Mesh:
         data = contents(path)
         origin = formats.format_of(path)
         mesh = origin.load().read(path, data)
-        if origin in formats.EITHER_HANDEDNESS:
-            mesh.source.mirrored_prisms = orient_prisms(mesh)
+        if origin in formats.EITHER_HANDEDNESS and are_mirrored(mesh.points, mesh.blocks):
+            mesh.source.mirrored_prisms, mesh.blocks = True, tuple(mirrored(mesh.blocks))
         mesh.source.remember(mesh)
         return mesh
 
@@ -76,7 +76,7 @@ def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None 
     from planish.io.medit import solution
 
     with _naming("write", path) as path:
-        arrays = {name: np.asarray(download(rows)) for name, rows in fields.items()}
+        arrays = {name: np.asarray(host_arrays(rows)) for name, rows in fields.items()}
         _check_fields(arrays)
         atomic.save({path: solution.standalone(path, arrays, mesh)})
 
@@ -120,7 +120,7 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
         raise PlanishError(f"no version {version!r} of {target.name}; the choices are: {choices}")
     if binary is not None and target.binary is None:
         raise PlanishError("the extension decides between text and binary here; leave out `binary`")
-    mesh = on_host(mesh)
+    mesh = host_mesh(mesh)
     mesh.points = mesh.points.astype(np.float64, copy=False)
     blocks = _checked_blocks(mesh)
     same = mesh.source is not None and mesh.source.format == target.name

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from planish.mesh.blocks import to_blocks
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.mesh import Block, Group, Mesh, to_blocks
 
 # Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
 _ROUNDING_ALLOWED = 0.01

@@ -1,14 +1,23 @@
-"""A mesh to and from plain lists of elements, as files hold them."""
+"""Plain lists of elements, as files hold them. They lie below `Mesh`, and know nothing of it."""
 
-import dataclasses
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.mesh import Block, Group, Mesh
+
+
+class Block(NamedTuple):
+    """Elements of one kind. In a mesh, those that planish leaves alone: quads, prisms, pyramids, hexahedra.
+
+    Kinds and the order of their vertices are meshio's: "quad", "wedge", "pyramid", "hexahedron".
+    """
+
+    kind: str
+    vertices: np.ndarray
+    tags: np.ndarray | None
+    data: dict[str, np.ndarray]
 
 
 class Kind(NamedTuple):
@@ -55,8 +64,8 @@ _BY_CODE_AND_SIZE = {
     **{(70, 4): "quad", (71, 4): "tetra", (71, 10): "tetra10", (72, 8): "hexahedron"},
     **{(POLYGON, kind.size): name for name, kind in KINDS.items() if kind.vtk == POLYGON},
 }
-_DLPACK_CPU = 1
-_PARTS = (
+# The attributes of a mesh that hold its simplices, from the highest dimension down.
+PARTS = (
     ("cells", "tags", "cell_data", "mid_nodes"),
     ("facets", "facet_tags", "facet_data", "facet_mid_nodes"),
     ("edges", "edge_tags", "edge_data", "edge_mid_nodes"),
@@ -72,22 +81,6 @@ def vtk_kind(code: int, size: int, cell: int) -> str:
     if kind is None or KINDS[kind].size != size:
         raise PlanishError(f"cell {cell}: VTK type {code} with {size} vertices is not supported")
     return kind
-
-
-def download(value: Any) -> Any:
-    """An array of any library, or a dict of them, in NumPy. Anything else is returned as it is."""
-    if isinstance(value, dict):
-        return {key: download(rows) for key, rows in value.items()}
-    if isinstance(value, np.ndarray) or not hasattr(value, "shape"):
-        return value
-    if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] == _DLPACK_CPU:
-        return np.from_dlpack(value)
-    return import_module("planish.memory").asarray(value).download()
-
-
-def on_host(mesh: Mesh) -> Mesh:
-    """The mesh in NumPy arrays, checked again in case its attributes were reassigned."""
-    return Mesh(**{field.name: download(getattr(mesh, field.name)) for field in dataclasses.fields(mesh)})
 
 
 def vertex_numbers(numbers: np.ndarray, count: int, what: str, first: int = 0) -> np.ndarray:
@@ -148,8 +141,8 @@ def merge_kinds(blocks: Iterable[Block]) -> dict[str, Block]:
     }
 
 
-def from_blocks(points: np.ndarray, blocks: Iterable[Block], **attributes: Any) -> Mesh:
-    """Sort listed elements into cells, facets, edges, corners and the rest, and check their numbers."""
+def sort_elements(points: np.ndarray, blocks: Iterable[Block]) -> dict[str, Any]:
+    """The keywords of `Mesh` for listed elements: cells, facets, edges, corners and the rest, all checked."""
     with np.errstate(invalid="ignore"):
         points = np.require(points, np.float64, ["C", "W", "A"])
     if not np.isfinite(points).all():
@@ -166,7 +159,8 @@ def from_blocks(points: np.ndarray, blocks: Iterable[Block], **attributes: Any) 
         wanted = "tetrahedra" if top == 3 else "triangles or tetrahedra"
         raise PlanishError(f"planish needs {wanted}, all of one order, but found {found}")
     labels = [name for name in LABEL_FIELDS if _divides(name, kinds.values(), kinds[orders[0]])]
-    for dimension, (part, tags, data, mid_nodes) in zip(range(top, 0, -1), _PARTS, strict=False):
+    attributes: dict[str, Any] = {"points": points, "labels": labels}
+    for dimension, (part, tags, data, mid_nodes) in zip(range(top, 0, -1), PARTS, strict=False):
         if kind := next((kind for kind in SIMPLICES[dimension] if kind in kinds), ""):
             block = kinds.pop(kind)
             attributes[part] = np.ascontiguousarray(block.vertices[:, : dimension + 1])
@@ -175,7 +169,7 @@ def from_blocks(points: np.ndarray, blocks: Iterable[Block], **attributes: Any) 
                 attributes[mid_nodes] = block.vertices[:, dimension + 1 :].copy()
     if corners := kinds.pop("vertex", None):
         attributes.update(corners=corners.vertices[:, 0], corner_tags=corners.tags, corner_data=corners.data)
-    return Mesh(points, blocks=tuple(kinds.values()), labels=tuple(labels), **attributes)
+    return attributes | {"blocks": tuple(kinds.values())}
 
 
 def _divides(name: str, blocks: Iterable[Block], cells: Block) -> bool:
@@ -185,34 +179,6 @@ def _divides(name: str, blocks: Iterable[Block], cells: Block) -> bool:
         return False
     sample = cells.data.get(name, found[0][:0])[:1000]
     return len(sample) < 16 or len(set(sample.tolist())) < len(sample)
-
-
-def to_blocks(mesh: Mesh) -> list[Block]:
-    """Every element of a host mesh, one block to a kind, cells first."""
-    top = mesh.cells.shape[1] - 1
-    blocks = []
-    for dimension, names in zip((top, top - 1, 1), _PARTS, strict=True):
-        vertices, tags, data, mid_nodes = (getattr(mesh, name) for name in names)
-        if vertices is not None:
-            vertices = vertices if mid_nodes is None else np.hstack([vertices, mid_nodes])
-            blocks.append(Block(SIMPLICES[dimension][mid_nodes is not None], vertices, tags, data))
-    if mesh.corners is not None:
-        blocks.append(Block("vertex", mesh.corners[:, None], mesh.corner_tags, mesh.corner_data))
-    return sorted(merge_kinds([*blocks, *mesh.blocks]).values(), key=dimension_of, reverse=True)
-
-
-def group_vertices(mesh: Mesh, blocks: Sequence[Block], groups: Iterable[Group]) -> np.ndarray:
-    held = np.zeros(len(mesh.points), bool)
-    for group in groups:
-        for block in blocks:
-            if dimension_of(block) == group.dimension:
-                held[block.vertices[group.holds(block)]] = True
-        if group.nodal and group.dimension == 0 and group.label in mesh.point_data:
-            # A new vertex copies the label of a neighbour, so only those that never move can be trusted.
-            for fixed in (mesh.pinned, mesh.required):
-                if fixed is not None:
-                    held[fixed[np.isin(mesh.point_data[group.label][fixed], group.values)]] = True
-    return np.flatnonzero(held).astype(np.int32)
 
 
 def with_field(block: Block, name: str, rows: np.ndarray) -> Block:

@@ -14,7 +14,9 @@ _LIBRARIES = {"cupy": "cupy", "torch": "torch", "jax": "jax.numpy", "jaxlib": "j
 
 
 def on_host(values: Any) -> np.ndarray:
-    return memory.asarray(values).download() if on_gpu(values) else np.asarray(values)
+    if on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
+        return memory.asarray(values).download()
+    return np.asarray(values)
 
 
 def like(device: Device, array: Array | np.ndarray, example: Any) -> Any:

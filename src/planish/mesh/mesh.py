@@ -1,28 +1,18 @@
 """The mesh as users hold it: plain arrays, numbered from 0."""
 
-from dataclasses import KW_ONLY, dataclass, field
-from importlib import import_module
-from types import ModuleType
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from planish.errors import PlanishError
+from planish.mesh import convert
+from planish.mesh.blocks import PARTS, SIMPLICES, Block, dimension_of, merge_kinds, sort_elements
+from planish.mesh.tagging import groups_to_field_data
 
 # A NumPy array, or a device array from CuPy, PyTorch, JAX or planish.memory.
 AnyArray = Any
-
-
-class Block(NamedTuple):
-    """Elements of one kind. In a mesh, those that planish leaves alone: quads, prisms, pyramids, hexahedra.
-
-    Kinds and the order of their vertices are meshio's: "quad", "wedge", "pyramid", "hexahedron".
-    """
-
-    kind: str
-    vertices: np.ndarray
-    tags: np.ndarray | None
-    data: dict[str, np.ndarray]
 
 
 class Group(NamedTuple):
@@ -133,7 +123,7 @@ class Mesh:
         for part in ("point", "cell", "facet", "edge", "corner"):
             self._check_fields(f"{part}_data", f"{part}s")
         self.labels = (self.labels,) if isinstance(self.labels, str) else tuple(self.labels or ())
-        self.groups = tuple(self.groups or ())
+        self.groups = tuple(Group(*group) for group in self.groups or ())
         self.blocks = tuple(self.blocks or ())
 
     def _count(self, name: str) -> int:
@@ -156,14 +146,14 @@ class Mesh:
         setattr(self, name, array)
 
     def _check_fields(self, name: str, owner: str) -> None:
-        fields = {key: _array(f"{name}[{key!r}]", rows) for key, rows in (getattr(self, name) or {}).items()}
-        for key, rows in fields.items():
+        data = {key: _array(f"{name}[{key!r}]", rows) for key, rows in (getattr(self, name) or {}).items()}
+        for key, rows in data.items():
             if tuple(rows.shape[:1]) != (self._count(owner),):
                 raise PlanishError(
                     f"{name}[{key!r}] must have one row for each of the {self._count(owner)} {owner}, "
                     f"but its shape is {tuple(rows.shape)}"
                 )
-        setattr(self, name, fields)
+        setattr(self, name, data)
 
     @property
     def names(self) -> dict[str, list[tuple[int, int]]]:
@@ -179,26 +169,25 @@ class Mesh:
         if name not in self.names:
             known = ", ".join(map(repr, self.names)) or "none"
             raise PlanishError(f"the mesh has no group called {name!r}; its names are: {known}")
-        from planish.mesh.blocks import group_vertices, on_host, to_blocks  # which imports this module
-
-        mesh, groups = on_host(self), [group for group in self.groups if group.name == name]
+        mesh, groups = host_mesh(self), [group for group in self.groups if group.name == name]
         return group_vertices(mesh, to_blocks(mesh), groups)
 
     @staticmethod
     def from_meshio(other: Any) -> "Mesh":
         """A copy of a meshio or meshlane mesh, or of any object with the same attributes."""
-        return _convert().from_meshio(other)
+        return Mesh(**convert.from_meshio(other))
 
     @staticmethod
     def from_pyvista(grid: Any) -> "Mesh":
-        return _convert().from_pyvista(grid)
+        return Mesh(**convert.from_pyvista(grid))
 
     def to_meshio(self, factory: Any = None) -> Any:
         """A `meshlane.Mesh` that shares this mesh's arrays, or a `meshio.Mesh` if that is the `factory`."""
-        return _convert().to_meshio(self, factory)
+        return to_meshio(host_mesh(self), factory)
 
     def to_pyvista(self) -> Any:
-        return _convert().to_pyvista(self)
+        mesh = host_mesh(self)
+        return convert.to_pyvista(mesh.points, to_blocks(mesh), mesh.point_data, mesh.groups)
 
     def __repr__(self) -> str:
         kind = "tetrahedra" if self.cells.shape[1] == 4 else "triangles"
@@ -217,8 +206,69 @@ class Mesh:
         return f"<Mesh: {', '.join(parts)}>"
 
 
-def _convert() -> ModuleType:
-    return import_module("planish.mesh.convert")  # which imports this module
+def host_arrays(value: Any) -> Any:
+    """An array of any library, or a dict of them, in NumPy. Anything else is returned as it is."""
+    if isinstance(value, dict):
+        return {key: host_arrays(rows) for key, rows in value.items()}
+    if isinstance(value, np.ndarray) or not hasattr(value, "shape"):
+        return value
+    from planish.mesh.exchange import on_host  # brings the device layers, which files do not need
+
+    return on_host(value)
+
+
+def host_mesh(mesh: Mesh) -> Mesh:
+    """The mesh in NumPy arrays, checked again in case its attributes were reassigned."""
+    return Mesh(**{field.name: host_arrays(getattr(mesh, field.name)) for field in fields(mesh)})
+
+
+def from_blocks(points: np.ndarray, blocks: Iterable[Block], **attributes: Any) -> Mesh:
+    return Mesh(**sort_elements(points, blocks), **attributes)
+
+
+def to_blocks(mesh: Mesh) -> list[Block]:
+    """Every element of a host mesh, one block to a kind, cells first."""
+    top = mesh.cells.shape[1] - 1
+    blocks = []
+    for dimension, names in zip((top, top - 1, 1), PARTS, strict=True):
+        vertices, tags, data, mid_nodes = (getattr(mesh, name) for name in names)
+        if vertices is not None:
+            vertices = vertices if mid_nodes is None else np.hstack([vertices, mid_nodes])
+            blocks.append(Block(SIMPLICES[dimension][mid_nodes is not None], vertices, tags, data))
+    if mesh.corners is not None:
+        blocks.append(Block("vertex", mesh.corners[:, None], mesh.corner_tags, mesh.corner_data))
+    return sorted(merge_kinds([*blocks, *mesh.blocks]).values(), key=dimension_of, reverse=True)
+
+
+def group_vertices(mesh: Mesh, blocks: Sequence[Block], groups: Iterable[Group]) -> np.ndarray:
+    held = np.zeros(len(mesh.points), bool)
+    for group in groups:
+        for block in blocks:
+            if dimension_of(block) == group.dimension:
+                held[block.vertices[group.holds(block)]] = True
+        if group.nodal and group.dimension == 0 and group.label in mesh.point_data:
+            # A new vertex copies the label of a neighbour, so only those that never move can be trusted.
+            for fixed in (mesh.pinned, mesh.required):
+                if fixed is not None:
+                    held[fixed[np.isin(mesh.point_data[group.label][fixed], group.values)]] = True
+    return np.flatnonzero(held).astype(np.int32)
+
+
+def to_meshio(mesh: Mesh, factory: Any = None, tag_name: str = "MaterialID") -> Any:
+    """A host mesh as a meshio-style object, with a set for each name of a group."""
+    blocks, point_sets, cell_sets = to_blocks(mesh), {}, {}
+    for name in mesh.names:
+        groups = [group for group in mesh.groups if group.name == name]
+        if nodal := [group for group in groups if group.nodal]:
+            point_sets[name] = group_vertices(mesh, blocks, nodal)
+        if plain := [group for group in groups if not group.nodal]:
+            cell_sets[name] = [
+                np.flatnonzero(np.any([g.holds(b) & (g.dimension == dimension_of(b)) for g in plain], axis=0))
+                for b in blocks
+            ]
+    field_data = groups_to_field_data(g for g in mesh.groups if not g.nodal and not g.values)
+    names = {"field_data": field_data, "point_sets": point_sets, "cell_sets": cell_sets}
+    return convert.to_meshio(mesh.points, blocks, mesh.point_data, tag_name, factory, **names)
 
 
 def _array(name: str, value: Any) -> AnyArray:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from planish.mesh.mesh import Block, Mesh
+from planish.mesh.blocks import Block
 
 SAMPLES = 1000
 
@@ -19,14 +19,12 @@ def mirrored(blocks: Iterable[Block]) -> list[Block]:
     ]
 
 
-def orient_prisms(mesh: Mesh) -> bool:
-    """Mirror the prisms of a mesh just read, unless most are like ours. Returns whether it did."""
+def are_mirrored(points: np.ndarray, blocks: Iterable[Block]) -> bool:
+    """Whether prisms just read need mirroring. They do unless most are like ours."""
     votes = 0
-    for block in mesh.blocks:
-        if block.kind == "wedge" and mesh.points.shape[1] == 3:
-            corners = mesh.points[block.vertices[:: len(block.vertices) // SAMPLES + 1]]
+    for block in blocks:
+        if block.kind == "wedge" and points.shape[1] == 3:
+            corners = points[block.vertices[:: len(block.vertices) // SAMPLES + 1]]
             normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
             votes += np.sign((normals * (corners[:, 3:] - corners[:, :3]).sum(axis=1)).sum(axis=1)).sum()
-    if votes <= 0:
-        mesh.blocks = tuple(mirrored(mesh.blocks))
     return bool(votes <= 0)

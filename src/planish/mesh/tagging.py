@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from planish.mesh.blocks import NODE_SETS, column, compact, dimension_of, field_names, with_field
-from planish.mesh.mesh import Block, Group
+from planish.mesh.blocks import NODE_SETS, Block, column, compact, dimension_of, field_names, with_field
+
+# The values of a `Group`: name, dimension, tag, label, values and nodal. `Mesh` makes groups of such rows.
+GroupRow = tuple[str, int, int, str | None, tuple[int, ...], bool]
+# The name and tag of a set, and whether it is one of nodes.
+NamedSet = tuple[str, int, bool]
 
 # Integer cell fields that hold materials where a format has no tags, best first, in lower case.
 TAG_FIELDS = (
@@ -53,18 +57,18 @@ def tags_to_field(blocks: Sequence[Block], name: str = "MaterialID") -> list[Blo
     ]
 
 
-def groups_from_field_data(field_data: dict[str, Any]) -> tuple[Group, ...]:
+def groups_from_field_data(field_data: dict[str, Any]) -> list[GroupRow]:
     """Names stored the way meshio stores them: each as an array of its tag and dimension."""
     pairs = {name: np.ravel(value) for name, value in field_data.items() if isinstance(value, np.ndarray)}
-    return tuple(
-        Group(name, int(pair[1]), int(pair[0]))
+    return [
+        (name, int(pair[1]), int(pair[0]), None, (), False)
         for name, pair in pairs.items()
         if pair.shape == (2,) and pair.dtype.kind in "iu" and 0 <= pair[1] <= 3
-    )
+    ]
 
 
-def groups_to_field_data(groups: Iterable[Group]) -> dict[str, np.ndarray]:
-    return {group.name: np.array([group.tag, group.dimension]) for group in groups if group.name}
+def groups_to_field_data(groups: Iterable[GroupRow]) -> dict[str, np.ndarray]:
+    return {name: np.array([tag, dimension]) for name, dimension, tag, *_ in groups if name}
 
 
 class Memberships:
@@ -76,47 +80,49 @@ class Memberships:
     def __init__(self, origins: np.ndarray, origin_count: int) -> None:
         self.values = origins.astype(np.int32)
         self.origins = list(range(origin_count))
-        self.sets: list[tuple[Group, ...]] = [()] * origin_count
-        self.added: list[Group] = []
+        self.sets: list[tuple[NamedSet, ...]] = [()] * origin_count
+        self.added: list[NamedSet] = []
 
     def extend(self, count: int, origin: int) -> np.ndarray:
         """The rows of some new members."""
         self.values = np.concatenate([self.values, np.full(count, origin, np.int32)])
         return np.arange(len(self.values) - count, len(self.values))
 
-    def add(self, group: Group, rows: np.ndarray) -> None:
+    def add(self, name: str, tag: int, rows: np.ndarray, nodal: bool = False) -> None:
         before, which = np.unique(self.values[rows], return_inverse=True)
         self.values[rows] = len(self.sets) + which
-        self.sets += [(*self.sets[value], group) for value in before]
+        self.sets += [(*self.sets[value], (name, tag, nodal)) for value in before]
         self.origins += [self.origins[value] for value in before]
-        self.added.append(group)
+        self.added.append((name, tag, nodal))
 
     def apply(
         self, blocks: Sequence[tuple[Block, np.ndarray]], label: str
-    ) -> tuple[list[Block], list[Group]]:
+    ) -> tuple[list[Block], list[GroupRow]]:
         """Tag and label blocks, given with their rows. An element's tag is that of its first set."""
         top = max(dimension_of(block) for block, _ in blocks)
-        found: dict[Group, set[int]] = {}
+        found: dict[tuple[str, int, int, bool], set[int]] = {}
         labelled = []
         for block, rows in blocks:
             values, dimension = self.values[rows], dimension_of(block)
             tags = np.zeros(len(self.sets), np.int32)
             for value in np.flatnonzero(np.bincount(values)).tolist():
-                groups = self.sets[value]
-                tags[value] = next((g.tag for g in groups if not g.nodal or dimension < top), 0)
-                for group in groups:
-                    others = found.setdefault(group._replace(dimension=dimension), set())
-                    others.update([value] * int(group.tag != tags[value]))
-            labelled.append(
-                with_field(block._replace(tags=tags[values] if tags.any() else None), label, values)
-            )
+                sets = self.sets[value]
+                tags[value] = next((tag for _, tag, nodal in sets if not nodal or dimension < top), 0)
+                for name, tag, nodal in sets:
+                    others = found.setdefault((name, dimension, tag, nodal), set())
+                    others.update([value] * int(tag != tags[value]))
+            tagged = block._replace(tags=tags[values] if tags.any() else None)
+            labelled.append(with_field(tagged, label, values))
         return labelled, [
-            g._replace(label=label, values=tuple(sorted(v))) if v else g for g, v in found.items()
+            (name, dimension, tag, label if others else None, tuple(sorted(others)), nodal)
+            for (name, dimension, tag, nodal), others in found.items()
         ]
 
-    def vertex_groups(self) -> list[Group]:
-        found: dict[Group, list[int]] = {group: [] for group in self.added}
+    def vertex_groups(self) -> list[GroupRow]:
+        found: dict[NamedSet, list[int]] = {named: [] for named in self.added}
         for value in np.unique(self.values).tolist():
-            for group in self.sets[value]:
-                found[group].append(value)
-        return [group._replace(label=NODE_SETS, values=tuple(values)) for group, values in found.items()]
+            for named in self.sets[value]:
+                found[named].append(value)
+        return [
+            (name, 0, tag, NODE_SETS, tuple(values), nodal) for (name, tag, nodal), values in found.items()
+        ]

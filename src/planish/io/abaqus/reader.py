@@ -13,8 +13,8 @@ from planish.io.formats import listed
 from planish.io.naming import tags_for
 from planish.io.scan import Numbering
 from planish.io.source import Source, warn_if_unended
-from planish.mesh.blocks import NODE_SETS, SETS, dimension_of, from_blocks, joined, merge_kinds
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import NODE_SETS, SETS, dimension_of, joined, merge_kinds
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
 _MESH = ("NODE", "ELEMENT", "NSET", "ELSET")
@@ -66,23 +66,23 @@ def read(path: Path, data: bytes) -> Mesh:
         rows = elements.rows(ids[~np.isin(ids, others)], f"the set {members.name!r}")
         # An element's tag is its material's set, or else the smallest set that was listed on its own.
         rank = (key not in model.sections, key not in model.listed, len(rows))
-        candidates.append((rank, Group(members.name, 0, next(tags)), rows))
+        candidates.append((rank, members.name, next(tags), rows))
     sets = _NodeSets(model, blocks, kind, labels, len(types))
-    for _, group, rows in sorted(candidates, key=lambda candidate: candidate[0]):
-        labels.add(group, rows)
+    for _, name, tag, rows in sorted(candidates, key=lambda candidate: candidate[0]):
+        labels.add(name, tag, rows)
     sets.add([next(tags) for _ in model.sets["NSET"]])
     tagged, groups = labels.apply(
         [(block._replace(data={}), block.data[_ROW]) for block in blocks.values()], SETS
     )
     top = dimension_of(blocks[kind])
-    groups += [group._replace(dimension=top) for _, group, rows in candidates if not len(rows)]
+    groups += [Group(name, top, tag) for _, name, tag, rows in candidates if not len(rows)]
     held = [model.pinned_nodes(), *sets.borders, *_under_loads(model, elements, blocks, kind)]
     source = _source(model, data, [[*types, ""][origin] for origin in labels.origins])
     mesh = from_blocks(
         model.points,
         tagged,
         point_data={NODE_SETS: sets.labels.values} if model.sets["NSET"] else {},
-        groups=tuple(sorted(groups + sets.labels.vertex_groups(), key=lambda group: group.tag)),
+        groups=sorted(map(Group._make, groups + sets.labels.vertex_groups()), key=lambda group: group.tag),
         pinned=_with_ends(np.unique(joined(held)), blocks[kind]),
         required=_with_ends(np.unique(joined([_NONE, *sets.loose])), blocks[kind]),
         source=source,
@@ -123,9 +123,8 @@ class _NodeSets:
 
     def add(self, tags: list[int]) -> None:
         for name, tag, nodes, rows in zip(self.names, tags, self.nodes, self.rows, strict=True):
-            group = Group(name, 0, tag, nodal=True)
-            self.elements.add(group, rows)
-            self.labels.add(group, nodes)
+            self.elements.add(name, tag, rows, nodal=True)
+            self.labels.add(name, tag, nodes, nodal=True)
 
 
 def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], kind: str) -> list[np.ndarray]:

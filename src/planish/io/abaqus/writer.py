@@ -13,8 +13,8 @@ from planish.io.abaqus.reader import Layout
 from planish.io.naming import Members, distinct_names, named_groups
 from planish.io.ragged import partition
 from planish.io.source import Job
-from planish.mesh.blocks import KINDS, SETS, dimension_of, group_vertices, joined
-from planish.mesh.mesh import Block, Group
+from planish.mesh.blocks import KINDS, SETS, dimension_of, joined
+from planish.mesh.mesh import Block, Group, group_vertices
 
 _FIELD_WIDTH = 20  # Abaqus and CalculiX read no more of a number
 _PER_LINE = 16

@@ -14,8 +14,8 @@ from planish.io.gmsh.stream import Input, binary_types, close_section, section_e
 from planish.io.gmsh.version2 import ID
 from planish.io.scan import Numbering, Scanner, decode, shown
 from planish.io.source import Source
-from planish.mesh.blocks import ENTITY, from_blocks, joined, merge_kinds
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import ENTITY, joined, merge_kinds
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
 _NAME = re.compile(rb'(\d)\s+(-?\d{1,10})\s+(?:"(.*)"|([^"]*))')
 _ONCE = ("MeshFormat", "Entities", "Nodes", "Elements")

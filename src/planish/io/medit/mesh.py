@@ -11,8 +11,8 @@ from planish.io.formats import listed
 from planish.io.medit import solution
 from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode
 from planish.io.source import Job, Source, is_planar, warn
-from planish.mesh.blocks import KINDS, RIDGE, column, compact, from_blocks, vertex_numbers, with_field
-from planish.mesh.mesh import Block, Mesh
+from planish.mesh.blocks import KINDS, RIDGE, column, compact, vertex_numbers, with_field
+from planish.mesh.mesh import Block, Mesh, from_blocks
 
 REFERENCE, REQUIRED = "medit:ref", "medit:required"
 

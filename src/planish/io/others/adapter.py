@@ -16,9 +16,8 @@ from planish.errors import PlanishError
 from planish.io import render
 from planish.io.formats import is_bookkeeping, listed
 from planish.io.source import Job, Source, warn
-from planish.mesh.blocks import column, dimension_of, field_names, from_blocks, to_blocks, with_z
-from planish.mesh.convert import from_meshio, to_meshio
-from planish.mesh.mesh import Block, Mesh
+from planish.mesh.blocks import column, dimension_of, field_names, with_z
+from planish.mesh.mesh import Block, Mesh, from_blocks, to_blocks, to_meshio
 
 _PLANAR = ("dolfin-xml", "netgen", "med", "ansys", "tecplot", "exodus")  # the others need three coordinates
 _CARRIED = ("points", "cells", "point_data", "cell_data", "point_sets", "cell_sets", "gmsh_periodic")
@@ -54,7 +53,7 @@ def _quietly(name: str, action: Callable[[], Any]) -> tuple[Any, str]:
 def _load(path: Path, name: str) -> tuple[Mesh, str]:
     def load() -> Mesh:
         neutral = reader_map[name](str(path))
-        mesh = from_meshio(neutral)
+        mesh = Mesh.from_meshio(neutral)
         extras = {key: value for key, value in vars(neutral).items() if key not in _CARRIED}
         mesh.source = Source("meshlane", version=name, layout=extras)
         return mesh

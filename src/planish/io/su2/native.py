@@ -14,8 +14,8 @@ from planish.io.naming import Members, named_groups, tags_for
 from planish.io.ragged import gather, interleave_tables, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, is_planar, warn, warn_if_unended
-from planish.mesh.blocks import KINDS, dimension_of, from_blocks
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import KINDS, dimension_of
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
 _KINDS = {
     KINDS[kind].vtk: kind for kind in ("line", "triangle", "quad", "tetra", "pyramid", "wedge", "hexahedron")

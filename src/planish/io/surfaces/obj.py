@@ -14,8 +14,8 @@ from planish.io.naming import named_groups, tags_for
 from planish.io.ragged import gather, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, warn_if_unended
-from planish.mesh.blocks import KINDS, column, dimension_of, from_blocks, vertex_numbers, with_z
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import KINDS, column, dimension_of, vertex_numbers, with_z
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
 COLOUR = "color"
 _GROUPING = (b"o", b"g", b"usemtl")

@@ -12,8 +12,8 @@ from planish.io.naming import named_groups, tags_for
 from planish.io.ragged import distinct, partition
 from planish.io.scan import Scanner, decode, parse, shown
 from planish.io.source import Job, Source, survives_rounding
-from planish.mesh.blocks import column, from_blocks, with_z
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import column, with_z
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
 ATTRIBUTE = "stl:attribute"
 _HEADER_BYTES = 80

@@ -8,8 +8,8 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io.ragged import gather, interleave, interleave_tables, partition
 from planish.io.source import Job, Source
-from planish.mesh.blocks import KINDS, column, field_names, flat_rows, from_blocks, vtk_kind
-from planish.mesh.mesh import Block, Mesh
+from planish.mesh.blocks import KINDS, column, field_names, flat_rows, vtk_kind
+from planish.mesh.mesh import Block, Mesh, from_blocks
 from planish.mesh.tagging import groups_from_field_data, tag_field, tags_from_field, tags_to_field
 
 _KIND_NAMES = list(KINDS)
@@ -59,9 +59,9 @@ def assemble(
         )
     source.tag_field = tag_field(blocks)
     source.single = points.dtype.itemsize == 4 and points.dtype.kind == "f"
-    groups = groups_from_field_data(fields["grid"]) if source.tag_field else ()
-    for group in groups:
-        del fields["grid"][group.name]
+    groups = groups_from_field_data(fields["grid"]) if source.tag_field else []
+    for name, *_ in groups:
+        del fields["grid"][name]
     if fields["grid"]:
         source.extras.append(f"the field data {', '.join(map(repr, fields['grid']))}")
     point_data = {name: owned(rows) for name, rows in fields["point"].items()}

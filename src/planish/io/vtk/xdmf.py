@@ -15,8 +15,8 @@ from planish.io.scan import whole
 from planish.io.source import Job, Source
 from planish.io.vtk import cells, markup
 from planish.io.vtk.xdmf_items import SUFFIXES, ItemWriter, h5py, read_item, resolved, setting, storage_of
-from planish.mesh.blocks import KINDS, column, compact, dimension_of, from_blocks, to_blocks, vertex_numbers
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import KINDS, column, compact, dimension_of, vertex_numbers
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks, to_blocks
 
 # Each kind's name, and its number in a mixed topology.
 _TYPES = {
