@@ -12,6 +12,7 @@ from planish.compute import choose_device
 from planish.errors import PlanishError
 from planish.io import atomic, formats, read_solution
 from planish.io.medit import solution
+from planish.io.source import is_bookkeeping
 from planish.mesh.mesh import Mesh
 
 SOLUTIONS = (".sol", ".solb")
@@ -55,7 +56,7 @@ def check_metric_output(
     inputs = (solution.companions(source) if _is_medit(source) else []) + ([Path(metric)] if metric else [])
     if path.exists() and _among(path, inputs):
         raise PlanishError(f"--write-metric would overwrite the input {path}; choose another name")
-    carried = [name for name in fields if not formats.is_bookkeeping(name)]
+    carried = [name for name in fields if not is_bookkeeping(name)]
     if carried and _is_medit(target) and _among(path, solution.companions(target)):
         raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
 

@@ -1,6 +1,5 @@
 """Mesh files. The extension chooses the format, and a mesh goes back out the way it came in."""
 
-import codecs
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import atomic, formats
+from planish.io.scan import contents
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
 from planish.mesh.blocks import field_names, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_arrays, host_mesh, to_blocks
@@ -79,15 +79,6 @@ def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None 
         arrays = {name: np.asarray(host_arrays(rows)) for name, rows in fields.items()}
         _check_fields(arrays)
         atomic.save({path: solution.standalone(path, arrays, mesh)})
-
-
-def contents(path: Path) -> bytes:
-    if path.exists() and not path.is_file():
-        raise PlanishError("it is a folder" if path.is_dir() else "it is not a regular file")
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    if (not data or data.isspace()) and path.suffix != ".foam":  # that one only marks a folder
-        raise PlanishError("the file is empty")
-    return data if b"\n" in data or b"\0" in data else data.replace(b"\r", b"\n")
 
 
 @contextmanager

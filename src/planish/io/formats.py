@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import NamedTuple
 
 from planish.errors import PlanishError
-from planish.io.source import Job
-from planish.mesh.blocks import KINDS, LABEL_FIELDS, NODE_SETS, dimension_of, field_names
+from planish.io.source import Job, is_bookkeeping, listed
+from planish.mesh.blocks import KINDS, dimension_of, field_names
 
 
 class Format(NamedTuple):
@@ -89,16 +89,6 @@ def check_kinds(job: Job, target: Format) -> None:
             )
 
 
-def is_bookkeeping(name: str) -> bool:
-    """Whether a field only carries a format's own labels through the verbs."""
-    return name in (*LABEL_FIELDS, NODE_SETS) or name in (
-        "medit:ref",
-        "medit:required",
-        "gmsh:partition",
-        "stl:attribute",
-    )
-
-
 def losses(job: Job, target: Format) -> list[str]:
     """What the mesh has and the format has no place for."""
     mesh, top = job.mesh, job.mesh.cells.shape[1] - 1
@@ -131,8 +121,3 @@ def losses(job: Job, target: Format) -> list[str]:
     if mesh.periodic is not None and len(mesh.periodic) and "periodic" not in target.keeps:
         lost.append(f"{len(mesh.periodic)} periodic pairs")
     return lost + (mesh.source.extras if converted else [])
-
-
-def listed(names: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -1,7 +1,9 @@
 """Checked numbers from a file's bytes. Nothing is allocated for a count that the file cannot back."""
 
+import codecs
 import re
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,15 @@ _WORD = re.compile(rb"(?!(?:nan|inf|infinity)\b)[a-z_]\S*", re.IGNORECASE)
 _FORTRAN = bytes.maketrans(b"dD", b"ee")
 _BARE_EXPONENT = re.compile(rb"(?<=[0-9.])(?=[-+][0-9]{3}\b)")
 _SEARCH_BYTES = 1 << 16
+
+
+def contents(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise PlanishError("it is a folder" if path.is_dir() else "it is not a regular file")
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if (not data or data.isspace()) and path.suffix != ".foam":  # that one only marks a folder
+        raise PlanishError("the file is empty")
+    return data if b"\n" in data or b"\0" in data else data.replace(b"\r", b"\n")
 
 
 def decode(text: bytes) -> str:

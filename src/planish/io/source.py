@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from planish.mesh.blocks import LABEL_FIELDS, NODE_SETS
 from planish.mesh.mesh import Block, Group, Mesh, to_blocks
 
 # Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
 _ROUNDING_ALLOWED = 0.01
+_BOOKKEEPING = (*LABEL_FIELDS, NODE_SETS, "medit:ref", "medit:required", "gmsh:partition", "stl:attribute")
 
 
 class FormatWarning(UserWarning):
@@ -23,10 +25,20 @@ def warn(path: Path, message: str) -> None:
     warnings.warn(f"{path}: {message}", FormatWarning, stacklevel=2)
 
 
+def listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
 def warn_if_unended(path: Path, text: bytes) -> None:
     """For formats without a closing keyword, where a number that was cut is still a number."""
     if text[-1:].isdigit():
         warn(path, "the last line has no end, so its last number may be cut short")
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a field only carries a format's own labels through the verbs."""
+    return name in _BOOKKEEPING
 
 
 def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:

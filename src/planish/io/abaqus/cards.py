@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from planish.errors import PlanishError
-from planish.io import contents
-from planish.io.scan import Scanner, decode, shown
+from planish.io.scan import Scanner, contents, decode, shown
 
 _INCLUDE = re.compile(rb'(?im)^[ \t]*\*include[ \t]*,\s*input[ \t]*=[ \t]*"?([^"\r\n]*?)"?[ \t,]*\r?$')
 _MOST_INCLUDES = 1000

@@ -9,10 +9,9 @@ import numpy as np
 from planish.io.abaqus.cards import Card, Deck
 from planish.io.abaqus.model import Model
 from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover, same_vertices
-from planish.io.formats import listed
 from planish.io.naming import tags_for
 from planish.io.scan import Numbering
-from planish.io.source import Source, warn_if_unended
+from planish.io.source import Source, listed, warn_if_unended
 from planish.mesh.blocks import NODE_SETS, SETS, dimension_of, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io.formats import OTHER, listed
 from planish.io.gmsh import periodic, version2, version4, views
 from planish.io.gmsh.layout import Layout, from_gmsh_order
 from planish.io.gmsh.stream import Input, binary_types, close_section, section_end
 from planish.io.gmsh.version2 import ID
 from planish.io.scan import Numbering, Scanner, decode, shown
-from planish.io.source import Source
+from planish.io.source import Source, listed
 from planish.mesh.blocks import ENTITY, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
@@ -23,7 +22,9 @@ _ONCE = ("MeshFormat", "Entities", "Nodes", "Elements")
 
 def read(path: Path, data: bytes) -> Mesh:
     if data[:1024].lstrip().startswith(b"("):  # Fluent uses the same extension
-        return OTHER.load().read(path, data)
+        from planish.io.others import adapter
+
+        return adapter.read(path, data)
     if b"$MeshFormat" not in data:
         raise PlanishError(f"not a Gmsh file of version 2 or 4: no $MeshFormat; it starts with {shown(data)}")
     return _Reader(data).mesh()

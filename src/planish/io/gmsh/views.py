@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.io import render
-from planish.io.formats import is_bookkeeping
 from planish.io.gmsh.layout import Layout, View
 from planish.io.gmsh.stream import Input, Output
 from planish.io.scan import Scanner, decode
+from planish.io.source import is_bookkeeping
 
 
 class Values(NamedTuple):

@@ -8,12 +8,11 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.formats import listed
 from planish.io.gmsh import periodic, version2, version4, views
 from planish.io.gmsh.layout import PARTITION, Layout
 from planish.io.gmsh.parts import Parts, written_groups
 from planish.io.gmsh.stream import Output, binary_types
-from planish.io.source import Job
+from planish.io.source import Job, listed
 from planish.mesh.blocks import ENTITY, SETS, column, field_names, joined
 
 # Other sections that planish does not interpret may count nodes or elements.

@@ -7,10 +7,9 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.formats import listed
 from planish.io.medit import solution
 from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode
-from planish.io.source import Job, Source, is_planar, warn
+from planish.io.source import Job, Source, is_planar, listed, warn
 from planish.mesh.blocks import KINDS, RIDGE, column, compact, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, from_blocks
 

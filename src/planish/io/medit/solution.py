@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import contents, render
-from planish.io.formats import is_bookkeeping, listed
+from planish.io import render
 from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode, field_width
-from planish.io.source import Job, warn
+from planish.io.scan import contents
+from planish.io.source import Job, is_bookkeeping, listed, warn
 from planish.mesh.mesh import Mesh
 
 SCALAR, VECTOR, SYMMETRIC, MATRIX = 1, 2, 3, 4

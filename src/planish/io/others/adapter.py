@@ -14,8 +14,7 @@ from meshlane._helpers import reader_map  # `meshlane.read` ends the process on 
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.formats import is_bookkeeping, listed
-from planish.io.source import Job, Source, warn
+from planish.io.source import Job, Source, is_bookkeeping, listed, warn
 from planish.mesh.blocks import column, dimension_of, field_names, with_z
 from planish.mesh.mesh import Block, Mesh, from_blocks, to_blocks, to_meshio
 

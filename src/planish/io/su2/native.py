@@ -9,11 +9,10 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.formats import listed
 from planish.io.naming import Members, named_groups, tags_for
 from planish.io.ragged import gather, interleave_tables, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
-from planish.io.source import Job, Source, is_planar, warn, warn_if_unended
+from planish.io.source import Job, Source, is_planar, listed, warn, warn_if_unended
 from planish.mesh.blocks import KINDS, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 

@@ -9,11 +9,10 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.formats import is_bookkeeping, listed
 from planish.io.naming import named_groups, tags_for
 from planish.io.ragged import gather, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
-from planish.io.source import Job, Source, warn_if_unended
+from planish.io.source import Job, Source, is_bookkeeping, listed, warn_if_unended
 from planish.mesh.blocks import KINDS, column, dimension_of, vertex_numbers, with_z
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
