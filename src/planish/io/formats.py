@@ -58,7 +58,7 @@ ABAQUS = Format(
 STL = Format("STL", "surfaces.stl", _words("triangle"), _words("tags names"), True)
 OBJ = Format("OBJ", "surfaces.obj", _words("vertex line triangle quad") | _POLYGONS, _words("tags names"))
 EITHER_HANDEDNESS = VTU, VTK, SU2  # of prisms
-# What these keep is found by reading the result back.
+# These have a table of their own, and say what they lose when they are written.
 OTHER = Format("meshlane", "others.adapter", _ALL, _FIELDS | _words("names overlaps nodal"))
 
 BY_SUFFIX = {

@@ -183,7 +183,8 @@ class Mesh:
 
     def to_meshio(self, factory: Any = None) -> Any:
         """A `meshlane.Mesh` that shares this mesh's arrays, or a `meshio.Mesh` if that is the `factory`."""
-        return to_meshio(host_mesh(self), factory)
+        mesh = host_mesh(self)
+        return to_meshio(mesh, to_blocks(mesh), factory)
 
     def to_pyvista(self) -> Any:
         mesh = host_mesh(self)
@@ -254,9 +255,9 @@ def group_vertices(mesh: Mesh, blocks: Sequence[Block], groups: Iterable[Group])
     return np.flatnonzero(held).astype(np.int32)
 
 
-def to_meshio(mesh: Mesh, factory: Any = None, tag_name: str = "MaterialID") -> Any:
-    """A host mesh as a meshio-style object, with a set for each name of a group."""
-    blocks, point_sets, cell_sets = to_blocks(mesh), {}, {}
+def to_meshio(mesh: Mesh, blocks: list[Block], factory: Any = None, tag_name: str = "MaterialID") -> Any:
+    """A host mesh with these elements as a meshio-style object, with a set for each name of a group."""
+    point_sets, cell_sets = {}, {}
     for name in mesh.names:
         groups = [group for group in mesh.groups if group.name == name]
         if nodal := [group for group in groups if group.nodal]:

@@ -1,10 +1,10 @@
-"""Every other format that meshlane knows. What a file keeps is found by reading it back."""
+"""Reading and writing through meshlane. A file is read back before it replaces anything."""
 
-import dataclasses
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +14,18 @@ from meshlane._helpers import reader_map  # `meshlane.read` ends the process on 
 
 from planish.errors import PlanishError
 from planish.io import render
+from planish.io.others.table import KEEPS, Keeps, reduced
 from planish.io.source import Job, Source, is_bookkeeping, listed, warn
 from planish.mesh.blocks import column, dimension_of, field_names, with_z
-from planish.mesh.mesh import Block, Mesh, from_blocks, to_blocks, to_meshio
+from planish.mesh.mesh import Block, Mesh, to_blocks, to_meshio
 
-_PLANAR = ("dolfin-xml", "netgen", "med", "ansys", "tecplot", "exodus")  # the others need three coordinates
 _CARRIED = ("points", "cells", "point_data", "cell_data", "point_sets", "cell_sets", "gmsh_periodic")
-_TAG_FIELDS = {"med": "cell_tags", "ugrid": "ugrid:ref", "nastran": "nastran:ref", "netgen": "netgen:index"}
 
 
 def formats_of(path: Path) -> list[str]:
-    name = path.name.lower()
     known = meshlane.extension_to_filetypes.items()
-    return [
-        f
-        for suffix, formats in known
-        if name.endswith(suffix)
-        for f in formats
-        if f != "gmsh" and f in reader_map
-    ]
+    found = [name for suffix, names in known if path.name.lower().endswith(suffix) for name in names]
+    return [name for name in found if name != "gmsh" and name in reader_map]
 
 
 def _quietly(name: str, action: Callable[[], Any]) -> tuple[Any, str]:
@@ -67,73 +60,71 @@ def read(path: Path, data: bytes) -> Mesh:
     return mesh
 
 
-def check(job: Job) -> None:
-    """Try the format on one cell of each kind."""
-    if formats_of(job.path) == ["openfoam"]:
-        raise PlanishError("OpenFOAM cases can be read but not written; write .msh and run gmshToFoam")
-    cells = _cells(job)
-    used = np.unique(np.concatenate([block.vertices[0] for block in cells]))
-    blocks = [Block(block.kind, np.searchsorted(used, block.vertices[:1]), None, {}) for block in cells]
-    _attempt(job, from_blocks(job.mesh.points[used], blocks), {})
-
-
-def _cells(job: Job) -> list[Block]:
-    return [block for block in job.blocks if dimension_of(block) == job.mesh.cells.shape[1] - 1]
-
-
-def _attempt(job: Job, mesh: Mesh, extras: dict[str, Any]) -> tuple[dict[Path, render.Chunks], Mesh]:
-    """The files that meshlane makes of a mesh, and the mesh that it finds in them."""
+def _target(job: Job) -> tuple[str, Keeps]:
     name = formats_of(job.path)[0]
-    neutral = to_meshio(mesh, tag_name=_TAG_FIELDS.get(name, "MaterialID"))
-    neutral.points = neutral.points if name in _PLANAR else with_z(neutral.points)
-    vars(neutral).update(extras | {"field_data": extras.get("field_data", {}) | neutral.field_data})
-    facet_tags = [block.tags for block in to_blocks(mesh) if dimension_of(block) == 2]
-    if name == "ugrid" and len(facet_tags) == 1 and facet_tags[0] is not None:
-        neutral.cell_data = {_TAG_FIELDS[name]: facet_tags[0]}  # one array, not one to a block
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, job.path.name)
-        _quietly(name, lambda: meshlane.write(path, neutral, name))
-        files: dict[Path, render.Chunks] = {
-            job.path.with_name(f.name): [f.read_bytes()] for f in Path(folder).iterdir()
-        }
-        try:
-            back = _load(path, name)[0]
-        except PlanishError as error:
-            raise PlanishError(
-                f"the {name} format does not hold this mesh; on reading it back, {error}"
-            ) from None
-    kept = {block.kind: len(block.vertices) for block in to_blocks(back)}
-    for block in to_blocks(mesh):
-        if dimension_of(block) == mesh.cells.shape[1] - 1 and kept.get(block.kind) != len(block.vertices):
+    return name, KEEPS.get(name, Keeps())
+
+
+def _check_cells(job: Job, name: str, is_kept: Callable[[Block], bool]) -> None:
+    for block in job.blocks:
+        if dimension_of(block) == job.mesh.cells.shape[1] - 1 and not is_kept(block):
             raise PlanishError(f"{name} files cannot hold cells of type {block.kind}; write .vtu instead")
-    return files, back
 
 
-def _simplified(job: Job) -> Iterator[Mesh]:
-    """The mesh, and then less and less of it: many writers fail on what they have no place for."""
-    yield job.mesh
-    yield dataclasses.replace(job.mesh, groups=())
-    yield from_blocks(job.mesh.points, _cells(job), point_data=job.mesh.point_data)
-    yield from_blocks(job.mesh.points, [block._replace(tags=None, data={}) for block in _cells(job)])
+def check(job: Job) -> None:
+    name, keeps = _target(job)
+    if name == "openfoam":
+        raise PlanishError("OpenFOAM cases can be read but not written; write .msh and run gmshToFoam")
+    _quietly(name, lambda: import_module(keeps.package))
+    _check_cells(job, name, lambda block: keeps.holds(block.kind))
+
+
+class _SurfaceTags(list):
+    """The UGRID writer wants one array of tags, and reshapes it for the triangles and again for the quads."""
+
+    def reshape(self, *shape: int) -> np.ndarray:
+        return self.pop(0).reshape(shape)
+
+
+def _neutral(job: Job, name: str, keeps: Keeps) -> Any:
+    """The `meshlane.Mesh` to write. What came from this format must go back whole."""
+    same = job.source.version == name
+    mesh, blocks = (job.mesh, to_blocks(job.mesh)) if same else reduced(job.mesh, keeps)
+    neutral = to_meshio(mesh, blocks, tag_name=keeps.tag_field)
+    neutral.points = neutral.points if keeps.planar else with_z(neutral.points)
+    # Dictionaries name things. Other attributes may be ids, one for each node or element.
+    for key, value in job.source.layout.items() if same else ():
+        if job.intact or isinstance(value, dict):
+            setattr(neutral, key, value | neutral.field_data if key == "field_data" else value)
+    if name == "ugrid":
+        faces = [block for kind in ("triangle", "quad") for block in job.blocks if block.kind == kind]
+        tagged = any(block.tags is not None for block in faces)
+        neutral.cell_data = {keeps.tag_field: _SurfaceTags(column(faces, None))} if tagged else {}
+    return neutral
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
-    same = job.source.version == formats_of(job.path)[0]
-    extras = job.source.layout if same else {}
-    # Dictionaries name things. Other attributes may be ids, one for each node or element.
-    extras = {key: value for key, value in extras.items() if job.intact or isinstance(value, dict)}
-    for mesh in [job.mesh] if same else _simplified(job):  # what came from this format must go back whole
+    name, keeps = _target(job)
+    neutral = _neutral(job, name, keeps)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, job.path.name)
+        _quietly(name, lambda: meshlane.write(path, neutral, name))
+        files = {job.path.with_name(file.name): file.read_bytes() for file in Path(folder).iterdir()}
         try:
-            files, back = _attempt(job, mesh, extras)
-            break
+            back = _load(path, name)[0]
         except PlanishError as error:
-            failure = error
-    else:
-        raise failure
+            cause = f"the {name} format does not hold this mesh; on reading it back, {error}"
+            raise PlanishError(cause) from None
+    counts = {block.kind: len(block.vertices) for block in to_blocks(back)}
+    _check_cells(job, name, lambda block: counts.get(block.kind) == len(block.vertices))
     if not job.path.exists() and (taken := [other.name for other in files if other.exists()]):
         raise PlanishError(f"it would overwrite {listed(taken)}; remove that or choose another name")
     _compare(job, back)
-    return files
+    return {path: [content] for path, content in files.items()}
+
+
+def _tag_set(block: Block) -> set[int]:
+    return set(column([block], None)[0].tolist())
 
 
 def _compare(job: Job, back: Mesh) -> None:
@@ -143,11 +134,7 @@ def _compare(job: Job, back: Mesh) -> None:
         other = kept.get(block.kind)
         if other is None or len(other.vertices) < len(block.vertices):
             lost.append(f"{len(block.vertices)} elements of type {block.kind}")
-        elif (
-            block.tags is not None
-            and block.tags.any()
-            and set(block.tags.tolist()) != set(column([other], None)[0].tolist())
-        ):
+        elif _tag_set(block) not in ({0}, _tag_set(other)):
             lost.append(f"the tags of the elements of type {block.kind}")
     fields = [field for field in mesh.point_data if field not in back.point_data]
     fields += [field for field in field_names(job.blocks) if field not in field_names(kept.values())]

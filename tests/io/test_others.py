@@ -1,0 +1,133 @@
+"""The formats that go through meshlane, and the table of what they keep."""
+
+import dataclasses
+import warnings
+
+import meshlane
+import numpy as np
+import pytest
+from format_samples import box, round_trip
+
+from planish import Mesh, PlanishError, read, write
+from planish.io import check_writable
+from planish.io.formats import BY_SUFFIX
+from planish.io.others.adapter import formats_of
+from planish.io.others.table import KEEPS
+from planish.io.source import Source
+from planish.mesh.blocks import KINDS, Block
+from planish.mesh.mesh import Group, to_blocks
+
+# For each format a file name, and what comes back of a tagged mesh with facets, names and fields.
+SAMPLES = {
+    "ansys": ("a.msh", "facets"),
+    "ansysInp": ("a.cdb", "facets names"),
+    "avsucd": ("a.avs", "tags point_data cell_data"),
+    "cgns": ("a.cgns", ""),
+    "dolfin-xml": ("a.xml", "tags cell_data"),
+    "exodus": ("a.e", "facets point_data"),
+    "flac3d": ("a.f3grid", ""),
+    "h5m": ("a.h5m", "facets point_data"),
+    "hmf": ("a.hmf", "tags point_data cell_data"),
+    "mdpa": ("a.mdpa", "facets"),
+    "med": ("a.med", "facets names point_data"),
+    "nastran": ("a.bdf", "tags facets"),
+    "netgen": ("a.vol", "tags facets"),
+    "off": ("a.off", ""),
+    "permas": ("a.post", "facets"),
+    "ply": ("a.ply", "facets point_data"),
+    "tecplot": ("a.dat", "point_data cell_data"),
+    "tetgen": ("a.node", "tags"),
+    "ugrid": ("a.ugrid", "facets"),
+    "wkt": ("a.wkt", ""),
+}
+POINTS = np.random.default_rng(0).integers(1, 999, (27, 3)) / 8
+
+
+@pytest.fixture(params=list(KEEPS))
+def name(request):
+    pytest.importorskip(KEEPS[request.param].package)
+    return request.param
+
+
+def written(folder, mesh, name):
+    """The mesh that comes back, and the warnings."""
+    if name == "ansys":  # only a Fluent mesh becomes one
+        mesh = dataclasses.replace(mesh, source=Source("meshlane", version=name, layout={}))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        write(folder / SAMPLES[name][0], mesh)
+    return read(folder / SAMPLES[name][0]), " ".join(str(warning.message) for warning in caught)
+
+
+def sample(name):
+    return box(3 if KEEPS[name].holds("tetra") else 2, 4)
+
+
+def test_the_table_has_every_format_that_can_be_written(tmp_path):
+    suffixes = set(meshlane.extension_to_filetypes) - set(BY_SUFFIX)
+    found = {name for suffix in suffixes for name in formats_of(tmp_path / f"a{suffix}")[:1]}
+    assert found - {"openfoam"} | {"ansys"} == set(KEEPS) == set(SAMPLES)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "polygon" not in kind] + ["polygon5"])
+def test_the_kinds_are_those_that_meshlane_gives_back(tmp_path, name, kind):
+    if name == "tetgen" and kind != "tetra":
+        pytest.skip("its reader never returns from a file without tetrahedra")
+    path, vertices = tmp_path / SAMPLES[name][0], np.arange(KINDS[kind].size, dtype=np.int32)[None]
+    given = "polygon" if kind == "polygon5" else kind
+    cells = [(given, vertices)]
+    if name == "tecplot" and kind not in ("triangle", "tetra"):  # a zone has one kind, and a mesh simplices
+        cells.append(("tetra", [[0, 1, 2, 3]]) if KINDS[kind].dimension == 3 else ("triangle", [[0, 1, 2]]))
+    try:
+        meshlane.write(path, meshlane.Mesh(POINTS, cells), name)
+        back = [(block.type, np.shape(block.data)) for block in meshlane.read(path, name).cells]
+    except (Exception, SystemExit):
+        back = []
+    assert KEEPS[name].holds(kind) == ((given, vertices.shape) in back)
+
+
+def test_each_part_comes_back_or_is_named_as_lost(tmp_path, name, monkeypatch):
+    mesh, writes, real = sample(name), [], meshlane.write
+    monkeypatch.setattr(meshlane, "write", lambda *arguments: writes.append(real(*arguments)))
+    mesh.point_data["speed"], mesh.cell_data["mass"] = mesh.points[:, 0], np.arange(len(mesh.cells)) / 4
+    back, lost = written(tmp_path, mesh, name)
+    cell, facet = (block.kind for block in to_blocks(mesh))
+    found = {
+        "tags": (np.array_equal(back.tags, mesh.tags), f"the tags of the elements of type {cell}"),
+        "facets": (back.facets is not None, f"{len(mesh.facets)} elements of type {facet}"),
+        "names": ("inlet" in back.names, "'inlet'"),
+        "point_data": ("speed" in back.point_data, "'speed'"),
+        "cell_data": ("mass" in back.cell_data, "'mass'"),
+    }
+    assert [part for part, (kept, _) in found.items() if kept] == SAMPLES[name][1].split()
+    assert all(kept != (words in lost) for kept, words in found.values()), lost
+    assert len(writes) == 1 and len(back.cells) == len(mesh.cells)
+
+
+@pytest.mark.parametrize("label", ["a b", "a/b", "é网", "n" * 90, 'a,"b"=(c)', "x", "a\nb"])
+def test_no_name_stops_a_file(tmp_path, name, label):
+    mesh = sample(name)
+    top = mesh.cells.shape[1] - 1
+    mesh.point_data[label], mesh.cell_data[label] = mesh.points[:, 0], mesh.tags + 2
+    mesh.groups = (Group(label, top, 1), Group(f"{label}s", top - 1, 11, nodal=True), Group("none", top, 9))
+    assert len(written(tmp_path, mesh, name)[0].cells) == len(mesh.cells)
+
+
+@pytest.mark.parametrize("dtype", ["?", "f2", ">f8", "u8"])
+@pytest.mark.parametrize("shape", [(), (1,), (3, 3)])
+def test_no_field_stops_a_file(tmp_path, name, dtype, shape):
+    plain = sample(name)
+    fields = [{"f": np.ones((len(rows), *shape), dtype)} for rows in (plain.points, plain.cells)]
+    mesh = Mesh(plain.points, plain.cells, point_data=fields[0], cell_data=fields[1])
+    assert len(written(tmp_path, mesh, name)[0].cells) == len(mesh.cells)
+
+
+def test_cells_that_have_no_place_are_refused_up_front(tmp_path):
+    with pytest.raises(PlanishError, match="tetgen files cannot hold cells of type triangle"):
+        check_writable(tmp_path / "a.node", box(2))
+
+
+def test_ugrid_keeps_the_tags_of_triangles_and_quads(tmp_path):
+    mesh = dataclasses.replace(box(3), blocks=(Block("quad", np.array([[0, 1, 4, 3]]), np.array([5]), {}),))
+    back = round_trip(tmp_path, round_trip(tmp_path, mesh, "a.ugrid"), "b.ugrid")
+    assert back.facet_tags.tolist() == mesh.facet_tags.tolist() and back.blocks[0].tags.tolist() == [5]
