@@ -151,8 +151,11 @@ def test_what_meshlane_loses_is_found_out(tmp_path):
     with pytest.raises(PlanishError, match=r"b\.off"):
         write(tmp_path / "b.off", box(3))
     (tmp_path / "c.ply").write_text("nonsense\n")
-    with pytest.raises(PlanishError, match=r"c\.ply: meshlane failed"):
+    with pytest.raises(PlanishError, match=r"c\.ply: not a PLY file"):
         read(tmp_path / "c.ply")
+    (tmp_path / "c.off").write_text("nonsense\n")
+    with pytest.raises(PlanishError, match=r"c\.off: meshlane failed"):
+        read(tmp_path / "c.off")
 
 
 @pytest.mark.parametrize("name", ["a.dat", "a.ugrid", "a.f3grid", "a.xml", "a.bdf"])

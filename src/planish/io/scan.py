@@ -77,6 +77,15 @@ def whole(values: np.ndarray) -> np.ndarray | None:
     return values.astype(np.int64) if exact else None
 
 
+def narrowed(values: np.ndarray, dtype: Any, what: str) -> np.ndarray:
+    """Numbers parsed from text, in the type that the file declares for them."""
+    with np.errstate(over="ignore"):
+        stored = values.astype(dtype, copy=False)
+    if stored.dtype.kind != "f" and stored is not values and (stored != values).any():
+        raise PlanishError(f"{what} has values that do not fit its type, {stored.dtype}")
+    return stored
+
+
 class Scanner:
     """A position in a file, and errors that name it."""
 

@@ -14,6 +14,7 @@ from meshlane._helpers import reader_map  # `meshlane.read` ends the process on 
 
 from planish.errors import PlanishError
 from planish.io import render
+from planish.io.others import ply
 from planish.io.others.table import KEEPS, Keeps, reduced
 from planish.io.source import Job, Source, is_bookkeeping, listed, warn
 from planish.mesh.blocks import column, dimension_of, field_names, with_z
@@ -44,7 +45,7 @@ def _quietly(name: str, action: Callable[[], Any]) -> tuple[Any, str]:
 
 def _load(path: Path, name: str) -> tuple[Mesh, str]:
     def load() -> Mesh:
-        neutral = reader_map[name](str(path))
+        neutral = (ply.read if name == "ply" else reader_map[name])(str(path))
         mesh = Mesh.from_meshio(neutral)
         extras = {key: value for key, value in vars(neutral).items() if key not in _CARRIED}
         mesh.source = Source("meshlane", version=name, layout=extras)
@@ -109,6 +110,8 @@ def write(job: Job) -> dict[Path, render.Chunks]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, job.path.name)
         _quietly(name, lambda: meshlane.write(path, neutral, name))
+        if name == "ply" and neutral.cell_data:
+            path.write_bytes(ply.add_face_properties(path.read_bytes(), neutral))
         files = {job.path.with_name(file.name): file.read_bytes() for file in Path(folder).iterdir()}
         try:
             back = _load(path, name)[0]

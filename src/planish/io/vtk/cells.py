@@ -1,7 +1,6 @@
 """The flat lists of cells, and the fields over all of them, that VTU, VTK and XDMF files share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -73,15 +72,6 @@ def owned(rows: np.ndarray) -> np.ndarray:
     """Writable, in native byte order, and with no axis for a single component."""
     rows = rows[:, 0] if rows.shape[1:] == (1,) else rows
     return np.require(rows, rows.dtype.newbyteorder("="), ["C", "W", "A"])
-
-
-def narrowed(values: np.ndarray, dtype: Any, what: str) -> np.ndarray:
-    """Numbers parsed from text, in the type that the file declares for them."""
-    with np.errstate(over="ignore"):
-        stored = values.astype(dtype, copy=False)
-    if stored.dtype.kind != "f" and stored is not values and (stored != values).any():
-        raise PlanishError(f"{what} has values that do not fit its type, {stored.dtype}")
-    return stored
 
 
 def cell_table(job: Job, heads: Sequence[Sequence[int]] | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.ragged import record_starts
-from planish.io.scan import Scanner, decode, shown
+from planish.io.scan import Scanner, decode, narrowed, shown
 from planish.io.source import Job, Source, warn, warn_if_unended
 from planish.io.vtk import cells
 from planish.mesh.blocks import KINDS, dimension_of, joined, with_z
@@ -119,7 +119,7 @@ class _Reader:
             scanner.numbers(end, len(scanner.data), dtype)
         values = scanner.table(values, rows, width, what)
         scanner.position = end
-        return cells.narrowed(values, code, what)
+        return narrowed(values, code, what)
 
     def _section(self, keyword: str, words: list[bytes]) -> None:
         if keyword == "POINTS":

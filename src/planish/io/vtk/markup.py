@@ -8,8 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io.scan import Scanner, shown
-from planish.io.vtk.cells import narrowed
+from planish.io.scan import Scanner, narrowed, shown
 
 _ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\n": "&#10;", "\t": "&#9;"})
 _LONG_TEXT = 1 << 18
