@@ -105,6 +105,32 @@ def test_parts_number_their_nodes_apart(tmp_path):
         write(tmp_path / "b.vtu", mesh)
 
 
+def independent_instances(elements, offset=""):
+    instance = f"*Instance, name={{}}, part=A\n{{}}*Node\n{NODES}{elements}*End Instance\n"
+    instances = instance.format("i", "") + instance.format("j", offset)
+    return (
+        f"*Part, name=A\n*End Part\n*Assembly\n{instances}*Nset, nset=tip, instance=j\n113\n*End Assembly\n"
+    )
+
+
+def test_independent_instances_of_one_part_number_their_nodes_apart(tmp_path):
+    text = independent_instances(f"*Element, type=CPS3\n{ELEMENTS}", "2., 0., 0.\n")
+    mesh = from_text(tmp_path, "a.inp", text)
+    assert mesh.cells[32:].min() == 25 and mesh.vertices_of("tip").tolist() == [37]
+    assert saved(tmp_path, mesh, "b.inp").read_text() == text
+    with pytest.raises(PlanishError, match="INSTANCE"):
+        write(tmp_path / "b.vtu", mesh)
+
+
+@pytest.mark.parametrize(
+    ("elements", "message"),
+    [("CPS4\n1, 101, 102, 107, 106", "found 2 quad"), ("CPS3\n1, 101, 102, 999", "refers to node 999,")],
+)
+def test_instances_are_refused_for_their_true_cause(tmp_path, elements, message):
+    with pytest.raises(PlanishError, match=message):
+        from_text(tmp_path, "a.inp", independent_instances(f"*Element, type={elements}\n"))
+
+
 def test_included_files(tmp_path):
     (tmp_path / "step.inp").write_text(STEP)
     mesh = from_text(tmp_path, "a.inp", MESH + "*Include, input=step.inp\n")

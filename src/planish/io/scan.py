@@ -181,15 +181,16 @@ class Scanner:
 class Numbering:
     """Finds the rows of the nodes or elements that a file refers to by their ids."""
 
-    def __init__(self, ids: np.ndarray, what: str) -> None:
-        self.what = what
+    def __init__(self, ids: np.ndarray, what: str, scope: int = 0) -> None:
+        """With a `scope`, an id is the number in the file plus a multiple of that."""
+        self.what, self.scope = what, scope
         self.ids = ids = ids.astype(np.int64)
         self.order = None
         if (ids[1:] <= ids[:-1]).any():
             self.order = np.argsort(ids).astype(np.int32)
             self.ids = ids = ids[self.order]
             if len(twice := ids[1:][ids[1:] == ids[:-1]]):
-                raise PlanishError(f"{what} {twice[0]} is defined twice")
+                raise PlanishError(f"{self._name(twice)} is defined twice")
         self.first, self.last = (int(ids[0]), int(ids[-1])) if len(ids) else (0, -1)
         self.lookup = None
         if len(ids) < self.last - self.first + 1 <= 8 * len(ids):
@@ -208,5 +209,8 @@ class Numbering:
                 raise self._missing(ids[absent], user)
         return rows.astype(np.int32, copy=False) if self.order is None else self.order[rows]
 
+    def _name(self, ids: np.ndarray) -> str:
+        return f"{self.what} {ids[0] % self.scope if self.scope and ids[0] > 0 else ids[0]}"
+
     def _missing(self, ids: np.ndarray, user: str) -> PlanishError:
-        return PlanishError(f"{user} refers to {self.what} {ids[0]}, which the file does not define")
+        return PlanishError(f"{user} refers to {self._name(ids)}, which the file does not define")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ _ON_NODES = (
 )
 _ON_EACH_NODE = ("CLOAD", "CFLUX", "CFILM", "CRADIATE", "CECHARGE", "DISTRIBUTINGCOUPLING", "NODALTHICKNESS")
 _ON_ELEMENTS = ("DLOAD", "DFLUX", "FILM", "RADIATE", "SURFACE", "DISTRIBUTION")
-_SCOPE = 2**40  # parts number their nodes and elements apart: an id is its number plus a multiple of this
+SCOPE = 2**40  # parts number their nodes and elements apart: an id is its number plus a multiple of this
 _NONE = np.empty(0, np.int64)
 
 
@@ -51,12 +52,15 @@ class Model:
         self.sections: set[tuple[int, str]] = set()
         self.placed = False  # whether instances move or repeat their parts
         self.dimension = 2
-        self._scopes: dict[str, int] = {}
+        self._scopes: dict[str | int, int] = {}  # by a part's name, or by an independent instance's place
         self._instances: dict[str, int] = {}
         self._coordinates: list[np.ndarray] = []
         self._node_ids: list[np.ndarray] = []
         self._sorted_ids: dict[tuple[str, int], np.ndarray] = {}
         self._uses: list[tuple[Card, int]] = []
+        # An independent instance has a mesh of its own, in place of its part's.
+        outline = [card for card in deck.cards if card.keyword in ("INSTANCE", "ELEMENT", "ENDINSTANCE")]
+        self._independent = {card.line for card, after in pairwise(outline) if after.keyword == "ELEMENT"}
         scope = 0
         for card in deck.cards:
             scope = self._scope_after(card, scope)
@@ -64,15 +68,18 @@ class Model:
         if not self._node_ids or not self.elements:
             raise PlanishError("it has no *NODE or no *ELEMENT; the file is cut short or holds no mesh")
         self.points = joined(self._coordinates)[:, : self.dimension]
-        self.nodes = Numbering(joined(self._node_ids), "node")
+        self.nodes = Numbering(joined(self._node_ids), "node", SCOPE)
+
+    def _scope_of(self, owner: str | int) -> int:
+        return self._scopes.setdefault(owner, (len(self._scopes) + 1) * SCOPE)
 
     def _scope_after(self, card: Card, scope: int) -> int:
         name = card.options.get("NAME", "").upper()
         if card.keyword == "PART":
-            return self._scopes.setdefault(name, (len(self._scopes) + 1) * _SCOPE)
+            return self._scope_of(name)
         if card.keyword == "INSTANCE":
-            part = self._scopes.setdefault(
-                card.options.get("PART", "").upper(), (len(self._scopes) + 1) * _SCOPE
+            part = self._scope_of(
+                card.line if card.line in self._independent else card.options.get("PART", "").upper()
             )
             moved = self.deck.scanner.numbers(card.start, card.end, np.float64).any()
             self.placed |= bool(moved) or part in self._instances.values()
@@ -174,7 +181,7 @@ class Model:
         ids = self._sorted_ids[key]
         values, offsets = self.deck.scanner.rows(card.start, card.end, np.int64)
         for row in np.split(values, offsets[1:-1]) if len(values) else ():
-            if len(row) not in (2, 3) or row.min() < 1 or row.max() >= _SCOPE:
+            if len(row) not in (2, 3) or row.min() < 1 or row.max() >= SCOPE:
                 raise self.deck.error(card, "GENERATE takes a first number, a last number and a step")
             first, last, step = [*row, 1][:3]
             inside = ids[slice(*np.searchsorted(ids, [scope + first, scope + last + 1]))]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.io.abaqus.cards import Card, Deck
-from planish.io.abaqus.model import Model
+from planish.io.abaqus.model import SCOPE, Model
 from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover, same_vertices
 from planish.io.naming import tags_for
 from planish.io.scan import Numbering
@@ -41,7 +41,7 @@ def read(path: Path, data: bytes) -> Mesh:
     model = Model(deck)
     runs = [run for run in model.elements if run.kind and len(run.ids)]
     bounds = np.cumsum([0, *(len(run.ids) for run in runs)])
-    elements = Numbering(joined([_NONE, *(run.ids for run in runs)]), "element")
+    elements = Numbering(joined([_NONE, *(run.ids for run in runs)]), "element", SCOPE)
     blocks = merge_kinds(
         Block(
             str(run.kind),
