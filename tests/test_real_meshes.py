@@ -1,21 +1,17 @@
 """Meshes from other projects, through every verb and back into their own format."""
 
-import os
 import warnings
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from gmsh_opinion import check_periodic_file, groups_in, pairs_in, running_gmsh
 from invariants import check, facets_of, measures
+from real_files import NAMES
 
 import planish
 from planish.io import FormatWarning, write_solution
 
-FOLDER = os.environ.get("PLANISH_TEST_MESHES")
-FILES = sorted(Path(FOLDER).iterdir()) if FOLDER else [Path("none")]
-NAMES = [path.name for path in FILES if path.suffix not in (".sol", ".solb", ".tsv")]
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from real_files import NAMES
 
 import planish
 
@@ -32,13 +33,11 @@ def test_smoothing_keeps_tags_and_the_size_of_each_material(run, real_meshes, na
     assert new["mean"] == pytest.approx(record["after"]["mean"])
 
 
-def test_every_mesh_can_be_described_and_measured(run, real_meshes):
-    paths = [path for path in sorted(real_meshes.iterdir()) if path.suffix not in (".sol", ".solb", ".tsv")]
-    assert paths
-    for path in paths:
-        record = run("quality", path, "--json").json
-        assert record["cells"] == run("info", path, "--json").json["cells"]
-        assert record["inverted"] == 0 < record["min"] <= record["mean"] <= 1, path
+@pytest.mark.parametrize("name", NAMES)
+def test_every_mesh_can_be_described_and_measured(run, real_meshes, name):
+    record = run("quality", real_meshes / name, "--json").json
+    assert record["cells"] == run("info", real_meshes / name, "--json").json["cells"]
+    assert record["inverted"] == 0 < record["min"] <= record["mean"] <= 1
 
 
 def test_adapting_to_a_metric_file(run, real_meshes, device):

@@ -19,6 +19,7 @@ from format_samples import (
     round_trip,
     saved,
 )
+from real_files import NAMES, NO_SIMPLICES
 
 from planish import Mesh, PlanishError, read, write
 from planish.io import FormatWarning, check_writable
@@ -188,11 +189,15 @@ def test_device_arrays_are_downloaded(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::planish.io.FormatWarning")
-def test_real_meshes_come_back_as_they_were(tmp_path, real_meshes):
-    paths = [path for path in real_meshes.iterdir() if path.suffix not in (".sol", ".solb", ".tsv")]
-    assert paths
-    for path in paths:
-        mesh = read(path)
-        assert_same(round_trip(tmp_path, mesh, path.name), mesh)
-        for name in ("other.vtu", "other.msh"):
-            np.testing.assert_array_equal(round_trip(tmp_path, mesh, name).cells, mesh.cells)
+@pytest.mark.parametrize("name", NAMES)
+def test_real_meshes_come_back_as_they_were(tmp_path, real_meshes, name):
+    mesh = read(real_meshes / name)
+    assert_same(round_trip(tmp_path, mesh, name), mesh)
+    for other in ("other.vtu", "other.msh"):
+        np.testing.assert_array_equal(round_trip(tmp_path, mesh, other).cells, mesh.cells)
+
+
+@pytest.mark.parametrize(("name", "found"), NO_SIMPLICES.items())
+def test_real_meshes_without_simplices_are_refused_for_that(real_meshes, name, found):
+    with pytest.raises(PlanishError, match=f"planish needs .*tetrahedra.* but found {found}"):
+        read(real_meshes / name)
