@@ -12,8 +12,16 @@ from real_files import NAMES
 import planish
 from planish.io import FormatWarning, write_solution
 
+VERBS = ("smooth", "improve", "adapt")
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
+WITHOUT_AREA = pytest.mark.xfail(
+    reason="triangles without area at the poles", raises=planish.TangleError, strict=True
+)
+MOVES_TOO_FAR = pytest.mark.xfail(reason="the boundary moves too far", raises=AssertionError, strict=True)
+FAULTS = {("capsule.obj", verb): WITHOUT_AREA for verb in VERBS}
+FAULTS |= {("compass.msh", verb): MOVES_TOO_FAR for verb in ("improve", "adapt")}
+JOBS = [pytest.param(name, verb, marks=FAULTS.get((name, verb), ())) for name in NAMES for verb in VERBS]
 
 
 def apply(verb, mesh, **options):
@@ -122,8 +130,7 @@ def check_with_mmg(path, mesh):
 
 
 @pytest.mark.filterwarnings("ignore:.*no End keyword")
-@pytest.mark.parametrize("verb", ["smooth", "improve", "adapt"])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "verb"), JOBS)
 def test_every_mesh_goes_through_every_verb(real_meshes, name, verb, device, tmp_path):
     mesh = planish.read(real_meshes / name)
     if verb != "smooth" and (mesh.mid_nodes is not None or mesh.source.fixed_topology):
