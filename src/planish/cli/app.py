@@ -1,6 +1,7 @@
 """The subcommands and their options."""
 
-from pathlib import Path
+from importlib import import_module
+from inspect import Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -30,21 +31,11 @@ def planish(
     """Smooth, repair and adapt triangle and tetrahedral meshes, on a CUDA GPU or on all CPU cores."""
 
 
-def _run_verb(verb: str, parameters: dict[str, Any]) -> None:
-    given = {name: value for name, value in parameters.items() if value is not None and value != []}
-    with Console(given.pop("json")) as console:
-        from planish.cli.verbs import run
-
-        run(console, verb, **given)
-
-
-@app.command()
-def smooth(
+def _common(
     source: o.Source,
     target: o.Target,
     metric: o.Metric = None,
-    method: o.Method = None,
-    sweeps: o.Sweeps = None,
+    *,
     boundary: o.Boundary = None,
     frozen: o.Frozen = None,
     materials: o.Materials = None,
@@ -55,35 +46,36 @@ def smooth(
     report: o.Report = None,
     json: o.Json = False,
 ) -> None:
+    """The parameters of every verb. Its own come in place of the star."""
+
+
+def _verb(function: Any) -> Any:
+    """Make a command of a function that takes a verb's own options, and the others as `**common`."""
+    parameters = [*signature(_common).parameters.values(), *signature(function).parameters.values()][:-1]
+    function.__signature__ = Signature(sorted(parameters, key=lambda parameter: parameter.kind))
+    return app.command()(function)
+
+
+def _run(module: str, json: bool, **parameters: Any) -> None:
+    with Console(json) as console:
+        given = {name: value for name, value in parameters.items() if value is not None and value != []}
+        import_module(f"planish.cli.{module}").run(console, **given)
+
+
+@_verb
+def smooth(method: o.Method = None, sweeps: o.Sweeps = None, **common: Any) -> None:
     """Move vertices to raise quality, and untangle inverted cells."""
-    _run_verb("smooth", locals())
+    _run("verbs", verb="smooth", method=method, sweeps=sweeps, **common)
 
 
-@app.command()
-def improve(
-    source: o.Source,
-    target: o.Target,
-    metric: o.Metric = None,
-    threshold: o.Threshold = None,
-    boundary: o.Boundary = None,
-    frozen: o.Frozen = None,
-    materials: o.Materials = None,
-    feature_angle: o.FeatureAngle = None,
-    tolerance: o.Tolerance = None,
-    device: o.Device = "auto",
-    threads: o.Threads = None,
-    report: o.Report = None,
-    json: o.Json = False,
-) -> None:
+@_verb
+def improve(threshold: o.Threshold = None, **common: Any) -> None:
     """Repair bad cells by reconnecting, at the mesh's own sizes."""
-    _run_verb("improve", locals())
+    _run("verbs", verb="improve", threshold=threshold, **common)
 
 
-@app.command()
+@_verb
 def adapt(
-    source: o.Source,
-    target: o.Target,
-    metric: o.Metric = None,
     size: o.Size = None,
     field: o.Field = None,
     cells: o.Cells = None,
@@ -94,33 +86,24 @@ def adapt(
     max_size: o.MaxSize = None,
     gradation: o.Gradation = None,
     max_cells: o.MaxCells = None,
-    boundary: o.Boundary = None,
-    frozen: o.Frozen = None,
-    materials: o.Materials = None,
-    feature_angle: o.FeatureAngle = None,
-    tolerance: o.Tolerance = None,
     write_metric: o.WriteMetric = None,
-    device: o.Device = "auto",
-    threads: o.Threads = None,
-    report: o.Report = None,
-    json: o.Json = False,
+    **common: Any,
 ) -> None:
     """Refine and coarsen to a size, a metric or a solver's field."""
-    parameters = dict(locals())
-    if bool(size) + bool(field) + (metric is not None) != 1:
+    own = {name: value for name, value in locals().items() if name != "common"}
+    if bool(size) + bool(field) + (common["metric"] is not None) != 1:
         raise typer.BadParameter("give one of --size, --metric and --field")
     for name in ("cells", "error", "norm", "max_stretch"):
-        if not field and parameters[name] is not None:
+        if not field and own[name] is not None:
             raise typer.BadParameter(f"--{name.replace('_', '-')} needs --field")
-    _run_verb("adapt", {**parameters, "size": o.parse_sizes(size) if size else None})
+    own["size"] = o.parse_sizes(size) if size else None
+    _run("verbs", verb="adapt", **own, **common)
 
 
 @app.command()
 def quality(
     source: o.Source,
-    target: Annotated[
-        Path | None, typer.Argument(metavar="[OUT]", help="Write the mesh with the measures as cell fields.")
-    ] = None,
+    target: o.Measured = None,
     metric: o.Metric = None,
     least: o.Least = None,
     materials: o.Materials = None,
@@ -130,46 +113,16 @@ def quality(
     json: o.Json = False,
 ) -> None:
     """Measure the cells of a mesh."""
-    with Console(json) as console:
-        from planish.cli.measuring import run
-
-        run(
-            console,
-            source,
-            target,
-            metric,
-            least,
-            report,
-            materials=materials,
-            device=device,
-            threads=threads,
-        )
+    _run("measuring", **locals())
 
 
 @app.command()
-def info(
-    source: Annotated[Path | None, typer.Argument(metavar="[IN]", help="A mesh to describe.")] = None,
-    json: o.Json = False,
-) -> None:
+def info(source: o.Described = None, json: o.Json = False) -> None:
     """Show versions and devices, or a mesh's tags and fields."""
-    with Console(json) as console:
-        from planish.cli.info import describe_machine, describe_mesh
-
-        console.result(*(describe_machine() if source is None else describe_mesh(source)))
+    _run("info", json, source=source)
 
 
 @app.command("compile")
-def compile_(
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:N, or auto for all here.")
-    ] = "auto",
-    processes: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="How many run at once.  [default: by the cores]")
-    ] = None,
-    json: o.Json = False,
-) -> None:
+def compile_(device: o.Devices = "auto", processes: o.Processes = None, json: o.Json = False) -> None:
     """Fill the kernel cache, so that no later run has to wait."""
-    with Console(json) as console:
-        from planish.cli.compiling import run
-
-        run(console, device, processes)
+    _run("compiling", json, device=device, processes=processes)

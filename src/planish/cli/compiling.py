@@ -25,7 +25,7 @@ def _warm_up(device: str, verb: str, shape: str) -> None:
         raise PlanishError(f"cannot compile {verb} for a {shape} mesh on {device}: {cause}")
 
 
-def run(console: Console, device: str, processes: int | None) -> None:
+def run(console: Console, device: str, processes: int | None = None) -> None:
     files.check_device(device)
     folder, start = cache.folder(), time.perf_counter()
     try:
@@ -47,13 +47,6 @@ def run(console: Console, device: str, processes: int | None) -> None:
     finally:
         pool.shutdown(cancel_futures=True)
     new, seconds = len(set(folder.glob("planish.*")) - before), time.perf_counter() - start
-    console.result(
-        {
-            "command": "compile",
-            "devices": devices,
-            "compiled": new,
-            "folder": str(folder),
-            "seconds": seconds,
-        },
-        [f"compiled {new} kernels for {' and '.join(devices)} in {seconds:.0f} s; they are in {folder}"],
-    )
+    record = {"command": "compile", "devices": devices, "compiled": new, "folder": str(folder)}
+    line = f"compiled {new} kernels for {' and '.join(devices)} in {seconds:.0f} s; they are in {folder}"
+    console.result({**record, "seconds": seconds}, [line])

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from typer import BadParameter
@@ -14,6 +15,7 @@ from planish.io import atomic, formats, read_solution
 from planish.io.medit import solution
 from planish.io.source import is_bookkeeping
 from planish.mesh.mesh import Mesh
+from planish.progress import Progress
 
 SOLUTIONS = (".sol", ".solb")
 PAGES = (".html", ".htm")
@@ -27,18 +29,15 @@ def check_device(device: str) -> None:
             raise BadParameter(str(error), param_hint="--device") from None
 
 
-def check_output(path: Path | None, suffixes: tuple[str, ...] | None = None) -> None:
-    """Without `suffixes`, the file is a mesh."""
-    if path is None:
-        return
-    try:
-        if suffixes is None:
-            formats.format_of(path)
-        elif path.suffix.lower() not in suffixes:
-            raise PlanishError(f"the name must end in {' or '.join(suffixes)}")
-        atomic.check_target(path)
-    except PlanishError as error:
-        raise PlanishError(f"cannot write {path}: {error}") from None
+def check_outputs(mesh: Path | None, page: Path | None, metric: Path | None = None) -> None:
+    for path, suffixes in ((mesh, ()), (page, PAGES), (metric, SOLUTIONS)):
+        if path is not None:
+            with atomic.naming("write", path):
+                if not suffixes:
+                    formats.format_of(path)
+                elif path.suffix.lower() not in suffixes:
+                    raise PlanishError(f"the name must end in {' or '.join(suffixes)}")
+                atomic.check_target(path)
 
 
 def _is_medit(path: Path) -> bool:
@@ -81,8 +80,10 @@ def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | 
     return name
 
 
-def save_page(path: Path, content: bytes) -> None:
-    try:
+def save_report(path: Path, phases: Progress, title: str, measured: dict[str, Any], notes: list[str]) -> None:
+    from planish.report.page import page
+
+    phases.begin("report")
+    content = page(title, measured, phases.seconds, notes)
+    with atomic.naming("write", path):
         atomic.save({path: [content]})
-    except OSError as error:
-        raise PlanishError(f"cannot write {path}: {error.strerror or error}") from None

@@ -8,22 +8,14 @@ from typing import Any
 import numpy as np
 
 from planish import __version__, io, memory
-from planish.cli.console import cuda_cause, table
+from planish.cli.console import Console, cuda_cause, table
 from planish.compute import cache, choose_device
 from planish.compute.cpu import usable_cores
 from planish.report.quality import cell_kind
 from planish.report.text import position
 
-PACKAGES = (
-    "numpy",
-    "numba",
-    "llvmlite",
-    "meshlane",
-    "numba-cuda",
-    "cuda-core",
-    "cuda-bindings",
-    "matplotlib",
-)
+GPU_PACKAGES = ("numba-cuda", "cuda-core", "cuda-bindings")
+PACKAGES = ("numpy", "numba", "llvmlite", "meshlane", *GPU_PACKAGES, "matplotlib")
 TAGS_SHOWN = 20
 
 Description = tuple[dict[str, Any], list[str]]
@@ -93,3 +85,7 @@ def describe_mesh(source: Path) -> Description:
     record = {"input": str(source), "format": mesh.source.format, "kind": kind, "vertices": len(mesh.points)}
     details = {"box": box, "tags": tags, "groups": groups, "other_elements": others, "fields": fields}
     return {**record, **counts, **details}, table(rows, left=2)
+
+
+def run(console: Console, source: Path | None = None) -> None:
+    console.result(*(describe_machine() if source is None else describe_mesh(source)))

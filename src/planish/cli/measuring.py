@@ -51,14 +51,13 @@ def _with_measures(mesh: Mesh, measured: Quality) -> Mesh:
 def run(
     console: Console,
     source: Path,
-    target: Path | None,
-    metric: str | None,
-    least: float | None,
-    report: Path | None,
+    target: Path | None = None,
+    report: Path | None = None,
+    metric: str | None = None,
+    least: float | None = None,
     **options: Any,
 ) -> None:
-    files.check_output(target)
-    files.check_output(report, files.PAGES)
+    files.check_outputs(target, report)
     files.check_device(options["device"])
     phases = Progress(console.progress)
 
@@ -75,13 +74,8 @@ def run(
         phases.begin("write")
         io.write(target, _with_measures(mesh, measured))
     if report:
-        from planish.report.page import page
-
-        phases.begin("report")
         notes = [f"measured on {measured.device}", *console.warnings]
-        files.save_page(
-            report, page(f"planish quality: {source.name}", {"": measured}, phases.seconds, notes)
-        )
+        files.save_report(report, phases, f"planish quality: {source.name}", {"": measured}, notes)
     phases.begin(None)
 
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 from typer import Argument, BadParameter, Option
 
@@ -20,80 +20,72 @@ def _number(value: float | None) -> float | None:
     return value
 
 
-def _amount(text: str, metavar: str = "X") -> Any:
-    return Option(help=text, metavar=metavar, callback=_positive)
+def _real(metavar: str, text: str, check: Any = _positive) -> Any:
+    return Option(metavar=metavar, help=text, callback=check)
 
+
+def _count(text: str, least: int = 1) -> Any:
+    return Option(metavar="N", help=text, min=least)
+
+
+def _text(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text)
+
+
+Real: TypeAlias = float | None
+Texts: TypeAlias = list[str] | None
+File: TypeAlias = Path | None
 
 Source = Annotated[Path, Argument(metavar="IN", help="The mesh to read.")]
 Target = Annotated[Path, Argument(metavar="OUT", help="The mesh to write; its extension chooses the format.")]
+Measured = Annotated[File, Argument(metavar="[OUT]", help="Write the mesh with the measures as cell fields.")]
+Described = Annotated[File, Argument(metavar="[IN]", help="A mesh to describe.")]
 
 Metric = Annotated[
-    str | None,
-    Option(metavar="SOURCE", help="A .sol or .solb file, the name of a vertex field, or 'isotropic'."),
+    str | None, _text("SOURCE", "A .sol or .solb file, the name of a vertex field, or 'isotropic'.")
 ]
 Boundary = Annotated[
     Literal["slide", "fixed"] | None,
     Option(help="Whether vertices may move within the boundary.  [default: slide]"),
 ]
-Frozen = Annotated[
-    list[str] | None,
-    Option(metavar="TAG", help="Leave a tag, a group or a part like facets:3 as it is. Repeatable."),
-]
-Materials = Annotated[str | None, Option(metavar="FIELD", help="An integer cell field that holds materials.")]
+Frozen = Annotated[Texts, _text("TAG", "Leave a tag, a group or a part like facets:3 as it is. Repeatable.")]
+Materials = Annotated[str | None, _text("FIELD", "An integer cell field that holds materials.")]
 FeatureAngle = Annotated[
-    float | None,
-    Option(
-        metavar="DEGREES", callback=_number, help="A sharper bend in the boundary is a ridge.  [default: 40]"
-    ),
+    Real, _real("DEGREES", "A sharper bend in the boundary is a ridge.  [default: 40]", _number)
 ]
 Tolerance = Annotated[
-    float | None,
-    Option(
-        metavar="X",
-        callback=_number,
-        help="How far facets may be from a curved boundary, as a share of the diagonal.",
-    ),
+    Real, _real("X", "How far facets may be from a curved boundary, as a share of the diagonal.", _number)
 ]
-Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
-Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads.  [default: one for each core]")]
-Report = Annotated[Path | None, Option(metavar="PAGE.html", help="Write a page of pictures and figures.")]
+Device = Annotated[str, _text("NAME", "auto, cpu, cuda or cuda:N.")]
+Threads = Annotated[int | None, _count("CPU threads.  [default: one for each core]")]
+Report = Annotated[File, _text("PAGE.html", "Write a page of pictures and figures.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 Method = Annotated[
     Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"] | None,
     Option(help="[default: newton]"),
 ]
-Sweeps = Annotated[int | None, Option(min=0, metavar="N", help="The most times that a vertex is visited.")]
-Threshold = Annotated[float | None, _amount("Touch only the cells whose mean ratio is below this.", "Q")]
+Sweeps = Annotated[int | None, _count("The most times that a vertex is visited.", least=0)]
+Threshold = Annotated[Real, _real("Q", "Touch only the cells whose mean ratio is below this.")]
 
-Size = Annotated[
-    list[str] | None,
-    Option(metavar="[TAG=]H", help="The edge length everywhere, or on a tag or group. Repeatable."),
-]
-MinSize = Annotated[float | None, _amount("The shortest edge to ask for.", "H")]
-MaxSize = Annotated[float | None, _amount("The longest edge to ask for.", "H")]
-Gradation = Annotated[
-    float | None, _amount("The most that size grows from one edge to the next, such as 1.3.")
-]
-MaxCells = Annotated[
-    int | None, Option(min=1, metavar="N", help="Refuse a job that needs more cells.  [default: what fits]")
-]
-Field = Annotated[list[str] | None, Option(metavar="NAME", help="Adapt to this field. Repeatable.")]
-Cells = Annotated[int | None, Option(min=1, metavar="N", help="With --field: the number of cells to aim at.")]
-Error = Annotated[float | None, _amount("With --field: the interpolation error to aim at.")]
-Norm = Annotated[
-    float | None,
-    Option(metavar="P", callback=_number, help="With --field: the Lp norm of the error, or inf."),
-]
-MaxStretch = Annotated[float | None, _amount("With --field: the most that a cell is stretched.")]
-WriteMetric = Annotated[
-    Path | None, Option(metavar="FILE.sol", help="Write the metric at the vertices of the new mesh.")
-]
+Size = Annotated[Texts, _text("[TAG=]H", "The edge length everywhere, or on a tag or group. Repeatable.")]
+MinSize = Annotated[Real, _real("H", "The shortest edge to ask for.")]
+MaxSize = Annotated[Real, _real("H", "The longest edge to ask for.")]
+Gradation = Annotated[Real, _real("X", "The most that size grows from one edge to the next, such as 1.3.")]
+MaxCells = Annotated[int | None, _count("Refuse a job that needs more cells.  [default: what fits]")]
+Field = Annotated[Texts, _text("NAME", "Adapt to this field. Repeatable.")]
+Cells = Annotated[int | None, _count("With --field: the number of cells to aim at.")]
+Error = Annotated[Real, _real("X", "With --field: the interpolation error to aim at.")]
+Norm = Annotated[Real, _real("P", "With --field: the Lp norm of the error, or inf.", _number)]
+MaxStretch = Annotated[Real, _real("X", "With --field: the most that a cell is stretched.")]
+WriteMetric = Annotated[File, _text("FILE.sol", "Write the metric at the vertices of the new mesh.")]
 
 Least = Annotated[
-    float | None,
+    Real,
     Option("--min", metavar="Q", callback=_number, help="Exit with 1 if a cell's mean ratio is below this."),
 ]
+Devices = Annotated[str, _text("NAME", "cpu, cuda, cuda:N, or auto for all here.")]
+Processes = Annotated[int | None, _count("How many run at once.  [default: by the cores]")]
 
 
 def parse_sizes(entries: Sequence[str]) -> float | dict[str | None, float]:

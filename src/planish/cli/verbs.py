@@ -65,10 +65,7 @@ def _outcome(verb: str, summary: Any) -> list[str]:
     seconds = f"{verb} took {sum(summary.seconds.values()):.2f} s on {summary.device}"
     if verb == "smooth":
         ending = "converged" if summary.converged else "some vertices could still move"
-        return [
-            f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}",
-            *summary.notes,
-        ]
+        return [f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}", *summary.notes]
     counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
     lines = [f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"]
     if (worst := summary.worst) is not None:
@@ -98,9 +95,7 @@ def run(
     **options: Any,
 ) -> None:
     """`options` holds only what the user gave, and the device."""
-    files.check_output(target)
-    files.check_output(report, files.PAGES)
-    files.check_output(write_metric, files.SOLUTIONS)
+    files.check_outputs(target, report, write_metric)
     files.check_device(options["device"])
     phases = Progress(console.progress)
 
@@ -109,9 +104,8 @@ def run(
     metric = files.attach_metric(mesh, given, target)
     io.check_writable(target, mesh)
     if write_metric:
-        files.check_metric_output(
-            write_metric, source, target, given, [n for n in mesh.point_data if n != metric]
-        )
+        fields = [name for name in mesh.point_data if name != metric]
+        files.check_metric_output(write_metric, source, target, given, fields)
     if "field" in options:
         phases.begin("metric from fields")
         metric = _field_metric(mesh, options)
@@ -130,11 +124,8 @@ def run(
     figures, measured = _compare(verb, mesh, result, metric, options, in_full=report is not None)
     outcome = _outcome(verb, summary)
     if report:
-        from planish.report.page import page
-
-        phases.begin("report")
         title = f"planish {verb}: {source.name} to {target.name}"
-        files.save_page(report, page(title, measured, phases.seconds, outcome + console.warnings))
+        files.save_report(report, phases, title, measured, outcome + console.warnings)
     phases.begin(None)
 
     ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}

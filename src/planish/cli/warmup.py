@@ -11,6 +11,7 @@ import numpy as np
 
 import planish
 from planish.errors import TangleError
+from planish.mesh.blocks import MID_EDGES
 from planish.mesh.mesh import Mesh
 from planish.report.page import page
 from planish.report.quality import quality, result_range
@@ -18,7 +19,6 @@ from planish.smoothing.methods import METHODS
 
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
 JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
-MID_EDGES = np.array([(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)])
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 
 
@@ -48,19 +48,13 @@ def _variants(shape: str) -> Iterator[Mesh]:
     yield bare
     points, cells = bare.points, bare.cells.astype(np.int32)
     centres = points[cells].mean(axis=1)
-    for tags in (
-        np.zeros(len(cells), np.int32),
-        (centres[:, 0] > 0.5).astype(np.int32),
-        (centres[:, 0] > 0.5) * 1,
-    ):
+    fields = {"u": np.tanh(4 * points[:, 0] - 2), "v": points.astype(np.float32), "n": np.arange(len(points))}
+    halves = (centres[:, 0] > 0.5).astype(np.int32)
+    for tags in (np.zeros_like(halves), halves, halves.astype(np.int64)):
         yield Mesh(
             np.c_[points, np.zeros(len(points))] if shape == "plane" else points,
             cells,
-            point_data={
-                "u": np.tanh(4 * points[:, 0] - 2),
-                "v": points.astype(np.float32),
-                "n": np.arange(len(points)),
-            },
+            point_data=fields,
             cell_data={"p": centres[:, 0] ** 2},
             tags=tags,
             facets=cells[:1, :-1],

@@ -1,8 +1,7 @@
 """Mesh files. The extension chooses the format, and a mesh goes back out the way it came in."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ FileName = str | os.PathLike[str]
 
 def read(path: FileName) -> Mesh:
     """Read a mesh. A Medit mesh brings the fields of the .sol or .solb file beside it."""
-    with _naming("read", path) as path:
+    with atomic.naming("read", path) as path:
         data = contents(path)
         origin = formats.format_of(path)
         mesh = origin.load().read(path, data)
@@ -38,7 +37,7 @@ def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: st
 
     `binary` and `version` default to those of the file that the mesh came from, if it had this format.
     """
-    with _naming("write", path) as path:
+    with atomic.naming("write", path) as path:
         target, job = _prepare(path, mesh, binary, version)
         if lost := formats.losses(job, target):
             job.warn(f"this format does not keep {'; '.join(lost)}")
@@ -50,7 +49,7 @@ def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: st
 
 def check_writable(path: FileName, mesh: Mesh) -> None:
     """Raise now what `write` would raise later about the name, the folder or the change of format."""
-    with _naming("write", path) as path:
+    with atomic.naming("write", path) as path:
         _prepare(path, mesh, None, None)
 
 
@@ -61,7 +60,7 @@ def read_solution(path: FileName, mesh: Mesh | None = None) -> dict[str, np.ndar
     """
     from planish.io.medit import solution
 
-    with _naming("read", path) as path:
+    with atomic.naming("read", path) as path:
         fields = solution.load(contents(path), mesh).point_data
         if not fields:
             raise PlanishError("it has no SolAtVertices section, so it holds no vertex fields")
@@ -75,22 +74,10 @@ def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None 
     """
     from planish.io.medit import solution
 
-    with _naming("write", path) as path:
+    with atomic.naming("write", path) as path:
         arrays = {name: np.asarray(host_arrays(rows)) for name, rows in fields.items()}
         _check_fields(arrays)
         atomic.save({path: solution.standalone(path, arrays, mesh)})
-
-
-@contextmanager
-def _naming(action: str, path: FileName) -> Iterator[Path]:
-    try:
-        yield Path(path)
-    except PlanishError as error:
-        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error}") from None
-    except OSError as error:
-        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error.strerror or error}") from error
-    except MemoryError:
-        raise PlanishError(f"cannot {action} {os.fspath(path)}: there is not enough memory") from None
 
 
 def _blank_source(target: formats.Format) -> Source:

@@ -2,12 +2,25 @@
 
 import os
 import stat
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from planish.errors import PlanishError
 from planish.io.render import Chunks
+
+
+@contextmanager
+def naming(action: str, path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Errors within say which file could not be read or written."""
+    try:
+        yield Path(path)
+    except PlanishError as error:
+        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error}") from None
+    except OSError as error:
+        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error.strerror or error}") from error
+    except MemoryError:
+        raise PlanishError(f"cannot {action} {os.fspath(path)}: there is not enough memory") from None
 
 
 def check_target(path: Path) -> Path:

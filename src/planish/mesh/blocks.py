@@ -50,6 +50,7 @@ KINDS = {
 }
 # By dimension: the simplex of first order, and that of second order.
 SIMPLICES = (("vertex", ""), ("line", "line3"), ("triangle", "triangle6"), ("tetra", "tetra10"))
+MID_EDGES = np.array([(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)])  # the ends of each mid-side node
 
 ENTITY, RIDGE, SETS = LABEL_FIELDS = ("gmsh:geometrical", "medit:ridge", "abaqus:sets")
 

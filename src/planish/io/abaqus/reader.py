@@ -12,7 +12,7 @@ from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover, sam
 from planish.io.naming import tags_for
 from planish.io.scan import Numbering
 from planish.io.source import Source, listed, warn_if_unended
-from planish.mesh.blocks import NODE_SETS, SETS, dimension_of, joined, merge_kinds
+from planish.mesh.blocks import MID_EDGES, NODE_SETS, SETS, dimension_of, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
@@ -151,8 +151,7 @@ def _with_ends(nodes: np.ndarray, cells: Block) -> np.ndarray | None:
     if cells.kind in ("triangle6", "tetra10"):
         corners = dimension_of(cells) + 1
         cell, edge = np.nonzero(np.isin(cells.vertices[:, corners:], nodes))
-        ends = np.array([[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]])[edge]
-        nodes = np.union1d(nodes, cells.vertices[cell[:, None], ends])
+        nodes = np.union1d(nodes, cells.vertices[cell[:, None], MID_EDGES[edge]])
     return nodes.astype(np.int32) if len(nodes) else None
 
 
