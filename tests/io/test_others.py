@@ -12,7 +12,7 @@ from planish import Mesh, PlanishError, read, write
 from planish.io import check_writable
 from planish.io.formats import BY_SUFFIX
 from planish.io.others.adapter import formats_of
-from planish.io.others.table import KEEPS
+from planish.io.others.table import KEEPS, PACKAGES
 from planish.io.source import Source
 from planish.mesh.blocks import KINDS, Block
 from planish.mesh.mesh import Group, to_blocks
@@ -45,7 +45,7 @@ POINTS = np.random.default_rng(0).integers(1, 999, (27, 3)) / 8
 
 @pytest.fixture(params=list(KEEPS))
 def name(request):
-    pytest.importorskip(KEEPS[request.param].package)
+    pytest.importorskip(PACKAGES.get(request.param, "meshlane"))
     return request.param
 
 

@@ -11,7 +11,7 @@ from planish.errors import PlanishError
 from planish.io import atomic, formats
 from planish.io.scan import contents
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
-from planish.mesh.blocks import field_names, vertex_numbers, with_field
+from planish.mesh.blocks import vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_arrays, host_mesh, to_blocks
 from planish.mesh.prisms import are_mirrored, mirrored
 
@@ -39,8 +39,7 @@ def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: st
     """
     with atomic.naming("write", path) as path:
         target, job = _prepare(path, mesh, binary, version)
-        if lost := formats.losses(job, target):
-            job.warn(f"this format does not keep {'; '.join(lost)}")
+        job.warn_lost(*formats.losses(job, target))
         job.blocks = [block for block in job.blocks if block.kind in target.kinds]
         if job.source.mirrored_prisms:
             job.blocks = mirrored(job.blocks)
@@ -128,23 +127,19 @@ def _checked_blocks(mesh: Mesh) -> list[Block]:
     blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
     for fields in (mesh.point_data, *(block.data for block in blocks)):
         _check_fields(fields)
-    name = mesh.source and mesh.source.tag_field
-    return (
-        [_reconciled(block, name, mesh.source) for block in blocks] if name in field_names(blocks) else blocks
-    )
+    return [_reconciled(block, mesh.source) for block in blocks] if mesh.source else blocks
 
 
-def _reconciled(block: Block, name: str, source: Source) -> Block:
+def _reconciled(block: Block, source: Source) -> Block:
     """Tags taken from a field stay visible in it, and a user may have changed either of the two."""
-    rows = block.data.get(name)
+    rows = block.data.get(name := source.tag_field or "")
     if rows is None or block.tags is None or rows.dtype.kind not in "iu" or rows.size != len(rows):
         return block
     if checksum(block.tags) == source.tag_checksums.get(block.kind):
         return block._replace(tags=rows.reshape(-1))
     narrowed = block.tags.astype(rows.dtype)
-    return with_field(
-        block, name, (narrowed if (narrowed == block.tags).all() else block.tags).reshape(rows.shape)
-    )
+    tags = narrowed if (narrowed == block.tags).all() else block.tags
+    return with_field(block, name, tags.reshape(rows.shape))
 
 
 def _check_fields(fields: Mapping[str, np.ndarray]) -> None:

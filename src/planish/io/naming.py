@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from planish.io.ragged import partition
+from planish.io.source import Job
 from planish.mesh.blocks import column, dimension_of
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.mesh import Block, Group
 
 
 def tags_for(names: Sequence[str]) -> list[int]:
@@ -23,10 +24,10 @@ def tags_for(names: Sequence[str]) -> list[int]:
     return [by_place[place] if place in by_place else next(free) for place in range(len(names))]
 
 
-def named_groups(mesh: Mesh, blocks: Sequence[Block], dimension: int) -> list[Group]:
+def named_groups(job: Job, dimension: int) -> list[Group]:
     """The mesh's groups of one dimension, and one for each other tag, 0 included. All have names."""
-    groups = [group for group in mesh.groups if group.dimension == dimension]
-    tags = column([block for block in blocks if dimension_of(block) == dimension], None)
+    groups = [group for group in job.mesh.groups if group.dimension == dimension]
+    tags = column(job.blocks_of(dimension), None)
     used = set(np.unique(np.concatenate(tags)).tolist()) if tags else set()
     groups += [Group("", dimension, tag) for tag in sorted(used - {group.tag for group in groups})]
     return [group._replace(name=group.name or f"tag_{group.tag}") for group in groups]
@@ -36,10 +37,9 @@ class Members:
     """The rows of a group in each block, without a pass over all elements for every group."""
 
     def __init__(self, blocks: Sequence[Block]) -> None:
-        self.blocks = [
-            block._replace(tags=tags) for block, tags in zip(blocks, column(blocks, None), strict=True)
-        ]
-        self.by_tag = [dict(partition(tags)) for tags in column(blocks, None)]
+        tags = column(blocks, None)
+        self.blocks = [block._replace(tags=rows) for block, rows in zip(blocks, tags, strict=True)]
+        self.by_tag = [dict(partition(rows)) for rows in tags]
 
     def of(self, group: Group) -> list[tuple[int, Any]]:
         return [

@@ -42,6 +42,11 @@ def distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(firsts), np.repeat(combination, np.diff(starts, append=len(changes)))
 
 
+def same_vertices(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`distinct` for elements, whatever the order of their vertices."""
+    return distinct(list(np.sort(rows, axis=1).T))
+
+
 def gather(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     """`width` values from each start: a view, if the starts are evenly spaced."""
     windows = np.lib.stride_tricks.sliding_window_view(values, width)
@@ -72,9 +77,7 @@ def record_starts(
         streak = streak + 1 if lengths[-1:] == [length] else 0
         repeat = 1
         if streak > 8:
-            ahead = values[
-                start : start + length * min(1 << min(streak, 30), (len(values) - start) // length)
-            ]
+            ahead = values[start:][: length * min(1 << min(streak, 30), (len(values) - start) // length)]
             alike = ahead[::length] == ahead[0]
             if int(ahead[0]) in counted:
                 alike &= ahead[1::length] == ahead[1]

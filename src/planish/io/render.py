@@ -42,9 +42,8 @@ def _integers(values: np.ndarray, separators: np.ndarray) -> bytes:
     rest: Any = values.astype(np.int32 if largest < 2**31 else np.uint64)
     for group in reversed(range(groups)):
         higher = rest // 10_000
-        words[:, group] = _digit_groups().take(
-            np.minimum(rest, rest - higher * 10_000 + 10_000).astype(np.intp)
-        )
+        places = np.minimum(rest, rest - higher * 10_000 + 10_000)
+        words[:, group] = _digit_groups().take(places.astype(np.intp))
         rest = higher
     words[values == 0, groups - 1] = ord("0")
     return words.tobytes().translate(None, b"\0")

@@ -58,10 +58,8 @@ def parse(text: bytes, dtype: Any) -> np.ndarray | None:
     if values is not None:
         # NumPy clips integers that overflow, and takes a lone sign for a number.
         clipped = values.dtype.kind == "i" and (values.max() == 2**63 - 1 or values.min() == -(2**63))
-        stray = (
-            (b"-" in text or b"+" in text) and values.dtype.kind == "i" and re.search(rb"[-+](?!\d)", text)
-        )
-        return None if clipped or stray else values
+        signed = values.dtype.kind == "i" and (b"-" in text or b"+" in text)
+        return None if clipped or (signed and re.search(rb"[-+](?!\d)", text)) else values
     text = text.translate(_FORTRAN)
     values = _convert(text, np.float64)
     if values is None:
@@ -101,6 +99,9 @@ class Scanner:
         line = self.data.count(b"\n", 0, max(at - 1, 0)) + 1
         return PlanishError(f"line {line}: {cause}")
 
+    def cut_short(self, sign: str) -> PlanishError:
+        return self.error(f"{sign}; the file is cut short or damaged")
+
     def line(self) -> bytes:
         """The next line that is not blank; empty at the end of the file."""
         match = _LINE.match(self.data, self.position)
@@ -118,9 +119,7 @@ class Scanner:
         """A read-only view of the next `count` binary records."""
         size, left = int(count) * np.dtype(dtype).itemsize, len(self.data) - self.position
         if not 0 <= size <= left:
-            raise self.error(
-                f"{what} needs {size} bytes but {left} are left; the file is cut short or damaged"
-            )
+            raise self.cut_short(f"{what} needs {size} bytes but {left} are left")
         self.position += size
         return np.frombuffer(self.data, dtype, int(count), self.position - size)
 
@@ -146,15 +145,11 @@ class Scanner:
             raise self.error(f"{what} must be whole numbers", at)
         return exact
 
-    def table(
-        self, values: np.ndarray, rows: int, width: int, what: str, at: int | None = None
-    ) -> np.ndarray:
+    def table(self, values: np.ndarray, rows: int, width: int, what: str) -> np.ndarray:
         if len(values) != rows * width:
             ending = "; the file is cut short or its count is wrong" if len(values) < rows * width else ""
-            raise self.error(
-                f"{what} declares {rows} entries of {width} numbers, but {len(values)} follow{ending}",
-                at,
-            )
+            cause = f"{what} declares {rows} entries of {width} numbers, but {len(values)} follow"
+            raise self.error(cause + ending)
         return values.reshape(rows, width)
 
     def rows(self, start: int, end: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from planish.mesh.blocks import LABEL_FIELDS, NODE_SETS
+from planish.mesh.blocks import LABEL_FIELDS, NODE_SETS, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh, to_blocks
 
 # Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
@@ -25,7 +25,7 @@ def warn(path: Path, message: str) -> None:
     warnings.warn(f"{path}: {message}", FormatWarning, stacklevel=2)
 
 
-def listed(names: list[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     names = list(dict.fromkeys(names))
     return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
@@ -86,7 +86,6 @@ class Source:
     layout: Any = field(default=None, repr=False)
     fingerprint: dict[str, Any] = field(default_factory=dict, repr=False)
     tag_checksums: dict[str, int] = field(default_factory=dict, repr=False)
-
     groups: tuple[Group, ...] = field(default=(), repr=False)
 
     def remember(self, mesh: Mesh) -> None:
@@ -116,16 +115,29 @@ class Job:
     version: str
     chosen: bool = False
 
+    @property
+    def top(self) -> int:
+        """The dimension of the cells."""
+        return self.mesh.cells.shape[1] - 1
+
+    @property
+    def tag_field(self) -> str | None:
+        return self.mesh.source and self.mesh.source.tag_field
+
+    def blocks_of(self, dimension: int) -> list[Block]:
+        return [block for block in self.blocks if dimension_of(block) == dimension]
+
+    def warn_lost(self, *parts: str) -> None:
+        if parts:
+            self.warn(f"this format does not keep {'; '.join(parts)}")
+
     def warn(self, message: str) -> None:
         warn(self.path, message)
 
     def only_moved(self) -> bool:
         """Whether tags and groups too are as they were read, so that the original text still holds."""
-        return (
-            self.intact
-            and _tag_checksums(self.blocks) == self.source.tag_checksums
-            and self.mesh.groups == self.source.groups
-        )
+        same_tags = self.intact and _tag_checksums(self.blocks) == self.source.tag_checksums
+        return same_tags and self.mesh.groups == self.source.groups
 
     def positions(self, blocks: Sequence[Block]) -> list[np.ndarray] | None:
         """Where each block's elements stood in the file, if it mixed the kinds."""

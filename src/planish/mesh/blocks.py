@@ -48,6 +48,7 @@ KINDS = {
     "hexahedron27": Kind(3, 27, 29),
     **{f"polygon{size}": Kind(2, size, 7) for size in range(5, 65)},
 }
+LINEAR = ("line", "triangle", "quad", "tetra", "pyramid", "wedge", "hexahedron")
 # By dimension: the simplex of first order, and that of second order.
 SIMPLICES = (("vertex", ""), ("line", "line3"), ("triangle", "triangle6"), ("tetra", "tetra10"))
 MID_EDGES = np.array([(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)])  # the ends of each mid-side node

@@ -6,21 +6,15 @@ from typing import NamedTuple
 
 from planish.errors import PlanishError
 from planish.io.scan import Scanner, contents, decode, shown
+from planish.mesh.blocks import KINDS
 
 _INCLUDE = re.compile(rb'(?im)^[ \t]*\*include[ \t]*,\s*input[ \t]*=[ \t]*"?([^"\r\n]*?)"?[ \t,]*\r?$')
 _MOST_INCLUDES = 1000
 _DEEPEST_INCLUDE = 10
 _COMMAS = bytes.maketrans(b",", b" ")
 
-_SOLIDS = {
-    4: "tetra",
-    10: "tetra10",
-    5: "pyramid",
-    6: "wedge",
-    15: "wedge15",
-    8: "hexahedron",
-    20: "hexahedron20",
-}
+_LINEAR_SOLIDS = ("tetra", "pyramid", "wedge", "hexahedron")
+_SOLIDS = {KINDS[kind].size: kind for kind in (*_LINEAR_SOLIDS, "tetra10", "wedge15", "hexahedron20")}
 _SURFACES = {3: "triangle", 6: "triangle6", 4: "quad", 8: "quad8", 9: "quad9"}
 _FAMILIES = (
     (re.compile(r"(?:[DAQF]?C3D|DCC3D|EMC3D|COH3D|SC)(\d{1,2})"), _SOLIDS),

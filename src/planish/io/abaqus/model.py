@@ -16,14 +16,8 @@ from planish.mesh.blocks import KINDS, joined
 _GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "SYSTEM", "IMPORT")
 # Keywords whose data lines start with a node or a node set. Under the second kind, the position of
 # every node of a set matters: each takes the same force, or is tied to one other node.
-_ON_NODES = (
-    "BOUNDARY",
-    "TEMPERATURE",
-    "FIELD",
-    "INITIALCONDITIONS",
-    "RETAINEDNODALDOFS",
-    "KINEMATICCOUPLING",
-)
+_ON_NODES: tuple[str, ...] = ("BOUNDARY", "TEMPERATURE", "FIELD", "INITIALCONDITIONS")
+_ON_NODES += ("RETAINEDNODALDOFS", "KINEMATICCOUPLING")
 _ON_EACH_NODE = ("CLOAD", "CFLUX", "CFILM", "CRADIATE", "CECHARGE", "DISTRIBUTINGCOUPLING", "NODALTHICKNESS")
 _ON_ELEMENTS = ("DLOAD", "DFLUX", "FILM", "RADIATE", "SURFACE", "DISTRIBUTION")
 SCOPE = 2**40  # parts number their nodes and elements apart: an id is its number plus a multiple of this
@@ -78,9 +72,8 @@ class Model:
         if card.keyword == "PART":
             return self._scope_of(name)
         if card.keyword == "INSTANCE":
-            part = self._scope_of(
-                card.line if card.line in self._independent else card.options.get("PART", "").upper()
-            )
+            owner = card.line if card.line in self._independent else card.options.get("PART", "").upper()
+            part = self._scope_of(owner)
             moved = self.deck.scanner.numbers(card.start, card.end, np.float64).any()
             self.placed |= bool(moved) or part in self._instances.values()
             self._instances[name] = part
@@ -93,9 +86,8 @@ class Model:
             raise deck.error(
                 card, f"*{card.keyword} is not supported; list the nodes and elements themselves"
             )
-        if card.keyword in ("NODE", "ELEMENT") and (
-            "INPUT" in options or options.get("SYSTEM", "R").upper() != "R"
-        ):
+        plain = "INPUT" not in options and options.get("SYSTEM", "R").upper() == "R"
+        if card.keyword in ("NODE", "ELEMENT") and not plain:
             raise deck.error(
                 card, "INPUT= and SYSTEM= are not supported; use *INCLUDE and Cartesian coordinates"
             )
@@ -158,9 +150,8 @@ class Model:
     def _read_set(self, card: Card, scope: int) -> np.ndarray:
         if card.keyword == "NSET" and card.options.get("ELSET"):
             chosen = self._named(card.options["ELSET"].upper(), "ELSET", scope)
-            return joined(
-                [_NONE, *(run.nodes[np.isin(run.ids, chosen)].ravel() for run in self.elements if run.kind)]
-            )
+            nodes = [run.nodes[np.isin(run.ids, chosen)].ravel() for run in self.elements if run.kind]
+            return joined([_NONE, *nodes])
         if "GENERATE" in card.options:
             return joined([_NONE, *self._ranges(card, scope)])
         numbers = parse(self.deck.scanner.data[card.start : card.end], np.int64)
@@ -204,17 +195,14 @@ class Model:
         held = [_NONE, *(run.nodes for run in self.elements if run.kind is None)]
         for card, scope in self._uses:
             fields = [value.upper() for key, value in card.options.items() if key.endswith("NODE")]
-            on_nodes = card.keyword in _ON_NODES or (card.keyword, card.options.get("TYPE", "").upper()) == (
-                "SURFACE",
-                "NODE",
-            )
+            is_surface = card.keyword == "SURFACE" and card.options.get("TYPE", "").upper() == "NODE"
             if card.keyword == "EQUATION":
                 fields += [field for row in self.deck.fields(card) if len(row) > 1 for field in row[::3]]
             elif card.keyword == "MPC":
                 fields += [field for row in self.deck.fields(card) for field in row]
             elif card.keyword in _ON_EACH_NODE:
                 fields += [row[0] for row in self.deck.fields(card)]
-            elif on_nodes:
+            elif card.keyword in _ON_NODES or is_surface:
                 held += [self._named(row[0], "", scope) for row in self.deck.fields(card)]
             held += [self._named(field, "NSET", scope) for field in fields]
         ids = joined(held)

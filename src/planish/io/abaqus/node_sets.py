@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.io.ragged import distinct
+from planish.io.ragged import same_vertices
 
 # The nodes of sides S1, S2, ... of each kind of cell, facing outwards.
 SIDES = {
@@ -23,10 +23,6 @@ class Cover(NamedTuple):
     loose: np.ndarray  # nodes that lie on neither
 
 
-def same_vertices(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return distinct(list(np.sort(rows, axis=1).T))
-
-
 def _unshared(rows: np.ndarray) -> np.ndarray:
     firsts, which = same_vertices(rows)
     return rows[firsts[np.bincount(which) == 1]]
@@ -34,12 +30,9 @@ def _unshared(rows: np.ndarray) -> np.ndarray:
 
 def border_of(facets: np.ndarray, kind: str) -> np.ndarray:
     """The vertices on the border of a patch of sides of cells of `kind`."""
-    borders = (
-        facets[:, SIDES["triangle"]].reshape(-1, 2)
-        if kind.startswith("tetra")
-        else facets[:, :2].reshape(-1, 1)
-    )
-    return np.unique(_unshared(borders))
+    if kind.startswith("tetra"):
+        return np.unique(_unshared(facets[:, SIDES["triangle"]].reshape(-1, 2)))
+    return np.unique(_unshared(facets[:, :2].reshape(-1, 1)))
 
 
 def cover(nodes: np.ndarray, cells: np.ndarray, kind: str, count: int) -> Cover:

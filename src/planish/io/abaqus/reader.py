@@ -8,8 +8,9 @@ import numpy as np
 
 from planish.io.abaqus.cards import Card, Deck
 from planish.io.abaqus.model import SCOPE, Model
-from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover, same_vertices
+from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover
 from planish.io.naming import tags_for
+from planish.io.ragged import same_vertices
 from planish.io.scan import Numbering
 from planish.io.source import Source, listed, warn_if_unended
 from planish.mesh.blocks import MID_EDGES, NODE_SETS, SETS, dimension_of, joined, merge_kinds
@@ -42,14 +43,10 @@ def read(path: Path, data: bytes) -> Mesh:
     runs = [run for run in model.elements if run.kind and len(run.ids)]
     bounds = np.cumsum([0, *(len(run.ids) for run in runs)])
     elements = Numbering(joined([_NONE, *(run.ids for run in runs)]), "element", SCOPE)
+    vertices = [model.nodes.rows(run.nodes, f"a {run.type} element") for run in runs]
     blocks = merge_kinds(
-        Block(
-            str(run.kind),
-            model.nodes.rows(run.nodes, f"a {run.type} element"),
-            None,
-            {_ROW: np.arange(*span)},
-        )
-        for run, span in zip(runs, pairwise(bounds), strict=True)
+        Block(str(run.kind), rows, None, {_ROW: np.arange(*span)})
+        for run, rows, span in zip(runs, vertices, pairwise(bounds), strict=True)
     )
     kind = next((kind for kind in reversed(SIDES) if kind in blocks), None)
     if kind is None:
@@ -70,9 +67,7 @@ def read(path: Path, data: bytes) -> Mesh:
     for _, name, tag, rows in sorted(candidates, key=lambda candidate: candidate[0]):
         labels.add(name, tag, rows)
     sets.add([next(tags) for _ in model.sets["NSET"]])
-    tagged, groups = labels.apply(
-        [(block._replace(data={}), block.data[_ROW]) for block in blocks.values()], SETS
-    )
+    tagged, groups = labels.apply([(b._replace(data={}), b.data[_ROW]) for b in blocks.values()], SETS)
     top = dimension_of(blocks[kind])
     groups += [Group(name, top, tag) for _, name, tag, rows in candidates if not len(rows)]
     held = [model.pinned_nodes(), *sets.borders, *_under_loads(model, elements, blocks, kind)]
@@ -139,9 +134,8 @@ def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], ki
     held = []
     for parts in model.loaded_elements():
         held.append(chosen(joined([_NONE, *(ids for ids, side in parts if side is None)])).ravel())
-        if facets := [
-            chosen(ids)[:, sides[side]] for ids, side in parts if side is not None and side < len(sides)
-        ]:
+        sided = [(ids, side) for ids, side in parts if side is not None and side < len(sides)]
+        if facets := [chosen(ids)[:, sides[side]] for ids, side in sided]:
             held.append(border_of(joined(facets), kind))
     return held
 
@@ -171,10 +165,8 @@ def _source(model: Model, data: bytes, types: list[str]) -> Source:
         source.fixed_format = (
             "the deck moves or repeats its parts with *INSTANCE, which only Abaqus files can say"
         )
-    texts = [
-        (card.line < model.node_cards[0].line, deck.text[card.line : card.end].rstrip() + b"\n")
-        for card in others
-    ]
-    before, after = (b"".join(text for early, text in texts if early == wanted) for wanted in (True, False))
+    texts = {card.line: deck.text[card.line : card.end].rstrip() + b"\n" for card in others}
+    before = b"".join(text for line, text in texts.items() if line < model.node_cards[0].line)
+    after = b"".join(texts.values())[len(before) :]
     source.layout = Layout(data, deck, model.node_cards, model.points.copy(), types, before, after)
     return source

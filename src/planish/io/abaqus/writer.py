@@ -30,18 +30,13 @@ def check(job: Job) -> None:
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
-    return {
-        job.path: _patched(job, job.source.layout) if _only_moved(job) else _fresh(job, job.source.layout)
-    }
+    return {job.path: (_patched if _only_moved(job) else _fresh)(job, job.source.layout)}
 
 
 def _coordinates(points: np.ndarray) -> list[bytes]:
-    words = [
-        word if len(word) <= _FIELD_WIDTH else _shortened(word) for word in map(repr, points.ravel().tolist())
-    ]
-    return (
-        ((", ".join(["%s"] * points.shape[1]) + "\n") * len(points) % tuple(words)).encode().split(b"\n")[:-1]
-    )
+    words = [w if len(w) <= _FIELD_WIDTH else _shortened(w) for w in map(repr, points.ravel().tolist())]
+    line = ", ".join(["%s"] * points.shape[1]) + "\n"
+    return (line * len(points) % tuple(words)).encode().split(b"\n")[:-1]
 
 
 def _shortened(word: str) -> str:
@@ -68,9 +63,7 @@ def _patched(job: Job, layout: Layout) -> Iterator[bytes]:
     node, done = 0, 0
     for start, end in spans:
         lines = text[start:end].split(b"\n")
-        numbers = [
-            number for number, line in enumerate(lines) if line.lstrip(b" \t\r\f\v,")[:1] not in (b"", b"*")
-        ]
+        numbers = [n for n, line in enumerate(lines) if line.lstrip(b" \t\r\f\v,")[:1] not in (b"", b"*")]
         chosen = np.flatnonzero(moved[node : node + len(numbers)])
         for index, place in zip(chosen.tolist(), _coordinates(points[node + chosen]), strict=True):
             line = lines[numbers[index]]
@@ -96,7 +89,7 @@ def _default_type(job: Job, kind: str) -> str:
 
 def _typed(job: Job, block: Block, layout: Layout | None) -> list[tuple[str, slice | np.ndarray]]:
     """Runs of one element type. A solver wants a section for each element, so bare facets get none."""
-    top = dimension_of(block) == job.mesh.cells.shape[1] - 1
+    top = dimension_of(block) == job.top
     default = _default_type(job, block.kind) if top else ""
     labels = block.data.get(SETS)
     if layout is None or labels is None or labels.min() < 0 or labels.max() >= len(layout.types):
@@ -130,20 +123,17 @@ def _fresh(job: Job, layout: Layout | None) -> Iterator[bytes]:
 def _lines(table: np.ndarray) -> Iterator[bytes]:
     if table.shape[1] <= _PER_LINE:
         return render.table(table, separator=",")
-    return render.table(
-        table, pattern="%d," * _PER_LINE + "\n" + ",".join(["%d"] * (table.shape[1] - _PER_LINE)) + "\n"
-    )
+    rest = ",".join(["%d"] * (table.shape[1] - _PER_LINE))
+    return render.table(table, pattern="%d," * _PER_LINE + f"\n{rest}\n")
 
 
 def _sets(job: Job, ids: list[np.ndarray], converted: bool) -> Iterator[bytes]:
     groups: dict[tuple[str, str, int], list[Group]] = {}
+    written = {dimension_of(block) for block, rows in zip(job.blocks, ids, strict=True) if rows.any()}
     for dimension in range(3, -1, -1):
-        as_elements = any(
-            rows.any() for b, rows in zip(job.blocks, ids, strict=True) if dimension_of(b) == dimension
-        )
-        for group in named_groups(job.mesh, job.blocks, dimension):
+        for group in named_groups(job, dimension):
             if group.tag or group.name != "tag_0":
-                keyword = "ELSET" if as_elements and not group.nodal else "NSET"
+                keyword = "ELSET" if dimension in written and not group.nodal else "NSET"
                 groups.setdefault((keyword, group.name, group.tag), []).append(group)
     if converted and any(not rows.all() for rows in ids):
         job.warn("facets, edges and corners are not written as elements; those with tags become node sets")
@@ -164,6 +154,5 @@ def _sets(job: Job, ids: list[np.ndarray], converted: bool) -> Iterator[bytes]:
             quoted = f'"{name}"' if re.search(r"\s", name) else name
             yield render.encode(f"*{keyword}, {keyword}={quoted}\n")
             if len(members):
-                yield from render.ragged(
-                    members, np.append(np.arange(_PER_LINE, len(members), _PER_LINE), len(members)), ","
-                )
+                ends = np.append(np.arange(_PER_LINE, len(members), _PER_LINE), len(members))
+                yield from render.ragged(members, ends, ",")

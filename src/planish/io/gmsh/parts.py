@@ -32,10 +32,9 @@ class Parts:
         known += [(dimension_of(b), int(b.data[ENTITY].max())) for b in job.blocks if _has_entities(b)]
         for dimension, number in known:
             self._last[dimension] = max(self._last[dimension], number)
+        overlapping = [group for group in written_groups(job) if group.values]
         for block in job.blocks:
-            self._add(
-                block, [g for g in written_groups(job) if g.dimension == dimension_of(block) and g.values]
-            )
+            self._add(block, [g for g in overlapping if g.dimension == dimension_of(block)])
 
     def fresh(self, dimension: int) -> int:
         self._last[dimension] += 1
@@ -49,9 +48,7 @@ class Parts:
         # A point entity is one point.
         separate = [np.arange(count)] if dimension == 0 and not _has_entities(block) else []
         firsts, which = distinct([tags, entities, *labels.values(), *separate])
-        sample = Block(
-            block.kind, firsts, tags[firsts], {name: rows[firsts] for name, rows in labels.items()}
-        )
+        sample = Block(block.kind, firsts, tags[firsts], {key: rows[firsts] for key, rows in labels.items()})
         physicals = [[tag] if tag else [] for tag in tags[firsts].tolist()]
         for group in overlapping:
             for index in np.flatnonzero(group.holds(sample) & (np.abs(tags[firsts]) != group.tag)):
@@ -75,5 +72,4 @@ def _has_entities(block: Block) -> bool:
 
 def written_groups(job: Job) -> list[Group]:
     """Node sets become groups only where they cover facets."""
-    facet_dimension = job.mesh.cells.shape[1] - 2
-    return [group for group in job.mesh.groups if not group.nodal or group.dimension == facet_dimension]
+    return [group for group in job.mesh.groups if not group.nodal or group.dimension == job.top - 1]

@@ -16,9 +16,8 @@ from planish.mesh.periodicity import TOLERANCE, both_ways, find_motions
 
 
 def read_version4(stream: Input) -> list[Link]:
-    links = []
-    for _ in range(stream.integers("u")[0]):
-        links.append(_link(stream, stream.integers("iii"), stream.counted("d")))
+    count = stream.integers("u")[0]
+    links = [_link(stream, stream.integers("iii"), stream.counted("d")) for _ in range(count)]
     stream.close()
     return links
 
@@ -83,28 +82,20 @@ def links_for(job: Job, parts: Parts, layout: Layout) -> list[Link]:
 def _related(link: Link, places: np.ndarray, tolerance: float) -> np.ndarray:
     """Which pairs of points the link's transformation relates."""
     if len(link.affine):
-        matrix = link.affine.reshape(4, 4)
-        images = places[:, 1] @ matrix[:3, :3].T + matrix[:3, 3]
-        if (
-            not len(link.places)
-            or _close(
-                link.places[:, 1] @ matrix[:3, :3].T + matrix[:3, 3], link.places[:, 0], tolerance
-            ).all()
-        ):
-            return _close(images, places[:, 0], tolerance)
+        rotation, shift = link.affine.reshape(4, 4)[:3, :3], link.affine.reshape(4, 4)[:3, 3]
+        if _fits(link.places, rotation, shift, tolerance).all():
+            return _fits(places, rotation, shift, tolerance)
     if not len(link.places):
         return np.zeros(len(places), bool)
     # No usable transformation is stated: fit one to the pairs that were read.
     centres = link.places.mean(axis=0)
     offsets = link.places - centres
     correction = np.linalg.lstsq(offsets[:, 1], offsets[:, 0] - offsets[:, 1], rcond=TOLERANCE)[0]
-    return _close(
-        (places[:, 1] - centres[1]) @ (np.eye(3) + correction) + centres[0], places[:, 0], tolerance
-    )
+    return _fits(places - centres, (np.eye(3) + correction).T, np.zeros(3), tolerance)
 
 
-def _close(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray:
-    return (np.abs(first - second) <= tolerance).all(axis=1)
+def _fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance: float) -> np.ndarray:
+    return (np.abs(places[:, 1] @ rotation.T + shift - places[:, 0]) <= tolerance).all(axis=1)
 
 
 def _on_image(job: Job, parts: Parts, link: Link, points: np.ndarray, tolerance: float) -> np.ndarray:
@@ -139,7 +130,7 @@ def _by_motion(job: Job, pairs: np.ndarray, points: np.ndarray) -> list[tuple[np
 
 
 def _new_links(job: Job, parts: Parts, pairs: np.ndarray, points: np.ndarray) -> list[Link]:
-    dimension = job.mesh.cells.shape[1] - 2
+    dimension = job.top - 1
     links = []
     for affine, members in _by_motion(job, pairs, points) if len(pairs) else ():
         image, original = (_entity(job, parts, dimension, side) for side in members.T)

@@ -72,9 +72,8 @@ class _Reader:
                 raise scanner.error("$Entities must come before $Elements")
             layout.entities = version4.read_entities(stream(), self.source.version)
         elif name == "Nodes":
-            layout.node_ids, self.points = (
-                version2.read_nodes(scanner, types) if old else version4.read_nodes(stream(), layout)
-            )
+            nodes = version2.read_nodes(scanner, types) if old else version4.read_nodes(stream(), layout)
+            layout.node_ids, self.points = nodes
         elif name == "Elements" and old:
             self.runs = list(version2.read_elements(scanner, types, layout))
         elif name == "Elements":
@@ -173,9 +172,8 @@ class _Reader:
                 data = {name: values[order] for name, values in block.data.items()}
                 block = Block(kind, block.vertices[order], block.tags[order], data)
             self.source.rows[kind] = rows if isinstance(rows, slice) else np.sort(rows)
-            blocks.append(
-                block._replace(vertices=from_gmsh_order(kind, nodes.rows(block.vertices, f"a {kind}")))
-            )
+            vertices = from_gmsh_order(kind, nodes.rows(block.vertices, f"a {kind}"))
+            blocks.append(block._replace(vertices=vertices))
         return blocks
 
     def _add_element_fields(self, blocks: list[Block]) -> None:

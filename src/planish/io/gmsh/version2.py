@@ -17,6 +17,8 @@ from planish.mesh.mesh import Block
 
 ID = "\0id"  # holds the element ids among the fields, until the reader is done
 
+Run = tuple[str, np.ndarray, np.ndarray, Any]  # a kind, ids, tags and nodes, and their rows in the file
+
 
 def kind_of(scanner: Scanner, code: int) -> str:
     if code not in TYPES:
@@ -39,21 +41,16 @@ def read_elements(
     count = scanner.count(scanner.line(), "the number of elements")
     for kind, ids, rest, rows in _binary_runs(scanner, types, count) if types else _text_runs(scanner, count):
         tags, nodes = np.split(rest, [-KINDS[kind].size], axis=1)
-        data = {
-            ID: ids.copy(),
-            ENTITY: compact(tags[:, 1]) if tags.shape[1] > 1 else np.zeros(len(ids), np.int32),
-        }
+        tags = np.pad(tags, [(0, 0), (0, 2 - tags.shape[1])]) if tags.shape[1] < 2 else tags
+        data = {ID: ids.copy(), ENTITY: compact(tags[:, 1])}
         if tags.shape[1] > 3:
             data[PARTITION] = compact(tags[:, 3])
         layout.ghosts |= tags.shape[1] > 4
-        yield (
-            Block(kind, nodes, compact(tags[:, 0]) if tags.size else np.zeros(len(ids), np.int32), data),
-            rows,
-        )
+        yield Block(kind, nodes, compact(tags[:, 0]), data), rows
     close_section(scanner, "Elements")
 
 
-def _text_runs(scanner: Scanner, count: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, Any]]:
+def _text_runs(scanner: Scanner, count: int) -> Iterator[Run]:
     end = section_end(scanner, "Elements")
     values, offsets = scanner.rows(scanner.position, end, np.int64)
     starts, widths = offsets[:-1], np.diff(offsets)
@@ -71,9 +68,7 @@ def _text_runs(scanner: Scanner, count: int) -> Iterator[tuple[str, np.ndarray, 
     scanner.position = end
 
 
-def _binary_runs(
-    scanner: Scanner, types: dict[str, str], count: int
-) -> Iterator[tuple[str, np.ndarray, np.ndarray, Any]]:
+def _binary_runs(scanner: Scanner, types: dict[str, str], count: int) -> Iterator[Run]:
     done = 0
     while done < count:
         start = scanner.position

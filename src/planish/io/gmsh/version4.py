@@ -50,9 +50,8 @@ def read_nodes(stream: Input, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(all_ids, kind="stable")
     vertices = np.empty(total, np.int32)
     vertices[order] = np.arange(total)
-    layout.node_blocks = list(
-        zip(keys, np.split(vertices, np.cumsum([len(i) for i in ids])[1:-1]), strict=False)
-    )
+    ends = np.cumsum([len(rows) for rows in ids])
+    layout.node_blocks = list(zip(keys, np.split(vertices, ends[1:-1]), strict=False))
     return all_ids[order], all_points[order]
 
 
@@ -88,9 +87,8 @@ def classify_nodes(job: Job, parts: Parts, layout: Layout, links: list[Link]) ->
             owners[block.vertices] = places[parts.which[index], None].astype(np.int32)
     if layout.geometry_points and job.mesh.pinned is not None:
         for vertex, place in zip(job.mesh.pinned, job.mesh.points[job.mesh.pinned].tolist(), strict=True):
-            if (
-                key := (0, layout.geometry_points.get(tuple(place), -1))
-            ) in layout.entities and key not in keys:
+            key = (0, layout.geometry_points.get(tuple(place), -1))
+            if key in layout.entities and key not in keys:
                 owners[vertex] = keys[key] = len(keys)
     _match_periodic_owners(owners, keys, links)
     by_place = list(keys)

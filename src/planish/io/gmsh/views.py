@@ -1,6 +1,7 @@
 """Fields, which Gmsh calls views: $NodeData and $ElementData."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,12 +98,10 @@ def write(
     if view.partial:
         given = ~np.isnan(rows).all(axis=1)
         ids, rows = ids[given], rows[given]
-    for tags in (view.strings, view.reals, [b"%d" % value for value in (view.step, *rows.shape[::-1])]):
-        yield b"\n".join([b"%d" % len(tags), *tags, b""])
-    if version == "4.2":
-        yield out.line(("u", [1, len(ids), *((ids.min(), ids.max()) if len(ids) else (0, 0))]))
-        yield out.line(("u", [len(ids)]))
-        yield from out.table(("u", ids))
-        yield from out.table(("d", rows))
-    else:
-        yield from out.table(("i", ids), ("d", rows))
+    tags = (view.strings, view.reals, [b"%d" % value for value in (view.step, *rows.shape[::-1])])
+    head = [b"\n".join([b"%d" % len(lines), *lines, b""]) for lines in tags]
+    if version != "4.2":
+        return out.section(section, chain(head, out.table(("i", ids), ("d", rows))))
+    head.append(out.line(("u", [1, len(ids), *((ids.min(), ids.max()) if len(ids) else (0, 0))])))
+    head.append(out.line(("u", [len(ids)])))
+    return out.section(section, chain(head, out.table(("u", ids)), out.table(("d", rows))))

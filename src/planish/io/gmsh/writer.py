@@ -70,9 +70,7 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterat
     for name, body in rest:
         yield from _TEXT.section(name, [body])
     for name, rows in job.mesh.point_data.items():
-        yield from out.section(
-            "NodeData", views.write(out, "NodeData", name, node_ids, rows, layout, job.version)
-        )
+        yield from views.write(out, "NodeData", name, node_ids, rows, layout, job.version)
     yield from _element_fields(job, out, layout, listing)
 
 
@@ -91,9 +89,7 @@ def _element_ids(job: Job, layout: Layout, parts: Parts) -> list[tuple[Any, np.n
         version2.copies(parts, index)[0] if job.version == "2.2" else slice(None)
         for index in range(len(job.blocks))
     ]
-    known = (
-        job.intact and layout.element_ids and max(ids.max() for ids in layout.element_ids.values()) < 2**31
-    )
+    known = job.intact and layout.element_ids and all(i.max() < 2**31 for i in layout.element_ids.values())
     if known and all(isinstance(rows, slice) for rows in chosen):
         return [(slice(None), layout.element_ids[block.kind]) for block in job.blocks]
     counts = [len(block.vertices[rows, :0]) for block, rows in zip(job.blocks, chosen, strict=True)]
@@ -104,18 +100,11 @@ def _element_ids(job: Job, layout: Layout, parts: Parts) -> list[tuple[Any, np.n
 def _element_fields(
     job: Job, out: Output, layout: Layout, listing: list[tuple[Any, np.ndarray]]
 ) -> Iterator[Any]:
-    elsewhere = (
-        ENTITY,
-        SETS,
-        job.version == "2.2" and PARTITION,
-        job.mesh.source and job.mesh.source.tag_field,
-    )
+    elsewhere = (ENTITY, SETS, job.version == "2.2" and PARTITION, job.tag_field)
     for name in field_names(job.blocks):
         if name not in elsewhere:
             having = [index for index, block in enumerate(job.blocks) if name in block.data]
             fields = column([job.blocks[index] for index in having], name)
             ids = joined([listing[index][1] for index in having])
             rows = joined([field[listing[index][0]] for index, field in zip(having, fields, strict=True)])
-            yield from out.section(
-                "ElementData", views.write(out, "ElementData", name, ids, rows, layout, job.version)
-            )
+            yield from views.write(out, "ElementData", name, ids, rows, layout, job.version)

@@ -17,13 +17,8 @@ REFERENCE, REQUIRED = "medit:ref", "medit:required"
 
 _SECTIONS = {
     **{"line": "Edges", "line3": "EdgesP2", "triangle": "Triangles", "triangle6": "TrianglesP2"},
-    **{
-        "quad": "Quadrilaterals",
-        "quad9": "QuadrilateralsQ2",
-        "tetra": "Tetrahedra",
-        "tetra10": "TetrahedraP2",
-    },
-    **{"pyramid": "Pyramids", "wedge": "Prisms", "hexahedron": "Hexahedra"},
+    **{"quad": "Quadrilaterals", "quad9": "QuadrilateralsQ2", "tetra": "Tetrahedra"},
+    **{"tetra10": "TetrahedraP2", "pyramid": "Pyramids", "wedge": "Prisms", "hexahedron": "Hexahedra"},
 }
 # Sections that single out elements: the kinds that they may count, and the field that they become.
 _FLAGS = {
@@ -166,9 +161,7 @@ def write(job: Job) -> dict[Path, render.Chunks]:
     tables += _flag_tables(job)
     tables += _direction_tables(job, layout.directions)
     encoding = _encoding(job, tables)
-    fits = job.intact and encoding == Encoding(
-        job.source.binary, int(job.source.version), encoding.byte_order
-    )
+    fits = job.intact and encoding[:2] == (job.source.binary, int(job.source.version))
     if layout.rest and not fits:
         job.warn(f"the sections {listed([s.name for s in layout.rest])} no longer fit, and are left out")
     sections: list[Table | Verbatim] = [*tables, *(layout.rest if fits else [])]
@@ -222,10 +215,8 @@ def _direction_tables(job: Job, directions: list[Directions]) -> list[Table]:
             valid = (job.mesh.points[vertices] == places).all(axis=1)
         if valid.any():
             numbers = np.arange(1, valid.sum() + 1)
-            tables += [
-                Table(name, [vectors[valid]]),
-                Table(_DIRECTIONS[name], [vertices[valid] + 1, numbers]),
-            ]
+            tables.append(Table(name, [vectors[valid]]))
+            tables.append(Table(_DIRECTIONS[name], [vertices[valid] + 1, numbers]))
         if not valid.all():
             stale.append(name)
     if stale:

@@ -63,6 +63,9 @@ class Verbatim(NamedTuple):
     body: bytes
 
 
+Section = Table | Verbatim
+
+
 class Sections:
     """A file's sections. Reading one removes it, so those left over are the unknown ones."""
 
@@ -84,11 +87,11 @@ class Sections:
     def _index_binary(self, order: str) -> None:
         scanner = self.scanner
         self.encoding = Encoding(True, int(scanner.array(order + "i4", 2, "the header")[1]), order)
-        while (code := int(scanner.array(order + "i4", 1, "the next keyword")[0])) != CODES["End"]:
+        while (code := self._number(order + "i4", "the next keyword")) != CODES["End"]:
             name = _NAMES.get(code, f"keyword {code}")
-            end = int(scanner.array(self.encoding.position, 1, name)[0])
+            end = self._number(self.encoding.position, name)
             if not scanner.position <= end <= len(scanner.data):
-                raise scanner.error(f"{name} is said to end at byte {end}; the file is cut short or damaged")
+                raise scanner.cut_short(f"{name} is said to end at byte {end}")
             self.spans.append((name, scanner.position, end))
             scanner.position = end
         self.ended = True
@@ -125,16 +128,18 @@ class Sections:
         self.scanner.position = found[0][1]
         return found[0][1:]
 
+    def _number(self, dtype: str, what: str) -> int:
+        return int(self.scanner.array(dtype, 1, what)[0])
+
     def _single(self, name: str) -> int:
         start, end = self._take(name)
         if self.encoding.binary:
-            return int(self.scanner.array(self.encoding.word, 1, name)[0])
+            return self._number(self.encoding.word, name)
         return self.scanner.count(self.scanner.data[start:end].strip(), f"one number after {name}")
 
     def _records(self, name: str, end: int, count: int, reals: int, integers: int) -> np.ndarray:
         size = reals * int(self.encoding.real[-1]) + integers * int(self.encoding.integer[-1])
-        if count * size != end - self.scanner.position:
-            held = end - self.scanner.position
+        if count * size != (held := end - self.scanner.position):
             raise self.scanner.error(
                 f"{name} declares {count} entries of {size} bytes, but holds {held} bytes"
             )
@@ -150,7 +155,7 @@ class Sections:
         """The real columns, and the integer columns that follow them."""
         scanner, (start, end) = self.scanner, self._take(name)
         if self.encoding.binary:
-            count = int(scanner.array(self.encoding.integer, 1, name)[0])
+            count = self._number(self.encoding.integer, name)
             records = self._records(name, end, count, reals, integers)
             return records["reals"], records["integers"]
         values = scanner.numbers(start, end, np.float64 if reals else np.int64)
@@ -161,22 +166,16 @@ class Sections:
     def _check_next(self, end: int, values: np.ndarray, width: int) -> None:
         """A stray word in a table looks like the keyword of the next section."""
         word = self.scanner.data[end : end + 40].split()[:1]
-        if (
-            word
-            and len(values)
-            and len(values) - 1 < values[0] * width
-            and decode(word[0]).lower() not in _SPELLINGS
-        ):
+        is_short = len(values) and len(values) - 1 < values[0] * width
+        if is_short and word and decode(word[0]).lower() not in _SPELLINGS:
             raise self.scanner.error(f"expected a number, but found {shown(word[0])}", end + 1)
 
     def solution(self, name: str) -> tuple[list[int], np.ndarray]:
         """The type of each field, and all their columns."""
         scanner, (start, end) = self.scanner, self._take(name)
         if self.encoding.binary:
-            count = int(scanner.array(self.encoding.integer, 1, name)[0])
-            types = scanner.array(
-                self.encoding.word, scanner.array(self.encoding.word, 1, name)[0], name
-            ).tolist()
+            count = self._number(self.encoding.integer, name)
+            types = scanner.array(self.encoding.word, self._number(self.encoding.word, name), name).tolist()
         else:
             values = scanner.numbers(start, end, np.float64)
             count, fields = self._head(values, 2, name)
@@ -194,7 +193,7 @@ class Sections:
         scanner, (_, start, end) = self.scanner, next(span for span in self.spans if span[0] == name)
         scanner.position = start
         if self.encoding.binary:
-            count = int(scanner.array(self.encoding.integer, 1, name)[0])
+            count = self._number(self.encoding.integer, name)
             values, size = scanner.array("u1", end - scanner.position, name), int(self.encoding.integer[-1])
         else:
             values, size = scanner.numbers(start, end, np.float64), 1
@@ -212,7 +211,7 @@ def field_width(code: int, dimension: int) -> int:
     return (1, dimension, dimension * (dimension + 1) // 2, dimension**2)[code - 1]
 
 
-def sections_text(version: int, dimension: int, sections: Sequence[Table | Verbatim]) -> Iterator[bytes]:
+def _text(version: int, dimension: int, sections: Sequence[Section]) -> Iterator[bytes]:
     yield f"MeshVersionFormatted {version}\n\nDimension {dimension}\n".encode()
     for section in sections:
         yield render.encode(f"\n{section.name}")
@@ -226,13 +225,11 @@ def sections_text(version: int, dimension: int, sections: Sequence[Table | Verba
     yield b"\nEnd\n"
 
 
-def sections_binary(
-    encoding: Encoding, dimension: int, sections: Sequence[Table | Verbatim]
-) -> render.Chunks:
+def _binary(encoding: Encoding, dimension: int, sections: Sequence[Section]) -> render.Chunks:
     bodies = [("Dimension", [np.array([dimension], encoding.word).tobytes()])]
     bodies += [(section.name, _body(encoding, section)) for section in sections]
     if encoding.version < 3 and sum(len(part) for _, body in bodies for part in body) > _SHORT_FILE_BYTES:
-        return sections_binary(encoding._replace(version=3), dimension, sections)
+        return _binary(encoding._replace(version=3), dimension, sections)
     chunks = [np.array([1, encoding.version], encoding.word).tobytes()]
     end = len(chunks[0])
     for name, body in [*bodies, ("End", [])]:
@@ -243,19 +240,17 @@ def sections_binary(
     return chunks
 
 
-def _body(encoding: Encoding, section: Table | Verbatim) -> list:
+def _body(encoding: Encoding, section: Section) -> list:
     if isinstance(section, Verbatim):
         return [section.body]
     head = np.array([len(section.columns[0])], encoding.integer).tobytes()
     if section.types:
         head += np.array([len(section.types), *section.types], encoding.word).tobytes()
-    typed = [
-        (rows, encoding.real if rows.dtype.kind == "f" else encoding.integer) for rows in section.columns
-    ]
-    return [head, render.records(*typed)]
+    types = [encoding.real if rows.dtype.kind == "f" else encoding.integer for rows in section.columns]
+    return [head, render.records(*zip(section.columns, types, strict=True))]
 
 
-def encode(encoding: Encoding, dimension: int, sections: Sequence[Table | Verbatim]) -> render.Chunks:
+def encode(encoding: Encoding, dimension: int, sections: Sequence[Section]) -> render.Chunks:
     if encoding.binary:
-        return sections_binary(encoding, dimension, sections)
-    return sections_text(encoding.version, dimension, sections)
+        return _binary(encoding, dimension, sections)
+    return _text(encoding.version, dimension, sections)

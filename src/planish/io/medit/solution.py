@@ -41,9 +41,7 @@ def load(data: bytes, mesh: Mesh | None) -> Solution:
             raise PlanishError(f"it has values for {len(columns)} {what}, but the mesh has {count}")
         ends = np.cumsum([field_width(code, sections.dimension) for code in types])
         parts = zip(types, np.split(columns, ends[:-1], axis=1), strict=True)
-        return {
-            f"{prefix}{k}": _unpack(code, part, sections.dimension) for k, (code, part) in enumerate(parts)
-        }
+        return {f"{prefix}{k}": _unpack(*part, sections.dimension) for k, part in enumerate(parts)}
 
     point_data = fields("SolAtVertices", "sol", mesh.points.shape[0] if mesh else None, "vertices")
     cell_data = fields(_cell_section(mesh), "cell_sol", mesh.cells.shape[0], "cells") if mesh else {}
@@ -82,9 +80,8 @@ def _pack(rows: np.ndarray, dimension: int) -> tuple[list[int], np.ndarray]:
 def _table(path: Path, section: str, fields: Mapping[str, np.ndarray], dimension: int) -> Table:
     packed = {name: _pack(rows, dimension) for name, rows in fields.items()}
     if split := [name for name, (types, _) in packed.items() if len(types) > 1]:
-        warn(
-            path, f"{listed(split)}: no vector or tensor in {dimension}D, so written as one scalar per column"
-        )
+        cause = f"no vector or tensor in {dimension}D"
+        warn(path, f"{listed(split)}: {cause}, so written as one scalar per column")
     types = [code for codes, _ in packed.values() for code in codes]
     return Table(section, [columns for _, columns in packed.values()], types)
 
@@ -131,9 +128,8 @@ def attach(path: Path, mesh: Mesh) -> Solution | None:
 
 
 def _fields(job: Job) -> list[dict[str, np.ndarray]]:
-    tag_field = job.mesh.source and job.mesh.source.tag_field
     return [
-        {name: rows for name, rows in data.items() if not is_bookkeeping(name) and name != tag_field}
+        {name: rows for name, rows in data.items() if not is_bookkeeping(name) and name != job.tag_field}
         for data in (job.mesh.point_data, job.mesh.cell_data)
     ]
 
@@ -158,7 +154,7 @@ def beside(job: Job, dimension: int, loaded: Solution | None) -> dict[Path, rend
     (point_data, cell_data), paths = _fields(job), companions(job.path)
     if not _needs_file(job):
         if cell_data:
-            job.warn(f"this format does not keep the cell fields {listed(list(cell_data))} on their own")
+            job.warn_lost(f"the cell fields {listed(list(cell_data))} on their own")
         for stale in filter(Path.exists, paths):
             job.warn(f"{stale.name} was left as it is, and does not belong to the new mesh")
         return {}
@@ -179,9 +175,8 @@ def beside(job: Job, dimension: int, loaded: Solution | None) -> dict[Path, rend
     if loaded:
         same = loaded.encoding.binary == encoding.binary
         encoding = loaded.encoding if same else encoding
-        kept = [
-            s for s in loaded.rest if same and (job.intact or not s.name.startswith(("SolAt", "keyword")))
-        ]
+        free = [section for section in loaded.rest if not section.name.startswith(("SolAt", "keyword"))]
+        kept = [] if not same else loaded.rest if job.intact else free
         if lost := [section.name for section in loaded.rest if section not in kept]:
             job.warn(f"{target.name} does not keep the sections {listed(lost)}")
         sections += kept

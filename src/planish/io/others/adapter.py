@@ -15,9 +15,9 @@ from meshlane._helpers import reader_map  # `meshlane.read` ends the process on 
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.others import ply
-from planish.io.others.table import KEEPS, Keeps, reduced
+from planish.io.others.table import KEEPS, PACKAGES, PLANAR, TAG_FIELDS, Keeps, reduced
 from planish.io.source import Job, Source, is_bookkeeping, listed, warn
-from planish.mesh.blocks import column, dimension_of, field_names, with_z
+from planish.mesh.blocks import column, field_names, with_z
 from planish.mesh.mesh import Block, Mesh, to_blocks, to_meshio
 
 _CARRIED = ("points", "cells", "point_data", "cell_data", "point_sets", "cell_sets", "gmsh_periodic")
@@ -61,23 +61,18 @@ def read(path: Path, data: bytes) -> Mesh:
     return mesh
 
 
-def _target(job: Job) -> tuple[str, Keeps]:
-    name = formats_of(job.path)[0]
-    return name, KEEPS.get(name, Keeps())
-
-
 def _check_cells(job: Job, name: str, is_kept: Callable[[Block], bool]) -> None:
-    for block in job.blocks:
-        if dimension_of(block) == job.mesh.cells.shape[1] - 1 and not is_kept(block):
+    for block in job.blocks_of(job.top):
+        if not is_kept(block):
             raise PlanishError(f"{name} files cannot hold cells of type {block.kind}; write .vtu instead")
 
 
 def check(job: Job) -> None:
-    name, keeps = _target(job)
+    name = formats_of(job.path)[0]
     if name == "openfoam":
         raise PlanishError("OpenFOAM cases can be read but not written; write .msh and run gmshToFoam")
-    _quietly(name, lambda: import_module(keeps.package))
-    _check_cells(job, name, lambda block: keeps.holds(block.kind))
+    _quietly(name, lambda: import_module(PACKAGES.get(name, "meshlane")))
+    _check_cells(job, name, lambda block: KEEPS.get(name, Keeps()).holds(block.kind))
 
 
 class _SurfaceTags(list):
@@ -87,12 +82,12 @@ class _SurfaceTags(list):
         return self.pop(0).reshape(shape)
 
 
-def _neutral(job: Job, name: str, keeps: Keeps) -> Any:
+def _neutral(job: Job, name: str) -> Any:
     """The `meshlane.Mesh` to write. What came from this format must go back whole."""
     same = job.source.version == name
-    mesh, blocks = (job.mesh, to_blocks(job.mesh)) if same else reduced(job.mesh, keeps)
-    neutral = to_meshio(mesh, blocks, tag_name=keeps.tag_field)
-    neutral.points = neutral.points if keeps.planar else with_z(neutral.points)
+    mesh, blocks = (job.mesh, to_blocks(job.mesh)) if same else reduced(job.mesh, KEEPS.get(name, Keeps()))
+    neutral = to_meshio(mesh, blocks, tag_name=TAG_FIELDS.get(name, "MaterialID"))
+    neutral.points = neutral.points if name in PLANAR else with_z(neutral.points)
     # Dictionaries name things. Other attributes may be ids, one for each node or element.
     for key, value in job.source.layout.items() if same else ():
         if job.intact or isinstance(value, dict):
@@ -100,13 +95,13 @@ def _neutral(job: Job, name: str, keeps: Keeps) -> Any:
     if name == "ugrid":
         faces = [block for kind in ("triangle", "quad") for block in job.blocks if block.kind == kind]
         tagged = any(block.tags is not None for block in faces)
-        neutral.cell_data = {keeps.tag_field: _SurfaceTags(column(faces, None))} if tagged else {}
+        neutral.cell_data = {TAG_FIELDS[name]: _SurfaceTags(column(faces, None))} if tagged else {}
     return neutral
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
-    name, keeps = _target(job)
-    neutral = _neutral(job, name, keeps)
+    name = formats_of(job.path)[0]
+    neutral = _neutral(job, name)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, job.path.name)
         _quietly(name, lambda: meshlane.write(path, neutral, name))
@@ -149,5 +144,4 @@ def _compare(job: Job, back: Mesh) -> None:
         error = abs(with_z(back.points) - with_z(mesh.points)).max()
         if error > 1e-12 * abs(mesh.points).max():
             lost.append(f"all digits of the coordinates (they change by up to {error:.1g})")
-    if lost:
-        job.warn(f"this format does not keep {'; '.join(lost)}")
+    job.warn_lost(*lost)

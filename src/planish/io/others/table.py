@@ -44,9 +44,6 @@ class Keeps(NamedTuple):
     bad_groups: str = "^$"
     shared_names: bool = True  # whether a cell field may have the name of a vertex field
     any_groups: bool = True  # or only those that have members, all of the first kind
-    tag_field: str = "MaterialID"
-    planar: bool = False  # whether points may have two coordinates
-    package: str = "meshlane"
 
     def holds(self, kind: str) -> bool:
         return ("polygon" if KINDS[kind].vtk == POLYGON else kind) in self.kinds.split()
@@ -57,57 +54,35 @@ _LINEAR = f"vertex line triangle quad {_SOLIDS}"
 _SECOND = "triangle6 quad8 tetra10 hexahedron20"
 _SERENDIPITY = f"{_SECOND} pyramid13 wedge15"
 _LAGRANGE = f"{_SECOND} line3 quad9 hexahedron27"
-_EXODUS_NAME = r"[^\0-\x7f]|.{34}"
+_EXODUS = r"[^\0-\x7f]|.{34}"
 
 KEEPS = {
-    "ansys": Keeps(f"triangle quad {_SOLIDS}", planar=True),
+    "ansys": Keeps(f"triangle quad {_SOLIDS}"),
     "ansysInp": Keeps(f"line line3 triangle quad {_SOLIDS} {_SERENDIPITY}", bad_groups="[,\n]"),
     "avsucd": Keeps(_LINEAR, cell_data=_real_vectors, mixed_fields=1, bad_fields="\n"),
-    "cgns": Keeps("tetra", package="h5py"),
-    "dolfin-xml": Keeps("triangle tetra", facets=False, cell_data=_scalars, bad_fields="/", planar=True),
-    "exodus": Keeps(
-        f"{_LINEAR} {_LAGRANGE}",
-        point_data=_c_types,
-        bad_fields=_EXODUS_NAME,
-        bad_groups=_EXODUS_NAME,
-        planar=True,
-        package="netCDF4",
-    ),
+    "cgns": Keeps("tetra"),
+    "dolfin-xml": Keeps("triangle tetra", facets=False, cell_data=_scalars, bad_fields="/"),
+    "exodus": Keeps(f"{_LINEAR} {_LAGRANGE}", point_data=_c_types, bad_fields=_EXODUS, bad_groups=_EXODUS),
     "flac3d": Keeps(_SOLIDS, bad_groups="\n", any_groups=False),
-    "h5m": Keeps("line triangle tetra", cell_data=None, bad_fields="/", package="h5py"),
-    "hmf": Keeps(
-        f"{_LINEAR} {_SERENDIPITY} {_LAGRANGE} wedge18",
-        mixed_fields=0,
-        bad_fields="/",
-        package="h5py",
-    ),
+    "h5m": Keeps("line triangle tetra", cell_data=None, bad_fields="/"),
+    "hmf": Keeps(f"{_LINEAR} {_SERENDIPITY} {_LAGRANGE} wedge18", mixed_fields=0, bad_fields="/"),
     "mdpa": Keeps(f"vertex line triangle quad tetra wedge hexahedron {_LAGRANGE}"),
-    "med": Keeps(
-        f"{_LINEAR} {_SERENDIPITY} line3 quad9 polygon",
-        bad_fields="/",
-        bad_groups=".{81}",
-        tag_field="cell_tags",
-        planar=True,
-        package="h5py",
-    ),
-    "nastran": Keeps(f"{_LINEAR} {_SERENDIPITY} quad9", tag_field="nastran:ref"),
-    "netgen": Keeps(
-        f"{_LINEAR} {_SERENDIPITY}",
-        cell_data=_scalars,
-        bad_groups="\n",
-        tag_field="netgen:index",
-        planar=True,
-    ),
+    "med": Keeps(f"{_LINEAR} {_SERENDIPITY} line3 quad9 polygon", bad_fields="/", bad_groups=".{81}"),
+    "nastran": Keeps(f"{_LINEAR} {_SERENDIPITY} quad9"),
+    "netgen": Keeps(f"{_LINEAR} {_SERENDIPITY}", cell_data=_scalars, bad_groups="\n"),
     "off": Keeps("triangle"),
     "permas": Keeps(f"{_LINEAR} {_LAGRANGE} wedge15"),
     "ply": Keeps(
         "vertex line triangle quad polygon", point_data=_c_types, cell_data=None, bad_fields=r"\s|^[xyz]$"
     ),
-    "tecplot": Keeps("triangle tetra", facets=False, bad_fields='["\n]', shared_names=False, planar=True),
+    "tecplot": Keeps("triangle tetra", facets=False, bad_fields='["\n]', shared_names=False),
     "tetgen": Keeps("tetra", skips=True, point_data=_scalars, cell_data=_integers, bad_fields="\n"),
-    "ugrid": Keeps(f"triangle quad {_SOLIDS}", tag_field="ugrid:ref"),
+    "ugrid": Keeps(f"triangle quad {_SOLIDS}"),
     "wkt": Keeps("triangle"),
 }
+TAG_FIELDS = {"med": "cell_tags", "ugrid": "ugrid:ref", "nastran": "nastran:ref", "netgen": "netgen:index"}
+PLANAR = ("dolfin-xml", "netgen", "med", "ansys", "tecplot", "exodus")  # the others need three coordinates
+PACKAGES = {"exodus": "netCDF4", "cgns": "h5py", "h5m": "h5py", "hmf": "h5py", "med": "h5py"}
 
 
 def _too_mixed(blocks: list[Block], keeps: Keeps) -> bool:
@@ -133,16 +108,10 @@ def reduced(mesh: Mesh, keeps: Keeps) -> tuple[Mesh, list[Block]]:
     if not keeps.facets or _too_mixed(blocks, keeps):
         blocks = [block for block in blocks if dimension_of(block) == mesh.cells.shape[1] - 1]
     if _too_mixed(blocks, keeps):
-        blocks = [
-            block._replace(tags=block.tags if keeps.mixed_fields else None, data={}) for block in blocks
-        ]
+        blocks = [b._replace(tags=b.tags if keeps.mixed_fields else None, data={}) for b in blocks]
     groups = [group for group in mesh.groups if not re.search(keeps.bad_groups, group.name)]
     if not keeps.any_groups:
-        groups = [
-            g
-            for g in groups
-            if [b.kind for b in blocks if len(group_vertices(mesh, [b], [g]))] == [blocks[0].kind]
-        ]
-    return dataclasses.replace(
-        mesh, point_data=stored(mesh.point_data, keeps.point_data), groups=tuple(groups)
-    ), blocks
+        kinds = {g: [b.kind for b in blocks if len(group_vertices(mesh, [b], [g]))] for g in groups}
+        groups = [group for group in groups if kinds[group] == [blocks[0].kind]]
+    point_data = stored(mesh.point_data, keeps.point_data)
+    return dataclasses.replace(mesh, point_data=point_data, groups=tuple(groups)), blocks

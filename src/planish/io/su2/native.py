@@ -13,12 +13,10 @@ from planish.io.naming import Members, named_groups, tags_for
 from planish.io.ragged import gather, interleave_tables, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, is_planar, listed, warn, warn_if_unended
-from planish.mesh.blocks import KINDS, dimension_of
+from planish.mesh.blocks import KINDS, LINEAR, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
-_KINDS = {
-    KINDS[kind].vtk: kind for kind in ("line", "triangle", "quad", "tetra", "pyramid", "wedge", "hexahedron")
-}
+_KINDS = {KINDS[kind].vtk: kind for kind in LINEAR}
 _MAIN = ("NDIME", "NELEM", "NPOIN", "NMARK")
 
 
@@ -83,22 +81,19 @@ def read(path: Path, data: bytes) -> Mesh:
         source.rows[block.kind] = rows
     names, sizes = [decode(entry.value) for entry in every("MARKER_TAG")], every("MARKER_ELEMS")
     if not count(marks) == len(names) == len(sizes):
-        raise scanner.error(
-            f"NMARK declares {count(marks)} markers, but {min(len(names), len(sizes))} follow"
-        )
+        found = min(len(names), len(sizes))
+        raise scanner.error(f"NMARK declares {count(marks)} markers, but {found} follow")
     groups = tuple(Group(name, top - 1, tag) for name, tag in zip(names, tags_for(names), strict=True))
     for group, entry in zip(groups, sizes, strict=True):
         for block, _ in _elements(scanner, entry, count(entry), top - 1):
             blocks.append(block._replace(tags=np.full(len(block.vertices), group.tag, np.int32)))
     others = [entry for entry in entries if entry.key not in (*_MAIN, "MARKER_TAG", "MARKER_ELEMS")]
-    source.layout = Layout(
-        [
-            entry.key if entry.key in _MAIN else scanner.data[entry.line : entry.end].rstrip() + b"\n"
-            for entry in entries
-            if not entry.key.startswith("MARKER_")
-        ],
-        any(count(entry) for entry in every("FFD_SURFACE_POINTS")),
-    )
+    order: list[str | bytes] = [
+        entry.key if entry.key in _MAIN else scanner.data[entry.line : entry.end].rstrip() + b"\n"
+        for entry in entries
+        if not entry.key.startswith("MARKER_")
+    ]
+    source.layout = Layout(order, any(count(entry) for entry in every("FFD_SURFACE_POINTS")))
     if others:
         source.extras.append(f"the SU2 entries {listed([entry.key for entry in others])}")
     mesh = from_blocks(points, blocks, groups=groups, source=source)
@@ -151,9 +146,7 @@ def _elements(scanner: Scanner, entry: Entry, count: int, dimension: int) -> Ite
 def _on_boxes(scanner: Scanner, entries: list[Entry], count: int) -> np.ndarray:
     """Lines of a marker's name, a vertex and its parameters. Those hold only where the vertex is."""
     pattern = re.compile(rb"(?m)^[ \t]*\S+[ \t]+(\d{1,10})\s")
-    numbers = [
-        int(word) for entry in entries for word in pattern.findall(scanner.data, entry.start, entry.end)
-    ]
+    numbers = [int(word) for e in entries for word in pattern.findall(scanner.data, e.start, e.end)]
     if numbers and max(numbers) >= count:
         raise PlanishError(f"FFD_SURFACE_POINTS lists vertex {max(numbers)}, but there are only {count}")
     return np.unique(np.array(numbers, np.int32))
@@ -166,18 +159,15 @@ def check(job: Job) -> None:
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
-    top = job.mesh.cells.shape[1] - 1
-    layout = job.source.layout or Layout(list(_MAIN))
+    top, layout = job.top, job.source.layout or Layout(list(_MAIN))
     order = layout.order
     if layout.on_surface and not job.intact:
-        order = [
-            item for item in order if isinstance(item, str) or not item.lstrip().upper().startswith(b"FFD_")
-        ]
+        order = [item for item in order if isinstance(item, str) or not re.match(rb"(?i)\s*FFD_", item)]
         job.warn("the FFD boxes list vertices of the old mesh, and are left out; have SU2_DEF set them again")
     if top == 2 and not is_planar(job.mesh.points):
-        job.warn(f"this format does not keep the height of the plane, z = {job.mesh.points[0, 2]}")
+        job.warn_lost(f"the height of the plane, z = {job.mesh.points[0, 2]}")
     if lower := sum(len(block.vertices) for block in job.blocks if dimension_of(block) < top - 1):
-        job.warn(f"this format does not keep the {lower} listed edges")
+        job.warn_lost(f"the {lower} listed edges")
     if job.mesh.facets is None and not job.source.layout:
         job.warn("the mesh lists no boundary facets, so the file has no markers; SU2 needs them")
     return {job.path: _document(job, order, top)}
@@ -193,31 +183,27 @@ def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
             yield b"NPOIN= %d\n" % len(job.mesh.points)
             yield from render.table(job.mesh.points[:, :top], np.arange(len(job.mesh.points)), separator="\t")
         elif item == "NELEM":
-            cells = [block for block in job.blocks if dimension_of(block) == top]
+            cells = job.blocks_of(top)
             counts, positions = [len(block.vertices) for block in cells], job.positions(cells)
             numbers = positions or np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
-            tables = [
-                _table(block.kind, block.vertices, ids) for block, ids in zip(cells, numbers, strict=True)
-            ]
+            tables = [_table(block, slice(None), ids) for block, ids in zip(cells, numbers, strict=True)]
             yield b"NELEM= %d\n" % sum(counts)
             yield from render.ragged(*interleave_tables(tables, positions), "\t")
         else:
             yield from _markers(job, top - 1)
 
 
-def _table(kind: str, vertices: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
-    codes = np.full(len(vertices), KINDS[kind].vtk, np.int32)
-    return np.column_stack([codes, vertices, *(rows.astype(np.int32) for rows in numbers)])
+def _table(block: Block, rows: Any, *numbers: np.ndarray) -> np.ndarray:
+    vertices = block.vertices[rows]
+    codes = np.full(len(vertices), KINDS[block.kind].vtk, np.int32)
+    return np.column_stack([codes, vertices, *(ids.astype(np.int32) for ids in numbers)])
 
 
 def _markers(job: Job, dimension: int) -> Iterator[bytes]:
-    groups, members = named_groups(job.mesh, job.blocks, dimension), Members(job.blocks)
+    groups, members = named_groups(job, dimension), Members(job.blocks)
     yield b"NMARK= %d\n" % len(groups)
     for group in groups:
-        tables = [
-            _table(job.blocks[index].kind, job.blocks[index].vertices[rows])
-            for index, rows in members.of(group)
-        ]
+        tables = [_table(job.blocks[index], rows) for index, rows in members.of(group)]
         name = render.one_line(group.name, "%" if job.source.layout else "%= ,;()")
         yield render.encode(f"MARKER_TAG= {name}\nMARKER_ELEMS= {sum(map(len, tables))}\n")
         for table in tables:

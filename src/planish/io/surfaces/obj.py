@@ -55,9 +55,8 @@ def read(path: Path, data: bytes) -> Mesh:
     blocks: list[Block] = []
     for keyword, dimension in _ELEMENTS.items():
         if keyword in numbered:
-            blocks += _elements(
-                lines, np.array(numbered[keyword]), dimension, vertex_lines, np.array(changes)
-            )
+            numbers = numbered[keyword]
+            blocks += _elements(lines, np.array(numbers), dimension, vertex_lines, np.array(changes))
     blocks, groups, statements = _tagged(blocks, _states(lines, changes))
     libraries = [lines[number].strip() for number in numbered.get(b"mtllib", [])]
     shading = b"vt" in numbered or b"vn" in numbered
@@ -96,9 +95,8 @@ def _elements(
     values, offsets = _rows(lines, numbers, np.int64, dimension + 1, what)
     sizes, states = np.diff(offsets), np.searchsorted(changes, numbers)
     if values.min() < 0:  # counted back from the last vertex above the element
-        values = np.where(
-            values < 0, values + np.repeat(np.searchsorted(vertex_lines, numbers), sizes) + 1, values
-        )
+        above = np.repeat(np.searchsorted(vertex_lines, numbers), sizes)
+        values = np.where(values < 0, values + above + 1, values)
     for size, rows in partition(sizes):
         vertices = vertex_numbers(gather(values, offsets[:-1][rows], size), len(vertex_lines), what, 1)
         if dimension < 2:
@@ -127,10 +125,7 @@ def _states(lines: list[bytes], changes: list[int]) -> list[tuple[bytes, ...]]:
 def _tagged(
     blocks: list[Block], states: list[tuple[bytes, ...]]
 ) -> tuple[list[Block], tuple[Group, ...], dict[int, bytes]]:
-    present = [
-        (dimension_of(block), np.unique(tags).tolist())
-        for block, tags in zip(blocks, column(blocks, None), strict=True)
-    ]
+    present = [(dimension_of(block), np.unique(column([block], None)).tolist()) for block in blocks]
     used = dict.fromkeys(states[index] for index in sorted({i for _, indices in present for i in indices}))
     named = [state for state in used if any(state)]
     if not named:
@@ -150,13 +145,10 @@ def _tagged(
 
 def write(job: Job) -> dict[Path, render.Chunks]:
     layout: Layout | None = job.source.layout
-    colours = [
-        rows for name, rows in job.mesh.point_data.items() if name == COLOUR and rows.shape[1:] == (3,)
-    ]
-    if lost := [
-        name for name in job.mesh.point_data if not ((colours and name == COLOUR) or is_bookkeeping(name))
-    ]:
-        job.warn(f"this format does not keep the vertex fields {listed(lost)}")
+    fields = {name: rows for name, rows in job.mesh.point_data.items() if not is_bookkeeping(name)}
+    colours = [fields.pop(COLOUR)] if COLOUR in fields and fields[COLOUR].shape[1:] == (3,) else []
+    if fields:
+        job.warn_lost(f"the vertex fields {listed(fields)}")
     table = np.hstack([with_z(job.mesh.points), *colours])
     if layout and job.only_moved() and table.shape == layout.table.shape and b"\\" not in layout.text:
         moved = np.flatnonzero((table != layout.table).any(axis=1))
@@ -180,7 +172,7 @@ def _document(job: Job, table: np.ndarray, layout: Layout | None) -> Iterator[by
         for block, tags in zip(job.blocks, column(job.blocks, None), strict=True)
         for tag, rows in partition(tags)
     ]
-    names = {(g.dimension, g.tag): g.name for d in range(3) for g in named_groups(job.mesh, job.blocks, d)}
+    names = {(g.dimension, g.tag): g.name for d in range(3) for g in named_groups(job, d)}
     for tag, block, rows in sorted(runs, key=lambda run: run[0] != 0):  # a group lasts until the next one
         if layout and tag in layout.statements:
             yield layout.statements[tag]

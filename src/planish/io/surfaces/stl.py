@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def read(path: Path, data: bytes) -> Mesh:
         records = np.frombuffer(data, _RECORD, count, _HEADER_BYTES + 4)
         attributes = {ATTRIBUTE: records["attribute"].astype(np.int32)} if records["attribute"].any() else {}
         source = Source("STL", True, layout=data[:_HEADER_BYTES])
-        return _merged(records["corners"].reshape(-1, 3), None, attributes, (), source)
+        return _merged(Block("triangle", records["corners"], None, attributes), source=source)
     if b"\0" in data:
         held = max(len(data) - _HEADER_BYTES - 4, 0) // _RECORD.itemsize
         raise PlanishError(
@@ -63,27 +64,23 @@ def _read_text(data: bytes) -> Mesh:
         scanner.line()
     solids = list(dict.fromkeys(names))
     tag_of = dict(zip(solids, tags_for(solids), strict=True))
-    tags = np.repeat(
-        np.array([tag_of[name] for name in names], np.int32), [len(rows) // 3 for rows in corners]
-    )
+    counts = [len(rows) // 3 for rows in corners]
+    tags = np.repeat(np.array([tag_of[name] for name in names], np.int32), counts)
     groups = tuple(Group(name, 2, tag) for name, tag in tag_of.items() if name)
-    return _merged(np.concatenate(corners), tags if groups else None, {}, groups, Source("STL", layout=b""))
+    triangles = Block("triangle", np.concatenate(corners), tags if groups else None, {})
+    return _merged(triangles, groups=groups, source=Source("STL", layout=b""))
 
 
-def _merged(
-    corners: np.ndarray,
-    tags: np.ndarray | None,
-    data: dict[str, np.ndarray],
-    groups: tuple[Group, ...],
-    source: Source,
-) -> Mesh:
+def _merged(triangles: Block, **attributes: Any) -> Mesh:
+    """`triangles` has the coordinates of corners in place of their numbers."""
+    corners, tags = triangles.vertices.reshape(-1, 3), triangles.tags
     firsts, vertices = distinct(list(corners.T.copy()))
     rows = vertices.reshape(-1, 3)
     # CAD programs write a triangle with two equal corners at each pole and apex. It is only an edge.
     real = (rows != rows[:, [1, 2, 0]]).all(axis=1)
-    data = {name: values[real] for name, values in data.items()}
+    data = {name: values[real] for name, values in triangles.data.items()}
     cells = Block("triangle", rows[real], None if tags is None else tags[real], data)
-    return from_blocks(corners[firsts], [cells], groups=groups, source=source)
+    return from_blocks(corners[firsts], [cells], **attributes)
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
@@ -103,17 +100,14 @@ def write(job: Job) -> dict[Path, render.Chunks]:
     if tags.min() < tags.max() or job.mesh.names:
         job.warn("binary STL does not keep tags or names; pass binary=False for that")
     records = np.zeros(len(corners), _RECORD)
-    records["normal"], records["corners"], records["attribute"] = (
-        normals,
-        corners,
-        cells.data.get(ATTRIBUTE, 0),
-    )
+    records["normal"], records["corners"] = normals, corners
+    records["attribute"] = cells.data.get(ATTRIBUTE, 0)
     header = (job.source.layout or b"planish").ljust(_HEADER_BYTES)
     return {job.path: [header, len(records).to_bytes(4, "little"), records.view(np.uint8)]}
 
 
 def _solids(job: Job, tags: np.ndarray, normals: np.ndarray, corners: np.ndarray) -> Iterator[bytes]:
-    names = {group.tag: render.one_line(group.name) for group in named_groups(job.mesh, job.blocks, 2)}
+    names = {group.tag: render.one_line(group.name) for group in named_groups(job, 2)}
     for tag, rows in partition(tags):
         name = "" if job.mesh.tags is None else f" {names[tag]}"
         yield render.encode(f"solid{name}\n")

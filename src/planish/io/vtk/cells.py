@@ -14,6 +14,8 @@ from planish.mesh.tagging import groups_from_field_data, tag_field, tags_from_fi
 _KIND_NAMES = list(KINDS)
 _NATIVE_TAGS = {"Gmsh": "gmsh:physical", "Medit": "medit:ref"}
 
+Fields = dict[str, dict[str, np.ndarray]]  # the arrays on each "point", on each "cell" and on the "grid"
+
 
 def split_cells(
     values: np.ndarray, starts: np.ndarray, sizes: np.ndarray, codes: np.ndarray, source: Source
@@ -40,22 +42,15 @@ def split_cells(
     return blocks
 
 
-def assemble(
-    points: np.ndarray,
-    blocks: list[Block],
-    fields: dict[str, dict[str, np.ndarray]],
-    source: Source,
-) -> Mesh:
-    """`fields` has the arrays on each "point", on each "cell" and on the "grid" as a whole."""
+def assemble(points: np.ndarray, blocks: list[Block], fields: Fields, source: Source) -> Mesh:
     counts = {"point": len(points), "cell": sum(len(block.vertices) for block in blocks)}
     for place, count in counts.items():
         for name, rows in fields[place].items():
             if len(rows) != count:
                 raise PlanishError(f"the field {name!r} has {len(rows)} rows for {count} {place}s")
     for block in blocks:
-        block.data.update(
-            {name: owned(rows[source.rows[block.kind]]) for name, rows in fields["cell"].items()}
-        )
+        for name, rows in fields["cell"].items():
+            block.data[name] = owned(rows[source.rows[block.kind]])
     source.tag_field = tag_field(blocks)
     source.single = points.dtype.itemsize == 4 and points.dtype.kind == "f"
     groups = groups_from_field_data(fields["grid"]) if source.tag_field else []

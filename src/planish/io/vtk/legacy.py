@@ -29,6 +29,8 @@ _WIDTHS = {"VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "TENSORS6": 6, "GLOBAL_IDS"
 # The lists of polygonal data, in the order that numbers its cells, with their dimension and cell type.
 _POLY_LISTS = {"VERTICES": (0, 2), "LINES": (1, 4), "POLYGONS": (2, 7)}
 _PLACES = {"POINT_DATA": "point", "CELL_DATA": "cell"}
+_HEAD = re.compile(rb"(?i)\s*#\s*vtk\s+DataFile\s+Version\s+(\d)\.(\d).*\n(.*)\n\s*(ASCII|BINARY)\s")
+_LOOKUP_TABLE = re.compile(rb"(?i)\s*LOOKUP_TABLE.*\n")
 _PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) not in '%"')
 
 
@@ -40,9 +42,7 @@ class Layout(NamedTuple):
 
 
 def read(path: Path, data: bytes) -> Mesh:
-    head = re.compile(
-        rb"(?i)\s*#\s*vtk\s+DataFile\s+Version\s+(\d)\.(\d).*\n(.*)\n\s*(ASCII|BINARY)\s"
-    ).match(data)
+    head = _HEAD.match(data)
     if head is None:
         raise PlanishError(
             f"not a legacy VTK file: it starts with {shown(data)}, not a version, title and encoding"
@@ -72,12 +72,11 @@ class _Reader:
         self.points: np.ndarray | None = None
         self.codes: np.ndarray | None = None
         self.lists: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
-        self.fields: dict[str, dict[str, np.ndarray]] = {"point": {}, "cell": {}, "grid": {}}
+        self.fields: cells.Fields = {"point": {}, "cell": {}, "grid": {}}
         self.roles: dict[tuple[str, str], str] = {}
         self.place, self.rows = "grid", 0
-        self.words = (
-            [] if scanner.binary else [*(word.start() for word in scanner.words()), len(scanner.data)]
-        )
+        self.words = [] if scanner.binary else [word.start() for word in scanner.words()]
+        self.words.append(len(scanner.data))
         scanner.position = start
         dataset = scanner.line().upper().split()
         if dataset not in ([b"DATASET", b"UNSTRUCTURED_GRID"], [b"DATASET", b"POLYDATA"]):
@@ -134,14 +133,11 @@ class _Reader:
             for _ in range(self._count(words[1], keyword)):
                 name, width, rows, type_name = [*self._header(), b"", b"", b"", b""][:4]
                 if name != b"NULL_ARRAY":
-                    self._field(
-                        keyword, name, type_name, self._count(rows, keyword), self._count(width, keyword)
-                    )
+                    counts = self._count(rows, keyword), self._count(width, keyword)
+                    self._field(keyword, name, type_name, *counts)
         elif keyword == "SCALARS":
             components = self._count(words[2] or b"1", keyword)
-            if table := re.compile(rb"(?i)\s*LOOKUP_TABLE.*\n").match(
-                self.scanner.data, self.scanner.position
-            ):
+            if table := _LOOKUP_TABLE.match(self.scanner.data, self.scanner.position):
                 self.scanner.position = table.end()
             self._field(keyword, words[0], words[1], self.rows, components)
         elif keyword in _WIDTHS:
@@ -149,10 +145,8 @@ class _Reader:
         elif keyword == "TEXTURE_COORDINATES":
             self._field("FIELD", words[0], words[2], self.rows, self._count(words[1], keyword))
         elif keyword in ("COLOR_SCALARS", "LOOKUP_TABLE"):
-            colour, count = (
-                b"unsigned_char" if self.scanner.binary else b"float",
-                self._count(words[1], keyword),
-            )
+            colour = b"unsigned_char" if self.scanner.binary else b"float"
+            count = self._count(words[1], keyword)
             if keyword == "COLOR_SCALARS":
                 self._field("FIELD", words[0], colour, self.rows, count)
             else:
@@ -203,9 +197,7 @@ def _document(job: Job, layout: Layout) -> Iterator[Any]:
     if polygonal:
         first = 0
         for keyword, (dimension, _) in _POLY_LISTS.items():
-            last = first + sum(
-                len(block.vertices) for block in job.blocks if dimension_of(block) == dimension
-            )
+            last = first + sum(len(block.vertices) for block in job.blocks_of(dimension))
             if last > first:
                 start = ends[first - 1] if first else 0
                 yield from _cells(job, keyword, values[start : ends[last - 1]], ends[first:last] - start)

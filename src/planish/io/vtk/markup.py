@@ -35,12 +35,8 @@ def _without_long_texts(data: bytes) -> tuple[bytes, dict[str, str]]:
     pieces, texts, done, position = [], {}, 0, 0
     while (end := data.find(b"<", position)) >= 0:
         start = data.find(b">", position, end) + 1
-        if (
-            start
-            and end - start > _LONG_TEXT
-            and data.find(b"&", start, end) < 0
-            and b"!" not in data[position:start]
-        ):
+        is_long = start and end - start > _LONG_TEXT
+        if is_long and data.find(b"&", start, end) < 0 and b"!" not in data[position:start]:
             texts[mark := f"long text at {start}"] = str(memoryview(data)[start:end], "utf-8")
             pieces += [data[done:start], mark.encode()]
             done = end

@@ -47,23 +47,17 @@ def read(path: Path, data: bytes) -> Mesh:
             while name in found:
                 name += "'"
             found[name] = read_array(element, storage, appended, rows)
-            layout.components[place, name] = {
-                k: v for k, v in element.items() if k.startswith("ComponentName")
-            }
+            names = {key: text for key, text in element.items() if key.startswith("ComponentName")}
+            layout.components[place, name] = names
         layout.roles[place] = {} if parent is None else dict(parent.attrib)
         return found
 
-    pieces: list[dict[str, dict[str, np.ndarray]]] = []
+    pieces: list[cells.Fields] = []
     for piece in grid.iterfind("Piece"):
-        counts = {
-            "point": markup.count(piece, "NumberOfPoints"),
-            "cell": markup.count(piece, "NumberOfCells"),
-        }
+        counts = {place: markup.count(piece, f"NumberOf{place.title()}s") for place in _PLACES}
         if counts["point"] or counts["cell"]:
-            pieces.append(
-                {place: fields(piece.find(tag), place, counts[place]) for place, tag in _PLACES.items()}
-            )
-            pieces[-1]["mesh"] = _read_piece(piece, storage, appended, counts["point"], counts["cell"])
+            found = {place: fields(piece.find(tag), place, counts[place]) for place, tag in _PLACES.items()}
+            pieces.append(found | {"mesh": _read_piece(piece, storage, appended, *counts.values())})
     merged = _merge(pieces)
     layout.grid_fields.update(fields(grid.find("FieldData"), "grid", None))
     source = Source("VTU", storage.format != "ascii", root.get("version", "0.1"), layout=layout)
@@ -76,10 +70,8 @@ def _read_storage(root: Element, storage: Storage) -> None:
     if root.get("type") != "UnstructuredGrid":
         raise PlanishError(f"it holds a {root.get('type')}; save it as an UnstructuredGrid")
     storage.byte_order = ">" if root.get("byte_order") == "BigEndian" else "<"
-    storage.header_type, storage.compressor = (
-        root.get("header_type", "UInt32"),
-        root.get("compressor") or None,
-    )
+    storage.header_type = root.get("header_type", "UInt32")
+    storage.compressor = root.get("compressor") or None
     if storage.header_type not in ("UInt32", "UInt64"):
         raise PlanishError(f"header_type must be UInt32 or UInt64, not {storage.header_type!r}")
     if storage.compressor not in (None, ZLIB, LZMA):
@@ -102,15 +94,11 @@ def _read_piece(
     ends = listing("offsets", cells).astype(np.int64)
     values = listing("connectivity", int(ends[-1]) if cells else 0)
     values = vertex_numbers(values, points, "connectivity entry")
-    return {
-        "points": coordinates,
-        "values": values,
-        "sizes": np.diff(ends, prepend=0),
-        "codes": listing("types", cells),
-    }
+    sizes, codes = np.diff(ends, prepend=0), listing("types", cells)
+    return {"points": coordinates, "values": values, "sizes": sizes, "codes": codes}
 
 
-def _merge(pieces: list[dict[str, dict[str, np.ndarray]]]) -> dict[str, dict[str, np.ndarray]]:
+def _merge(pieces: list[cells.Fields]) -> cells.Fields:
     if not pieces:
         raise PlanishError("the grid has no points and no cells")
     shapes = [
@@ -141,17 +129,15 @@ def write(job: Job) -> dict[Path, render.Chunks]:
 def _document(job: Job, layout: Layout, storage: Storage) -> Iterator[Any]:
     fields = {"point": cells.point_fields(job), "cell": cells.cell_fields(job)}
     points, (values, ends) = with_z(cells.coordinates(job)), cells.cell_table(job)
-    if (
-        max(rows.nbytes for rows in (points, values, *fields["point"].values(), *fields["cell"].values()))
-        >= 2**32
-    ):
+    contents = (points, values, *fields["point"].values(), *fields["cell"].values())
+    if max(rows.nbytes for rows in contents) >= 2**32:
         storage.header_type = "UInt64"
     arrays = ArrayWriter(storage)
     root = {"type": "UnstructuredGrid", "version": job.version or "1.0"}
     root["byte_order"] = "BigEndian" if storage.byte_order == ">" else "LittleEndian"
-    root |= {"header_type": storage.header_type} | (
-        {"compressor": storage.compressor} if storage.compressor else {}
-    )
+    root["header_type"] = storage.header_type
+    if storage.compressor:
+        root["compressor"] = storage.compressor
     yield b'<?xml version="1.0"?>\n' + markup.start("VTKFile", root) + b"<UnstructuredGrid>\n"
     if grid_fields := layout.grid_fields | groups_to_field_data(job.mesh.groups):
         yield b"<FieldData>\n"
@@ -160,9 +146,8 @@ def _document(job: Job, layout: Layout, storage: Storage) -> Iterator[Any]:
         yield b"</FieldData>\n"
     yield markup.start("Piece", {"NumberOfPoints": len(points), "NumberOfCells": len(ends)})
     for place, tag in _PLACES.items():
-        yield markup.start(
-            tag, {k: name for k, name in layout.roles.get(place, {}).items() if name in fields[place]}
-        )
+        roles = {role: name for role, name in layout.roles.get(place, {}).items() if name in fields[place]}
+        yield markup.start(tag, roles)
         for name, rows in fields[place].items():
             yield from arrays.element(rows, {"Name": name, **layout.components.get((place, name), {})})
         yield f"</{tag}>\n".encode()

@@ -75,11 +75,8 @@ def read_array(element: Element, storage: Storage, appended: Any, rows: int | No
     """An array of `rows` tuples; if that is None, of as many as it has."""
     what = f"the array {element.get('Name', 'Points')!r}"
     width, layout = markup.count(element, "NumberOfComponents", "1"), element.get("format", "ascii")
-    if (
-        element.get("type") not in TYPES
-        or not 0 < width < 2**16
-        or layout not in ("ascii", "binary", "appended")
-    ):
+    known = element.get("type") in TYPES and layout in ("ascii", "binary", "appended")
+    if not known or not 0 < width < 2**16:
         raise PlanishError(f"{what} has an unknown type or format, or no components")
     dtype = np.dtype(TYPES[element.attrib["type"]])
     if layout == "ascii":
@@ -112,12 +109,10 @@ def _content(data: _Bytes, storage: Storage, expected: int | None) -> Any:
         raise PlanishError(f"it declares {sum(sizes)} bytes where {expected} are needed")
     packed, ends = data.take(sum(lengths)), np.cumsum([0, *lengths]).tolist()
     blocks = [(packed[ends[index] : ends[index + 1]], size) for index, size in enumerate(sizes)]
-    return bytearray().join(
-        _map(lambda block: _expand(block[0], block[1], storage.compressor), blocks, sum(sizes))
-    )
+    return bytearray().join(_map(lambda block: _expand(storage.compressor, *block), blocks, sum(sizes)))
 
 
-def _expand(packed: Any, size: int, compressor: str | None) -> bytes:
+def _expand(compressor: str | None, packed: Any, size: int) -> bytes:
     limit = min(size, 2**62) + 1
     if compressor == ZLIB:
         expander: Any = zlib.decompressobj()
@@ -140,10 +135,8 @@ def split_appended(data: bytes, storage: Storage) -> tuple[bytes, Any]:
     start = data.find(b"<AppendedData")
     if start < 0:
         return data, b""
-    opening, end = (
-        re.compile(rb"<AppendedData([^>]*)>\s*_").match(data, start),
-        data.rfind(b"</AppendedData>"),
-    )
+    opening = re.compile(rb"<AppendedData([^>]*)>\s*_").match(data, start)
+    end = data.rfind(b"</AppendedData>")
     if opening is None or end < opening.end():
         raise PlanishError("<AppendedData> is not complete; the file is cut short")
     storage.raw = b"raw" in opening[1]
@@ -177,9 +170,8 @@ class ArrayWriter:
 
     def _encoded(self, rows: np.ndarray) -> list[Any]:
         storage = self.storage
-        content = (
-            np.ascontiguousarray(rows, storage.byte_order + rows.dtype.str[1:]).reshape(-1).view(np.uint8)
-        )
+        stored = np.ascontiguousarray(rows, storage.byte_order + rows.dtype.str[1:])
+        content = stored.reshape(-1).view(np.uint8)
         if storage.compressor is None:
             pieces = [b"".join([np.array([len(content)], storage.header).data, content.data])]
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.ragged import distinct, record_starts
+from planish.io.ragged import record_starts, same_vertices
 from planish.io.scan import whole
 from planish.io.source import Job, Source
 from planish.io.vtk import cells, markup
@@ -25,11 +25,8 @@ _TYPES = {
     **{"wedge": ("Wedge", 8), "hexahedron": ("Hexahedron", 9), "line3": ("Edge_3", 34)},
     **{"quad9": ("Quadrilateral_9", 35), "triangle6": ("Triangle_6", 36), "quad8": ("Quadrilateral_8", 37)},
     **{"tetra10": ("Tetrahedron_10", 38), "pyramid13": ("Pyramid_13", 39), "wedge15": ("Wedge_15", 40)},
-    **{
-        "wedge18": ("Wedge_18", 41),
-        "hexahedron20": ("Hexahedron_20", 48),
-        "hexahedron27": ("Hexahedron_27", 50),
-    },
+    **{"wedge18": ("Wedge_18", 41), "hexahedron20": ("Hexahedron_20", 48)},
+    "hexahedron27": ("Hexahedron_27", 50),
 }
 _BY_NAME = {name.lower(): kind for kind, (name, _) in _TYPES.items()}
 _BY_NAME |= {"tri_6": "triangle6", "tet_10": "tetra10", "quad_8": "quad8", "hex_20": "hexahedron20"}
@@ -58,9 +55,8 @@ def read(path: Path, data: bytes) -> Mesh:
         part = grid.find(tag)
         if part is None or "Reference" in part.attrib:
             return None
-        if grid.find("Geometry") is None and [a.get("Name") for a in grid.iterfind("Attribute")] == [
-            grid.get("Name")
-        ]:
+        names = [attribute.get("Name") for attribute in grid.iterfind("Attribute")]
+        if grid.find("Geometry") is None and names == [grid.get("Name")]:
             return part  # how FEniCS marks a grid of tags
         items = [resolved(markup.child(p, "DataItem"), root) for p in (part, markup.child(main, tag))]
         return part if len({(item.text, item.get("Seek")) for item in items}) > 1 else None
@@ -77,25 +73,20 @@ def read(path: Path, data: bytes) -> Mesh:
     source = Source("XDMF", storage != "XML", root.get("Version", "3.0"))
     topology = resolved(markup.child(main, "Topology"), root)
     blocks = _blocks(topology, array(topology, "the topology"), source)
-    fields: dict[str, dict[str, np.ndarray]] = {"point": {}, "cell": {}, "grid": {}}
+    fields: cells.Fields = {"point": {}, "cell": {}, "grid": {}}
     tagged, series = [], False
     for step, grid in enumerate(grids):
-        attributes = grid.findall("Attribute")
+        attributes, title = grid.findall("Attribute"), grid.get("Name")
         if own(grid, "Geometry") is not None:
-            raise PlanishError(
-                f"the grid {grid.get('Name')!r} is a second mesh; save each in a file of its own"
-            )
+            raise PlanishError(f"the grid {title!r} is a second mesh; save each in a file of its own")
         if (part := own(grid, "Topology")) is not None:
             others = _blocks(part, array(part, "the topology"), Source("XDMF"))
-            tags = (
-                whole(array(attributes[0], "the tags").ravel())
-                if len(attributes) == len(others) == 1
-                else None
-            )
+            single = len(attributes) == len(others) == 1
+            tags = whole(array(attributes[0], "the tags").ravel()) if single else None
             if tags is None or len(tags) != len(others[0].vertices):
-                raise PlanishError(f"the grid {grid.get('Name')!r} must have one integer for each element")
+                raise PlanishError(f"the grid {title!r} must have one integer for each element")
             tagged.append(
-                (others[0]._replace(tags=compact(tags)), grid.get("Name", ""), attributes[0].get("Name", ""))
+                (others[0]._replace(tags=compact(tags)), title or "", attributes[0].get("Name", ""))
             )
             continue
         for attribute in attributes:
@@ -116,10 +107,8 @@ def read(path: Path, data: bytes) -> Mesh:
 
 
 def _points(geometry: Element, axes: str, root: Element, folder: Path) -> np.ndarray:
-    parts = [
-        read_item(resolved(item, root), folder, "the geometry").ravel()
-        for item in geometry.iterfind("DataItem")
-    ]
+    items = geometry.findall("DataItem")
+    parts = [read_item(resolved(item, root), folder, "the geometry").ravel() for item in items]
     dimension = len(axes.replace("_", ""))
     if "_" in axes and len(parts) == dimension and len({len(part) for part in parts}) == 1:
         return np.column_stack(parts)
@@ -150,19 +139,12 @@ def _blocks(topology: Element, array: np.ndarray, source: Source) -> list[Block]
     elif name in _BY_NAME:
         kind = KINDS[_BY_NAME[name]]
         count = len(values) // kind.size
-        if (
-            len(values) % kind.size
-            or declared not in (None, count)
-            or array.shape[1:] not in ((), (kind.size,))
-        ):
-            raise PlanishError(
-                f"the topology does not hold {declared or 'whole'} elements of {kind.size} vertices"
-            )
-        starts, sizes, codes = (
-            np.arange(count) * kind.size,
-            np.full(count, kind.size),
-            np.full(count, kind.vtk),
-        )
+        in_rows = array.shape[1:] in ((), (kind.size,))
+        if len(values) % kind.size or declared not in (None, count) or not in_rows:
+            wanted = f"{declared or 'whole'} elements of {kind.size} vertices"
+            raise PlanishError(f"the topology does not hold {wanted}")
+        starts = np.arange(count) * kind.size
+        sizes, codes = np.full(count, kind.size), np.full(count, kind.vtk)
     else:
         raise PlanishError(f"the topology type {name!r} is not supported")
     blocks = cells.split_cells(values, starts, sizes, codes, source)
@@ -182,7 +164,7 @@ def _with_tags(mesh: Mesh, tagged: list[Block]) -> Mesh:
         if known is not block:
             count = len(known.vertices)
             listed = vertex_numbers(block.vertices, len(mesh.points), f"tagged {block.kind}")
-            firsts, element = distinct(list(np.sort(np.concatenate([known.vertices, listed]), axis=1).T))
+            firsts, element = same_vertices(np.concatenate([known.vertices, listed]))
             if firsts[-1] >= count:
                 raise PlanishError(f"a grid of tags lists a {block.kind} that the mesh does not have")
             tags = np.zeros(count, np.int64)
@@ -211,11 +193,8 @@ def _storage(job: Job) -> str:
 def check(job: Job) -> None:
     if (storage := _storage(job)) == "HDF":
         h5py()
-    if (
-        storage != "XML"
-        and (heavy := job.path.with_suffix(SUFFIXES[storage])).exists()
-        and not job.path.exists()
-    ):
+    heavy = job.path.with_suffix(SUFFIXES.get(storage, job.path.suffix))
+    if heavy.exists() and not job.path.exists():
         raise PlanishError(f"its data would overwrite {heavy.name}; remove that or choose another name")
 
 
@@ -231,14 +210,9 @@ def write(job: Job) -> dict[Path, render.Chunks]:
 
 
 def _document(job: Job, layout: Layout, items: ItemWriter) -> Iterator[bytes]:
-    top = job.mesh.cells.shape[1] - 1
     apart = {dimension: names for dimension, *names in layout.tag_grids}
-    inside = [
-        b._replace(tags=None) if apart else b
-        for b in job.blocks
-        if dimension_of(b) == top or dimension_of(b) not in apart
-    ]
-    main = dataclasses.replace(job, blocks=inside)
+    inside = [b for b in job.blocks if dimension_of(b) == job.top or dimension_of(b) not in apart]
+    main = dataclasses.replace(job, blocks=[b._replace(tags=None) for b in inside] if apart else inside)
     head = {"Version": job.version or "3.0", "xmlns:xi": "https://www.w3.org/2001/XInclude"}
     yield b'<?xml version="1.0"?>\n' + markup.start("Xdmf", head) + b"<Domain>\n"
     yield markup.start("Grid", {"Name": layout.name, "GridType": "Uniform"})
@@ -272,9 +246,7 @@ def _topology(job: Job, items: ItemWriter) -> Iterator[bytes]:
         values = job.blocks[0].vertices
         head |= {"TopologyType": _TYPES[job.blocks[0].kind][0], "NodesPerElement": values.shape[1]}
     else:
-        numbers = [
-            (_TYPES.get(block.kind, ("Polygon", 3))[1], KINDS[block.kind].size) for block in job.blocks
-        ]
+        numbers = [(_TYPES.get(b.kind, ("Polygon", 3))[1], KINDS[b.kind].size) for b in job.blocks]
         values = cells.cell_table(job, [pair[: 1 + (pair[0] in _COUNTED)] for pair in numbers])[0]
         head["TopologyType"] = "Mixed"
     yield from (markup.start("Topology", head), *items.item(values.astype(np.int64)), b"</Topology>\n")

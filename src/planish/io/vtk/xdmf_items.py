@@ -40,9 +40,8 @@ def resolved(element: Element, root: Element) -> Element:
     """The element that a reference points at."""
     if "Reference" not in element.attrib:
         return element
-    path = (
-        (element.text or "") if element.get("Reference") == "XML" else element.attrib["Reference"]
-    ).strip()
+    path = element.attrib["Reference"]
+    path = ((element.text or "") if path == "XML" else path).strip()
     try:
         target = root.find("./" + path.removeprefix("/Xdmf/"))
     except (SyntaxError, KeyError, TypeError):
