@@ -4,14 +4,18 @@ import os
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from typer import BadParameter
 
 from planish.compute import choose_device
 from planish.errors import PlanishError
-from planish.io import atomic, formats, read_solution, solution
+from planish.io import atomic, formats, read_solution
+from planish.io.medit import solution
+from planish.io.source import is_bookkeeping
 from planish.mesh.mesh import Mesh
+from planish.progress import Progress
 
 SOLUTIONS = (".sol", ".solb")
 PAGES = (".html", ".htm")
@@ -25,18 +29,15 @@ def check_device(device: str) -> None:
             raise BadParameter(str(error), param_hint="--device") from None
 
 
-def check_output(path: Path | None, suffixes: tuple[str, ...] | None = None) -> None:
-    """Without `suffixes`, the file is a mesh."""
-    if path is None:
-        return
-    try:
-        if suffixes is None:
-            formats.format_of(path)
-        elif path.suffix.lower() not in suffixes:
-            raise PlanishError(f"the name must end in {' or '.join(suffixes)}")
-        atomic.check_target(path)
-    except PlanishError as error:
-        raise PlanishError(f"cannot write {path}: {error}") from None
+def check_outputs(mesh: Path | None, page: Path | None, metric: Path | None = None) -> None:
+    for path, suffixes in ((mesh, ()), (page, PAGES), (metric, SOLUTIONS)):
+        if path is not None:
+            with atomic.naming("write", path):
+                if not suffixes:
+                    formats.format_of(path)
+                elif path.suffix.lower() not in suffixes:
+                    raise PlanishError(f"the name must end in {' or '.join(suffixes)}")
+                atomic.check_target(path)
 
 
 def _is_medit(path: Path) -> bool:
@@ -54,7 +55,7 @@ def check_metric_output(
     inputs = (solution.companions(source) if _is_medit(source) else []) + ([Path(metric)] if metric else [])
     if path.exists() and _among(path, inputs):
         raise PlanishError(f"--write-metric would overwrite the input {path}; choose another name")
-    carried = [name for name in fields if not formats.is_bookkeeping(name)]
+    carried = [name for name in fields if not is_bookkeeping(name)]
     if carried and _is_medit(target) and _among(path, solution.companions(target)):
         raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
 
@@ -79,8 +80,10 @@ def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | 
     return name
 
 
-def save_page(path: Path, content: bytes) -> None:
-    try:
+def save_report(path: Path, phases: Progress, title: str, measured: dict[str, Any], notes: list[str]) -> None:
+    from planish.report.page import page
+
+    phases.begin("report")
+    content = page(title, measured, phases.seconds, notes)
+    with atomic.naming("write", path):
         atomic.save({path: [content]})
-    except OSError as error:
-        raise PlanishError(f"cannot write {path}: {error.strerror or error}") from None

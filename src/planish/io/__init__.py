@@ -1,9 +1,7 @@
 """Mesh files. The extension chooses the format, and a mesh goes back out the way it came in."""
 
-import codecs
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,11 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import atomic, formats
+from planish.io.scan import contents
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
-from planish.mesh.blocks import download, field_names, on_host, to_blocks, vertex_numbers, with_field
-from planish.mesh.mesh import Block, Mesh
-from planish.mesh.prisms import mirrored, set_upright
+from planish.mesh.blocks import vertex_numbers, with_field
+from planish.mesh.mesh import Block, Mesh, host_arrays, host_mesh, to_blocks
+from planish.mesh.prisms import are_mirrored, mirrored
 
 __all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]
 
@@ -23,12 +22,12 @@ FileName = str | os.PathLike[str]
 
 def read(path: FileName) -> Mesh:
     """Read a mesh. A Medit mesh brings the fields of the .sol or .solb file beside it."""
-    with _naming("read", path) as path:
+    with atomic.naming("read", path) as path:
         data = contents(path)
         origin = formats.format_of(path)
         mesh = origin.load().read(path, data)
-        if origin in formats.EITHER_HANDEDNESS:
-            mesh.source.mirrored_prisms = set_upright(mesh)
+        if origin in formats.EITHER_HANDEDNESS and are_mirrored(mesh.points, mesh.blocks):
+            mesh.source.mirrored_prisms, mesh.blocks = True, tuple(mirrored(mesh.blocks))
         mesh.source.remember(mesh)
         return mesh
 
@@ -38,10 +37,9 @@ def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: st
 
     `binary` and `version` default to those of the file that the mesh came from, if it had this format.
     """
-    with _naming("write", path) as path:
+    with atomic.naming("write", path) as path:
         target, job = _prepare(path, mesh, binary, version)
-        if lost := formats.losses(job, target):
-            job.warn(f"this format does not keep {'; '.join(lost)}")
+        job.warn_lost(*formats.losses(job, target))
         job.blocks = [block for block in job.blocks if block.kind in target.kinds]
         if job.source.mirrored_prisms:
             job.blocks = mirrored(job.blocks)
@@ -50,7 +48,7 @@ def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: st
 
 def check_writable(path: FileName, mesh: Mesh) -> None:
     """Raise now what `write` would raise later about the name, the folder or the change of format."""
-    with _naming("write", path) as path:
+    with atomic.naming("write", path) as path:
         _prepare(path, mesh, None, None)
 
 
@@ -59,9 +57,9 @@ def read_solution(path: FileName, mesh: Mesh | None = None) -> dict[str, np.ndar
 
     With `mesh`, a file that has another number of vertices is refused.
     """
-    from planish.io import solution
+    from planish.io.medit import solution
 
-    with _naming("read", path) as path:
+    with atomic.naming("read", path) as path:
         fields = solution.load(contents(path), mesh).point_data
         if not fields:
             raise PlanishError("it has no SolAtVertices section, so it holds no vertex fields")
@@ -73,37 +71,16 @@ def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None 
 
     The file states a dimension: that of `mesh`, or else that of the fields, or else 3.
     """
-    from planish.io import solution
+    from planish.io.medit import solution
 
-    with _naming("write", path) as path:
-        arrays = {name: np.asarray(download(rows)) for name, rows in fields.items()}
+    with atomic.naming("write", path) as path:
+        arrays = {name: np.asarray(host_arrays(rows)) for name, rows in fields.items()}
         _check_fields(arrays)
         atomic.save({path: solution.standalone(path, arrays, mesh)})
 
 
-def contents(path: Path) -> bytes:
-    if path.exists() and not path.is_file():
-        raise PlanishError("it is a folder" if path.is_dir() else "it is not a regular file")
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    if (not data or data.isspace()) and path.suffix != ".foam":  # that one only marks a folder
-        raise PlanishError("the file is empty")
-    return data if b"\n" in data or b"\0" in data else data.replace(b"\r", b"\n")
-
-
-@contextmanager
-def _naming(action: str, path: FileName) -> Iterator[Path]:
-    try:
-        yield Path(path)
-    except PlanishError as error:
-        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error}") from None
-    except OSError as error:
-        raise PlanishError(f"cannot {action} {os.fspath(path)}: {error.strerror or error}") from error
-    except MemoryError:
-        raise PlanishError(f"cannot {action} {os.fspath(path)}: there is not enough memory") from None
-
-
 def _blank_source(target: formats.Format) -> Source:
-    """The habits of a new file in this format."""
+    """The defaults of a new file in this format."""
     version, mirror = "".join(target.versions[:1]), target in formats.EITHER_HANDEDNESS
     return Source(target.name, bool(target.binary), version, mirrored_prisms=mirror)
 
@@ -120,14 +97,14 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
         raise PlanishError(f"no version {version!r} of {target.name}; the choices are: {choices}")
     if binary is not None and target.binary is None:
         raise PlanishError("the extension decides between text and binary here; leave out `binary`")
-    mesh = on_host(mesh)
+    mesh = host_mesh(mesh)
     mesh.points = mesh.points.astype(np.float64, copy=False)
     blocks = _checked_blocks(mesh)
     same = mesh.source is not None and mesh.source.format == target.name
     source = mesh.source if same else _blank_source(target)
     places = {kind: place for place, kind in enumerate(source.rows)}
     blocks.sort(key=lambda block: places.get(block.kind, len(places)))
-    intact = same and source.marks == fingerprint(mesh, blocks)
+    intact = same and source.fingerprint == fingerprint(mesh, blocks)
     encoding = (source.binary if binary is None else binary, str(version or source.version))
     job = Job(path, mesh, blocks, source, intact, *encoding, chosen=binary is not None)
     if not same and mesh.source is not None and mesh.source.fixed_format:
@@ -150,23 +127,19 @@ def _checked_blocks(mesh: Mesh) -> list[Block]:
     blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
     for fields in (mesh.point_data, *(block.data for block in blocks)):
         _check_fields(fields)
-    name = mesh.source and mesh.source.tag_field
-    return (
-        [_reconciled(block, name, mesh.source) for block in blocks] if name in field_names(blocks) else blocks
-    )
+    return [_reconciled(block, mesh.source) for block in blocks] if mesh.source else blocks
 
 
-def _reconciled(block: Block, name: str, source: Source) -> Block:
+def _reconciled(block: Block, source: Source) -> Block:
     """Tags taken from a field stay visible in it, and a user may have changed either of the two."""
-    rows = block.data.get(name)
+    rows = block.data.get(name := source.tag_field or "")
     if rows is None or block.tags is None or rows.dtype.kind not in "iu" or rows.size != len(rows):
         return block
-    if checksum(block.tags) == source.tag_marks.get(block.kind):
+    if checksum(block.tags) == source.tag_checksums.get(block.kind):
         return block._replace(tags=rows.reshape(-1))
     narrowed = block.tags.astype(rows.dtype)
-    return with_field(
-        block, name, (narrowed if (narrowed == block.tags).all() else block.tags).reshape(rows.shape)
-    )
+    tags = narrowed if (narrowed == block.tags).all() else block.tags
+    return with_field(block, name, tags.reshape(rows.shape))
 
 
 def _check_fields(fields: Mapping[str, np.ndarray]) -> None:

@@ -42,6 +42,11 @@ def distinct(columns: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return np.sort(firsts), np.repeat(combination, np.diff(starts, append=len(changes)))
 
 
+def same_vertices(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`distinct` for elements, whatever the order of their vertices."""
+    return distinct(list(np.sort(rows, axis=1).T))
+
+
 def gather(values: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
     """`width` values from each start: a view, if the starts are evenly spaced."""
     windows = np.lib.stride_tricks.sliding_window_view(values, width)
@@ -72,9 +77,7 @@ def record_starts(
         streak = streak + 1 if lengths[-1:] == [length] else 0
         repeat = 1
         if streak > 8:
-            ahead = values[
-                start : start + length * min(1 << min(streak, 30), (len(values) - start) // length)
-            ]
+            ahead = values[start:][: length * min(1 << min(streak, 30), (len(values) - start) // length)]
             alike = ahead[::length] == ahead[0]
             if int(ahead[0]) in counted:
                 alike &= ahead[1::length] == ahead[1]
@@ -88,21 +91,21 @@ def record_starts(
     return np.cumsum(sizes) - sizes
 
 
-def weave(columns: Sequence[np.ndarray], positions: Sequence[np.ndarray] | None) -> np.ndarray:
+def interleave(columns: Sequence[np.ndarray], positions: Sequence[np.ndarray] | None) -> np.ndarray:
     """One array from those of the kinds, with each row at its position in the file."""
     rows = joined(columns)
     if positions is None:
         return rows
-    woven = np.empty_like(rows)
-    woven[np.concatenate(positions)] = rows
-    return woven
+    merged = np.empty_like(rows)
+    merged[np.concatenate(positions)] = rows
+    return merged
 
 
-def weave_tables(
+def interleave_tables(
     tables: Sequence[np.ndarray], positions: Sequence[np.ndarray] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows of different widths in one flat array, and the offset at which each row ends."""
-    ends = np.cumsum(weave([np.full(len(rows), rows.shape[1]) for rows in tables], positions))
+    ends = np.cumsum(interleave([np.full(len(rows), rows.shape[1]) for rows in tables], positions))
     if positions is None:
         return joined([rows.ravel() for rows in tables]), ends
     values = np.empty(ends[-1], np.result_type(*tables))

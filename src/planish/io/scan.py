@@ -1,7 +1,9 @@
 """Checked numbers from a file's bytes. Nothing is allocated for a count that the file cannot back."""
 
+import codecs
 import re
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,15 @@ _WORD = re.compile(rb"(?!(?:nan|inf|infinity)\b)[a-z_]\S*", re.IGNORECASE)
 _FORTRAN = bytes.maketrans(b"dD", b"ee")
 _BARE_EXPONENT = re.compile(rb"(?<=[0-9.])(?=[-+][0-9]{3}\b)")
 _SEARCH_BYTES = 1 << 16
+
+
+def contents(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise PlanishError("it is a folder" if path.is_dir() else "it is not a regular file")
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if (not data or data.isspace()) and path.suffix != ".foam":  # that one only marks a folder
+        raise PlanishError("the file is empty")
+    return data if b"\n" in data or b"\0" in data else data.replace(b"\r", b"\n")
 
 
 def decode(text: bytes) -> str:
@@ -47,10 +58,8 @@ def parse(text: bytes, dtype: Any) -> np.ndarray | None:
     if values is not None:
         # NumPy clips integers that overflow, and takes a lone sign for a number.
         clipped = values.dtype.kind == "i" and (values.max() == 2**63 - 1 or values.min() == -(2**63))
-        stray = (
-            (b"-" in text or b"+" in text) and values.dtype.kind == "i" and re.search(rb"[-+](?!\d)", text)
-        )
-        return None if clipped or stray else values
+        signed = values.dtype.kind == "i" and (b"-" in text or b"+" in text)
+        return None if clipped or (signed and re.search(rb"[-+](?!\d)", text)) else values
     text = text.translate(_FORTRAN)
     values = _convert(text, np.float64)
     if values is None:
@@ -64,6 +73,15 @@ def whole(values: np.ndarray) -> np.ndarray | None:
         return values
     exact = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
     return values.astype(np.int64) if exact else None
+
+
+def narrowed(values: np.ndarray, dtype: Any, what: str) -> np.ndarray:
+    """Numbers parsed from text, in the type that the file declares for them."""
+    with np.errstate(over="ignore"):
+        stored = values.astype(dtype, copy=False)
+    if stored.dtype.kind != "f" and stored is not values and (stored != values).any():
+        raise PlanishError(f"{what} has values that do not fit its type, {stored.dtype}")
+    return stored
 
 
 class Scanner:
@@ -80,6 +98,9 @@ class Scanner:
             return PlanishError(f"byte {at}: {cause}")
         line = self.data.count(b"\n", 0, max(at - 1, 0)) + 1
         return PlanishError(f"line {line}: {cause}")
+
+    def cut_short(self, sign: str) -> PlanishError:
+        return self.error(f"{sign}; the file is cut short or damaged")
 
     def line(self) -> bytes:
         """The next line that is not blank; empty at the end of the file."""
@@ -98,9 +119,7 @@ class Scanner:
         """A read-only view of the next `count` binary records."""
         size, left = int(count) * np.dtype(dtype).itemsize, len(self.data) - self.position
         if not 0 <= size <= left:
-            raise self.error(
-                f"{what} needs {size} bytes but {left} are left; the file is cut short or damaged"
-            )
+            raise self.cut_short(f"{what} needs {size} bytes but {left} are left")
         self.position += size
         return np.frombuffer(self.data, dtype, int(count), self.position - size)
 
@@ -126,24 +145,20 @@ class Scanner:
             raise self.error(f"{what} must be whole numbers", at)
         return exact
 
-    def table(
-        self, values: np.ndarray, rows: int, width: int, what: str, at: int | None = None
-    ) -> np.ndarray:
+    def table(self, values: np.ndarray, rows: int, width: int, what: str) -> np.ndarray:
         if len(values) != rows * width:
             ending = "; the file is cut short or its count is wrong" if len(values) < rows * width else ""
-            raise self.error(
-                f"{what} declares {rows} entries of {width} numbers, but {len(values)} follow{ending}",
-                at,
-            )
+            cause = f"{what} declares {rows} entries of {width} numbers, but {len(values)} follow"
+            raise self.error(cause + ending)
         return values.reshape(rows, width)
 
     def rows(self, start: int, end: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         """The numbers between two positions, and the offsets at which their lines start and end."""
         values = self.numbers(start, end, dtype)
         text = np.frombuffer(self.data, np.uint8, end - start, start)
-        ink = text > 32
-        ink[1:] &= ~ink[:-1]
-        marks = text[ink | (text == 10)] == 10  # the first byte of each number, and each line end
+        printing = text > 32
+        printing[1:] &= ~printing[:-1]
+        marks = text[printing | (text == 10)] == 10  # the first byte of each number, and each line end
         breaks = np.flatnonzero(marks)
         if len(marks) - len(breaks) != len(values):
             raise self.error("expected numbers with blanks between them", start)
@@ -161,15 +176,16 @@ class Scanner:
 class Numbering:
     """Finds the rows of the nodes or elements that a file refers to by their ids."""
 
-    def __init__(self, ids: np.ndarray, what: str) -> None:
-        self.what = what
+    def __init__(self, ids: np.ndarray, what: str, scope: int = 0) -> None:
+        """With a `scope`, an id is the number in the file plus a multiple of that."""
+        self.what, self.scope = what, scope
         self.ids = ids = ids.astype(np.int64)
         self.order = None
         if (ids[1:] <= ids[:-1]).any():
             self.order = np.argsort(ids).astype(np.int32)
             self.ids = ids = ids[self.order]
             if len(twice := ids[1:][ids[1:] == ids[:-1]]):
-                raise PlanishError(f"{what} {twice[0]} is defined twice")
+                raise PlanishError(f"{self._name(twice)} is defined twice")
         self.first, self.last = (int(ids[0]), int(ids[-1])) if len(ids) else (0, -1)
         self.lookup = None
         if len(ids) < self.last - self.first + 1 <= 8 * len(ids):
@@ -188,5 +204,8 @@ class Numbering:
                 raise self._missing(ids[absent], user)
         return rows.astype(np.int32, copy=False) if self.order is None else self.order[rows]
 
+    def _name(self, ids: np.ndarray) -> str:
+        return f"{self.what} {ids[0] % self.scope if self.scope and ids[0] > 0 else ids[0]}"
+
     def _missing(self, ids: np.ndarray, user: str) -> PlanishError:
-        return PlanishError(f"{user} refers to {self.what} {ids[0]}, which the file does not define")
+        return PlanishError(f"{user} refers to {self._name(ids)}, which the file does not define")

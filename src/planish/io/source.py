@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from planish.mesh.blocks import to_blocks
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.mesh.blocks import LABEL_FIELDS, NODE_SETS, dimension_of
+from planish.mesh.mesh import Block, Group, Mesh, to_blocks
 
 # Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
 _ROUNDING_ALLOWED = 0.01
+_BOOKKEEPING = (*LABEL_FIELDS, NODE_SETS, "medit:ref", "medit:required", "gmsh:partition", "stl:attribute")
 
 
 class FormatWarning(UserWarning):
@@ -24,10 +25,20 @@ def warn(path: Path, message: str) -> None:
     warnings.warn(f"{path}: {message}", FormatWarning, stacklevel=2)
 
 
+def listed(names: Iterable[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
 def warn_if_unended(path: Path, text: bytes) -> None:
     """For formats without a closing keyword, where a number that was cut is still a number."""
     if text[-1:].isdigit():
         warn(path, "the last line has no end, so its last number may be cut short")
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a field only carries a format's own labels through the verbs."""
+    return name in _BOOKKEEPING
 
 
 def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:
@@ -36,11 +47,11 @@ def checksum(array: np.ndarray, dtype: Any = np.int32) -> int:
 
 def fingerprint(mesh: Mesh, blocks: Iterable[Block]) -> dict[str, Any]:
     """Tells, without keeping the arrays, whether a mesh still has the elements that it was read with."""
-    marks = {block.kind: (len(block.vertices), checksum(block.vertices)) for block in blocks}
-    return {"points": len(mesh.points), **marks}
+    elements = {block.kind: (len(block.vertices), checksum(block.vertices)) for block in blocks}
+    return {"points": len(mesh.points), **elements}
 
 
-def _tag_marks(blocks: Iterable[Block]) -> dict[str, int]:
+def _tag_checksums(blocks: Iterable[Block]) -> dict[str, int]:
     return {block.kind: checksum(block.tags) for block in blocks if block.tags is not None}
 
 
@@ -73,15 +84,14 @@ class Source:
     rows: dict[str, Any] = field(default_factory=dict, repr=False)
     cell_codes: dict[str, int] = field(default_factory=dict, repr=False)
     layout: Any = field(default=None, repr=False)
-    marks: dict[str, Any] = field(default_factory=dict, repr=False)
-    tag_marks: dict[str, int] = field(default_factory=dict, repr=False)
-
+    fingerprint: dict[str, Any] = field(default_factory=dict, repr=False)
+    tag_checksums: dict[str, int] = field(default_factory=dict, repr=False)
     groups: tuple[Group, ...] = field(default=(), repr=False)
 
     def remember(self, mesh: Mesh) -> None:
         blocks = to_blocks(mesh)
-        self.marks = fingerprint(mesh, blocks)
-        self.tag_marks, self.groups = _tag_marks(blocks), mesh.groups
+        self.fingerprint = fingerprint(mesh, blocks)
+        self.tag_checksums, self.groups = _tag_checksums(blocks), mesh.groups
 
 
 @dataclass(eq=False)
@@ -105,16 +115,29 @@ class Job:
     version: str
     chosen: bool = False
 
+    @property
+    def top(self) -> int:
+        """The dimension of the cells."""
+        return self.mesh.cells.shape[1] - 1
+
+    @property
+    def tag_field(self) -> str | None:
+        return self.mesh.source and self.mesh.source.tag_field
+
+    def blocks_of(self, dimension: int) -> list[Block]:
+        return [block for block in self.blocks if dimension_of(block) == dimension]
+
+    def warn_lost(self, *parts: str) -> None:
+        if parts:
+            self.warn(f"this format does not keep {'; '.join(parts)}")
+
     def warn(self, message: str) -> None:
         warn(self.path, message)
 
     def only_moved(self) -> bool:
         """Whether tags and groups too are as they were read, so that the original text still holds."""
-        return (
-            self.intact
-            and _tag_marks(self.blocks) == self.source.tag_marks
-            and self.mesh.groups == self.source.groups
-        )
+        same_tags = self.intact and _tag_checksums(self.blocks) == self.source.tag_checksums
+        return same_tags and self.mesh.groups == self.source.groups
 
     def positions(self, blocks: Sequence[Block]) -> list[np.ndarray] | None:
         """Where each block's elements stood in the file, if it mixed the kinds."""

@@ -5,27 +5,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 from planish.errors import PlanishError
-from planish.io import contents
-from planish.io.scan import Scanner, decode, shown
+from planish.io.scan import Scanner, contents, decode, shown
+from planish.mesh.blocks import KINDS
 
 _INCLUDE = re.compile(rb'(?im)^[ \t]*\*include[ \t]*,\s*input[ \t]*=[ \t]*"?([^"\r\n]*?)"?[ \t,]*\r?$')
 _MOST_INCLUDES = 1000
 _DEEPEST_INCLUDE = 10
 _COMMAS = bytes.maketrans(b",", b" ")
 
-_SOLIDS = {
-    4: "tetra",
-    10: "tetra10",
-    5: "pyramid",
-    6: "wedge",
-    15: "wedge15",
-    8: "hexahedron",
-    20: "hexahedron20",
-}
-_SHEETS = {3: "triangle", 6: "triangle6", 4: "quad", 8: "quad8", 9: "quad9"}
+_LINEAR_SOLIDS = ("tetra", "pyramid", "wedge", "hexahedron")
+_SOLIDS = {KINDS[kind].size: kind for kind in (*_LINEAR_SOLIDS, "tetra10", "wedge15", "hexahedron20")}
+_SURFACES = {3: "triangle", 6: "triangle6", 4: "quad", 8: "quad8", 9: "quad9"}
 _FAMILIES = (
     (re.compile(r"(?:[DAQF]?C3D|DCC3D|EMC3D|COH3D|SC)(\d{1,2})"), _SOLIDS),
-    (re.compile(r"(?:CPS|CPEG?|CG?AX|[DA]C2D|[DA]CAX|COH2D|COHAX|STRI|D?S|M3D|SFM3D|R3D)(\d)"), _SHEETS),
+    (re.compile(r"(?:CPS|CPEG?|CG?AX|[DA]C2D|[DA]CAX|COH2D|COHAX|STRI|D?S|M3D|SFM3D|R3D)(\d)"), _SURFACES),
     (re.compile(r"(?:T[23]D|R2D|RB[23]D|RAX|DC1D)(\d)"), {2: "line", 3: "line3"}),
     (re.compile(r"(?:B[23]|PIPE[23]|SAX)(\d)"), {1: "line", 2: "line3", 3: "line"}),
 )

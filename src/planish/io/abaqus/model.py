@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,17 +16,11 @@ from planish.mesh.blocks import KINDS, joined
 _GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "SYSTEM", "IMPORT")
 # Keywords whose data lines start with a node or a node set. Under the second kind, the position of
 # every node of a set matters: each takes the same force, or is tied to one other node.
-_ON_NODES = (
-    "BOUNDARY",
-    "TEMPERATURE",
-    "FIELD",
-    "INITIALCONDITIONS",
-    "RETAINEDNODALDOFS",
-    "KINEMATICCOUPLING",
-)
+_ON_NODES: tuple[str, ...] = ("BOUNDARY", "TEMPERATURE", "FIELD", "INITIALCONDITIONS")
+_ON_NODES += ("RETAINEDNODALDOFS", "KINEMATICCOUPLING")
 _ON_EACH_NODE = ("CLOAD", "CFLUX", "CFILM", "CRADIATE", "CECHARGE", "DISTRIBUTINGCOUPLING", "NODALTHICKNESS")
 _ON_ELEMENTS = ("DLOAD", "DFLUX", "FILM", "RADIATE", "SURFACE", "DISTRIBUTION")
-_SCOPE = 2**40  # parts number their nodes and elements apart: an id is its number plus a multiple of this
+SCOPE = 2**40  # parts number their nodes and elements apart: an id is its number plus a multiple of this
 _NONE = np.empty(0, np.int64)
 
 
@@ -51,12 +46,15 @@ class Model:
         self.sections: set[tuple[int, str]] = set()
         self.placed = False  # whether instances move or repeat their parts
         self.dimension = 2
-        self._scopes: dict[str, int] = {}
+        self._scopes: dict[str | int, int] = {}  # by a part's name, or by an independent instance's place
         self._instances: dict[str, int] = {}
         self._coordinates: list[np.ndarray] = []
         self._node_ids: list[np.ndarray] = []
         self._sorted_ids: dict[tuple[str, int], np.ndarray] = {}
         self._uses: list[tuple[Card, int]] = []
+        # An independent instance has a mesh of its own, in place of its part's.
+        outline = [card for card in deck.cards if card.keyword in ("INSTANCE", "ELEMENT", "ENDINSTANCE")]
+        self._independent = {card.line for card, after in pairwise(outline) if after.keyword == "ELEMENT"}
         scope = 0
         for card in deck.cards:
             scope = self._scope_after(card, scope)
@@ -64,16 +62,18 @@ class Model:
         if not self._node_ids or not self.elements:
             raise PlanishError("it has no *NODE or no *ELEMENT; the file is cut short or holds no mesh")
         self.points = joined(self._coordinates)[:, : self.dimension]
-        self.nodes = Numbering(joined(self._node_ids), "node")
+        self.nodes = Numbering(joined(self._node_ids), "node", SCOPE)
+
+    def _scope_of(self, owner: str | int) -> int:
+        return self._scopes.setdefault(owner, (len(self._scopes) + 1) * SCOPE)
 
     def _scope_after(self, card: Card, scope: int) -> int:
         name = card.options.get("NAME", "").upper()
         if card.keyword == "PART":
-            return self._scopes.setdefault(name, (len(self._scopes) + 1) * _SCOPE)
+            return self._scope_of(name)
         if card.keyword == "INSTANCE":
-            part = self._scopes.setdefault(
-                card.options.get("PART", "").upper(), (len(self._scopes) + 1) * _SCOPE
-            )
+            owner = card.line if card.line in self._independent else card.options.get("PART", "").upper()
+            part = self._scope_of(owner)
             moved = self.deck.scanner.numbers(card.start, card.end, np.float64).any()
             self.placed |= bool(moved) or part in self._instances.values()
             self._instances[name] = part
@@ -86,9 +86,8 @@ class Model:
             raise deck.error(
                 card, f"*{card.keyword} is not supported; list the nodes and elements themselves"
             )
-        if card.keyword in ("NODE", "ELEMENT") and (
-            "INPUT" in options or options.get("SYSTEM", "R").upper() != "R"
-        ):
+        plain = "INPUT" not in options and options.get("SYSTEM", "R").upper() == "R"
+        if card.keyword in ("NODE", "ELEMENT") and not plain:
             raise deck.error(
                 card, "INPUT= and SYSTEM= are not supported; use *INCLUDE and Cartesian coordinates"
             )
@@ -151,9 +150,8 @@ class Model:
     def _read_set(self, card: Card, scope: int) -> np.ndarray:
         if card.keyword == "NSET" and card.options.get("ELSET"):
             chosen = self._named(card.options["ELSET"].upper(), "ELSET", scope)
-            return joined(
-                [_NONE, *(run.nodes[np.isin(run.ids, chosen)].ravel() for run in self.elements if run.kind)]
-            )
+            nodes = [run.nodes[np.isin(run.ids, chosen)].ravel() for run in self.elements if run.kind]
+            return joined([_NONE, *nodes])
         if "GENERATE" in card.options:
             return joined([_NONE, *self._ranges(card, scope)])
         numbers = parse(self.deck.scanner.data[card.start : card.end], np.int64)
@@ -174,7 +172,7 @@ class Model:
         ids = self._sorted_ids[key]
         values, offsets = self.deck.scanner.rows(card.start, card.end, np.int64)
         for row in np.split(values, offsets[1:-1]) if len(values) else ():
-            if len(row) not in (2, 3) or row.min() < 1 or row.max() >= _SCOPE:
+            if len(row) not in (2, 3) or row.min() < 1 or row.max() >= SCOPE:
                 raise self.deck.error(card, "GENERATE takes a first number, a last number and a step")
             first, last, step = [*row, 1][:3]
             inside = ids[slice(*np.searchsorted(ids, [scope + first, scope + last + 1]))]
@@ -192,22 +190,19 @@ class Model:
         members = self.sets.get(keyword, {}).get((scope, name))
         return joined(members.ids) if members else _NONE
 
-    def held_nodes(self) -> np.ndarray:
+    def pinned_nodes(self) -> np.ndarray:
         """Nodes that a load, a constraint or a spring names singly."""
         held = [_NONE, *(run.nodes for run in self.elements if run.kind is None)]
         for card, scope in self._uses:
             fields = [value.upper() for key, value in card.options.items() if key.endswith("NODE")]
-            on_nodes = card.keyword in _ON_NODES or (card.keyword, card.options.get("TYPE", "").upper()) == (
-                "SURFACE",
-                "NODE",
-            )
+            is_surface = card.keyword == "SURFACE" and card.options.get("TYPE", "").upper() == "NODE"
             if card.keyword == "EQUATION":
                 fields += [field for row in self.deck.fields(card) if len(row) > 1 for field in row[::3]]
             elif card.keyword == "MPC":
                 fields += [field for row in self.deck.fields(card) for field in row]
             elif card.keyword in _ON_EACH_NODE:
                 fields += [row[0] for row in self.deck.fields(card)]
-            elif on_nodes:
+            elif card.keyword in _ON_NODES or is_surface:
                 held += [self._named(row[0], "", scope) for row in self.deck.fields(card)]
             held += [self._named(field, "NSET", scope) for field in fields]
         ids = joined(held)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.io.ragged import distinct
+from planish.io.ragged import same_vertices
 
 # The nodes of sides S1, S2, ... of each kind of cell, facing outwards.
 SIDES = {
@@ -19,12 +19,8 @@ SIDE_KINDS = {"triangle": "line", "triangle6": "line3", "tetra": "triangle", "te
 class Cover(NamedTuple):
     cells: np.ndarray
     facets: np.ndarray
-    rim: np.ndarray
+    border: np.ndarray
     loose: np.ndarray  # nodes that lie on neither
-
-
-def same_vertices(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return distinct(list(np.sort(rows, axis=1).T))
 
 
 def _unshared(rows: np.ndarray) -> np.ndarray:
@@ -32,14 +28,11 @@ def _unshared(rows: np.ndarray) -> np.ndarray:
     return rows[firsts[np.bincount(which) == 1]]
 
 
-def rim_of(facets: np.ndarray, kind: str) -> np.ndarray:
+def border_of(facets: np.ndarray, kind: str) -> np.ndarray:
     """The vertices on the border of a patch of sides of cells of `kind`."""
-    borders = (
-        facets[:, SIDES["triangle"]].reshape(-1, 2)
-        if kind.startswith("tetra")
-        else facets[:, :2].reshape(-1, 1)
-    )
-    return np.unique(_unshared(borders))
+    if kind.startswith("tetra"):
+        return np.unique(_unshared(facets[:, SIDES["triangle"]].reshape(-1, 2)))
+    return np.unique(_unshared(facets[:, :2].reshape(-1, 1)))
 
 
 def cover(nodes: np.ndarray, cells: np.ndarray, kind: str, count: int) -> Cover:
@@ -53,10 +46,10 @@ def cover(nodes: np.ndarray, cells: np.ndarray, kind: str, count: int) -> Cover:
     whole = np.flatnonzero(hits == cells.shape[1])
     covered = np.zeros(count, bool)
     covered[cells[whole]] = True
-    # A set on a wall may hold all nodes of a cell in a corner by chance; a region holds nothing else.
+    # A boundary set may hold all nodes of a cell in a corner by chance; a region holds nothing else.
     if len(whole) == len(cells) or (len(whole) and covered[nodes].all()):
         touching = cells[(hits > 0) & (hits < cells.shape[1])]
         return Cover(whole, no_facets, np.unique(touching[inside[touching]]), nodes[~covered[nodes]])
     facets = cells[hits >= sides.shape[1]][:, sides].reshape(-1, sides.shape[1])
     facets = _unshared(facets[inside[facets].all(axis=1)])
-    return Cover(nothing, facets, rim_of(facets, kind), np.setdiff1d(nodes, facets))
+    return Cover(nothing, facets, border_of(facets, kind), np.setdiff1d(nodes, facets))

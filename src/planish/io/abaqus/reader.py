@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.io.abaqus.cards import Card, Deck
-from planish.io.abaqus.model import Model
-from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, cover, rim_of, same_vertices
-from planish.io.formats import listed
+from planish.io.abaqus.model import SCOPE, Model
+from planish.io.abaqus.node_sets import SIDE_KINDS, SIDES, border_of, cover
 from planish.io.naming import tags_for
+from planish.io.ragged import same_vertices
 from planish.io.scan import Numbering
-from planish.io.source import Source, warn_if_unended
-from planish.mesh.blocks import NODE_SETS, SETS, dimension_of, from_blocks, joined, merge_kinds
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.io.source import Source, listed, warn_if_unended
+from planish.mesh.blocks import MID_EDGES, NODE_SETS, SETS, dimension_of, joined, merge_kinds
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
 _MESH = ("NODE", "ELEMENT", "NSET", "ELSET")
@@ -42,15 +42,11 @@ def read(path: Path, data: bytes) -> Mesh:
     model = Model(deck)
     runs = [run for run in model.elements if run.kind and len(run.ids)]
     bounds = np.cumsum([0, *(len(run.ids) for run in runs)])
-    elements = Numbering(joined([_NONE, *(run.ids for run in runs)]), "element")
+    elements = Numbering(joined([_NONE, *(run.ids for run in runs)]), "element", SCOPE)
+    vertices = [model.nodes.rows(run.nodes, f"a {run.type} element") for run in runs]
     blocks = merge_kinds(
-        Block(
-            str(run.kind),
-            model.nodes.rows(run.nodes, f"a {run.type} element"),
-            None,
-            {_ROW: np.arange(*span)},
-        )
-        for run, span in zip(runs, pairwise(bounds), strict=True)
+        Block(str(run.kind), rows, None, {_ROW: np.arange(*span)})
+        for run, rows, span in zip(runs, vertices, pairwise(bounds), strict=True)
     )
     kind = next((kind for kind in reversed(SIDES) if kind in blocks), None)
     if kind is None:
@@ -66,23 +62,21 @@ def read(path: Path, data: bytes) -> Mesh:
         rows = elements.rows(ids[~np.isin(ids, others)], f"the set {members.name!r}")
         # An element's tag is its material's set, or else the smallest set that was listed on its own.
         rank = (key not in model.sections, key not in model.listed, len(rows))
-        candidates.append((rank, Group(members.name, 0, next(tags)), rows))
+        candidates.append((rank, members.name, next(tags), rows))
     sets = _NodeSets(model, blocks, kind, labels, len(types))
-    for _, group, rows in sorted(candidates, key=lambda candidate: candidate[0]):
-        labels.add(group, rows)
+    for _, name, tag, rows in sorted(candidates, key=lambda candidate: candidate[0]):
+        labels.add(name, tag, rows)
     sets.add([next(tags) for _ in model.sets["NSET"]])
-    tagged, groups = labels.apply(
-        [(block._replace(data={}), block.data[_ROW]) for block in blocks.values()], SETS
-    )
+    tagged, groups = labels.apply([(b._replace(data={}), b.data[_ROW]) for b in blocks.values()], SETS)
     top = dimension_of(blocks[kind])
-    groups += [group._replace(dimension=top) for _, group, rows in candidates if not len(rows)]
-    held = [model.held_nodes(), *sets.rims, *_under_loads(model, elements, blocks, kind)]
+    groups += [Group(name, top, tag) for _, name, tag, rows in candidates if not len(rows)]
+    held = [model.pinned_nodes(), *sets.borders, *_under_loads(model, elements, blocks, kind)]
     source = _source(model, data, [[*types, ""][origin] for origin in labels.origins])
     mesh = from_blocks(
         model.points,
         tagged,
         point_data={NODE_SETS: sets.labels.values} if model.sets["NSET"] else {},
-        groups=tuple(sorted(groups + sets.labels.vertex_groups(), key=lambda group: group.tag)),
+        groups=sorted(map(Group._make, groups + sets.labels.vertex_groups()), key=lambda group: group.tag),
         pinned=_with_ends(np.unique(joined(held)), blocks[kind]),
         required=_with_ends(np.unique(joined([_NONE, *sets.loose])), blocks[kind]),
         source=source,
@@ -105,7 +99,7 @@ class _NodeSets:
             for members in model.sets["NSET"].values()
         ]
         covers = [cover(nodes, blocks[kind].vertices, kind, count) for nodes in self.nodes]
-        self.rims, self.loose = [part.rim for part in covers], [part.loose for part in covers]
+        self.borders, self.loose = [part.border for part in covers], [part.loose for part in covers]
         self.rows = [blocks[kind].data[_ROW][part.cells] for part in covers]
         if any(len(part.facets) for part in covers):
             facet_kind = SIDE_KINDS[kind]
@@ -123,13 +117,12 @@ class _NodeSets:
 
     def add(self, tags: list[int]) -> None:
         for name, tag, nodes, rows in zip(self.names, tags, self.nodes, self.rows, strict=True):
-            group = Group(name, 0, tag, nodal=True)
-            self.elements.add(group, rows)
-            self.labels.add(group, nodes)
+            self.elements.add(name, tag, rows, nodal=True)
+            self.labels.add(name, tag, nodes, nodal=True)
 
 
 def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], kind: str) -> list[np.ndarray]:
-    """The rim of each loaded surface, and the nodes of elements that are loaded singly."""
+    """The border of each loaded surface, and the nodes of elements that are loaded singly."""
     cells, sides = blocks[kind], SIDES[kind]
     places = np.full(len(elements.ids), -1)
     places[cells.data[_ROW]] = np.arange(len(cells.vertices))
@@ -141,10 +134,9 @@ def _under_loads(model: Model, elements: Numbering, blocks: dict[str, Block], ki
     held = []
     for parts in model.loaded_elements():
         held.append(chosen(joined([_NONE, *(ids for ids, side in parts if side is None)])).ravel())
-        if facets := [
-            chosen(ids)[:, sides[side]] for ids, side in parts if side is not None and side < len(sides)
-        ]:
-            held.append(rim_of(joined(facets), kind))
+        sided = [(ids, side) for ids, side in parts if side is not None and side < len(sides)]
+        if facets := [chosen(ids)[:, sides[side]] for ids, side in sided]:
+            held.append(border_of(joined(facets), kind))
     return held
 
 
@@ -153,8 +145,7 @@ def _with_ends(nodes: np.ndarray, cells: Block) -> np.ndarray | None:
     if cells.kind in ("triangle6", "tetra10"):
         corners = dimension_of(cells) + 1
         cell, edge = np.nonzero(np.isin(cells.vertices[:, corners:], nodes))
-        ends = np.array([[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]])[edge]
-        nodes = np.union1d(nodes, cells.vertices[cell[:, None], ends])
+        nodes = np.union1d(nodes, cells.vertices[cell[:, None], MID_EDGES[edge]])
     return nodes.astype(np.int32) if len(nodes) else None
 
 
@@ -174,10 +165,8 @@ def _source(model: Model, data: bytes, types: list[str]) -> Source:
         source.fixed_format = (
             "the deck moves or repeats its parts with *INSTANCE, which only Abaqus files can say"
         )
-    texts = [
-        (card.line < model.node_cards[0].line, deck.text[card.line : card.end].rstrip() + b"\n")
-        for card in others
-    ]
-    before, after = (b"".join(text for early, text in texts if early == wanted) for wanted in (True, False))
+    texts = {card.line: deck.text[card.line : card.end].rstrip() + b"\n" for card in others}
+    before = b"".join(text for line, text in texts.items() if line < model.node_cards[0].line)
+    after = b"".join(texts.values())[len(before) :]
     source.layout = Layout(data, deck, model.node_cards, model.points.copy(), types, before, after)
     return source

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io.formats import OTHER, listed
 from planish.io.gmsh import periodic, version2, version4, views
 from planish.io.gmsh.layout import Layout, from_gmsh_order
 from planish.io.gmsh.stream import Input, binary_types, close_section, section_end
 from planish.io.gmsh.version2 import ID
 from planish.io.scan import Numbering, Scanner, decode, shown
-from planish.io.source import Source
-from planish.mesh.blocks import ENTITY, from_blocks, joined, merge_kinds
-from planish.mesh.mesh import Block, Group, Mesh
+from planish.io.source import Source, listed
+from planish.mesh.blocks import ENTITY, joined, merge_kinds
+from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
 _NAME = re.compile(rb'(\d)\s+(-?\d{1,10})\s+(?:"(.*)"|([^"]*))')
 _ONCE = ("MeshFormat", "Entities", "Nodes", "Elements")
@@ -23,7 +22,9 @@ _ONCE = ("MeshFormat", "Entities", "Nodes", "Elements")
 
 def read(path: Path, data: bytes) -> Mesh:
     if data[:1024].lstrip().startswith(b"("):  # Fluent uses the same extension
-        return OTHER.load().read(path, data)
+        from planish.io.others import adapter
+
+        return adapter.read(path, data)
     if b"$MeshFormat" not in data:
         raise PlanishError(f"not a Gmsh file of version 2 or 4: no $MeshFormat; it starts with {shown(data)}")
     return _Reader(data).mesh()
@@ -71,9 +72,8 @@ class _Reader:
                 raise scanner.error("$Entities must come before $Elements")
             layout.entities = version4.read_entities(stream(), self.source.version)
         elif name == "Nodes":
-            layout.node_ids, self.points = (
-                version2.read_nodes(scanner, types) if old else version4.read_nodes(stream(), layout)
-            )
+            nodes = version2.read_nodes(scanner, types) if old else version4.read_nodes(stream(), layout)
+            layout.node_ids, self.points = nodes
         elif name == "Elements" and old:
             self.runs = list(version2.read_elements(scanner, types, layout))
         elif name == "Elements":
@@ -172,9 +172,8 @@ class _Reader:
                 data = {name: values[order] for name, values in block.data.items()}
                 block = Block(kind, block.vertices[order], block.tags[order], data)
             self.source.rows[kind] = rows if isinstance(rows, slice) else np.sort(rows)
-            blocks.append(
-                block._replace(vertices=from_gmsh_order(kind, nodes.rows(block.vertices, f"a {kind}")))
-            )
+            vertices = from_gmsh_order(kind, nodes.rows(block.vertices, f"a {kind}"))
+            blocks.append(block._replace(vertices=vertices))
         return blocks
 
     def _add_element_fields(self, blocks: list[Block]) -> None:

@@ -10,10 +10,11 @@ from urllib.parse import quote, unquote
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import render, vtk_cells
+from planish.io import render
 from planish.io.ragged import record_starts
-from planish.io.scan import Scanner, decode, shown
+from planish.io.scan import Scanner, decode, narrowed, shown
 from planish.io.source import Job, Source, warn, warn_if_unended
+from planish.io.vtk import cells
 from planish.mesh.blocks import KINDS, dimension_of, joined, with_z
 from planish.mesh.mesh import Mesh
 from planish.mesh.tagging import groups_to_field_data
@@ -28,6 +29,8 @@ _WIDTHS = {"VECTORS": 3, "NORMALS": 3, "TENSORS": 9, "TENSORS6": 6, "GLOBAL_IDS"
 # The lists of polygonal data, in the order that numbers its cells, with their dimension and cell type.
 _POLY_LISTS = {"VERTICES": (0, 2), "LINES": (1, 4), "POLYGONS": (2, 7)}
 _PLACES = {"POINT_DATA": "point", "CELL_DATA": "cell"}
+_HEAD = re.compile(rb"(?i)\s*#\s*vtk\s+DataFile\s+Version\s+(\d)\.(\d).*\n(.*)\n\s*(ASCII|BINARY)\s")
+_LOOKUP_TABLE = re.compile(rb"(?i)\s*LOOKUP_TABLE.*\n")
 _PLAIN = "".join(chr(code) for code in range(33, 127) if chr(code) not in '%"')
 
 
@@ -39,9 +42,7 @@ class Layout(NamedTuple):
 
 
 def read(path: Path, data: bytes) -> Mesh:
-    head = re.compile(
-        rb"(?i)\s*#\s*vtk\s+DataFile\s+Version\s+(\d)\.(\d).*\n(.*)\n\s*(ASCII|BINARY)\s"
-    ).match(data)
+    head = _HEAD.match(data)
     if head is None:
         raise PlanishError(
             f"not a legacy VTK file: it starts with {shown(data)}, not a version, title and encoding"
@@ -61,8 +62,8 @@ def read(path: Path, data: bytes) -> Mesh:
     codes = reader.codes
     if reader.polygonal or codes is None:
         codes = np.repeat([_POLY_LISTS[name][1] for name in names], [len(rows) for rows in sizes])
-    blocks = vtk_cells.split_cells(joined(values), joined(starts), joined(sizes), codes, source)
-    return vtk_cells.assemble(reader.points, blocks, reader.fields, source)
+    blocks = cells.split_cells(joined(values), joined(starts), joined(sizes), codes, source)
+    return cells.assemble(reader.points, blocks, reader.fields, source)
 
 
 class _Reader:
@@ -71,12 +72,11 @@ class _Reader:
         self.points: np.ndarray | None = None
         self.codes: np.ndarray | None = None
         self.lists: dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
-        self.fields: dict[str, dict[str, np.ndarray]] = {"point": {}, "cell": {}, "grid": {}}
+        self.fields: cells.Fields = {"point": {}, "cell": {}, "grid": {}}
         self.roles: dict[tuple[str, str], str] = {}
         self.place, self.rows = "grid", 0
-        self.words = (
-            [] if scanner.binary else [*(word.start() for word in scanner.words()), len(scanner.data)]
-        )
+        self.words = [] if scanner.binary else [word.start() for word in scanner.words()]
+        self.words.append(len(scanner.data))
         scanner.position = start
         dataset = scanner.line().upper().split()
         if dataset not in ([b"DATASET", b"UNSTRUCTURED_GRID"], [b"DATASET", b"POLYDATA"]):
@@ -118,7 +118,7 @@ class _Reader:
             scanner.numbers(end, len(scanner.data), dtype)
         values = scanner.table(values, rows, width, what)
         scanner.position = end
-        return vtk_cells.narrowed(values, code, what)
+        return narrowed(values, code, what)
 
     def _section(self, keyword: str, words: list[bytes]) -> None:
         if keyword == "POINTS":
@@ -133,14 +133,11 @@ class _Reader:
             for _ in range(self._count(words[1], keyword)):
                 name, width, rows, type_name = [*self._header(), b"", b"", b"", b""][:4]
                 if name != b"NULL_ARRAY":
-                    self._field(
-                        keyword, name, type_name, self._count(rows, keyword), self._count(width, keyword)
-                    )
+                    counts = self._count(rows, keyword), self._count(width, keyword)
+                    self._field(keyword, name, type_name, *counts)
         elif keyword == "SCALARS":
             components = self._count(words[2] or b"1", keyword)
-            if table := re.compile(rb"(?i)\s*LOOKUP_TABLE.*\n").match(
-                self.scanner.data, self.scanner.position
-            ):
+            if table := _LOOKUP_TABLE.match(self.scanner.data, self.scanner.position):
                 self.scanner.position = table.end()
             self._field(keyword, words[0], words[1], self.rows, components)
         elif keyword in _WIDTHS:
@@ -148,10 +145,8 @@ class _Reader:
         elif keyword == "TEXTURE_COORDINATES":
             self._field("FIELD", words[0], words[2], self.rows, self._count(words[1], keyword))
         elif keyword in ("COLOR_SCALARS", "LOOKUP_TABLE"):
-            colour, count = (
-                b"unsigned_char" if self.scanner.binary else b"float",
-                self._count(words[1], keyword),
-            )
+            colour = b"unsigned_char" if self.scanner.binary else b"float"
+            count = self._count(words[1], keyword)
             if keyword == "COLOR_SCALARS":
                 self._field("FIELD", words[0], colour, self.rows, count)
             else:
@@ -196,24 +191,22 @@ def _document(job: Job, layout: Layout) -> Iterator[Any]:
     yield f"\n{'BINARY' if job.binary else 'ASCII'}\nDATASET ".encode()
     yield b"POLYDATA\n" if polygonal else b"UNSTRUCTURED_GRID\n"
     yield from _field_list(job, layout.grid_fields | groups_to_field_data(job.mesh.groups))
-    points = with_z(vtk_cells.coordinates(job))
+    points = with_z(cells.coordinates(job))
     yield from _array(job, f"POINTS {len(points)} {_type_name(points)}", points)
-    values, ends = vtk_cells.cell_table(job)
+    values, ends = cells.cell_table(job)
     if polygonal:
         first = 0
         for keyword, (dimension, _) in _POLY_LISTS.items():
-            last = first + sum(
-                len(block.vertices) for block in job.blocks if dimension_of(block) == dimension
-            )
+            last = first + sum(len(block.vertices) for block in job.blocks_of(dimension))
             if last > first:
                 start = ends[first - 1] if first else 0
                 yield from _cells(job, keyword, values[start : ends[last - 1]], ends[first:last] - start)
             first = last
     else:
         yield from _cells(job, "CELLS", values, ends)
-        yield from _array(job, f"CELL_TYPES {len(ends)}", vtk_cells.cell_codes(job).astype(np.int32))
-    yield from _attributes(job, layout, "POINT_DATA", len(points), vtk_cells.point_fields(job))
-    yield from _attributes(job, layout, "CELL_DATA", len(ends), vtk_cells.cell_fields(job))
+        yield from _array(job, f"CELL_TYPES {len(ends)}", cells.cell_codes(job).astype(np.int32))
+    yield from _attributes(job, layout, "POINT_DATA", len(points), cells.point_fields(job))
+    yield from _attributes(job, layout, "CELL_DATA", len(ends), cells.cell_fields(job))
 
 
 def _type_name(rows: np.ndarray) -> str:

@@ -11,7 +11,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import markup, render
+from planish.io import render
+from planish.io.vtk import markup
 
 _LETTERS = {"float": "f", "int": "i", "uint": "u", "char": "i", "uchar": "u"}
 _TYPE_NAMES = {"f": "Float", "i": "Int", "u": "UInt"}
@@ -39,9 +40,8 @@ def resolved(element: Element, root: Element) -> Element:
     """The element that a reference points at."""
     if "Reference" not in element.attrib:
         return element
-    path = (
-        (element.text or "") if element.get("Reference") == "XML" else element.attrib["Reference"]
-    ).strip()
+    path = element.attrib["Reference"]
+    path = ((element.text or "") if path == "XML" else path).strip()
     try:
         target = root.find("./" + path.removeprefix("/Xdmf/"))
     except (SyntaxError, KeyError, TypeError):

@@ -1,4 +1,4 @@
-"""Each verb on tiny meshes, in the variants that need kernels of their own."""
+"""The warm-up: each verb on tiny meshes, in the variants that need kernels of their own."""
 
 import contextlib
 import dataclasses
@@ -11,6 +11,7 @@ import numpy as np
 
 import planish
 from planish.errors import TangleError
+from planish.mesh.blocks import MID_EDGES
 from planish.mesh.mesh import Mesh
 from planish.report.page import page
 from planish.report.quality import quality, result_range
@@ -18,7 +19,6 @@ from planish.smoothing.methods import METHODS
 
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
 JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
-MID_EDGES = np.array([(0, 1), (1, 2), (2, 0), (0, 3), (1, 3), (2, 3)])
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 
 
@@ -37,7 +37,7 @@ def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
 
 
 def _variants(shape: str) -> Iterator[Mesh]:
-    """Bare arrays, with flat walls and with curved ones, and then all that a file may add."""
+    """Bare arrays, with a flat boundary and with a curved one, and then all that a file may add."""
     # This one has more vertices than one block of a scan.
     flat = tiny_mesh(shape, 6 if shape == "volume" else 12, bend=0.0)
     if shape != "surface":
@@ -48,19 +48,13 @@ def _variants(shape: str) -> Iterator[Mesh]:
     yield bare
     points, cells = bare.points, bare.cells.astype(np.int32)
     centres = points[cells].mean(axis=1)
-    for tags in (
-        np.zeros(len(cells), np.int32),
-        (centres[:, 0] > 0.5).astype(np.int32),
-        (centres[:, 0] > 0.5) * 1,
-    ):
+    fields = {"u": np.tanh(4 * points[:, 0] - 2), "v": points.astype(np.float32), "n": np.arange(len(points))}
+    halves = (centres[:, 0] > 0.5).astype(np.int32)
+    for tags in (np.zeros_like(halves), halves, halves.astype(np.int64)):
         yield Mesh(
             np.c_[points, np.zeros(len(points))] if shape == "plane" else points,
             cells,
-            point_data={
-                "u": np.tanh(4 * points[:, 0] - 2),
-                "v": points.astype(np.float32),
-                "n": np.arange(len(points)),
-            },
+            point_data=fields,
             cell_data={"p": centres[:, 0] ** 2},
             tags=tags,
             facets=cells[:1, :-1],
@@ -110,7 +104,7 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
     yield from itertools.product([mesh], (None, 0.3, sizes, tensors), choices)
 
 
-def rehearse(device: str, verb: str, shape: str) -> None:
+def warm_up(device: str, verb: str, shape: str) -> None:
     for mesh in _variants(shape):
         sizes = 0.15 + 0.3 * mesh.points[:, 0]
         for metric in (None, sizes):
@@ -124,4 +118,4 @@ def rehearse(device: str, verb: str, shape: str) -> None:
 
 
 if __name__ == "__main__":
-    rehearse(*sys.argv[1:])
+    warm_up(*sys.argv[1:])

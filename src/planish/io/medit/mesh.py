@@ -6,24 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import render, solution
-from planish.io.formats import listed
-from planish.io.medit_sections import Encoding, Sections, Table, Verbatim, encode
-from planish.io.source import Job, Source, is_planar, warn
-from planish.mesh.blocks import KINDS, RIDGE, column, compact, from_blocks, vertex_numbers, with_field
-from planish.mesh.mesh import Block, Mesh
+from planish.io import render
+from planish.io.medit import solution
+from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode
+from planish.io.source import Job, Source, is_planar, listed, warn
+from planish.mesh.blocks import KINDS, RIDGE, column, compact, vertex_numbers, with_field
+from planish.mesh.mesh import Block, Mesh, from_blocks
 
 REFERENCE, REQUIRED = "medit:ref", "medit:required"
 
 _SECTIONS = {
     **{"line": "Edges", "line3": "EdgesP2", "triangle": "Triangles", "triangle6": "TrianglesP2"},
-    **{
-        "quad": "Quadrilaterals",
-        "quad9": "QuadrilateralsQ2",
-        "tetra": "Tetrahedra",
-        "tetra10": "TetrahedraP2",
-    },
-    **{"pyramid": "Pyramids", "wedge": "Prisms", "hexahedron": "Hexahedra"},
+    **{"quad": "Quadrilaterals", "quad9": "QuadrilateralsQ2", "tetra": "Tetrahedra"},
+    **{"tetra10": "TetrahedraP2", "pyramid": "Pyramids", "wedge": "Prisms", "hexahedron": "Hexahedra"},
 }
 # Sections that single out elements: the kinds that they may count, and the field that they become.
 _FLAGS = {
@@ -50,7 +45,7 @@ class Layout(NamedTuple):
     order: list[str]
     directions: list[Directions]
     rest: list[Verbatim]
-    wall_references: bool = False  # only vertices of listed facets had a reference
+    boundary_references: bool = False  # only vertices of listed facets had a reference
     fields: solution.Solution | None = None
 
 
@@ -95,8 +90,8 @@ def read(path: Path, data: bytes) -> Mesh:
     extras = [name for name in order if name.startswith("Required") or name in _DIRECTIONS]
     if extras := extras + [section.name for section in rest]:
         mesh.source.extras.append(f"the Medit sections {listed(extras)}")
-    walls = bool(references.any()) and not references[~_on_facets(mesh)].any()
-    mesh.source.layout = Layout(order, directions, rest, walls, solution.attach(path, mesh))
+    on_boundary = bool(references.any()) and not references[~_on_facets(mesh)].any()
+    mesh.source.layout = Layout(order, directions, rest, on_boundary, solution.attach(path, mesh))
     return mesh
 
 
@@ -166,9 +161,7 @@ def write(job: Job) -> dict[Path, render.Chunks]:
     tables += _flag_tables(job)
     tables += _direction_tables(job, layout.directions)
     encoding = _encoding(job, tables)
-    fits = job.intact and encoding == Encoding(
-        job.source.binary, int(job.source.version), encoding.byte_order
-    )
+    fits = job.intact and encoding[:2] == (job.source.binary, int(job.source.version))
     if layout.rest and not fits:
         job.warn(f"the sections {listed([s.name for s in layout.rest])} no longer fit, and are left out")
     sections: list[Table | Verbatim] = [*tables, *(layout.rest if fits else [])]
@@ -195,7 +188,7 @@ def _references(job: Job, layout: Layout) -> np.ndarray:
         references[mesh.corners] = mesh.corner_tags
     if REFERENCE in mesh.point_data:
         references = np.where(references, references, mesh.point_data[REFERENCE].reshape(-1).astype(np.int64))
-    if layout.wall_references and not job.intact:  # a new inner vertex may have copied one from the wall
+    if layout.boundary_references and not job.intact:  # new inner vertices may have copied one
         references[~_on_facets(mesh)] = 0
     return references
 
@@ -222,10 +215,8 @@ def _direction_tables(job: Job, directions: list[Directions]) -> list[Table]:
             valid = (job.mesh.points[vertices] == places).all(axis=1)
         if valid.any():
             numbers = np.arange(1, valid.sum() + 1)
-            tables += [
-                Table(name, [vectors[valid]]),
-                Table(_DIRECTIONS[name], [vertices[valid] + 1, numbers]),
-            ]
+            tables.append(Table(name, [vectors[valid]]))
+            tables.append(Table(_DIRECTIONS[name], [vertices[valid] + 1, numbers]))
         if not valid.all():
             stale.append(name)
     if stale:

@@ -1,19 +1,20 @@
 """The flat lists of cells, and the fields over all of them, that VTU, VTK and XDMF files share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io.ragged import gather, partition, weave, weave_tables
+from planish.io.ragged import gather, interleave, interleave_tables, partition
 from planish.io.source import Job, Source
-from planish.mesh.blocks import KINDS, column, field_names, flat_rows, from_blocks, vtk_kind
-from planish.mesh.mesh import Block, Mesh
+from planish.mesh.blocks import KINDS, column, field_names, flat_rows, vtk_kind
+from planish.mesh.mesh import Block, Mesh, from_blocks
 from planish.mesh.tagging import groups_from_field_data, tag_field, tags_from_field, tags_to_field
 
 _KIND_NAMES = list(KINDS)
 _NATIVE_TAGS = {"Gmsh": "gmsh:physical", "Medit": "medit:ref"}
+
+Fields = dict[str, dict[str, np.ndarray]]  # the arrays on each "point", on each "cell" and on the "grid"
 
 
 def split_cells(
@@ -41,27 +42,20 @@ def split_cells(
     return blocks
 
 
-def assemble(
-    points: np.ndarray,
-    blocks: list[Block],
-    fields: dict[str, dict[str, np.ndarray]],
-    source: Source,
-) -> Mesh:
-    """`fields` has the arrays on each "point", on each "cell" and on the "grid" as a whole."""
+def assemble(points: np.ndarray, blocks: list[Block], fields: Fields, source: Source) -> Mesh:
     counts = {"point": len(points), "cell": sum(len(block.vertices) for block in blocks)}
     for place, count in counts.items():
         for name, rows in fields[place].items():
             if len(rows) != count:
                 raise PlanishError(f"the field {name!r} has {len(rows)} rows for {count} {place}s")
     for block in blocks:
-        block.data.update(
-            {name: owned(rows[source.rows[block.kind]]) for name, rows in fields["cell"].items()}
-        )
+        for name, rows in fields["cell"].items():
+            block.data[name] = owned(rows[source.rows[block.kind]])
     source.tag_field = tag_field(blocks)
     source.single = points.dtype.itemsize == 4 and points.dtype.kind == "f"
-    groups = groups_from_field_data(fields["grid"]) if source.tag_field else ()
-    for group in groups:
-        del fields["grid"][group.name]
+    groups = groups_from_field_data(fields["grid"]) if source.tag_field else []
+    for name, *_ in groups:
+        del fields["grid"][name]
     if fields["grid"]:
         source.extras.append(f"the field data {', '.join(map(repr, fields['grid']))}")
     point_data = {name: owned(rows) for name, rows in fields["point"].items()}
@@ -75,15 +69,6 @@ def owned(rows: np.ndarray) -> np.ndarray:
     return np.require(rows, rows.dtype.newbyteorder("="), ["C", "W", "A"])
 
 
-def narrowed(values: np.ndarray, dtype: Any, what: str) -> np.ndarray:
-    """Numbers parsed from text, in the type that the file declares for them."""
-    with np.errstate(over="ignore"):
-        stored = values.astype(dtype, copy=False)
-    if stored.dtype.kind != "f" and stored is not values and (stored != values).any():
-        raise PlanishError(f"{what} has values that do not fit its type, {stored.dtype}")
-    return stored
-
-
 def cell_table(job: Job, heads: Sequence[Sequence[int]] | None = None) -> tuple[np.ndarray, np.ndarray]:
     """All vertices in one array, each cell's behind its block's head, and the offset of each cell's end."""
     tables = [block.vertices for block in job.blocks]
@@ -92,13 +77,13 @@ def cell_table(job: Job, heads: Sequence[Sequence[int]] | None = None) -> tuple[
             np.hstack([np.broadcast_to(np.array(head, np.int32), (len(rows), len(head))), rows])
             for head, rows in zip(heads, tables, strict=True)
         ]
-    return weave_tables(tables, job.positions(job.blocks))
+    return interleave_tables(tables, job.positions(job.blocks))
 
 
 def cell_codes(job: Job) -> np.ndarray:
     codes = [job.source.cell_codes.get(block.kind, KINDS[block.kind].vtk) for block in job.blocks]
     columns = [np.full(len(b.vertices), code, np.uint8) for b, code in zip(job.blocks, codes, strict=True)]
-    return weave(columns, job.positions(job.blocks))
+    return interleave(columns, job.positions(job.blocks))
 
 
 def cell_fields(job: Job) -> dict[str, np.ndarray]:
@@ -106,7 +91,7 @@ def cell_fields(job: Job) -> dict[str, np.ndarray]:
     origin = job.mesh.source
     name = origin and (origin.tag_field or _NATIVE_TAGS.get(origin.format))
     blocks, positions = tags_to_field(job.blocks, name or "MaterialID"), job.positions(job.blocks)
-    return {name: storable(weave(column(blocks, name), positions)) for name in field_names(blocks)}
+    return {name: storable(interleave(column(blocks, name), positions)) for name in field_names(blocks)}
 
 
 def point_fields(job: Job) -> dict[str, np.ndarray]:
