@@ -88,10 +88,8 @@ def _model(
         if not is_cell(rest):
             continue
         spokes = spokes_to(point, take(mesh.points, rest))
-        metric, weight = (
-            corner_metric(mesh.metric, vertex, own, rest),
-            _isotropic_weight(mesh.isotropic, vertex, rest),
-        )
+        metric = corner_metric(mesh.metric, vertex, own, rest)
+        weight = _isotropic_weight(mesh.isotropic, vertex, rest)
         terms = distortion_terms(spokes, metric)
         size = terms.spread * weight
         per_both = 1.0 / (terms.volume * size)  # one division serves for all

@@ -63,17 +63,13 @@ def _model(mesh: Tables, vertex: int, point: Row, delta: float) -> tuple[float, 
         rest = others_at(mesh.stars, place)
         if not is_cell(rest):
             continue
-        spokes, metric = (
-            spokes_to(point, take(mesh.points, rest)),
-            corner_metric(mesh.metric, vertex, own, rest),
-        )
+        spokes = spokes_to(point, take(mesh.points, rest))
+        metric = corner_metric(mesh.metric, vertex, own, rest)
         terms = distortion_terms(spokes, metric)
         if terms.spread > 0.0:
             soft, root = softened(terms.volume, delta)
-            distortion, reciprocals = (
-                regular_determinant(spokes, terms.spread) / soft,
-                (1.0 / root, 1.0 / terms.spread),
-            )
+            distortion = regular_determinant(spokes, terms.spread) / soft
+            reciprocals = (1.0 / root, 1.0 / terms.spread)
             sums = add_derivatives(sums, spokes, metric, terms, reciprocals, (distortion, distortion, 0.0))
             cost += distortion
     return cost, sums

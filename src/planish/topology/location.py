@@ -65,11 +65,9 @@ def walk(mesh: Any, patches: Any, start: int, origin: Row, point: Row) -> tuple[
         finite = abs(dot(weights, filled(weights, 1.0)) - 1.0) < 0.5  # not in a flat element
         lowest = least(weights) if finite else -1e300
         if lowest > best_least or patches is not None:
-            best, best_least, best_weights = (
-                element,
-                lowest,
-                weights if finite else corner_weights(weights, 0),
-            )
+            best = element
+            best_least = lowest
+            best_weights = weights if finite else corner_weights(weights, 0)
         if lowest >= INSIDE:
             break
         behind = weights if patches is None else _weights(mesh, patches, element, origin)

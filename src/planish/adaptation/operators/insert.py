@@ -30,10 +30,8 @@ def _model(mesh: Tables, vertex: int, other: int, point: Row) -> tuple[float, fl
     worst, cost, sums = 1.0, 0.0, (filled(point, 0.0), diagonal(point, 0.0))
     for place in smallest_star(mesh.stars, (vertex, other)):
         for member in replaced_corners(mesh.stars, place, vertex, other):
-            spokes, metric = (
-                child_spokes(mesh, member, point),
-                cell_metric(mesh.metric, row_at(mesh.stars, place)),
-            )
+            spokes = child_spokes(mesh, member, point)
+            metric = cell_metric(mesh.metric, row_at(mesh.stars, place))
             terms = distortion_terms(spokes, metric)
             child = terms.volume / regular_determinant(spokes, terms.spread)
             own, reciprocals = 1.0 / child**INSERT_POWER, (1.0 / terms.volume, 1.0 / terms.spread)
