@@ -194,7 +194,11 @@ def test_real_meshes_come_back_as_they_were(tmp_path, real_meshes, name):
     mesh = read(real_meshes / name)
     assert_same(round_trip(tmp_path, mesh, name), mesh)
     for other in ("other.vtu", "other.msh"):
-        np.testing.assert_array_equal(round_trip(tmp_path, mesh, other).cells, mesh.cells)
+        if name == "cae_tet10.inp":  # its instance is shifted
+            with pytest.raises(PlanishError, match="moves or repeats its parts"):
+                write(tmp_path / other, mesh)
+        else:
+            np.testing.assert_array_equal(round_trip(tmp_path, mesh, other).cells, mesh.cells)
 
 
 @pytest.mark.parametrize(("name", "found"), NO_SIMPLICES.items())
