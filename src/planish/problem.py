@@ -52,10 +52,8 @@ class Problem:
     def working_mesh(self) -> WorkingMesh:
         """A copy of the input. Its elements are the input's own, unless the job is to reconnect them."""
         mesh, device, reconnecting = self.input, self.input.device, self.constraints.elements is not None
-        work = WorkingMesh(
-            mesh.topology.copy() if reconnecting else mesh.topology,
-            self.periodicity.rotations if self.periodicity else None,
-        )
+        topology = mesh.topology.copy() if reconnecting else mesh.topology
+        work = WorkingMesh(topology, self.periodicity.rotations if self.periodicity else None)
         work.add(POINTS, mesh.points)
         work.add(CLASSIFICATION, self.geometry.classification)
         work = work.holding(self.constraints.vertices)
@@ -64,12 +62,9 @@ class Problem:
         else:
             work.add(ISOTROPIC_METRIC, implied_isotropic(mesh))
         if self.metric or reconnecting:
-            work.add(
-                BACKGROUND_CELLS,
-                device.zeros(mesh.vertex_count, np.int32)
-                if mesh.mesh.mid_nodes is None
-                else mesh.mid_nodes.owners,
-            )
+            first_order = mesh.mesh.mid_nodes is None
+            owners = device.zeros(mesh.vertex_count, np.int32) if first_order else mesh.mid_nodes.owners
+            work.add(BACKGROUND_CELLS, owners)
             device.run(_find_background_cells, mesh.vertex_count, mesh.stars, work[BACKGROUND_CELLS])
         if self.geometry.patches or reconnecting:
             work.add(PARENTS, arange(device, mesh.element_count))

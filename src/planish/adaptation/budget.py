@@ -41,11 +41,8 @@ class Budget:
     def check(self, cells: float, verb: str, curved: bool = False) -> None:
         limit, reason = self._limit
         if not cells <= limit:
-            cause, remedy = (
-                ("the tolerance on curved boundaries", "raise it")
-                if curved
-                else ("the metric", "check its units")
-            )
+            cause = "the tolerance on curved boundaries" if curved else "the metric"
+            remedy = "raise it" if curved else "check its units"
             count = f"{cells:,.0f}" if cells < 1e12 else f"{cells:.1e}"
             raise PlanishError(
                 f"{cause} {verb} about {count} cells, more than the {limit:,} {reason}; "
@@ -76,9 +73,8 @@ def _scatter_samples(i: int, background: Background, each: int, points: Table, s
 
 @kernel
 def _weigh(i: int, background: Background, each: int, rows: Table, sizes: Table) -> None:
-    sizes[i] *= cell_density(
-        spokes_of(take(background.points, background.stars.elements[i // each])), rows[i]
-    )
+    row = background.stars.elements[i // each]
+    sizes[i] *= cell_density(spokes_of(take(background.points, row)), rows[i])
 
 
 def predict_cells(input_mesh: InputMesh, metric: MetricField) -> float:

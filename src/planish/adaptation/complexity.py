@@ -19,21 +19,17 @@ class ComplexityControl:
     def adjust(self, run: Adaptation) -> bool:
         """Set the bias for another iteration, unless the count is as near as it will get."""
         work, device = run.work, run.work.device
-        if self._tries == tuning.MOST_BIASES or reduce(
-            device, work[CONSTRAINTS][: work.element_count], "max"
-        ):
+        constraints = work[CONSTRAINTS][: work.element_count]
+        if self._tries == tuning.MOST_BIASES or reduce(device, constraints, "max"):
             return False
         elements, rows = work.elements[: work.element_count], metric_rows(work)[: work.vertex_count]
         expected = predicted_cells(device, work.points, elements, rows)
         ratio, regular = run.count_cells() / expected, work.dimension == 2 and work.isotropic is not None
-        if expected < tuning.FEWEST_CELLS or max(ratio, 1 / ratio) < (
-            tuning.NEAR_ENOUGH_IF_REGULAR if regular else tuning.NEAR_ENOUGH
-        ):
+        near_enough = tuning.NEAR_ENOUGH_IF_REGULAR if regular else tuning.NEAR_ENOUGH
+        if expected < tuning.FEWEST_CELLS or max(ratio, 1 / ratio) < near_enough:
             return False
         kept = self.bias if (self.bias > 1) == (ratio > 1) else 1.0
-        self.bias = min(
-            max(kept * ratio ** (tuning.BIAS_GAIN / work.dimension), 1 / tuning.STRONGEST_BIAS),
-            tuning.STRONGEST_BIAS,
-        )
+        wanted = kept * ratio ** (tuning.BIAS_GAIN / work.dimension)
+        self.bias = min(max(wanted, 1 / tuning.STRONGEST_BIAS), tuning.STRONGEST_BIAS)
         self._tries += 1
         return True

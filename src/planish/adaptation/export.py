@@ -88,9 +88,8 @@ def _listed_elements(input_mesh: InputMesh, remeshed: Remeshed) -> dict[str, Any
 
         changed[f"{name}s"] = like(device, np.ascontiguousarray(rows[start:stop, : given.shape[1]]), given)
         changed[f"{name}_tags"] = inherit(getattr(mesh, f"{name}_tags"))
-        changed[f"{name}_data"] = {
-            key: inherit(values) for key, values in getattr(mesh, f"{name}_data").items()
-        }
+        data = getattr(mesh, f"{name}_data")
+        changed[f"{name}_data"] = {key: inherit(values) for key, values in data.items()}
     return changed
 
 
@@ -132,9 +131,8 @@ def to_mesh(input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array) -> tup
     device.run(_turn_back, len(remeshed.cells), remeshed.cell_origins, input_mesh.turned, remeshed.cells)
     changed = _listed_elements(input_mesh, remeshed) | _held_parts(input_mesh, old_to_new)
     if mesh.tags is not None:
-        changed["tags"] = like(
-            device, gather(device, device.borrow(mesh.tags), remeshed.cell_origins), mesh.tags
-        )
+        tags = gather(device, device.borrow(mesh.tags), remeshed.cell_origins)
+        changed["tags"] = like(device, tags, mesh.tags)
     changed["points"] = input_mesh.hand_back(input_mesh.with_height(remeshed.points))
     changed["cells"] = like(device, remeshed.cells, mesh.cells)
     return dataclasses.replace(mesh, point_data=point_data, cell_data=cell_data, **changed), notes

@@ -48,9 +48,8 @@ def _propose(run: Adaptation, rule: Rule, vertices: Array) -> Candidates:
     device.run(propose, count, work.tables, context, candidates, rule)
     if isinstance(rule, InsertRule) and work.metric is not None and run.metric:
         confirm_insertions(work, run.metric, context, candidates)
-    device.run(
-        _strike_off, count, candidates, work[task], work[CHECKED], work.element_count * (task is TO_SWAP)
-    )
+    checked_up_to = work.element_count if task is TO_SWAP else 0
+    device.run(_strike_off, count, candidates, work[task], work[CHECKED], checked_up_to)
     return candidates
 
 

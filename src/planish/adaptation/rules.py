@@ -48,13 +48,8 @@ def resizing_rules(dimension: int, longest: float = tuning.SHAKEN, bias: float =
 
 def quartering_rule(vertex_count: int) -> SplitRule:
     """For splitting all three edges of triangles that are far too large, so that none gets too short."""
-    return SplitRule(
-        tuning.QUARTER_ABOVE,
-        tuning.QUARTER_FLOOR,
-        tuning.QUARTER_KEEP,
-        tuning.QUARTER_RIVAL,
-        old=vertex_count,
-    )
+    limits = tuning.QUARTER_ABOVE, tuning.QUARTER_FLOOR, tuning.QUARTER_KEEP, tuning.QUARTER_RIVAL
+    return SplitRule(*limits, old=vertex_count)
 
 
 def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:

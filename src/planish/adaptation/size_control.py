@@ -76,19 +76,16 @@ class SizeControl:
             self._tags = TagSizes(input_mesh, materials, size, (self.min_size, asked.max_size or math.inf))
             self._gradation, size = asked.gradation or TAG_GRADATION, size.get(None)
         at_once = None if self._tags else asked.gradation
-        base = metric_field(
-            input_mesh, asked.metric if size is None else checked_number("size", size), limits, at_once
-        )
+        given = asked.metric if size is None else checked_number("size", size)
+        base = metric_field(input_mesh, given, limits, at_once)
         self._base = base or vertex_metric(
             input_mesh, as_rows(input_mesh, implied_isotropic(input_mesh)), True, limits, at_once
         )
         self._regraded = self._tags is not None or (at_once is not None and isinstance(base, FunctionMetric))
         self._altered = self._regraded  # whether the working metric differs from the base
-        self.metric = (
-            MetricField(input_mesh.device, self._base.rows, self._base.isotropic)
-            if self._regraded
-            else self._base
-        )
+        self.metric = self._base
+        if self._regraded:
+            self.metric = MetricField(input_mesh.device, self._base.rows, self._base.isotropic)
 
     def predict(self) -> float:
         if self._tags:

@@ -105,9 +105,8 @@ def resize(run: Adaptation) -> None:
         bias = complexity.bias if mode is Mode.BIASED else 1.0
         settled, urgent = _iterate(run, resizing_rules(run.work.dimension, longest, bias)), run.take_urgency()
         recent.append(run.live_vertices)
-        settled |= len(recent) == tuning.STEADY_ITERATIONS and max(recent) < (1 + tuning.STEADY_CHANGE) * min(
-            recent
-        )
+        steady = max(recent) < (1 + tuning.STEADY_CHANGE) * min(recent)
+        settled |= steady and len(recent) == tuning.STEADY_ITERATIONS
         run.iterations += 1
         run.progress.step(run.iterations)
         if mode is Mode.BIASED:
@@ -125,11 +124,8 @@ def polish(run: Adaptation) -> None:
     rules = polishing_rules(run.work.dimension, run.worst(), run.sizes is not None)
     run.review(rules.thresholds)
     for _ in range(tuning.ADAPT_POLISH if run.sizes else tuning.IMPROVE_POLISH):
-        if (
-            not _repeat(run, rules.swap, tuning.POLISHING_PASSES)
-            + smooth_listed(run, rules.smooth)
-            + snap_pending(run)
-        ):
+        swapped = _repeat(run, rules.swap, tuning.POLISHING_PASSES)
+        if not swapped + smooth_listed(run, rules.smooth) + snap_pending(run):
             return
         run.rounds += 1
 
@@ -156,9 +152,8 @@ def _repair(run: Adaptation, poor: float, unit_lengths: bool, moving: bool = Tru
 
 
 def remove_slivers(run: Adaptation) -> None:
-    run.rounds += _repair(
-        run, shape_at(run.threshold or tuning.SLIVER, run.work.dimension), run.sizes is not None
-    )
+    poor = shape_at(run.threshold or tuning.SLIVER, run.work.dimension)
+    run.rounds += _repair(run, poor, run.sizes is not None)
 
 
 def snap(run: Adaptation) -> None:

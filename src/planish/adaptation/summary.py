@@ -52,9 +52,8 @@ def _what_holds(run: Adaptation, element: int) -> str:
             places.append(REASONS[reason])
         elif dimension < work.dimension:
             on_ridge = dimension == ON_CURVE and work.space == 3
-            places.append(
-                "at a corner" if dimension == FIXED else "on a ridge" if on_ridge else "on the boundary"
-            )
+            sliding = "on a ridge" if on_ridge else "on the boundary"
+            places.append("at a corner" if dimension == FIXED else sliding)
     if not places:
         return "nothing holds its vertices, but no step near it gains"
     counts = ", ".join(f"{places.count(place)} {place}" for place in dict.fromkeys(places))

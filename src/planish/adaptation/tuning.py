@@ -22,9 +22,7 @@ SLOTS_PER_CANDIDATE = 8  # two new edges that meet in a slot only make one candi
 # Splits and collapses
 VALID = 1000 * FLAT  # no operation makes a cell this flat
 FLOOR, SPLIT_KEEP, COLLAPSE_KEEP = 0.3, 0.8, 0.7  # see `least_acceptable`
-LEADER_KEEP = (
-    0.1  # the longest edge of a ring needs only this share of its worst shape, or none could go first
-)
+LEADER_KEEP = 0.1  # a ring's longest edge needs only this share of its worst shape, or none could go first
 RIVAL = 1.1  # an edge waits for one in its ring this much longer: going out of turn breeds flat cells
 MOST_OFF_CENTRE = 0.2
 TOWARDS_RING = 0.7  # the second place tried for a new inner vertex, on the way to the centre of its ring

@@ -68,10 +68,8 @@ class Column(NamedTuple):
 
 
 def as_column(array: Array, word: np.dtype) -> Column:
-    return Column(
-        Pointer(array.address, word, array.nbytes // word.itemsize),
-        array.nbytes // len(array) // word.itemsize,
-    )
+    words = array.nbytes // word.itemsize
+    return Column(Pointer(array.address, word, words), words // len(array))
 
 
 @device_function

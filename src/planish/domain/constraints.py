@@ -67,9 +67,8 @@ def _hold_loose(i: int, stars: Stars, first: int, reasons: Table) -> None:
     """A listed facet or edge that belongs to no cell, such as a beam, is only passed through."""
     row = widen(stars.elements[first + i])
     for place in smallest_star(stars, row[:2]):
-        if is_cell(row_at(stars, place)) & holds_all(
-            row_at(stars, place), substitute(row[:3], ABSENT, row[0])
-        ):
+        other = row_at(stars, place)
+        if is_cell(other) & holds_all(other, substitute(row[:3], ABSENT, row[0])):
             return
     for vertex in row:
         if vertex >= 0:
@@ -95,9 +94,8 @@ def _hold_elements(element: int, elements: Table, reasons: Table, result: Table)
 @kernel
 def _hold_orbits(vertex: int, leaders: Table, upward: int, reasons: Table) -> None:
     if leaders[vertex] != ABSENT:
-        atomic_max(
-            reasons, leaders[vertex] if upward else vertex, reasons[vertex if upward else leaders[vertex]]
-        )
+        source, target = (vertex, widen(leaders[vertex])) if upward else (widen(leaders[vertex]), vertex)
+        atomic_max(reasons, target, reasons[source])
 
 
 def _hold_given(device: Device, vertices: np.ndarray, reason: int, reasons: Array) -> None:

@@ -102,9 +102,8 @@ class InputMesh(Triangulation):
         if given.shape[1] > self.space and not _is_planar(box):
             raise PlanishError("the mesh was loaded as planar, but these points do not have a constant z")
         given = self.device.clone(given)
-        return dataclasses.replace(
-            self, points=_in_space(self.device, given, self.space), given=given, box=box
-        )
+        in_space = _in_space(self.device, given, self.space)
+        return dataclasses.replace(self, points=in_space, given=given, box=box)
 
     def with_height(self, points: Array, own_rows: bool = False) -> Array:
         """Working points in the caller's dimension. `own_rows` says that they are the caller's vertices."""

@@ -56,11 +56,8 @@ def _has_image(periodic: Periodic, stars: Stars, element: int) -> bool:
     if periodic.sides[element] == ABSENT:
         return True
     row, side = widen(stars.elements[element]), widen(periodic.sides[element])
-    image = (
-        image_of(periodic, row[0], side),
-        image_of(periodic, row[1], side),
-        image_of(periodic, row[-2], side),
-    )
+    a, b = image_of(periodic, row[0], side), image_of(periodic, row[1], side)
+    image = a, b, image_of(periodic, row[-2], side)
     return min(image) >= 0 and _count_at(stars, image, len(row) - 1) > 0
 
 
@@ -75,11 +72,8 @@ def _check_element(element: int, mesh: Tables, faults: Table) -> None:
             atomic_min(faults, UNLISTED_ELEMENT, element)
         if is_cell(row) and len(row) > len(mesh.points[0]):
             facet, facing = others(stars.elements, member), across(stars, member)
-            closed = (
-                _count_at(stars, facet, len(row) - 1)
-                if facing == ABSENT
-                else not disagree(stars.elements, member, facing)
-            )
+            bounded = facing == ABSENT and _count_at(stars, facet, len(row) - 1) > 0
+            closed = bounded or (facing != ABSENT and not disagree(stars.elements, member, facing))
             if not closed or _count_at(stars, facet, len(row)) > 2:
                 atomic_min(faults, OPEN_FACET, element)
     if row[0] != ABSENT and not _has_image(mesh.periodic, stars, element):
@@ -96,7 +90,6 @@ def check_invariants(work: WorkingMesh, after: str) -> None:
     for message, number in zip(BROKEN, faults.first(), strict=True):
         assert number is None, f"after {after}, {message.format(number)}"
     inverted = cells_below(work, shapes_of(work, None), 0.0)
-    assert not (work.untangled and len(inverted)), (
-        f"after {after}, cell {work.device.fetch(inverted)[0]} is inverted"
-    )
+    if work.untangled:
+        assert not len(inverted), f"after {after}, cell {work.device.fetch(inverted)[0]} is inverted"
     work.untangled = not len(inverted)

@@ -44,9 +44,8 @@ def _divides(device: Device, labels: Array) -> bool:
 def find_materials(device: Device, mesh: Mesh, materials: str | None) -> Array | None:
     """An int64 for each cell, or None if all are of one material."""
     count = len(mesh.cells)
-    columns = [
-        integers(device, c, "tags").reshape((count,)) for c in label_columns(mesh, mesh.tags, mesh.cell_data)
-    ]
+    given = label_columns(mesh, mesh.tags, mesh.cell_data)
+    columns = [integers(device, column, "tags").reshape((count,)) for column in given]
     columns = [column for column in columns if _divides(device, column)]
     if materials is not None:
         columns.append(material_tags(mesh, materials))

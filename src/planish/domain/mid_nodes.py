@@ -64,9 +64,8 @@ def hold_second_order(
             if held[node_of(nodes, cell, i, j)]:
                 atomic_max(reasons, ends[0], reason)
                 atomic_max(reasons, ends[1], reason)
-            for place in (
-                smallest_star(mesh.stars, ends) if _is_curved(mesh.points, nodes, cell, i, j) else range(0)
-            ):
+            curved = _is_curved(mesh.points, nodes, cell, i, j)
+            for place in smallest_star(mesh.stars, ends) if curved else range(0):
                 row = row_at(mesh.stars, place)
                 for vertex in row:
                     if vertex != ABSENT and holds_all(row, ends) and present(row) <= len(mesh.points[0]):

@@ -59,9 +59,8 @@ def find_periodicity(input_mesh: InputMesh) -> Periodicity | None:
     sides, partners = match_facets(facets, motions)
     matched = partners != ABSENT
     images, periodic = np.column_stack([motion.images for motion in motions]), np.zeros(len(vertices), bool)
-    orbits = components(
-        len(vertices), facets[matched].ravel(), images[facets[matched], sides[matched, None]].ravel()
-    )
+    carried = images[facets[matched], sides[matched, None]]
+    orbits = components(len(vertices), facets[matched].ravel(), carried.ravel())
     periodic[facets[matched]] = True
     explained = periodic[pairs[:, 0]] & (orbits[pairs[:, 0]] == orbits[pairs[:, 1]])
     all_partners = np.arange(len(rows), dtype=np.int32)

@@ -41,9 +41,8 @@ def cells_below(work: Triangulation, shapes: Array, bar: float) -> Array:
 
 def centre_of(work: WorkingMesh, cell: int) -> tuple[float, ...]:
     fetch = work.device.fetch
-    corners = [
-        fetch(work.points[vertex : vertex + 1])[0] for vertex in fetch(work.elements[cell : cell + 1])[0]
-    ]
+    row = fetch(work.elements[cell : cell + 1])[0]
+    corners = [fetch(work.points[vertex : vertex + 1])[0] for vertex in row]
     return tuple(np.mean(corners, axis=0).tolist())
 
 

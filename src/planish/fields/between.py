@@ -151,9 +151,6 @@ def transfer(
         places = _locate_vertices(reader, new.background, centres, same_walls)
         point_data = read_fields(reader, places, None, point_data)
     cell_data, notes = read_cell_fields(reader, points, cells, centres, cell_data)
-    return dataclasses.replace(
-        target,
-        point_data=target.point_data | point_data,
-        cell_data=target.cell_data | cell_data,
-        summary=TransferSummary(place.description, notes),
-    )
+    point_data, cell_data = target.point_data | point_data, target.cell_data | cell_data
+    summary = TransferSummary(place.description, notes)
+    return dataclasses.replace(target, point_data=point_data, cell_data=cell_data, summary=summary)

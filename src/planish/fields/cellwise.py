@@ -78,9 +78,8 @@ def _averaged(
         result.cell_data[name] = from_columns(device, device.borrow(new[:, span]), field)
         change, whole = np.abs(after - before)[span].max(), magnitude[span].max()
         if change > CHANGE_WORTH_A_NOTE * whole:
-            result.notes.append(
-                f"the integral of the cell field {name!r} changed by {100 * change / whole:.3g}%"
-            )
+            percent = 100 * change / whole
+            result.notes.append(f"the integral of the cell field {name!r} changed by {percent:.3g}%")
     return result
 
 
@@ -88,11 +87,9 @@ def read_cell_fields(
     source: Source, points: Array, cells: Array, centres: Places, fields: dict[str, Any]
 ) -> CellFields:
     """A field that cannot be averaged is read at the cells' centres, which must be located."""
-    continuous = {
-        name: field for name, field in fields.items() if is_continuous(field) and math.prod(field.shape)
-    }
+    continuous = {name: f for name, f in fields.items() if is_continuous(f) and math.prod(f.shape)}
     means, notes = _averaged(source, points, cells, centres, continuous) if continuous else ({}, [])
     copied = {
-        name: rows_of(source.device, fields[name], centres.elements) for name in fields if name not in means
+        name: rows_of(source.device, f, centres.elements) for name, f in fields.items() if name not in means
     }
     return CellFields({name: (means | copied)[name] for name in fields}, notes)

@@ -53,18 +53,16 @@ def _walk(i: int, mesh: Background, materials: Table, stride: int, places: Place
     if places.states[i] == IN_CELLS:
         cell, places.weights[i], least = walk(mesh, None, widen(places.elements[i]), None, places.points[i])
         places.elements[i], ancestor = cell, places.ancestor[i]
-        if least >= INSIDE and (
-            ancestor == ABSENT or materials[cell * stride] == materials[ancestor * stride]
-        ):
+        alike = ancestor == ABSENT or materials[cell * stride] == materials[ancestor * stride]
+        if least >= INSIDE and alike:
             places.states[i] = FOUND
 
 
 @kernel
 def _search(k: int, chosen: Table, mesh: Background, tree: Tree, places: Places) -> None:
     i = chosen[k]
-    places.elements[i], places.weights[i], _ = find_nearest(
-        mesh, tree, widen(places.ancestor[i]), places.points[i]
-    )
+    near = widen(places.ancestor[i])
+    places.elements[i], places.weights[i], _ = find_nearest(mesh, tree, near, places.points[i])
     places.states[i] = FOUND
 
 

@@ -14,9 +14,7 @@ from planish.topology.elements import ABSENT, facet_ends, present
 from planish.topology.location import walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
-UPRIGHT = (
-    0.7  # the least cosine between the normals of a triangle and of the surface, or of the triangle before
-)
+UPRIGHT = 0.7  # the least cosine between a triangle's normal and the surface's, or the earlier triangle's
 MOST_TILT = 0.35  # the sine between a triangle and the tangent plane of a vertex that moves
 UNTILTED = 0.95  # the same without the metric, so that two triangles cannot meet in what looks like a ridge
 
@@ -91,9 +89,8 @@ def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, ap
     upward = _normal(mesh.points, old) if rank_of(old) == 2 else start
     allowed = math.inf
     for before in range(2 if geometry.ranks[patch] else 0):
-        misfit, frame = _misfit(
-            mesh.points, geometry, patch, start, old if before else new, end if before else apex
-        )
+        middle, last = (old, end) if before else (new, apex)
+        misfit, frame = _misfit(mesh.points, geometry, patch, start, middle, last)
         if before and misfit < allowed:
             return False
         upward, allowed = upward if before else perpendicular(frame.along, frame.across), misfit
@@ -105,9 +102,8 @@ def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, ap
     if not _stays_above(_cosine(mesh, apex, first, upward), _cosine(mesh, apex, second, upward), UPRIGHT):
         return False
     upward = unit(upward)
-    return not geometry.ranks[patch] or _stays_above(
-        dot(unit(first), upward), dot(unit(second), upward), UNTILTED
-    )
+    rises = dot(unit(first), upward), dot(unit(second), upward)
+    return not geometry.ranks[patch] or _stays_above(rises[0], rises[1], UNTILTED)
 
 
 @device_function

@@ -60,9 +60,8 @@ def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetri
             curvature, axis = min(abs(pick(values, k)), MOST_OVER_EDGES * most), pick(axes, k)
             if curvature > 0.0:
                 a, b = dot(sub(net[1], net[0]), axis), dot(sub(net[2], net[0]), axis)
-                by_turn = max(
-                    8.0 * geometry.turn / curvature, OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b))
-                )
+                resolved = OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b))
+                by_turn = max(8.0 * geometry.turn / curvature, resolved)
                 isotropic = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
                 needed, greatest = add_outer(needed, axis, isotropic), max(greatest, isotropic)
                 bending = add_outer(bending, axis, curvature)

@@ -79,10 +79,8 @@ def moves_as_one(mesh: Tables, orbit: Orbit) -> bool:
         alike &= mesh.classification[other] == dimension
         if alike and dimension == ON_CURVE:
             own = apply_matrix(orbit.rotations[image], guide(mesh.points, mesh.stars, vertex, dimension))
-            alike = (
-                abs(dot(own, guide(mesh.points, mesh.stars, other, dimension)))
-                > 1.0 - MOST_DOUBT * MOST_DOUBT
-            )
+            theirs = guide(mesh.points, mesh.stars, other, dimension)
+            alike = abs(dot(own, theirs)) > 1.0 - MOST_DOUBT * MOST_DOUBT
     return alike
 
 
@@ -106,9 +104,8 @@ def _dimension_at(points: Table, stars: Stars, adjacency: FacetAdjacency, vertex
             normal = perpendicular(near, far)
             lean = dot(normal, allowed)
             misfit = abs(lean) if classification == ON_CURVE else norm(add_scaled(normal, allowed, -lean))
-            if misfit > max(limit, MOST_DOUBT) * norm(normal) + WITHOUT_AREA * norm(near) * norm(far) * (
-                limit > 0.0
-            ):
+            rounding = WITHOUT_AREA * norm(near) * norm(far) * (limit > 0.0)
+            if misfit > max(limit, MOST_DOUBT) * norm(normal) + rounding:
                 return FIXED
     return classification
 
@@ -155,9 +152,8 @@ def find_features(input_mesh: InputMesh, angle: float, periodicity: Periodicity 
         for table, blank in ((partners, ABSENT), (kinds, SHARP), (flat, 0)):
             table[known:].fill(blank)
         adjacency = FacetAdjacency(labels.first, partners, kinds)
-        device.run(
-            find_adjacency, count, Background(points, topology.stars), labels, rank, limits, (adjacency, bent)
-        )
+        background = Background(points, topology.stars)
+        device.run(find_adjacency, count, background, labels, rank, limits, (adjacency, bent))
         if device.fetch(bent)[0]:
             any_bent = True
             cut_round_flats(topology, rank, adjacency, flat)

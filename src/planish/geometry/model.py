@@ -59,9 +59,8 @@ def _mark_curved(
     vertex: int, mesh: Background, classification: Table, geometry: Geometry, flags: Table
 ) -> None:
     own = widen(classification[vertex])
-    flags[vertex] = (
-        FIXED < own < len(mesh.points[0]) and geometry.ranks[patch_at(mesh.stars, geometry, vertex, own)] != 0
-    )
+    sliding = FIXED < own < len(mesh.points[0])
+    flags[vertex] = sliding and geometry.ranks[patch_at(mesh.stars, geometry, vertex, own)] != 0
 
 
 @dataclass(frozen=True)
@@ -114,9 +113,8 @@ class GeometryModel:
         targets = device.empty((count, work.space), np.float64)
         device.run(find_targets, count, vertices, work.tables, geometry, self.projection is not None, targets)
         if self.projection and len(wanted := select(device, gather(device, geometry.pending, vertices))):
-            scatter(
-                device, self._true_points(self.projection, gather(device, targets, wanted)), wanted, targets
-            )
+            projected = self._true_points(self.projection, gather(device, targets, wanted))
+            scatter(device, projected, wanted, targets)
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
         if DEBUG:
             check_invariants(work, "snapping")

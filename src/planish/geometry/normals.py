@@ -94,9 +94,8 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
         for place in range(ENTRIES):
             row, column = place // COLUMNS, place % COLUMNS
             directed = stiffness * count * pick(flattest, row) * pick(flattest, column)
-            system[place] = (
-                directed + price * (row == column) * (1 + row % 2) if max(row, column) < 3 else 0.0
-            )
+            penalty = price * (row == column) * (1 + row % 2)
+            system[place] = directed + penalty if max(row, column) < 3 else 0.0
         for k in range(count):
             x, y, z = dot(samples[k], u), dot(samples[k], v), dot(samples[k], rough)
             terms = x * x, 2.0 * x * y, y * y, x, y, z * (1.0 - 0.5 * min(max(curvature * z, 0.0), 1.0))
@@ -114,9 +113,8 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
         curvature = total * (total * total - 3.0 * product) / max(total * total - 2.0 * product, 1e-300)
     tilt = add_scaled(scale(u, system[23]), v, system[29])
     # Samples in a row, or nearly, can ask for any tilt.
-    return (
-        unit(add_scaled(rough, tilt, -min(1.0, 2.0 * steepest / norm(tilt)))) if norm(tilt) > 0.0 else rough
-    )
+    slope = norm(tilt)
+    return unit(add_scaled(rough, tilt, -min(1.0, 2.0 * steepest / slope))) if slope > 0.0 else rough
 
 
 @device_function
@@ -132,9 +130,8 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
             near, far = sub(points[a], point), sub(points[b], point)
             normal = cross(near, far)
             level = normal if flat[triangle] and norm(normal) > norm(level) else level
-            rough = add_scaled(
-                rough, normal, math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
-            )
+            share = math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
+            rough = add_scaled(rough, normal, share)
             beyond, wing = entry(adjacency.partners, triangle, corner_of(member)), a
             if beyond != ABSENT:
                 row = stars.elements[adjacency.first + beyond]

@@ -49,9 +49,8 @@ def patch_of(geometry: Geometry, element: int) -> int:
 def off_plane(frame: Frame, point: Row) -> Row:
     """The part of the way from the frame to a point that leaves the surface."""
     way = sub(point, frame.point)
-    return add_scaled(
-        add_scaled(way, frame.along, -dot(way, frame.along)), frame.across, -dot(way, frame.across)
-    )
+    sideways = add_scaled(way, frame.along, -dot(way, frame.along))
+    return add_scaled(sideways, frame.across, -dot(way, frame.across))
 
 
 @device_function
@@ -63,11 +62,8 @@ def project(geometry: Geometry, patch: int, start: Row, point: Row) -> Frame:
         patch, weights, _ = walk(None, geometry, patch, start, guess)
         place, first, second = evaluate(geometry.control_points[patch], weights)
         along = unit(first)
-        across = (
-            unit(add_scaled(second, along, -dot(second, along)))
-            if geometry.ranks[patch] == 2
-            else filled(point, 0.0)
-        )
+        sideways = add_scaled(second, along, -dot(second, along))
+        across = unit(sideways) if geometry.ranks[patch] == 2 else filled(point, 0.0)
         way = sub(point, place)
         slide = add_scaled(scale(along, dot(way, along)), across, dot(way, across))
         if dot(way, way) < least:

@@ -22,9 +22,8 @@ UNFOLDED = 0.2  # a cosine
 def _may_lead(periodic: Periodic, mesh: Tables, vertex: int) -> bool:
     if periodic is None:
         return True
-    return leader_of(periodic, vertex) == vertex and moves_as_one(
-        mesh, vertex_orbit(periodic, mesh.stars, vertex)
-    )
+    leading = leader_of(periodic, vertex) == vertex
+    return leading and moves_as_one(mesh, vertex_orbit(periodic, mesh.stars, vertex))
 
 
 @device_function

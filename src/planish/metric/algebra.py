@@ -127,6 +127,5 @@ def grade(
 def predicted_cells(mesh: Mesh, metric: Any, *, device: str = "auto", threads: int | None = None) -> float:
     """About how many cells `adapt` makes. A function is read at this mesh's vertices only."""
     input_mesh = load_for_metric(mesh, device, threads)
-    return prediction.predicted_cells(
-        input_mesh.device, input_mesh.points, input_mesh.cells, rows_for(input_mesh, metric)
-    )
+    rows = rows_for(input_mesh, metric)
+    return prediction.predicted_cells(input_mesh.device, input_mesh.points, input_mesh.cells, rows)

@@ -34,9 +34,8 @@ def _against_crumpling(tensor: Row, frame: Frame, curvature: Row, most: float) -
     """The metric that keeps a narrow facet's long edges from sagging by more than a share of its width."""
     along, across = times(tensor, frame.along), times(tensor, frame.across)
     split = math.hypot(dot(along, frame.along) - dot(across, frame.across), 2.0 * dot(along, frame.across))
-    total = dot(times(curvature, frame.along), frame.along) + dot(
-        times(curvature, frame.across), frame.across
-    )
+    bends = times(curvature, frame.along), times(curvature, frame.across)
+    total = dot(bends[0], frame.along) + dot(bends[1], frame.across)
     return scale(curvature, min(math.sqrt(split) / (8.0 * SAG_OVER_WIDTH), most / total))
 
 
@@ -46,9 +45,8 @@ def _needed(metric: Table, mesh: Tables, geometry: Geometry, limits: Row, vertex
     (tensors, finest, curvatures), most = limits
     patch, point = patch_of(geometry, element), mesh.points[vertex]
     if metric is None:
-        return diagonal(point, min(finest[patch], most) / isotropic_at(mesh.isotropic, vertex)), diagonal(
-            point, 0.0
-        )
+        density = min(finest[patch], most) / isotropic_at(mesh.isotropic, vertex)
+        return diagonal(point, density), diagonal(point, 0.0)
     needed, against_crumpling = scale(tensors[patch], min(1.0, most / finest[patch])), diagonal(point, 0.0)
     if geometry.ranks[patch] == 2:
         centre = centre_on_surface(mesh.points, geometry, widen(mesh.stars.elements[element]))
@@ -63,10 +61,8 @@ def _limit(vertex: int, mesh: Tables, geometry: Geometry, limits: Row, rows: Tab
     tensor = tensor_of(metric_at(mesh.metric, vertex), mesh.points[vertex])
     for place in star(mesh.stars, vertex) if mesh.classification[vertex] < len(mesh.points[0]) else range(0):
         element = element_at(mesh.stars, place)
-        if (
-            on_geometry(mesh, row_at(mesh.stars, place))
-            and limits[0].finest[patch_of(geometry, element)] > 0.0
-        ):
+        row = row_at(mesh.stars, place)
+        if on_geometry(mesh, row) and limits[0].finest[patch_of(geometry, element)] > 0.0:
             for needed in _needed(mesh.metric, mesh, geometry, limits, vertex, element):
                 if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
                     tensor, changed = intersection(tensor, needed), True

@@ -38,9 +38,8 @@ class Probes(NamedTuple):
 def new_probes(work: WorkingMesh, count: int) -> Probes:
     empty = work.device.empty
     metric = None if work.metric is None else empty((count, row_width(work.space)), np.float64)
-    return Probes(
-        empty(count, np.uint8), empty((count, work.space), np.float64), empty(count, np.int32), metric
-    )
+    points = empty((count, work.space), np.float64)
+    return Probes(empty(count, np.uint8), points, empty(count, np.int32), metric)
 
 
 @kernel
@@ -76,9 +75,8 @@ def _interpolate(i: int, background: Background, logarithms: Table, probes: Prob
     if probes.live[i]:
         cell, weights, _ = walk(background, None, widen(probes.background_cells[i]), None, probes.points[i])
         probes.background_cells[i] = cell
-        probes.metric[i] = as_metric(
-            exponential(blend(take(logarithms, background.stars.elements[cell]), weights))
-        )
+        mean = blend(take(logarithms, background.stars.elements[cell]), weights)
+        probes.metric[i] = as_metric(exponential(mean))
 
 
 class VertexMetric(MetricField):
@@ -129,9 +127,8 @@ class FunctionMetric(MetricField):
 
     def sample(self, probes: Probes, count: int) -> None:
         if len(chosen := select(self.device, probes.live[:count])):
-            scatter(
-                self.device, self.evaluate(gather(self.device, probes.points, chosen)), chosen, probes.metric
-            )
+            rows = self.evaluate(gather(self.device, probes.points, chosen))
+            scatter(self.device, rows, chosen, probes.metric)
 
 
 def _shape_of(values: Any) -> tuple[int, ...]:

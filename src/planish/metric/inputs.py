@@ -57,9 +57,8 @@ def take_field(input_mesh: InputMesh, values: Any, title: str = "the field") -> 
     """`values` is an array, or the name of one. Where both would fit, it belongs to the vertices."""
     device = input_mesh.device
     title = f"the field {values!r}" if isinstance(values, str) else title
-    values, on_cells = (
-        _look_up(input_mesh, values) if isinstance(values, str) else _as_array(input_mesh, values, title)
-    )
+    named = isinstance(values, str)
+    values, on_cells = _look_up(input_mesh, values) if named else _as_array(input_mesh, values, title)
     if not on_gpu(values) and np.asarray(values[:0]).dtype.kind not in "biufc":
         raise PlanishError(f"{title} must hold numbers, not {values.dtype}")
     if not math.prod(values.shape[1:]):
@@ -72,13 +71,8 @@ def take_field(input_mesh: InputMesh, values: Any, title: str = "the field") -> 
         row = int(np.argmin((np.abs(given) < 0.5 * np.finfo(float).max).all(axis=1)))
         place = f"{'cell' if on_cells else 'vertex'} {row}"
         raise PlanishError(f"{title} is not finite at {place}: {given[row].squeeze().tolist()}")
-    return Field(
-        columns,
-        tuple(values.shape[1:]),
-        on_cells,
-        span,
-        (_precision(values), _precision(input_mesh.mesh.points)),
-    )
+    precisions = _precision(values), _precision(input_mesh.mesh.points)
+    return Field(columns, tuple(values.shape[1:]), on_cells, span, precisions)
 
 
 def take_fields(input_mesh: InputMesh, values: Any) -> list[Field]:

@@ -28,14 +28,8 @@ def _upper(values: Table, first: int, down: int, right: int, like: Row) -> Row:
     xx, xy, yy = values[first], values[first + right], values[first + down + right]
     if len(like) == 2:
         return xx, xy, yy
-    return (
-        xx,
-        xy,
-        values[first + 2 * right],
-        yy,
-        values[first + down + 2 * right],
-        values[first + 2 * (down + right)],
-    )
+    xz, yz = values[first + 2 * right], values[first + down + 2 * right]
+    return xx, xy, xz, yy, yz, values[first + 2 * (down + right)]
 
 
 @kernel

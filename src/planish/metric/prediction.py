@@ -58,11 +58,9 @@ def _take_logarithm(vertex: int, rows: Table, box: Table, logarithms: Table) -> 
 @kernel
 def _measure(cell: int, points: Table, cells: Table, logarithms: Table, sizes: Table) -> None:
     row = cells[cell]
-    sizes[cell] = (
-        measure(spokes_of(take(points, row)), None) * _mean_exponential(take(logarithms, row))
-        if is_cell(row)
-        else 0.0
-    )
+    sizes[cell] = 0.0
+    if is_cell(row):
+        sizes[cell] = measure(spokes_of(take(points, row)), None) * _mean_exponential(take(logarithms, row))
 
 
 @kernel

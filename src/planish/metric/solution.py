@@ -188,8 +188,7 @@ def from_field(
     else:
         # A unit cell's mean error is trace(M⁻¹|H|) / 4(d + 2).
         mean = complexity / fitter.volume(shapes, _uniform(1.0))
-        fitter.write(
-            shapes, dimension / (4 * (dimension + 2)) * peak / error * mean ** (1 / norm), limits, True
-        )
+        factor = dimension / (4 * (dimension + 2)) * peak / error * mean ** (1 / norm)
+        fitter.write(shapes, factor, limits, True)
         fitter.write(fitter.written, 1.0, limits)
     return tensors_of(input_mesh, fitter.rows)

@@ -24,9 +24,8 @@ class Terms(NamedTuple):
 @device_function
 def distortion_terms(spokes: Row, metric: Row) -> Terms:
     gradient = scale(determinant_gradient(spokes), cell_density(spokes, metric))
-    return Terms(
-        -dot(gradient, spokes[0]), gradient, spread(spokes, metric), scale(times(metric, total(spokes)), -2.0)
-    )
+    spread_gradient = scale(times(metric, total(spokes)), -2.0)
+    return Terms(-dot(gradient, spokes[0]), gradient, spread(spokes, metric), spread_gradient)
 
 
 @device_function

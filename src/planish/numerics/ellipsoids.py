@@ -109,14 +109,8 @@ def in_frame(tensor: Row, frame: Row) -> Row:
     if len(frame) == 2:
         return dot(a, frame[0]), dot(a, frame[1]), dot(b, frame[1])
     c = frame[2]
-    return (
-        dot(a, frame[0]),
-        dot(a, frame[1]),
-        dot(a, c),
-        dot(b, frame[1]),
-        dot(b, c),
-        dot(times(tensor, c), c),
-    )
+    first_row = dot(a, frame[0]), dot(a, frame[1]), dot(a, c)
+    return (*first_row, dot(b, frame[1]), dot(b, c), dot(times(tensor, c), c))
 
 
 @device_function

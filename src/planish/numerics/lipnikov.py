@@ -56,7 +56,6 @@ def lipnikov_gradient(spokes: Row, metric: Row) -> tuple[float, Row]:
     quality = determinant(spokes) * weight
     spread_gradient = filled(spokes[0], 0.0)
     for spoke in spokes:
-        spread_gradient = add_scaled(
-            spread_gradient, times(metric, spoke), -1.0 / math.sqrt(squared_length(metric, spoke))
-        )
+        length = math.sqrt(squared_length(metric, spoke))
+        spread_gradient = add_scaled(spread_gradient, times(metric, spoke), -1.0 / length)
     return quality, add_scaled(scale(determinant_gradient(spokes), weight), spread_gradient, quality * slope)

@@ -133,11 +133,8 @@ def share_inside(corners: Row) -> float:
         plane = lowest_bit(planes) if planes else 0
         planes &= planes - 1
         if planes == 0:
-            total += (
-                share * _share_above(_heights(stack, top, plane, piece))
-                if cutting(piece) & uncut[waiting]
-                else share
-            )
+            was_cut = cutting(piece) & uncut[waiting]
+            total += share * _share_above(_heights(stack, top, plane, piece)) if was_cut else share
             continue
         inside, back = 0, last
         for corner in range(len(piece)):

@@ -19,14 +19,8 @@ def _rotate(pp: float, qq: float, pq: float, p: Row, q: Row) -> tuple[float, flo
     tangent = 0.0 if pq == 0.0 else pq / (half + math.copysign(math.sqrt(half * half + pq * pq), half))
     c = 1.0 / math.sqrt(1.0 + tangent * tangent)
     s = tangent * c
-    return (
-        pp - tangent * pq,
-        qq + tangent * pq,
-        c,
-        s,
-        add_scaled(scale(p, c), q, -s),
-        add_scaled(scale(q, c), p, s),
-    )
+    new_p, new_q = add_scaled(scale(p, c), q, -s), add_scaled(scale(q, c), p, s)
+    return pp - tangent * pq, qq + tangent * pq, c, s, new_p, new_q
 
 
 @device_function

@@ -59,14 +59,8 @@ def add_outer(tensor: Row, a: Row, factor: float) -> Row:
     if len(a) == 2:
         return t[0] + x * a[0], t[1] + x * a[1], t[2] + y * a[1]
     z = factor * a[2]
-    return (
-        t[0] + x * a[0],
-        t[1] + x * a[1],
-        t[2] + x * a[2],
-        t[3] + y * a[1],
-        t[4] + y * a[2],
-        t[5] + z * a[2],
-    )
+    xx, xy, xz = t[0] + x * a[0], t[1] + x * a[1], t[2] + x * a[2]
+    return xx, xy, xz, t[3] + y * a[1], t[4] + y * a[2], t[5] + z * a[2]
 
 
 @device_function

@@ -26,9 +26,8 @@ def length_model(link: Link, mesh: Tables, vertex: int, point: Row, weight: Any)
         other = widen(link.vertices[k])
         edge = sub(point, mesh.points[other])
         near = scale(times(metric_at(mesh.metric, vertex), edge), isotropic_at(mesh.isotropic, vertex))
-        both = add_scaled(
-            near, times(metric_at(mesh.metric, other), edge), isotropic_at(mesh.isotropic, other)
-        )
+        far = times(metric_at(mesh.metric, other), edge)
+        both = add_scaled(near, far, isotropic_at(mesh.isotropic, other))
         square = 0.5 * dot(edge, both)  # in the mean of the two metrics
         inverse = 1.0 / square
         long, short, slope = square**4, inverse**4, scale(both, inverse)

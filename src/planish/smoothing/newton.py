@@ -15,12 +15,7 @@ from planish.domain.working import Tables, corner_metric, metric_at, worst_shape
 from planish.numerics.distortion import add_derivatives, distortion_terms
 from planish.numerics.ellipsoids import combine, in_frame
 from planish.numerics.frames import transposed
-from planish.numerics.simplex import (
-    FLAT,
-    determinant_gradient,
-    regular_determinant,
-    spokes_to,
-)
+from planish.numerics.simplex import FLAT, determinant_gradient, regular_determinant, spokes_to
 from planish.numerics.tensors import diagonal
 from planish.smoothing.lengths import length_model
 from planish.smoothing.visit import (
@@ -108,9 +103,8 @@ def _model(
     if evenness is not None:
         large, small = team_sum((large, small))
         cost += evenness / cells * large * small
-        gradient = add_scaled(
-            gradient, add_scaled(scale(growing, small), shrinking, -large), evenness / cells
-        )
+        evening = add_scaled(scale(growing, small), shrinking, -large)
+        gradient = add_scaled(gradient, evening, evenness / cells)
     if full is None:  # the compiler then drops all work on the derivatives
         return Model(cost, 1.0 / team_max(worst), cells, point, diagonal(point, 0.0))
     return Model(cost, 1.0 / team_max(worst), cells, team_sum(gradient), team_sum(hessian))
@@ -153,9 +147,8 @@ def _add_images(
     orbit = vertex_orbit(periodic, mesh.stars, vertex)
     for image in range(1, orbit.size):
         (other, point), rotation = shifted_image(mesh.points, orbit, image, shift), orbit.rotations[image]
-        more = _model(
-            mesh, _link(tuning.units, mesh.stars, other), other, point, tuning, tuning.evenness, full
-        )
+        its_link = _link(tuning.units, mesh.stars, other)
+        more = _model(mesh, its_link, other, point, tuning, tuning.evenness, full)
         gradient = add(model.gradient, combine(rotation, more.gradient))
         hessian = add(model.hessian, in_frame(more.hessian, transposed(rotation)))
         cost, worst = model.cost + more.cost, min(model.worst, more.worst)

@@ -75,13 +75,11 @@ class Smoother:
         stream: Any = None,
         in_place: bool = False,
     ) -> None:
-        self._options = Options(
-            device, threads, boundary, frozen, materials, feature_angle, tolerance, projection, stream
-        )
+        shared = boundary, frozen, materials, feature_angle, tolerance, projection
+        self._options = Options(device, threads, *shared, stream)
         self._method = check_method(method)
-        self._device = self._options.device_for(
-            mesh, SMOOTH_COST if metric is None else SMOOTH_WITH_METRIC_COST
-        )
+        cost = SMOOTH_COST if metric is None else SMOOTH_WITH_METRIC_COST
+        self._device = self._options.device_for(mesh, cost)
         self._input: InputMesh = load(self._device, mesh, materials)
         self._field_points = self._input.points  # the coordinates that the mesh's fields belong to
         self._in_place = CallersPoints(self._device, mesh.points) if in_place else None
@@ -203,9 +201,8 @@ class Smoother:
             self._in_place.write(self._coordinates(self._work.points))
 
     def _colouring(self) -> tuple[Array, list[Array]]:
-        self._colours = self._colours or colour_all(
-            self._work.topology, self._work.periodic, self._work.classification
-        )
+        if not self._colours:
+            self._colours = colour_all(self._work.topology, self._work.periodic, self._work.classification)
         return self._colours
 
     def _prepare(self) -> None:
@@ -217,10 +214,8 @@ class Smoother:
             self._tangled = not worst > FLAT
             if self._tangled and self._method == "newton":
                 if not open_tangles(self._problem, work, self._flags.moved):
-                    refuse_tangle(
-                        work,
-                        "Moving vertices does not repair that; check the boundary there, or try improve.",
-                    )
+                    advice = "Moving vertices does not repair that; check the boundary there, or try improve."
+                    refuse_tangle(work, advice)
                 self._tangled = False
             self._worst = worst if work.metric is None else worst_shape(work, work.metric)
 
@@ -255,15 +250,13 @@ class Smoother:
         if not isinstance(sweeps, Integral) or sweeps < 0:
             raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
         self._prepare()
-        scattered = sweeps >= WORTH_REORDERING and is_scattered(
-            self._device, self._work.points, self._input.cells
-        )
+        many = sweeps >= WORTH_REORDERING
+        scattered = many and is_scattered(self._device, self._work.points, self._input.cells)
         done = (self._run_reordered if scattered else self._lasting_sweeper().run)(int(sweeps), progress)
         self._snap(slice(None))
         if self._tangled:
-            refuse_tangle(
-                self._work, f"The method {self._method} did not repair that; try the method newton."
-            )
+            advice = f"The method {self._method} did not repair that; try the method newton."
+            refuse_tangle(self._work, advice)
             self._tangled = False
         self._finish_moves()
         return done

@@ -70,12 +70,10 @@ def _cell_model(spokes: Row, size: float, softness: float) -> tuple[float, Row, 
     cost = (regular + VOLUME_WEIGHT * (volume * volume / size + size)) / soft
     stiffness = 0.5 * dimension * regular / (squares * soft) if squares > 0.0 else 0.0
     volume_stiffness = 2.0 * VOLUME_WEIGHT / (size * soft)
-    gradient = add_scaled(
-        scale(spread_gradient, stiffness), volume_gradient, volume_stiffness * volume - cost / root
-    )
-    hessian = add_outer(
-        diagonal(volume_gradient, 0.0), volume_gradient, volume_stiffness + 2.0 * cost / (root * root)
-    )
+    by_volume = volume_stiffness * volume - cost / root
+    gradient = add_scaled(scale(spread_gradient, stiffness), volume_gradient, by_volume)
+    second_by_volume = volume_stiffness + 2.0 * cost / (root * root)
+    hessian = add_outer(diagonal(volume_gradient, 0.0), volume_gradient, second_by_volume)
     return cost, gradient, add_diagonal(hessian, 2.0 * dimension * stiffness)
 
 
@@ -96,11 +94,8 @@ def _survey(i: int, region: Region, softness: float, course: Course) -> None:
         _, slope, bend = _cell_model(spokes, region.sizes[element_of(member)], softness)
         gradient, hessian = add(gradient, slope), add(hessian, bend)
     step = scale(solve(hessian, gradient), -1.0)
-    course.products[i] = (
-        dot(gradient, step),
-        dot(gradient, course.downhill[i]),
-        dot(gradient, course.heading[i]),
-    )
+    downhill, heading = course.downhill[i], course.heading[i]
+    course.products[i] = dot(gradient, step), dot(gradient, downhill), dot(gradient, heading)
     course.start[i], course.downhill[i] = point, step
 
 

@@ -85,7 +85,6 @@ def smooth(
         phases.begin("fields")
         result, tensors = smoother.result(), smoother.metric
         phases.begin(None)
-        result.summary = SmoothSummary(
-            smoother.device, method, done, smoother.converged, phases.seconds, smoother.notes, tensors
-        )
+        ending = done, smoother.converged, phases.seconds, smoother.notes
+        result.summary = SmoothSummary(smoother.device, method, *ending, tensors)
     return result

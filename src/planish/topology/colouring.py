@@ -58,9 +58,8 @@ def _read_images(periodic: Periodic, stars: Stars, colours: Table, vertex: int, 
     if periodic is not None:
         orbit = vertex_orbit(periodic, stars, vertex)
         for image in range(1, orbit.size):
-            _, found, seen = _read_on(
-                periodic, stars, colours, vertex, star(stars, orbit.ends[image][0]), base
-            )
+            places = star(stars, orbit.ends[image][0])
+            _, found, seen = _read_on(periodic, stars, colours, vertex, places, base)
             blocker, taken = max(blocker, found), taken | seen
     return blocker, taken
 
@@ -99,9 +98,8 @@ def colour(topology: Topology, periodic: Periodic | None, vertices: Array, colou
     device = topology.device
     if periodic and len(vertices):
         flags = device.zeros(topology.vertex_count, np.uint8)
-        scatter(
-            device, device.full(len(vertices), 1, np.uint8), leaders_of(device, periodic, vertices), flags
-        )
+        leaders = leaders_of(device, periodic, vertices)
+        scatter(device, device.full(len(vertices), 1, np.uint8), leaders, flags)
         vertices = select(device, flags)
     count = len(vertices)
     waiting, progress = device.empty(count, np.int32), device.empty((count, 3), np.int64)

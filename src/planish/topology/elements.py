@@ -38,11 +38,8 @@ def _others(example: Row, elements: Table, member: int) -> Row:
     if len(example) == 3:
         following, last = (9 >> 2 * corner) & 3, (18 >> 2 * corner) & 3
         return entry(elements, element, following), entry(elements, element, last)
-    return (
-        entry(elements, element, corner ^ 1),
-        entry(elements, element, corner ^ 2),
-        entry(elements, element, corner ^ 3),
-    )
+    a, b = entry(elements, element, corner ^ 1), entry(elements, element, corner ^ 2)
+    return a, b, entry(elements, element, corner ^ 3)
 
 
 @device_function

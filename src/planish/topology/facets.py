@@ -141,9 +141,8 @@ def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | 
     crowded, disagreeing = faults.first()
     if crowded is not None:
         cell = element_of(crowded)
-        facet = sorted(
-            np.delete(device.fetch(topology.stars.elements[cell : cell + 1]), corner_of(crowded)).tolist()
-        )
+        row = device.fetch(topology.stars.elements[cell : cell + 1])
+        facet = sorted(np.delete(row, corner_of(crowded)).tolist())
         raise PlanishError(
             f"cell {cell} and two or more others share the facet with the vertices {facet}: "
             "remove the cells that overlap or are listed twice"

@@ -105,9 +105,8 @@ def private_link_of(stars: Stars, vertex: int) -> Link:
     vertices, shares = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
     for slot in range(SLOTS):
         keys[slot], bits[slot] = _EMPTY, 0
-    return _as_link(
-        stars, vertex, vertices, shares, _list_neighbours(stars, vertex, keys, bits, vertices, shares)
-    )
+    found = _list_neighbours(stars, vertex, keys, bits, vertices, shares)
+    return _as_link(stars, vertex, vertices, shares, found)
 
 
 @device_function

@@ -37,9 +37,8 @@ def orient_by_size(device: Device, points: Array, cells: Array) -> Array:
 def disagree(elements: Table, member: int, facing: int) -> int:
     """1 if two cells that share a facet have opposite orientations, else 0."""
     own, other = element_of(member), element_of(facing)
-    mirrored = substitute(
-        elements[own], entry(elements, own, corner_of(member)), entry(elements, other, corner_of(facing))
-    )
+    own_apex, other_apex = entry(elements, own, corner_of(member)), entry(elements, other, corner_of(facing))
+    mirrored = substitute(elements[own], own_apex, other_apex)
     return 1 ^ odd(mirrored) ^ odd(widen(elements[other]))
 
 

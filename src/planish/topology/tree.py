@@ -147,9 +147,7 @@ def in_component(mesh: Background, tree: Tree, element: int, ancestor: int) -> b
 def find_nearest(mesh: Background, tree: Tree, ancestor: int, point: Row) -> tuple[int, Row, float]:
     """The nearest element of a component, the weights of its nearest point, and the squared distance."""
     waiting, count = scratch(DEEPEST, np.int32(0)), 1
-    waiting[0] = (
-        0 if ancestor != ABSENT else 1
-    )  # node 0 stands for `ancestor` itself, which gives a first bound
+    waiting[0] = 0 if ancestor != ABSENT else 1  # node 0 stands for `ancestor`, which gives a first bound
     best, best_weights, best_gap = ABSENT, filled(mesh.stars.elements[0], 0.0), math.inf
     while count > 0 and best_gap > 0.0:
         count -= 1

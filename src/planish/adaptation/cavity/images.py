@@ -33,9 +33,8 @@ def may_split(stars: Stars, orbit: Orbit) -> bool:
     for image in range(orbit.size if orbit.overlaps else 0):
         for earlier in range(image):
             own, theirs = orbit.ends[image], orbit.ends[earlier]
-            allowed &= (own[0] == theirs[0]) != (own[1] == theirs[1]) or not cavities_overlap(
-                stars, own, theirs
-            )
+            share_one_end = (own[0] == theirs[0]) != (own[1] == theirs[1])
+            allowed &= share_one_end or not cavities_overlap(stars, own, theirs)
     return allowed
 
 

@@ -93,7 +93,6 @@ def select_winners(device: Device, candidates: Candidates, stars: Stars, claims:
     needs = device.empty(len(candidates.keys), np.int64)
     for turn in range(SELECTION_ROUNDS):
         for step in (_claim, _award):
-            device.run(
-                step, len(needs), candidates, stars, claims, tick + turn, tick + SELECTION_ROUNDS, needs
-            )
+            ticks = tick + turn, tick + SELECTION_ROUNDS
+            device.run(step, len(needs), candidates, stars, claims, *ticks, needs)
     return needs

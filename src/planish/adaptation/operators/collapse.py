@@ -132,9 +132,8 @@ def propose_collapse(
         )
         if allowed and _images_allow(mesh.periodic, mesh, context, (vertex, heir), rule, (worst, longest)):
             bar, candidates.targets[i] = after, (vertex, heir)
-            candidates.keys[i] = make_key(
-                -GAIN_PER_HALVING * math.log2(length / min(rule.short, own_longest)), vertex
-            )
+            halvings = -math.log2(length / min(rule.short, own_longest))
+            candidates.keys[i] = make_key(GAIN_PER_HALVING * halvings, vertex)
             if length < FAR_TOO_SHORT:
                 candidates.urgent[0] = 1
                 if after >= rule.floor:  # these cells will not last, so there is no point in finding the best

@@ -73,9 +73,8 @@ def propose_insert(i: int, mesh: Tables, context: Context, candidates: Candidate
         before, centre, inside = survey_ring(mesh, context, vertex, other)
         if other > vertex and before > -math.inf and (inside or rule.on_boundary):
             after, point = _place(mesh, vertex, other, centre, inside)
-            images_before, images_after, _ = survey_images(
-                mesh.periodic, mesh, context, vertex, widen(other), point
-            )
+            far = widen(other)
+            images_before, images_after, _ = survey_images(mesh.periodic, mesh, context, vertex, far, point)
             after = min(after, images_after)
             if after > bar and images_before > -math.inf:
                 bar, candidates.points[i], candidates.targets[i] = after, point, (other, NEW_VERTEX)

@@ -49,9 +49,8 @@ def middle(mesh: Tables, vertex: int, other: int) -> Row:
     near = squared_at(mesh, vertex, edge)
     far = squared_at(mesh, other, edge)
     share = 1.0 / (1.0 + math.sqrt(math.sqrt(near / far)))
-    return add_scaled(
-        mesh.points[vertex], edge, min(max(share, 0.5 - MOST_OFF_CENTRE), 0.5 + MOST_OFF_CENTRE)
-    )
+    share = min(max(share, 0.5 - MOST_OFF_CENTRE), 0.5 + MOST_OFF_CENTRE)
+    return add_scaled(mesh.points[vertex], edge, share)
 
 
 @device_function

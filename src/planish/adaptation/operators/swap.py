@@ -52,9 +52,8 @@ def _cost_after(mesh: Tables, link: Link, parents: int, ends: Row, bars: Row, ru
         row = mesh.stars.elements[linked_element(mesh.stars, link, lowest_bit(parents))]
         first = cell_shape(mesh.points, mesh.metric, substitute(row, ends[0], ends[2]))
         second = cell_shape(mesh.points, mesh.metric, substitute(row, ends[1], ends[2]))
-        cost += (
-            _cost(first, rule) + _cost(second, rule) - hoped if min(first, second) >= bars[1] else math.inf
-        )
+        acceptable = min(first, second) >= bars[1]
+        cost += _cost(first, rule) + _cost(second, rule) - hoped if acceptable else math.inf
         parents &= parents - 1
     return cost
 
@@ -138,14 +137,12 @@ def _added_by_images(
         if edge == ABSENT or k == ABSENT:
             return math.inf
         for bit in range(star_size(mesh.stars, vertex)):
-            if link.shares[edge] >> bit & 1 and _is_barred(
-                mesh, context, linked_element(mesh.stars, link, bit)
-            ):
+            in_ring = link.shares[edge] >> bit & 1
+            if in_ring and _is_barred(mesh, context, linked_element(mesh.stars, link, bit)):
                 return math.inf
         least, cost = _survey(mesh, context, link, edge, rule)
-        added += (
-            _cost_with(mesh, context, link, vertex, (edge, k), (math.inf, min(least, worst)), rule) - cost
-        )
+        no_bar = math.inf, min(least, worst)
+        added += _cost_with(mesh, context, link, vertex, (edge, k), no_bar, rule) - cost
     return added
 
 
