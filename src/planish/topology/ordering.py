@@ -31,7 +31,7 @@ def along_curve(device: Device, points: Array, box: np.ndarray) -> Array:
     count, dimension = points.shape
     levels = (count.bit_length() + SPARE_BITS) // dimension
     keys, per_length = device.empty(count, np.int64), 2.0**levels / float((box[1] - box[0]).max())
-    device.run(_interleave, count, points, tuple(box[0].tolist()), per_length, levels, keys)
+    device.run(_interleave, count, points, tuple(box[0, :dimension].tolist()), per_length, levels, keys)
     return sort_by_key(device, keys, levels * dimension)[1]
 
 
