@@ -283,5 +283,5 @@ def test_a_front_across_a_curved_wall_leaves_it_smooth_for_the_next_run(device):
     ],
 )
 def test_max_cells_counts_what_curvature_asks_for(device, dimension, metric, options):
-    with pytest.raises(PlanishError, match=r"tolerance on curved walls .* max_cells"):
+    with pytest.raises(PlanishError, match=r"tolerance on curved boundaries .* max_cells"):
         planish.adapt(ball(4, dimension), metric, max_cells=1000, device=device, **options)
