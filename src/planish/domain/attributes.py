@@ -20,7 +20,7 @@ from planish.topology.ordering import Renumbering
 VERTICES, ELEMENTS = "vertices", "elements"
 
 # What a new row holds, if it is not a number.
-INHERITED = "inherited"  # the row of the element's parent, or of the first end of the edge that was split
+INHERITED = "inherited"  # the row of the parent element, or of the split edge's first end; in 32-bit words
 AVERAGED = "averaged"  # the mean of the rows of the two ends; for float64 on vertices
 COMPUTED = "computed"  # what the pass that makes the row writes there
 
@@ -69,6 +69,7 @@ class Column(NamedTuple):
 
 def as_column(array: Array, word: np.dtype) -> Column:
     words = array.nbytes // word.itemsize
+    assert array.nbytes // len(array) % word.itemsize == 0, f"rows of {array.dtype} are not whole words"
     return Column(Pointer(array.address, word, words), words // len(array))
 
 
