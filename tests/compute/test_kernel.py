@@ -96,3 +96,23 @@ def test_code_whose_changes_the_cache_could_miss_is_refused(backend):
     ):
         with pytest.raises(Exception, match=cause):
             backend.run(bad, 1, values)
+
+
+@device_function
+def multiples(factor, count):
+    table = scratch(16, 0)
+    for k in range(count):
+        table[k] = k * factor
+    return table
+
+
+@kernel
+def add_multiples(i, count, sums):
+    first, second = multiples(2, count), multiples(100, count)
+    sums[i] = first[i] + second[i]
+
+
+def test_two_scratch_tables_outlive_the_function_that_made_them(backend):
+    sums = backend.zeros(16, np.int64)
+    backend.run(add_multiples, 16, 16, sums)
+    assert backend.fetch(sums).tolist() == [102 * i for i in range(16)]

@@ -30,7 +30,7 @@ from planish.smoothing.visit import (
     trial_of,
 )
 from planish.topology.elements import ABSENT, is_cell
-from planish.topology.links import Link, link_of
+from planish.topology.links import Link, link_of, private_link_of
 from planish.topology.orbits import Periodic, shifted_image, vertex_orbit
 from planish.topology.stars import Stars, others_at, star
 
@@ -137,6 +137,11 @@ def _link(units: float | None, stars: Stars, vertex: int) -> Link:
     return link_of(stars, vertex)
 
 
+@device_function_or_none
+def _image_link(units: float | None, stars: Stars, vertex: int) -> Link:
+    return private_link_of(stars, vertex)  # the team's tables still hold the leader's
+
+
 @device_function
 def _add_images(
     periodic: Periodic, mesh: Tables, vertex: int, shift: Row, tuning: Tuning, full: int | None, model: Model
@@ -147,7 +152,7 @@ def _add_images(
     orbit = vertex_orbit(periodic, mesh.stars, vertex)
     for image in range(1, orbit.size):
         (other, point), rotation = shifted_image(mesh.points, orbit, image, shift), orbit.rotations[image]
-        its_link = _link(tuning.units, mesh.stars, other)
+        its_link = _image_link(tuning.units, mesh.stars, other)
         more = _model(mesh, its_link, other, point, tuning, tuning.evenness, full)
         gradient = add(model.gradient, combine(rotation, more.gradient))
         hessian = add(model.hessian, in_frame(more.hessian, transposed(rotation)))
