@@ -105,10 +105,8 @@ def overview(measured: Quality, cut: Any = None, view: Any = None) -> Camera:
     low, high = np.array([(seen.min(), seen.max()) for seen in axes[:, : points.shape[1]] @ points.T]).T
     span = (high - low)[:2] * MARGIN
     pixel = float(max(span[0] / WIDTH, span[1] / HEIGHT)) or 1.0
-    width, height = (
-        max(round(side / pixel), most // FLATTEST) for side, most in zip(span, (WIDTH, HEIGHT), strict=True)
-    )
-    return Camera((low + high) / 2 @ axes, axes, pixel, width, height, plane)
+    width, height = np.maximum(np.rint(span / pixel), (WIDTH // FLATTEST, HEIGHT // FLATTEST))
+    return Camera((low + high) / 2 @ axes, axes, pixel, int(width), int(height), plane)
 
 
 def crowd(measured: Quality, whole: Camera) -> Camera | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from planish.compute import Device, Table, exclusive_scan, kernel, reduce
+from planish.compute import Table, exclusive_scan, kernel
 from planish.compute.primitives import scratch, sub
 from planish.domain.input import Triangulation
 from planish.domain.working import metric_at
@@ -51,14 +51,3 @@ def edge_lengths(work: Triangulation, metric: Array | None) -> Array:
     lengths = device.empty(count, np.float64)
     device.run(_walk_edges, len(counts), *mesh, places, True, lengths)
     return lengths
-
-
-@kernel
-def _mark_unit(edge: int, lengths: Table, unit: Table) -> None:
-    unit[edge] = SHORTEST <= lengths[edge] <= LONGEST
-
-
-def unit_share(device: Device, lengths: Array) -> float:
-    unit = device.empty(len(lengths), np.uint8)
-    device.run(_mark_unit, len(lengths), lengths, unit)
-    return int(reduce(device, unit, "sum")) / len(lengths)

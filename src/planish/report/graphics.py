@@ -19,6 +19,7 @@ BACKGROUND = (LEVELS + 1) * SHADES
 LENGTH_BINS = 24
 CHART = 440, 170  # the area that the bars fill
 LEFT, TOP, BOTTOM = 46, 10, 26
+RATIO_TICKS = 0, 0.25, 0.5, 0.75, 1
 PLAIN, UNIT = "#9aa5b1", "#5b9bd0"
 
 
@@ -38,16 +39,12 @@ def _png(pixels: np.ndarray, colours: np.ndarray) -> bytes:
     )
 
 
-def _ratios(measured: Quality) -> np.ndarray:
-    return measured.input.device.fetch(measured.array("mean_ratio"))
-
-
 def picture(measured: Quality, camera: Camera, marks: Sequence[Sequence[float]] = ()) -> str:
     """The mesh coloured by mean ratio, with a numbered ring at each mark."""
     cells, shades = draw(measured, camera)
     steps = np.linspace(0.23, 1, SHADES)
     shade = np.clip((shades - steps[0]) / (steps[1] - steps[0]) + 0.5, 0, SHADES - 1).astype(np.uint8)
-    pixels = np.where(cells < 0, BACKGROUND, level_of(_ratios(measured)[cells]) * SHADES + shade)
+    pixels = np.where(cells < 0, BACKGROUND, level_of(measured.fetch("mean_ratio")[cells]) * SHADES + shade)
     colours = np.vstack([(palette()[:, None] * steps[:, None]).reshape(-1, 3), (255, 255, 255)])
     data = base64.b64encode(_png(pixels.astype(np.uint8), colours.astype(np.uint8))).decode()
     rings = []
@@ -70,16 +67,12 @@ def _codes() -> list[str]:
 
 def legend() -> str:
     codes = _codes()
-    boxes = "".join(
-        f'<rect x="{150 + 14 * i}" width="14" height="14" fill="{codes[i]}"/>' for i in range(LEVELS)
-    )
-    ticks = "".join(
-        f'<text x="{150 + 14 * LEVELS * t:g}" y="30">{t:g}</text>' for t in (0, 0.25, 0.5, 0.75, 1)
-    )
+    boxes = [f'<rect x="{150 + 14 * i}" width="14" height="14" fill="{codes[i]}"/>' for i in range(LEVELS)]
+    ticks = [f'<text x="{150 + 14 * LEVELS * t:g}" y="30">{t:g}</text>' for t in RATIO_TICKS]
     return (
         f'<svg class="chart legend" viewBox="0 0 450 36">'
         f'<rect x="48" width="14" height="14" fill="{codes[INVERTED]}"/>'
-        f'<text x="55" y="30">flat or inverted</text>{boxes}{ticks}</svg>'
+        f'<text x="55" y="30">flat or inverted</text>{"".join(boxes + ticks)}</svg>'
     )
 
 
@@ -105,25 +98,23 @@ def _bars(counts: np.ndarray, colours: Sequence[str], ticks: dict[float, str], m
             f'<rect x="{LEFT + i * step + 0.5:.1f}" y="{y:.1f}" width="{step - 1:.1f}" '
             f'height="{floor - y:.1f}" fill="{colours[i]}"><title>{counts[i]:,}</title></rect>'
         )
-    parts += [
-        f'<text x="{LEFT + at * step:.1f}" y="{floor + 18}">{text}</text>' for at, text in ticks.items()
-    ]
+    for at, text in ticks.items():
+        parts.append(f'<text x="{LEFT + at * step:.1f}" y="{floor + 18}">{text}</text>')
     return f'<svg class="chart" viewBox="0 0 {LEFT + width + 26} {floor + BOTTOM}">{"".join(parts)}</svg>'
 
 
 def quality_charts(meshes: Sequence[Quality]) -> list[str]:
     """One histogram for each mesh, all on the same scales."""
-    counts = [np.roll(np.bincount(level_of(_ratios(mesh)), minlength=LEVELS + 1), 1) for mesh in meshes]
-    ticks = {1 + LEVELS * t: f"{t:g}" for t in (0, 0.25, 0.5, 0.75, 1)}
+    levels = (level_of(mesh.fetch("mean_ratio")) for mesh in meshes)
+    counts = [np.roll(np.bincount(row, minlength=LEVELS + 1), 1) for row in levels]
+    ticks = {1 + LEVELS * t: f"{t:g}" for t in RATIO_TICKS}
     return [_bars(row, np.roll(_codes(), 1).tolist(), ticks, int(np.max(counts))) for row in counts]
 
 
 def length_charts(meshes: Sequence[Quality]) -> list[str]:
     """Bins are a whole number of half octaves wide or divide one, so that unit edges fill whole bins."""
-    octaves = []
-    for mesh in meshes:
-        lengths = mesh.input.device.fetch(mesh.array("edge_length"))
-        octaves.append(np.log2(np.maximum(lengths, lengths.max() * 1e-12 or 1.0), dtype=np.float64))
+    lengths = (mesh.fetch("edge_length") for mesh in meshes)
+    octaves = [np.log2(np.maximum(row, row.max() * 1e-12 or 1.0), dtype=np.float64) for row in lengths]
     low, high = min(row.min() for row in octaves), max(row.max() for row in octaves)
     step = 2.0 ** np.ceil(np.log2(max(high - low, 1) / LENGTH_BINS))
     first = np.log2(SHORTEST) + step * np.floor((low - np.log2(SHORTEST)) / step)

@@ -6,7 +6,7 @@ from typing import Any
 
 from planish import __version__
 from planish.report import camera, graphics
-from planish.report.quality import Quality, cell_kind
+from planish.report.quality import BadCell, Quality, cell_kind
 from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position, visible
 
 WORST_LISTED = 10
@@ -75,42 +75,37 @@ def _headline(measured: Quality) -> str:
     return f'<div class="figures">{spans}</div>'
 
 
-def _pictures(meshes: Mapping[str, Quality], worst: Sequence[Sequence[Any]]) -> list[str]:
+def _worst(measured: Quality, whole: camera.Camera, cells: Sequence[BadCell]) -> str:
+    view = camera.close_up(measured, whole, cells[0].cell)
+    rows = ((rank, c.cell, number(c.quality), position(c.position)) for rank, c in enumerate(cells, 1))
+    table = _table(("rank", "cell", "mean ratio", "centre"), rows)
+    return graphics.picture(measured, view, [cells[0].position]) + table
+
+
+def _pictures(meshes: Mapping[str, Quality]) -> list[str]:
     last = list(meshes.values())[-1]
     whole = camera.overview(last)
     remark = f"Coloured by mean ratio{' in the metric' * last.has_metric}. Rings mark the worst cells"
     remark += "." if camera.is_plane(last) else ", also where they are out of sight."
     if whole.cut is not None:
         axis = int(abs(whole.cut.normal).argmax())
-        remark += (
-            f" The volume is cut at {camera.AXES[axis]} = {whole.cut.offset * whole.cut.normal[axis]:.4g}."
-        )
-    pairs = list(zip(meshes.values(), worst, strict=True))
+        place = whole.cut.offset * whole.cut.normal[axis]
+        remark += f" The volume is cut at {camera.AXES[axis]} = {place:.4g}."
+    pairs = [(mesh, mesh.worst(WORST_LISTED)) for mesh in meshes.values()]
     wholes = [graphics.picture(mesh, whole, [c.position for c in bad[:WORST_MARKED]]) for mesh, bad in pairs]
     parts = [_heading("The mesh", remark), graphics.legend(), _row(meshes, wholes)]
     if (crowded := camera.crowd(last, whole)) is not None:
-        parts.append(
-            _heading(
-                "Where the vertices crowd", f"Round {position(crowded.centre[: last.mesh.points.shape[1]])}."
-            )
-        )
+        centre = position(crowded.centre[: last.mesh.points.shape[1]])
+        parts.append(_heading("Where the vertices crowd", f"Round {centre}."))
         parts.append(_row(meshes, (graphics.picture(mesh, crowded) for mesh in meshes.values())))
-    close = [
-        graphics.picture(mesh, camera.close_up(mesh, whole, bad[0].cell), [bad[0].position])
-        + _table(
-            ("rank", "cell", "mean ratio", "centre"),
-            ((i, c.cell, number(c.quality), position(c.position)) for i, c in enumerate(bad, 1)),
-        )
-        for mesh, bad in pairs
-    ]
+    close = [_worst(mesh, whole, bad) for mesh, bad in pairs]
     return [*parts, _heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
 
 
 def _lengths(meshes: Mapping[str, Quality]) -> str:
     measured = list(meshes.values())
-    remarks = [
-        "In the metric; unit edges are blue." if m.has_metric else "In the mesh's units." for m in measured
-    ]
+    units = {True: "In the metric; unit edges are blue.", False: "In the mesh's units."}
+    remarks = [units[mesh.has_metric] for mesh in measured]
     alike = [measured] if len(set(remarks)) == 1 else [[mesh] for mesh in measured]
     charts = [chart for group in alike for chart in graphics.length_charts(group)]
     parts = (f"<p>{remark}</p>{chart}" for remark, chart in zip(remarks, charts, strict=True))
@@ -120,12 +115,8 @@ def _lengths(meshes: Mapping[str, Quality]) -> str:
 def _measures(meshes: Mapping[str, Quality]) -> str:
     if len(meshes) > 1 and max(mesh.input.cell_count for mesh in meshes.values()) > MOST_COMPARED:
         return _heading("All measures", "For a mesh of this size, <code>planish quality</code> lists them.")
-    tables = (
-        _table(
-            ("", "min", "mean", "max"), ((TITLES[name], *map(number, mesh.range_of(name))) for name in TITLES)
-        )
-        for mesh in meshes.values()
-    )
+    rows = ([(TITLES[name], *map(number, m.range_of(name))) for name in TITLES] for m in meshes.values())
+    tables = (_table(("", "min", "mean", "max"), ranges) for ranges in rows)
     remark = "Angles are in degrees. The finite-volume measures are OpenFOAM's."
     return _heading("All measures", remark) + _row(meshes, tables)
 
@@ -149,6 +140,7 @@ def page(
 ) -> bytes:
     """`meshes` holds one mesh, or the two before and after a verb, each under its column's heading."""
     measured = list(meshes.values())
+    sizes = _heading("Size per material") + _materials(meshes)
     timing = _table(("phase", "seconds"), ((phase, f"{spent:.3f}") for phase, spent in seconds.items()))
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
@@ -156,15 +148,12 @@ def page(
         f"<title>{_text(title)}</title><style>{STYLE}</style><h1>{_text(title)}</h1>",
         *(f"<p>{_text(note)}</p>" for note in notes[:NOTES_SHOWN]),
         _row(meshes, map(_headline, measured)),
-        *_pictures(meshes, [mesh.worst(WORST_LISTED) for mesh in measured]),
+        *_pictures(meshes),
         _heading("Cells by mean ratio"),
         _row(meshes, graphics.quality_charts(measured)),
         _lengths(meshes),
         _measures(meshes),
-        _row(
-            ("", ""),
-            (_heading("Size per material") + _materials(meshes), _heading("Time per phase") + timing),
-        ),
+        _row(("", ""), (sizes, _heading("Time per phase") + timing)),
         f"<p><br>planish {__version__}</p></html>",
     ]
     return "\n".join(parts).encode()

@@ -7,7 +7,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
-from planish.report.camera import Camera, is_plane, overview
+from planish.report.camera import is_plane, overview
 from planish.report.colours import INVERTED, level_of, palette
 from planish.report.quality import CELL_MEASURES, Quality, quality
 from planish.report.raster import draw
@@ -31,19 +31,8 @@ def _cell_values(measured: Quality, color: Any) -> np.ndarray:
         )
     rows = values.reshape(len(values), -1).astype(np.float64)
     values = rows[:, 0] if rows.shape[1] == 1 else np.linalg.norm(rows, axis=1)
-    return (
-        values[on_host(mesh.cells)].mean(axis=1) if per_vertex or len(values) != len(mesh.cells) else values
-    )
-
-
-def _zoomed(camera: Camera, measured: Quality, centre: Any, radius: float | None) -> Camera:
-    if centre is None and radius is None:
-        return camera
-    if np.shape(centre) not in ((measured.input.points.shape[1],), (3,)) or not (radius and radius > 0):
-        raise PlanishError(
-            f"to zoom, give a point as centre and a positive radius, not {centre!r} and {radius!r}"
-        )
-    return camera.zoomed(centre, radius)
+    per_cell = len(values) == len(mesh.cells) and not per_vertex
+    return values if per_cell else values[on_host(mesh.cells)].mean(axis=1)
 
 
 def plot(
@@ -77,13 +66,18 @@ def plot(
         raise PlanishError("plot needs Matplotlib: pip install 'planish[plot]'") from None
 
     measured = quality(mesh, metric, device=device, threads=threads)
-    camera = _zoomed(overview(measured, cut, view), measured, centre, radius)
+    camera = overview(measured, cut, view)
+    if centre is not None or radius is not None:
+        if np.shape(centre) not in ((measured.input.points.shape[1],), (3,)) or not (radius and radius > 0):
+            given = f"{centre!r} and {radius!r}"
+            raise PlanishError(f"to zoom, give a point as centre and a positive radius, not {given}")
+        camera = camera.zoomed(centre, radius)
     cells, shades = draw(measured, camera)
     if color is None:
         colours = palette() / 255
         ramp = colors.ListedColormap(colours[:INVERTED]).with_extremes(under=colours[INVERTED])
         scale = cm.ScalarMappable(colors.Normalize(0, 1), ramp)
-        pixels = colours[level_of(on_host(measured.values)[cells])]
+        pixels = colours[level_of(measured.fetch("mean_ratio")[cells])]
     else:
         values = np.ma.masked_invalid(_cell_values(measured, color))
         scale = cm.ScalarMappable(colors.Normalize(values.min(), values.max()))
@@ -96,10 +90,7 @@ def plot(
     if not is_plane(measured):
         ax.set_axis_off()
     if colorbar:
-        bar = ax.figure.colorbar(
-            scale, ax=ax, extend="min" if color is None and measured.inverted else "neither"
-        )
-        bar.set_label(
-            "mean ratio" if color is None else color if isinstance(color, str) else "", parse_math=False
-        )
+        extend = "min" if color is None and measured.inverted else "neither"
+        label = "mean ratio" if color is None else color if isinstance(color, str) else ""
+        ax.figure.colorbar(scale, ax=ax, extend=extend).set_label(label, parse_math=False)
     return ax

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Device, reduce
-from planish.compute.rows import as_type, gather
+from planish.compute.rows import as_type, gather, select_between
 from planish.domain.input import load
 from planish.domain.materials import find_materials
 from planish.domain.options import QUALITY_COST, Options
@@ -19,7 +19,7 @@ from planish.mesh.parts import material_tags
 from planish.metric.field import field_name, metric_field
 from planish.metric.packing import pack
 from planish.numerics.simplex import FLAT
-from planish.report.edges import edge_lengths, unit_share
+from planish.report.edges import LONGEST, SHORTEST, edge_lengths
 from planish.report.faces import FaceMeasures, measure_faces
 from planish.report.measures import CellMeasures, measure_cell, measure_size
 from planish.smoothing.patch import score_lipnikov
@@ -57,14 +57,12 @@ class Quality:
             metric = mesh.point_data[name]
         field = metric_field(self.input, metric)
         self._metric = field.rows if field else None
+        self.has_metric, self.device = self._metric is not None, device.description
         self._arrays: dict[str, Array] = {}
 
-    values = mean_ratio = _measure(
-        "mean_ratio", "The mean ratio: 1 if regular, 0 if flat, below if inverted."
-    )
-    lipnikov = _measure(
-        "lipnikov", "The Lipnikov quality, which under a metric scores size as well as shape."
-    )
+    mean_ratio = _measure("mean_ratio", "The mean ratio: 1 if regular, 0 if flat, below if inverted.")
+    values = mean_ratio
+    lipnikov = _measure("lipnikov", "The Lipnikov quality. Under a metric it scores size as well as shape.")
     size = _measure("size", "The area or volume.")
     min_angle = _measure("min_angle", "The smallest angle in degrees; in a tetrahedron, between faces.")
     max_angle = _measure("max_angle", "The largest angle in degrees.")
@@ -79,6 +77,10 @@ class Quality:
         if name not in self._arrays:
             self._arrays.update(self._compute(name))
         return self._arrays[name]
+
+    def fetch(self, name: str) -> np.ndarray:
+        """A measure, on the host."""
+        return self._device.fetch(self.array(name))
 
     def _compute(self, name: str) -> dict[str, Array]:
         device, work, count = self._device, self.input, self.input.cell_count
@@ -121,18 +123,13 @@ class Quality:
         """The mean of the cells' mean ratios."""
         return self._ratios.mean
 
-    @property
-    def device(self) -> str:
-        return self._device.description
-
-    @property
-    def has_metric(self) -> bool:
-        return self._metric is not None
-
     @cached_property
     def unit(self) -> float | None:
         """The share of edges whose length in the metric is from 1/√2 to √2; None without a metric."""
-        return unit_share(self._device, self.array("edge_length")) if self.has_metric else None
+        if not self.has_metric:
+            return None
+        lengths = self.array("edge_length")
+        return len(select_between(self._device, lengths, SHORTEST, LONGEST)) / len(lengths)
 
     @cached_property
     def inverted(self) -> int:
@@ -142,7 +139,7 @@ class Quality:
     @cached_property
     def material_sizes(self) -> dict[int | None, float]:
         """The area or volume for each tag. A mesh without materials has the one key None."""
-        sizes = self._device.fetch(self.array("size"))
+        sizes = self.fetch("size")
         if self._tags is None:
             return {None: float(sizes.sum())}
         tags = on_host(self._tags).reshape(-1)
@@ -164,7 +161,7 @@ class Quality:
         """The cells of the lowest mean ratio, the worst first, with their centres."""
         if not isinstance(count, (int, np.integer)) or count < 0:
             raise PlanishError(f"count must be a whole number that is not negative, not {count!r}")
-        values = self._device.fetch(self.array("mean_ratio"))
+        values = self.fetch("mean_ratio")
         if not (count := min(count, len(values))):
             return []
         bar = np.partition(values, count - 1)[count - 1]
@@ -185,6 +182,7 @@ class Quality:
 
     def summary(self, worst: int = 5) -> dict[str, Any]:
         """All the figures, as plain numbers, lists and dicts."""
+        sizes = self.material_sizes
         return {
             "cells": self.input.cell_count,
             "vertices": self.input.vertex_count,
@@ -193,10 +191,7 @@ class Quality:
             "inverted": self.inverted,
             "unit": self.unit,
             "measures": {name: self.range_of(name)._asdict() for name in (*CELL_MEASURES, "edge_length")},
-            "materials": [
-                {"tag": tag, "name": self.material_name(tag), "size": size}
-                for tag, size in self.material_sizes.items()
-            ],
+            "materials": [{"tag": tag, "name": self.material_name(tag), "size": sizes[tag]} for tag in sizes],
             "worst": [cell._asdict() for cell in self.worst(worst)],
         }
 

@@ -48,11 +48,8 @@ class Raster(NamedTuple):
 @device_function
 def _project(lens: Lens, point: Row) -> Row:
     ray = sub(point, lens.centre)
-    return (
-        0.5 * lens.width + dot(lens.right, ray),
-        0.5 * lens.height + dot(lens.down, ray),
-        dot(lens.towards, ray),
-    )
+    column, row = 0.5 * lens.width + dot(lens.right, ray), 0.5 * lens.height + dot(lens.down, ray)
+    return column, row, dot(lens.towards, ray)
 
 
 @device_function
@@ -127,9 +124,8 @@ def _lens(camera: Camera, components: int) -> Lens:
     right, up, towards = camera.axes * SAMPLES / camera.pixel
     normal, offset = camera.cut or (np.zeros(3), 1.0)
     vectors = [tuple(vector[:components].tolist()) for vector in (camera.centre, right, -up, towards, normal)]
-    return Lens._make(
-        [*vectors, float(offset), SAMPLES * camera.width, SAMPLES * camera.height, camera.front]
-    )
+    size = SAMPLES * camera.width, SAMPLES * camera.height
+    return Lens._make([*vectors, float(offset), *size, camera.front])
 
 
 def _blurred(image: np.ndarray) -> np.ndarray:
