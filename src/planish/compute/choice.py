@@ -39,11 +39,9 @@ def choose_device(
     threads = usable_cores() if threads is None else int(threads)
     resident = on_gpu(data)
     if device == "auto" and not resident and stream is None:
-        cpu_seconds = core_seconds / (
-            1 + min(THREAD_EFFICIENCY * (threads - 1), core_seconds / SHARE_SECONDS)
-        )
+        speedup = 1 + min(THREAD_EFFICIENCY * (threads - 1), core_seconds / SHARE_SECONDS)
         started = "cuda.bindings.driver" in sys.modules
-        worth_it = cpu_seconds > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
+        worth_it = core_seconds / speedup > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
         device = "cuda" if worth_it and has_cuda_compiler() and memory.cuda_available() else "cpu"
     if device == "cpu":
         return Cpu(threads)

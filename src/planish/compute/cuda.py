@@ -37,9 +37,8 @@ def _launch_shape(count: int, in_teams: bool, uses_shared: bool) -> tuple[int, i
     team = min(max(fitting, LEAST_TEAM[uses_shared]), LARGEST_TEAM) if in_teams else 1
     # Items in one warp wait for each other at every branch.
     rows = -(-count // MANY_WARPS)
-    rows = min(
-        rows if rows * team <= LARGEST_TEAM else BLOCK // team, TABLES_PER_BLOCK if uses_shared else BLOCK
-    )
+    rows = rows if rows * team <= LARGEST_TEAM else BLOCK // team
+    rows = min(rows, TABLES_PER_BLOCK if uses_shared else BLOCK)
     return -(-count // rows), team, rows
 
 
@@ -77,9 +76,8 @@ class Cuda(Device):
         words: list[Any] = [count]
         signature = flatten(arguments, words)
         self.stream.activate()
-        function, pack, uses_shared = kernel.loaded.get((self._index, signature)) or self._load(
-            kernel, signature
-        )
+        loaded = kernel.loaded.get((self._index, signature)) or self._load(kernel, signature)
+        function, pack, uses_shared = loaded
         pack(self._words, 0, *words)
         blocks, team, rows = _launch_shape(count, kernel.in_teams, uses_shared)
         result = self._driver.cuLaunchKernel(

@@ -60,9 +60,8 @@ class Device(ABC):
         """A copy, with `rows` rows if given: those beyond the original's are uninitialised."""
         rows = len(array) if rows is None else rows
         copy = self.empty((rows, *array.shape[1:]), array.dtype)
-        self.copy(
-            array[:rows] if rows < len(array) else array, copy[: len(array)] if rows > len(array) else copy
-        )
+        source = array[:rows] if rows < len(array) else array
+        self.copy(source, copy[: len(array)] if rows > len(array) else copy)
         return copy
 
     def borrow(self, values: Any) -> Array:
@@ -71,11 +70,8 @@ class Device(ABC):
             values = np.asarray(values)
             values = np.require(values, values.dtype.newbyteorder("="), "A")
         view = memory.asarray(values, stream=self.place.get("stream"))
-        if (
-            view.contiguous
-            and view.kind == self.place["kind"]
-            and view.device == self.place.get("device", view.device)
-        ):
+        here = view.kind == self.place["kind"] and view.device == self.place.get("device")
+        if here and view.contiguous:
             return view
         copy = self.empty(view.shape, view.dtype)
         self.copy(view, copy)
