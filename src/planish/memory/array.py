@@ -160,9 +160,8 @@ class Array(View, Closing):
         self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
     ) -> Any:
         if self.kind != "device":
-            return self._on_host(export=True).__dlpack__(
-                max_version=max_version, dl_device=dl_device, copy=copy
-            )
+            host = self._on_host(export=True)
+            return host.__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)
         if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
             if copy is False or dl_device[0] != dlpack.CPU:
                 raise BufferError(f"the array is on device {self.device}; move it with copy() or download()")

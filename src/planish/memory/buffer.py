@@ -16,6 +16,10 @@ from planish.memory.transfer.asynchronous import Transfer, copy_async
 from planish.memory.transfer.copying import copy
 
 
+def _of_bytes(name: str) -> Any:
+    return property(lambda self: getattr(self._bytes, name))
+
+
 class Buffer(Closing):
     """`nbytes` of uninitialised memory, ordered on `stream`.
 
@@ -46,21 +50,10 @@ class Buffer(Closing):
     def nbytes(self) -> int:
         return 0 if self.closed else self._bytes.nbytes
 
-    @property
-    def kind(self) -> str:
-        return self._bytes.kind
-
-    @property
-    def device(self) -> int | None:
-        return self._bytes.device
-
-    @property
-    def stream(self) -> Stream | None:
-        return self._bytes.stream
-
-    @property
-    def closed(self) -> bool:
-        return self._bytes.closed
+    kind: str = _of_bytes("kind")
+    device: int | None = _of_bytes("device")
+    stream: Stream | None = _of_bytes("stream")
+    closed: bool = _of_bytes("closed")
 
     def allocate(self, nbytes: int) -> None:
         """Give an empty buffer uninitialised memory."""
@@ -190,8 +183,7 @@ class Buffer(Closing):
 
     def _to_copy(self, target: "Buffer", nbytes: int | None, start: int, offset: int) -> tuple[Array, Array]:
         if not isinstance(target, Buffer):
-            raise TypeError(
-                f"target must be a Buffer, not a {type(target).__name__}; use read or memory.copy"
-            )
+            name = type(target).__name__
+            raise TypeError(f"target must be a Buffer, not a {name}; use read or memory.copy")
         source = self._range(start, nbytes)
         return source, target._range(offset, source.nbytes)

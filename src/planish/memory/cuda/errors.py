@@ -34,9 +34,8 @@ class CudaError(RuntimeError):
         self.line = frame.f_lineno
 
     def __str__(self) -> str:
-        return (
-            f"{self.file}:{self.line}: {self.call} failed with {self.name} ({self.code}): {self.description}"
-        )
+        place = f"{self.file}:{self.line}"
+        return f"{place}: {self.call} failed with {self.name} ({self.code}): {self.description}"
 
 
 class OutOfMemoryError(CudaError, MemoryError):

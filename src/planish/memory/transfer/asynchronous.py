@@ -157,9 +157,8 @@ def _with_pinned_copy(source: View, target: View, stream: Stream) -> tuple[View,
     block = allocate(size, "pinned", stream)
     packed = View._of(block, block.address, region.shape, None, source.dtype, stream)
     copy_on_host(values, packed._numpy(Lease(block)))
-    return packed, View._of(
-        target._block, region.address, region.shape, region.strides, target.dtype, target.stream
-    )
+    layout = region.address, region.shape, region.strides, target.dtype
+    return packed, View._of(target._block, *layout, target.stream)
 
 
 def _split(whole: Plan, boundaries: list[int], in_target: bool) -> Iterator[Plan]:

@@ -8,6 +8,7 @@ rows, cut into tasks of `step` bytes.
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -167,7 +168,7 @@ def _submit(f: _Function, work: ir.Function) -> None:
 
 
 def build() -> tuple[int, Any, Any]:
-    """A new control block, with `worker_loop` and `submit`. Never freed, as workers outlive Python."""
+    """A new control block, with `worker_loop` and `submit` on it. Never freed, as workers outlive Python."""
     libc = ctypes.CDLL(None)
     module = ir.Module("planish_copy_loops")
     ir.Function(module, ir.FunctionType(ir.VoidType(), []), _PAUSE)  # declared everywhere, called on x86
@@ -193,4 +194,4 @@ def build() -> tuple[int, Any, Any]:
     libc.sem_init(word(control + (JOB + COUNTERS).index("semaphore") * FIELD_BYTES), 0, 0)
     worker_loop = ctypes.CFUNCTYPE(None, word)(engine.get_function_address("worker_loop"))
     submit = ctypes.CFUNCTYPE(None, *[word] * (2 + len(JOB)))(engine.get_function_address("submit"))
-    return control, worker_loop, submit
+    return control, partial(worker_loop, control), partial(submit, control)

@@ -123,9 +123,8 @@ def within_device(source: View, target: View, stream: Stream) -> None:
 
 
 def check_ends(source: View, target: View) -> None:
-    if (source._block.closed or target._block.closed or target.readonly) and not (
-        source.kind == target.kind == COUNTING
-    ):
+    unusable = source._block.closed or target._block.closed or target.readonly
+    if unusable and not source.kind == target.kind == COUNTING:
         source._open()
         target._check_target()
     if source.shape != target.shape:

@@ -51,9 +51,8 @@ class Slot:
         self._mark(stream)
 
     def _mark(self, stream: Stream) -> None:
-        self.pending = self.events.get(stream.device) or self.events.setdefault(
-            stream.device, Event(stream.context)
-        )
+        device = stream.device
+        self.pending = self.events.get(device) or self.events.setdefault(device, Event(stream.context))
         check(cu.cuEventRecord(self.pending.raw, stream.raw))
 
     def wait(self) -> None:

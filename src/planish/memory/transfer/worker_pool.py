@@ -55,9 +55,7 @@ class WorkerPool:
             self._control, self._worker_loop, self._submit = build()
         while self._workers < wanted:
             try:
-                threading.Thread(
-                    target=self._worker_loop, args=(self._control,), name="planish-worker", daemon=True
-                ).start()
+                threading.Thread(target=self._worker_loop, name="planish-worker", daemon=True).start()
             except RuntimeError:  # the system allows no more threads, or the interpreter is shutting down
                 return
             self._workers += 1
@@ -66,14 +64,12 @@ class WorkerPool:
         """Copy `size` bytes in rows of `width`, with non-temporal stores if `streaming`. Takes a lock."""
         step = min(max(size >> 7, TASK_BYTES[0]), TASK_BYTES[1])
         with self._lock:
-            self._submit(
-                self._control, workers, *target, *source, width, size, step, streaming, -(-size // step)
-            )
+            self._submit(workers, *target, *source, width, size, step, streaming, -(-size // step))
 
     def prefault(self, workers: int, target: End, count: int) -> None:
         """Fault in `count` pages by writing some byte to each. They are shared out one by one."""
         with self._lock:
-            self._submit(self._control, workers, *target, self._control, 0, 1, count, 1, False, count)
+            self._submit(workers, *target, self._control, 0, 1, count, 1, False, count)
 
 
 copy_workers = WorkerPool()
