@@ -4,11 +4,12 @@ PYTHON ?= python3
 EXTRAS ?=
 JOBS ?= auto
 BIN := .venv/bin
+DEBUG_TESTS := tests/domain tests/topology tests/geometry tests/test_untidy.py tests/adaptation/test_periodic.py
 
 # A stamp for each extra that is installed, so that pip runs again only after pyproject.toml changes.
 needs = $(addprefix .venv/installed-,$(1) $(EXTRAS))
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-debug lint bench
 .NOTPARALLEL:
 
 demo: $(call needs,plot)
@@ -22,6 +23,10 @@ test: $(call needs,test)
 	rm -rf build/launches
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal --record-launches=build/launches
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal --compile-launches=build/launches tests/compute/test_cuda_builds.py
+
+# A part of the tests, in which kernels check their indices and every pass checks the mesh.
+test-debug: $(call needs,test)
+	PLANISH_DEBUG=1 $(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(DEBUG_TESTS)
 
 lint: $(call needs,lint)
 	$(BIN)/ruff check
