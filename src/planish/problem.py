@@ -8,20 +8,12 @@ import numpy as np
 from planish.compute import DEBUG, Table, kernel, select
 from planish.compute.primitives import widen
 from planish.compute.rows import arange
+from planish.domain import working
 from planish.domain.constraints import CONSTRAINTS, CURVED_CELL, LAYER, Constraints, find_constraints
 from planish.domain.input import InputMesh
 from planish.domain.invariants import check_invariants
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity, find_periodicity
-from planish.domain.working import (
-    BACKGROUND_CELLS,
-    CLASSIFICATION,
-    ISOTROPIC_METRIC,
-    METRIC,
-    PARENTS,
-    POINTS,
-    WorkingMesh,
-)
 from planish.geometry.model import GeometryModel, build_geometry
 from planish.metric.field import MetricField, metric_field
 from planish.metric.isotropic import implied_isotropic
@@ -49,25 +41,25 @@ class Problem:
         """The metric, if it must be read again wherever a vertex goes."""
         return self.metric if self.metric and self.metric.varies else None
 
-    def working_mesh(self) -> WorkingMesh:
+    def working_mesh(self) -> working.WorkingMesh:
         """A copy of the input. Its elements are the input's own, unless the job is to reconnect them."""
         mesh, device, reconnecting = self.input, self.input.device, self.constraints.elements is not None
         topology = mesh.topology.copy() if reconnecting else mesh.topology
-        work = WorkingMesh(topology, self.periodicity.rotations if self.periodicity else None)
-        work.add(POINTS, mesh.points)
-        work.add(CLASSIFICATION, self.geometry.classification)
+        work = working.WorkingMesh(topology, self.periodicity.rotations if self.periodicity else None)
+        work.add(working.POINTS, mesh.points)
+        work.add(working.CLASSIFICATION, self.geometry.classification)
         work = work.holding(self.constraints.vertices)
         if self.metric:
-            work.add(METRIC, self.metric.rows)
+            work.add(working.METRIC, self.metric.rows)
         else:
-            work.add(ISOTROPIC_METRIC, implied_isotropic(mesh))
+            work.add(working.ISOTROPIC_METRIC, implied_isotropic(mesh))
         if self.metric or reconnecting:
             first_order = mesh.mesh.mid_nodes is None
             owners = device.zeros(mesh.vertex_count, np.int32) if first_order else mesh.mid_nodes.owners
-            work.add(BACKGROUND_CELLS, owners)
-            device.run(_find_background_cells, mesh.vertex_count, mesh.stars, work[BACKGROUND_CELLS])
+            work.add(working.BACKGROUND_CELLS, owners)
+            device.run(_find_background_cells, mesh.vertex_count, mesh.stars, work[working.BACKGROUND_CELLS])
         if self.geometry.patches or reconnecting:
-            work.add(PARENTS, arange(device, mesh.element_count))
+            work.add(working.PARENTS, arange(device, mesh.element_count))
         if reconnecting:
             work.add(CONSTRAINTS, self.constraints.elements)
         if self.periodicity:
@@ -79,16 +71,12 @@ class Problem:
 
 
 def pose(
-    input_mesh: InputMesh,
-    options: Options,
-    metric: Any,
-    reconnecting: bool,
-    earlier: Constraints | None = None,
+    given: InputMesh, options: Options, metric: Any, reconnecting: bool, earlier: Constraints | None = None
 ) -> Problem:
     """With no metric, stretching that was meant becomes tensors that stay with their vertices."""
-    periodicity = find_periodicity(input_mesh)
-    geometry = build_geometry(input_mesh, options, periodicity)
-    mesh, device, found = geometry.input, input_mesh.device, {}
+    periodicity = find_periodicity(given)
+    geometry = build_geometry(given, options, periodicity)
+    mesh, device, found = geometry.input, given.device, {}
     if metric is None and (rows := deliberate_stretching(mesh)) is not None:
         metric, found[LAYER] = MetricField(device, rows), layer_vertices(mesh, rows)
     if mesh.mesh.mid_nodes is not None:  # its boundary is exact as it is, and not a sample of a smooth one

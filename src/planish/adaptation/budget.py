@@ -33,9 +33,7 @@ class Budget:
             limit, reason = free // BYTES_PER_CELL, f"that fit the {free / 1e9:.1f} GB of free memory"
         else:
             limit, reason = int(min(float(max_cells), 2 * MOST_CELLS)), "that max_cells allows"
-        self._limit = (
-            (limit, reason) if limit <= MOST_CELLS else (MOST_CELLS, "that 32-bit numbers can index")
-        )
+        self._limit = min((limit, reason), (MOST_CELLS, "that 32-bit numbers can index"))
         self.check(predicted, "asks for")
 
     def check(self, cells: float, verb: str, curved: bool = False) -> None:

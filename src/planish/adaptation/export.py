@@ -8,16 +8,15 @@ import numpy as np
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.compaction import live_vertices
 from planish.compute import Table, kernel, select
-from planish.compute.primitives import entry, set_entry
 from planish.compute.rows import arange, gather, scatter
 from planish.domain.input import InputMesh
 from planish.domain.working import BACKGROUND_CELLS, IMAGES, LEADERS, PARENTS, POINTS, WorkingMesh
 from planish.fields import carry_fields
-from planish.fields.remeshed import Remeshed
+from planish.fields.vertex import Remeshed
 from planish.memory import Array
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
-from planish.topology.elements import ABSENT, is_cell
+from planish.topology.elements import ABSENT, flipped, is_cell
 from planish.topology.ordering import renumbered
 
 
@@ -51,9 +50,7 @@ def extract(work: WorkingMesh) -> tuple[Remeshed, Array, Array]:
 @kernel
 def _turn_back(cell: int, origins: Table, turned: Table, cells: Table) -> None:
     if turned[origins[cell]]:
-        first = entry(cells, cell, 0)
-        set_entry(cells, cell, 0, entry(cells, cell, 1))
-        set_entry(cells, cell, 1, first)
+        cells[cell] = flipped(cells[cell])
 
 
 @kernel

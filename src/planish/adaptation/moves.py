@@ -9,9 +9,9 @@ from planish.adaptation.work_lists import TO_SMOOTH
 from planish.compute import Table, kernel, select
 from planish.domain.working import FIXED, Tables
 from planish.metric.field import refresh
-from planish.smoothing.newton import Tuning, confirm_shape, newton
+from planish.smoothing.newton import Tuning, newton
 from planish.smoothing.sweeps import Method, Sweeper
-from planish.smoothing.visit import Flags
+from planish.smoothing.visit import Flags, confirm_shape
 from planish.topology.colouring import UNCOLOURED, colour, group_by_colour
 from planish.topology.orbits import Periodic, leader_of
 
@@ -23,12 +23,10 @@ def _list_leaders(vertex: int, periodic: Periodic, listed: Table) -> None:
 
 
 @kernel
-def _enlist(
-    vertex: int, listed: Table, mesh: Tables, colours: Table, flags: Flags, uncoloured: Table
-) -> None:
+def _enlist(vertex: int, listed: Table, mesh: Tables, colours: Table, flags: Flags, to_colour: Table) -> None:
     leader = leader_of(mesh.periodic, vertex)
     flags.active[vertex] = wanted = listed[leader] and mesh.classification[vertex] != FIXED
-    uncoloured[vertex] = wanted and colours[leader] == UNCOLOURED
+    to_colour[vertex] = wanted and colours[leader] == UNCOLOURED
     flags.moved[vertex] = flags.refusals[vertex] = 0
 
 
@@ -44,7 +42,7 @@ def smooth_listed(run: Adaptation, tuning: Tuning) -> int:
     if not len(vertices := select(device, active)):
         return 0
     colour(work.topology, work.periodic, select(device, uncoloured), colours)
-    groups = group_by_colour(work.topology, work.periodic, vertices, colours)
+    groups = group_by_colour(work.device, work.periodic, vertices, colours)
     method = Method(newton, confirm_shape, tuning)
     # Unless it bears on a guarded shape, the metric is read once for all the moves, not by colour.
     early, late = (None, run.metric) if work.metric is None or not tuning.guard else (run.metric, None)
@@ -61,7 +59,7 @@ def snap_pending(run: Adaptation) -> int:
         return 0
     moved = work.device.zeros(work.vertex_count, np.uint8)
     colour(work.topology, work.periodic, vertices, work[COLOURS])
-    for group in group_by_colour(work.topology, work.periodic, vertices, work[COLOURS]):
+    for group in group_by_colour(work.device, work.periodic, vertices, work[COLOURS]):
         geometry.snap(work, group, SNAP_FLOOR, moved)
     refresh(work, run.metric, moved)
     run.assess(moved=moved)

@@ -78,9 +78,8 @@ class SizeControl:
         at_once = None if self._tags else asked.gradation
         given = asked.metric if size is None else checked_number("size", size)
         base = metric_field(input_mesh, given, limits, at_once)
-        self._base = base or vertex_metric(
-            input_mesh, as_rows(input_mesh, implied_isotropic(input_mesh)), True, limits, at_once
-        )
+        own = base.rows if base else as_rows(input_mesh, implied_isotropic(input_mesh))
+        self._base = base or vertex_metric(input_mesh, own, True, limits, at_once)
         self._regraded = self._tags is not None or (at_once is not None and isinstance(base, FunctionMetric))
         self._altered = self._regraded  # whether the working metric differs from the base
         self.metric = self._base

@@ -95,11 +95,9 @@ class Mode(Enum):
 def resize(run: Adaptation) -> None:
     """Bring edges to unit length."""
     assert run.budget
-    mode, complexity, budget = Mode.SHAKING, ComplexityControl(), run.budget
-    straggling, recent, run.converged = 0, deque[int](maxlen=tuning.STEADY_ITERATIONS), False
-    while (
-        not run.converged and run.iterations < tuning.MOST_ITERATIONS and straggling <= tuning.MOST_STRAGGLING
-    ):
+    mode, complexity, budget, patience = Mode.SHAKING, ComplexityControl(), run.budget, tuning.MOST_STRAGGLING
+    recent, run.converged = deque[int](maxlen=tuning.STEADY_ITERATIONS), False
+    while not run.converged and run.iterations < tuning.MOST_ITERATIONS and patience >= 0:
         budget.check_growth(run.live_vertices)
         longest = tuning.CALM if mode is Mode.CALMING else tuning.SHAKEN
         bias = complexity.bias if mode is Mode.BIASED else 1.0
@@ -112,7 +110,7 @@ def resize(run: Adaptation) -> None:
         if mode is Mode.BIASED:
             mode = Mode.BIASED if complexity.adjust(run) else Mode.CALMING
         elif settled and urgent:
-            mode, straggling = Mode.CALMING, straggling + 1
+            mode, patience = Mode.CALMING, patience - 1
         elif settled:
             mode, run.converged = Mode.BIASED, not complexity.adjust(run)
     if run.problem.geometry.patches:

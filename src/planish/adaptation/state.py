@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,24 +22,22 @@ from planish.progress import Progress
 ABOVE_ANY_SHAPE = 1.5  # and below `NOT_A_CELL`
 
 
+@dataclass(eq=False)
 class Adaptation:
     """Without `sizes` the mesh keeps its own. With a `threshold`, only cells below that mean ratio change."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        progress: Progress,
-        sizes: SizeControl | None = None,
-        budget: Budget | None = None,
-        threshold: float | None = None,
-    ) -> None:
-        self.problem, self.progress = problem, progress
-        self.sizes, self.budget, self.threshold = sizes, budget, threshold
-        self.work = work = problem.working_mesh()
+    problem: Problem
+    progress: Progress
+    sizes: SizeControl | None = None
+    budget: Budget | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        self.work = work = self.problem.working_mesh()
         for attribute in (SHAPES, CLAIMS, COLOURS, CHECKED, *WORK_LISTS):
             work.add(attribute)
         work.add(ORIGINS, arange(work.device, work.vertex_count))
-        self.metric = problem.varying_metric  # to read where vertices go; None if they keep their tensors
+        self.metric = self.problem.varying_metric  # None if vertices keep their tensors as they move
         self.thresholds = Thresholds(math.inf, 0.0, 0.0)
         self.urgent = work.device.zeros(1, np.uint8)  # see `Candidates`
         self.tick = 1  # see `select_winners`

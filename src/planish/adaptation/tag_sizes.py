@@ -1,7 +1,7 @@
 """Sizes by tag. Each element has the size of its ancestor, so they hold however coarse the input is."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,22 +32,15 @@ def _impose(vertex: int, mesh: Tables, parents: Table, origins: Table, sizes: An
 
 class TagSizes:
     def __init__(
-        self,
-        input_mesh: InputMesh,
-        materials: str | None,
-        sizes: Mapping[Any, Any],
-        bounds: tuple[float, float],
+        self, input_mesh: InputMesh, materials: str | None, sizes: Mapping[Any, Any], bounds: Sequence[float]
     ) -> None:
         mesh, self._input = input_mesh.mesh, input_mesh
         self._of_elements = np.full(input_mesh.element_count, math.inf)
         of_vertices = np.full(len(mesh.points), math.inf)
         first_edge = input_mesh.cell_count + (0 if mesh.facets is None else len(mesh.facets))
-        views = {
-            "cells": self._of_elements,
-            "facets": self._of_elements[input_mesh.cell_count :],
-            "edges": self._of_elements[first_edge:],
-            "vertices": of_vertices,
-        }
+        starts = {"cells": 0, "facets": input_mesh.cell_count, "edges": first_edge}
+        views = {name: self._of_elements[start:] for name, start in starts.items()}
+        views["vertices"] = of_vertices
         for tag, given in sizes.items():
             size = min(max(checked_number(f"the size for {tag!r}", given), bounds[0]), bounds[1])
             for kind, numbers in [] if tag is None else find_parts(mesh, materials, tag, "size"):

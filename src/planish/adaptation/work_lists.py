@@ -25,9 +25,8 @@ class WorkLists(NamedTuple):
     checked: Table  # not a list; see `propose_swap`
 
 
-TO_SPLIT, TO_COLLAPSE, TO_SWAP, TO_SMOOTH = WORK_LISTS = [
-    Attribute(f"to {name}", VERTICES, np.uint8, 0) for name in WorkLists._fields[:-1]
-]
+WORK_LISTS = [Attribute(f"to {name}", VERTICES, np.uint8, 0) for name in WorkLists._fields[:-1]]
+TO_SPLIT, TO_COLLAPSE, TO_SWAP, TO_SMOOTH = WORK_LISTS
 CHECKED = Attribute("checked", VERTICES, np.int32, 0)
 
 

@@ -22,12 +22,11 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+
+
 @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-def planish(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
+def planish(version: Annotated[bool, _VERSION] = False) -> None:
     """Smooth, repair and adapt triangle and tetrahedral meshes, on a CUDA GPU or on all CPU cores."""
 
 

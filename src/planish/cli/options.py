@@ -33,6 +33,7 @@ def _text(metavar: str, text: str) -> Any:
 
 
 Real: TypeAlias = float | None
+Text: TypeAlias = str | None
 Texts: TypeAlias = list[str] | None
 File: TypeAlias = Path | None
 
@@ -41,30 +42,22 @@ Target = Annotated[Path, Argument(metavar="OUT", help="The mesh to write; its ex
 Measured = Annotated[File, Argument(metavar="[OUT]", help="Write the mesh with the measures as cell fields.")]
 Described = Annotated[File, Argument(metavar="[IN]", help="A mesh to describe.")]
 
-Metric = Annotated[
-    str | None, _text("SOURCE", "A .sol or .solb file, the name of a vertex field, or 'isotropic'.")
-]
-Boundary = Annotated[
-    Literal["slide", "fixed"] | None,
-    Option(help="Whether vertices may move within the boundary.  [default: slide]"),
-]
+Metric = Annotated[Text, _text("SOURCE", "A .sol or .solb file, the name of a vertex field, or 'isotropic'.")]
+_SLIDING = "Whether vertices may move within the boundary.  [default: slide]"
+Boundary = Annotated[Literal["slide", "fixed"] | None, Option(help=_SLIDING)]
 Frozen = Annotated[Texts, _text("TAG", "Leave a tag, a group or a part like facets:3 as it is. Repeatable.")]
-Materials = Annotated[str | None, _text("FIELD", "An integer cell field that holds materials.")]
-FeatureAngle = Annotated[
-    Real, _real("DEGREES", "A sharper bend in the boundary is a ridge.  [default: 40]", _number)
-]
-Tolerance = Annotated[
-    Real, _real("X", "How far facets may be from a curved boundary, as a share of the diagonal.", _number)
-]
+Materials = Annotated[Text, _text("FIELD", "An integer cell field that holds materials.")]
+_RIDGE = "A sharper bend in the boundary is a ridge.  [default: 40]"
+FeatureAngle = Annotated[Real, _real("DEGREES", _RIDGE, _number)]
+_SAG = "How far facets may be from a curved boundary, as a share of the diagonal."
+Tolerance = Annotated[Real, _real("X", _SAG, _number)]
 Device = Annotated[str, _text("NAME", "auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, _count("CPU threads.  [default: one for each core]")]
 Report = Annotated[File, _text("PAGE.html", "Write a page of pictures and figures.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
-Method = Annotated[
-    Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"] | None,
-    Option(help="[default: newton]"),
-]
+Methods: TypeAlias = Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"]
+Method = Annotated[Methods | None, Option(help="[default: newton]")]
 Sweeps = Annotated[int | None, _count("The most times that a vertex is visited.", least=0)]
 Threshold = Annotated[Real, _real("Q", "Touch only the cells whose mean ratio is below this.")]
 
@@ -80,10 +73,8 @@ Norm = Annotated[Real, _real("P", "With --field: the Lp norm of the error, or in
 MaxStretch = Annotated[Real, _real("X", "With --field: the most that a cell is stretched.")]
 WriteMetric = Annotated[File, _text("FILE.sol", "Write the metric at the vertices of the new mesh.")]
 
-Least = Annotated[
-    Real,
-    Option("--min", metavar="Q", callback=_number, help="Exit with 1 if a cell's mean ratio is below this."),
-]
+_FAILING = "Exit with 1 if a cell's mean ratio is below this."
+Least = Annotated[Real, Option("--min", metavar="Q", callback=_number, help=_FAILING)]
 Devices = Annotated[str, _text("NAME", "cpu, cuda, cuda:N, or auto for all here.")]
 Processes = Annotated[int | None, _count("How many run at once.  [default: by the cores]")]
 

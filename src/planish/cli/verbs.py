@@ -22,9 +22,8 @@ def _field_metric(mesh: Mesh, options: dict[str, Any]) -> Any:
     """Takes out of `options` those that `from_field` uses up."""
     names = options.pop("field")
     wanted = {key: options.pop(key) for key in FIELD_OPTIONS if key in options}
-    return planish.metric.from_field(
-        mesh, names, device=options["device"], threads=options.get("threads"), **wanted
-    )
+    wanted |= {"device": options["device"], "threads": options.get("threads")}
+    return planish.metric.from_field(mesh, names, **wanted)
 
 
 def _metrics_to_judge_by(verb: str, metric: Any, size: Any, result: Mesh) -> tuple[Any, Any]:
@@ -67,12 +66,9 @@ def _outcome(verb: str, summary: Any) -> list[str]:
         ending = "converged" if summary.converged else "some vertices could still move"
         return [f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}", *summary.notes]
     counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
-    lines = [f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"]
-    if (worst := summary.worst) is not None:
-        lines.append(
-            f"the worst cell is {worst.cell} at {position(worst.position)}: {worst.pinned_by}".rstrip(": ")
-        )
-    return [*lines, *summary.notes]
+    ending = f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"
+    worst = f"the worst cell is {summary.worst.cell} at {position(summary.worst.position)}"
+    return [ending, f"{worst}: {summary.worst.pinned_by}", *summary.notes]
 
 
 def _table(kind: str, figures: dict[str, Any]) -> list[str]:
@@ -131,7 +127,5 @@ def run(
     ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}
     record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
     written = ", ".join(str(path) for path in (target, write_metric, report) if path)
-    console.result(
-        {**record, "seconds": phases.seconds},
-        [*_table(cell_kind(mesh), figures), *outcome, f"wrote {written}"],
-    )
+    lines = [*_table(cell_kind(mesh), figures), *outcome, f"wrote {written}"]
+    console.result({**record, "seconds": phases.seconds}, lines)

@@ -10,17 +10,5 @@ from planish.compute.kernel import Table, device_function, device_function_or_no
 from planish.compute.scan import exclusive_scan, reduce, select
 from planish.compute.sort import sort_by_key
 
-__all__ = [
-    "DEBUG",
-    "Device",
-    "Table",
-    "choose_device",
-    "device_function",
-    "device_function_or_none",
-    "exclusive_scan",
-    "kernel",
-    "reduce",
-    "select",
-    "sort_by_key",
-    "team_kernel",
-]
+__all__ = ["DEBUG", "Device", "Table", "choose_device", "device_function", "device_function_or_none"]
+__all__ += ["exclusive_scan", "kernel", "reduce", "select", "sort_by_key", "team_kernel"]

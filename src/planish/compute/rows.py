@@ -76,6 +76,11 @@ def as_type(device: Device, values: Any, dtype: DTypeLike) -> Array:
 
 
 @kernel
+def mark_nonzero(i: int, values: Table, marks: Table) -> None:
+    marks[i] = values[i] != 0
+
+
+@kernel
 def _mark_between(i: int, values: Table, low: float, high: float, marks: Table) -> None:
     marks[i] = not (values[i] < low or values[i] > high)
 

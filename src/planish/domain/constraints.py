@@ -59,7 +59,8 @@ class Constraints(NamedTuple):
 
 @kernel
 def _hold(i: int, vertices: Table, reason: int, reasons: Table) -> None:
-    atomic_max(reasons, vertices[i], reason)
+    if vertices[i] != ABSENT:
+        atomic_max(reasons, vertices[i], reason)
 
 
 @kernel
@@ -73,13 +74,6 @@ def _hold_loose(i: int, stars: Stars, first: int, reasons: Table) -> None:
     for vertex in row:
         if vertex >= 0:
             atomic_max(reasons, vertex, LOOSE)
-
-
-@kernel
-def _hold_boundary(i: int, elements: Table, first: int, reasons: Table) -> None:
-    for vertex in elements[first + i]:
-        if vertex >= 0:
-            atomic_max(reasons, vertex, FIXED_BOUNDARY)
 
 
 @kernel
@@ -136,7 +130,8 @@ def _lasting(input_mesh: InputMesh, options: Options, frozen: list[Part]) -> Arr
     if len(pairs := coincident_pairs(input_mesh)):
         device.run(hold_pairs, len(pairs), device.borrow(pairs), input_mesh.stars, COINCIDENT, reasons)
     if options.boundary == "fixed":
-        device.run(_hold_boundary, input_mesh.element_count - first, input_mesh.elements, first, reasons)
+        rows = input_mesh.elements[first : input_mesh.element_count]
+        device.run(_hold, rows.size, rows.reshape((rows.size,)), FIXED_BOUNDARY, reasons)
     return reasons
 
 

@@ -10,11 +10,12 @@ from planish.domain.attributes import VERTICES, Attribute
 from planish.domain.scoring import cells_below, shapes_of
 from planish.domain.working import FIXED, Tables, WorkingMesh
 from planish.numerics.vectors import distance
+from planish.topology.adjacency import across
 from planish.topology.elements import ABSENT, corner_of, holds_all, is_cell, member_of, others, present
 from planish.topology.faults import Faults
 from planish.topology.orbits import Periodic, image_of
 from planish.topology.orientation import disagree
-from planish.topology.stars import Stars, across, member_at, row_at, smallest_star, star
+from planish.topology.stars import Stars, member_at, row_at, smallest_star, star
 
 BROKEN = (
     "the star of vertex {} is out of order, or lists an element that lacks it",

@@ -81,9 +81,8 @@ class WorkingMesh(Triangulation):
 
     @property
     def tables(self) -> Tables:
-        return Tables(
-            self.points, self.metric, self.isotropic, self.stars, self.classification, self.periodic
-        )
+        metrics = self.metric, self.isotropic
+        return Tables(self.points, *metrics, self.stars, self.classification, self.periodic)
 
     def _room(self, attribute: Attribute) -> int:
         return len(self.stars.spans if attribute.on == VERTICES else self.elements)

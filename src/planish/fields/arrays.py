@@ -11,6 +11,8 @@ from planish.compute.rows import as_type, gather
 from planish.memory import Array
 from planish.mesh.exchange import like
 
+Fields = dict[str, Any]
+
 
 def type_name(field: Any) -> str:
     """Such as "float32", in any byte order. The array libraries share these names, but no dtype class."""

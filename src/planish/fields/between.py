@@ -14,6 +14,7 @@ from planish.domain.checks import checked_mesh
 from planish.domain.input import InputMesh, load
 from planish.domain.options import DEFAULT_ANGLE, TRANSFER_COST, Options
 from planish.errors import PlanishError
+from planish.fields.arrays import Fields
 from planish.fields.cellwise import centres_of, read_cell_fields
 from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.fields.vertex import lowest_element, read_fields
@@ -64,7 +65,7 @@ def _move_onto_boundary(vertex: int, mesh: Background, on_boundary: Places, plac
             places.elements[vertex], places.weights[vertex] = facet, on_boundary.weights[vertex]
 
 
-def _chosen(source: Mesh, target: Mesh, names: Any, materials: str | None) -> list[dict[str, Any]]:
+def _chosen(source: Mesh, target: Mesh, names: Any, materials: str | None) -> list[Fields]:
     """The vertex fields and the cell fields to transfer. Labels describe the mesh that they are on."""
     both = source.point_data, source.cell_data
     if names is None:

@@ -1,14 +1,13 @@
 """The fields of a verb's result."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from planish.compute.rows import arange
 from planish.domain.input import InputMesh
-from planish.fields.arrays import is_continuous, rows_of
+from planish.fields.arrays import Fields, is_continuous, rows_of
 from planish.fields.cellwise import CellFields, centres_of, read_cell_fields
-from planish.fields.remeshed import Remeshed
 from planish.fields.source import Source
-from planish.fields.vertex import remeshed_vertex_fields
+from planish.fields.vertex import Remeshed, remeshed_vertex_fields
 from planish.memory import Array
 from planish.topology.location import Background
 
@@ -16,14 +15,12 @@ from planish.topology.location import Background
 class Carried(NamedTuple):
     """The notes name the cell fields whose integral changed, as it does where a curved boundary has moved."""
 
-    point_data: dict[str, Any]
-    cell_data: dict[str, Any]
+    point_data: Fields
+    cell_data: Fields
     notes: list[str]
 
 
-def _cell_fields(
-    source: Source, points: Array, cells: Array, ancestor: Array, fields: dict[str, Any]
-) -> CellFields:
+def _cell_fields(source: Source, points: Array, cells: Array, ancestor: Array, fields: Fields) -> CellFields:
     if not fields:
         return CellFields({}, [])
     centres = centres_of(source.device, points, cells, ancestor)

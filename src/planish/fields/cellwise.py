@@ -1,13 +1,13 @@
 """Cell fields: continuous ones keep their integrals, and the others are copied."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce
 from planish.compute.primitives import add_scaled, take
-from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
+from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous, rows_of
 from planish.fields.projection import project
 from planish.fields.source import IN_CELLS, Places, Source, new_places
 from planish.memory import Array
@@ -18,7 +18,7 @@ CELLS_PER_SUM = 128
 
 
 class CellFields(NamedTuple):
-    cell_data: dict[str, Any]
+    cell_data: Fields
     notes: list[str]
 
 
@@ -59,9 +59,7 @@ def _integrals(device: Device, points: Array, cells: Array, columns: Array) -> n
     return reduce(device, sums, "sum")
 
 
-def _averaged(
-    source: Source, points: Array, cells: Array, centres: Places, fields: dict[str, Any]
-) -> CellFields:
+def _averaged(source: Source, points: Array, cells: Array, centres: Places, fields: Fields) -> CellFields:
     """All fields go through the overlaps at once, side by side in one table."""
     device = source.device
     parts = [as_columns(device, field) for field in fields.values()]
@@ -84,12 +82,11 @@ def _averaged(
 
 
 def read_cell_fields(
-    source: Source, points: Array, cells: Array, centres: Places, fields: dict[str, Any]
+    source: Source, points: Array, cells: Array, centres: Places, fields: Fields
 ) -> CellFields:
     """A field that cannot be averaged is read at the cells' centres, which must be located."""
     continuous = {name: f for name, f in fields.items() if is_continuous(f) and math.prod(f.shape)}
     means, notes = _averaged(source, points, cells, centres, continuous) if continuous else ({}, [])
-    copied = {
-        name: rows_of(source.device, f, centres.elements) for name, f in fields.items() if name not in means
-    }
+    rest = [name for name in fields if name not in means]
+    copied = {name: rows_of(source.device, fields[name], centres.elements) for name in rest}
     return CellFields({name: (means | copied)[name] for name in fields}, notes)

@@ -73,9 +73,7 @@ def _facets_outside(piece: Row) -> int:
 
 
 @kernel
-def _flood(
-    cell: int, mesh: Background, partners: Table, centres: Places, means: Means, across_boundaries: int
-) -> None:
+def _flood(cell: int, mesh: Background, partners: Table, centres: Places, means: Means, across: int) -> None:
     """Spread from the old cell at the new one's centre, across the facets that reach into the new one."""
     new = take(means.points, means.cells[cell])
     gradients, size = duals(spokes_of(new)), measure(spokes_of(new), None)
@@ -111,7 +109,7 @@ def _flood(
                     return
                 met[count] = partner
                 count += 1
-    if across_boundaries and covered < (1.0 - UNCOVERED) * size:
+    if across and covered < (1.0 - UNCOVERED) * size:
         centres.states[cell] = IN_CELLS
 
 

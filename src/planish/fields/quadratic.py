@@ -1,12 +1,10 @@
 """Vertex fields of a second-order mesh, read with the cells' own shape functions."""
 
-from typing import Any
-
 import numpy as np
 
 from planish.compute import Table, kernel
 from planish.compute.primitives import pick, widen
-from planish.fields.arrays import as_columns, from_columns, is_continuous
+from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.source import FOUND, IN_CELLS, Places, Source, new_places
 from planish.fields.vertex import NO_WEIGHT
 from planish.memory import Array
@@ -43,9 +41,7 @@ def _interpolate(node: int, nodes: Nodes, places: Places, width: int, values: Ta
         result[node * width + column] = total
 
 
-def quadratic_fields(
-    source: Source, nodes: Nodes, owners: Array, points: Array, fields: dict[str, Any]
-) -> dict[str, Any]:
+def quadratic_fields(source: Source, nodes: Nodes, owners: Array, points: Array, fields: Fields) -> Fields:
     """The fields once the nodes have moved from `source.mesh` to `points`. `owners` has a cell for each."""
     device, count = source.device, len(points)
     before = source.mesh

@@ -1,14 +1,13 @@
 """Vertex fields, read from the input mesh at new points."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import atomic_min, peek, pick, widen
-from planish.fields.arrays import as_columns, from_columns, is_continuous, rows_of
-from planish.fields.remeshed import Remeshed
+from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous, rows_of
 from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.memory import Array
 from planish.topology.components import is_sharp
@@ -18,6 +17,18 @@ from planish.topology.stars import Stars, element_at, star
 
 NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
 NO_ANCESTOR = 2**62
+
+
+class Remeshed(NamedTuple):
+    """A reconnected mesh, without spare rows. An origin is an element's number in the input."""
+
+    points: Table
+    vertex_origins: Table  # the input vertex that this one was, though it may have moved; or ABSENT
+    background_cells: Table  # an input cell near each vertex, to walk from
+    cells: Table  # positively oriented
+    cell_origins: Table  # an ancestor, which is of the same material but need not overlap the cell
+    boundary: Table  # all facets and ridges, listed or not, padded with ABSENT
+    boundary_origins: Table  # an ancestor, on the same face or line
 
 
 @kernel
@@ -79,9 +90,7 @@ def interpolated(source: Source, places: Places, field: Any) -> Any:
     return from_columns(device, result, field)
 
 
-def read_fields(
-    source: Source, places: Places, origins: Array | None, fields: dict[str, Any]
-) -> dict[str, Any]:
+def read_fields(source: Source, places: Places, origins: Array | None, fields: Fields) -> Fields:
     """A vertex with an origin keeps its integers. Without any origins, the meshes are not related."""
     device, count = source.device, len(places.points)
     donors = device.full(count, ABSENT, np.int32) if origins is None else device.clone(origins)
@@ -120,8 +129,8 @@ def _aim_moved(vertex: int, mesh: Background, places: Places) -> None:
 
 
 def moved_fields(
-    device: Device, source: Background, points: Array, fields: dict[str, Any], materials: Array | None = None
-) -> dict[str, Any]:
+    device: Device, source: Background, points: Array, fields: Fields, materials: Array | None = None
+) -> Fields:
     """The vertex fields of a mesh whose vertices have moved from `source.points` to `points`."""
     continuous = {name: field for name, field in fields.items() if is_continuous(field)}
     if not continuous:
@@ -151,7 +160,7 @@ def _aim_remeshed(
     _aim(mesh, places, vertex, widen(origins[vertex]), ancestor, widen(background_cells[vertex]))
 
 
-def remeshed_vertex_fields(source: Source, new: Remeshed, fields: dict[str, Any]) -> dict[str, Any]:
+def remeshed_vertex_fields(source: Source, new: Remeshed, fields: Fields) -> Fields:
     if not fields:
         return {}
     device, count = source.device, len(new.points)

@@ -11,7 +11,7 @@ from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take
 from planish.numerics.simplex import determinant, spokes_to
 from planish.numerics.vectors import EPSILON, distance, norm, unit
-from planish.topology.elements import ABSENT, facet_ends, is_cell, member_of, others, present
+from planish.topology.elements import ABSENT, facet_ends, is_cell, member_of, others, rank_of
 from planish.topology.location import Background
 from planish.topology.stars import Stars, element_at, others_at, smallest_star, star
 
@@ -19,7 +19,7 @@ from planish.topology.stars import Stars, element_at, others_at, smallest_star, 
 SHARP = 0  # it does not: there is a crease, an end, a junction or a change of tag
 FIRST_SHARP = 1  # the same, for the lowest triangle at an edge that has no line yet
 LEVEL = 2  # in the same plane or line, but for rounding
-NEARLY_LEVEL = 3  # but for rounding to single precision, as in an STL file
+ROUNDED = 3  # level but for rounding to single precision, as in an STL file
 SLIGHT = 4
 BENT = 5
 OVERLOOKING = 6  # bent, into an element that is far narrower
@@ -46,11 +46,6 @@ class FacetAdjacency(NamedTuple):
     first: int
     partners: Table  # the element across the side, counted from `first`; ABSENT where it is sharp
     kinds: Table
-
-
-@device_function
-def rank_of(row: Row) -> int:
-    return present(row) - 1
 
 
 @device_function
@@ -102,7 +97,7 @@ def _away(
 def _kind_of_bend(own: tuple[Row, float], theirs: tuple[Row, float], magnitude: float, limit: float) -> int:
     near, far = norm(own[0]), norm(theirs[0])
     if near == 0.0 or far == 0.0:
-        return NEARLY_LEVEL if limit > 0.0 else SHARP
+        return ROUNDED if limit > 0.0 else SHARP
     bend = norm(add(unit(own[0]), unit(theirs[0])))
     doubt = (magnitude + near + far) * (own[1] / near + theirs[1] / far)
     if bend <= LEVEL_BEND + min(DOUBLE_ROUNDING * doubt, MOST_DOUBT):
@@ -110,7 +105,7 @@ def _kind_of_bend(own: tuple[Row, float], theirs: tuple[Row, float], magnitude: 
     if bend > limit:
         return SHARP
     if bend <= SLIGHT_BEND:
-        return NEARLY_LEVEL if bend <= min(SINGLE_ROUNDING * doubt, MOST_DOUBT) else SLIGHT
+        return ROUNDED if bend <= min(SINGLE_ROUNDING * doubt, MOST_DOUBT) else SLIGHT
     return OVERLOOKING if far < FAR_NARROWER * near else BENT
 
 

@@ -5,12 +5,11 @@ import math
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, pick, scale, sub, substitute, widen
 from planish.domain.working import Tables, metric_at
-from planish.geometry.adjacency import rank_of
 from planish.geometry.curvature import FACET_SAG
 from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project
 from planish.numerics.tensors import solve
 from planish.numerics.vectors import distance, norm, perpendicular, unit
-from planish.topology.elements import ABSENT, facet_ends, present
+from planish.topology.elements import ABSENT, facet_ends, present, rank_of
 from planish.topology.location import walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 

@@ -21,13 +21,12 @@ from planish.geometry.adjacency import (
     FacetAdjacency,
     Labels,
     find_adjacency,
-    rank_of,
 )
 from planish.geometry.flats import cut_round_flats
 from planish.memory import Array
 from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import exact_unit, norm, perpendicular
-from planish.topology.elements import ABSENT, corner_of, facet_ends, is_cell, present
+from planish.topology.elements import ABSENT, corner_of, facet_ends, is_cell, present, rank_of
 from planish.topology.facets import add_sides
 from planish.topology.location import Background
 from planish.topology.orbits import Orbit
@@ -111,16 +110,14 @@ def _dimension_at(points: Table, stars: Stars, adjacency: FacetAdjacency, vertex
 
 
 @kernel
-def _classify(
-    vertex: int, mesh: Background, adjacency: FacetAdjacency, limit: float, classification: Table
-) -> None:
+def _classify(vertex: int, mesh: Background, adjacency: FacetAdjacency, limit: float, result: Table) -> None:
     stars, places = mesh.stars, star(mesh.stars, vertex)
     if not star_size(stars, vertex) or not is_cell(row_at(stars, places.start)):
-        classification[vertex] = FIXED
+        result[vertex] = FIXED
     elif element_at(stars, places.stop - 1) < adjacency.first:
-        classification[vertex] = len(stars.elements[0]) - 1
+        result[vertex] = len(stars.elements[0]) - 1
     else:
-        classification[vertex] = _dimension_at(mesh.points, stars, adjacency, vertex, limit)
+        result[vertex] = _dimension_at(mesh.points, stars, adjacency, vertex, limit)
 
 
 def _labels(input_mesh: InputMesh, periodicity: Periodicity | None) -> Labels:

@@ -8,18 +8,9 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import entry, set_entry
-from planish.geometry.adjacency import (
-    BENT,
-    FIRST_SHARP,
-    LEVEL,
-    NEARLY_LEVEL,
-    OVERLOOKING,
-    SHARP,
-    FacetAdjacency,
-    rank_of,
-)
+from planish.geometry.adjacency import BENT, FIRST_SHARP, LEVEL, OVERLOOKING, ROUNDED, SHARP, FacetAdjacency
 from planish.memory import Array
-from planish.topology.elements import ABSENT, member_of, others
+from planish.topology.elements import ABSENT, member_of, others, rank_of
 from planish.topology.stars import Topology
 
 ROUNDS_PER_CHECK = 4
@@ -28,7 +19,7 @@ ROUNDS_PER_CHECK = 4
 @kernel
 def _mark_rough(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, rough: Table) -> None:
     for corner in range(rank + 1 if rank_of(elements[adjacency.first + i]) == rank else 0):
-        if not LEVEL <= entry(adjacency.kinds, i, corner) <= NEARLY_LEVEL:
+        if not LEVEL <= entry(adjacency.kinds, i, corner) <= ROUNDED:
             for vertex in others(elements, member_of(adjacency.first + i, corner)):
                 if vertex != ABSENT:
                     rough[vertex] = 1
@@ -38,7 +29,7 @@ def _mark_rough(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, r
 def _seed(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, rough: Table, flat: Table) -> None:
     level, overlooking = rank == 1, False
     for corner in range(rank + 1 if rank_of(elements[adjacency.first + i]) == rank else 0):
-        level |= LEVEL <= entry(adjacency.kinds, i, corner) <= NEARLY_LEVEL
+        level |= LEVEL <= entry(adjacency.kinds, i, corner) <= ROUNDED
         overlooking |= entry(adjacency.kinds, i, corner) == OVERLOOKING
         flat[i] |= (level and overlooking) or not rough[entry(elements, adjacency.first + i, corner)]
 
@@ -76,5 +67,5 @@ def cut_round_flats(topology: Topology, rank: int, adjacency: FacetAdjacency, fl
     rough = device.zeros(topology.vertex_count, np.uint8)
     device.run(_mark_rough, count, topology.stars.elements, rank, adjacency, rough)
     device.run(_seed, count, topology.stars.elements, rank, adjacency, rough, flat)
-    flood(device, adjacency, NEARLY_LEVEL, flat)
+    flood(device, adjacency, ROUNDED, flat)
     device.run(_cut, count, adjacency, flat)

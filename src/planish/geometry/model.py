@@ -17,9 +17,9 @@ from planish.domain.options import Options, Projection
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
-from planish.geometry.adjacency import LEVEL, OVERLOOKING, FacetAdjacency, rank_of
+from planish.geometry.adjacency import LEVEL, OVERLOOKING, FacetAdjacency
 from planish.geometry.checks import patch_at, update_parents
-from planish.geometry.control_points import set_control_points
+from planish.geometry.control_points import NET_POINTS, set_control_points
 from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
 from planish.geometry.features import Features, find_features
 from planish.geometry.flats import flood
@@ -27,8 +27,7 @@ from planish.geometry.normals import Outline, find_normals
 from planish.geometry.projection import Geometry
 from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
-from planish.numerics.bezier import NET_POINTS
-from planish.topology.elements import ABSENT
+from planish.topology.elements import ABSENT, rank_of
 from planish.topology.location import Background
 
 DEFAULT_TOLERANCE = 0.005  # of the diagonal of the mesh's bounding box
@@ -55,10 +54,8 @@ def _as_ranks(i: int, elements: Table, first: int, curved: Table) -> None:
 
 
 @kernel
-def _mark_curved(
-    vertex: int, mesh: Background, classification: Table, geometry: Geometry, flags: Table
-) -> None:
-    own = widen(classification[vertex])
+def _mark_curved(vertex: int, mesh: Background, dimensions: Table, geometry: Geometry, flags: Table) -> None:
+    own = widen(dimensions[vertex])
     sliding = FIXED < own < len(mesh.points[0])
     flags[vertex] = sliding and geometry.ranks[patch_at(mesh.stars, geometry, vertex, own)] != 0
 
@@ -80,9 +77,8 @@ class GeometryModel:
 
     def on(self, work: WorkingMesh) -> Any:
         """What kernels take as their `geometry`."""
-        return self.patches and Geometry._make(
-            (*self.patches[:-3], work[PARENTS], work[OFFSETS], work[PENDING])
-        )
+        own = (work[PARENTS], work[OFFSETS], work[PENDING]) if self.patches else ()
+        return self.patches and Geometry._make((*self.patches[:-3], *own))
 
     @cached_property
     def curvature_metric(self) -> CurvatureMetric:

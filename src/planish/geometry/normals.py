@@ -10,10 +10,10 @@ from typing import NamedTuple
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
 from planish.domain.working import FIXED, ON_FACE
-from planish.geometry.adjacency import FacetAdjacency, rank_of
+from planish.geometry.adjacency import FacetAdjacency
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, norm, unit
-from planish.topology.elements import ABSENT, corner_of, element_of, facet_ends, others
+from planish.topology.elements import ABSENT, corner_of, element_of, facet_ends, others, rank_of
 from planish.topology.stars import Stars, element_at, member_at, row_at, star
 
 MOST_SAMPLES = 96

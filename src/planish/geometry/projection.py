@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from planish.compute import Table, device_function
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, widen
-from planish.numerics.bezier import evaluate
+from planish.geometry.control_points import evaluate
 from planish.numerics.vectors import unit
 from planish.topology.location import walk
 

@@ -126,9 +126,7 @@ def from_pyvista(grid: Any) -> dict[str, Any]:
     return mesh | {"point_data": fields(grid.point_data), "groups": groups}
 
 
-def to_pyvista(
-    points: np.ndarray, blocks: list[Block], point_data: Fields, groups: Iterable[GroupRow]
-) -> Any:
+def to_pyvista(points: np.ndarray, blocks: list[Block], fields: Fields, groups: Iterable[GroupRow]) -> Any:
     """A PyVista `UnstructuredGrid`, with the facets, edges and corners behind the cells."""
     try:
         pyvista = import_module("pyvista")
@@ -138,7 +136,7 @@ def to_pyvista(
     cells = [np.insert(b.vertices.astype(np.int64), 0, KINDS[b.kind].size, axis=1).ravel() for b in blocks]
     codes = [np.full(len(block.vertices), KINDS[block.kind].vtk, np.uint8) for block in blocks]
     grid = pyvista.UnstructuredGrid(joined(cells), joined(codes), with_z(points).copy())
-    for name, rows in point_data.items():
+    for name, rows in fields.items():
         grid.point_data[name] = flat_rows(rows).copy()
     for name in field_names(blocks):
         grid.cell_data[name] = flat_rows(np.concatenate(column(blocks, name)))

@@ -196,9 +196,8 @@ class Mesh:
         parts = [f"{self._count('points')} points in {self.points.shape[1]}D"]
         parts.append(f"{self._count('cells')} {order}{kind}")
         parts += [f"{len(block.vertices)} {block.kind}" for block in self.blocks]
-        parts += [
-            f"{self._count(name)} {name}" for name in ("facets", "edges", "corners") if self._count(name)
-        ]
+        counts = {name: self._count(name) for name in ("facets", "edges", "corners")}
+        parts += [f"{count} {name}" for name, count in counts.items() if count]
         if self._count("periodic"):
             parts.append(f"{self._count('periodic')} periodic pairs")
         for name in ("point_data", "cell_data", "names"):

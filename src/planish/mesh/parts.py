@@ -52,9 +52,8 @@ def _named(mesh: Mesh, name: str) -> list[Part]:
     for group in mesh.groups:
         if group.name == name and not group.nodal and (kind := kinds.get(group.dimension)):
             rows = getattr(mesh, kind)
-            tags, data = (
-                (mesh.tags, mesh.cell_data) if kind == "cells" else (mesh.facet_tags, mesh.facet_data)
-            )
+            tags = mesh.tags if kind == "cells" else mesh.facet_tags
+            data = mesh.cell_data if kind == "cells" else mesh.facet_data
             if rows is not None:
                 labels = {key: on_host(values) for key, values in data.items() if key == group.label}
                 block = Block(kind, rows, None if tags is None else on_host(tags), labels)
@@ -91,11 +90,8 @@ def frozen_parts(mesh: Mesh, materials: str | None, frozen: Any) -> list[Part]:
     several = isinstance(frozen, Iterable) and not isinstance(frozen, str)
     items = np.atleast_1d(frozen) if isinstance(frozen, np.ndarray) else list(frozen) if several else [frozen]
     if not len(items) or not isinstance(items[0], (bool, np.bool_)):
-        if (
-            len(items) in (len(mesh.points), len(mesh.cells))
-            and len(items) > 2
-            and all(i in (0, 1) for i in items)
-        ):
+        fits_as_mask = len(items) in (len(mesh.points), len(mesh.cells)) and len(items) > 2
+        if fits_as_mask and all(i in (0, 1) for i in items):
             raise PlanishError("frozen: integers are tags; if these are a mask, give them as booleans")
         return [part for tag in items for part in find_parts(mesh, materials, tag, "frozen")]
     for group, count in (("vertices", len(mesh.points)), ("cells", len(mesh.cells))):

@@ -37,13 +37,9 @@ def _mates(count: int, pairs: np.ndarray) -> np.ndarray:
     """All ordered pairs that the given ones imply, and each vertex with itself."""
     labels = components(count, pairs[:, 0], pairs[:, 1])
     order = np.argsort(labels, kind="stable")
-    found = [
-        order[
-            np.flatnonzero(labels[order[step:]] == labels[order[: count - step]])[:, None]
-            + np.array([0, step])
-        ]
-        for step in range(min(count, MOST_MATES))
-    ]
+    steps = range(min(count, MOST_MATES))
+    firsts = [np.flatnonzero(labels[order[step:]] == labels[order[: count - step]]) for step in steps]
+    found = [order[np.c_[first, first + step]] for step, first in enumerate(firsts)]
     return np.concatenate([*found, *(rows[:, ::-1] for rows in found[1:])])
 
 
@@ -56,7 +52,7 @@ def _fit(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rotation, centres[0] - rotation @ centres[1]
 
 
-def _fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance: float) -> np.ndarray:
+def fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance: float) -> np.ndarray:
     return (np.abs(places[:, 1] @ rotation.T + shift - places[:, 0]) <= tolerance).all(axis=1)
 
 
@@ -64,11 +60,11 @@ def _rotations(
     places: np.ndarray, unpaired: np.ndarray, tolerance: float
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The likeliest first. Pairs may be listed either way round, and may belong to other motions."""
-    if _fits(places, *_fit(places), tolerance).all():
+    if fits(places, *_fit(places), tolerance).all():
         yield _fit(places)
     both = np.concatenate([places, places[:, ::-1]])
     samples = np.random.default_rng(0).integers(len(both), size=(TRIALS, places.shape[2]))
-    fitting = [_fits(both, *_fit(both[rows]), 10 * tolerance) for rows in samples]
+    fitting = [fits(both, *_fit(both[rows]), 10 * tolerance) for rows in samples]
     for rows in sorted(fitting, key=np.count_nonzero, reverse=True):
         if np.count_nonzero(rows) >= places.shape[2]:
             yield _fit(both[rows])
@@ -85,7 +81,7 @@ def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> l
     joined = [np.empty((0, 2), int)]
 
     def accept(rotation: np.ndarray, shift: np.ndarray, onto_facet: bool = False) -> bool:
-        related = mates[_fits(points[mates], rotation, shift, tolerance)]
+        related = mates[fits(points[mates], rotation, shift, tolerance)]
         images = np.full(len(points), ABSENT)
         images[related[:, 1]] = related[:, 0]
         carried = np.sort(facets[(images[facets] != ABSENT).all(axis=1)])
@@ -107,9 +103,7 @@ def find_motions(points: np.ndarray, facets: np.ndarray, pairs: np.ndarray) -> l
         labels = components(len(points), *np.concatenate(joined).T)
         left = pairs[labels[pairs[:, 0]] != labels[pairs[:, 1]]]
         places, unpaired = points[left], np.delete(points, pairs, axis=0)
-        trials = (
-            (*motion, exact) for exact in (True, False) for motion in _rotations(places, unpaired, tolerance)
-        )
+        trials = ((*m, exact) for exact in (True, False) for m in _rotations(places, unpaired, tolerance))
         if not len(left) or not any(accept(*trial) for trial in trials):
             break
     return motions

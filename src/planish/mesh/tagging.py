@@ -22,12 +22,8 @@ TAG_FIELDS = (
 
 def tag_field(blocks: Sequence[Block]) -> str | None:
     """The name of the cell field that holds materials, if there is a usual one."""
-    names = {
-        name.lower(): name
-        for block in blocks
-        for name, rows in block.data.items()
-        if rows.dtype.kind in "iu" and rows.size == len(rows)
-    }
+    columns = ((name, rows) for block in blocks for name, rows in block.data.items())
+    names = {name.lower(): name for name, c in columns if c.dtype.kind in "iu" and c.size == len(c)}
     return next((names[name] for name in TAG_FIELDS if name in names), None)
 
 
@@ -43,11 +39,8 @@ def tags_to_field(blocks: Sequence[Block], name: str = "MaterialID") -> list[Blo
     if all(block.tags is None for block in blocks):
         return list(blocks)
     tags, present = column(blocks, None), tag_field(blocks)
-    if present and all(
-        np.array_equal(block.data[present].reshape(-1), rows)
-        for block, rows in zip(blocks, tags, strict=True)
-        if present in block.data
-    ):
+    pairs = [(block, rows) for block, rows in zip(blocks, tags, strict=True) if present in block.data]
+    if present and all(np.array_equal(block.data[present].reshape(-1), rows) for block, rows in pairs):
         name = present
     elif present or name in field_names(blocks):
         name = TAG_FIELDS[0]

@@ -9,13 +9,16 @@ import numpy as np
 from planish.compute import Table, kernel
 from planish.compute.primitives import add, add_scaled, filled, scale, take
 from planish.domain.checks import checked_number
+from planish.domain.input import InputMesh, load
+from planish.domain.options import METRIC_COST, Options
 from planish.errors import PlanishError
+from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.metric import prediction
-from planish.metric.calls import load_for_metric, rows_for, tensors_of
+from planish.metric.field import metric_field
 from planish.metric.gradation import limit_growth
 from planish.metric.limits import clamp, given_limits, intersect_rows
-from planish.metric.packing import row_width
+from planish.metric.packing import row_width, unpack
 from planish.numerics.frames import extent_of, normal_extent
 from planish.numerics.simplex import measure, spokes_of
 from planish.numerics.spectral import exponential, logarithm
@@ -23,6 +26,21 @@ from planish.numerics.tensors import add_diagonal, as_metric
 from planish.topology.elements import is_cell
 from planish.topology.location import Background
 from planish.topology.stars import element_at, star
+
+
+def load_for_metric(mesh: Mesh, device: str, threads: int | None) -> InputMesh:
+    return load(Options(device, threads).device_for(mesh, METRIC_COST), mesh)
+
+
+def rows_for(input_mesh: InputMesh, metric: Any) -> Array:
+    """New rows, for a metric in any form."""
+    if (field := metric_field(input_mesh, metric)) is None:
+        raise PlanishError(f"a metric with sizes is needed, not {metric!r}")
+    return field.rows
+
+
+def tensors_of(input_mesh: InputMesh, rows: Array) -> Any:
+    return input_mesh.hand_back(unpack(input_mesh.device, rows, input_mesh.space))
 
 
 def intersect(mesh: Mesh, *metrics: Any, device: str = "auto", threads: int | None = None) -> Any:

@@ -11,6 +11,7 @@ from planish.compute.rows import as_type, gather, scatter
 from planish.domain.input import InputMesh
 from planish.domain.working import BACKGROUND_CELLS, WorkingMesh
 from planish.errors import PlanishError
+from planish.fields.arrays import Fields
 from planish.memory import Array
 from planish.mesh.exchange import like
 from planish.mesh.mesh import Mesh
@@ -112,12 +113,7 @@ class FunctionMetric(MetricField):
     def evaluate(self, points: Array) -> Array:
         device = self.device
         values = self._function(self._input.hand_back(self._input.with_height(device.clone(points))))
-        rows = pack(
-            device,
-            values,
-            points,
-            lambda i: f"the point {tuple(device.fetch(points[i : i + 1])[0].tolist())}",
-        )
+        rows = pack(device, values, points, lambda i: f"the point {tuple(device.fetch(points)[i].tolist())}")
         side = side_of(_shape_of(values), *points.shape)[0]
         if self._side == 1 and side > 1:
             raise PlanishError("the metric function has returned both sizes and tensors; it must keep to one")
@@ -187,9 +183,7 @@ def refresh(work: WorkingMesh, metric: MetricField | None, live: Array, first: i
         work.device.run(take_isotropic, count, live, rows, work.isotropic[first:])
 
 
-def with_metric_field(
-    input_mesh: InputMesh, metric: Any, rows: Array, fields: dict[str, Any]
-) -> dict[str, Any]:
+def with_metric_field(input_mesh: InputMesh, metric: Any, rows: Array, fields: Fields) -> Fields:
     """If the metric is one of the carried vertex fields, put there the tensors that the passes used."""
     if (name := field_name(input_mesh.mesh, metric)) is None:
         return fields

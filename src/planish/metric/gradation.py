@@ -66,19 +66,17 @@ def _publish(vertex: int, neighbours: Neighbours, rows: Table, front: Front) -> 
 
 
 @device_function
-def _tightened(
-    isotropic: Table, tensor: Row, shown: Ellipsoids, other: int, growth: float
-) -> tuple[Row, bool]:
+def _tightened(isotropic: Table, tensor: Row, shown: Ellipsoids, other: int, rate: float) -> tuple[Row, bool]:
     """A tensor within the grown ellipsoid of a neighbour, and whether that has changed it."""
     sizes = shown.sizes[other]
     if isotropic is not None:
-        growth *= math.sqrt(isotropic[other])
-        changed = (1.0 + ROUNDING) * tensor[0] * (sizes[0] + SLACK * growth) ** 2 < 1.0
-        return diagonal(sizes, 1.0 / (sizes[0] + growth) ** 2) if changed else tensor, changed
-    loose = compose(values_of(sizes, SLACK * growth), shown.axes[other])
+        rate *= math.sqrt(isotropic[other])
+        changed = (1.0 + ROUNDING) * tensor[0] * (sizes[0] + SLACK * rate) ** 2 < 1.0
+        return diagonal(sizes, 1.0 / (sizes[0] + rate) ** 2) if changed else tensor, changed
+    loose = compose(values_of(sizes, SLACK * rate), shown.axes[other])
     if is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
         return tensor, False
-    tighter = intersection(tensor, compose(values_of(sizes, growth), shown.axes[other]))
+    tighter = intersection(tensor, compose(values_of(sizes, rate), shown.axes[other]))
     # Every change adds to the density, so that rounding cannot keep the rounds going.
     changed = as_metric(tighter)[-1] > (1.0 + 0.25 * ROUNDING) * as_metric(tensor)[-1]
     return tighter if changed else tensor, changed
@@ -108,12 +106,7 @@ def growth_rate(gradation: Any) -> float:
 
 
 def spread_sizes(
-    device: Device,
-    graph: Graph,
-    rows: Array,
-    rate: float,
-    shown: Ellipsoids | None,
-    seeds: Array | None = None,
+    device: Device, graph: Graph, rows: Array, rate: float, shown: Ellipsoids | None, seeds: Any = None
 ) -> bool:
     """`shown`, if given, holds the ellipsoids of the rows, and is kept in step with them.
 

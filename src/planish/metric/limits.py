@@ -30,9 +30,8 @@ def limits_for(min_size: Any = None, max_size: Any = None, max_stretch: Any = No
     largest = math.inf if max_size is None else checked_number("max_size", max_size)
     if smallest > largest:
         raise PlanishError(f"min_size, {smallest:g}, is above max_size, {largest:g}")
-    stretch = checked_number(
-        "max_stretch", math.inf if max_stretch is None else max_stretch, 1, or_equal=True
-    )
+    given = math.inf if max_stretch is None else max_stretch
+    stretch = checked_number("max_stretch", given, 1, or_equal=True)
     low, high = (min(max(size, SIZE_RANGE[0]), SIZE_RANGE[1]) ** -2.0 for size in (largest, smallest))
     return Limits(low, high, min(stretch, MOST_STRETCH) ** -2.0)
 

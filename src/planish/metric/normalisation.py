@@ -46,13 +46,11 @@ def _roundness(tensor: Row) -> float:
 
 
 @kernel
-def _normalise(
-    vertex: int, merged: Table, peak: float, ratio: float, power: float, shapes: Ellipsoids
-) -> None:
+def _normalise(i: int, merged: Table, peak: float, ratio: float, power: float, shapes: Ellipsoids) -> None:
     """The stretching is limited first, so that no eigenvalue near zero decides the determinant."""
-    values, shapes.axes[vertex] = eigen(scale(merged[vertex], 1.0 / peak))
+    values, shapes.axes[i] = eigen(scale(merged[i], 1.0 / peak))
     values = bounded(values, max(FLATTEST, ratio * greatest(values)), math.inf)
-    shapes.sizes[vertex] = sizes_of(scale(values, product(values) ** power))
+    shapes.sizes[i] = sizes_of(scale(values, product(values) ** power))
 
 
 def optimal_shapes(

@@ -11,7 +11,7 @@ from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
-from planish.metric.calls import load_for_metric, tensors_of
+from planish.metric.algebra import load_for_metric, tensors_of
 from planish.metric.gradation import Ellipsoids, Graph, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, limits_for

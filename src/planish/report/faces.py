@@ -12,8 +12,9 @@ from planish.compute.primitives import Row, add_scaled, dot, entry, scale, sub, 
 from planish.numerics.simplex import total
 from planish.numerics.vectors import cross, norm, unit
 from planish.report.measures import DEGREES, ENDLESS
+from planish.topology.adjacency import across
 from planish.topology.elements import ABSENT, corner_of, element_of, member_of, others
-from planish.topology.stars import Stars, across
+from planish.topology.stars import Stars
 
 LEAST_REACH = 0.2  # of the distance between the centres: the least length that skewness is measured against
 

@@ -62,11 +62,8 @@ def _row(labels: Iterable[str], parts: Iterable[str]) -> str:
 
 
 def _headline(measured: Quality) -> str:
-    figures = {
-        cell_kind(measured.mesh): number(measured.input.cell_count),
-        "worst": f"{measured.min:.3g}",
-        "mean": f"{measured.mean:.3g}",
-    }
+    cells = {cell_kind(measured.mesh): number(measured.input.cell_count)}
+    figures = cells | {"worst": f"{measured.min:.3g}", "mean": f"{measured.mean:.3g}"}
     if measured.inverted:
         figures["flat or inverted"] = number(measured.inverted)
     if measured.unit is not None:

@@ -5,9 +5,10 @@ from planish.errors import PlanishError
 from planish.numerics.simplex import shape_at
 from planish.smoothing.laplacian import laplacian, neighbour_marks, search, smart_laplacian
 from planish.smoothing.linf import linf
-from planish.smoothing.newton import Tuning, confirm_shape, newton
+from planish.smoothing.newton import Tuning, newton
 from planish.smoothing.patch import confirm_lipnikov
 from planish.smoothing.sweeps import Method
+from planish.smoothing.visit import confirm_shape
 
 _BY_NEIGHBOURS = {
     "laplacian": (laplacian, confirm_shape),

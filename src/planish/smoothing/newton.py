@@ -6,29 +6,19 @@ against the mesh's own sizes: shape alone would let a mesh drift towards any con
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from planish.compute import Table, device_function, device_function_or_none, team_kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
 from planish.compute.teams import own_part, team_max, team_min, team_sum
-from planish.domain.working import Tables, corner_metric, metric_at, worst_shape_at
+from planish.domain.working import Tables, corner_metric, metric_at
 from planish.numerics.distortion import add_derivatives, distortion_terms
 from planish.numerics.ellipsoids import combine, in_frame
 from planish.numerics.frames import transposed
 from planish.numerics.simplex import FLAT, determinant_gradient, regular_determinant, spokes_to
 from planish.numerics.tensors import diagonal
 from planish.smoothing.lengths import length_model
-from planish.smoothing.visit import (
-    MOVE,
-    NUDGE,
-    STAY,
-    Visits,
-    allowed_step,
-    offer,
-    settle,
-    take_turn,
-    trial_of,
-)
+from planish.smoothing.visit import MOVE, NUDGE, STAY, Visits, allowed_step, offer, take_turn
 from planish.topology.elements import ABSENT, is_cell
 from planish.topology.links import Link, link_of, private_link_of
 from planish.topology.orbits import Periodic, shifted_image, vertex_orbit
@@ -66,13 +56,7 @@ def steep_cost(distortion: float, knee: float) -> float:
 
 @device_function
 def _model(
-    mesh: Tables,
-    link: Link,
-    vertex: int,
-    point: Row,
-    tuning: Tuning,
-    evenness: float | None,
-    full: int | None,
+    mesh: Tables, link: Link, vertex: int, point: Row, tuning: Tuning, evenness: float | None, full: Any
 ) -> Model:
     """Of a star whose vertex is at `point`. Its cost means nothing if its worst shape is 0."""
     own, (cost, sums) = metric_at(mesh.metric, vertex), length_model(link, mesh, vertex, point, tuning.units)
@@ -194,10 +178,3 @@ def newton(i: int, mesh: Tables, visits: Visits, tuning: Tuning) -> None:
     if vertex != ABSENT:
         judged = mesh.classification[vertex] < visits.below
         offer(mesh, visits, i, _choose(mesh, vertex, tuning, judged))
-
-
-@team_kernel
-def confirm_shape(i: int, mesh: Tables, visits: Visits) -> None:
-    if visits.probes.live[i]:
-        vertex, point, metric = trial_of(visits, i)
-        settle(mesh, visits, i, worst_shape_at(mesh, vertex, point, metric))

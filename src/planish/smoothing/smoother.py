@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from planish import memory
-from planish.compute import Table, kernel, reduce
-from planish.compute.rows import arange, scatter
+from planish.compute import reduce
+from planish.compute.rows import arange, mark_nonzero, scatter
 from planish.domain.attributes import VERTICES
 from planish.domain.constraints import Constraints
 from planish.domain.input import InputMesh, load
@@ -39,11 +39,6 @@ from planish.topology.ordering import is_scattered
 
 DEFAULT_SWEEPS = 20
 WORTH_REORDERING = 3  # sweeps
-
-
-@kernel
-def _as_mask(i: int, flags: Table, mask: Table) -> None:
-    mask[i] = flags[i] != 0
 
 
 class Smoother:
@@ -298,7 +293,7 @@ class Smoother:
 
     def _mask(self, flags: Array) -> Any:
         mask = self._device.empty(len(flags), np.uint8)
-        self._device.run(_as_mask, len(flags), flags, mask)
+        self._device.run(mark_nonzero, len(flags), flags, mask)
         return self._hand_back(mask.view(np.bool_))
 
     @property

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import DEBUG, Table, kernel, reduce
+from planish.compute import DEBUG, reduce
 from planish.compute.kernel import Kernel
+from planish.compute.rows import mark_nonzero
 from planish.domain.attributes import VERTICES, Attribute
 from planish.domain.invariants import check_invariants
-from planish.domain.working import BACKGROUND_CELLS, FIXED, WorkingMesh
+from planish.domain.working import BACKGROUND_CELLS, WorkingMesh
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.field import MetricField, new_probes
 from planish.smoothing.periodic import mirror_trials, settle_orbits, wake_leaders
-from planish.smoothing.sliding import slide
-from planish.smoothing.visit import Flags, Visits
+from planish.smoothing.visit import Flags, Visits, slide
 
 EVERY_DIMENSION = 4
 FLAGS = [Attribute(name, VERTICES, np.uint8, 0) for name in Flags._fields[:3]]
@@ -29,16 +29,11 @@ class Method(NamedTuple):
     settings: Any
 
 
-@kernel
-def _wake_free(vertex: int, classification: Table, active: Table) -> None:
-    active[vertex] = classification[vertex] != FIXED
-
-
 def wake_all(work: WorkingMesh) -> None:
     """Give a mesh new `Flags`: all active that can move, and none moved."""
     for attribute in FLAGS:
         work.add(attribute)
-    work.device.run(_wake_free, work.vertex_count, work.classification, flags_of(work).active)
+    work.device.run(mark_nonzero, work.vertex_count, work.classification, flags_of(work).active)
 
 
 def flags_of(work: WorkingMesh) -> Flags:
@@ -61,9 +56,8 @@ class Sweeper:
         self._work, self._device, self._mesh = work, work.device, work.tables
         self._method, self._metric = method, metric
         self._active = flags.active[: work.vertex_count]
-        self._sliding = (
-            (geometry.on(work), geometry.projection is not None) if geometry and geometry.patches else None
-        )
+        patches = geometry and geometry.on(work)
+        self._sliding = (patches, geometry.projection is not None) if geometry and patches else None
         below = EVERY_DIMENSION if metric else work.space if self._sliding or work.periodic else 0
         rows = max(map(len, groups), default=0) if below else 0
         cells = None if work.metric is None else work[BACKGROUND_CELLS]

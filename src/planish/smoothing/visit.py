@@ -8,12 +8,14 @@ and the move is made if the star still clears the method's bar.
 import math
 from typing import NamedTuple
 
-from planish.compute import Table, device_function
-from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
+from planish.compute import Table, device_function, kernel, team_kernel
+from planish.compute.primitives import Row, add, add_scaled, dot, scale, sub, widen
 from planish.compute.teams import leads, team_wait
 from planish.domain.prefetching import look_ahead
-from planish.domain.working import FIXED, ON_CURVE, Tables, metric_at
+from planish.domain.working import FIXED, ON_CURVE, Tables, metric_at, worst_shape_at
+from planish.geometry.checks import UPRIGHT, folds, on_surface, patch_at, sag_round
 from planish.geometry.features import guide
+from planish.geometry.projection import Geometry, project
 from planish.metric.field import Probes
 from planish.numerics.tensors import solve, squared_length
 from planish.topology.elements import ABSENT
@@ -143,3 +145,36 @@ def settle(mesh: Tables, visits: Visits, i: int, worst: float) -> None:
         conclude(mesh.metric, mesh, visits, i, worst >= visits.bars[i])
     elif not worst >= visits.bars[i]:
         visits.bars[i] = math.inf
+
+
+@team_kernel
+def confirm_shape(i: int, mesh: Tables, visits: Visits) -> None:
+    if visits.probes.live[i]:
+        vertex, point, metric = trial_of(visits, i)
+        settle(mesh, visits, i, worst_shape_at(mesh, vertex, point, metric))
+
+
+@kernel
+def slide(i: int, mesh: Tables, visits: Visits, geometry: Geometry, snapped_later: int) -> None:
+    """A trial is refused if it folds a triangle, or makes one sag or tilt too much and more than it did."""
+    vertex, point = widen(visits.vertices[i]), visits.probes.points[i]
+    if not visits.probes.live[i] or mesh.classification[vertex] == len(point):
+        return
+    patch = patch_at(mesh.stars, geometry, vertex, widen(mesh.classification[vertex]))
+    here = on_surface(mesh.points, geometry, vertex)
+    offset, sag, sound = geometry.offsets[vertex], 0.0, True
+    for before in range(2 if geometry.ranks[patch] else 0):
+        frame = project(geometry, patch, here, here if before else sub(point, offset))
+        now = sag_round(mesh, geometry, vertex, frame)
+        if before:
+            sound = sag <= now
+        else:
+            point, sag = add(frame.point, offset), now
+        if sag <= 1.0:
+            break
+    if sound and not folds(mesh, vertex, point, UPRIGHT):
+        visits.probes.points[i] = point
+        geometry.pending[vertex] |= snapped_later
+    else:
+        visits.probes.live[i] = STAY
+        refuse(visits.flags, vertex)

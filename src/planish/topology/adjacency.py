@@ -1,13 +1,13 @@
-"""The vertices that share a cell with each vertex, stored for passes that go over the edges many times."""
+"""The cell across a facet, and each vertex's neighbours, listed for passes that often go over the edges."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from planish.compute import Device, Table, device_function, exclusive_scan, kernel
-from planish.compute.primitives import scratch
-from planish.topology.elements import ABSENT, is_cell
-from planish.topology.stars import Stars, others_at, row_at, star, star_size
+from planish.compute.primitives import Row, contains, pick, scratch
+from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, member_of, others
+from planish.topology.stars import Stars, element_at, others_at, row_at, smallest_star, star, star_size
 
 SLOTS = 64  # of a set of numbers that is private to a work item
 MOST_SEEN = 56
@@ -73,3 +73,25 @@ def find_neighbours(device: Device, stars: Stars, vertex_count: int) -> Neighbou
     neighbours = Neighbours(starts, stops, device.empty(total, np.int32))
     device.run(_list, vertex_count, stars, neighbours)
     return neighbours
+
+
+@device_function
+def corner_off(row: Row, facet: Row) -> int:
+    """The corner of a cell that is not on one of its facets."""
+    found = 0
+    for corner in range(1, len(row)):
+        if not contains(facet, pick(row, corner)):
+            found = corner
+    return found
+
+
+@device_function
+def across(stars: Stars, member: int) -> int:
+    """The member that faces this one across the facet opposite it, or ABSENT on the boundary."""
+    facet = others(stars.elements, member)
+    for place in smallest_star(stars, facet):
+        element = element_at(stars, place)
+        row = stars.elements[element]
+        if holds_all(row, facet) & is_cell(row) & (element != element_of(member)):
+            return member_of(element, corner_off(row, facet))
+    return ABSENT

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, device_function, kernel, reduce, select, sort_by_key, team_kernel
+from planish.compute import Device, Table, device_function, kernel, reduce, select, sort_by_key, team_kernel
 from planish.compute.primitives import lowest_bit, peek, widen
 from planish.compute.rows import gather, scatter
 from planish.compute.teams import own_part, team_max, team_min, team_or
@@ -80,9 +80,9 @@ def _choose(
             looks -= 1
             continue
         resume, blocker, seen = _read_on(periodic, stars, colours, vertex, range(resume, places.stop), base)
-        blocker, beyond = (
-            _read_images(periodic, stars, colours, vertex, base) if blocker == DONE else (blocker, 0)
-        )
+        beyond = widen(0)
+        if blocker == DONE:
+            blocker, beyond = _read_images(periodic, stars, colours, vertex, base)
         taken |= seen | beyond
         if blocker == DONE:
             bit = lowest_bit(~taken)
@@ -107,9 +107,8 @@ def colour(topology: Topology, periodic: Periodic | None, vertices: Array, colou
     rounds, looks = (1, PATIENCE) if count <= device.side_by_side else (FIRST_ROUNDS, 1)
     while count:
         for _ in range(rounds):
-            device.run(
-                _choose, count, vertices, periodic, topology.stars, colours, (waiting, progress), looks
-            )
+            state = waiting, progress
+            device.run(_choose, count, vertices, periodic, topology.stars, colours, state, looks)
         if reduce(device, waiting, "max") == DONE:
             break
         rounds += (rounds + 1) // 2
@@ -122,11 +121,10 @@ def _find_starts(i: int, sorted_colours: Table, starts: Table) -> None:
 
 
 def group_by_colour(
-    topology: Topology, periodic: Periodic | None, vertices: Array, colours: Array
+    device: Device, periodic: Periodic | None, vertices: Array, colours: Array
 ) -> list[Array]:
     """The vertices of each colour that any of them has, in order."""
-    device, count = topology.device, len(vertices)
-    if not count:
+    if not (count := len(vertices)):
         return []
     keys = gather(device, colours, leaders_of(device, periodic, vertices))
     used = int(reduce(device, keys, "max")) + 1
@@ -146,4 +144,4 @@ def colour_all(topology: Topology, periodic: Periodic | None, movable: Array) ->
     if periodic:
         own = gather(topology.device, colours, leaders_of(topology.device, periodic, vertices))
         scatter(topology.device, own, vertices, colours)
-    return colours, group_by_colour(topology, periodic, vertices, colours)
+    return colours, group_by_colour(topology.device, periodic, vertices, colours)

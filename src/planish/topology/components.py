@@ -10,9 +10,10 @@ from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, atomic_min, dot, entry, peek, sub, substitute
 from planish.memory import Array
 from planish.numerics.vectors import unit
+from planish.topology.adjacency import corner_off
 from planish.topology.elements import ABSENT, holds_all, member_of, odd, others, present
 from planish.topology.location import Background
-from planish.topology.stars import Stars, corner_off, element_at, smallest_star
+from planish.topology.stars import Stars, element_at, smallest_star
 
 SHARP = -0.5  # the cosine of a corner; the mouth of a crack has one even in a coarse, round hole
 

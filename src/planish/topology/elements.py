@@ -113,3 +113,8 @@ def shuffled(number: int) -> int:
     bits = (number * 0x2C1B3C6D) & 0x7FFFFFFF
     bits = ((bits ^ (bits >> 15)) * 0x297A2D39) & 0x7FFFFFFF
     return bits ^ (bits >> 15)
+
+
+@device_function
+def rank_of(row: Row) -> int:
+    return present(row) - 1

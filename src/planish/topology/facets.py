@@ -6,6 +6,7 @@ from planish.compute import Table, device_function, exclusive_scan, kernel, sele
 from planish.compute.primitives import Row, atomic_min, bit_count, widen
 from planish.errors import PlanishError
 from planish.memory import Array
+from planish.topology.adjacency import corner_off
 from planish.topology.elements import (
     ABSENT,
     corner_of,
@@ -20,7 +21,7 @@ from planish.topology.elements import (
 )
 from planish.topology.faults import Faults
 from planish.topology.orientation import disagree
-from planish.topology.stars import Stars, Topology, corner_off, element_at, others_at, smallest_star, star
+from planish.topology.stars import Stars, Topology, element_at, others_at, smallest_star, star
 
 CROWDED, DISAGREEING = range(2)
 _ONE, _HALF = np.uint64(1), np.uint64(32)
@@ -41,9 +42,8 @@ def _winding(rest: Row) -> np.uint64:
     if len(rest) == 2:
         return x
     last = scramble(rest[2])
-    return x * ((last >> _HALF) - (first >> _HALF)) - (last - first) * (
-        ((x + first) >> _HALF) - (first >> _HALF)
-    )
+    rise = (last >> _HALF) - (first >> _HALF)
+    return x * rise - (last - first) * (((x + first) >> _HALF) - (first >> _HALF))
 
 
 @kernel
@@ -83,9 +83,7 @@ def _needs_facet(stars: Stars, materials: Table, member: int, facet: Row, faults
 
 
 @kernel
-def _mark_facets(
-    cell: int, stars: Stars, materials: Table, exposed: Table, sides: Table, faults: Table
-) -> None:
+def _mark_facets(cell: int, stars: Stars, kinds: Table, exposed: Table, sides: Table, faults: Table) -> None:
     row = stars.elements[cell]
     count = 0
     for vertex in row:
@@ -94,7 +92,7 @@ def _mark_facets(
     for corner in range(len(row) if count >= len(row) - 1 else 0):
         facet = others(stars.elements, member_of(cell, corner))
         if exposed[facet[0]] & exposed[facet[1]] & exposed[facet[-1]]:
-            found |= _needs_facet(stars, materials, member_of(cell, corner), facet, faults) << corner
+            found |= _needs_facet(stars, kinds, member_of(cell, corner), facet, faults) << corner
     sides[cell] = found
 
 

@@ -61,16 +61,14 @@ def _hash_neighbours(
 
 
 @device_function
-def _list_neighbours(
-    stars: Stars, vertex: int, keys: Table, bits: Table, vertices: Table, shares: Table
-) -> Row:
+def _list_neighbours(stars: Stars, vertex: int, keys: Table, bits: Table, ends: Table, shares: Table) -> Row:
     """Given an empty hash table. Returns the counts of neighbours and members, and the cells' bits."""
     first, size = star(stars, vertex).start, min(star_size(stars, vertex), MOST_MEMBERS)
-    found, members = _hash_neighbours(stars, first, size, keys, bits, vertices)
+    found, members = _hash_neighbours(stars, first, size, keys, bits, ends)
     count, cells = 0, (1 << members) - 1
     for k in range(found):
-        slot = vertices[k]
-        vertices[count], shares[count] = keys[slot], bits[slot]
+        slot = ends[k]
+        ends[count], shares[count] = keys[slot], bits[slot]
         cells &= ~bits[slot] if keys[slot] == ABSENT else -1
         count += keys[slot] != ABSENT
     return count, members, cells

@@ -8,8 +8,9 @@ from planish.compute.primitives import Row, dot, entry, filled, pick, scale, tak
 from planish.numerics.ellipsoids import least
 from planish.numerics.simplex import barycentric, corner_weights, foot_weights
 from planish.numerics.vectors import higher
+from planish.topology.adjacency import across
 from planish.topology.elements import ABSENT, element_of, is_cell, member_of, shuffled
-from planish.topology.stars import Stars, across, element_at, row_at, star, star_size
+from planish.topology.stars import Stars, element_at, row_at, star, star_size
 
 INSIDE = -1e-12  # the least weight of a point that is on a facet but for rounding
 LONGEST_WALK = 10_000

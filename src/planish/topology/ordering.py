@@ -20,9 +20,7 @@ SPARE_BITS = 12  # of a key, beyond those that would tell evenly spread points a
 
 
 @kernel
-def _interleave(
-    i: int, points: Table, low: tuple[float, ...], per_length: float, levels: int, keys: Table
-) -> None:
+def _interleave(i: int, points: Table, low: Row, per_length: float, levels: int, keys: Table) -> None:
     keys[i] = morton_key(scale(sub(points[i], low), per_length), levels)
 
 

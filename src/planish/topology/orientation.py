@@ -11,9 +11,10 @@ from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import atomic_add, entry, substitute, take, widen
 from planish.memory import Array
 from planish.numerics.simplex import determinant, spokes_of
+from planish.topology.adjacency import across
 from planish.topology.components import link_to_roots
 from planish.topology.elements import ABSENT, corner_of, element_of, flipped, member_of, odd
-from planish.topology.stars import Stars, across
+from planish.topology.stars import Stars
 
 VOTE_STEPS = 2.0**32  # sizes are summed as integers, so that the order of the additions does not matter
 

@@ -16,16 +16,7 @@ from planish.compute.sort import sort_run
 from planish.compute.teams import team_rank, team_scan, team_size, team_wait
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.topology.elements import (
-    ABSENT,
-    MOST_ELEMENTS,
-    element_of,
-    holds_all,
-    is_cell,
-    member_of,
-    others,
-    present,
-)
+from planish.topology.elements import ABSENT, MOST_ELEMENTS, element_of, member_of, others, present
 
 
 class Stars(NamedTuple):
@@ -90,28 +81,6 @@ def first_at_edge(stars: Stars, a: int, b: int, fewest: int, most: int) -> int:
         row = row_at(stars, place)
         if contains(row, a) & contains(row, b) and fewest <= present(row) <= most:
             return element_at(stars, place)
-    return ABSENT
-
-
-@device_function
-def corner_off(row: Row, facet: Row) -> int:
-    """The corner of a cell that is not on one of its facets."""
-    found = 0
-    for corner in range(1, len(row)):
-        if not contains(facet, pick(row, corner)):
-            found = corner
-    return found
-
-
-@device_function
-def across(stars: Stars, member: int) -> int:
-    """The member that faces this one across the facet opposite it, or ABSENT on the boundary."""
-    facet = others(stars.elements, member)
-    for place in smallest_star(stars, facet):
-        element = element_at(stars, place)
-        row = stars.elements[element]
-        if holds_all(row, facet) & is_cell(row) & (element != element_of(member)):
-            return member_of(element, corner_off(row, facet))
     return ABSENT
 
 

@@ -3,16 +3,8 @@
 import math
 from typing import Any
 
-from planish.adaptation.cavity.elements import (
-    COLOURS,
-    ORIGINS,
-    REMOVED,
-    SHAPES,
-    Candidates,
-    child_count,
-    in_cavity,
-)
-from planish.adaptation.cavity.selection import WINNER_SHIFT
+from planish.adaptation.cavity.elements import COLOURS, ORIGINS, REMOVED, SHAPES, Candidates, in_cavity
+from planish.adaptation.cavity.selection import WINNER_SHIFT, child_count
 from planish.adaptation.tuning import GROWTH
 from planish.compute import Table, device_function, exclusive_scan, kernel
 from planish.compute.primitives import add, scale, set_entry, substitute, widen

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function
-from planish.compute.primitives import Row, contains, lowest_bit, pick, take, widen
+from planish.compute.primitives import Row, contains, lowest_bit, pick, widen
 from planish.domain.attributes import COMPUTED, ELEMENTS, VERTICES, Attribute
-from planish.domain.working import Tables
-from planish.numerics.simplex import spokes_to
 from planish.topology.colouring import UNCOLOURED
-from planish.topology.elements import ABSENT, is_cell, member_of, others
+from planish.topology.elements import ABSENT, is_cell, member_of
 from planish.topology.stars import Stars, element_at
 
 NEW_VERTEX = -2  # as an apex
@@ -68,14 +66,3 @@ def replaced_corners(stars: Stars, place: int, vertex: int, other: int) -> range
         ends |= ((pick(row, corner) == vertex) | (pick(row, corner) == other)) << corner
     first, second = lowest_bit(ends), lowest_bit(ends & (ends - 1))
     return range(member_of(element, first), member_of(element, second) + 1, second - first)
-
-
-@device_function
-def child_spokes(mesh: Tables, member: int, apex: Row) -> Row:
-    """Of the child that has the point `apex` in place of this member."""
-    return spokes_to(apex, take(mesh.points, others(mesh.stars.elements, member)))
-
-
-@device_function
-def child_count(row: Row, vertex: int, other: int, apex: int) -> int:
-    return 0 if contains(row, apex) else 1 if other == vertex else 2

@@ -124,17 +124,15 @@ def _link_new_vertices(i: int, mesh: Tables, candidates: Candidates, images: Ima
                     periodic.leaders[new] = candidates.targets[i][1]
 
 
-def apply_orbits(
-    work: WorkingMesh, candidates: Candidates, images: Images, needs: Array, splitting: bool
-) -> int:
+def apply_orbits(work: WorkingMesh, candidates: Candidates, images: Images, needs: Array, split: bool) -> int:
     """`apply_winners`, for the orbits that have won everywhere."""
     device, latest, winners = work.device, work.device.zeros(1, np.int64), 0
     device.run(_award_together, images.first, images, needs, latest)
-    if not splitting:
-        return apply_winners(work, candidates, needs, splitting)
+    if not split:
+        return apply_winners(work, candidates, needs, split)
     for turn in range(1 + int(device.fetch(latest)[0])):
         now = device.empty(len(needs), np.int64)
         device.run(_take_turn, len(needs), images, turn, needs, now)
-        winners += apply_winners(work, candidates, now, splitting)
+        winners += apply_winners(work, candidates, now, split)
     device.run(_link_new_vertices, images.first, work.tables, candidates, images, needs)
     return winners

@@ -2,11 +2,12 @@
 
 from planish.adaptation.tuning import VALID
 from planish.compute import device_function
-from planish.compute.primitives import lowest_bit, sub, widen
+from planish.compute.primitives import Row, lowest_bit, sub, take, widen
 from planish.domain.working import Tables, squared_at
 from planish.geometry.checks import joined_on_geometry, keeps_to_surface
 from planish.geometry.projection import Geometry
-from planish.numerics.simplex import mean_length
+from planish.numerics.simplex import mean_length, spokes_to
+from planish.topology.elements import others
 from planish.topology.links import Link, linked_element
 
 
@@ -42,3 +43,9 @@ def geometry_allows(
                 return False
         parents &= parents - 1
     return True
+
+
+@device_function
+def child_spokes(mesh: Tables, member: int, apex: Row) -> Row:
+    """Of the child that has the point `apex` in place of this member."""
+    return spokes_to(apex, take(mesh.points, others(mesh.stars.elements, member)))

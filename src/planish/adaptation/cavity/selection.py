@@ -7,10 +7,10 @@ later claims override earlier ones and the table never needs clearing.
 
 import numpy as np
 
-from planish.adaptation.cavity.elements import Candidates, child_count, in_cavity
+from planish.adaptation.cavity.elements import Candidates, in_cavity
 from planish.adaptation.tuning import GAIN_PER_SHAPE, SELECTION_ROUNDS
 from planish.compute import Device, Table, device_function, team_kernel
-from planish.compute.primitives import atomic_max, contains, widen
+from planish.compute.primitives import Row, atomic_max, contains, widen
 from planish.compute.teams import own_part, team_or, team_sum
 from planish.domain.attributes import ELEMENTS, Attribute
 from planish.memory import Array
@@ -34,6 +34,11 @@ def make_key(gain: float, vertex: int) -> int:
 @device_function
 def gain_of_repair(shape: float) -> float:
     return GAIN_PER_SHAPE * (1.0 - shape)
+
+
+@device_function
+def child_count(row: Row, vertex: int, other: int, apex: int) -> int:
+    return 0 if contains(row, apex) else 1 if other == vertex else 2
 
 
 @team_kernel

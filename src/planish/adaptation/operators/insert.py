@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import NEW_VERTEX, Candidates, Context, child_spokes, replaced_corners
+from planish.adaptation.cavity.elements import NEW_VERTEX, Candidates, Context, replaced_corners
+from planish.adaptation.cavity.measures import child_spokes
 from planish.adaptation.cavity.selection import gain_of_repair, make_key
 from planish.adaptation.operators.split import middle, survey_images, survey_ring
 from planish.adaptation.tuning import INSERT_POWER, INSERT_STEPS, VALID
@@ -103,12 +104,10 @@ def _confirm(i: int, mesh: Tables, context: Context, candidates: Candidates, met
         candidates.keys[i] = 0
 
 
-def confirm_insertions(
-    work: WorkingMesh, metric: MetricField, context: Context, candidates: Candidates
-) -> None:
-    """Drop the candidates that are no gain once the metric at their new vertex is known."""
-    device, count = work.device, len(candidates.keys)
-    probes = new_probes(work, count)._replace(points=candidates.points)
-    device.run(_prepare_probes, count, candidates, work[BACKGROUND_CELLS], probes)
+def confirm_insertions(work: WorkingMesh, metric: MetricField, context: Context, splits: Candidates) -> None:
+    """Drop the splits that are no gain once the metric at their new vertex is known."""
+    device, count = work.device, len(splits.keys)
+    probes = new_probes(work, count)._replace(points=splits.points)
+    device.run(_prepare_probes, count, splits, work[BACKGROUND_CELLS], probes)
     metric.sample(probes, count)
-    device.run(_confirm, count, work.tables, context, candidates, probes.metric)
+    device.run(_confirm, count, work.tables, context, splits, probes.metric)

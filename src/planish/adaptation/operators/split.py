@@ -3,16 +3,9 @@
 import math
 from typing import NamedTuple
 
-from planish.adaptation.cavity.elements import (
-    NEW_VERTEX,
-    Candidates,
-    Context,
-    child_spokes,
-    in_cavity,
-    replaced_corners,
-)
+from planish.adaptation.cavity.elements import NEW_VERTEX, Candidates, Context, in_cavity, replaced_corners
 from planish.adaptation.cavity.images import image_point, may_split
-from planish.adaptation.cavity.measures import least_acceptable, length_of
+from planish.adaptation.cavity.measures import child_spokes, least_acceptable, length_of
 from planish.adaptation.cavity.selection import make_key
 from planish.adaptation.tuning import (
     FAR_TOO_LONG,
@@ -148,9 +141,8 @@ def propose_split(i: int, mesh: Tables, context: Context, candidates: Candidates
         other = widen(link.vertices[edge])
         before, centre, inside = survey_ring(mesh, context, vertex, other)
         halfway = middle(mesh, vertex, other)
-        images_before, images_after, rival = survey_images(
-            mesh.periodic, mesh, context, vertex, other, halfway
-        )
+        images = survey_images(mesh.periodic, mesh, context, vertex, other, halfway)
+        images_before, images_after, rival = images
         before = min(before, images_before)
         if before > 0.0:
             break

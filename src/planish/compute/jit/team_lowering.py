@@ -8,16 +8,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from planish.compute.jit import lowering
 from planish.compute.jit.bounds import LONG, WORD
-from planish.compute.jit.lowering import (
-    call,
-    for_cuda,
-    scratch_table,
-    scratch_type,
-    stop_after_fault,
-    typed,
-    wide,
-)
+from planish.compute.jit.lowering import call, for_cuda, stop_after_fault, typed, wide
 from planish.compute.teams import TABLES_PER_BLOCK
 
 _XOR_MODE = 3  # the mode of a shuffle that pairs lanes by an exclusive or
@@ -132,10 +125,10 @@ def team_wait(context: Any, builder: Any, signature: Any, args: Any) -> None:
         stop_after_fault(context, builder)
 
 
-@typed(scratch_type, prefer_literal=True)
+@typed(lowering.scratch_type, prefer_literal=True)
 def team_scratch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     if not for_cuda(context):
-        return scratch_table(context, builder, signature, args)
+        return lowering.scratch_table(context, builder, signature, args)
     item = context.get_value_type(signature.return_type.dtype)
     # One entry more puts the same entry of each team's table into another bank.
     kind = ir.ArrayType(ir.ArrayType(item, signature.args[0].literal_value + 1), TABLES_PER_BLOCK)
@@ -144,4 +137,4 @@ def team_scratch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     tables.initializer, tables.align = ir.Constant(kind, ir.Undefined), 8
     generic = builder.addrspacecast(tables, kind.as_pointer())
     own = builder.gep(generic, [WORD(0), _register(builder, "tid.y"), WORD(0)], inbounds=True)
-    return scratch_table(context, builder, signature, args, own)
+    return lowering.scratch_table(context, builder, signature, args, own)

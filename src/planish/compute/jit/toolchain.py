@@ -30,9 +30,9 @@ def build(kernel: Kernel, signature: Any, capability: tuple[int, int] | None = N
     """Import Numba after all, and compile for a GPU of this compute capability or else for the CPU."""
     from planish.compute.jit.compiler import compile_for_cpu, compile_for_cuda
 
-    return (
-        compile_for_cuda(kernel, signature, capability) if capability else compile_for_cpu(kernel, signature)
-    )
+    if capability:
+        return compile_for_cuda(kernel, signature, capability)
+    return compile_for_cpu(kernel, signature)
 
 
 def has_cuda_compiler() -> bool:

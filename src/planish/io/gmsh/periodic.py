@@ -12,7 +12,7 @@ from planish.io.gmsh.stream import Input, Output, close_section, section_end
 from planish.io.scan import Scanner
 from planish.io.source import Job, is_planar
 from planish.mesh.blocks import dimension_of, with_z
-from planish.mesh.periodicity import TOLERANCE, both_ways, find_motions
+from planish.mesh.periodicity import TOLERANCE, both_ways, find_motions, fits
 
 
 def read_version4(stream: Input) -> list[Link]:
@@ -83,19 +83,15 @@ def _related(link: Link, places: np.ndarray, tolerance: float) -> np.ndarray:
     """Which pairs of points the link's transformation relates."""
     if len(link.affine):
         rotation, shift = link.affine.reshape(4, 4)[:3, :3], link.affine.reshape(4, 4)[:3, 3]
-        if _fits(link.places, rotation, shift, tolerance).all():
-            return _fits(places, rotation, shift, tolerance)
+        if fits(link.places, rotation, shift, tolerance).all():
+            return fits(places, rotation, shift, tolerance)
     if not len(link.places):
         return np.zeros(len(places), bool)
     # No usable transformation is stated: fit one to the pairs that were read.
     centres = link.places.mean(axis=0)
     offsets = link.places - centres
     correction = np.linalg.lstsq(offsets[:, 1], offsets[:, 0] - offsets[:, 1], rcond=TOLERANCE)[0]
-    return _fits(places - centres, (np.eye(3) + correction).T, np.zeros(3), tolerance)
-
-
-def _fits(places: np.ndarray, rotation: np.ndarray, shift: np.ndarray, tolerance: float) -> np.ndarray:
-    return (np.abs(places[:, 1] @ rotation.T + shift - places[:, 0]) <= tolerance).all(axis=1)
+    return fits(places - centres, (np.eye(3) + correction).T, np.zeros(3), tolerance)
 
 
 def _on_image(job: Job, parts: Parts, link: Link, points: np.ndarray, tolerance: float) -> np.ndarray:

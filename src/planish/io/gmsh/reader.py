@@ -144,15 +144,9 @@ class _Reader:
         layout.geometry_points = {tuple(self.points[v].tolist()): number for v, number in held.items()}
         if sections := [f"${name}" for name, _ in layout.rest if name != "Comments"]:
             self.source.extras.append(f"the Gmsh sections {listed(sections)}")
-        return from_blocks(
-            self.points,
-            blocks,
-            point_data=point_data,
-            groups=groups,
-            pinned=np.array(sorted(held), np.int32) if held else None,
-            periodic=periodic.all_pairs(links),
-            source=self.source,
-        )
+        pinned = np.array(sorted(held), np.int32) if held else None
+        given = {"groups": groups, "pinned": pinned, "periodic": periodic.all_pairs(links)}
+        return from_blocks(self.points, blocks, point_data=point_data, source=self.source, **given)
 
     def _blocks(self, nodes: Numbering) -> list[Block]:
         places: dict[str, list[Any]] = {}

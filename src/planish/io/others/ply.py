@@ -42,9 +42,8 @@ class _Body:
         if count < 0 or starts[-1] + width > len(self.values):
             raise PlanishError("it holds less than its header declares; the file is cut short or damaged")
         rows = np.ascontiguousarray(gather(self.values, starts, width))
-        return narrowed(
-            rows.view(self.order + _TYPES[type_name]) if self.order else rows, _TYPES[type_name], "a property"
-        )
+        values = rows.view(self.order + _TYPES[type_name]) if self.order else rows
+        return narrowed(values, _TYPES[type_name], "a property")
 
     def runs(self, count: int, properties: list[tuple[str, str, str]]) -> list[dict[str, np.ndarray]]:
         """An element's properties by name, in runs of entries whose lists are equally long."""
@@ -100,9 +99,7 @@ def add_face_properties(data: bytes, neutral: Any) -> bytes:
     """meshlane's file for a mesh, with the scalar cell fields that it leaves out."""
     names = {np.dtype(code): name for name, code in reversed(_TYPES.items())}
     fields = {name: runs for name, runs in neutral.cell_data.items() if runs[0].ndim == 1}
-    fields = {
-        name: runs for name, runs in fields.items() if runs[0].dtype in names and name.split() == [name]
-    }
+    fields = {name: f for name, f in fields.items() if f[0].dtype in names and name.split() == [name]}
     header, end, body = data.partition(b"end_header\n")
     lines = "".join(f"property {names[runs[0].dtype]} {name}\n" for name, runs in fields.items())
     faces: list[Any] = []

@@ -115,9 +115,7 @@ def _is_side(blocks: list[Block], top: int) -> bool:
     return any((np.isin(rows, last).sum(axis=1) == len(last)).any() for rows in cells)
 
 
-def _lines(
-    scanner: Scanner, entry: Entry, count: int, dtype: Any
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _lines(scanner: Scanner, entry: Entry, count: int, dtype: Any) -> tuple[np.ndarray, ...]:
     values, offsets = scanner.rows(entry.start, entry.end, dtype)
     if len(offsets) - 1 != count:
         raise scanner.error(

@@ -45,9 +45,8 @@ def _map(function: Callable[[Any], bytes], blocks: Sequence[Any], size: int) -> 
     workers = min(os.cpu_count() or 1, 16)
     step = -(-len(blocks) // workers)
     with ThreadPoolExecutor(workers) as pool:
-        batches = pool.map(
-            lambda start: list(map(function, blocks[start : start + step])), range(0, len(blocks), step)
-        )
+        starts = range(0, len(blocks), step)
+        batches = pool.map(lambda start: list(map(function, blocks[start : start + step])), starts)
         return [block for batch in batches for block in batch]
 
 

@@ -85,9 +85,8 @@ def read(path: Path, data: bytes) -> Mesh:
             tags = whole(array(attributes[0], "the tags").ravel()) if single else None
             if tags is None or len(tags) != len(others[0].vertices):
                 raise PlanishError(f"the grid {title!r} must have one integer for each element")
-            tagged.append(
-                (others[0]._replace(tags=compact(tags)), title or "", attributes[0].get("Name", ""))
-            )
+            block = others[0]._replace(tags=compact(tags))
+            tagged.append((block, title or "", attributes[0].get("Name", "")))
             continue
         for attribute in attributes:
             name, centre = attribute.get("Name") or "field", setting(attribute, "Center", default="node")

@@ -1,7 +1,6 @@
 """Strided views of blocks: what a copy needs to know about each of its ends."""
 
 import math
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +13,22 @@ from planish.memory.cuda.streams import Stream
 _new = object.__new__
 
 
-@dataclass(init=False, repr=False, eq=False, match_args=False, slots=True, weakref_slot=True)
 class View:
     """Items of one dtype in a block. Transfers work on views, and `Array` adds the public methods."""
+
+    __slots__ = (
+        "__weakref__",
+        "_block",
+        "_lease",
+        "_strides",
+        "address",
+        "dtype",
+        "kind",
+        "nbytes",
+        "readonly",
+        "shape",
+        "stream",
+    )  # fmt: skip
 
     address: int
     dtype: np.dtype

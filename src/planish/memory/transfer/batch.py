@@ -62,14 +62,12 @@ def download_many(arrays: Iterable[View]) -> list[np.ndarray]:
     return results
 
 
-def _receive(
-    results: list[Any], members: list[tuple[int, int]], first: int, slot: Slot, stream: Stream
-) -> int:
-    """Fetch the members from `first` on that fit the slot. Neighbours in one block share a copy."""
+def _receive(results: list[Any], parts: list[tuple[int, int]], first: int, slot: Slot, stream: Stream) -> int:
+    """Fetch the parts from `first` on that fit the slot. Neighbours in one block share a copy."""
     runs: list[list[int]] = []  # the offset in the slot, the address, and the address after the end
     offsets, block = [], None
-    for number in range(first, len(members)):
-        address, place = members[number]
+    for number in range(first, len(parts)):
+        address, place = parts[number]
         array = results[place]
         used = runs[-1][0] + runs[-1][2] - runs[-1][1] if runs else 0
         if used + array.nbytes + ALIGNMENT > small.slot_bytes:
