@@ -1,5 +1,6 @@
 import ast
 import graphlib
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -90,3 +91,22 @@ def test_the_product_patches_nothing_with_mock():
     assert not [
         module for module, names in IMPORTS.items() if any(name.startswith("unittest") for name in names)
     ]
+
+
+def test_only_marked_functions_return_scratch_tables():
+    """LLVM may drop writes to them otherwise, and whether it does depends on the processor."""
+    trees = (ast.parse(path.read_text("utf-8")) for path in MODULES.values())
+    functions = [node for tree in trees for node in tree.body if isinstance(node, ast.FunctionDef)]
+    marked = {f.name for f in functions if "returns_scratch" in map(ast.unparse, f.decorator_list)}
+    makers = marked | {"scratch", "team_scratch"}
+    returning = {
+        f.name
+        for f in functions
+        if f.decorator_list and f.returns and re.search(r"\b(Link|Orbit|Table)\b", ast.unparse(f.returns))
+        for call in ast.walk(f)
+        if isinstance(call, ast.Call) and ast.unparse(call.func) in makers
+    }
+    assert returning - marked == {
+        "_team_link",
+        "_private_link",
+    }  # these return the tables that they are given

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from planish.compute import device_function, kernel
+from planish.compute.kernel import returns_scratch
 from planish.compute.primitives import atomic_add, atomic_max, atomic_min, scratch
 
 TABLE = np.array([1.0, 2.0])
@@ -99,11 +100,16 @@ def test_code_whose_changes_the_cache_could_miss_is_refused(backend):
 
 
 @device_function
-def multiples(factor, count):
-    table = scratch(16, 0)
-    for k in range(count):
+def fill_multiples(table, factor, count):
+    for k in range(count - 1):
         table[k] = k * factor
+    table[count - 1] = (count - 1) * factor  # dead, if the table ended with the function that made it
     return table
+
+
+@returns_scratch
+def multiples(factor, count):
+    return fill_multiples(scratch(16, 0), factor, count)
 
 
 @kernel

@@ -38,6 +38,13 @@ def device_function_or_none(function: Function) -> Function:
     return device_function(function)
 
 
+def returns_scratch(function: Function) -> Function:
+    """Mark a short device function whose result holds `scratch` tables of its own. It becomes part of its
+    caller, which must have the mark too if it returns them. Otherwise LLVM drops the last writes to them."""
+    function.inline = "always"  # type: ignore[attr-defined]
+    return device_function(function)
+
+
 class Pointer(NamedTuple):
     """As an argument, memory that a kernel sees as a 1D array. It is cheaper to make than a view."""
 

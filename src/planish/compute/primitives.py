@@ -43,10 +43,7 @@ def widen(values: Row) -> Any:
 
 @primitive
 def scratch(length: int, example: Any) -> Any:
-    """An uninitialised table, private to the work item, of a constant number of values like `example`.
-
-    Device functions are always inlined, so it may be returned.
-    """
+    """So many uninitialised values like `example`, which last as the function does. See `returns_scratch`."""
 
 
 @primitive

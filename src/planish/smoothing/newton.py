@@ -9,6 +9,7 @@ import math
 from typing import Any, NamedTuple
 
 from planish.compute import Table, device_function, device_function_or_none, team_kernel
+from planish.compute.kernel import returns_scratch
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, take, widen
 from planish.compute.teams import own_part, team_max, team_min, team_sum
 from planish.domain.working import Tables, corner_metric, metric_at
@@ -116,11 +117,13 @@ def _stays_open(mesh: Tables, vertex: int, point: Row) -> bool:
     return team_min(room) != 0
 
 
+@returns_scratch
 @device_function_or_none
 def _link(units: float | None, stars: Stars, vertex: int) -> Link:
     return link_of(stars, vertex)
 
 
+@returns_scratch
 @device_function_or_none
 def _image_link(units: float | None, stars: Stars, vertex: int) -> Link:
     return private_link_of(stars, vertex)  # the team's tables still hold the leader's

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function
+from planish.compute.kernel import returns_scratch
 from planish.compute.primitives import Row, scratch, widen
 from planish.compute.teams import leads, own_part, team_or, team_scratch, team_size, team_wait
 from planish.topology.elements import ABSENT
@@ -82,10 +83,8 @@ def _as_link(stars: Stars, vertex: int, vertices: Table, shares: Table, found: R
 
 
 @device_function
-def link_of(stars: Stars, vertex: int) -> Link:
-    """For team kernels. Its tables are scratch, and last until the next call."""
+def _team_link(stars: Stars, vertex: int, vertices: Table, shares: Table) -> Link:
     keys, bits = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
-    vertices, shares = team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0)
     for slot in own_part(range(SLOTS)):
         keys[slot], bits[slot] = _EMPTY, 0
     # One member does the hashing, so the others first bring what it will read into the cache.
@@ -96,15 +95,24 @@ def link_of(stars: Stars, vertex: int) -> Link:
     return _as_link(stars, vertex, vertices, shares, team_or(found))
 
 
+@returns_scratch
+def link_of(stars: Stars, vertex: int) -> Link:
+    """For team kernels, in one place of each."""
+    return _team_link(stars, vertex, team_scratch(SLOTS, np.int32(0)), team_scratch(SLOTS, 0))
+
+
 @device_function
-def private_link_of(stars: Stars, vertex: int) -> Link:
-    """The same, for a member of a team that works by itself."""
+def _private_link(stars: Stars, vertex: int, ends: Table, shares: Table) -> Link:
     keys, bits = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
-    vertices, shares = scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0)
     for slot in range(SLOTS):
         keys[slot], bits[slot] = _EMPTY, 0
-    found = _list_neighbours(stars, vertex, keys, bits, vertices, shares)
-    return _as_link(stars, vertex, vertices, shares, found)
+    return _as_link(stars, vertex, ends, shares, _list_neighbours(stars, vertex, keys, bits, ends, shares))
+
+
+@returns_scratch
+def private_link_of(stars: Stars, vertex: int) -> Link:
+    """The same, for a member of a team that works by itself."""
+    return _private_link(stars, vertex, scratch(SLOTS, np.int32(0)), scratch(SLOTS, 0))
 
 
 @device_function

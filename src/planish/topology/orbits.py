@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
+from planish.compute.kernel import returns_scratch
 from planish.compute.primitives import Row, add, scratch, widen
 from planish.memory import Array
 from planish.numerics.ellipsoids import combine
@@ -72,11 +73,8 @@ def cavities_overlap(stars: Stars, first: Row, second: Row) -> bool:
 
 
 @device_function
-def orbit_of(periodic: Periodic, stars: Stars, vertex: int, other: int, apex: int) -> Orbit:
-    """The images of a cavity under the motions of its facets, and so on. A vertex is both ends of its own."""
-    ends = scratch(MOST_IMAGES, widen((vertex, other, apex)))
-    rotations = scratch(MOST_IMAGES, periodic.rotations[0])
-    ends[0], rotations[0] = widen((vertex, other, apex)), periodic.rotations[periodic.motions]
+def _trace(periodic: Periodic, stars: Stars, cavity: Row, ends: Table, rotations: Table) -> Orbit:
+    (vertex, other, _), ends[0], rotations[0] = cavity, cavity, periodic.rotations[periodic.motions]
     done, size, complete, overlaps = 0, widen(1), True, 0
     while done < size and is_periodic(periodic, vertex) and is_periodic(periodic, other):
         a, b, c = ends[done]
@@ -99,13 +97,20 @@ def orbit_of(periodic: Periodic, stars: Stars, vertex: int, other: int, apex: in
     return Orbit(size, ends, rotations, complete, overlaps)
 
 
+@returns_scratch
+def orbit_of(periodic: Periodic, stars: Stars, vertex: int, other: int, apex: int) -> Orbit:
+    """The images of a cavity under the motions of its facets, and so on. A vertex is both ends of its own."""
+    row, rotation = widen((vertex, other, apex)), periodic.rotations[0]
+    return _trace(periodic, stars, row, scratch(MOST_IMAGES, row), scratch(MOST_IMAGES, rotation))
+
+
 @device_function
 def is_apart(orbit: Orbit) -> bool:
     """Whether each image can be judged and changed by itself."""
     return orbit.complete and not orbit.overlaps
 
 
-@device_function
+@returns_scratch
 def vertex_orbit(periodic: Periodic, stars: Stars, vertex: int) -> Orbit:
     return orbit_of(periodic, stars, vertex, vertex, widen(ABSENT))
 

@@ -10,6 +10,7 @@ import numpy as np
 from planish.adaptation.cavity.apply import apply_winners
 from planish.adaptation.cavity.elements import NEW_VERTEX, Candidates
 from planish.compute import Table, device_function, exclusive_scan, kernel
+from planish.compute.kernel import returns_scratch
 from planish.compute.primitives import Row, add_scaled, atomic_max, dot, sub, widen
 from planish.domain.working import Tables, WorkingMesh
 from planish.memory import Array
@@ -46,7 +47,7 @@ def image_point(points: Table, orbit: Orbit, image: int, point: Row) -> Row:
     return add_scaled(points[vertex], sub(points[other], points[vertex]), share)
 
 
-@device_function
+@returns_scratch
 def _orbit(mesh: Tables, candidates: Candidates, i: int) -> Orbit:
     other, apex = widen(candidates.targets[i])
     return orbit_of(mesh.periodic, mesh.stars, widen(candidates.vertices[i]), other, apex)

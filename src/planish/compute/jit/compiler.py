@@ -49,14 +49,14 @@ def _link(function: Callable[..., Any]) -> Any:
     passes_none = hasattr(function, "passes_none")
     options: Any = {"forceinline": True, **_OPTIONS}
 
-    @overload(copy, jit_options=options, strict=False)
+    @overload(copy, jit_options=options, strict=False, inline=getattr(function, "inline", "never"))
     def choose(*kinds: Any) -> Any:
         return _nothing if passes_none and kinds[0] == types.none else copy
 
     return copy
 
 
-def _nothing(*_: Any) -> None:
+def _nothing(a: Any, b: Any = None, c: Any = None, d: Any = None) -> None:  # the inliner takes no star
     return None
 
 

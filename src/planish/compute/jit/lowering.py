@@ -110,14 +110,8 @@ def scratch_table(context: Any, builder: Any, signature: Any, args: Any, memory:
     """On the stack, unless `memory` is given."""
     length = signature.args[0].literal_value
     if memory is None:
-        # When NVVM inlines a function, it reuses the place of its bare arrays, and ends the life of all that
-        # has no marker. A table that is returned must escape both.
-        table = ir.ArrayType(context.get_value_type(signature.return_type.dtype), length)
         with builder.goto_entry_block():
-            memory = builder.gep(builder.alloca(ir.LiteralStructType([table])), [WORD(0)] * 3, inbounds=True)
-        if for_cuda(context):
-            start = builder.bitcast(memory, cgutils.voidptr_t)
-            call(builder, "llvm.lifetime.start.p0i8", ir.VoidType(), LONG(-1), start)
+            memory = builder.alloca(context.get_value_type(signature.return_type.dtype), size=length)
     return cgutils.make_anonymous_struct(builder, [memory, LONG(length), LONG(0)]) if DEBUG else memory
 
 
