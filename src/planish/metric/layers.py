@@ -1,9 +1,9 @@
 """Find the vertices of sound boundary layers, which are held when no metric is given.
 
-Along a curved wall a thin cell is turned against its neighbour by many times its own thickness, so no tensor
-at a vertex fits both, and any pass that trusts the tensors thickens the layer. A layer that was extruded is
-known by its columns of short edges, which noise breaks up; and one that is too curved for its tensors, by
-cells that fill little of the unit cell.
+Along a curved boundary a thin cell is turned against its neighbour by many times its own thickness, so no
+tensor at a vertex fits both, and any pass that trusts the tensors thickens the layer. A layer that was
+extruded is known by its columns of short edges, which noise breaks up; and one that is too curved for its
+tensors, by cells that fill little of the unit cell.
 """
 
 import math

@@ -137,7 +137,7 @@ def deliberate_stretching(input_mesh: InputMesh) -> Array | None:
     """Metric rows that keep the stretching that was meant, or None if there is none.
 
     Elsewhere the rows are multiples of the identity, for the mean size of the vertex's cells. Tensors alone
-    do not keep a thin layer on a curved wall: see `layers`.
+    do not keep a thin layer on a curved boundary: see `layers`.
     """
     device, mesh = input_mesh.device, input_mesh.background
     count, dimension = mesh.points.shape

@@ -46,7 +46,7 @@ def bar_above(quality: float) -> float:
 @kernel
 def confirm_lipnikov(i: int, mesh: Tables, visits: Visits) -> None:
     if visits.probes.live[i]:
-        vertex, point, metric = trial_of(visits, i)
+        vertex, point, metric = trial_of(mesh, visits, i)
         settle(mesh, visits, i, _worst(mesh, vertex, point, metric))
 
 

@@ -5,13 +5,13 @@ They have one colour. The leader chooses a trial, each image gets its own from t
 
 import math
 
-from planish.compute import device_function, kernel
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import sub, widen
 from planish.domain.working import FIXED, Tables
 from planish.geometry.checks import UPRIGHT, folds
 from planish.geometry.features import moves_as_one
 from planish.smoothing.visit import STAY, Visits, conclude, put_on_trial
-from planish.topology.orbits import Orbit, leader_of, shifted_image, vertex_orbit
+from planish.topology.orbits import Orbit, is_periodic, leader_of, shifted_image, vertex_orbit
 
 
 @device_function
@@ -26,9 +26,8 @@ def _row_of(visits: Visits, orbit: Orbit, image: int) -> int:
 
 @kernel
 def wake_leaders(i: int, mesh: Tables, visits: Visits) -> None:
-    vertex = visits.vertices[i]
-    active = visits.flags.active
-    leader = leader_of(mesh.periodic, visits.vertices[i])
+    vertex, active = visits.vertices[i], visits.flags.active
+    leader = leader_of(mesh.periodic, vertex)
     if leader != vertex and active[vertex]:
         active[vertex], active[leader] = 0, mesh.classification[leader] != FIXED
 
@@ -39,13 +38,27 @@ def mirror_trials(i: int, mesh: Tables, visits: Visits) -> None:
     if mesh.periodic.leaders[vertex] != vertex or not probes.live[i]:
         return
     orbit, shift = vertex_orbit(mesh.periodic, mesh.stars, vertex), sub(probes.points[i], mesh.points[vertex])
-    if orbit.overlaps or not moves_as_one(mesh, orbit):
+    if not moves_as_one(mesh, orbit):
         probes.live[i] = STAY
         return
     for image in range(orbit.size):
         other, point = shifted_image(mesh.points, orbit, image, shift)
         bar = math.inf if folds(mesh, other, point, UPRIGHT) else visits.bars[i]
         put_on_trial(mesh.metric, visits, _row_of(visits, orbit, image), (probes.live[i], point, bar))
+
+
+@device_function
+def _exchange(own: Table, vertex: int, trials: Table, i: int) -> None:
+    if own is not None:
+        own[vertex], trials[i] = trials[i], own[vertex]
+
+
+@kernel
+def exchange_trials(i: int, mesh: Tables, visits: Visits) -> None:
+    """Images can share cells, so all are put in place to be judged. A second run puts them back."""
+    if visits.probes.live[i] and is_periodic(mesh.periodic, visits.vertices[i]):
+        _exchange(mesh.points, visits.vertices[i], visits.probes.points, i)
+        _exchange(mesh.metric, visits.vertices[i], visits.probes.metric, i)
 
 
 @kernel

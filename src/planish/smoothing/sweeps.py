@@ -14,7 +14,7 @@ from planish.domain.working import BACKGROUND_CELLS, WorkingMesh
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.field import MetricField, new_probes
-from planish.smoothing.periodic import mirror_trials, settle_orbits, wake_leaders
+from planish.smoothing.periodic import exchange_trials, mirror_trials, settle_orbits, wake_leaders
 from planish.smoothing.visit import Flags, Visits, slide
 
 EVERY_DIMENSION = 4
@@ -25,7 +25,7 @@ class Method(NamedTuple):
     """A method, ready to run on one mesh."""
 
     choose: Kernel
-    confirm: Kernel | None  # judges trials once the metric has been read at them
+    confirm: Kernel  # judges trials once the metric has been read at them
     settings: Any
 
 
@@ -78,10 +78,11 @@ class Sweeper:
             run(mirror_trials, *arguments)
         if self._metric:
             self._metric.sample(visits.probes, visits.size)
-        if visits.below and self._method.confirm:
-            run(self._method.confirm, *arguments)
         if periodic:
-            run(settle_orbits, *arguments)
+            for step in (exchange_trials, self._method.confirm, exchange_trials, settle_orbits):
+                run(step, *arguments)
+        elif visits.below:
+            run(self._method.confirm, *arguments)
         if DEBUG:
             check_invariants(self._work, self._method.choose.name)
 

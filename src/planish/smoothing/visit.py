@@ -131,9 +131,12 @@ def conclude(metric: Table, mesh: Tables, visits: Visits, i: int, passed: bool) 
 
 
 @device_function
-def trial_of(visits: Visits, i: int) -> tuple[int, Row, Row]:
+def trial_of(mesh: Tables, visits: Visits, i: int) -> tuple[int, Row, Row]:
     """The vertex, its trial point and the metric there."""
-    return widen(visits.vertices[i]), visits.probes.points[i], metric_at(visits.probes.metric, i)
+    vertex = widen(visits.vertices[i])
+    if is_periodic(mesh.periodic, vertex):  # see `exchange_trials`
+        return vertex, mesh.points[vertex], metric_at(mesh.metric, vertex)
+    return vertex, visits.probes.points[i], metric_at(visits.probes.metric, i)
 
 
 @device_function
@@ -150,7 +153,7 @@ def settle(mesh: Tables, visits: Visits, i: int, worst: float) -> None:
 @team_kernel
 def confirm_shape(i: int, mesh: Tables, visits: Visits) -> None:
     if visits.probes.live[i]:
-        vertex, point, metric = trial_of(visits, i)
+        vertex, point, metric = trial_of(mesh, visits, i)
         settle(mesh, visits, i, worst_shape_at(mesh, vertex, point, metric))
 
 
