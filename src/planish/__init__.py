@@ -16,20 +16,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Mesh",
-    "PlanishError",
-    "Smoother",
-    "TangleError",
-    "adapt",
-    "improve",
-    "plot",
-    "quality",
-    "read",
-    "smooth",
-    "transfer",
-    "write",
-]
+__all__ = ["Mesh", "PlanishError", "Smoother", "TangleError"]
+__all__ += ["adapt", "improve", "plot", "quality", "read", "smooth", "transfer", "write"]
 
 # Names load on first use, so that `planish.memory` and `planish --help` pay for no mesh code.
 _MODULES = {

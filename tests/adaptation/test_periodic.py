@@ -123,6 +123,21 @@ def test_every_method_moves_images_alike_and_lowers_no_worst_cell(method, device
         check_periodic_box(mesh, smoother.result())
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_images_that_share_cells_move_together(method, device):
+    x = np.arange(9) + np.r_[0, np.random.default_rng(0).uniform(-0.4, 0.4, 7), 0]
+    cells = [[k, k + 1, k + 10] for k in range(8)] + [[k, k + 10, k + 9] for k in range(8)]
+    pairs = np.c_[np.arange(9, 18), np.arange(9)]
+    strip = planish.Mesh(np.c_[np.tile(x, 2), np.repeat([0, 1], 9)], cells, periodic=pairs)
+    with planish.Smoother(strip, np.full(18, 1.1), method=method, device=device) as smoother:
+        before = smoother.qualities.min()
+        smoother.run()
+        points = smoother.points
+        assert smoother.qualities.min() > before
+    assert np.allclose(points[9:] - points[:9], [0, 1], rtol=0, atol=1e-14)
+    assert np.diff(points[:9, 0]).std() < np.diff(x).std()
+
+
 def test_a_smoother_keeps_a_sheared_box_periodic(device):
     mesh, shear = shaken_alike(8, 2), np.array([[1, 0], [0.3, 1]])
     with planish.Smoother(mesh, device=device) as smoother:

@@ -44,8 +44,8 @@ class Tables(NamedTuple):
 
 
 @kernel
-def _fix(vertex: int, flags: Table, classification: Table) -> None:
-    if flags[vertex]:
+def _fix(vertex: int, flags: Table, unless: int, classification: Table) -> None:
+    if flags[vertex] != unless:
         classification[vertex] = FIXED
 
 
@@ -118,11 +118,11 @@ class WorkingMesh(Triangulation):
             self.attributes[attribute] = attribute.permuted(array, change, self._room(attribute))
         return change.vertex_new_to_old
 
-    def holding(self, flags: Array) -> "WorkingMesh":
-        """A view of this mesh in which the flagged vertices are fixed."""
+    def holding(self, flags: Array, unless: int = 0) -> "WorkingMesh":
+        """A view of this mesh in which vertices are fixed, `unless` their flag has that value."""
         view = self.view()
         view.add(CLASSIFICATION, self.classification)
-        self.device.run(_fix, self.vertex_count, flags, view.classification)
+        self.device.run(_fix, self.vertex_count, flags, unless, view.classification)
         return view
 
 

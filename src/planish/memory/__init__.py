@@ -17,31 +17,7 @@ from planish.memory.transfer.batch import download_many
 from planish.memory.transfer.copying import copy
 from planish.memory.transfer.staging import staging_bytes
 
-__all__ = [
-    "Arena",
-    "Array",
-    "Buffer",
-    "CudaError",
-    "OutOfMemoryError",
-    "Pin",
-    "Pool",
-    "Stream",
-    "Transfer",
-    "as_stream",
-    "asarray",
-    "check",
-    "copy",
-    "copy_async",
-    "cuda_available",
-    "device_count",
-    "download_many",
-    "empty",
-    "empty_pitched",
-    "free_bytes",
-    "pool",
-    "staging_bytes",
-    "upload",
-    "upload_async",
-    "upload_many",
-    "wrap",
-]
+__all__ = ["Arena", "Array", "Buffer", "CudaError", "OutOfMemoryError", "Pin", "Pool", "Stream", "Transfer"]
+__all__ += ["as_stream", "check", "cuda_available", "device_count", "free_bytes", "pool", "staging_bytes"]
+__all__ += ["asarray", "empty", "empty_pitched", "wrap"]
+__all__ += ["copy", "copy_async", "download_many", "upload", "upload_async", "upload_many"]

@@ -25,7 +25,7 @@ class Method(NamedTuple):
     """A method, ready to run on one mesh."""
 
     choose: Kernel
-    confirm: Kernel  # judges trials once the metric has been read at them
+    confirm: Kernel | None  # judges trials once the metric has been read at them
     settings: Any
 
 
@@ -78,11 +78,9 @@ class Sweeper:
             run(mirror_trials, *arguments)
         if self._metric:
             self._metric.sample(visits.probes, visits.size)
-        if periodic:
-            for step in (exchange_trials, self._method.confirm, exchange_trials, settle_orbits):
+        if visits.below and (confirm := self._method.confirm):
+            for step in (exchange_trials, confirm, exchange_trials, settle_orbits) if periodic else [confirm]:
                 run(step, *arguments)
-        elif visits.below:
-            run(self._method.confirm, *arguments)
         if DEBUG:
             check_invariants(self._work, self._method.choose.name)
 

@@ -11,7 +11,7 @@ import numpy as np
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take
 from planish.domain.scoring import cells_below, shapes_of
-from planish.domain.working import FIXED, ON_CURVE, Tables, WorkingMesh, corner_metric, metric_at
+from planish.domain.working import FIXED, LEADERS, ON_CURVE, Tables, WorkingMesh, corner_metric, metric_at
 from planish.memory import Array
 from planish.metric.field import refresh
 from planish.numerics.distortion import add_derivatives, distortion_terms
@@ -24,7 +24,6 @@ from planish.smoothing.unfold import softened, unfold
 from planish.smoothing.visit import MOVE, NUDGE, Flags, Visits, allowed_step, move, take_turn
 from planish.topology.colouring import colour_all
 from planish.topology.elements import ABSENT, facet_ends, is_cell, present
-from planish.topology.orbits import Periodic, is_periodic
 from planish.topology.stars import others_at, star
 
 SOFTEST = 0.3  # δ, as a share of the mean size in the star
@@ -179,19 +178,13 @@ def _tangled(work: WorkingMesh) -> Array:
     return cells_below(work, shapes_of(work, None), FLAT)
 
 
-@kernel
-def _hold_periodic(vertex: int, periodic: Periodic, classification: Table) -> None:
-    if is_periodic(periodic, vertex):
-        classification[vertex] = FIXED
-
-
 def open_tangles(problem: Problem, work: WorkingMesh, moved: Array) -> bool:
     """`untangle` with curved and periodic boundaries held, and the metric read again where vertices moved."""
     if work.is_surface:  # its triangles cannot be inverted, and those without area need reconnecting
         return False
     held = work.holding(problem.geometry.curved_vertices())
     if work.periodic:
-        work.device.run(_hold_periodic, work.vertex_count, held.periodic, held.classification)
+        held = held.holding(work[LEADERS], unless=ABSENT)
         held.rotations = None
     opened = untangle(held, colour_all(held.topology, held.periodic, held.classification)[1], moved)
     refresh(work, problem.varying_metric, moved)
