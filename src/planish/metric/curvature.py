@@ -118,7 +118,7 @@ def resolve_curvature(work: WorkingMesh, model: GeometryModel, min_size: float) 
     if not device.fetch(flags[1])[0]:
         return False
     # Sizes are graded as shares of the metric's, so that the metric's own steps stay as steep as they are.
-    graph = Graph(work.points, find_neighbours(device, work.stars, count), sizes)
+    graph = Graph(work.points, find_neighbours(device, work.stars, count, lazily=True), sizes, work.stars)
     spread_sizes(device, graph, rows, TENSOR_GROWTH if sizes is None else SIZE_GROWTH, None, flags[0])
     if sizes is not None:
         device.run(_shrink_sizes, count, rows, sizes)

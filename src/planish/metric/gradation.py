@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, scale, widen
+from planish.compute.primitives import Row, add_scaled, filled, scale, widen
 from planish.domain.checks import checked_number
 from planish.domain.input import Triangulation
 from planish.memory import Array
@@ -19,7 +19,7 @@ from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, val
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric, diagonal
 from planish.numerics.vectors import distance
-from planish.topology.adjacency import Neighbours, around, find_neighbours
+from planish.topology.adjacency import Neighbours, around_listed, find_neighbours
 
 SLACK = 1.1  # growth that is faster by no more than this is let be, which ends the iteration
 ROUNDING = 1e-3  # of a tensor, at the most stretching that is allowed
@@ -42,6 +42,7 @@ class Graph(NamedTuple):
     points: Table
     neighbours: Neighbours
     isotropic: Table = None  # a metric that the rows, which must be isotropic too, are relative to
+    stars: Any = None  # if the neighbours are listed lazily, as they should be when few sizes change
 
 
 class Front(NamedTuple):
@@ -54,15 +55,22 @@ class Front(NamedTuple):
     last_round: Table  # one number: the last round in which a row changed
 
 
+@device_function
+def _show(isotropic: Table, row: Row, shown: Ellipsoids, vertex: int) -> None:
+    values = filled(shown.sizes[0], row[0])
+    if isotropic is None:
+        values, shown.axes[vertex] = eigen(row[:-1])
+    shown.sizes[vertex] = sizes_of(values)
+
+
 @kernel
-def _publish(vertex: int, neighbours: Neighbours, rows: Table, front: Front) -> None:
+def _publish(vertex: int, graph: Graph, rows: Table, front: Front) -> None:
     front.fresh[vertex] = front.shrunk[vertex]
     if front.shrunk[vertex]:
         front.shrunk[vertex] = 0
-        values, front.shown.axes[vertex] = eigen(rows[vertex][:-1])
-        front.shown.sizes[vertex] = sizes_of(values)
-        for place in around(neighbours, vertex):
-            front.active[neighbours.vertices[place]] = 1
+        _show(graph.isotropic, rows[vertex], front.shown, vertex)
+        for place in around_listed(graph.stars, graph.neighbours, vertex):
+            front.active[graph.neighbours.vertices[place]] = 1
 
 
 @device_function
@@ -87,8 +95,8 @@ def _shrink(vertex: int, graph: Graph, rate: float, rows: Table, front: Front, t
     if not front.active[vertex]:
         return
     front.active[vertex] = 0
-    (points, neighbours, isotropic), tensor, shrunk = graph, rows[vertex][:-1], False
-    for place in around(neighbours, vertex):
+    (points, neighbours, isotropic, stars), tensor, shrunk = graph, rows[vertex][:-1], False
+    for place in around_listed(stars, neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
             growth = rate * distance(points[vertex], points[other])
@@ -112,19 +120,18 @@ def spread_sizes(
 
     Without it, `seeds` may flag the only vertices whose sizes are to spread.
     """
-    neighbours, known = graph.neighbours, shown is not None
-    count, space = len(neighbours.stops), graph.points.shape[1]
+    count, space, known = len(graph.neighbours.stops), graph.points.shape[1], shown is not None
     shrunk, fresh, active = (device.full(count, flag, np.uint8) for flag in (not known, known, known))
     shown = shown or new_ellipsoids(device, count, space)
     front = Front(shown, shrunk if seeds is None else seeds, fresh, active, device.zeros(1, np.int64))
     if not known:
-        device.run(_publish, count, neighbours, rows, front)
+        device.run(_publish, count, graph, rows, front)
     turn = last = 0
     while last == turn:
         for _ in range(ROUNDS_PER_CHECK):
             turn += 1
             device.run(_shrink, count, graph, rate, rows, front, turn)
-            device.run(_publish, count, neighbours, rows, front)
+            device.run(_publish, count, graph, rows, front)
         last = int(device.fetch(front.last_round)[0])
     return last > 0
 

@@ -49,8 +49,8 @@ def _find_room(vertex: int, stars: Stars, room: Table) -> None:
     room[vertex] = star_size(stars, vertex) * (len(stars.elements[0]) - 1)
 
 
-@kernel
-def _list(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
+@device_function
+def _list_for(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
     seen, stop, held = scratch(SLOTS, np.int32(0)), neighbours.starts[vertex], MOST_SEEN
     for place in star(stars, vertex):
         rest = others_at(stars, place)
@@ -65,13 +65,25 @@ def _list(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
     neighbours.stops[vertex] = stop
 
 
-def find_neighbours(device: Device, stars: Stars, vertex_count: int) -> Neighbours:
+_list = kernel(_list_for)
+
+
+@device_function
+def around_listed(stars: Stars | None, neighbours: Neighbours, vertex: int) -> range:
+    """`around`, for lists that are made on first use, by the vertex's own work item, if `stars` are given."""
+    if stars is not None and neighbours.stops[vertex] == ABSENT:
+        _list_for(vertex, stars, neighbours)
+    return around(neighbours, vertex)
+
+
+def find_neighbours(device: Device, stars: Stars, vertex_count: int, lazily: bool = False) -> Neighbours:
     """Each list has room for all that its star could name, which spares a pass to count."""
     stops = device.empty(vertex_count, np.int64)
     device.run(_find_room, vertex_count, stars, stops)
     starts, total = exclusive_scan(device, stops)
     neighbours = Neighbours(starts, stops, device.empty(total, np.int32))
-    device.run(_list, vertex_count, stars, neighbours)
+    stops.fill(ABSENT)
+    device.run(_list, 0 if lazily else vertex_count, stars, neighbours)
     return neighbours
 
 
