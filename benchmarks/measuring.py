@@ -50,6 +50,7 @@ def run_verb(
     with_memory=False,
     scored=True,
     plain=False,
+    periodic=None,
     **options,
 ):
     """The best of a few calls, from NumPy to NumPy. `where` is "cuda", "auto" or a thread count.
@@ -59,7 +60,9 @@ def run_verb(
     place = {"device": where} if isinstance(where, str) else {"device": "cpu", "threads": where}
 
     def call(given=metric):
-        return getattr(planish, verb)(planish.Mesh(points, cells), given, **place, **options)
+        return getattr(planish, verb)(
+            planish.Mesh(points, cells, periodic=periodic), given, **place, **options
+        )
 
     with_memory = with_memory and where != "auto"
     row = {"tool": "planish, " + {"cuda": "GPU", "auto": "auto", 1: "1 core"}.get(where, f"{where} cores")}

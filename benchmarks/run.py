@@ -207,6 +207,18 @@ def numbering():
                 print_rows(name, rows)
 
 
+def periodic():
+    """A box that is periodic in every direction, after the same without its pairs."""
+    for dimension, size in ((2, 0.001), (3, 0.016)):
+        mesh, pairs = workloads.grid(3, dimension), workloads.grid_pairs(3, dimension)
+        for where in places(one_core=False) if wanted(name := f"adapt {dimension}D") else ():
+            rows = [
+                run_verb("adapt", *mesh, size, where=where, scored=False, periodic=p) for p in (None, pairs)
+            ]
+            rows[1]["tool"] += ", periodic"
+            print_rows(name, rows)
+
+
 def methods():
     """Every method of `smooth`, and every form of metric, on about 100,000 cells."""
     for dimension, divisions in ((2, 224), (3, 26)):
@@ -247,7 +259,7 @@ def script(name):
     return suite
 
 
-TABLES = smoothing, improving, adapting, surfaces, real, methods, sizes, numbering, large
+TABLES = smoothing, improving, adapting, surfaces, real, methods, sizes, numbering, periodic, large
 SUITES = {
     suite.__name__: suite for suite in (*TABLES, command, *map(script, ("fields", "formats", "transfers")))
 }

@@ -21,6 +21,14 @@ def grid(divisions, dimension):
     return np.ascontiguousarray(points), cells.reshape(-1, dimension + 1)
 
 
+def grid_pairs(divisions, dimension):
+    """Each vertex on a high side of the `grid`, with its original on the low side."""
+    numbers = np.arange((divisions + 1) ** dimension).reshape((divisions + 1,) * dimension)
+    return np.concatenate(
+        [np.moveaxis(numbers, axis, -1)[..., [-1, 0]].reshape(-1, 2) for axis in range(dimension)]
+    )
+
+
 def determinants(points, cells):
     a, b, *c = (points[cells[:, k]] - points[cells[:, 0]] for k in range(1, cells.shape[1]))
     if not c and points.shape[1] == 3:
