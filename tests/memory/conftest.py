@@ -9,6 +9,8 @@ import time
 import numpy as np
 import pytest
 
+from planish.memory.allocation.deferred_free import drain_deferred
+
 KINDS = ["host", pytest.param("pinned", marks=pytest.mark.gpu), pytest.param("device", marks=pytest.mark.gpu)]
 
 
@@ -38,6 +40,9 @@ def noise():
 @pytest.fixture
 def stall():
     """Makes a stream busy for a while, by queueing the C library's `usleep` on it."""
+    # To unpin an earlier test's array during the stall would hold up every CUDA call until its end.
+    gc.collect()
+    drain_deferred()
 
     def queue(stream, seconds=0.08):
         stream.activate()
