@@ -8,6 +8,7 @@ import pytest
 from invariants import check
 from scores import lipnikov, shock_metric, wall_sizes
 from shapes import box
+from workloads import determinants
 
 import planish
 
@@ -29,7 +30,11 @@ def roughly_adapted():
     noise = np.random.default_rng(0).uniform(-0.3, 0.3, mesh.points.shape)
     shift = np.linalg.solve(np.linalg.cholesky(tensors).mT, noise[..., None])[..., 0]
     shift[np.isin(mesh.points, [0, 1]).any(axis=1)] = 0
-    while (crushed := lipnikov(rough := replace(mesh, points=mesh.points + shift), tensors) < 0.08).any():
+    while True:
+        rough = replace(mesh, points=mesh.points + shift)
+        inverted = determinants(rough.points, rough.cells) * determinants(mesh.points, mesh.cells) <= 0
+        if not (crushed := inverted | (lipnikov(rough, tensors) < 0.08)).any():
+            break
         shift[np.unique(mesh.cells[crushed])] *= 0.8
     assert lipnikov(rough, tensors).min() < 0.1
     return rough, tensors
