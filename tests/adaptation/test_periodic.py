@@ -138,6 +138,14 @@ def test_images_that_share_cells_move_together(method, device):
     assert np.diff(points[:9, 0]).std() < np.diff(x).std()
 
 
+@pytest.mark.parametrize("verb", [planish.smooth, planish.improve])
+def test_freezing_the_originals_keeps_their_images_in_place(verb, device):
+    mesh = shaken_alike(8, 2)
+    result = verb(mesh, frozen=np.isin(np.arange(len(mesh.points)), mesh.periodic[:, 1]), device=device)
+    assert np.array_equal(result.points[result.periodic], mesh.points[mesh.periodic])
+    assert planish.quality(result).mean > planish.quality(mesh).mean
+
+
 def test_a_smoother_keeps_a_sheared_box_periodic(device):
     mesh, shear = shaken_alike(8, 2), np.array([[1, 0], [0.3, 1]])
     with planish.Smoother(mesh, device=device) as smoother:
