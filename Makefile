@@ -1,6 +1,7 @@
-# Every target sets up .venv by itself. It needs Python 3.11 or later, and no GPU.
+# Every target sets up .venv by itself. It needs Python 3.14 or later, and no GPU.
+# `.python-version` names 3.14, as numba-cuda, h5py and mmgpy have no builds for 3.15 yet.
 # With a GPU, add its packages: `make test EXTRAS=cuda13` (or cuda12).
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 EXTRAS ?=
 JOBS ?= auto
 BIN := .venv/bin
@@ -37,7 +38,7 @@ bench: $(call needs,peers)
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit("planish needs Python 3.11 or later; name one with PYTHON=" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("planish needs Python 3.14 or later; name one with PYTHON=" if sys.version_info < (3, 14) else 0)'
 	$(PYTHON) -m venv .venv
 
 .venv/installed-%: pyproject.toml | $(BIN)/python

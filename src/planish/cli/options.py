@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -32,10 +32,10 @@ def _text(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text)
 
 
-Real: TypeAlias = float | None
-Text: TypeAlias = str | None
-Texts: TypeAlias = list[str] | None
-File: TypeAlias = Path | None
+Real = float | None
+Text = str | None
+Texts = list[str] | None
+File = Path | None
 
 Source = Annotated[Path, Argument(metavar="IN", help="The mesh to read.")]
 Target = Annotated[Path, Argument(metavar="OUT", help="The mesh to write; its extension chooses the format.")]
@@ -56,7 +56,7 @@ Threads = Annotated[int | None, _count("CPU threads.  [default: one for each cor
 Report = Annotated[File, _text("PAGE.html", "Write a page of pictures and figures.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
-Methods: TypeAlias = Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"]
+Methods = Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"]
 Method = Annotated[Methods | None, Option(help="[default: newton]")]
 Sweeps = Annotated[int | None, _count("The most times that a vertex is visited.", least=0)]
 Threshold = Annotated[Real, _real("Q", "Touch only the cells whose mean ratio is below this.")]

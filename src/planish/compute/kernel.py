@@ -10,7 +10,7 @@ at that point: `argument is None` and `len(argument) == 2`, made directly on a f
 
 from collections.abc import Callable, Hashable, Iterator
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,18 +18,17 @@ from planish.memory import Array
 
 # An Array on the host side of a launch, and a pointer inside the kernel.
 Table = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEVICE_FUNCTIONS: set[Callable[..., Any]] = set()
 
 
-def device_function(function: Function) -> Function:
+def device_function[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a function that kernels may call, on either device. It stays a plain Python function too."""
     DEVICE_FUNCTIONS.add(function)
     return function
 
 
-def device_function_or_none(function: Function) -> Function:
+def device_function_or_none[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `device_function`, but in a kernel the result is None when the first argument is None.
 
     Numba cannot type a function that returns None from one branch and a tuple from another.
@@ -38,7 +37,7 @@ def device_function_or_none(function: Function) -> Function:
     return device_function(function)
 
 
-def returns_scratch(function: Function) -> Function:
+def returns_scratch[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a short device function whose result holds `scratch` tables of its own. It becomes part of its
     caller, which must have the mark too if it returns them. Otherwise LLVM drops the last writes to them."""
     function.inline = "always"  # type: ignore[attr-defined]
