@@ -10,19 +10,8 @@ import planish
 
 PACKAGE = Path(planish.__file__).parent
 LAYERS = [
-    *(
-        "memory",
-        "errors",
-        "progress",
-        "compute",
-        "numerics",
-        "mesh",
-        "topology",
-        "domain",
-        "geometry",
-        "fields",
-    ),
-    *("metric", "problem", "smoothing", "adaptation", "io", "report", "cli", "__main__"),
+    *("memory", "errors", "progress", "compute", "numerics", "mesh", "io", "topology", "domain", "geometry"),
+    *("fields", "metric", "problem", "smoothing", "adaptation", "report", "cli", "__main__"),
 ]
 MOST_FILES = 18
 MODULES = {
