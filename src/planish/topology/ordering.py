@@ -24,11 +24,14 @@ def _interleave(i: int, points: Table, low: Row, per_length: float, levels: int,
     keys[i] = morton_key(scale(sub(points[i], low), per_length), levels)
 
 
-def along_curve(device: Device, points: Array, box: np.ndarray) -> Array:
-    """The numbers of the points along Morton's curve through `box`, their lowest and highest corner."""
+def along_curve(device: Device, points: Array, box: np.ndarray, levels: int = 0) -> Array:
+    """The numbers of the points along Morton's curve through `box`, their lowest and highest corner.
+
+    The curve halves the box `levels` times; by default, often enough for a graded mesh.
+    """
     count, dimension = points.shape
-    levels = (count.bit_length() + SPARE_BITS) // dimension
-    keys, per_length = device.empty(count, np.int64), 2.0**levels / float((box[1] - box[0]).max())
+    levels = levels or (count.bit_length() + SPARE_BITS) // dimension
+    keys, per_length = device.empty(count, np.int64), 2.0**levels / (float((box[1] - box[0]).max()) or 1.0)
     device.run(_interleave, count, points, tuple(box[0, :dimension].tolist()), per_length, levels, keys)
     return sort_by_key(device, keys, levels * dimension)[1]
 

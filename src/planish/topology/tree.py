@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, kernel, reduce, sort_by_key
+from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import (
     Row,
     add,
     add_scaled,
     dot,
     filled,
+    lowest_bit,
     scale,
     scratch,
     sub,
@@ -23,10 +24,12 @@ from planish.compute.primitives import (
     take,
     widen,
 )
+from planish.memory import Array
 from planish.numerics.nearest import nearest
-from planish.numerics.vectors import higher, lower, morton_key
+from planish.numerics.vectors import higher, lower
 from planish.topology.elements import ABSENT, present
 from planish.topology.location import Background
+from planish.topology.ordering import along_curve
 
 LEAF = 4  # elements
 KEY_BITS = 60  # a boundary layer's cells can be a ten-millionth of the domain
@@ -46,10 +49,14 @@ class Tree(NamedTuple):
 
 
 @device_function
+def _corners(points: Table, row: Row) -> Row:
+    return take(points, substitute(row, ABSENT, row[0]))
+
+
+@device_function
 def corners_of(mesh: Background, element: int) -> Row:
     """A boundary element's first corner stands in for those that it lacks."""
-    row = mesh.stars.elements[element]
-    return take(mesh.points, substitute(row, ABSENT, row[0]))
+    return _corners(mesh.points, mesh.stars.elements[element])
 
 
 @device_function
@@ -59,10 +66,9 @@ def box_of(corners: Row) -> tuple[Row, Row]:
 
 
 @kernel
-def _find_keys(i: int, mesh: Background, first: int, origin: Table, extent: float, keys: Table) -> None:
-    low, high = box_of(corners_of(mesh, first + i))
-    centre, levels = scale(add(low, high), 0.5), KEY_BITS // len(low)
-    keys[i] = morton_key(scale(sub(centre, origin[0]), ((1 << levels) - 1) / extent), levels)
+def _find_centres(i: int, points: Table, elements: Table, first: int, centres: Table) -> None:
+    low, high = box_of(_corners(points, elements[first + i]))
+    centres[i] = scale(add(low, high), 0.5)
 
 
 @device_function
@@ -72,43 +78,67 @@ def in_leaf(tree: Tree, node: int) -> range:
     return range(start, min(start + LEAF, tree.length))
 
 
+@device_function
+def leaf_at(tree: Tree, place: int) -> int:
+    return tree.leaves + place // LEAF
+
+
+@device_function
+def after(node: int) -> int:
+    """The next node from left to right that is not below this one; 0 at the end."""
+    node = (node + 1) >> lowest_bit(node + 1)
+    return node if node > 1 else 0
+
+
 @kernel
-def _enclose(i: int, mesh: Background, tree: Tree, level: int) -> None:
+def _enclose(i: int, points: Table, elements: Table, tree: Tree, level: int) -> None:
     node = level + i
     if level < tree.leaves:
         low = lower(tree.lows[2 * node], tree.lows[2 * node + 1])
         high = higher(tree.highs[2 * node], tree.highs[2 * node + 1])
     else:
-        low, high = filled(mesh.points[0], math.inf), filled(mesh.points[0], -math.inf)
+        low, high = filled(points[0], math.inf), filled(points[0], -math.inf)
         for place in in_leaf(tree, node):
-            box = box_of(corners_of(mesh, tree.first + tree.order[place]))
+            box = box_of(_corners(points, elements[tree.first + tree.order[place]]))
             low, high = lower(low, box[0]), higher(high, box[1])
     tree.lows[node], tree.highs[node] = low, high
 
 
-def build_tree(device: Device, mesh: Background, first: int, components: Table) -> Tree:
+def _curve_order(device: Device, points: Array, elements: Array, first: int, count: int) -> Array:
+    if not count:
+        return device.empty(0, np.int32)
+    centres = device.empty((count, space := points.shape[1]), np.float64)
+    device.run(_find_centres, count, points, elements, first, centres)
+    box = np.array([reduce(device, centres, "min"), reduce(device, centres, "max")])
+    return along_curve(device, centres, box, KEY_BITS // space)
+
+
+def tree_over(device: Device, points: Array, elements: Array, first: int, components: Array) -> Tree:
+    """Over as many rows as there are `components`. Points that those do not name are not read."""
     count = len(components)
-    low, high = reduce(device, mesh.points, "min"), reduce(device, mesh.points, "max")
-    keys = device.empty(count, np.int64)
-    device.run(_find_keys, count, mesh, first, device.borrow(low[None]), float((high - low).max()), keys)
-    leaves = 1 << ((count - 1) // LEAF).bit_length()
-    lows, highs = (device.empty((2 * leaves, len(low)), np.float64) for _ in range(2))
-    tree = Tree(first, count, leaves, sort_by_key(device, keys, KEY_BITS)[1], lows, highs, components)
+    leaves = 1 << (max(count - 1, 0) // LEAF).bit_length()
+    lows, highs = (device.empty((2 * leaves, points.shape[1]), np.float64) for _ in range(2))
+    order = _curve_order(device, points, elements, first, count)
+    tree = Tree(first, count, leaves, order, lows, highs, components)
     for depth in reversed(range(leaves.bit_length())):
-        device.run(_enclose, 1 << depth, mesh, tree, 1 << depth)
+        device.run(_enclose, 1 << depth, points, elements, tree, 1 << depth)
     return tree
 
 
+def build_tree(device: Device, mesh: Background, first: int, components: Table) -> Tree:
+    return tree_over(device, mesh.points, mesh.stars.elements, first, components)
+
+
 @device_function
-def _box_gap(low: Row, high: Row, point: Row) -> float:
+def box_gap(low: Row, high: Row, point: Row) -> float:
     """The squared distance to a box; infinite for an empty one."""
     miss = sub(higher(low, lower(point, high)), point)
     return dot(miss, miss)
 
 
 @device_function
-def _gap(tree: Tree, node: int, point: Row) -> float:
-    return _box_gap(tree.lows[node], tree.highs[node], point)
+def node_gap(tree: Tree, node: int, point: Row) -> float:
+    return box_gap(tree.lows[node], tree.highs[node], point)
 
 
 @device_function
@@ -118,21 +148,27 @@ def _off_centre(tree: Tree, node: int, point: Row) -> float:
 
 
 @device_function
-def _nearer_child(tree: Tree, node: int, point: Row) -> int:
+def nearer_child(tree: Tree, node: int, point: Row) -> int:
     """Boxes overlap, so a point is often in both."""
-    first, second = _gap(tree, 2 * node, point), _gap(tree, 2 * node + 1, point)
+    first, second = node_gap(tree, 2 * node, point), node_gap(tree, 2 * node + 1, point)
     if first == second:
         first, second = _off_centre(tree, 2 * node, point), _off_centre(tree, 2 * node + 1, point)
     return 2 * node + (second < first)
 
 
 @device_function
-def find_nearby(tree: Tree, point: Row) -> int:
-    """An element of any component to start a walk from."""
+def place_near(tree: Tree, point: Row) -> int:
+    """The first place of the leaf that the nearer boxes lead to."""
     node = 1
     while node < tree.leaves:
-        node = _nearer_child(tree, node, point)
-    return tree.first + tree.order[(node - tree.leaves) * LEAF]
+        node = nearer_child(tree, node, point)
+    return (node - tree.leaves) * LEAF
+
+
+@device_function
+def find_nearby(tree: Tree, point: Row) -> int:
+    """An element of any component to start a walk from."""
+    return tree.first + tree.order[place_near(tree, point)]
 
 
 @device_function
@@ -154,10 +190,10 @@ def find_nearest(mesh: Background, tree: Tree, ancestor: int, point: Row) -> tup
         node = widen(waiting[count])
         if node == 0:
             waiting[0], count = 1, 1
-        elif not _gap(tree, node, point) < best_gap:
+        elif not node_gap(tree, node, point) < best_gap:
             continue
         elif node < tree.leaves:
-            nearer = _nearer_child(tree, node, point)
+            nearer = nearer_child(tree, node, point)
             waiting[count], waiting[count + 1] = nearer ^ 1, nearer
             count += 2
             continue
@@ -165,7 +201,7 @@ def find_nearest(mesh: Background, tree: Tree, ancestor: int, point: Row) -> tup
             element = tree.first + tree.order[place] if node else ancestor
             corners = corners_of(mesh, element)
             low, high = box_of(corners)
-            if _box_gap(low, high, point) < best_gap and in_component(mesh, tree, element, ancestor):
+            if box_gap(low, high, point) < best_gap and in_component(mesh, tree, element, ancestor):
                 weights, gap = nearest(corners, present(mesh.stars.elements[element]), point)
                 if gap < best_gap:
                     best, best_weights, best_gap = element, weights, gap

@@ -1,0 +1,74 @@
+"""A tree over the boundary alone: its lines in the plane, or its triangles in space.
+
+The rows are copied in the tree's order, all three wide, so that surfaces and volumes share their kernels.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.compute import Device, Table, device_function, kernel, select
+from planish.compute.primitives import Row, take
+from planish.compute.rows import gather
+from planish.memory import Array
+from planish.numerics.vectors import EPSILON
+from planish.topology.elements import ABSENT, present
+from planish.topology.tree import Tree, tree_over
+
+DRIFT = 1e-12  # of the extent: how far many steps within a plane may take a vertex off it
+
+
+class FacetTree(NamedTuple):
+    """A *place* is a position in the tree's order."""
+
+    points: Table
+    rows: Table  # at each place; see `as_triangle`
+    elements: Table  # at each place, the number of the row in the table that it came from
+    tree: Tree
+    rounding: float  # a length that cannot be told from zero
+
+
+def rounding_in(box: np.ndarray) -> float:
+    """The length that cannot be told from zero between these lowest and highest coordinates."""
+    return float(DRIFT * np.ptp(box, axis=0).max() + 4 * EPSILON * np.abs(box).max())
+
+
+@device_function
+def as_triangle(row: Row) -> Row:
+    """The vertices of a facet or ridge. A line has its second one twice."""
+    return row[0], row[1], row[2] if row[2] != ABSENT else row[1]
+
+
+@device_function
+def corners_at(facets: FacetTree, place: int) -> Row:
+    return take(facets.points, facets.rows[place])
+
+
+@kernel
+def _mark_rows(element: int, elements: Table, fewest: int, most: int, marks: Table) -> None:
+    row = elements[element]
+    marks[element] = (row[0] != ABSENT) & (fewest <= present(row) <= most)
+
+
+@kernel
+def _copy_rows(i: int, chosen: Table, elements: Table, rows: Table) -> None:
+    rows[i] = as_triangle(elements[chosen[i]])
+
+
+def facet_tree(device: Device, points: Array, elements: Array, with_ridges: bool = False) -> FacetTree:
+    """Over the live rows of `elements` that have as many vertices as a point has coordinates.
+
+    Those are the facets of a planar mesh or a volume, and the cells of a surface. There may be none.
+    `points` may have spare rows, but `elements` may not.
+    """
+    space, marks = points.shape[1], device.empty(len(elements), np.uint8)
+    device.run(_mark_rows, len(elements), elements, 2 if with_ridges else space, space, marks)
+    chosen = select(device, marks)
+    rows = device.empty((len(chosen), 3), np.int32)
+    device.run(_copy_rows, len(chosen), chosen, elements, rows)
+    tree = tree_over(device, points, rows, 0, chosen)
+    box = np.concatenate([device.fetch(tree.lows[1:2]), device.fetch(tree.highs[1:2])])
+    rounding = rounding_in(box) if len(chosen) else 0.0
+    return FacetTree(
+        points, gather(device, rows, tree.order), gather(device, chosen, tree.order), tree, rounding
+    )
