@@ -8,12 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, select
-from planish.compute.primitives import Row, take
+from planish.compute.primitives import Row, add_scaled, dot, scratch, sub, take, widen
 from planish.compute.rows import gather
 from planish.memory import Array
-from planish.numerics.vectors import EPSILON
+from planish.numerics.vectors import EPSILON, cross
 from planish.topology.elements import ABSENT, present
-from planish.topology.tree import Tree, tree_over
+from planish.topology.tree import (
+    DEEPEST,
+    Tree,
+    box_gap,
+    box_of,
+    in_leaf,
+    leaf_at,
+    nearer_child,
+    node_gap,
+    tree_over,
+)
 
 DRIFT = 1e-12  # of the extent: how far many steps within a plane may take a vertex off it
 
@@ -72,3 +82,54 @@ def facet_tree(device: Device, points: Array, elements: Array, with_ridges: bool
     return FacetTree(
         points, gather(device, rows, tree.order), gather(device, chosen, tree.order), tree, rounding
     )
+
+
+@device_function
+def _to_segment(edge: Row, way: Row) -> float:
+    along = min(max(dot(way, edge) / max(dot(edge, edge), 1e-300), 0.0), 1.0)
+    miss = add_scaled(way, edge, -along)
+    return dot(miss, miss)
+
+
+@device_function
+def _to_facet(a: Row, b: Row, c: Row, point: Row) -> float:
+    """The squared distance to a row of `as_triangle`."""
+    first, second, way = sub(b, a), sub(c, a), sub(point, a)
+    if len(point) == 2:
+        return _to_segment(first, way)
+    normal = cross(first, second)
+    whole, s, t = dot(normal, normal), dot(cross(way, second), normal), dot(cross(first, way), normal)
+    if (s > 0.0) & (t > 0.0) & (s + t < whole) & (whole > EPSILON * dot(first, first) * dot(second, second)):
+        return dot(way, normal) ** 2 / whole
+    return min(_to_segment(first, way), _to_segment(second, way), _to_segment(sub(c, b), sub(point, b)))
+
+
+@device_function
+def squared_distance(facets: FacetTree, point: Row, start: int, enough: float) -> float:
+    """From a point to the nearest facet, or to the first that is found within `enough`, also a square.
+
+    The search climbs from the place `start`, so it is short if that is near.
+    """
+    tree, waiting, count = facets.tree, scratch(DEEPEST, np.int32(0)), 1
+    a, b, c = corners_at(facets, start)
+    best, climbed = _to_facet(a, b, c, point), leaf_at(tree, start)
+    waiting[0] = climbed
+    while best > enough and (count > 0 or climbed > 1):
+        if count > 0:
+            count -= 1
+            node = widen(waiting[count])
+        else:
+            node, climbed = climbed ^ 1, climbed >> 1
+        if not node_gap(tree, node, point) < best:
+            continue
+        if node < tree.leaves:
+            nearer = nearer_child(tree, node, point)
+            waiting[count], waiting[count + 1] = nearer ^ 1, nearer
+            count += 2
+            continue
+        for place in in_leaf(tree, node):
+            a, b, c = corners_at(facets, place)
+            low, high = box_of((a, b, c))
+            if best > enough and place != start and box_gap(low, high, point) < best:
+                best = min(best, _to_facet(a, b, c, point))
+    return best
