@@ -15,6 +15,7 @@ from planish.io import FormatWarning, write_solution
 VERBS = ("smooth", "improve", "adapt")
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
+SAGS = {"hemisphere_coarse.meshb": 0.018}  # its far field's facets lie 4.7 inside the sphere
 WITHOUT_AREA = pytest.mark.xfail(
     reason="triangles without area at the poles", raises=planish.TangleError, strict=True
 )
@@ -138,7 +139,7 @@ def test_every_mesh_goes_through_every_verb(real_meshes, name, verb, device, tmp
             apply(verb, mesh, device=device)
         return
     result = apply(verb, mesh, device=device)
-    check_simplices(mesh, result, SAG * np.linalg.norm(np.ptp(mesh.points, axis=0)))
+    check_simplices(mesh, result, SAGS.get(name, SAG) * np.linalg.norm(np.ptp(mesh.points, axis=0)))
     check_parts(mesh, result)
     assert planish.quality(result).inverted == 0 < planish.quality(mesh).min
     if verb == "adapt":

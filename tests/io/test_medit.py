@@ -51,9 +51,49 @@ def test_a_new_inner_vertex_takes_no_reference_from_the_wall(tmp_path):
     assert (back.point_data["medit:ref"] == 7).sum() == 3
 
 
-def test_vertices_with_cad_parameters_stay(tmp_path):
-    text = FEATURES.replace("End", "VerticesOnGeometricEdges 1\n4 1 0.25 1.0\nEnd")
-    assert from_text(tmp_path, "a.mesh", text).required.tolist() == [0, 1, 3]
+TIES = """VerticesOnGeometricVertices 2  1 1  4 2
+VerticesOnGeometricEdges 3  1 1 0 1  4 1 0.25 1  5 2 0.5 2
+VerticesOnGeometricTriangles 0
+VerticesOnGeometricQuadrilaterals 1  4 3 0.5 0.5 0
+End
+"""
+TIED = FEATURES[: FEATURES.index("Normals")].replace('Geometry\n"a b.geo"\n', "")
+TIED += "Tetrahedra 2  1 2 3 4 1  2 3 4 5 2\n" + TIES
+
+
+def ties(mesh):
+    return {
+        each.name[19:]: sorted(zip(each.places.tolist(), each.numbers, each.parameters.tolist(), strict=True))
+        for each in mesh.source.layout.ties
+    }
+
+
+@pytest.mark.parametrize("name", ["b.mesh", "b.meshb"])
+def test_cad_parameters_hold_no_vertex_and_come_back(tmp_path, name):
+    mesh = from_text(tmp_path, "a.mesh", TIED)
+    assert mesh.required.tolist() == [0, 1] and mesh.pinned.tolist() == [4]
+    back = round_trip(tmp_path, mesh, name)
+    assert ties(back) == ties(mesh) and len(ties(mesh)) == 4
+    assert saved(tmp_path, back, f"again{name}").read_bytes() == (tmp_path / name).read_bytes()
+
+
+def test_cad_parameters_never_go_stale(tmp_path):
+    mesh = from_text(tmp_path, "a.mesh", TIED)
+    with pytest.warns(FormatWarning, match="VerticesOnGeometricEdges.*left out"):
+        write(tmp_path / "b.meshb", nudged(mesh, 3))
+    assert ties(read(tmp_path / "b.meshb")) == {
+        "Vertices": [([0, 0, 0], 1, [])],
+        "Edges": [([0, 0, 0], 1, [0, 1]), ([1, 1, 1], 2, [0.5, 2])],
+        "Triangles": [],
+    }
+    assert ties(round_trip(tmp_path, remeshed(mesh), "c.mesh"))["Vertices"] == ties(mesh)["Vertices"]
+
+
+def test_cad_parameters_under_the_singular_name_never_go_stale(tmp_path):
+    mesh = from_text(tmp_path, "a.mesh", TIED.replace(TIES, "VertexOnGeometricEdge 2  1 1 0  4 1 0.5\nEnd\n"))
+    assert "VertexOnGeometricEdge\n1\n1 1 0" in saved(tmp_path, nudged(mesh, 3), "b.mesh").read_text()
+    with pytest.warns(FormatWarning, match="VertexOnGeometricEdge"):
+        write(tmp_path / "b.meshb", mesh)
 
 
 def packed(order, version):

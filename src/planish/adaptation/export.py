@@ -9,6 +9,7 @@ from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.compaction import live_vertices
 from planish.compute import Table, kernel, select
 from planish.compute.rows import arange, gather, scatter
+from planish.domain.entities import Descendants, source_after
 from planish.domain.input import InputMesh
 from planish.domain.working import BACKGROUND_CELLS, IMAGES, LEADERS, PARENTS, POINTS, WorkingMesh
 from planish.fields import carry_fields
@@ -130,6 +131,12 @@ def to_mesh(input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array) -> tup
     if mesh.tags is not None:
         tags = gather(device, device.borrow(mesh.tags), remeshed.cell_origins)
         changed["tags"] = like(device, tags, mesh.tags)
-    changed["points"] = input_mesh.hand_back(input_mesh.with_height(remeshed.points))
+    points, cells = (
+        input_mesh.with_height(remeshed.points),
+        Descendants(remeshed.cells, remeshed.cell_origins),
+    )
+    boundary = Descendants(remeshed.boundary, remeshed.boundary_origins)
+    changed["source"] = source_after(input_mesh, points, cells, boundary, old_to_new)
+    changed["points"] = input_mesh.hand_back(points)
     changed["cells"] = like(device, remeshed.cells, mesh.cells)
     return dataclasses.replace(mesh, point_data=point_data, cell_data=cell_data, **changed), notes

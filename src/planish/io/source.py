@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from planish.io.evidence import Evidence
 from planish.mesh.blocks import LABEL_FIELDS, NODE_SETS, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh, to_blocks
 
@@ -69,6 +70,7 @@ class Source:
         rows: for each kind of element, in the file's order, its rows in the file's list.
         cell_codes: the number of each kind, where a format has several for it.
         layout: whatever else the format's writer needs.
+        evidence: what the file says of the CAD model. Each verb gives its result its own.
     """
 
     format: str
@@ -84,6 +86,7 @@ class Source:
     rows: dict[str, Any] = field(default_factory=dict, repr=False)
     cell_codes: dict[str, int] = field(default_factory=dict, repr=False)
     layout: Any = field(default=None, repr=False)
+    evidence: Evidence | None = field(default=None, repr=False)
     fingerprint: dict[str, Any] = field(default_factory=dict, repr=False)
     tag_checksums: dict[str, int] = field(default_factory=dict, repr=False)
     groups: tuple[Group, ...] = field(default=(), repr=False)

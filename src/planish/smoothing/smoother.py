@@ -13,6 +13,7 @@ from planish.compute import reduce
 from planish.compute.rows import arange, mark_nonzero, scatter
 from planish.domain.attributes import VERTICES
 from planish.domain.constraints import Constraints
+from planish.domain.entities import source_after_moves
 from planish.domain.input import InputMesh, load
 from planish.domain.options import DEFAULT_ANGLE, SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Options, Projection
 from planish.domain.scoring import rate, refuse_tangle, shapes_of, worst_shape
@@ -328,6 +329,7 @@ class Smoother:
         if self._metric is None and self._problem.metric:
             self.notes.append(STRETCHING_KEPT)
         changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
+        changed["source"] = source_after_moves(input_mesh, work.points)
         return dataclasses.replace(input_mesh.mesh, **changed, summary=None)
 
     def close(self) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io.gmsh import periodic, version2, version4, views
+from planish.io import evidence
+from planish.io.gmsh import cad_entities, periodic, version2, version4, views
 from planish.io.gmsh.layout import Layout, from_gmsh_order
 from planish.io.gmsh.stream import Input, binary_types, close_section, section_end
 from planish.io.gmsh.version2 import ID
@@ -146,7 +147,19 @@ class _Reader:
             self.source.extras.append(f"the Gmsh sections {listed(sections)}")
         pinned = np.array(sorted(held), np.int32) if held else None
         given = {"groups": groups, "pinned": pinned, "periodic": periodic.all_pairs(links)}
-        return from_blocks(self.points, blocks, point_data=point_data, source=self.source, **given)
+        mesh = from_blocks(self.points, blocks, point_data=point_data, source=self.source, **given)
+        self.source.evidence = evidence.record(mesh, self._incidences(blocks))
+        return mesh
+
+    def _incidences(self, blocks: list[Block]) -> np.ndarray:
+        layout = self.layout
+        keys = cad_entities.take_comment(layout)
+        if keys is None and self.source.version == "2.2":
+            keys = cad_entities.by_numbering(self.points, blocks)
+        elif keys is None:
+            keys = cad_entities.by_topology(layout, layout.rest)
+            keys = cad_entities.without_polylines(layout, self.points, keys)
+        return cad_entities.incidences(layout, blocks, cad_entities.relevant(self.points, keys))
 
     def _blocks(self, nodes: Numbering) -> list[Block]:
         places: dict[str, list[Any]] = {}

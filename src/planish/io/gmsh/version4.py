@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from planish.io import evidence
 from planish.io.gmsh.layout import CODES, Entity, Key, Layout, Link, to_gmsh_order
 from planish.io.gmsh.parts import Parts
 from planish.io.gmsh.stream import Input, Output
@@ -74,8 +75,10 @@ def read_elements(stream: Input, layout: Layout) -> Iterator[tuple[Block, Any]]:
     stream.close()
 
 
-def classify_nodes(job: Job, parts: Parts, layout: Layout, links: list[Link]) -> list[tuple[Key, Any]]:
-    """Each vertex belongs to the entity of lowest dimension that has it."""
+def classify_nodes(
+    job: Job, parts: Parts, layout: Layout, links: list[Link], on_cad: np.ndarray
+) -> list[tuple[Key, Any]]:
+    """Each vertex belongs to the entity of lowest dimension that has it, by an element or by `on_cad`."""
     if job.intact and layout.node_blocks and (links is layout.links or not links):
         return layout.node_blocks
     keys: dict[Key, int] = {}
@@ -85,6 +88,7 @@ def classify_nodes(job: Job, parts: Parts, layout: Layout, links: list[Link]) ->
         places = np.array([keys.setdefault((dimension_of(block), part.entity), len(keys)) for part in own])
         if len(keys) > 1:
             owners[block.vertices] = places[parts.which[index], None].astype(np.int32)
+    _own_unlisted(owners, keys, on_cad)
     if layout.geometry_points and job.mesh.pinned is not None:
         for vertex, place in zip(job.mesh.pinned, job.mesh.points[job.mesh.pinned].tolist(), strict=True):
             key = (0, layout.geometry_points.get(tuple(place), -1))
@@ -93,6 +97,15 @@ def classify_nodes(job: Job, parts: Parts, layout: Layout, links: list[Link]) ->
     _match_periodic_owners(owners, keys, links)
     by_place = list(keys)
     return sorted(((by_place[place], rows) for place, rows in partition(owners)), key=lambda block: block[0])
+
+
+def _own_unlisted(owners: np.ndarray, keys: dict[Key, int], on_cad: np.ndarray) -> None:
+    """Curves and surfaces whose elements were not saved still have their nodes."""
+    for dimension in (evidence.FACE, evidence.CURVE):
+        own = on_cad[evidence.dimensions_in(on_cad) == dimension]
+        own = own[np.array([key[0] for key in keys])[owners[evidence.vertices_in(own)]] > dimension]
+        for number, rows in partition(evidence.numbers_in(own)):
+            owners[evidence.vertices_in(own[rows])] = keys.setdefault((dimension, number), len(keys))
 
 
 def _match_periodic_owners(owners: np.ndarray, keys: dict[Key, int], links: list[Link]) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import render
-from planish.io.gmsh import periodic, version2, version4, views
-from planish.io.gmsh.layout import PARTITION, Layout
+from planish.io import evidence, render
+from planish.io.gmsh import cad_entities, periodic, version2, version4, views
+from planish.io.gmsh.layout import PARTITION, Key, Layout
 from planish.io.gmsh.parts import Parts, written_groups
 from planish.io.gmsh.stream import Output, binary_types
 from planish.io.source import Job, listed
-from planish.mesh.blocks import ENTITY, SETS, column, field_names, joined
+from planish.mesh.blocks import ENTITY, SETS, column, dimension_of, field_names, joined
 
 # Other sections that planish does not interpret may count nodes or elements.
 _FREE_STANDING = ("Comments", "Comment", "InterpolationScheme")
@@ -47,6 +47,7 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterat
     links = periodic.links_for(job, parts, layout)
     node_ids, nodes = _node_ids(job, layout)
     listing = _element_ids(job, layout, parts)
+    on_cad = evidence.whole_entities(job.mesh, job.source.evidence)
 
     head = f"{job.version} {int(job.binary)} {size_bytes}\n".encode()
     yield from out.section("MeshFormat", [head, out.line(("i", [1])) if job.binary else b""])
@@ -57,7 +58,7 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterat
         yield from out.section("Nodes", version2.write_nodes(job, out, node_ids))
         yield from out.section("Elements", version2.write_elements(job, out, parts, nodes, listing))
     else:
-        node_blocks = version4.classify_nodes(job, parts, layout, links)
+        node_blocks = version4.classify_nodes(job, parts, layout, links, on_cad)
         named_elsewhere = [key for key, _ in node_blocks]
         named_elsewhere += [(link.dimension, number) for link in links for number in link[1:3]]
         yield from out.section("Entities", version4.write_entities(job, out, parts, layout, named_elsewhere))
@@ -72,6 +73,21 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]]) -> Iterat
     for name, rows in job.mesh.point_data.items():
         yield from views.write(out, "NodeData", name, node_ids, rows, layout, job.version)
     yield from _element_fields(job, out, layout, listing)
+    keys = cad_entities.relevant(job.mesh.points, evidence.entities_in(on_cad))
+    if keys != _inferred_cad(job, layout, parts, rest):
+        yield from _TEXT.section("Comments", [cad_entities.comment(keys)])
+
+
+def _inferred_cad(job: Job, layout: Layout, parts: Parts, rest: list[tuple[str, bytes]]) -> set[Key]:
+    """The entities that a reader of the file would take for those of a CAD model."""
+    if job.version != "2.2":
+        return cad_entities.relevant(job.mesh.points, cad_entities.by_topology(layout, rest))
+    blocks = [
+        block._replace(data={ENTITY: np.array([part.entity for part in own])[which]})
+        for block, own, which in zip(job.blocks, parts.of_block, parts.which, strict=True)
+        if dimension_of(block) < 3
+    ]
+    return cad_entities.by_numbering(job.mesh.points, blocks)
 
 
 def _node_ids(job: Job, layout: Layout) -> tuple[np.ndarray, list[np.ndarray]]:

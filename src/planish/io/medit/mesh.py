@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import render
-from planish.io.medit import solution
+from planish.io import evidence, render
+from planish.io.medit import on_geometry, solution
 from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode
 from planish.io.source import Job, Source, is_planar, listed, warn
-from planish.mesh.blocks import KINDS, RIDGE, column, compact, vertex_numbers, with_field
+from planish.mesh.blocks import KINDS, RIDGE, column, compact, vertex_numbers, with_field, with_z
 from planish.mesh.mesh import Block, Mesh, from_blocks
 
 REFERENCE, REQUIRED = "medit:ref", "medit:required"
@@ -29,7 +29,6 @@ _FLAGS = {
     "RequiredTetrahedra": (("tetra", "tetra10"), REQUIRED),
 }
 _DIRECTIONS = {"Normals": "NormalAtVertices", "Tangents": "TangentAtVertices"}
-_ON_GEOMETRY = ("VerticesOnGeometricVertices", "VerticesOnGeometricEdges", "VerticesOnGeometricTriangles")
 
 
 class Directions(NamedTuple):
@@ -44,6 +43,7 @@ class Directions(NamedTuple):
 class Layout(NamedTuple):
     order: list[str]
     directions: list[Directions]
+    ties: list[on_geometry.Ties]
     rest: list[Verbatim]
     boundary_references: bool = False  # only vertices of listed facets had a reference
     fields: solution.Solution | None = None
@@ -61,8 +61,6 @@ def read(path: Path, data: bytes) -> Mesh:
             vertices = vertex_numbers(rows[:, :-1], count, f"{name} entry", 1)
             blocks[kind] = Block(kind, vertices, compact(rows[:, -1]), {})
     required = _read_flags(sections, blocks)
-    for name in filter(sections.__contains__, _ON_GEOMETRY):  # their CAD parameters hold only where they are
-        required.append(vertex_numbers(sections.first_column(name), count, f"{name} entry", 1))
     corners, pinned = (
         vertex_numbers(sections.table(name, 0, 1)[1], count, f"{name} entry", 1) if name in sections else None
         for name in ("Corners", "RequiredVertices")
@@ -83,15 +81,19 @@ def read(path: Path, data: bytes) -> Mesh:
         for name, users in _DIRECTIONS.items()
         if name in sections and users in sections
     ]
+    ties = on_geometry.read(sections, mesh.points)
+    mesh.source.evidence = evidence.record(
+        mesh, on_geometry.incidences(mesh, ties), _normals(directions, count)
+    )
     if not sections.ended:
         warn(path, "there is no End keyword, so the file may be cut short; what it holds was read")
     rest = sections.rest()
     _refuse_unread_elements(rest)
     extras = [name for name in order if name.startswith("Required") or name in _DIRECTIONS]
-    if extras := extras + [section.name for section in rest]:
+    if extras := extras + [each.name for each in ties] + [section.name for section in rest]:
         mesh.source.extras.append(f"the Medit sections {listed(extras)}")
     on_boundary = bool(references.any()) and not references[~_on_facets(mesh)].any()
-    mesh.source.layout = Layout(order, directions, rest, on_boundary, solution.attach(path, mesh))
+    mesh.source.layout = Layout(order, directions, ties, rest, on_boundary, solution.attach(path, mesh))
     return mesh
 
 
@@ -126,6 +128,20 @@ def _read_directions(sections: Sections, name: str, points: np.ndarray) -> Direc
     return Directions(name, vertices[usable], points[vertices[usable]], vectors[rows[usable]])
 
 
+def _normals(directions: list[Directions], count: int) -> np.ndarray | None:
+    """For each vertex a unit normal, or zero if it has none, or several that differ."""
+    if (given := next((each for each in directions if each.name == "Normals"), None)) is None:
+        return None
+    with np.errstate(all="ignore"):
+        vectors = with_z(given.vectors.astype(np.float64))
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    normals = np.zeros((count, 3))
+    normals[given.vertices] = vectors
+    sound = ((normals[given.vertices] == vectors) & np.isfinite(vectors)).all(axis=1)
+    normals[given.vertices[~sound]] = 0
+    return normals
+
+
 def _refuse_unread_elements(rest: list[Verbatim]) -> None:
     shapes = ("edges", "triangles", "quadrilaterals", "tetrahedra", "pyramids", "prisms", "hexahedra")
     higher = {f"{shape}{family}{degree}" for shape in shapes for family in "pq" for degree in "234"}
@@ -148,7 +164,7 @@ check = solution.check
 
 def write(job: Job) -> dict[Path, render.Chunks]:
     mesh = job.mesh
-    layout = job.source.layout or Layout([], [], [])
+    layout = job.source.layout or Layout([], [], [], [])
     # Gmsh and VTK store a plane mesh with z = 0, but 2D solvers and MMG expect two coordinates.
     padded = mesh.source is not None and mesh.source.format in ("Gmsh", "VTK", "VTU")
     dimension = 2 if padded and mesh.cells.shape[1] == 3 and is_planar(mesh.points) else mesh.points.shape[1]
@@ -160,6 +176,7 @@ def write(job: Job) -> dict[Path, render.Chunks]:
             tables.append(Table(_SECTIONS[block.kind], [block.vertices + 1, column([block], None)[0]]))
     tables += _flag_tables(job)
     tables += _direction_tables(job, layout.directions)
+    tables += on_geometry.tables(job, layout.ties)
     encoding = _encoding(job, tables)
     fits = job.intact and encoding[:2] == (job.source.binary, int(job.source.version))
     if layout.rest and not fits:

@@ -9,7 +9,6 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.scan import Scanner, decode, shown, without_comments
-from planish.mesh.blocks import compact
 
 CODES = {
     **{"Dimension": 3, "Vertices": 4, "Edges": 5, "Triangles": 6, "Quadrilaterals": 7, "Tetrahedra": 8},
@@ -17,7 +16,8 @@ CODES = {
     **{"RequiredVertices": 15, "RequiredEdges": 16, "RequiredTriangles": 17, "RequiredQuadrilaterals": 18},
     **{"NormalAtVertices": 20, "TrianglesP2": 24, "EdgesP2": 25, "QuadrilateralsQ2": 27, "TetrahedraP2": 30},
     **{"VerticesOnGeometricVertices": 40, "VerticesOnGeometricEdges": 41},
-    **{"VerticesOnGeometricTriangles": 42, "Pyramids": 49, "End": 54, "Tangents": 59, "Normals": 60},
+    **{"VerticesOnGeometricTriangles": 42, "VerticesOnGeometricQuadrilaterals": 43},
+    **{"Pyramids": 49, "End": 54, "Tangents": 59, "Normals": 60},
     **{"TangentAtVertices": 61, "SolAtVertices": 62, "SolAtTriangles": 64, "SolAtTetrahedra": 66},
     **{"Iterations": 77, "Time": 78},
 }
@@ -188,20 +188,23 @@ class Sections:
                 return types, self._records(name, end, count, width, 0)["reals"].astype(np.float64)
         return types, scanner.table(values[2 + len(types) :], count, width, name)
 
-    def first_column(self, name: str) -> np.ndarray:
-        """The leading integers of a table whose width differs between programs. The section stays."""
-        scanner, (_, start, end) = self.scanner, next(span for span in self.spans if span[0] == name)
-        scanner.position = start
-        if self.encoding.binary:
-            count = self._number(self.encoding.integer, name)
-            values, size = scanner.array("u1", end - scanner.position, name), int(self.encoding.integer[-1])
-        else:
-            values, size = scanner.numbers(start, end, np.float64), 1
-            count, values = self._head(values, 1, name)[0], values[1:]
-        if count <= 0:
-            return np.empty(0, np.int32)
-        first = scanner.table(values, count, max(len(values) // count, size), name)[:, :size].copy()
-        return compact(scanner.integers(first.view(self.encoding.integer) if size > 1 else first, name)[:, 0])
+    def pairs_with_reals(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Two integer columns, and the real ones after them, whose number differs between programs."""
+        scanner, (start, end), encoding = self.scanner, self._take(name), self.encoding
+        if not encoding.binary:
+            values = scanner.numbers(start, end, np.float64)
+            count = self._head(values, 1, name)[0]
+            rows = scanner.table(values[1:], count, max((len(values) - 1) // max(count, 1), 2), name)
+            return scanner.integers(rows[:, :2], name), rows[:, 2:]
+        count = self._number(encoding.integer, name)
+        held, pair, real = end - scanner.position, 2 * int(encoding.integer[-1]), int(encoding.real[-1])
+        reals = max(held // max(count, 1) - pair, 0) // real
+        if count * (pair + reals * real) != held:
+            raise scanner.error(f"{name} declares {count} entries, which do not fit its {held} bytes")
+        layout = [("pairs", encoding.integer, (2,)), ("reals", encoding.real, (reals,))]
+        records = scanner.array(layout, count, name)
+        with np.errstate(invalid="ignore"):
+            return records["pairs"], records["reals"].astype(np.float64)
 
     def rest(self) -> list[Verbatim]:
         return [Verbatim(name, self.scanner.data[start:end]) for name, start, end in self.spans]
