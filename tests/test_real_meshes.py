@@ -15,7 +15,7 @@ from planish.io import FormatWarning, write_solution
 VERBS = ("smooth", "improve", "adapt")
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
-SAGS = {"hemisphere_coarse.meshb": 0.018}  # its far field's facets lie 4.7 inside the sphere
+SAGS = {"hemisphere_coarse.meshb": 0.02}  # its far field is 4.7 from round, in a diagonal of 245
 WITHOUT_AREA = pytest.mark.xfail(
     reason="triangles without area at the poles", raises=planish.TangleError, strict=True
 )
