@@ -16,12 +16,8 @@ VERBS = ("smooth", "improve", "adapt")
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
 SAGS = {"hemisphere_coarse.meshb": 0.02}  # its far field is 4.7 from round, in a diagonal of 245
-WITHOUT_AREA = pytest.mark.xfail(
-    reason="triangles without area at the poles", raises=planish.TangleError, strict=True
-)
 MOVES_TOO_FAR = pytest.mark.xfail(reason="the boundary moves too far", raises=AssertionError, strict=True)
-FAULTS = {("capsule.obj", verb): WITHOUT_AREA for verb in VERBS}
-FAULTS |= {("compass.msh", verb): MOVES_TOO_FAR for verb in ("improve", "adapt")}
+FAULTS = {("compass.msh", verb): MOVES_TOO_FAR for verb in ("improve", "adapt")}
 JOBS = [pytest.param(name, verb, marks=FAULTS.get((name, verb), ())) for name in NAMES for verb in VERBS]
 
 

@@ -56,3 +56,19 @@ def test_info_describes_the_machine(run):
     assert record["versions"]["planish"] == planish.__version__
     assert bool(record["gpus"]) == planish.memory.cuda_available() != bool(record["no_gpu"])
     assert record["cache"]["folder"] in run("info").out
+
+
+@pytest.mark.parametrize("command", ["quality", "info"])
+def test_open_edges_and_crossings_are_counted(run, command):
+    points = [[0, 0, 0], [2, 0, 0], [0, 2, 0], [0.5, 0.5, -1], [0.5, 0.5, 1], [3, 3, 0]]
+    planish.write("two.vtu", planish.Mesh(points, [[0, 1, 2], [3, 4, 5]]))
+    record = run(command, "two.vtu --json").json
+    assert (record["open_edges"], record["non_manifold_edges"], record["crossings"]) == (6, 0, 2)
+    assert "crossing facets 2" in " ".join(run(command, "two.vtu").out.replace(":", "").split())
+
+
+def test_info_describes_a_mesh_that_cannot_be_measured(run):
+    points = [[0, 0], [1, 0], [0, 1], [0, -1], [1, 1]]
+    planish.write("bad.vtu", planish.Mesh(points, [[0, 1, 2], [1, 0, 3], [0, 1, 4]]))
+    record = run("info bad.vtu --json").json
+    assert (record["cells"], record["crossings"]) == (3, None) and "share the facet" in record["invalid"]

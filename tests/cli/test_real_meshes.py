@@ -34,11 +34,9 @@ def test_smoothing_keeps_tags_and_the_size_of_each_material(run, real_meshes, na
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_mesh_can_be_described_and_measured(run, real_meshes, name, request):
+def test_every_mesh_can_be_described_and_measured(run, real_meshes, name):
     record = run("quality", real_meshes / name, "--json").json
     assert record["cells"] == run("info", real_meshes / name, "--json").json["cells"]
-    if name == "capsule.obj":
-        request.applymarker(pytest.mark.xfail(reason="triangles without area at the poles", strict=True))
     assert record["inverted"] == 0 < record["min"] <= record["mean"] <= 1
 
 

@@ -11,8 +11,10 @@ from planish import __version__, io, memory
 from planish.cli.console import Console, cuda_cause, table
 from planish.compute import cache, choose_device
 from planish.compute.cpu import usable_cores
-from planish.report.quality import cell_kind
-from planish.report.text import position
+from planish.errors import PlanishError
+from planish.mesh.mesh import Mesh
+from planish.report.quality import cell_kind, quality
+from planish.report.text import FAULTS, position
 
 GPU_PACKAGES = ("numba-cuda", "cuda-core", "cuda-bindings")
 PACKAGES = ("numpy", "numba", "llvmlite", "meshlane", *GPU_PACKAGES, "matplotlib")
@@ -56,6 +58,15 @@ def _tag_counts(tags: np.ndarray | None) -> dict[int, int]:
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
 
 
+def _faults(mesh: Mesh) -> tuple[dict[str, Any], list[list[str]]]:
+    """A mesh that cannot be measured is still described."""
+    try:
+        counts = quality(mesh, device="cpu").soundness._asdict()
+    except PlanishError as error:
+        return dict.fromkeys(FAULTS) | {"invalid": str(error)}, [["invalid", str(error)]]
+    return counts | {"invalid": None}, [[title, f"{counts[name]:,}"] for name, title in FAULTS.items()]
+
+
 def describe_mesh(source: Path) -> Description:
     mesh = io.read(source)
     parts = {"cells": (mesh.cells, mesh.tags), "facets": (mesh.facets, mesh.facet_tags)}
@@ -79,12 +90,14 @@ def describe_mesh(source: Path) -> Description:
         text = f"{count:,}" + f" {kind}" * (name == "cells") + f"; tags {', '.join(listed)}" * bool(listed)
         rows += [[name, text]] * (count > 0)
     rows += [["other elements", f"{count:,} {name}"] for name, count in others.items()]
+    faults, fault_rows = _faults(mesh)
+    rows += fault_rows
     rows += [["group", "{name}: dimension {dimension}, tag {tag}".format(**group)] for group in groups]
     for place, shapes in fields.items():
         rows += [[f"{place} field", f"{name} {shape or ''}"] for name, shape in shapes.items()]
     record = {"input": str(source), "format": mesh.source.format, "kind": kind, "vertices": len(mesh.points)}
     details = {"box": box, "tags": tags, "groups": groups, "other_elements": others, "fields": fields}
-    return {**record, **counts, **details}, table(rows, left=2)
+    return {**record, **counts, **faults, **details}, table(rows, left=2)
 
 
 def run(console: Console, source: Path | None = None) -> None:

@@ -14,7 +14,7 @@ from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
 from planish.report.quality import Quality, cell_kind, quality
-from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position
+from planish.report.text import FAULTS, MATERIALS_SHOWN, TITLES, material, number, position
 
 PREFIX = "quality:"  # of the cell fields, so that they replace none of the user's
 
@@ -29,6 +29,7 @@ def _lines(source: Path, measured: Quality, summary: dict[str, Any]) -> Iterator
     yield from table([["", "min", "mean", "max"], *ranges])
     yield ""
     yield f"flat or inverted cells: {summary['inverted']:,}"
+    yield from (f"{title}: {summary[name]:,}" for name, title in FAULTS.items())
     if summary["unit"] is not None:
         yield f"unit edges: {summary['unit']:.1%}"
     yield ""

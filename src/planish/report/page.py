@@ -7,7 +7,7 @@ from typing import Any
 from planish import __version__
 from planish.report import camera, graphics
 from planish.report.quality import BadCell, Quality, cell_kind
-from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position, visible
+from planish.report.text import FAULTS, MATERIALS_SHOWN, TITLES, material, number, position, visible
 
 WORST_LISTED = 10
 WORST_MARKED = 5
@@ -66,6 +66,9 @@ def _headline(measured: Quality) -> str:
     figures = cells | {"worst": f"{measured.min:.3g}", "mean": f"{measured.mean:.3g}"}
     if measured.inverted:
         figures["flat or inverted"] = number(measured.inverted)
+    for name, count in measured.soundness._asdict().items():
+        if measured.input.is_surface or (count and name != "open_edges"):
+            figures[FAULTS[name]] = number(count)
     if measured.unit is not None:
         figures["unit edges"] = f"{measured.unit:.1%}"
     spans = "".join(f"<span><b>{value}</b>{name}</span>" for name, value in figures.items())

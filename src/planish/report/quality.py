@@ -22,6 +22,7 @@ from planish.numerics.simplex import FLAT
 from planish.report.edges import LONGEST, SHORTEST, edge_lengths
 from planish.report.faces import FaceMeasures, measure_faces
 from planish.report.measures import CellMeasures, measure_cell, measure_size
+from planish.report.soundness import Soundness, soundness_of
 from planish.smoothing.patch import score_lipnikov
 
 CELL_MEASURES = ("mean_ratio", "lipnikov", "size", *CellMeasures._fields, *FaceMeasures._fields)
@@ -137,6 +138,26 @@ class Quality:
         return len(cells_below(self.input, shapes_of(self.input, None), FLAT))
 
     @cached_property
+    def soundness(self) -> Soundness:
+        """The next three counts together."""
+        return soundness_of(self.input, self.mesh)
+
+    @property
+    def open_edges(self) -> int:
+        """How many edges have only one triangle. A closed surface and a volume have none."""
+        return self.soundness.open_edges
+
+    @property
+    def non_manifold_edges(self) -> int:
+        """How many edges of a surface, or of a volume's boundary, have more than two triangles."""
+        return self.soundness.non_manifold_edges
+
+    @property
+    def crossings(self) -> int:
+        """How many triangles of a surface, or facets of the boundary, pass through another."""
+        return self.soundness.crossings
+
+    @cached_property
     def material_sizes(self) -> dict[int | None, float]:
         """The area or volume for each tag. A mesh without materials has the one key None."""
         sizes = self.fetch("size")
@@ -189,6 +210,7 @@ class Quality:
             "min": self.min,
             "mean": self.mean,
             "inverted": self.inverted,
+            **self.soundness._asdict(),
             "unit": self.unit,
             "measures": {name: self.range_of(name)._asdict() for name in (*CELL_MEASURES, "edge_length")},
             "materials": [{"tag": tag, "name": self.material_name(tag), "size": sizes[tag]} for tag in sizes],

@@ -15,6 +15,11 @@ TITLES = {
     "size": "cell size",
     "edge_length": "edge length",
 }
+FAULTS = {
+    "open_edges": "open edges",
+    "non_manifold_edges": "non-manifold edges",
+    "crossings": "crossing facets",
+}
 MATERIALS_SHOWN = 40
 
 

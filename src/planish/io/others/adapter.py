@@ -17,6 +17,7 @@ from planish.io import render
 from planish.io.others import ply
 from planish.io.others.table import KEEPS, PACKAGES, PLANAR, TAG_FIELDS, Keeps, reduced
 from planish.io.source import Job, Source, is_bookkeeping, listed, warn
+from planish.io.surfaces.mending import mended
 from planish.mesh.blocks import column, field_names, with_z
 from planish.mesh.mesh import Block, Mesh, to_blocks, to_meshio
 
@@ -58,7 +59,7 @@ def read(path: Path, data: bytes) -> Mesh:
     mesh, printed = _load(path, formats_of(path)[0])
     if printed:
         warn(path, printed)
-    return mesh
+    return mended(path, mesh).mesh if mesh.source.version == "ply" else mesh
 
 
 def _check_cells(job: Job, name: str, is_kept: Callable[[Block], bool]) -> None:

@@ -13,7 +13,8 @@ from planish.io.naming import named_groups, tags_for
 from planish.io.ragged import gather, partition
 from planish.io.scan import Scanner, decode, shown, without_comments
 from planish.io.source import Job, Source, is_bookkeeping, listed, warn_if_unended
-from planish.mesh.blocks import KINDS, column, dimension_of, vertex_numbers, with_z
+from planish.io.surfaces.mending import FACE_KINDS, mended
+from planish.mesh.blocks import column, dimension_of, vertex_numbers, with_z
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
 COLOUR = "color"
@@ -21,7 +22,6 @@ _GROUPING = (b"o", b"g", b"usemtl")
 _ELEMENTS = {b"p": 0, b"l": 1, b"f": 2}
 _SHADING = (b"vt", b"vn", b"vp", b"s")
 _RENDERING = (b"mtllib", b"mg", b"maplib", b"usemap", b"lod", b"bevel", b"c_interp", b"d_interp")
-_FACES = {kind.size: name for name, kind in KINDS.items() if kind.vtk in (5, 7, 9)}
 
 
 class Layout(NamedTuple):
@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     statements: dict[int, bytes]  # the o, g and usemtl lines that each tag stands for
     libraries: list[bytes]
     shading: bool
+    old_to_new: np.ndarray | None  # the mesh's vertex for each line; None if its faces are not the text's
 
 
 def read(path: Path, data: bytes) -> Mesh:
@@ -60,10 +61,14 @@ def read(path: Path, data: bytes) -> Mesh:
     blocks, groups, statements = _tagged(blocks, _states(lines, changes))
     libraries = [lines[number].strip() for number in numbered.get(b"mtllib", [])]
     shading = b"vt" in numbered or b"vn" in numbered
-    source = Source("OBJ", layout=Layout(data, vertex_lines, table, statements, libraries, shading))
+    source = Source("OBJ")
     source.extras += ["the normals and texture coordinates"] * shading
     point_data = {COLOUR: table[:, 3:].copy()} if table.shape[1] == 6 else {}
     mesh = from_blocks(table[:, :3].copy(), blocks, point_data=point_data, groups=groups, source=source)
+    mesh, old_to_new, reconnected, tags = mended(path, mesh)
+    statements = {tags[tag]: text for tag, text in statements.items() if tag in tags} if tags else statements
+    numbers_now = None if reconnected else old_to_new
+    source.layout = Layout(data, vertex_lines, table, statements, libraries, shading, numbers_now)
     warn_if_unended(path, data)
     return mesh
 
@@ -103,11 +108,11 @@ def _elements(
             pieces = np.lib.stride_tricks.sliding_window_view(vertices, dimension + 1, axis=1)
             tags = np.repeat(states[rows], pieces.shape[1])
             yield Block(("vertex", "line")[dimension], pieces.reshape(-1, dimension + 1), tags, {})
-        elif size in _FACES:
-            yield Block(_FACES[size], vertices, states[rows], {})
+        elif size in FACE_KINDS:
+            yield Block(FACE_KINDS[size], vertices, states[rows], {})
         else:
             raise PlanishError(
-                f"line {numbers[rows][0] + 1}: a face may have {max(_FACES)} vertices, not {size}"
+                f"line {numbers[rows][0] + 1}: a face may have {max(FACE_KINDS)} vertices, not {size}"
             )
 
 
@@ -150,7 +155,8 @@ def write(job: Job) -> dict[Path, render.Chunks]:
     if fields:
         job.warn_lost(f"the vertex fields {listed(fields)}")
     table = np.hstack([with_z(job.mesh.points), *colours])
-    if layout and job.only_moved() and table.shape == layout.table.shape and b"\\" not in layout.text:
+    if layout and job.only_moved() and (own := _in_lines(table, layout)) is not None:
+        table = own
         moved = np.flatnonzero((table != layout.table).any(axis=1))
         if layout.shading and len(moved):
             job.warn("normals and texture coordinates are written as they were, though vertices have moved")
@@ -162,6 +168,16 @@ def write(job: Job) -> dict[Path, render.Chunks]:
     if layout and layout.shading:
         job.warn("the normals and texture coordinates no longer fit, and are left out")
     return {job.path: _document(job, table, layout)}
+
+
+def _in_lines(table: np.ndarray, layout: Layout) -> np.ndarray | None:
+    """A row for each vertex line, if the text still serves. Copies follow the vertex they were welded to."""
+    if layout.old_to_new is None or table.shape[1] != layout.table.shape[1] or b"\\" in layout.text:
+        return None
+    firsts = np.unique(layout.old_to_new, return_index=True)[1]
+    changed = table != layout.table[firsts]
+    changed[:, :3] = changed[:, :3].any(axis=1, keepdims=True)
+    return np.where(changed[layout.old_to_new], table[layout.old_to_new], layout.table)
 
 
 def _document(job: Job, table: np.ndarray, layout: Layout | None) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""STL surfaces. The file repeats each vertex for every triangle; equal ones are merged."""
+"""STL surfaces. The file repeats each vertex for every triangle; its copies are merged."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from planish.io.naming import named_groups, tags_for
 from planish.io.ragged import distinct, partition
 from planish.io.scan import Scanner, decode, parse, shown
 from planish.io.source import Job, Source, survives_rounding
+from planish.io.surfaces.mending import mended
 from planish.mesh.blocks import column, with_z
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 
@@ -31,16 +32,16 @@ def read(path: Path, data: bytes) -> Mesh:
         records = np.frombuffer(data, _RECORD, count, _HEADER_BYTES + 4)
         attributes = {ATTRIBUTE: records["attribute"].astype(np.int32)} if records["attribute"].any() else {}
         source = Source("STL", True, layout=data[:_HEADER_BYTES])
-        return _merged(Block("triangle", records["corners"], None, attributes), source=source)
+        return _merged(path, Block("triangle", records["corners"], None, attributes), source=source)
     if b"\0" in data:
         held = max(len(data) - _HEADER_BYTES - 4, 0) // _RECORD.itemsize
         raise PlanishError(
             f"it declares {count} triangles but holds {held}; it is cut short, or not an STL file"
         )
-    return _read_text(data)
+    return _read_text(path, data)
 
 
-def _read_text(data: bytes) -> Mesh:
+def _read_text(path: Path, data: bytes) -> Mesh:
     scanner = Scanner(data.lower())
     names: list[str] = []
     corners: list[np.ndarray] = []
@@ -68,19 +69,15 @@ def _read_text(data: bytes) -> Mesh:
     tags = np.repeat(np.array([tag_of[name] for name in names], np.int32), counts)
     groups = tuple(Group(name, 2, tag) for name, tag in tag_of.items() if name)
     triangles = Block("triangle", np.concatenate(corners), tags if groups else None, {})
-    return _merged(triangles, groups=groups, source=Source("STL", layout=b""))
+    return _merged(path, triangles, groups=groups, source=Source("STL", layout=b""))
 
 
-def _merged(triangles: Block, **attributes: Any) -> Mesh:
+def _merged(path: Path, triangles: Block, **attributes: Any) -> Mesh:
     """`triangles` has the coordinates of corners in place of their numbers."""
-    corners, tags = triangles.vertices.reshape(-1, 3), triangles.tags
+    corners = triangles.vertices.reshape(-1, 3)
     firsts, vertices = distinct(list(corners.T.copy()))
-    rows = vertices.reshape(-1, 3)
-    # CAD programs write a triangle with two equal corners at each pole and apex. It is only an edge.
-    real = (rows != rows[:, [1, 2, 0]]).all(axis=1)
-    data = {name: values[real] for name, values in triangles.data.items()}
-    cells = Block("triangle", rows[real], None if tags is None else tags[real], data)
-    return from_blocks(corners[firsts], [cells], **attributes)
+    mesh = from_blocks(corners[firsts], [triangles._replace(vertices=vertices.reshape(-1, 3))], **attributes)
+    return mended(path, mesh, numbered=False).mesh
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
