@@ -29,7 +29,7 @@ def test_the_measures_become_cell_fields(run, plate):
     fields = planish.read("out.vtu").cell_data
     for name, values in planish.quality(plate).cell_data().items():
         np.testing.assert_allclose(fields[f"quality:{name}"], values)
-    assert Path("page.html").read_text().count("<image") == 2
+    assert Path("page.html").read_text().count("<image") == 3
 
 
 def test_a_flat_cell_gives_strict_json_and_finite_fields(run):

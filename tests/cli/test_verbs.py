@@ -33,7 +33,7 @@ def test_a_pipe_gets_the_result_and_no_progress(run, plate, words):
     assert (status, err) == (0, [])
     assert [line.split()[0] for line in out.splitlines()[1:3]] == ["before", "after"]
     assert "cpu (1 thread)" in out
-    assert Path("out.html").read_text().count("<image") == 4
+    assert Path("out.html").read_text().count("<image") == 6
 
 
 @pytest.mark.parametrize(

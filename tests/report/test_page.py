@@ -40,8 +40,8 @@ def test_the_page_holds_its_pictures_and_figures(mesh, device):
         "a note",
     ):
         assert text in parsed.texts
-    assert len(parsed.links) == 4
-    for link in parsed.links:
+    assert len(parsed.links) == (6 if camera.is_plane(measured) else 8)
+    for link in parsed.links[:4]:
         pixels = image.imread(io.BytesIO(base64.b64decode(link.removeprefix("data:image/png;base64,"))))
         assert pixels[..., 3].mean() > 0.1 and len(np.unique(pixels[..., 0])) > 5
 

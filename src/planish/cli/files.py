@@ -10,6 +10,7 @@ import numpy as np
 from typer import BadParameter
 
 from planish.compute import choose_device
+from planish.domain.options import Options
 from planish.errors import PlanishError
 from planish.io import atomic, formats, read_solution
 from planish.io.medit import solution
@@ -80,10 +81,17 @@ def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | 
     return name
 
 
-def save_report(path: Path, phases: Progress, title: str, measured: dict[str, Any], notes: list[str]) -> None:
+def save_report(
+    path: Path,
+    phases: Progress,
+    title: str,
+    measured: dict[str, Any],
+    notes: list[str],
+    options: Options | None = None,
+) -> None:
     from planish.report.page import page
 
     phases.begin("report")
-    content = page(title, measured, phases.seconds, notes)
+    content = page(title, measured, phases.seconds, notes, options)
     with atomic.naming("write", path):
         atomic.save({path: [content]})

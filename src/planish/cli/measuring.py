@@ -10,6 +10,7 @@ import numpy as np
 from planish import io
 from planish.cli import files
 from planish.cli.console import Console, table
+from planish.domain.options import Options
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
@@ -76,7 +77,8 @@ def run(
         io.write(target, _with_measures(mesh, measured))
     if report:
         notes = [f"measured on {measured.device}", *console.warnings]
-        files.save_report(report, phases, f"planish quality: {source.name}", {"": measured}, notes)
+        title, geometry = f"planish quality: {source.name}", Options(materials=options.get("materials"))
+        files.save_report(report, phases, title, {"": measured}, notes, geometry)
     phases.begin(None)
 
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}

@@ -18,5 +18,9 @@ def palette() -> np.ndarray:
     return np.vstack([ramp, list(bytes.fromhex(_INVERTED))]).round().astype(np.uint8)
 
 
+def codes() -> list[str]:
+    return [f"#{bytes(colour).hex()}" for colour in palette()]
+
+
 def level_of(ratios: np.ndarray) -> np.ndarray:
     return np.where(ratios > 0, np.clip(ratios * LEVELS, 0, LEVELS - 1).astype(np.uint8), INVERTED)

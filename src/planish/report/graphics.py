@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from planish.report.camera import Camera
-from planish.report.colours import INVERTED, LEVELS, level_of, palette
+from planish.report.colours import INVERTED, LEVELS, codes, level_of, palette
 from planish.report.edges import LONGEST, SHORTEST
 from planish.report.quality import Quality
 from planish.report.raster import draw
@@ -46,32 +46,37 @@ def picture(measured: Quality, camera: Camera, marks: Sequence[Sequence[float]] 
     shade = np.clip((shades - steps[0]) / (steps[1] - steps[0]) + 0.5, 0, SHADES - 1).astype(np.uint8)
     pixels = np.where(cells < 0, BACKGROUND, level_of(measured.fetch("mean_ratio")[cells]) * SHADES + shade)
     colours = np.vstack([(palette()[:, None] * steps[:, None]).reshape(-1, 3), (255, 255, 255)])
-    data = base64.b64encode(_png(pixels.astype(np.uint8), colours.astype(np.uint8))).decode()
-    rings = []
+    return framed(camera, pixels, colours, rings(camera, marks))
+
+
+def rings(camera: Camera, marks: Sequence[Sequence[float]]) -> str:
+    parts = []
     taken: list[complex] = []
     for rank, (x, y) in enumerate(map(camera.project, marks), 1):
         if all(abs(complex(x, y) - other) > 30 for other in taken):
             taken.append(complex(x, y))
-            rings.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="13"/>')
-            rings.append(f'<text x="{x + 15:.0f}" y="{y - 9:.0f}">{rank}</text>')
+            parts.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="13"/>')
+            parts.append(f'<text x="{x + 15:.0f}" y="{y - 9:.0f}">{rank}</text>')
+    return "".join(parts)
+
+
+def framed(camera: Camera, pixels: np.ndarray, colours: np.ndarray, on_top: str) -> str:
+    """An image that fills the camera's picture, under other SVG elements. See `_png`."""
+    data = base64.b64encode(_png(pixels.astype(np.uint8), colours.astype(np.uint8))).decode()
     size = f'width="{camera.width}" height="{camera.height}"'
     return (
         f'<svg class="picture" viewBox="0 0 {camera.width} {camera.height}" {size} role="img">'
-        f'<image {size} href="data:image/png;base64,{data}"/>{"".join(rings)}</svg>'
+        f'<image {size} href="data:image/png;base64,{data}"/>{on_top}</svg>'
     )
 
 
-def _codes() -> list[str]:
-    return [f"#{bytes(colour).hex()}" for colour in palette()]
-
-
 def legend() -> str:
-    codes = _codes()
-    boxes = [f'<rect x="{150 + 14 * i}" width="14" height="14" fill="{codes[i]}"/>' for i in range(LEVELS)]
+    fills = codes()
+    boxes = [f'<rect x="{150 + 14 * i}" width="14" height="14" fill="{fills[i]}"/>' for i in range(LEVELS)]
     ticks = [f'<text x="{150 + 14 * LEVELS * t:g}" y="30">{t:g}</text>' for t in RATIO_TICKS]
     return (
         f'<svg class="chart legend" viewBox="0 0 450 36">'
-        f'<rect x="48" width="14" height="14" fill="{codes[INVERTED]}"/>'
+        f'<rect x="48" width="14" height="14" fill="{fills[INVERTED]}"/>'
         f'<text x="55" y="30">flat or inverted</text>{"".join(boxes + ticks)}</svg>'
     )
 
@@ -108,7 +113,7 @@ def quality_charts(meshes: Sequence[Quality]) -> list[str]:
     levels = (level_of(mesh.fetch("mean_ratio")) for mesh in meshes)
     counts = [np.roll(np.bincount(row, minlength=LEVELS + 1), 1) for row in levels]
     ticks = {1 + LEVELS * t: f"{t:g}" for t in RATIO_TICKS}
-    return [_bars(row, np.roll(_codes(), 1).tolist(), ticks, int(np.max(counts))) for row in counts]
+    return [_bars(row, np.roll(codes(), 1).tolist(), ticks, int(np.max(counts))) for row in counts]
 
 
 def length_charts(meshes: Sequence[Quality]) -> list[str]:

@@ -1,16 +1,23 @@
 """The report: one HTML page that needs no other file, and runs no script."""
 
 import html
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from planish import __version__
-from planish.report import camera, graphics
+from planish.domain.options import Options
+from planish.errors import PlanishError
+from planish.report import camera, drawings, graphics
+from planish.report.features import Features, features_of
 from planish.report.quality import BadCell, Quality, cell_kind
 from planish.report.text import FAULTS, MATERIALS_SHOWN, TITLES, material, number, position, visible
 
 WORST_LISTED = 10
 WORST_MARKED = 5
+WORST_DRAWN, SHARE_DRAWN = 50, 0.05  # the most cells that are drawn alone, and their share of all
+WIDER = 1.6  # a drawing of a crowd beside its picture, so that it has the whole of a wing
+MOST_BYTES = 4_800_000  # of all pictures; the coloured ones cannot reach that by themselves
 LONGEST_TEXT = 500  # letters of a name or a note
 NOTES_SHOWN = 30
 MOST_COMPARED = 2_000_000  # cells; beyond that, all the measures of two meshes would be most of the time
@@ -32,6 +39,10 @@ th:first-child, td:first-child { text-align: left; padding-left: 0; overflow-wra
 svg { display: block; max-width: 100%; height: auto }
 .picture circle { fill: none; stroke: #111; stroke-width: 2.5 }
 .picture text { font-size: 22px; font-weight: 600; stroke: #fff; stroke-width: 4; paint-order: stroke }
+.picture path, .picture polygon { stroke-linejoin: round }
+.picture polygon { stroke: #1f2933; stroke-width: .4 }
+.picture .rim { fill: none; stroke: #1f2933; stroke-width: 4.5 }
+.picture .cell { fill: none; stroke-width: 3 }
 .chart { max-width: min(620px, 100%) }
 .chart text { font-size: 12px; fill: #52606d; text-anchor: middle }
 .chart .end { text-anchor: end }
@@ -82,7 +93,46 @@ def _worst(measured: Quality, whole: camera.Camera, cells: Sequence[BadCell]) ->
     return graphics.picture(measured, view, [cells[0].position]) + table
 
 
-def _pictures(meshes: Mapping[str, Quality]) -> list[str]:
+def _features(
+    meshes: Mapping[str, Quality], found: Sequence[Features], views: Sequence[camera.Camera]
+) -> list[str]:
+    plane = camera.is_plane(next(iter(meshes.values())))
+    remark = "The boundary and the interfaces are blue" if plane else "Ridges are blue"
+    remark += ", and corners orange." + " Those behind the surface are pale." * (not plane)
+    wholes = []
+    for mesh, own in zip(meshes.values(), found, strict=True):
+        counts = {"edges on ridges": len(own.ridges)} if not plane else {}
+        figures = ", ".join(f"{name}: {n:,}" for name, n in (counts | {"corners": len(own.corners)}).items())
+        wholes.append(f"<p>{figures}</p>" + drawings.ridges_and_corners(own, views[0], mesh))
+    near = (
+        _row(meshes, (drawings.ridges_and_corners(own, view, None) for own in found)) for view in views[1:]
+    )
+    return [_heading("Corners" if plane else "Ridges and corners", remark), _row(meshes, wholes), *near]
+
+
+def _alone(
+    meshes: Mapping[str, Quality], found: Sequence[Features], views: Sequence[camera.Camera]
+) -> list[str]:
+    columns = []
+    for mesh, own in zip(meshes.values(), found, strict=True):
+        cells = mesh.worst(min(WORST_DRAWN, math.ceil(SHARE_DRAWN * mesh.input.cell_count)))
+        pictures = (drawings.cells_in_outline(mesh, own, view, cells, WORST_MARKED) for view in views)
+        span = f"{cells[0].quality:.3g} to {cells[-1].quality:.3g}"
+        columns.append(f"<p>The worst {len(cells)}, with mean ratios from {span}.</p>{''.join(pictures)}")
+    return [_heading("The worst cells alone", "Inside the outline of the part."), _row(meshes, columns)]
+
+
+def _drawings(meshes: Mapping[str, Quality], views: Sequence[camera.Camera], options: Options) -> list[str]:
+    """A mesh that no verb would take still gets the rest of its page."""
+    try:
+        found = [features_of(mesh, options) for mesh in meshes.values()]
+    except PlanishError as error:
+        return [_heading("Ridges and corners", f"None could be found: {_text(error)}")]
+    in_space = not camera.is_plane(next(iter(meshes.values())))
+    return [*(_alone(meshes, found, views) if in_space else ()), *_features(meshes, found, views)]
+
+
+def _pictures(meshes: Mapping[str, Quality], options: Options) -> list[str]:
     last = list(meshes.values())[-1]
     whole = camera.overview(last)
     remark = f"Coloured by mean ratio{' in the metric' * last.has_metric}. Rings mark the worst cells"
@@ -99,7 +149,12 @@ def _pictures(meshes: Mapping[str, Quality]) -> list[str]:
         parts.append(_heading("Where the vertices crowd", f"Round {centre}."))
         parts.append(_row(meshes, (graphics.picture(mesh, crowded) for mesh in meshes.values())))
     close = [_worst(mesh, whole, bad) for mesh, bad in pairs]
-    return [*parts, _heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
+    parts += [_heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
+    near = [crowded._replace(pixel=WIDER * crowded.pixel)] if crowded else []
+    lines = _drawings(meshes, [camera.overview(last, cut=False), *near], options)
+    if sum(map(len, parts + lines)) > MOST_BYTES:
+        lines = [_heading("Ridges and corners", "They are too many to draw.")]
+    return parts + lines
 
 
 def _lengths(meshes: Mapping[str, Quality]) -> str:
@@ -136,9 +191,16 @@ def _materials(meshes: Mapping[str, Quality]) -> str:
 
 
 def page(
-    title: str, meshes: Mapping[str, Quality], seconds: Mapping[str, float], notes: Sequence[str] = ()
+    title: str,
+    meshes: Mapping[str, Quality],
+    seconds: Mapping[str, float],
+    notes: Sequence[str] = (),
+    options: Options | None = None,
 ) -> bytes:
-    """`meshes` holds one mesh, or the two before and after a verb, each under its column's heading."""
+    """`meshes` holds one mesh, or the two before and after a verb, each under its column's heading.
+
+    `options` are the verb's, and decide which ridges and corners are found.
+    """
     measured = list(meshes.values())
     sizes = _heading("Size per material") + _materials(meshes)
     timing = _table(("phase", "seconds"), ((phase, f"{spent:.3f}") for phase, spent in seconds.items()))
@@ -148,7 +210,7 @@ def page(
         f"<title>{_text(title)}</title><style>{STYLE}</style><h1>{_text(title)}</h1>",
         *(f"<p>{_text(note)}</p>" for note in notes[:NOTES_SHOWN]),
         _row(meshes, map(_headline, measured)),
-        *_pictures(meshes),
+        *_pictures(meshes, options or Options()),
         _heading("Cells by mean ratio"),
         _row(meshes, graphics.quality_charts(measured)),
         _lengths(meshes),

@@ -139,14 +139,26 @@ def _per_pixel(samples: np.ndarray) -> np.ndarray:
     return np.array([samples[i::SAMPLES, j::SAMPLES] for i in range(SAMPLES) for j in range(SAMPLES)])
 
 
-def draw(measured: Quality, camera: Camera) -> Raster:
+def _keys(measured: Quality, camera: Camera) -> np.ndarray:
     mesh = measured.input
     lens = _lens(camera, 2 if is_plane(measured) else 3)
     table = mesh.device.full(lens.width * lens.height, -1, np.int64)
     ratios = measured.array("mean_ratio")
     mesh.device.run(_draw, mesh.cell_count, mesh.points, mesh.elements, mesh.facets_at(), ratios, lens, table)
-    keys = mesh.device.fetch(table).reshape(lens.height, lens.width)
+    return mesh.device.fetch(table).reshape(lens.height, lens.width)
 
+
+def relief(measured: Quality, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+    """At each sample, the height towards the viewer in samples, or -inf; and the light from 0 to 1."""
+    keys = _keys(measured, camera)
+    level = (keys >> (MEMBER_BITS + LIGHT_BITS)) / (2 ** (DEPTH_BITS - 1) - 1) - 1
+    level = np.zeros(keys.shape) if is_plane(measured) else level.clip(-1 + 1e-9, 1 - 1e-9)
+    heights = np.where(keys < 0, -np.inf, len(keys) * level / (1 - np.abs(level)))
+    return heights, (keys >> MEMBER_BITS & BRIGHTEST) / BRIGHTEST
+
+
+def draw(measured: Quality, camera: Camera) -> Raster:
+    keys = _keys(measured, camera)
     members = keys.astype(np.int32) << 1  # the key's low bits
     borders = np.zeros(keys.shape, bool)
     borders[1:-1] = members[:-2] != members[2:]
