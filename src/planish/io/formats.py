@@ -1,5 +1,6 @@
 """The formats, what each can hold, and what to say when a mesh holds more."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -54,6 +55,11 @@ BY_SUFFIX = {
     **{".mesh": MEDIT, ".meshb": MEDIT, ".msh": GMSH, ".vtu": VTU, ".vtk": VTK, ".xdmf": XDMF, ".xmf": XDMF},
     **{".su2": SU2, ".inp": ABAQUS, ".stl": STL, ".obj": OBJ},
 }
+STEP_SUFFIXES, BREP_SUFFIXES = (".step", ".stp"), (".brep", ".brp")
+
+
+def is_cad(path: str | os.PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in STEP_SUFFIXES + BREP_SUFFIXES
 
 
 def format_of(path: Path) -> Format:
@@ -62,6 +68,10 @@ def format_of(path: Path) -> Format:
         return BY_SUFFIX[suffix]
     if suffix in (".sol", ".solb"):
         raise PlanishError("this name is that of a field file; a Medit mesh ends in .mesh or .meshb")
+    if is_cad(path):
+        raise PlanishError(
+            "this name is that of a CAD file, which holds no mesh; give it as `geometry=` with a mesh of it"
+        )
     if not OTHER.load().formats_of(path):
         found = f"unknown extension {path.suffix!r}" if suffix else "the name has no extension"
         raise PlanishError(f"{found}; use one of {', '.join(BY_SUFFIX)}, or another that meshlane knows")
