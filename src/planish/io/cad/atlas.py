@@ -153,5 +153,7 @@ class Atlas:
             if not remaining or not going.any():
                 break
             rows, step = rows[going], np.clip(step[going], -LONGEST_STEP, LONGEST_STEP)
-            parameters[rows] = np.clip(parameters[rows] + step, self._low[charts[rows]], self._high[charts[rows]])
+            parameters[rows] = np.clip(
+                parameters[rows] + step, self._low[charts[rows]], self._high[charts[rows]]
+            )
         return feet

@@ -32,10 +32,14 @@ _THROUGH_THIRDS = np.linalg.inv(_cubic(np.arange(4) / 3))[1:3]
 _BASIS_WITHIN = (_WITHIN[:, None] ** POWERS).prod(axis=2) * np.array([1] * 3 + [3] * 6 + [6])
 
 
-def _feet(atlas: Atlas, charts: np.ndarray, start: np.ndarray, targets: np.ndarray, close: np.ndarray) -> Feet:
+def _feet(
+    atlas: Atlas, charts: np.ndarray, start: np.ndarray, targets: np.ndarray, close: np.ndarray
+) -> Feet:
     """For several targets of each item."""
     each = targets.shape[1]
-    return atlas.project(charts.repeat(each), start.reshape(-1, 2), targets.reshape(-1, 3), close.repeat(each))
+    return atlas.project(
+        charts.repeat(each), start.reshape(-1, 2), targets.reshape(-1, 3), close.repeat(each)
+    )
 
 
 def _strays(feet: Feet, targets: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -76,7 +80,11 @@ def _fit_edges(
     mesh: Tessellation, pairs: np.ndarray, segments: np.ndarray, tolerances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The curve on the face between each pair of nodes, and its error. One on a border follows its segment."""
-    charts, ends, normals = mesh.nodes.charts[pairs[:, 0]], mesh.nodes.points[pairs], mesh.nodes.normals[pairs]
+    charts, ends, normals = (
+        mesh.nodes.charts[pairs[:, 0]],
+        mesh.nodes.points[pairs],
+        mesh.nodes.normals[pairs],
+    )
     chords = ends[:, 1] - ends[:, 0]
     sizes = norm(chords) + tolerances[charts]
     close, change = SLIDE * np.sqrt(tolerances[charts] * sizes), normals[:, 1] - normals[:, 0]
@@ -93,7 +101,9 @@ def _fit_edges(
     return curves, _strays(feet, probes, sizes)
 
 
-def _fit_centres(mesh: Tessellation, nodes: np.ndarray, nets: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+def _fit_centres(
+    mesh: Tessellation, nodes: np.ndarray, nets: np.ndarray, tolerances: np.ndarray
+) -> np.ndarray:
     """Set the last point of each net by least squares, and return the errors within the patches."""
     charts, bubble = mesh.nodes.charts[nodes[:, 0]], _BASIS_WITHIN[:, 9]
     nets[:, 9] = nets[:, 3:9].sum(axis=1) / 4 - nets[:, :3].sum(axis=1) / 6
@@ -139,5 +149,7 @@ def fit_triangles(mesh: Tessellation, tolerances: np.ndarray) -> None:
     inner[backward] = inner[backward, ::-1]
     nets = np.empty((len(rows), 10, 3))
     nets[:, :3], nets[:, 3:9] = mesh.nodes.points[nodes], inner.reshape(-1, 6, 3)
-    triangles.errors[rows] = np.maximum(errors[edges].max(axis=1), _fit_centres(mesh, nodes, nets, tolerances))
+    triangles.errors[rows] = np.maximum(
+        errors[edges].max(axis=1), _fit_centres(mesh, nodes, nets, tolerances)
+    )
     triangles.nets[rows], triangles.mild[rows] = nets, _skews(nets) <= MOST_SKEW

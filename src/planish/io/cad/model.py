@@ -89,7 +89,9 @@ def _tips(outline: Outline, triangles: np.ndarray, faces: np.ndarray, nets: np.n
         own = slice(*np.searchsorted(faces, [number, number + 1])) if face.poles else slice(0)
         for vertex, _ in face.poles:
             rows, corners = np.nonzero(triangles[own] == vertex)
-            apex, onward, back = (nets[own][rows, k] for k in (corners, 3 + 2 * corners, 3 + (2 * corners + 5) % 6))
+            apex, onward, back = (
+                nets[own][rows, k] for k in (corners, 3 + 2 * corners, 3 + (2 * corners + 5) % 6)
+            )
             normals = unit(np.cross(onward - apex, back - apex))
             if (normals @ unit(normals.sum(axis=0)) < math.cos(POINTED)).any():
                 tips.append(vertex)
@@ -121,9 +123,13 @@ def _model(outline: Outline, mesh: Tessellation) -> CadModel:
     junctions = _junctions(outline, segments.vertices, curves, segments.nets)
     corners = np.union1d(junctions, np.array(_tips(outline, triangles, faces, patches), np.int64))
     used = np.union1d(triangles, segments.vertices)
-    triangles, lines, corners = (np.searchsorted(used, rows) for rows in (triangles, segments.vertices, corners))
+    triangles, lines, corners = (
+        np.searchsorted(used, rows) for rows in (triangles, segments.vertices, corners)
+    )
     integers = (rows.astype(np.int32) for rows in (triangles, faces, lines, curves, corners))
-    return CadModel._make((mesh.points[used], *integers, np.concatenate([patches, _line_nets(segments.nets)])))
+    return CadModel._make(
+        (mesh.points[used], *integers, np.concatenate([patches, _line_nets(segments.nets)]))
+    )
 
 
 @functools.lru_cache(maxsize=2)
@@ -131,7 +137,9 @@ def _read(path: Path, is_step: bool, space: int, *stamp: int) -> tuple[CadModel,
     try:
         from planish.io.cad.opencascade import read_outline
     except ImportError as error:
-        raise PlanishError(f"STEP and BREP files need OpenCASCADE: pip install 'planish[cad]' ({error})") from None
+        raise PlanishError(
+            f"STEP and BREP files need OpenCASCADE: pip install 'planish[cad]' ({error})"
+        ) from None
     outline = read_outline(contents(path), is_step, with_faces=space == 3)
     mesh = tessellate(outline)
     return _model(outline, mesh), _shortfall(mesh, len(outline.curves))

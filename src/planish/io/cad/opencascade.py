@@ -206,7 +206,9 @@ class _Walk:
         if (number := self.edges.FindIndex(edge)) not in self.places:
             self.places[number], curve = len(self.curves), BRepAdaptor_Curve(edge)
             kind = curve.GetType() == GeomAbs_Line, number in self.seams and number not in self.plain
-            self.curves.append(Curve(number, _curve_chart(curve), self.ends(edge), np.array(parameters), *kind))
+            self.curves.append(
+                Curve(number, _curve_chart(curve), self.ends(edge), np.array(parameters), *kind)
+            )
         return self.places[number]
 
     def face(self, number: int, face: Any) -> Face:

@@ -2,21 +2,32 @@
 
 import numpy as np
 
-from planish.io.cad.atlas import Atlas, norm
+from planish.io.cad.atlas import Atlas, dot, norm, unit
 from planish.io.cad.bodies import body_lengths
-from planish.io.cad.fitting import fit_segments, fit_triangles
+from planish.io.cad.fitting import MOST_SKEW, fit_segments, fit_triangles
 from planish.io.cad.outline import Outline
-from planish.io.cad.tessellation import NONE, Tessellation
+from planish.io.cad.tessellation import NONE, Tessellation, side_keys
 
 ACCURACY = 3e-7  # of a body's length
 MEASURED = 0.5  # the share of that for the error at the probes, as it may be greater between them
 WIDEST_RANGE = 1000  # no body is held to the length of one that is more times smaller
 AMPLE_PATCHES = 40_000  # with more, each body is held only to its own length
 MOST_PATCHES = 400_000
-SHORTEST = 3e-5  # of a body's length: no shorter edge is split, which ends the refinement at cusps and creases
+SHORTEST = (
+    3e-5  # of a body's length: no shorter edge is split, which ends the refinement at cusps and creases
+)
 MOST_ROUNDS = 80
 FAR_OFF = 30  # times the tolerance: a triangle then has all its long sides split at once
-BOWED = 1e-3  # of its length: a segment that strays so far from its chord may be what skews a patch
+
+
+def _bows(mesh: Tessellation, nodes: np.ndarray, segments: np.ndarray) -> np.ndarray:
+    """How far the curve on each side swings into its triangle, over the side's length."""
+    nets, corners = mesh.segments.nets[segments], mesh.nodes.points[nodes]
+    sides = corners[:, [1, 2, 0]] - corners
+    inward = unit(np.cross(mesh.nodes.normals[nodes] + mesh.nodes.normals[nodes[:, [1, 2, 0]]], sides))
+    swings = dot(nets[:, :, 1:3] - nets[:, :, ::3], inward[:, :, None])
+    swing = np.where(swings.max(axis=2) > -swings.min(axis=2) / 2, swings.max(axis=2), swings.min(axis=2))
+    return np.where(segments == NONE, 0, swing / (norm(sides) + 1e-300))
 
 
 def _sides_to_split(mesh: Tessellation, tolerances: np.ndarray) -> np.ndarray:
@@ -25,16 +36,20 @@ def _sides_to_split(mesh: Tessellation, tolerances: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero((excess > 1) | ~triangles.mild)
     nodes, segments = triangles.nodes[rows], triangles.segments[rows]
     corners = mesh.nodes.points[nodes]
-    long = norm(corners[:, [1, 2, 0]] - corners) > SHORTEST * mesh.lengths[mesh.nodes.charts[nodes]]
+    sizes = norm(corners[:, [1, 2, 0]] - corners)
+    long = sizes > SHORTEST * mesh.lengths[mesh.nodes.charts[nodes]]
     lengths = mesh.side_lengths(nodes) * long
     chosen = lengths >= lengths.max(axis=1, keepdims=True) * np.where(excess[rows, None] > FAR_OFF, 0.6, 1)
-    nets = mesh.segments.nets
-    chords = nets[:, 3] - nets[:, 0]
-    bowed = norm(np.cross(nets[:, 1:3] - nets[:, :1], chords[:, None])).max(axis=1) > BOWED * norm(chords) ** 2
-    chosen |= (segments != NONE) & bowed[segments] & ~triangles.mild[rows, None] & (lengths > 0.1 * lengths.max(axis=1, keepdims=True))
+    # A border that skews a triangle is split first, or it might later swing past a node put beside it.
+    bows, tangled = _bows(mesh, nodes, segments), mesh.are_tangled(nodes)[:, None]
+    areas = norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
+    skewing = np.abs(bows) * sizes * sizes.max(axis=1, keepdims=True) > MOST_SKEW / 2 * areas[:, None]
+    skewing &= long & ~triangles.mild[rows, None]
+    waiting = (skewing & (bows > 0)).any(axis=1, keepdims=True) | tangled
     sides = np.zeros(triangles.nodes.shape, bool)
-    sides[rows] = chosen & long
-    return sides
+    sides[rows] = long & (skewing | chosen & (~waiting | tangled & (segments != NONE)))
+    keys = side_keys(triangles.nodes)
+    return sides & ~(np.isin(keys, keys[rows][waiting & (segments == NONE)]))
 
 
 def _segments_to_split(mesh: Tessellation, tolerances: np.ndarray) -> np.ndarray:
@@ -47,7 +62,9 @@ def tessellate(outline: Outline) -> Tessellation:
     lengths = body_lengths(outline)
     own = MEASURED * ACCURACY * lengths
     finest = np.maximum(own.min(), own / WIDEST_RANGE)
-    mesh = Tessellation(outline, Atlas([part.chart for part in outline.curves + outline.faces], finest), lengths)
+    mesh = Tessellation(
+        outline, Atlas([part.chart for part in outline.curves + outline.faces], finest), lengths
+    )
     for remaining in reversed(range(MOST_ROUNDS)):
         mesh.flip()
         fit_segments(mesh, finest)

@@ -13,8 +13,9 @@ from planish.io.cad.atlas import Atlas, dot, norm, scaled, unit
 from planish.io.cad.outline import Face, Outline
 
 NONE = -1
-STRETCH = 6.0  # of triangles along a surface's straighter direction; those of an extrusion may have any
-EXTRUDED_STRETCH = 1000.0
+STRETCH = 6.0  # of triangles along a surface's straighter direction; those of an extrusion may have more
+EXTRUDED_STRETCH = 50.0
+COLLINEAR = 1e-11  # the height of a triangle over its length
 DIFFERENCE = 1e-6  # of a parameter, for curvatures
 ON_SURFACE = 1e-9  # of a body's length: what a node may lack along the surface
 MOST_FLIPS = 30  # rounds at a time
@@ -144,7 +145,9 @@ class Tessellation:
         for chart, face in enumerate(outline.faces, len(outline.curves)):
             rows.append(self._face_rows(chart, face, first))  # type: ignore[arg-type]
             first += len(face.parameters)
-        charts, vertices, parameters, bound, triangles, segments = map(np.concatenate, zip(*rows, strict=True))
+        charts, vertices, parameters, bound, triangles, segments = map(
+            np.concatenate, zip(*rows, strict=True)
+        )
         self.nodes = self._new_nodes(charts, vertices, parameters, bound)
         self.triangles = _unfitted(triangles, segments)
 
@@ -191,22 +194,30 @@ class Tessellation:
         bound = self.nodes.bound[nodes] + 1e-12
         return weights @ (bound * self.nodes.parameters[nodes]) / (weights @ bound)
 
-    def side_lengths(self, nodes: np.ndarray) -> np.ndarray:
-        """Squared, in each triangle's metric."""
+    def _seen_from_above(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The squared sides of triangles in their mean tangent plane and metric; and the cosines of the tilts."""
         corners, metrics = self.nodes.points[nodes], self.nodes.metrics
-        sides = corners[:, _NEXT] - corners
-        return dot(sides @ (metrics[nodes[:, 0]] + metrics[nodes[:, 1]] + metrics[nodes[:, 2]]), sides)
+        sides, up = corners[:, _NEXT] - corners, unit(np.einsum("tcx->tx", self.nodes.normals[nodes]))
+        facing = dot(unit(np.cross(sides[:, 0], sides[:, 1])), up)
+        sides -= dot(sides, up[:, None])[:, :, None] * up[:, None]
+        return dot(sides @ (metrics[nodes[:, 0]] + metrics[nodes[:, 1]] + metrics[nodes[:, 2]]), sides), facing
+
+    def side_lengths(self, nodes: np.ndarray) -> np.ndarray:
+        return self._seen_from_above(nodes)[0]
+
+    def are_tangled(self, nodes: np.ndarray) -> np.ndarray:
+        """Whether triangles are inverted, or have no area, in the plane of parameters."""
+        corners = self.blend(nodes, np.eye(3) + 1e-6)
+        sides = corners[:, 1:] - corners[:, :1]
+        return _areas(corners) <= COLLINEAR * np.einsum("tsx,tsx->t", sides, sides)
 
     def _costs(self, nodes: np.ndarray) -> np.ndarray:
         """On a plane, Delaunay's triangles have the least sum of these (Musin, 1997). A tilt costs more."""
-        corners, lengths = self.nodes.points[nodes], self.side_lengths(nodes)
-        normals = unit(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
-        facing = dot(normals, unit(np.einsum("tcx->tx", self.nodes.normals[nodes])))
+        lengths, facing = self._seen_from_above(nodes)
         total = lengths @ np.ones(3)
-        area = np.sqrt(np.maximum(total**2 - 2 * dot(lengths, lengths), 0)) * facing
+        area = np.sqrt(np.maximum(total**2 - 2 * dot(lengths, lengths), 0)) * facing**3
         costs = total / np.maximum(area, total / TURNED_OVER + 1e-300)
-        parameters = self.blend(nodes, np.eye(3) + 1e-6)
-        return np.where(_areas(parameters) > 1e-20, costs, TANGLED)
+        return np.where(self.are_tangled(nodes), TANGLED, costs)
 
     def _flip_round(self, changed: np.ndarray) -> np.ndarray:
         """Flip sides of the triangles that have the flag, and return the flags for the next round."""
@@ -219,7 +230,13 @@ class Tessellation:
         (one, i), (two, j) = np.divmod(order[twins], 3), np.divmod(order[twins + 1], 3)
         rows = (changed[near[one]] | changed[near[two]]) & (triangles.segments[near[one], i] == NONE)
         costs = self._costs(triangles.nodes[near])
-        before, one, i, two, j = (costs[one] + costs[two])[rows], near[one[rows]], i[rows], near[two[rows]], j[rows]
+        before, one, i, two, j = (
+            (costs[one] + costs[two])[rows],
+            near[one[rows]],
+            i[rows],
+            near[two[rows]],
+            j[rows],
+        )
         a, b, c = (triangles.nodes[one, corner] for corner in (i, _NEXT[i], _PREVIOUS[i]))
         d = triangles.nodes[two, _PREVIOUS[j]]
         left, right = np.column_stack([c, a, d]), np.column_stack([d, b, c])
@@ -231,7 +248,14 @@ class Tessellation:
         np.maximum.at(claims, np.stack([one[rows], two[rows]]).ravel(), np.tile(np.arange(len(rows)), 2))
         changed[one[rows]] = changed[two[rows]] = True
         rows = rows[(claims[one[rows]] == claims[two[rows]]) & (claims[one[rows]] == np.arange(len(rows)))]
-        one, i, two, j, old, inner = one[rows], i[rows], two[rows], j[rows], triangles.segments, np.full(len(rows), NONE)
+        one, i, two, j, old, inner = (
+            one[rows],
+            i[rows],
+            two[rows],
+            j[rows],
+            triangles.segments,
+            np.full(len(rows), NONE),
+        )
         old[one], old[two] = (
             np.column_stack([old[one, _PREVIOUS[i]], old[two, _NEXT[j]], inner]),
             np.column_stack([old[two, _PREVIOUS[j]], old[one, _NEXT[i]], inner]),
@@ -275,17 +299,25 @@ class Tessellation:
         self.nodes.extend(self._new_nodes(charts, vertices, parameters, np.ones_like(parameters)))
         found = _find(edges, keys)
         whole = (found == NONE).all(axis=1)
-        rows = triangles.nodes[~whole], triangles.segments[~whole], np.where(found == NONE, NONE, found + first)[~whole]
+        rows = (
+            triangles.nodes[~whole],
+            triangles.segments[~whole],
+            np.where(found == NONE, NONE, found + first)[~whole],
+        )
         self.triangles = triangles.take(whole)
         self.triangles.extend(self._bisect(*rows, halves))
 
-    def _bisect(self, nodes: np.ndarray, segments: np.ndarray, middles: np.ndarray, halves: np.ndarray) -> Triangles:
+    def _bisect(
+        self, nodes: np.ndarray, segments: np.ndarray, middles: np.ndarray, halves: np.ndarray
+    ) -> Triangles:
         """Cut triangles at the `middles` of their sides, the longest first."""
         done = [(nodes[:0], segments[:0])]
         while len(nodes):
             side = np.where(middles == NONE, -1, self.side_lengths(nodes)).argmax(axis=1)
             turned = np.arange(len(nodes))[:, None], (side[:, None] + np.arange(3)) % 3
-            (a, b, c), (ab, bc, ca), (middle, on_bc, on_ca) = (x[turned].T for x in (nodes, segments, middles))
+            (a, b, c), (ab, bc, ca), (middle, on_bc, on_ca) = (
+                x[turned].T for x in (nodes, segments, middles)
+            )
             forward, none = self.segments.vertices[ab, 0] == self.nodes.vertices[a], np.full(len(a), NONE)
             at_a, at_b = np.where(forward, ab, halves[ab]), np.where(forward, halves[ab], ab)
             nodes = np.block([[a, middle], [middle, b], [c, c]]).T
