@@ -76,6 +76,11 @@ def test_only_the_compiler_knows_numba_and_llvm(library, others):
     assert {module for module in users if not module.startswith("planish.compute.jit.")} == others
 
 
+def test_one_module_knows_opencascade():
+    users = {module for module, names in IMPORTS.items() if any(name.startswith("OCP") for name in names)}
+    assert users == {"planish.io.cad.opencascade"}
+
+
 def test_the_product_patches_nothing_with_mock():
     assert not [
         module for module, names in IMPORTS.items() if any(name.startswith("unittest") for name in names)

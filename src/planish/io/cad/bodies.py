@@ -25,7 +25,7 @@ def body_lengths(outline: Outline) -> np.ndarray:
     curved = [not curve.straight for curve in curves] + [face.plane is None for face in faces]
     ends = [list(curve.ends) for curve in curves]
     for face in faces:
-        nodes = face.parameters[:: len(face.parameters) // SAMPLES + 1] if face.plane is None else []
+        nodes = face.parameters[: None if face.plane is None else 0 : len(face.parameters) // SAMPLES + 1]
         inner = [face.chart.on_grid(node[:1], node[1:])[0] for node in nodes]
         samples.append(np.concatenate(inner + [samples[curve] for curve, _ in face.borders]))
         ends.append([end for curve, _ in face.borders for end in ends[curve]] + [v for v, _ in face.poles])

@@ -13,7 +13,9 @@ SLIDE = 0.1  # this times sqrt(tolerance * size) along a tangent plane leaves th
 STIFFNESS = 1e-4  # keeps the centre from sliding where the surface turns too little for that to gain
 
 # The powers of the three weights for each point of a net; see `geometry.control_points`.
-POWERS = np.array([list(map(int, word)) for word in "300 030 003 210 120 021 012 102 201 111".split()])
+POWERS = np.array(
+    [(3, 0, 0, 2, 1, 0, 0, 1, 2, 1), (0, 3, 0, 1, 2, 2, 1, 0, 0, 1), (0, 0, 3, 0, 0, 1, 2, 2, 1, 1)]
+).T
 _ALONG = np.array([0.11, 0.5, 0.89])  # where the error of a cubic through the thirds is greatest
 _ALONG_CURVES = np.array([0.05, 0.12, 0.22, 0.42, 0.5, 0.58, 0.78, 0.88, 0.95])
 _WITHIN = np.array([np.roll(w, k) for w in ((0.7, 0.15, 0.15), (0.14, 0.43, 0.43)) for k in range(3)])
@@ -79,7 +81,7 @@ def fit_segments(mesh: Tessellation, tolerances: np.ndarray) -> None:
 def _fit_edges(
     mesh: Tessellation, pairs: np.ndarray, segments: np.ndarray, tolerances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The curve on the face between each pair of nodes, and its error. One on a border follows its segment."""
+    """The curve on the face between each pair of nodes, and its error. On a border it follows the segment."""
     charts, ends, normals = (
         mesh.nodes.charts[pairs[:, 0]],
         mesh.nodes.points[pairs],

@@ -13,7 +13,7 @@ from planish.io import atomic
 from planish.io.cad.atlas import dot, norm, unit
 from planish.io.cad.fitting import POWERS
 from planish.io.cad.outline import Outline
-from planish.io.cad.refinement import ACCURACY, SHORTEST, tessellate
+from planish.io.cad.refinement import ACCURACY, shortest_sides, tessellate
 from planish.io.cad.tessellation import Tessellation
 from planish.io.formats import STEP_SUFFIXES, is_cad
 from planish.io.scan import contents
@@ -21,6 +21,7 @@ from planish.io.source import warn
 
 STRAIGHT_ON = math.cos(math.radians(1))  # between two curves that continue each other
 POINTED = math.radians(3)  # between the patches at a pole and their mean
+SMALL = 100  # times the shortest side: such a triangle may stay flat at a cusp or a tip
 _MIRRORED = [0, 2, 1, 8, 7, 6, 5, 4, 3, 9]
 
 
@@ -103,14 +104,16 @@ def _shortfall(mesh: Tessellation, first_face: int) -> str | None:
     triangles = mesh.triangles
     charts, corners = mesh.nodes.charts[triangles.nodes[:, 0]], mesh.nodes.points[triangles.nodes]
     sizes, lengths = norm(corners - corners[:, [1, 2, 0]]).max(axis=1), mesh.lengths[charts]
-    errors = np.where(triangles.mild, triangles.errors, sizes * (sizes > SHORTEST * lengths))
+    errors = np.where(
+        triangles.mild, triangles.errors, sizes * (sizes > SMALL * shortest_sides(mesh, triangles.nodes))
+    )
     if not (errors > ACCURACY * lengths).any():
         return None
     worst = (errors / lengths).argmax()
     place = ", ".join(f"{x:.6g}" for x in corners[worst].mean(axis=0))
     return (
-        f"face {charts[worst] - first_face + 1} is followed only to within {errors[worst]:.2g}, near ({place}); "
-        "it has a crease or a fault there, or the model has too much detail"
+        f"face {charts[worst] - first_face + 1} is followed only to within {errors[worst]:.2g}, "
+        f"near ({place}); it has a fault there, or the model has too much detail"
     )
 
 

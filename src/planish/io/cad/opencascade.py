@@ -1,5 +1,6 @@
 """The only module that knows OpenCASCADE."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -18,9 +19,18 @@ from OCP.BRepMesh import BRepMesh_IncrementalMesh
 from OCP.BRepTools import BRepTools
 from OCP.collections import Array1_double, IndexedMap_TopoDS_Shape_TopTools_ShapeMapHasher, List_TopoDS_Shape
 from OCP.GCPnts import GCPnts_TangentialDeflection
-from OCP.GeomAbs import GeomAbs_CN, GeomAbs_Cylinder, GeomAbs_Line, GeomAbs_Plane, GeomAbs_SurfaceOfExtrusion
+from OCP.GeomAbs import (
+    GeomAbs_C1,
+    GeomAbs_CN,
+    GeomAbs_Cylinder,
+    GeomAbs_Line,
+    GeomAbs_Plane,
+    GeomAbs_SurfaceOfExtrusion,
+)
 from OCP.IFSelect import IFSelect_RetDone
 from OCP.Message import Message
+from OCP.ShapeBuild import ShapeBuild_ReShape
+from OCP.ShapeUpgrade import ShapeUpgrade_ShapeDivideContinuity
 from OCP.STEPConstruct import STEPConstruct_UnitContext
 from OCP.STEPControl import STEPControl_Reader
 from OCP.StepData import StepData_Factors
@@ -31,6 +41,7 @@ from OCP.TopLoc import TopLoc_Location
 from OCP.TopoDS import TopoDS, TopoDS_Compound, TopoDS_Shape
 
 from planish.errors import PlanishError
+from planish.io.cad.atlas import norm, unit
 from planish.io.cad.outline import Chart, Curve, Face, Outline
 from planish.io.scan import shown
 
@@ -38,6 +49,7 @@ from planish.io.scan import shown
 # models with a face so narrow that its coarse border crosses itself.
 DEFLECTIONS = (0.05, 0.7), (0.002, 0.2), (1e-4, 0.05)
 SEWING_GAP = 2e-7  # of the model's diagonal, unless its own tolerances are greater
+CREASE = 0.005  # radians
 SLIVER = 1e-6  # of a parameter's range; a knot this near its end is passed over
 
 
@@ -80,11 +92,21 @@ def _read_step(data: bytes) -> Any:
     return reader.OneShape()
 
 
+def _is_whole(text: bytes) -> bool:
+    """Each shape ends with a star, and the last is followed by the number of the whole."""
+    if not (found := re.search(rb"TShapes\s+(\d{1,10})", text)):
+        return False
+    ending = re.match(rb"\*\s+[-+ie]\d+\s+\d", text[text.rfind(b"*") :])
+    return bool(ending) and text.count(b"*", found.end()) == int(found[1])
+
+
 def _read_brep(data: bytes) -> Any:
     shape = TopoDS_Shape()
     if b"Open CASCADE Topology V" in data[:100]:
         BinTools.Read_s(shape, BytesIO(data))
     elif b"CASCADE Topology V" in data[:100]:
+        if not _is_whole(data):  # OpenCASCADE would wait for the rest for ever
+            raise PlanishError("the list of shapes has no end; the file is cut short")
         BRepTools.Read_s(shape, BytesIO(data), BRep_Builder())
     else:
         raise PlanishError(f"not a BREP file; it starts with {shown(data)}")
@@ -145,6 +167,39 @@ def _joined(shape: Any) -> Any:
         if fusion.IsDone():
             return fusion.Shape()
     return _compound(pieces)
+
+
+def _is_creased(face: Any) -> bool:
+    """Whether the normal jumps at a knot."""
+    surface = BRepAdaptor_Surface(face)
+    if surface.NbUIntervals(GeomAbs_C1) == surface.NbVIntervals(GeomAbs_C1) == 1:
+        return False
+    chart = _surface_chart(surface)
+    for axis, (across, along) in enumerate((chart.breaks, chart.breaks[::-1])):
+        offsets = SLIVER / 2 * np.array([-1, 0, 1])
+        grid = [
+            across[1:-1, None] + offsets * np.ptp(across),
+            (along[1:, None] + along[:-1, None]) / 2 + offsets[1:] * np.ptp(along),
+        ]
+        points = chart.on_grid(*(each.ravel() for each in grid[:: 1 - 2 * axis])).swapaxes(0, axis)
+        points = points.reshape(*grid[0].shape, *grid[1].shape, 3)
+        normals = unit(
+            np.cross(np.diff(points[:, :, :, 0], axis=1), np.diff(points[:, 1:2], axis=3)[:, :, :, 0])
+        )
+        if (norm(normals[:, 1] - normals[:, 0]) > CREASE).any():
+            return True
+    return False
+
+
+def _cut_at_creases(shape: Any) -> Any:
+    """No patch can follow a crease within a face, so it becomes an edge."""
+    creased = [face for face in _each(_numbered(shape, TopAbs_FACE)) if _is_creased(TopoDS.Face(face))]
+    if not creased:
+        return shape
+    changes, cutter = ShapeBuild_ReShape(), ShapeUpgrade_ShapeDivideContinuity(_compound(creased))
+    cutter.SetContext(changes)
+    cutter.Perform(False)
+    return changes.Apply(shape)
 
 
 def _breaks(low: float, high: float, count: int, fill: Any) -> np.ndarray:
@@ -257,7 +312,7 @@ def read_outline(data: bytes, is_step: bool, with_faces: bool) -> Outline:
         shape = _read_step(data) if is_step else _read_brep(data)
         if shape.IsNull() or not _numbered(shape, TopAbs_EDGE).Extent():
             raise PlanishError("it holds no curves or faces; it may be cut short, or have only facets")
-        shape = _joined(shape)
+        shape = _cut_at_creases(_joined(shape))
         for sag, turn in DEFLECTIONS:
             if with_faces:
                 BRepTools.Clean_s(shape)

@@ -13,11 +13,17 @@ MEASURED = 0.5  # the share of that for the error at the probes, as it may be gr
 WIDEST_RANGE = 1000  # no body is held to the length of one that is more times smaller
 AMPLE_PATCHES = 40_000  # with more, each body is held only to its own length
 MOST_PATCHES = 400_000
-SHORTEST = (
-    3e-5  # of a body's length: no shorter edge is split, which ends the refinement at cusps and creases
-)
+# No side is split below this share of its body's length, which ends the refinement at cusps and tips, or
+# below this times the gap between its curve and its face.
+SHORTEST, OVER_GAPS = 5e-6, 4
 MOST_ROUNDS = 80
 FAR_OFF = 30  # times the tolerance: a triangle then has all its long sides split at once
+
+
+def shortest_sides(mesh: Tessellation, nodes: np.ndarray) -> np.ndarray:
+    """For each triangle, the length below which its sides are not split."""
+    gaps = norm(mesh.nodes.points[nodes] - mesh.points[mesh.nodes.vertices[nodes]]).max(axis=1)
+    return np.maximum(SHORTEST * mesh.lengths[mesh.nodes.charts[nodes[:, 0]]], OVER_GAPS * gaps)
 
 
 def _bows(mesh: Tessellation, nodes: np.ndarray, segments: np.ndarray) -> np.ndarray:
@@ -37,7 +43,7 @@ def _sides_to_split(mesh: Tessellation, tolerances: np.ndarray) -> np.ndarray:
     nodes, segments = triangles.nodes[rows], triangles.segments[rows]
     corners = mesh.nodes.points[nodes]
     sizes = norm(corners[:, [1, 2, 0]] - corners)
-    long = sizes > SHORTEST * mesh.lengths[mesh.nodes.charts[nodes]]
+    long = sizes > shortest_sides(mesh, nodes)[:, None]
     lengths = mesh.side_lengths(nodes) * long
     chosen = lengths >= lengths.max(axis=1, keepdims=True) * np.where(excess[rows, None] > FAR_OFF, 0.6, 1)
     # A border that skews a triangle is split first, or it might later swing past a node put beside it.
@@ -45,9 +51,11 @@ def _sides_to_split(mesh: Tessellation, tolerances: np.ndarray) -> np.ndarray:
     areas = norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]))
     skewing = np.abs(bows) * sizes * sizes.max(axis=1, keepdims=True) > MOST_SKEW / 2 * areas[:, None]
     skewing &= long & ~triangles.mild[rows, None]
-    waiting = (skewing & (bows > 0)).any(axis=1, keepdims=True) | tangled
+    waiting = (skewing & (bows > 0)).any(axis=1, keepdims=True)
     sides = np.zeros(triangles.nodes.shape, bool)
-    sides[rows] = long & (skewing | chosen & (~waiting | tangled & (segments != NONE)))
+    sides[rows] = long & (
+        skewing | np.where(segments == NONE, chosen & ~waiting & ~tangled, chosen | tangled)
+    )
     keys = side_keys(triangles.nodes)
     return sides & ~(np.isin(keys, keys[rows][waiting & (segments == NONE)]))
 
@@ -65,10 +73,19 @@ def tessellate(outline: Outline) -> Tessellation:
     mesh = Tessellation(
         outline, Atlas([part.chart for part in outline.curves + outline.faces], finest), lengths
     )
-    for remaining in reversed(range(MOST_ROUNDS)):
-        mesh.flip()
+    for _ in range(MOST_ROUNDS):  # the curves come first, so that no node is put where they will run
         fit_segments(mesh, finest)
+        if not (segments := _segments_to_split(mesh, finest)).any():
+            break
+        mesh.flip()
+        mesh.split(np.zeros(mesh.triangles.nodes.shape, bool), segments)
+    for remaining in reversed(range(MOST_ROUNDS)):
+        fit_segments(mesh, finest)
+        mesh.flip()
         fit_triangles(mesh, finest)
+        if mesh.relax():
+            mesh.flip()
+            fit_triangles(mesh, finest)
         count = len(mesh.triangles.nodes) + len(mesh.segments.charts)
         tolerances = finest if count < AMPLE_PATCHES else own
         sides, segments = _sides_to_split(mesh, tolerances), _segments_to_split(mesh, tolerances)

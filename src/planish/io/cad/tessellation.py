@@ -1,4 +1,4 @@
-"""Triangles on the faces and segments on the curves, and the two ways to change them: splits and flips.
+"""Triangles on the faces and segments on the curves, and their splits, flips and moves.
 
 A face has nodes of its own, which lie on its surface. Those on its border stand for a vertex that it shares
 with its neighbours. Side k of a triangle runs from its corner k to the next.
@@ -15,12 +15,14 @@ from planish.io.cad.outline import Face, Outline
 NONE = -1
 STRETCH = 6.0  # of triangles along a surface's straighter direction; those of an extrusion may have more
 EXTRUDED_STRETCH = 50.0
-COLLINEAR = 1e-11  # the height of a triangle over its length
+COLLINEAR = 1e-11  # the height of a triangle in scaled parameters
 DIFFERENCE = 1e-6  # of a parameter, for curvatures
 ON_SURFACE = 1e-9  # of a body's length: what a node may lack along the surface
+LEAST_GAIN = 1.01  # the cost before a flip or a move, over that after it
 MOST_FLIPS = 30  # rounds at a time
 TURNED_OVER, TANGLED = 1e9, 1e12  # the costs of a triangle that is inverted in space, and in parameters
 
+_SHUFFLE = 0x2C1B3C6D
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
@@ -170,6 +172,9 @@ class Tessellation:
         metrics = self._metrics(charts, parameters, tangents, normals)
         return Nodes(charts, vertices, parameters, bound, points, normals, metrics)
 
+    def _add_nodes(self, charts: np.ndarray, vertices: np.ndarray, parameters: np.ndarray) -> None:
+        self.nodes.extend(self._new_nodes(charts, vertices, parameters, np.ones_like(parameters)))
+
     def _metrics(
         self, charts: np.ndarray, parameters: np.ndarray, tangents: np.ndarray, normals: np.ndarray
     ) -> np.ndarray:
@@ -195,12 +200,14 @@ class Tessellation:
         return weights @ (bound * self.nodes.parameters[nodes]) / (weights @ bound)
 
     def _seen_from_above(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The squared sides of triangles in their mean tangent plane and metric; and the cosines of the tilts."""
+        """Squared sides, in each triangle's mean tangent plane and metric; and the cosine of its tilt."""
         corners, metrics = self.nodes.points[nodes], self.nodes.metrics
         sides, up = corners[:, _NEXT] - corners, unit(np.einsum("tcx->tx", self.nodes.normals[nodes]))
         facing = dot(unit(np.cross(sides[:, 0], sides[:, 1])), up)
         sides -= dot(sides, up[:, None])[:, :, None] * up[:, None]
-        return dot(sides @ (metrics[nodes[:, 0]] + metrics[nodes[:, 1]] + metrics[nodes[:, 2]]), sides), facing
+        return dot(
+            sides @ (metrics[nodes[:, 0]] + metrics[nodes[:, 1]] + metrics[nodes[:, 2]]), sides
+        ), facing
 
     def side_lengths(self, nodes: np.ndarray) -> np.ndarray:
         return self._seen_from_above(nodes)[0]
@@ -208,8 +215,7 @@ class Tessellation:
     def are_tangled(self, nodes: np.ndarray) -> np.ndarray:
         """Whether triangles are inverted, or have no area, in the plane of parameters."""
         corners = self.blend(nodes, np.eye(3) + 1e-6)
-        sides = corners[:, 1:] - corners[:, :1]
-        return _areas(corners) <= COLLINEAR * np.einsum("tsx,tsx->t", sides, sides)
+        return _areas(corners) <= COLLINEAR * norm((corners[:, 1:] - corners[:, :1]).reshape(-1, 4))
 
     def _costs(self, nodes: np.ndarray) -> np.ndarray:
         """On a plane, Delaunay's triangles have the least sum of these (Musin, 1997). A tilt costs more."""
@@ -240,9 +246,12 @@ class Tessellation:
         a, b, c = (triangles.nodes[one, corner] for corner in (i, _NEXT[i], _PREVIOUS[i]))
         d = triangles.nodes[two, _PREVIOUS[j]]
         left, right = np.column_stack([c, a, d]), np.column_stack([d, b, c])
-        gains = before / (self._costs(left) + self._costs(right))
+        after = self._costs(left) + self._costs(right)
+        gains = before / after * (after < TANGLED)
         fresh = _find(keys[order], edge_keys(c, d)) == NONE
-        rows = np.flatnonzero((gains > 1.01) & fresh & (self.nodes.vertices[c] != self.nodes.vertices[d]))
+        rows = np.flatnonzero(
+            (gains > LEAST_GAIN) & fresh & (self.nodes.vertices[c] != self.nodes.vertices[d])
+        )
         rows = rows[np.argsort(gains[rows])]
         claims, changed = np.full(len(changed), NONE), np.zeros(len(changed), bool)
         np.maximum.at(claims, np.stack([one[rows], two[rows]]).ravel(), np.tile(np.arange(len(rows)), 2))
@@ -271,6 +280,31 @@ class Tessellation:
             if changed.any():
                 changed = self._flip_round(changed)
 
+    def relax(self) -> bool:
+        """Move inner nodes of triangles that are not mild towards their neighbours. Says if any has moved."""
+        triangles, count = self.triangles, len(self.nodes.charts)
+        free = np.zeros(count, bool)
+        free[triangles.nodes[~triangles.mild]] = True
+        bordering = triangles.segments != NONE
+        free[triangles.nodes[bordering | bordering[:, _PREVIOUS]]] = False
+        free &= self.nodes.bound.all(axis=1)
+        rows = np.flatnonzero(free[triangles.nodes].any(axis=1))
+        ranks = (triangles.nodes[rows] * _SHUFFLE + count) % (1 << 31) * free[triangles.nodes[rows]]
+        free[triangles.nodes[rows][ranks < ranks.max(axis=1, keepdims=True)]] = False  # one to a triangle
+        members, corners = np.nonzero(free[triangles.nodes[rows]])
+        rows, before = rows[members], triangles.nodes[rows[members]]
+        old, stars, sizes = np.unique(triangles.nodes[rows, corners], return_inverse=True, return_counts=True)
+        rims = self.blend(before, (1 - np.eye(3)) / 2)[np.arange(len(rows)), corners]
+        parameters = np.column_stack([np.bincount(stars, each, len(old)) for each in rims.T]) / sizes[:, None]
+        self._add_nodes(self.nodes.charts[old], np.full(len(old), NONE), parameters)
+        after = before.copy()
+        after[np.arange(len(rows)), corners] = count + stars
+        costs = [np.bincount(stars, self._costs(nodes), len(old)) for nodes in (before, after)]
+        # A tangle may take several moves to undo, of which the first gains nothing.
+        better = (costs[0] > np.where(costs[0] < TANGLED, LEAST_GAIN, 1 / LEAST_GAIN) * costs[1])[stars]
+        triangles.nodes[rows[better]], triangles.errors[rows[better]] = after[better], np.nan
+        return bool(better.any())
+
     def _split_segments(self, chosen: np.ndarray) -> np.ndarray:
         """Each keeps its first half. Returns the second half of every segment, or NONE."""
         segments, halves = self.segments, np.full(len(self.segments.charts), NONE)
@@ -295,8 +329,7 @@ class Tessellation:
         on, ends = triangles.segments[sides][firsts], np.column_stack(np.divmod(edges, 1 << 32))
         vertices = np.where(on == NONE, NONE, self.segments.vertices[on, 1])
         parameters, first = self.blend(ends, np.full((1, 2), 0.5))[:, 0], len(self.nodes.charts)
-        charts = self.nodes.charts[ends[:, 0]]
-        self.nodes.extend(self._new_nodes(charts, vertices, parameters, np.ones_like(parameters)))
+        self._add_nodes(self.nodes.charts[ends[:, 0]], vertices, parameters)
         found = _find(edges, keys)
         whole = (found == NONE).all(axis=1)
         rows = (
