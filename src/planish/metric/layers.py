@@ -31,7 +31,7 @@ TALLEST = 1.5  # the edge at the foot of a column, over the least size of the te
 
 
 @device_function
-def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
+def two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
     """The nearest two neighbours, the nearest first."""
     first, second, near, far = ABSENT, ABSENT, math.inf, math.inf
     for place in star(mesh.stars, vertex):
@@ -43,6 +43,12 @@ def _two_shortest(mesh: Background, vertex: int) -> tuple[int, int]:
                 elif length < far:
                     second, far = other, length
     return first, second
+
+
+@device_function
+def is_column(a: Row, b: Row) -> bool:
+    """Of a vertex's shortest edge and its next."""
+    return norm(b) < MOST_GROWTH * norm(a) and -dot(a, b) > STRAIGHT * norm(a) * norm(b)
 
 
 @device_function
@@ -67,12 +73,11 @@ def _mark(vertex: int, mesh: Background, rows: Table, unit: float, flags: Table)
     even, mean_size, on_boundary = _survey(mesh, vertex, rows[vertex])
     if not even:
         return
-    first, second = _two_shortest(mesh, vertex)
+    first, second = two_shortest(mesh, vertex)
     a, b = sub(mesh.points[first], mesh.points[vertex]), sub(mesh.points[second], mesh.points[vertex])
     upright = dot(a, a) * greatest(values) < TALLEST * TALLEST
-    in_column = norm(b) < MOST_GROWTH * norm(a) and -dot(a, b) > STRAIGHT * norm(a) * norm(b)
     at_foot = on_boundary and upright and norm(b) >= MOST_GROWTH * norm(a)
-    if (in_column and upright) or at_foot or mean_size < LEAST_FILL * unit:
+    if (is_column(a, b) and upright) or at_foot or mean_size < LEAST_FILL * unit:
         # The first cell keeps its height even where the next one is of any size.
         flags[vertex] = flags[first if at_foot else vertex] = 1
 
