@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from field_samples import layered, sizes_of
+from round_shapes import ball, skin_of, wrapped
 from scorer import mean_ratios
+from shapes import tensor, without
 from workloads import grid, jittered
 
 import planish
@@ -80,3 +82,62 @@ def test_noise_in_a_layer_is_still_repaired(dimension, device):
 def test_isotropic_asks_for_regular_cells():
     mesh, layers, _ = layered(2, 100, 1.5)
     assert planish.smooth(mesh, "isotropic").points[layers == 1, -1].mean() > 2 * mesh.points[1, -1]
+
+
+def swept(mesh, length):
+    """Longer along its first axis."""
+    return planish.Mesh(mesh.points * np.r_[length, np.ones(mesh.points.shape[1] - 1)], mesh.cells)
+
+
+def test_needles_are_meant_where_they_are_deep_but_not_in_a_sheath(device):
+    points, cells = grid(8, 3)
+    assert tensors_for(swept(planish.Mesh(points, cells), 10), device) is not None
+    steps = np.r_[0, np.cumsum(0.02 * np.minimum(4.0 ** np.arange(8), 50))]
+    sheath = np.c_[8 * points[:, 0], steps[np.rint(8 * points[:, 1:]).astype(int)]]
+    sheath = planish.Mesh(sheath, cells)
+    around = (points[cells, 1:] < 0.3).all(axis=(1, 2))
+    assert tensors_for(without(sheath, ~around), device) is None
+
+
+@both
+def test_one_layer_of_cells_between_two_walls_is_a_gap(dimension, device):
+    mesh, layers, _ = layered(dimension, 100, 100)
+    assert tensors_for(mesh, device) is not None
+    assert tensors_for(without(mesh, (layers[mesh.cells] > 1).any(axis=1)), device) is None
+
+
+def test_on_a_tube_a_layer_at_the_end_is_meant_and_strips_are_not(device):
+    def tube(around, heights):
+        def place(angle, share):
+            return np.c_[
+                np.cos(angle), np.sin(angle), heights[np.rint(share * (len(heights) - 1)).astype(int)]
+            ]
+
+        return wrapped(around, len(heights) - 1, place)
+
+    assert tensors_for(tube(32, np.cumsum(0.002 * 1.3 ** np.arange(18))), device) is not None
+    assert tensors_for(tube(64, np.arange(12.0)), device) is None
+
+
+def test_a_front_on_a_curved_surface_is_meant(device):
+    def metric(points):
+        across = np.minimum(0.01 + 0.2 * np.abs(points[:, 2] - 0.2), 0.15)
+        return tensor(np.c_[0.15 + 0 * across, 0.15 + 0 * across, across])
+
+    assert tensors_for(planish.adapt(skin_of(ball(4, 3)), metric, device=device), device) is not None
+
+
+@both
+@pytest.mark.parametrize("growth", [2, 100])
+def test_outside_a_layer_the_worst_cell_never_falls(dimension, growth, device):
+    mesh = layered(dimension, 100, growth, bend=1)[0]
+    for _ in range(2):
+        tensors, result = tensors_for(mesh, device), planish.improve(mesh, device=device)
+        plain = (tensors == tensors[:, :1, :1] * np.eye(dimension)).all(axis=(1, 2))
+        still_plain = np.isin(np.arange(len(result.points)), result.summary.old_to_new[plain])
+        before, after = (
+            np.abs(mean_ratios(each.points, each.cells[outside[each.cells].all(axis=1)])).min()
+            for each, outside in ((mesh, plain), (result, still_plain))
+        )
+        assert after >= before - 1e-9
+        mesh = result

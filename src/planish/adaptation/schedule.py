@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from planish.adaptation.compaction import reorder_if_scattered
+from planish.adaptation.refinement import refine_thin
 from planish.adaptation.stages import open_cells, polish, remove_slivers, renew_metric, resize, snap
 from planish.adaptation.state import Adaptation
 
@@ -13,8 +14,11 @@ ADAPT: Schedule = {
     "resize": (reorder_if_scattered, resize),
     "polish": (renew_metric, reorder_if_scattered, polish, remove_slivers, snap),
 }
-IMPROVE: Schedule = {"load": (open_cells,), "polish": (reorder_if_scattered, polish, remove_slivers, snap)}
-IMPROVE_BELOW_THRESHOLD: Schedule = {"load": (open_cells,), "polish": (remove_slivers, snap)}
+IMPROVE: Schedule = {
+    "load": (open_cells,),
+    "polish": (reorder_if_scattered, polish, remove_slivers, snap, refine_thin),
+}
+IMPROVE_BELOW_THRESHOLD: Schedule = {"load": (open_cells,), "polish": (remove_slivers, snap, refine_thin)}
 
 
 def follow(schedule: Schedule, run: Adaptation) -> None:

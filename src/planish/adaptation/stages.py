@@ -16,15 +16,16 @@ from planish.adaptation.passes import Rule, run_pass
 from planish.adaptation.rules import Rules, polishing_rules, quartering_rule, repair_rules, resizing_rules
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import focus
-from planish.domain.scoring import cells_below, refuse_tangle, worst_shape
+from planish.compute import reduce
+from planish.domain.scoring import NOT_A_CELL, cells_below, refuse_tangle, worst_shape
 from planish.domain.working import PARENTS
-from planish.metric.isotropic import store_isotropic
+from planish.metric.isotropic import store_isotropic, unstretched_shapes
 from planish.numerics.simplex import FLAT, shape_at
 from planish.smoothing.newton import Tuning
 from planish.smoothing.untangle import open_tangles
 
 
-def _repeat(run: Adaptation, rule: Rule, passes: int) -> int:
+def repeat(run: Adaptation, rule: Rule, passes: int) -> int:
     total = 0
     for _ in range(passes):
         compact_if_sparse(run)
@@ -43,7 +44,7 @@ def open_cells(run: Adaptation) -> None:
         store_isotropic(work)
     run.review(run.thresholds)
     if tangled:
-        _repair(run, tuning.BARELY_OPEN, unit_lengths=False, moving=False)
+        repair(run, tuning.BARELY_OPEN, unit_lengths=False, moving=False)
         advice = "Neither moving vertices nor reconnecting repairs that; check the boundary there."
         refuse_tangle(work, advice, work[PARENTS])
 
@@ -55,9 +56,9 @@ def renew_metric(run: Adaptation) -> None:
 
 
 def _coarsen(run: Adaptation, rule: CollapseRule) -> int:
-    total = done = _repeat(run, rule, tuning.RESIZING_PASSES)
+    total = done = repeat(run, rule, tuning.RESIZING_PASSES)
     while done > tuning.RESIZING_PASSES * tuning.COARSENING * run.live_vertices and total < run.live_vertices:
-        total += (done := _repeat(run, rule, tuning.RESIZING_PASSES))
+        total += (done := repeat(run, rule, tuning.RESIZING_PASSES))
     return total
 
 
@@ -71,7 +72,7 @@ def _refine(run: Adaptation, rule: SplitRule) -> int:
         total += done
         run.review(run.thresholds)  # the edges that were passed over are still to be split
     run.far_too_coarse = total > tuning.WORTH_QUARTERING * run.live_vertices
-    return total if run.far_too_coarse else total + _repeat(run, rule, tuning.RESIZING_PASSES)
+    return total if run.far_too_coarse else total + repeat(run, rule, tuning.RESIZING_PASSES)
 
 
 def _iterate(run: Adaptation, rules: Rules) -> bool:
@@ -80,7 +81,7 @@ def _iterate(run: Adaptation, rules: Rules) -> bool:
     if rules.thresholds != run.thresholds:
         run.review(rules.thresholds)
     changes = _coarsen(run, rules.collapse) + _refine(run, rules.split)
-    _repeat(run, rules.swap, tuning.RESIZING_PASSES)
+    repeat(run, rules.swap, tuning.RESIZING_PASSES)
     smooth_listed(run, rules.smooth)
     snap_pending(run)
     return changes <= tuning.SETTLED * run.live_vertices
@@ -117,24 +118,42 @@ def resize(run: Adaptation) -> None:
         budget.check_curved_result(run.count_cells())
 
 
+def worst_unstretched(run: Adaptation) -> float:
+    """The least shape outside what is stretched on purpose, or NOT_A_CELL if all is."""
+    return float(reduce(run.work.device, unstretched_shapes(run.work, run.shapes), "min"))
+
+
 def polish(run: Adaptation) -> None:
     """Swap and smooth."""
-    rules = polishing_rules(run.work.dimension, run.worst(), run.sizes is not None)
+    worst = run.worst()
+    if run.work.metric is not None and not (run.sizes or run.metric):
+        outside = worst_unstretched(run)  # a poorer cell in a layer must not lower the bar for the rest
+        worst = worst if outside == NOT_A_CELL else outside
+    rules = polishing_rules(run.work.dimension, worst, run.sizes is not None)
     run.review(rules.thresholds)
+    polish_listed(run, rules)
+
+
+def polish_listed(run: Adaptation, rules: Rules) -> None:
+    """From the vertices on the work lists, and on as far as there are gains."""
     for _ in range(tuning.ADAPT_POLISH if run.sizes else tuning.IMPROVE_POLISH):
-        swapped = _repeat(run, rules.swap, tuning.POLISHING_PASSES)
+        swapped = repeat(run, rules.swap, tuning.POLISHING_PASSES)
         if not swapped + smooth_listed(run, rules.smooth) + snap_pending(run):
             return
         run.rounds += 1
 
 
-def _repair(run: Adaptation, poor: float, unit_lengths: bool, moving: bool = True) -> int:
+def repair(
+    run: Adaptation, poor: float, unit_lengths: bool, moving: bool = True, inserting: bool = True
+) -> int:
     """Work on the cells below the shape `poor` and on no others, gently first, and return the rounds."""
     rules, before = repair_rules(run.work.dimension, poor, unit_lengths), None
     insert = InsertRule(poor, tuning.REPAIR_GAIN, on_boundary=not run.problem.geometry.patches)
+    remedies: list[Rule | Tuning] = [rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse]
+    remedies += [insert] if inserting else []
     run.thresholds = rules.thresholds
     for done in range(tuning.SLIVER_ROUNDS):
-        for rule in (rules.swap, rules.swap, rules.smooth, rules.smooth, rules.collapse, insert):
+        for rule in remedies:
             if not len(cells := cells_below(run.work, run.shapes, poor)):
                 return done
             focus(run.work, cells)
@@ -151,7 +170,7 @@ def _repair(run: Adaptation, poor: float, unit_lengths: bool, moving: bool = Tru
 
 def remove_slivers(run: Adaptation) -> None:
     poor = shape_at(run.threshold or tuning.SLIVER, run.work.dimension)
-    run.rounds += _repair(run, poor, run.sizes is not None)
+    run.rounds += repair(run, poor, run.sizes is not None)
 
 
 def snap(run: Adaptation) -> None:
@@ -161,5 +180,5 @@ def snap(run: Adaptation) -> None:
         if not snap_pending(run) or not len(run.problem.geometry.pending(run.work)):
             return
         smooth_listed(run, rules.smooth)
-        _repeat(run, rules.swap, 1)
+        repeat(run, rules.swap, 1)
     snap_pending(run)

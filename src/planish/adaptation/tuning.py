@@ -3,6 +3,8 @@
 A dict has a value for each dimension. The rules in `operators` explain those that are named after theirs.
 """
 
+import math
+
 from planish.numerics.simplex import FLAT
 
 # Edge lengths
@@ -54,6 +56,24 @@ REPAIR_GAIN = 1.05  # the factor by which a collapse or an insertion must raise 
 REPAIR_KNEE = 0.7  # of the distortion of a cell at the threshold
 FEWER, BETTER = 0.9, 1.01  # a round must bring one of these factors, on the slivers' count or the worst shape
 INSERT_STEPS, INSERT_POWER = 12, 4  # of Newton's method on the sum of this power of the distortions
+
+# Refinement of thin cells
+THIN = {2: 0.4, 3: 0.3}  # a needle of 4:1, or a plate of 13:1; what is left of a sound mesh is better
+FINEST_OVER_HEIGHT = 1.5  # a cell that is still thin at this size is so for an angle of the geometry
+FINEST_OVER_HELD = 1.5  # finer cells beside an edge that cannot be split are only thinner
+FINEST_OVER_BOX, FINEST_OVER_OFFSET = 1e-6, 1e-10  # of the diagonal and the coordinates, whose digits run out
+HALVING_ROUNDS, HALVING_PASSES = 40, 2  # two passes halve both long edges of a needle before it is tidied
+# For each attempt, the share of the mesh's worst shape that a halving must leave. The first is bold, as a
+# needle leaves a flatter cap, which the next halving cures.
+HALVING_KEEP = 0.1, 1.0, 1.0
+# Each time the added cells have grown by this factor, the thin ones must be fewer or better by that one.
+# In a gap they gain as fast as they are halved, and at an angle of the geometry not at all.
+FIRST_CHECK, CHECK_GROWTH, CHECK_GAIN = 500, 4, 1.1
+MOST_ADDED, MOST_GROWTH = 200_000, 2.0  # cells; it ends past both, as a wide thin gap takes any number
+# More thin cells than there were are outweighed by this gain in the worst shape, or that fall in their share.
+WORTH_REFINING, RARER = 2.0, 4.0
+WEDGE = math.cos(math.radians(7))  # between two facets; a tetrahedron that fills less is `THIN` at any size
+ROUNDING = 1e-9  # of a shape; the halves of a cell in a sharp corner are as thin as it was
 
 # The schedule
 MOST_ITERATIONS = 200

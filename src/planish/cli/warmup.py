@@ -96,9 +96,9 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
             yield mesh, None, {"size": {"facets:7": 0.1}}
         return
     yield _tangled(mesh), None, {}
-    yield dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]]), None, {}
-    if verb == "smooth":
-        yield _second_order(mesh), None, {}
+    squeezed = dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]])
+    yield squeezed, None, {}
+    yield (_second_order(mesh), None, {}) if verb == "smooth" else (squeezed, "isotropic", {})
     # No cell meets so high a threshold, so every kind of repair is tried.
     choices = [{"method": name} for name in METHODS] if verb == "smooth" else [{}, {"threshold": 0.99}]
     yield from itertools.product([mesh], (None, 0.3, sizes, tensors), choices)

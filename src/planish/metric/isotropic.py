@@ -7,14 +7,15 @@ from contextlib import contextmanager
 import numpy as np
 
 from planish.compute import Table, kernel
-from planish.compute.primitives import take
+from planish.compute.primitives import dot, sub, take
 from planish.domain.input import Triangulation
+from planish.domain.scoring import NOT_A_CELL
 from planish.domain.working import ISOTROPIC_METRIC, METRIC, WorkingMesh
 from planish.memory import Array
 from planish.metric.packing import row_width
 from planish.numerics.simplex import determinant, spokes_to
 from planish.numerics.tensors import as_metric, diagonal
-from planish.topology.elements import is_cell
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.stars import Stars, others_at, star
 
 
@@ -76,3 +77,33 @@ def as_tensors(work: WorkingMesh) -> Iterator[Array]:
     yield work[METRIC]
     if was_isotropic:
         store_isotropic(work)
+
+
+@kernel
+def _mark_stretched(vertex: int, points: Table, rows: Table, flags: Table) -> None:
+    tensor = rows[vertex][:-1]
+    excess = sub(tensor, diagonal(points[vertex], tensor[0]))
+    flags[vertex] = dot(excess, excess) > 0.0
+
+
+def stretched_vertices(work: WorkingMesh) -> Array:
+    """A flag for each vertex whose metric is not a multiple of the identity."""
+    flags = work.device.zeros(work.vertex_count, np.uint8)
+    if work.metric is not None:
+        work.device.run(_mark_stretched, len(flags), work.points, work.metric, flags)
+    return flags
+
+
+@kernel
+def _pass_over(element: int, elements: Table, flags: Table, shapes: Table) -> None:
+    for vertex in elements[element]:
+        if vertex != ABSENT and flags[vertex]:
+            shapes[element] = NOT_A_CELL
+
+
+def unstretched_shapes(work: WorkingMesh, shapes: Array) -> Array:
+    """The elements' `shapes`, to read, without those of the cells at `stretched_vertices`."""
+    if work.metric is not None:
+        shapes = work.device.clone(shapes)
+        work.device.run(_pass_over, len(shapes), work.elements, stretched_vertices(work), shapes)
+    return shapes

@@ -1,4 +1,4 @@
-"""Split the longest edge of a vertex, where it is too long."""
+"""Split the longest edge of a vertex, where it is too long; or the longest of a cell that is too thin."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from planish.adaptation.cavity.elements import NEW_VERTEX, Candidates, Context, in_cavity, replaced_corners
 from planish.adaptation.cavity.images import image_point, may_split
 from planish.adaptation.cavity.measures import child_spokes, least_acceptable, length_of
-from planish.adaptation.cavity.selection import make_key
+from planish.adaptation.cavity.selection import GAIN_LEVELS, make_key
 from planish.adaptation.tuning import (
     FAR_TOO_LONG,
     GAIN_PER_DOUBLING,
@@ -15,16 +15,17 @@ from planish.adaptation.tuning import (
     TOWARDS_RING,
     VALID,
 )
-from planish.compute import device_function, team_kernel
-from planish.compute.primitives import Row, add, add_scaled, filled, lowest_bit, scale, sub, widen
+from planish.compute import Table, device_function, kernel, team_kernel
+from planish.compute.primitives import Row, add, add_scaled, filled, lowest_bit, pick, scale, sub, widen
 from planish.compute.teams import own_bits, own_part, team_choice, team_max, team_min, team_or, team_sum
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import Tables, cell_metric, squared_at
 from planish.numerics.simplex import shape
+from planish.numerics.vectors import distance
 from planish.topology.elements import ABSENT, MOST_ELEMENTS, is_cell
 from planish.topology.links import Link, link_of, owns_edge, place_in, private_link_of
 from planish.topology.orbits import Periodic, orbit_of
-from planish.topology.stars import row_at, smallest_star
+from planish.topology.stars import element_at, row_at, smallest_star, star
 
 
 class SplitRule(NamedTuple):
@@ -33,6 +34,17 @@ class SplitRule(NamedTuple):
     keep: float
     rival: float  # see RIVAL
     old: int = MOST_ELEMENTS  # only edges between vertices below this number are split, and at their middle
+
+
+class BisectRule(NamedTuple):
+    """Lengths are Euclidean, and shapes may fall."""
+
+    thin: float  # only cells below this shape have their longest edge halved
+    least: float  # the shape that every child must exceed
+    # Two lengths for each vertex, the first as its logarithm. A cell is left whole unless it is longer than
+    # the first at some corner, and than the second at all.
+    finest: Table
+    diagonal: float  # of the mesh's box, by which the longest edges go first in any units
 
 
 @device_function
@@ -161,3 +173,40 @@ def propose_split(i: int, mesh: Tables, context: Context, candidates: Candidates
             candidates.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)
             if longest > FAR_TOO_LONG:
                 candidates.urgent[0] = 1
+
+
+@device_function
+def _longest_of_cell(points: Table, cell: Row) -> tuple[float, int, int]:
+    """The length and the ends of a cell's longest edge."""
+    longest = 0.0, widen(cell[0]), widen(cell[0])
+    for i in range(1, len(cell)):
+        for j in range(i):
+            a, b = widen(pick(cell, i)), widen(pick(cell, j))
+            length = distance(points[a], points[b])
+            if length > longest[0]:
+                longest = length, a, b
+    return longest
+
+
+@kernel
+def propose_bisect(i: int, mesh: Tables, context: Context, candidates: Candidates, rule: BisectRule) -> None:
+    vertex, longest = widen(candidates.vertices[i]), 0.0
+    candidates.keys[i] = 0
+    for place in star(mesh.stars, vertex):
+        if not context.shapes[element_at(mesh.stars, place)] < rule.thin:
+            continue
+        cell = row_at(mesh.stars, place)
+        length, a, b = _longest_of_cell(mesh.points, cell)
+        wanted = (a == vertex or b == vertex) and length > longest
+        finest, bound = math.inf, 0.0
+        for corner in cell:
+            finest, bound = min(finest, rule.finest[corner][0]), max(bound, rule.finest[corner][1])
+        if not (wanted and length > max(math.exp(finest), bound)):
+            continue
+        other, point = a + b - vertex, scale(add(mesh.points[a], mesh.points[b]), 0.5)
+        before, after, _ = survey_images(mesh.periodic, mesh, context, vertex, other, point)
+        before = min(before, survey_ring(mesh, context, vertex, other)[0])
+        if before > 0.0 and min(after, worst_child(mesh, vertex, other, point)) > rule.least:
+            longest, candidates.points[i], candidates.targets[i] = length, point, (other, NEW_VERTEX)
+            gain = GAIN_LEVELS + GAIN_PER_DOUBLING * math.log2(length / rule.diagonal)
+            candidates.keys[i] = make_key(gain, vertex)
