@@ -60,7 +60,7 @@ def snap_pending(run: Adaptation) -> int:
     moved = work.device.zeros(work.vertex_count, np.uint8)
     colour(work.topology, work.periodic, vertices, work[COLOURS])
     for group in group_by_colour(work.device, work.periodic, vertices, work[COLOURS]):
-        geometry.snap(work, group, SNAP_FLOOR, moved)
+        geometry.snap(work, group, max(SNAP_FLOOR, run.snap_floor), moved)
     refresh(work, run.metric, moved)
     run.assess(moved=moved)
     return len(vertices)

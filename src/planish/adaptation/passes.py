@@ -72,7 +72,7 @@ def run_pass(run: Adaptation, rule: Rule) -> int:
     else:
         winners = apply_winners(work, candidates, needs, splitting)
     if winners:
-        geometry.take_up(work, first_vertex, first, work[TO_SMOOTH])
+        geometry.take_up(work, work.vertex_count if run.snap_floor else first_vertex, first, work[TO_SMOOTH])
         if run.metric and splitting:
             refresh(work, run.metric, device.full(winners, 1, np.uint8), first_vertex)
         run.assess(first)

@@ -46,6 +46,7 @@ class Adaptation:
         self.far_too_coarse = True  # as far as is known
         self.iterations = self.rounds = 0  # of resizing; and of polishing and removing slivers
         self.converged = True
+        self.snap_floor = 0.0  # a shape. With one, new vertices wait for `snap_pending`, which keeps it
 
     def assess(self, first: int = -1, moved: Array | None = None) -> None:
         assess(self.work, self.thresholds, first, moved)
