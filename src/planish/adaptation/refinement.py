@@ -5,7 +5,8 @@ leaves thin is halved in its turn, so sizes come out graded, and no finer than t
 
 A halving makes a cell worse before it makes it better, and in a cusp it never does make it better. So the
 stage works on a copy of the mesh, which is kept only if its worst cell is no worse. If it is worse, the
-places that are to blame are left alone in the next attempt.
+places that are to blame are left alone in the next attempt, where neither a halving nor snapping its vertex
+to a curved boundary may lower the worst shape.
 """
 
 import copy
@@ -172,13 +173,15 @@ def _halve(run: Adaptation, thin: float, least: float) -> bool:
     work, diagonal, rounds = run.work, math.dist(*run.problem.input.box), run.rounds
     start, last = _census(run, thin), None
     most_cells = max(tuning.MOST_GROWTH * start.cells, start.cells + tuning.MOST_ADDED)
-    next_check = max(tuning.FIRST_CHECK, start.thin)  # in added cells
-    for _ in range(tuning.HALVING_ROUNDS):
+    due_round, due_cells = 0, max(tuning.FIRST_CHECK, start.thin)  # of the next check, in added cells
+    for done in range(tuning.HALVING_ROUNDS):
         compact_if_sparse(run)
         halved = 0
         for _ in range(tuning.HALVING_PASSES):
             focus(work, _unstretched_below(run, thin))
             halved += run_pass(run, BisectRule(thin, max(least, tuning.VALID), work[FINEST], diagonal))
+            if run.snap_floor:
+                snap_pending(run)
         if not halved:
             break
         _tidy(run, thin)
@@ -186,10 +189,11 @@ def _halve(run: Adaptation, thin: float, least: float) -> bool:
         if (now := _census(run, thin)).cells > most_cells:
             run.converged = False
             break
-        if now.cells - start.cells > next_check:
+        if done >= due_round and now.cells - start.cells > due_cells:
             if last and now.thin > last.thin and now.mean < tuning.CHECK_GAIN * last.mean:
                 break
-            last, next_check = now, tuning.CHECK_GROWTH * (now.cells - start.cells)
+            last, due_round = now, done + tuning.CHECK_ROUNDS
+            due_cells = tuning.CHECK_GROWTH * (now.cells - start.cells)
     return run.rounds > rounds
 
 
@@ -220,7 +224,9 @@ def refine_thin(run: Adaptation) -> None:
         device.run(_spare_wedges, work.vertex_count, Background(work.points, work.stars), spared)
     floor = before.worst * (1 - tuning.ROUNDING)
     for keep in tuning.HALVING_KEEP:
-        if not _halve(trial := _copy(run, spared), thin, keep * floor):
+        trial = _copy(run, spared)
+        trial.snap_floor = floor if keep == 1.0 else 0.0
+        if not _halve(trial, thin, keep * floor):
             return
         _finish(trial, thin, before.worst)
         worthwhile = _is_worth_its_cells(before, _census(trial, thin))

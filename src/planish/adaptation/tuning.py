@@ -69,6 +69,7 @@ HALVING_KEEP = 0.1, 1.0, 1.0
 # Each time the added cells have grown by this factor, the thin ones must be fewer or better by that one.
 # In a gap they gain as fast as they are halved, and at an angle of the geometry not at all.
 FIRST_CHECK, CHECK_GROWTH, CHECK_GAIN = 500, 4, 1.1
+CHECK_ROUNDS = 4  # at least, between two checks: from one round to the next, the caps hide the gain
 MOST_ADDED, MOST_GROWTH = 200_000, 2.0  # cells; it ends past both, as a wide thin gap takes any number
 # More thin cells than there were are outweighed by this gain in the worst shape, or that fall in their share.
 WORTH_REFINING, RARER = 2.0, 4.0
