@@ -189,7 +189,8 @@ def _document(job: Job, table: np.ndarray, layout: Layout | None) -> Iterator[by
         for tag, rows in partition(tags)
     ]
     names = {(g.dimension, g.tag): g.name for d in range(3) for g in named_groups(job, d)}
-    for tag, block, rows in sorted(runs, key=lambda run: run[0] != 0):  # a group lasts until the next one
+    # A group lasts until the next one, and is numbered by its place when the file is read.
+    for tag, block, rows in sorted(runs, key=lambda run: (run[0] != 0, run[0])):
         if layout and tag in layout.statements:
             yield layout.statements[tag]
         elif tag:
