@@ -12,7 +12,7 @@ from planish.compute.primitives import dot, sub, widen
 from planish.compute.rows import as_type
 from planish.domain.checks import checked_mesh
 from planish.domain.input import InputMesh, load
-from planish.domain.options import DEFAULT_ANGLE, TRANSFER_COST, Options
+from planish.domain.options import TRANSFER_COST, Options
 from planish.errors import PlanishError
 from planish.fields.arrays import Fields
 from planish.fields.cellwise import centres_of, read_cell_fields
@@ -136,7 +136,7 @@ def transfer(
         )
     point_data, cell_data = _chosen(source, target, fields, materials)
     place = Options(device, threads).device_for(source, TRANSFER_COST, most)
-    old, new = (find_features(load(place, mesh, materials), DEFAULT_ANGLE).input for mesh in (source, target))
+    old, new = (find_features(load(place, mesh, materials), None).input for mesh in (source, target))
     shapes = [(input_mesh.dimension, input_mesh.space) for input_mesh in (old, new)]
     if shapes[0] != shapes[1]:
         kinds, others = (f"{d}D cells in {space}D space" for d, space in shapes)

@@ -22,13 +22,11 @@ LEVEL = 2  # in the same plane or line, but for rounding
 ROUNDED = 3  # level but for rounding to single precision, as in an STL file
 SLIGHT = 4
 BENT = 5
-OVERLOOKING = 6  # bent, into an element that is far narrower
 
 LEVEL_BEND = 1e-11  # radians
 DOUBLE_ROUNDING, SINGLE_ROUNDING = 32 * EPSILON, 2.0**-22
 MOST_DOUBT = 1e-3
 SLIGHT_BEND = math.radians(0.5)
-FAR_NARROWER = 0.25
 UNLISTED = -(2**62)
 
 
@@ -38,6 +36,7 @@ class Labels(NamedTuple):
     first: int
     listed: int
     kinds: Table
+    entities: Table  # for each element, the CAD face or curve that the file has it on, or 0
 
 
 class FacetAdjacency(NamedTuple):
@@ -51,6 +50,13 @@ class FacetAdjacency(NamedTuple):
 @device_function
 def kind_of(labels: Labels, element: int) -> int:
     return labels.kinds[element - labels.first] if element < labels.first + labels.listed else UNLISTED
+
+
+@device_function
+def cut_side(adjacency: FacetAdjacency, i: int, corner: int) -> None:
+    """Make a side sharp. The element across it must do the same."""
+    set_entry(adjacency.kinds, i, corner, FIRST_SHARP if i < entry(adjacency.partners, i, corner) else SHARP)
+    set_entry(adjacency.partners, i, corner, ABSENT)
 
 
 @device_function
@@ -106,7 +112,7 @@ def _kind_of_bend(own: tuple[Row, float], theirs: tuple[Row, float], magnitude: 
         return SHARP
     if bend <= SLIGHT_BEND:
         return ROUNDED if bend <= min(SINGLE_ROUNDING * doubt, MOST_DOUBT) else SLIGHT
-    return OVERLOOKING if far < FAR_NARROWER * near else BENT
+    return BENT
 
 
 @device_function
@@ -122,7 +128,8 @@ def _is_folded(points: Table, stars: Stars, vertex: int, own: Row, theirs: Row) 
 
 @kernel
 def find_adjacency(i: int, mesh: Background, labels: Labels, rank: int, limits: Row, found: Any) -> None:
-    """`limits` are the chord of the feature angle, and the height over length of a triangle without area."""
+    """`limits` are the chords of the sharpest smooth bend, elsewhere and within an entity; and the height
+    over the length of a triangle without area."""
     (points, stars), (adjacency, bent), element = mesh, found, labels.first + i
     if rank_of(stars.elements[element]) != rank:
         return
@@ -131,10 +138,18 @@ def find_adjacency(i: int, mesh: Background, labels: Labels, rank: int, limits: 
         a, b = facet_ends(others(stars.elements, member_of(element, corner)))
         count, partner, wing, first = _meeting(stars, element, a, b)
         kind = SHARP
-        if count == 1 and kind_of(labels, element) == kind_of(labels, partner):
-            own = _away(points, stars, element, a, b, entry(stars.elements, element, corner), limits[1])
-            theirs = _away(points, stars, partner, a, b, wing, limits[1])
-            kind = _kind_of_bend(own, theirs, max(norm(points[a]), norm(points[b])), limits[0])
+        entity, rival = labels.entities[i], labels.entities[partner - labels.first if count == 1 else i]
+        told = entity != 0 and rival != 0
+        if (
+            count == 1
+            and kind_of(labels, element) == kind_of(labels, partner)
+            and not (told and entity != rival)
+        ):
+            own = _away(points, stars, element, a, b, entry(stars.elements, element, corner), limits[2])
+            theirs = _away(points, stars, partner, a, b, wing, limits[2])
+            kind = _kind_of_bend(
+                own, theirs, max(norm(points[a]), norm(points[b])), limits[1] if told else limits[0]
+            )
             if kind == SHARP and _is_folded(points, stars, a, own[0], theirs[0]):
                 kind = LEVEL
         if kind != SHARP:

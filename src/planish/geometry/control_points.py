@@ -4,16 +4,21 @@ A net has ten points: the corners 0, 1, 2; the two on each of the edges 01, 12, 
 centre. A curve is the edge 01 of a net. Each curved element has one, and neighbours share their edge curves.
 """
 
+import math
+
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
+from planish.geometry.bends import hinge_at
 from planish.geometry.normals import Outline, normal_at
 from planish.numerics.simplex import blend
 from planish.numerics.vectors import norm, unit
-from planish.topology.elements import ABSENT
+from planish.topology.elements import ABSENT, facet_ends, member_of, others
+from planish.topology.location import Background
 from planish.topology.stars import first_at_edge
 
 NET_POINTS = 10
 CENTRE = 9
+MOST_RISE = 0.4  # of a bend times its width; a sphere's edges sag by 1/4 of that, and a cylinder's by 1/8
 
 
 @device_function
@@ -76,9 +81,39 @@ def _tangent(outline: Outline, i: int, line: int, corner: int, end: int, other: 
         return _line_tangent(outline, line - outline.adjacency.first, end, other)
     chord = unit(sub(outline.points[other], outline.points[end]))
     normal = normal_at(outline, i, corner)
-    if dot(normal, normal) == 0.0 or abs(dot(normal, chord)) > outline.steepest:
+    if outline.tips[end] or dot(normal, normal) == 0.0 or abs(dot(normal, chord)) > outline.steepest:
         return filled(chord, 0.0)
     return unit(add_scaled(chord, normal, -dot(normal, chord)))
+
+
+@device_function
+def _limited(tangent: Row, chord: Row, sine: float) -> Row:
+    """The tangent, turned towards the unit chord until it leaves that at no more than this sine."""
+    away = add_scaled(tangent, chord, -dot(tangent, chord))
+    if norm(away) <= sine:
+        return tangent
+    return add_scaled(scale(chord, math.sqrt(1.0 - sine * sine)), unit(away), sine)
+
+
+@device_function
+def _tempered(edge: Row, leaving: Row, arriving: Row, rise: float) -> tuple[Row, Row]:
+    """Tangents that make an edge sag by no more than `rise`. Both point into it."""
+    chord, sine = unit(edge), 4.0 * rise / max(norm(edge), 1e-300)
+    return _limited(leaving, chord, sine), _limited(arriving, scale(chord, -1.0), sine)
+
+
+@kernel
+def find_rises(i: int, outline: Outline) -> None:
+    """A patch that rose further than the bends round it imply would be a guess, and its facet is better."""
+    mesh, adjacency, rise = Background(outline.points, outline.stars), outline.adjacency, 0.0
+    element, elements = adjacency.first + i, outline.stars.elements
+    for corner in range(3 if outline.ranks[i] == 2 else 0):
+        partner = entry(adjacency.partners, i, corner)
+        if partner != ABSENT:
+            a, b = facet_ends(others(elements, member_of(element, corner)))
+            hinge = hinge_at(mesh, adjacency, partner, a, b, entry(elements, element, corner))
+            rise = max(rise, norm(hinge.turn) * 0.5 * (hinge.widths[0] + hinge.widths[1]))
+    outline.rises[i] = MOST_RISE * rise
 
 
 @kernel
@@ -93,6 +128,11 @@ def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
         line = ABSENT if smooth else element if rank == 1 else first_at_edge(outline.stars, a, b, 2, 2)
         start, stop = outline.points[a], outline.points[b]
         leaving, arriving = _tangent(outline, i, line, corner, a, b), _tangent(outline, i, line, onward, b, a)
+        if smooth:
+            rise = max(
+                outline.rises[i], outline.rises[entry(outline.adjacency.partners, i, (corner + 2) % 3)]
+            )
+            leaving, arriving = _tempered(sub(stop, start), leaving, arriving, rise)
         near, far = edge_controls(start, stop, leaving, scale(arriving, -1.0))
         control_points[net + corner] = start
         control_points[net + 3 + 2 * corner] = near

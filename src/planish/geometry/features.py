@@ -11,6 +11,7 @@ from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub,
 from planish.compute.rows import gather
 from planish.domain.input import InputMesh
 from planish.domain.materials import kinds_of
+from planish.domain.options import DEFAULT_ANGLE
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, ON_CURVE, ON_FACE, Tables
 from planish.geometry.adjacency import (
@@ -22,6 +23,7 @@ from planish.geometry.adjacency import (
     Labels,
     find_adjacency,
 )
+from planish.geometry.creases import cut_creases
 from planish.geometry.flats import cut_round_flats
 from planish.memory import Array
 from planish.numerics.frames import apply_matrix
@@ -32,6 +34,8 @@ from planish.topology.location import Background
 from planish.topology.orbits import Orbit
 from planish.topology.stars import Stars, element_at, member_at, others_at, row_at, star, star_size
 
+ENTITY_ANGLE = 55.0  # Gmsh gives a small circle seven segments, which turn by 51°
+CREASE_ROUNDS = 2  # a crease can hide the one beside it
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
 
 
@@ -128,19 +132,26 @@ def _labels(input_mesh: InputMesh, periodicity: Periodicity | None) -> Labels:
         device.copy(given, kinds[: len(given)])
         given = kinds_of(device, [periodicity.labels, gather(device, kinds, periodicity.partners)], kinds)
     if not input_mesh.is_surface:
-        return Labels(count, len(given), given)
+        return Labels(count, len(given), given, None)
     kinds = device.zeros(count + len(given), np.int64)
     device.copy(given, kinds[count:])
     if input_mesh.materials is not None:
         device.copy(input_mesh.materials, kinds[:count])
-    return Labels(0, len(kinds), kinds)
+    return Labels(0, len(kinds), kinds, None)
 
 
-def find_features(input_mesh: InputMesh, angle: float, periodicity: Periodicity | None = None) -> Features:
-    """A bend of more than `angle` degrees is a crease."""
+def chord_of(degrees: float) -> float:
+    return 2 * math.sin(math.radians(degrees) / 2)
+
+
+def find_features(
+    input_mesh: InputMesh, angle: float | None, periodicity: Periodicity | None = None
+) -> Features:
+    """A bend of more than `angle` degrees is a crease. With None, that depends on what the file says."""
     device, points, topology = input_mesh.device, input_mesh.points, input_mesh.topology.extension()
-    labels, limit, any_bent = _labels(input_mesh, periodicity), 2 * math.sin(math.radians(angle) / 2), False
-    limits = limit, WITHOUT_AREA if input_mesh.is_surface else 0.0
+    labels, any_bent = _labels(input_mesh, periodicity), False
+    limit, within = map(chord_of, (DEFAULT_ANGLE, ENTITY_ANGLE) if angle is None else (angle, angle))
+    limits = limit, within, WITHOUT_AREA if input_mesh.is_surface else 0.0
     adjacency = FacetAdjacency(labels.first, device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8))
     flat = device.empty(0, np.uint8)
     for rank in range(input_mesh.space - 1, 0, -1):
@@ -150,10 +161,14 @@ def find_features(input_mesh: InputMesh, angle: float, periodicity: Periodicity 
             table[known:].fill(blank)
         adjacency = FacetAdjacency(labels.first, partners, kinds)
         background = Background(points, topology.stars)
+        labels = labels._replace(entities=device.zeros(count, np.int64))
         device.run(find_adjacency, count, background, labels, rank, limits, (adjacency, bent))
         if device.fetch(bent)[0]:
             any_bent = True
-            cut_round_flats(topology, rank, adjacency, flat)
+            cut_round_flats(device, background, rank, adjacency, flat)
+            for _ in range(CREASE_ROUNDS):
+                if not cut_creases(device, background, rank, adjacency, labels.entities, limit):
+                    break
         if rank == 2:
             sides = device.empty(count, np.uint8)
             device.run(_mark_ridges, count, adjacency, sides)

@@ -1,19 +1,22 @@
 """Tell flat faces and straight runs from the facets of something curved, and make their borders sharp.
 
 Level neighbours alone prove nothing, as a cylinder is tiled with level pairs. A flat shows itself by a vertex
-with only level neighbours, or by being far wider than what bends away from it, as a face is beside a fillet.
+with only level neighbours, or by level triangles whose vertices do not lie on two lines.
 """
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
-from planish.compute.primitives import entry, set_entry
-from planish.geometry.adjacency import BENT, FIRST_SHARP, LEVEL, OVERLOOKING, ROUNDED, SHARP, FacetAdjacency
+from planish.compute import Device, Table, device_function, kernel
+from planish.compute.primitives import add_scaled, bit_count, dot, entry, lowest_bit, sub
+from planish.geometry.adjacency import BENT, LEVEL, ROUNDED, FacetAdjacency, cut_side
+from planish.geometry.bends import hinge_at
 from planish.memory import Array
+from planish.numerics.vectors import norm, unit
 from planish.topology.elements import ABSENT, member_of, others, rank_of
-from planish.topology.stars import Topology
+from planish.topology.location import Background
 
 ROUNDS_PER_CHECK = 4
+IN_LINE = 1e-2  # the distance from the edge of a strip, over its width
 
 
 @kernel
@@ -25,13 +28,33 @@ def _mark_rough(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, r
                     rough[vertex] = 1
 
 
+@device_function
+def _off_line(points: Table, a: int, b: int, vertex: int) -> float:
+    along, way = unit(sub(points[b], points[a])), sub(points[vertex], points[a])
+    return norm(add_scaled(way, along, -dot(way, along)))
+
+
+@device_function
+def _is_no_strip(mesh: Background, adjacency: FacetAdjacency, i: int, corner: int) -> bool:
+    """Of a triangle that is level across both sides at this corner, together with those two neighbours."""
+    elements, points, element = mesh.stars.elements, mesh.points, adjacency.first + i
+    a, b = entry(elements, element, (corner + 1) % 3), entry(elements, element, (corner + 2) % 3)
+    apex = entry(elements, element, corner)
+    left = hinge_at(mesh, adjacency, entry(adjacency.partners, i, (corner + 2) % 3), a, apex, b).wing
+    right = hinge_at(mesh, adjacency, entry(adjacency.partners, i, (corner + 1) % 3), b, apex, a).wing
+    least = IN_LINE * _off_line(points, a, b, apex)
+    gaps = _off_line(points, a, b, left), _off_line(points, a, b, right), _off_line(points, left, right, apex)
+    return min(gaps) > least
+
+
 @kernel
-def _seed(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, rough: Table, flat: Table) -> None:
-    level, overlooking = rank == 1, False
+def _seed(i: int, mesh: Background, rank: int, adjacency: FacetAdjacency, rough: Table, flat: Table) -> None:
+    elements, level = mesh.stars.elements, 0
     for corner in range(rank + 1 if rank_of(elements[adjacency.first + i]) == rank else 0):
-        level |= LEVEL <= entry(adjacency.kinds, i, corner) <= ROUNDED
-        overlooking |= entry(adjacency.kinds, i, corner) == OVERLOOKING
-        flat[i] |= (level and overlooking) or not rough[entry(elements, adjacency.first + i, corner)]
+        level |= (LEVEL <= entry(adjacency.kinds, i, corner) <= ROUNDED) << corner
+        flat[i] |= not rough[entry(elements, adjacency.first + i, corner)]
+    if rank == 2 and bit_count(level) >= 2 and not flat[i]:
+        flat[i] = level == 7 or _is_no_strip(mesh, adjacency, i, lowest_bit(7 - level))
 
 
 @kernel
@@ -57,15 +80,15 @@ def _cut(i: int, adjacency: FacetAdjacency, flat: Table) -> None:
     for corner in range(3):
         partner = entry(adjacency.partners, i, corner)
         if entry(adjacency.kinds, i, corner) >= BENT and (flat[i] or flat[partner]):
-            set_entry(adjacency.kinds, i, corner, FIRST_SHARP if i < partner else SHARP)
-            set_entry(adjacency.partners, i, corner, ABSENT)
+            cut_side(adjacency, i, corner)
 
 
-def cut_round_flats(topology: Topology, rank: int, adjacency: FacetAdjacency, flat: Array) -> None:
+def cut_round_flats(
+    device: Device, mesh: Background, rank: int, adjacency: FacetAdjacency, flat: Array
+) -> None:
     """Flag the flat elements of this rank in `flat`, and cut the adjacency where something bends away."""
-    device, count = topology.device, len(flat)
-    rough = device.zeros(topology.vertex_count, np.uint8)
-    device.run(_mark_rough, count, topology.stars.elements, rank, adjacency, rough)
-    device.run(_seed, count, topology.stars.elements, rank, adjacency, rough, flat)
+    count, rough = len(flat), device.zeros(len(mesh.points), np.uint8)
+    device.run(_mark_rough, count, mesh.stars.elements, rank, adjacency, rough)
+    device.run(_seed, count, mesh, rank, adjacency, rough, flat)
     flood(device, adjacency, ROUNDED, flat)
     device.run(_cut, count, adjacency, flat)

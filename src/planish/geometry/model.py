@@ -17,13 +17,13 @@ from planish.domain.options import Options, Projection
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
-from planish.geometry.adjacency import LEVEL, OVERLOOKING, FacetAdjacency
+from planish.geometry.adjacency import BENT, LEVEL, FacetAdjacency
 from planish.geometry.checks import patch_at, update_parents
-from planish.geometry.control_points import NET_POINTS, set_control_points
+from planish.geometry.control_points import NET_POINTS, find_rises, set_control_points
 from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
 from planish.geometry.features import Features, find_features
 from planish.geometry.flats import flood
-from planish.geometry.normals import Outline, find_normals
+from planish.geometry.normals import Outline, find_normals, find_tips
 from planish.geometry.projection import Geometry
 from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
@@ -149,7 +149,7 @@ def _curved_ranks(features: Features, options: Options) -> Array | None:
     device.run(_mark_bent, len(ranks), adjacency, ranks)
     if not (mesh.is_surface or options.projection or reduce(device, ranks, "sum")):
         return None
-    flood(device, adjacency, OVERLOOKING, ranks)
+    flood(device, adjacency, BENT, ranks)
     device.run(_as_ranks, len(ranks), mesh.elements, adjacency.first, ranks)
     return ranks
 
@@ -162,8 +162,12 @@ def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodi
     device, count, space = mesh.device, len(ranks), mesh.space
     fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
     steepest = math.sin(math.radians(min(STEEPEST * angle, 90)))
-    outline = Outline(mesh.points, mesh.stars, adjacency, flat, ranks, fans, normals, steepest)
-    device.run(find_normals, mesh.vertex_count if space == 3 else 0, outline, classification)
+    tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.empty(count, np.float64)
+    outline = Outline(mesh.points, mesh.stars, adjacency, flat, ranks, fans, normals, tips, rises, steepest)
+    if space == 3:
+        device.run(find_normals, mesh.vertex_count, outline, classification)
+        device.run(find_tips, mesh.vertex_count, outline, classification, tips)
+        device.run(find_rises, count, outline)
     control_points = device.empty((count, NET_POINTS, space), np.float64)
     device.run(set_control_points, count, outline, control_points.reshape((-1, space)))
     tolerance = float(options.tolerance or DEFAULT_TOLERANCE) * math.dist(*mesh.box)

@@ -13,14 +13,15 @@ from planish.domain.working import FIXED, ON_FACE
 from planish.geometry.adjacency import FacetAdjacency
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, norm, unit
-from planish.topology.elements import ABSENT, corner_of, element_of, facet_ends, others, rank_of
+from planish.topology.elements import ABSENT, corner_at, corner_of, element_of, facet_ends, others, rank_of
 from planish.topology.stars import Stars, element_at, member_at, row_at, star
 
-MOST_SAMPLES = 96
+MOST_SAMPLES = 96  # a vertex with more takes the mean of its facets' normals
 POINTED = 0.5  # a vertex has no normal if the cosine between a facet's and their mean is less
 FAR_WEIGHT = 0.1
 # The price of curvature, for a fan that closes and for one that ends at ridges.
 CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
+TIP, LEAST_TIP = 3.0, 0.02  # edges leave a tip this much more steeply than they arrive, and at this sine
 TERMS, COLUMNS, ENTRIES = 5, 6, 30
 
 
@@ -34,18 +35,15 @@ class Outline(NamedTuple):
     ranks: Table
     fans: Table
     normals: Table
+    tips: Table  # for each vertex, whether it has no normal
+    rises: Table  # for each triangle, the most that its edges may sag
     steepest: float  # the sine of the angle to the tangent plane beyond which an edge leaves a pointed tip
-
-
-@device_function
-def _corner_at(row: Row, vertex: int) -> int:
-    return (row[1] == vertex) + 2 * (row[2] == vertex)
 
 
 @device_function
 def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex: int, fans: Table) -> bool:
     """Give the number `triangle` to the corners at the vertex that it reaches, and say if they close."""
-    start = _corner_at(widen(elements[adjacency.first + triangle]), vertex)
+    start = corner_at(widen(elements[adjacency.first + triangle]), vertex)
     fans[3 * triangle + start] = triangle
     for direction in range(1, 3):
         here, corner = triangle, (start + direction) % 3
@@ -54,9 +52,9 @@ def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex:
             shared_vertex = row[0] + row[1] + row[2] - vertex - pick(row, corner)
             here = entry(adjacency.partners, here, corner)
             row = widen(elements[adjacency.first + here])
-            if fans[3 * here + _corner_at(row, vertex)] != ABSENT:
+            if fans[3 * here + corner_at(row, vertex)] != ABSENT:
                 return True
-            fans[3 * here + _corner_at(row, vertex)], corner = triangle, _corner_at(row, shared_vertex)
+            fans[3 * here + corner_at(row, vertex)], corner = triangle, corner_at(row, shared_vertex)
     return False
 
 
@@ -125,7 +123,7 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
     for place in star(stars, vertex):
         member = member_at(stars, place)
         triangle = element_of(member) - adjacency.first
-        if triangle >= 0 and fans[3 * triangle + corner_of(member)] == fan and count < MOST_SAMPLES:
+        if triangle >= 0 and fans[3 * triangle + corner_of(member)] == fan:
             a, b = facet_ends(others(stars.elements, member))
             near, far = sub(points[a], point), sub(points[b], point)
             normal = cross(near, far)
@@ -136,10 +134,13 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
             if beyond != ABSENT:
                 row = stars.elements[adjacency.first + beyond]
                 wing = row[0] + row[1] + row[2] - a - b
-            samples[count], samples[count + 1], samples[count + 2] = near, far, sub(points[wing], point)
+            if count < MOST_SAMPLES:
+                samples[count], samples[count + 1], samples[count + 2] = near, far, sub(points[wing], point)
             count += 3
     if norm(level) > 0.0 or not norm(rough) > 0.0:
         return unit(level)
+    if count > MOST_SAMPLES:
+        return unit(rough)
     return _fit(samples, count, unit(rough), CLOSED_STIFFNESS if closed else OPEN_STIFFNESS)
 
 
@@ -163,4 +164,27 @@ def find_normals(vertex: int, outline: Outline, classification: Table) -> None:
 def normal_at(outline: Outline, triangle: int, corner: int) -> Row:
     elements, first = outline.stars.elements, outline.adjacency.first
     fan, vertex = widen(outline.fans[3 * triangle + corner]), entry(elements, first + triangle, corner)
-    return outline.normals[3 * fan + _corner_at(widen(elements[first + fan]), vertex)]
+    return outline.normals[3 * fan + corner_at(widen(elements[first + fan]), vertex)]
+
+
+@kernel
+def find_tips(vertex: int, outline: Outline, classification: Table, tips: Table) -> None:
+    """A smooth surface leaves both ends of an edge at like angles. At the tip of a cone it does not."""
+    stars, own, theirs, count = outline.stars, 0.0, 0.0, 0
+    for place in star(stars, vertex) if classification[vertex] <= ON_FACE else range(0):
+        triangle, corner = (
+            element_at(stars, place) - outline.adjacency.first,
+            corner_of(member_at(stars, place)),
+        )
+        if triangle >= 0 and rank_of(row_at(stars, place)) == 2 and outline.ranks[triangle]:
+            for k in range(1, 3):
+                other = entry(stars.elements, element_at(stars, place), (corner + k) % 3)
+                chord = unit(sub(outline.points[other], outline.points[vertex]))
+                own += abs(dot(chord, normal_at(outline, triangle, corner)))
+                theirs, count = (
+                    theirs + abs(dot(chord, normal_at(outline, triangle, (corner + k) % 3))),
+                    count + 1,
+                )
+    tips[vertex] = own > TIP * theirs + LEAST_TIP * count
+    if tips[vertex] and classification[vertex] == ON_FACE:
+        classification[vertex] = FIXED

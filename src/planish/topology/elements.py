@@ -33,6 +33,12 @@ def corner_of(member: int) -> int:
 
 
 @device_function
+def corner_at(row: Row, vertex: int) -> int:
+    """The corner of a triangle or line that a vertex is at."""
+    return (row[1] == vertex) + 2 * (row[2] == vertex)
+
+
+@device_function
 def _others(example: Row, elements: Table, member: int) -> Row:
     element, corner = member >> 2, member & 3
     if len(example) == 3:

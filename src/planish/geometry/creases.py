@@ -1,0 +1,168 @@
+"""Creases below the feature angle.
+
+A bend is curvature only where its neighbours bend in proportion to their widths. A lone or unequal bend is a
+crease. On a rough surface many bends look lone, so there only those that form a line count.
+"""
+
+import math
+
+import numpy as np
+
+from planish.compute import Device, Table, device_function, kernel
+from planish.compute.primitives import Row, add, dot, entry, filled, set_entry, sub, widen
+from planish.geometry.adjacency import MOST_DOUBT, SLIGHT, SLIGHT_BEND, FacetAdjacency, cut_side
+from planish.geometry.bends import ONWARD, Expectation, expectation, hinge_at
+from planish.memory import Array
+from planish.numerics.vectors import norm, unit
+from planish.topology.elements import ABSENT, corner_at, corner_of, facet_ends, member_of, others, rank_of
+from planish.topology.location import Background
+from planish.topology.stars import element_at, member_at, row_at, star
+
+# How sure it is that a side is a crease. Those that are LIKELY or SURE in the end are cut.
+SMOOTH, POSSIBLE, LIKELY, SURE = range(4)
+
+LONE, FAIRLY_LONE, CLEARLY_LONE = 3.0, 1.6, 30.0  # a bend over what its two sides explain together
+FAR_WIDER, WIDER = 2.4, 1.5  # the ratios of widths that are unequal, within a face and at its end
+ALIKE = 2.0  # the most that the expected and the true bend differ where widths are unequal
+COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put narrow elements beside wide
+RIPPLE = math.radians(5)  # a curve that zigzags by less is rough, and not a row of corners
+SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more than twice as many edges
+
+
+@device_function
+def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectation) -> bool:
+    if not wide.paired:
+        return False
+    if bend > COARSE_BEND:
+        return ratio > (WIDER if wide.blind else FAR_WIDER)
+    alike = bend < ALIKE * min(wide.bend, narrow.bend) and max(wide.bend, narrow.bend) < ALIKE * bend
+    return ratio > FAR_WIDER and not alike
+
+
+@device_function
+def _loneliness(bend: float, first: Expectation, second: Expectation, rank: int) -> float:
+    explained = max(first.bend, 0.0) + max(second.bend, 0.0) + max(first.scatter, second.scatter)
+    if rank == 1 and bend < RIPPLE:
+        explained += max(-max(first.bend, second.bend), 0.0)
+    return bend / max(explained, 1e-300)
+
+
+@device_function
+def _verdict(
+    mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, told: bool, limit: float
+) -> int:
+    """`told` says that the file has both elements on one CAD entity, whatever their widths."""
+    (own, partner), (a, b, apex) = pair, ends
+    hinge = hinge_at(mesh, adjacency, partner, a, b, apex)
+    bend, (near, far), rank = norm(hinge.turn), hinge.widths, 1 if a == b else 2
+    ratio = 1.0 if told else max(near / far, far / near)
+    first = expectation(mesh, adjacency, own, ends, hinge)
+    if bend < MOST_DOUBT and first.scatter + abs(first.bend) > bend / CLEARLY_LONE:
+        return SMOOTH
+    if ratio <= WIDER and FAIRLY_LONE * first.bend > bend:
+        return SMOOTH
+    reverse = hinge_at(mesh, adjacency, own, a, b, hinge.wing)
+    second = expectation(mesh, adjacency, partner, (a, b, hinge.wing), reverse)
+    lonely, exact = _loneliness(bend, first, second, rank), first.paired and second.paired
+    wide, narrow = (first, second) if near > far else (second, first)
+    if bend >= MOST_DOUBT and _is_unequal(bend, ratio, wide, narrow):
+        return SURE if rank == 1 else LIKELY
+    if lonely > CLEARLY_LONE and exact:
+        return SURE
+    if lonely > LONE and bend > SLIGHT_BEND:
+        return SURE if rank == 1 or bend > limit else LIKELY
+    return POSSIBLE if lonely > FAIRLY_LONE and rank == 2 else SMOOTH
+
+
+@kernel
+def _judge(
+    i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, entities: Table, limit: float, found: Row
+) -> None:
+    (verdicts, any_found), elements, element = found, mesh.stars.elements, adjacency.first + i
+    for corner in range(rank + 1 if rank_of(elements[element]) == rank else 0):
+        partner = entry(adjacency.partners, i, corner)
+        if partner > i and entry(adjacency.kinds, i, corner) >= SLIGHT:
+            a, b = facet_ends(others(elements, member_of(element, corner)))
+            ends, told = (a, b, entry(elements, element, corner)), entities[i] * entities[partner] != 0
+            verdict = _verdict(mesh, adjacency, (i, partner), ends, told, limit)
+            row = widen(elements[adjacency.first + partner])
+            set_entry(verdicts, i, corner, verdict)
+            set_entry(
+                verdicts, partner, corner_at(row, row[0] + row[1] + (row[2] - b) * (a != b) - a), verdict
+            )
+            if verdict >= LIKELY:
+                any_found[0] = 1
+
+
+@kernel
+def _find_ends(
+    vertex: int, mesh: Background, adjacency: FacetAdjacency, verdicts: Table, ends: Table
+) -> None:
+    """The way along the one crease at a vertex; or zero, where there is none or there are several."""
+    point, count = mesh.points[vertex], 0
+    way = filled(point, 0.0)
+    for place in star(mesh.stars, vertex):
+        i, own = element_at(mesh.stars, place) - adjacency.first, corner_of(member_at(mesh.stars, place))
+        for k in range(1, 3 if i >= 0 and rank_of(row_at(mesh.stars, place)) == 2 else 0):
+            if entry(adjacency.partners, i, (own + k) % 3) == ABSENT:
+                count += 2
+            elif entry(verdicts, i, (own + k) % 3) >= LIKELY:
+                other = entry(mesh.stars.elements, adjacency.first + i, (own + 3 - k) % 3)
+                way, count = add(way, sub(mesh.points[other], point)), count + 1
+    ends[vertex] = unit(way) if count == 2 else filled(point, 0.0)
+
+
+@kernel
+def _revise(
+    i: int, mesh: Background, adjacency: FacetAdjacency, ends: Table, extending: int, found: Row
+) -> None:
+    """Take the last edge off each loose end, or add the edge that continues it."""
+    (verdicts, changed), elements = found, mesh.stars.elements
+    for corner in range(3):
+        if entry(verdicts, i, corner) == (POSSIBLE if extending else LIKELY):
+            a, b = facet_ends(others(elements, member_of(adjacency.first + i, corner)))
+            way = unit(sub(mesh.points[b], mesh.points[a]))
+            if extending and min(dot(ends[a], way), -dot(ends[b], way)) < ONWARD:
+                set_entry(verdicts, i, corner, LIKELY)
+                changed[0] = 1
+            elif not extending and norm(ends[a]) + norm(ends[b]) > 0.0:
+                set_entry(verdicts, i, corner, POSSIBLE)
+
+
+@kernel
+def _cut(i: int, adjacency: FacetAdjacency, verdicts: Table) -> None:
+    for corner in range(3):
+        if entry(verdicts, i, corner) >= LIKELY:
+            cut_side(adjacency, i, corner)
+
+
+def _keep_lines(device: Device, mesh: Background, adjacency: FacetAdjacency, verdicts: Array) -> None:
+    ends = device.empty(mesh.points.shape, np.float64)
+
+    def revise(extending: bool) -> Array:
+        changed = device.zeros(1, np.uint8)
+        device.run(_find_ends, len(ends), mesh, adjacency, verdicts, ends)
+        device.run(_revise, len(verdicts), mesh, adjacency, ends, extending, (verdicts, changed))
+        return changed
+
+    for _ in range(SHORTEST_RUN):
+        revise(False)
+    while device.fetch(revise(True))[0]:
+        pass
+
+
+def cut_creases(
+    device: Device, mesh: Background, rank: int, adjacency: FacetAdjacency, entities: Array, limit: float
+) -> bool:
+    """Make the creases between elements of this rank sharp, and say whether there were any.
+
+    `limit` is the chord of the feature angle, which only bends within an entity can pass.
+    """
+    verdicts, found = device.zeros((len(entities), 3), np.uint8), device.zeros(1, np.uint8)
+    device.run(_judge, len(verdicts), mesh, adjacency, rank, entities, limit, (verdicts, found))
+    if not device.fetch(found)[0]:
+        return False
+    if rank == 2:
+        _keep_lines(device, mesh, adjacency, verdicts)
+    device.run(_cut, len(verdicts), adjacency, verdicts)
+    return True
