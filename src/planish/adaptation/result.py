@@ -96,6 +96,7 @@ def result(run: Adaptation, metric: Any) -> Mesh:
     remeshed, vertices, cells = extract(work)
     worst, old_to_new = worst_cell(run, cells), vertex_map(input_mesh, remeshed)
     mesh, notes = to_mesh(input_mesh, remeshed, old_to_new)
+    mesh.model = run.problem.geometry.carried(work, Renumbering(vertices, old_to_new))
     if mesh.periodic is not None:
         mesh.periodic = periodic_pairs(input_mesh, work, vertices, old_to_new)
     if run.problem.metric and (run.sizes or metric is not None):

@@ -37,9 +37,9 @@ class TagSizes:
         mesh, self._input = input_mesh.mesh, input_mesh
         self._of_elements = np.full(input_mesh.element_count, math.inf)
         of_vertices = np.full(len(mesh.points), math.inf)
-        first_edge = input_mesh.cell_count + (0 if mesh.facets is None else len(mesh.facets))
-        starts = {"cells": 0, "facets": input_mesh.cell_count, "edges": first_edge}
-        views = {name: self._of_elements[start:] for name, start in starts.items()}
+        views = {
+            kind: self._of_elements[input_mesh.first_of(kind) :] for kind in ("cells", "facets", "edges")
+        }
         views["vertices"] = of_vertices
         for tag, given in sizes.items():
             size = min(max(checked_number(f"the size for {tag!r}", given), bounds[0]), bounds[1])

@@ -1,5 +1,6 @@
 """`planish.adapt` and `planish.improve`."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from planish.adaptation.size_control import SizeControl, SizeOptions
 from planish.adaptation.state import Adaptation
 from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import load
-from planish.domain.options import ADAPT_COST, DEFAULT_ANGLE, IMPROVE_COST, Options, Projection
+from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options, Projection
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.metric.curvature import least_facets
@@ -40,9 +41,11 @@ def adapt(
     boundary: str = "slide",
     frozen: Any = None,
     materials: str | None = None,
-    feature_angle: float = DEFAULT_ANGLE,
+    feature_angle: float | None = None,
     tolerance: float | None = None,
     projection: Projection | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Callback | None = None,
@@ -62,7 +65,8 @@ def adapt(
     phases = Progress(progress)
     phases.begin("load")
     _check_reconnectable(mesh)
-    options = Options(device, threads, boundary, frozen, materials, feature_angle, tolerance, projection)
+    shape = feature_angle, tolerance, projection, geometry, max_deviation
+    options = Options(device, threads, boundary, frozen, materials, *shape)
     asked = SizeOptions(metric, size, min_size, max_size, gradation)
     input_mesh = load(options.device_for(mesh, ADAPT_COST), mesh, materials)
     sizes = SizeControl(input_mesh, asked, materials)
@@ -88,9 +92,11 @@ def improve(
     boundary: str = "slide",
     frozen: Any = None,
     materials: str | None = None,
-    feature_angle: float = DEFAULT_ANGLE,
+    feature_angle: float | None = None,
     tolerance: float | None = None,
     projection: Projection | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Callback | None = None,
@@ -108,7 +114,8 @@ def improve(
     if threshold is not None and checked_number("threshold", threshold) >= 1:
         raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
     _check_reconnectable(mesh)
-    options = Options(device, threads, boundary, frozen, materials, feature_angle, tolerance, projection)
+    shape = feature_angle, tolerance, projection, geometry, max_deviation
+    options = Options(device, threads, boundary, frozen, materials, *shape)
     input_mesh = load(options.device_for(mesh, IMPROVE_COST), mesh, materials)
     run = Adaptation(pose(input_mesh, options, metric, reconnecting=True), phases, threshold=threshold)
     follow(IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE, run)

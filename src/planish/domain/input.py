@@ -90,6 +90,11 @@ class InputMesh(Triangulation):
         """Of a second-order mesh. Only the jobs that move them ask."""
         return checked_mid_nodes(self.topology, self.mesh.mid_nodes, self.turned)
 
+    def first_of(self, kind: str) -> int:
+        """The number of the first of the caller's "cells", "facets" or "edges"."""
+        facets = 0 if self.mesh.facets is None else len(self.mesh.facets)
+        return {"cells": 0, "facets": self.cell_count, "edges": self.cell_count + facets}[kind]
+
     def facets_at(self) -> Array:
         """For each vertex, how many facets and listed edges it is on."""
         first, counts = self.cell_count, self.device.zeros(self.vertex_count, np.int32)

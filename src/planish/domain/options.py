@@ -1,6 +1,7 @@
 """The keywords that the verbs share, checked, and the choice of a device for a job."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from planish.mesh.mesh import Mesh
 DEFAULT_ANGLE = 40.0
 LARGEST_ANGLE = 89  # beyond a right angle, facets would fold back and still count as smooth
 
-Projection = Callable[[Any], Any]
+Projection = Callable[..., Any]
 
 
 class Cost(NamedTuple):
@@ -39,22 +40,45 @@ class Options:
     boundary: str = "slide"
     frozen: Any = None
     materials: str | None = None
-    feature_angle: float = DEFAULT_ANGLE
+    feature_angle: float | None = None
     tolerance: float | None = None
     projection: Projection | None = None
+    geometry: Mesh | str | os.PathLike[str] | None = None
+    max_deviation: float | Mapping[Any, float] | None = None
     stream: Any = None
 
     def __post_init__(self) -> None:
         if self.boundary not in ("slide", "fixed"):
             raise PlanishError(f"boundary must be 'slide' or 'fixed', not {self.boundary!r}")
-        if checked_number("feature_angle", angle := self.feature_angle, or_equal=True) > LARGEST_ANGLE:
-            raise PlanishError(f"feature_angle must be from 0 to {LARGEST_ANGLE} degrees, not {angle!r}")
+        if checked_number("feature_angle", self.angle, or_equal=True) > LARGEST_ANGLE:
+            raise PlanishError(f"feature_angle must be from 0 to {LARGEST_ANGLE} degrees, not {self.angle!r}")
+        for tag, length in self._deviations.items():
+            checked_number("max_deviation" if tag is None else f"the max_deviation of {tag!r}", length)
+        if not isinstance(self.geometry, Mesh | str | os.PathLike | None):
+            raise PlanishError(f"geometry must be a Mesh or a path, not {type(self.geometry).__name__}")
         if self.tolerance is not None:
             checked_number("tolerance", self.tolerance)
         if self.projection is not None and not callable(self.projection):
             raise PlanishError(
                 "projection must be a function from (n, d) points to the nearest points on the geometry"
             )
+
+    @property
+    def angle(self) -> float:
+        return DEFAULT_ANGLE if self.feature_angle is None else self.feature_angle
+
+    @property
+    def _deviations(self) -> Mapping[Any, float]:
+        given = self.max_deviation
+        return given if isinstance(given, Mapping) else {} if given is None else {None: given}
+
+    @property
+    def general_deviation(self) -> float | None:
+        return self._deviations.get(None)
+
+    @property
+    def deviations_by_tag(self) -> dict[Any, float]:
+        return {tag: float(length) for tag, length in self._deviations.items() if tag is not None}
 
     def device_for(self, mesh: Mesh, cost: Cost, cells: float = 0.0) -> Device:
         """Where to work on a mesh, in a job that makes or reads this many `cells` if those are more."""

@@ -18,7 +18,7 @@ from planish.fields.arrays import Fields
 from planish.fields.cellwise import centres_of, read_cell_fields
 from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.fields.vertex import lowest_element, read_fields
-from planish.geometry.features import find_features
+from planish.geometry.recovery.features import find_features
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.mesh.parts import material_tags

@@ -63,14 +63,16 @@ def _misfit(
 ) -> tuple[float, Frame]:
     """How far the element's edges at `pivot`, and its centre, are off the surface, over what is allowed."""
     worst, hub = 0.0, on_surface(points, geometry, pivot)
-    frame = Frame(hub, hub, hub, patch)
+    frame = Frame(hub, hub, hub, patch, 0.0)
     for k in range(rank_of(row) + 1, 0, -1) if rank_of(row) == 1 else range(3, -1, -1):
         other = pick(row, k - 1)
         if k == 0 or other != pivot:
             end = on_surface(points, geometry, other if k else pivot)
             probe = scale(add(hub, end), 0.5) if k else centre_on_surface(points, geometry, row)
-            allowed = min(geometry.tolerance, geometry.turn * distance(hub, end)) if k else geometry.tolerance
             frame = project(geometry, patch, start, probe)
+            allowed = min(
+                geometry.tolerances[frame.patch], geometry.turn * distance(hub, end) if k else math.inf
+            )
             worst = max(worst, distance(frame.point, probe) / allowed)
     return worst, frame
 
@@ -146,7 +148,9 @@ def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> fl
         for other in rest:
             if present(rest) == classification and other != ABSENT:
                 end = on_surface(mesh.points, geometry, other)
-                allowed = min(geometry.tolerance / FACET_SAG, geometry.turn * distance(end, frame.point))
+                allowed = min(
+                    geometry.tolerances[frame.patch] / FACET_SAG, geometry.turn * distance(end, frame.point)
+                )
                 worst = max(worst, 0.25 * norm(off_plane(frame, end)) / allowed)
         if present(rest) == classification == 2:
             a, b = facet_ends(rest)

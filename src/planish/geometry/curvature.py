@@ -55,7 +55,7 @@ def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetri
     if rank:
         tensor, most = _curvature(net, rank)
         values, axes = eigen(tensor)
-        tolerance = geometry.tolerance / (FACET_SAG if rank == 2 else 1.0)
+        tolerance = geometry.tolerances[patch] / (FACET_SAG if rank == 2 else 1.0)
         for k in range(len(values)):
             curvature, axis = min(abs(pick(values, k)), MOST_OVER_EDGES * most), pick(axes, k)
             if curvature > 0.0:

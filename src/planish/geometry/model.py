@@ -1,39 +1,39 @@
-"""The model of the boundary, built once from the input. All is projected onto it, so nothing drifts."""
+"""The model of the boundary, which is built once. All is projected onto it, so nothing drifts."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planish.compute import DEBUG, Table, kernel, reduce, select
 from planish.compute.primitives import widen
-from planish.compute.rows import arange, as_type, gather, scatter
-from planish.domain.attributes import AVERAGED, VERTICES, Attribute
-from planish.domain.input import InputMesh
+from planish.compute.rows import arange, as_type, gather, scatter, select_between
+from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
+from planish.domain.input import InputMesh, load
 from planish.domain.invariants import check_invariants
 from planish.domain.options import Options, Projection
 from planish.domain.periodicity import Periodicity
-from planish.domain.working import FIXED, PARENTS, WorkingMesh
+from planish.domain.working import FIXED, PARENTS, Tables, WorkingMesh
 from planish.errors import PlanishError
-from planish.geometry.adjacency import BENT, LEVEL, FacetAdjacency
-from planish.geometry.checks import patch_at, update_parents
-from planish.geometry.control_points import NET_POINTS, find_rises, set_control_points
+from planish.geometry.carried import CarriedModel, is_unmoved, resume
+from planish.geometry.checks import on_geometry, patch_at, update_parents
 from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
-from planish.geometry.features import Features, find_features
-from planish.geometry.flats import flood
-from planish.geometry.normals import Outline, find_normals, find_tips
+from planish.geometry.fitting import fit
+from planish.geometry.given import cad_patches
+from planish.geometry.patches import Binding, Patches
 from planish.geometry.projection import Geometry
 from planish.geometry.snapping import approach, find_targets
+from planish.geometry.tolerances import find_tolerances, measured
 from planish.memory import Array
-from planish.topology.elements import ABSENT, rank_of
+from planish.mesh.mesh import Mesh
+from planish.mesh.parts import find_parts
+from planish.topology.elements import ABSENT
 from planish.topology.location import Background
 
-DEFAULT_TOLERANCE = 0.005  # of the diagonal of the mesh's bounding box
-# Shares of the feature angle: what an edge may turn through, so that the result is still smooth to the next
-# run; and the angle to the tangent plane at which an edge is taken to leave a pointed tip.
-MOST_TURN, STEEPEST = 0.9, 0.75
+MOST_TURN = 0.9  # of the feature angle, for an edge, so that the result is still smooth to the next run
 LEAST_TURN = 20.0  # degrees; a small feature angle asks for creases to be kept, not for a fine mesh
 
 
@@ -43,42 +43,59 @@ PENDING = Attribute("pending", VERTICES, np.uint8, 1)  # it has yet to be brough
 
 
 @kernel
-def _mark_bent(i: int, adjacency: FacetAdjacency, curved: Table) -> None:
-    a, b, c = adjacency.kinds[i]
-    curved[i] = max(a, b, c) > LEVEL
-
-
-@kernel
-def _as_ranks(i: int, elements: Table, first: int, curved: Table) -> None:
-    curved[i] *= rank_of(elements[first + i])
-
-
-@kernel
 def _mark_curved(vertex: int, mesh: Background, dimensions: Table, geometry: Geometry, flags: Table) -> None:
     own = widen(dimensions[vertex])
     sliding = FIXED < own < len(mesh.points[0])
     flags[vertex] = sliding and geometry.ranks[patch_at(mesh.stars, geometry, vertex, own)] != 0
 
 
+@kernel
+def _excuse_held(vertex: int, mesh: Tables, pending: Table) -> None:
+    pending[vertex] = FIXED < mesh.classification[vertex] < len(mesh.points[0])
+
+
+
+
+
+
 @dataclass(frozen=True)
 class GeometryModel:
     """All that the passes know of the boundary."""
 
-    input: InputMesh  # with its ridges
-    classification: Array  # of the input's vertices
+    binding: Binding
     patches: Geometry | None  # None if no vertex can move on anything curved, so that plainer kernels serve
-    projection: Projection | None
+    options: Options
+
+    @property
+    def input(self) -> InputMesh:
+        """With its ridges."""
+        return self.binding.input
+
+    @property
+    def classification(self) -> Array:
+        """Of the input's vertices."""
+        return self.binding.classification
+
+    @property
+    def projection(self) -> Projection | None:
+        return self.options.projection
 
     def attach(self, work: WorkingMesh) -> None:
         """Tie a working mesh that is still like the input to the patches."""
         if self.patches:
             work.add(OFFSETS, work.device.zeros(work.points.shape, np.float64))
-            work.add(PENDING, work.device.zeros(work.vertex_count, np.uint8))
+            work.add(PENDING, work.device.full(work.vertex_count, self.binding.adrift, np.uint8))
+            if self.binding.adrift:
+                work.device.run(_excuse_held, work.vertex_count, work.tables, work[PENDING])
+            if self.binding.places is not None:
+                work.add(PLACES, self.binding.places)
 
     def on(self, work: WorkingMesh) -> Any:
         """What kernels take as their `geometry`."""
-        own = (work[PARENTS], work[OFFSETS], work[PENDING]) if self.patches else ()
-        return self.patches and Geometry._make((*self.patches[:-3], *own))
+        if not self.patches:
+            return None
+        places = work[PARENTS if self.binding.places is None else PLACES]
+        return self.patches._replace(parents=places, offsets=work[OFFSETS], pending=work[PENDING])
 
     @cached_property
     def curvature_metric(self) -> CurvatureMetric:
@@ -93,7 +110,7 @@ class GeometryModel:
         """A flag for each vertex of the input that slides on something curved."""
         device, flags = self.input.device, self.input.device.zeros(self.input.vertex_count, np.uint8)
         if self.patches:
-            geometry = self.patches._replace(parents=arange(device, self.input.element_count))
+            geometry = self.patches._replace(parents=self.binding.places_of_input()[0])
             device.run(_mark_curved, len(flags), self.input.background, self.classification, geometry, flags)
         return flags
 
@@ -109,7 +126,8 @@ class GeometryModel:
         targets = device.empty((count, work.space), np.float64)
         device.run(find_targets, count, vertices, work.tables, geometry, self.projection is not None, targets)
         if self.projection and len(wanted := select(device, gather(device, geometry.pending, vertices))):
-            projected = self._true_points(self.projection, gather(device, targets, wanted))
+            where = locate(self.input, self.options.materials, work, gather(device, vertices, wanted)) if asks_where(self.projection) else None
+            projected = true_points(self.input, self.projection, gather(device, targets, wanted), where)
             scatter(device, projected, wanted, targets)
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
         if DEBUG:
@@ -123,54 +141,27 @@ class GeometryModel:
             if count := work.vertex_count - first_vertex:
                 self.snap(work, arange(work.device, count, first_vertex), 0.0, moved)
 
-    def _true_points(self, projection: Projection, points: Array) -> Array:
-        device, given = self.input.device, self.input.with_height(self.input.device.clone(points))
-        if not np.isfinite(reduce(device, given, "sum")).all():
-            raise PlanishError(
-                "projection has crushed the boundary; it must return the geometry's nearest points"
-            )
-        result = projection(self.input.hand_back(given))
-        result = result if hasattr(result, "shape") else np.asarray(result, np.float64)
-        if tuple(result.shape) != given.shape:
-            raise PlanishError(f"projection must return points of the shape that it is given, {given.shape}")
-        result = as_type(device, result, np.float64)
-        if not np.isfinite(reduce(device, result, "sum")).all():
-            culprit = np.isfinite(device.fetch(result)).all(axis=1).argmin()
-            raise PlanishError(f"projection is not finite at {tuple(device.fetch(points)[culprit].tolist())}")
-        return device.borrow(result[:, : points.shape[1]])
+    @cached_property
+    def _host_patches(self) -> Patches | None:
+        return self.binding.patches and self.binding.patches.fetched(self.input.device)
 
-
-def _curved_ranks(features: Features, options: Options) -> Array | None:
-    """See `Geometry.ranks`."""
-    mesh, device, adjacency = features.input, features.input.device, features.adjacency
-    if not mesh.is_surface and (options.boundary == "fixed" or not (features.bent or options.projection)):
-        return None
-    ranks = device.empty(len(features.flat), np.uint8)
-    device.run(_mark_bent, len(ranks), adjacency, ranks)
-    if not (mesh.is_surface or options.projection or reduce(device, ranks, "sum")):
-        return None
-    flood(device, adjacency, BENT, ranks)
-    device.run(_as_ranks, len(ranks), mesh.elements, adjacency.first, ranks)
-    return ranks
+    def carried(self, work: WorkingMesh, renumbering: Renumbering | None = None) -> CarriedModel | None:
+        """For the result."""
+        if self.binding.evident or self.projection:
+            return None
+        adrift = bool(len(self.pending(work))) if self.patches else self.binding.adrift
+        return carry(self.binding._replace(patches=self._host_patches, adrift=adrift), work, renumbering)
 
 
 def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodicity | None) -> GeometryModel:
-    features = find_features(input_mesh, angle := float(options.feature_angle), periodicity)
-    mesh, classification, adjacency, flat, _ = features
-    if (ranks := _curved_ranks(features, options)) is None:
-        return GeometryModel(mesh, classification, None, None)
-    device, count, space = mesh.device, len(ranks), mesh.space
-    fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
-    steepest = math.sin(math.radians(min(STEEPEST * angle, 90)))
-    tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.empty(count, np.float64)
-    outline = Outline(mesh.points, mesh.stars, adjacency, flat, ranks, fans, normals, tips, rises, steepest)
-    if space == 3:
-        device.run(find_normals, mesh.vertex_count, outline, classification)
-        device.run(find_tips, mesh.vertex_count, outline, classification, tips)
-        device.run(find_rises, count, outline)
-    control_points = device.empty((count, NET_POINTS, space), np.float64)
-    device.run(set_control_points, count, outline, control_points.reshape((-1, space)))
-    tolerance = float(options.tolerance or DEFAULT_TOLERANCE) * math.dist(*mesh.box)
-    turn = math.tan(math.radians(max(MOST_TURN * angle, LEAST_TURN)) / 4) / 2
-    patches = Geometry(adjacency.first, adjacency.partners, ranks, control_points, tolerance, turn)
-    return GeometryModel(mesh, classification, patches, options.projection)
+    sliding = input_mesh.is_surface or options.boundary != "fixed"
+    binding = bind(input_mesh, options, periodicity, sliding and options.projection is not None)
+    for tag in options.deviations_by_tag:
+        find_parts(input_mesh.mesh, options.materials, tag, "max_deviation")
+    if not (sliding and (patches := binding.patches)):
+        return GeometryModel(binding, None, options)
+    places, first = binding.places_of_input()
+    tolerances = find_tolerances(binding, places, first, options)
+    turn = math.tan(math.radians(max(MOST_TURN * options.angle, LEAST_TURN)) / 4) / 2
+    geometry = Geometry(first, patches.partners, patches.curved, patches.nets, tolerances, turn)
+    return GeometryModel(binding, geometry, options)

@@ -1,29 +1,26 @@
-"""The point of the recovered surface that is nearest to a given one."""
+"""The point of the model that is nearest to a given one."""
 
 import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, scale, sub, widen
-from planish.geometry.control_points import evaluate
-from planish.numerics.vectors import unit
-from planish.topology.location import walk
+from planish.geometry.patches import evaluate
+from planish.numerics.vectors import norm, unit
+from planish.topology.location import INSIDE, walk
 
 CORRECTIONS = 4
 CLOSE = 1e-4  # a squared distance along the surface, over the facet's size, that the tangent plane covers
 
 
 class Geometry(NamedTuple):
-    """The recovered surface, and how a working mesh is tied to it.
-
-    Tables of patches have a row for each element of the input's geometry, counted from `first`.
-    """
+    """`Patches`, and how a working mesh is tied to them: an element is on the patch `parents - first`."""
 
     first: int
     partners: Table
     ranks: Table  # 1 for a curve, 2 for a curved triangle, and 0 where all is flat up to the next ridge
     control_points: Table
-    tolerance: float  # a length
+    tolerances: Table  # lengths
     turn: float  # the most that an edge may sag, over its length
     # Attributes of the working mesh.
     parents: Table = None
@@ -38,6 +35,7 @@ class Frame(NamedTuple):
     along: Row
     across: Row
     patch: int
+    beyond: float  # how far the point is past the ridge or corner that stopped the search
 
 
 @device_function
@@ -57,9 +55,9 @@ def off_plane(frame: Frame, point: Row) -> Row:
 def project(geometry: Geometry, patch: int, start: Row, point: Row) -> Frame:
     """`patch` must be curved, and `start` near it. The way from there to `point` should cross no ridge."""
     guess, least = point, math.inf
-    best = Frame(point, filled(point, 0.0), filled(point, 0.0), patch)
+    best = Frame(point, filled(point, 0.0), filled(point, 0.0), patch, 0.0)
     for _ in range(CORRECTIONS):
-        patch, weights, _ = walk(None, geometry, patch, start, guess)
+        patch, weights, lowest = walk(None, geometry, patch, start, guess)
         place, first, second = evaluate(geometry.control_points[patch], weights)
         along = unit(first)
         sideways = add_scaled(second, along, -dot(second, along))
@@ -67,7 +65,8 @@ def project(geometry: Geometry, patch: int, start: Row, point: Row) -> Frame:
         way = sub(point, place)
         slide = add_scaled(scale(along, dot(way, along)), across, dot(way, across))
         if dot(way, way) < least:
-            best, least = Frame(add(place, slide), along, across, patch), dot(way, way)
+            beyond = norm(slide) if lowest < INSIDE else 0.0
+            best, least = Frame(add(place, slide), along, across, patch, beyond), dot(way, way)
         if dot(slide, slide) <= CLOSE * 9.0 * min(dot(first, first), dot(second, second)):
             break
         start, guess = place, add(guess, slide)

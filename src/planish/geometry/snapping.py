@@ -7,8 +7,8 @@ from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, scratch, sub, widen
 from planish.domain.working import FIXED, Tables, metric_at, worst_shape_at
 from planish.geometry.checks import folds, on_surface, patch_at
-from planish.geometry.features import moves_as_one
 from planish.geometry.projection import Geometry, project
+from planish.geometry.recovery.features import moves_as_one
 from planish.numerics.frames import apply_matrix
 from planish.numerics.simplex import FLAT
 from planish.topology.orbits import MOST_IMAGES, Periodic, leader_of, shifted_image, vertex_orbit

@@ -65,6 +65,7 @@ class Mesh:
         blocks: elements of other types. Their vertices count as required.
         source: how the file that the mesh came from was laid out, for `write`.
         summary: how the verb that made this mesh ended.
+        model: the geometry that the verb kept to. The next verb takes it up, unless the boundary has changed.
     """
 
     points: AnyArray
@@ -93,6 +94,7 @@ class Mesh:
     blocks: tuple[Block, ...] = ()
     source: Any = None
     summary: Any = None
+    model: Any = None
 
     def __post_init__(self) -> None:
         self.points = _array("points", self.points)

@@ -9,7 +9,7 @@ from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import sub, widen
 from planish.domain.working import FIXED, Tables
 from planish.geometry.checks import UPRIGHT, folds
-from planish.geometry.features import moves_as_one
+from planish.geometry.recovery.features import moves_as_one
 from planish.smoothing.visit import STAY, Visits, conclude, put_on_trial
 from planish.topology.orbits import Orbit, is_periodic, leader_of, shifted_image, vertex_orbit
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from planish.domain.attributes import VERTICES
 from planish.domain.constraints import Constraints
 from planish.domain.entities import source_after_moves
 from planish.domain.input import InputMesh, load
-from planish.domain.options import DEFAULT_ANGLE, SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Options, Projection
+from planish.domain.options import SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Options, Projection
 from planish.domain.scoring import rate, refuse_tangle, shapes_of, worst_shape
 from planish.domain.working import METRIC, WorkingMesh
 from planish.errors import PlanishError
@@ -63,15 +64,17 @@ class Smoother:
         boundary: str = "slide",
         frozen: Any = None,
         materials: str | None = None,
-        feature_angle: float = DEFAULT_ANGLE,
+        feature_angle: float | None = None,
         tolerance: float | None = None,
         projection: Projection | None = None,
+        geometry: Mesh | str | os.PathLike[str] | None = None,
+        max_deviation: float | Mapping[Any, float] | None = None,
         device: str = "auto",
         threads: int | None = None,
         stream: Any = None,
         in_place: bool = False,
     ) -> None:
-        shared = boundary, frozen, materials, feature_angle, tolerance, projection
+        shared = boundary, frozen, materials, feature_angle, tolerance, projection, geometry, max_deviation
         self._options = Options(device, threads, *shared, stream)
         self._method = check_method(method)
         cost = SMOOTH_COST if metric is None else SMOOTH_WITH_METRIC_COST
@@ -236,7 +239,7 @@ class Smoother:
 
     def _snap(self, colours: slice) -> None:
         """Bring the boundary vertices that have moved onto the caller's geometry."""
-        if self._problem.geometry.projection:
+        if self._problem.geometry.projection or len(self._problem.geometry.pending(self._work)):
             for vertices in self._colouring()[1][colours]:
                 self._problem.geometry.snap(self._work, vertices, 0.0, self._flags.moved)
             refresh(self._work, self._problem.varying_metric, self._flags.moved)
@@ -330,7 +333,8 @@ class Smoother:
             self.notes.append(STRETCHING_KEPT)
         changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
         changed["source"] = source_after_moves(input_mesh, work.points)
-        return dataclasses.replace(input_mesh.mesh, **changed, summary=None)
+        model = self._problem.geometry.carried(work)
+        return dataclasses.replace(input_mesh.mesh, **changed, model=model, summary=None)
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""

@@ -1,9 +1,11 @@
 """`planish.smooth`."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from planish.domain.options import DEFAULT_ANGLE, Projection
+from planish.domain.options import Projection
 from planish.mesh.mesh import Mesh
 from planish.progress import Callback, Progress, interruptible
 from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
@@ -32,9 +34,11 @@ def smooth(
     *,
     frozen: Any = None,
     materials: str | None = None,
-    feature_angle: float = DEFAULT_ANGLE,
+    feature_angle: float | None = None,
     tolerance: float | None = None,
     projection: Projection | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Callback | None = None,
@@ -77,6 +81,8 @@ def smooth(
         feature_angle=feature_angle,
         tolerance=tolerance,
         projection=projection,
+        geometry=geometry,
+        max_deviation=max_deviation,
         device=device,
         threads=threads,
     ) as smoother:

@@ -14,8 +14,8 @@ from planish.compute.teams import leads, team_wait
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import FIXED, ON_CURVE, Tables, metric_at, worst_shape_at
 from planish.geometry.checks import UPRIGHT, folds, on_surface, patch_at, sag_round
-from planish.geometry.features import guide
 from planish.geometry.projection import Geometry, project
+from planish.geometry.recovery.features import guide
 from planish.metric.field import Probes
 from planish.numerics.tensors import solve, squared_length
 from planish.topology.elements import ABSENT

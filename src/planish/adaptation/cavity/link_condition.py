@@ -1,7 +1,7 @@
-"""The link condition among winners: two that made the same edge would pinch a curved surface.
+"""The link condition: no operation makes an edge or a triangle that the mesh has already, or another makes.
 
-Within a flat face or a volume, cavities that share no element cannot span the same edge. On a curved one
-they can: both pairs of the four triangles round a vertex may flip to one diagonal.
+Within a flat face or a volume, positive sizes see to that, as a cavity is filled again exactly. On a curved
+boundary it is not: both pairs of the four triangles round a vertex may flip to one diagonal.
 """
 
 import numpy as np
@@ -15,6 +15,35 @@ from planish.geometry.checks import joined_on_geometry, on_geometry
 from planish.memory import Array
 from planish.topology.elements import ABSENT, shuffled
 from planish.topology.stars import smallest_star
+
+
+@device_function
+def _has_triangle(stars: Stars, corners: Row) -> bool:
+    for place in smallest_star(stars, corners):
+        if holds_all(row_at(stars, place), corners):
+            return True
+    return False
+
+
+@device_function
+def meets_link_condition(mesh: Tables, link: Link, cavity: int, boundary: int, k: int) -> bool:
+    """With neighbour k for the apex. `cavity` has the bits of the elements, and `boundary` some of those."""
+    stars, apex, own = mesh.stars, widen(link.vertices[k]), link.shares[k]
+    lines = 0
+    for bit in range(MOST_MEMBERS if len(mesh.points[0]) == 3 else 0):
+        if boundary >> bit & 1:
+            lines |= (present(stars.elements[linked_element(stars, link, bit)]) == 2) << bit
+    for j in range(link.size):
+        end, shared = widen(link.vertices[j]), link.shares[j] & cavity
+        for among, corners in ((cavity, 4), (boundary, len(mesh.points[0])), (lines, 2)):
+            if shared & among and not shared & among & own and first_at_edge(stars, apex, end, 2, corners) != ABSENT:
+                return False
+        for other in range(j if shared & own and len(mesh.points[0]) == 3 else 0):
+            both = shared & link.shares[other]
+            new = both and not both & own and link.shares[other] & cavity & own
+            if new and _has_triangle(stars, (apex, end, widen(link.vertices[other]))):
+                return False
+    return True
 
 
 @kernel

@@ -32,17 +32,14 @@ def geometry_allows(
         return True
     removed = cavity if len(mesh.stars.elements[0]) == len(mesh.points[0]) else cavity & ~link.cells
     apex, parents = widen(link.vertices[k]), removed & ~link.shares[k]
-    for j in range(link.size if parents else 0):
-        joined_anew = link.shares[j] & parents and not link.shares[j] & link.shares[k] & removed
-        if joined_anew and joined_on_geometry(mesh, apex, widen(link.vertices[j])):
-            return False
-    while parents:
+    left = parents
+    while left:
         for end in range(1 if other == vertex else 2):
-            parent = linked_element(mesh.stars, link, lowest_bit(parents))
+            parent = linked_element(mesh.stars, link, lowest_bit(left))
             if not keeps_to_surface(mesh, geometry, parent, other if end else vertex, apex):
                 return False
-        parents &= parents - 1
-    return True
+        left &= left - 1
+    return not parents or meets_link_condition(mesh, link, cavity, removed, k)
 
 
 @device_function

@@ -1,23 +1,17 @@
-"""Cubic curves and triangles through given points and tangents (Vlachos and others, 2001).
-
-A net has ten points: the corners 0, 1, 2; the two on each of the edges 01, 12, 20, in that direction; and the
-centre. A curve is the edge 01 of a net. Each curved element has one, and neighbours share their edge curves.
-"""
+"""Cubic curves and triangles through given points and tangents (Vlachos and others, 2001)."""
 
 import math
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
-from planish.geometry.bends import hinge_at
-from planish.geometry.normals import Outline, normal_at
-from planish.numerics.simplex import blend
+from planish.geometry.patches import CENTRE, NET_POINTS
+from planish.geometry.recovery.bends import hinge_at
+from planish.geometry.recovery.normals import Outline, normal_at
 from planish.numerics.vectors import norm, unit
-from planish.topology.elements import ABSENT, facet_ends, member_of, others
+from planish.topology.elements import ABSENT, facet_ends, member_of, others, rank_of
 from planish.topology.location import Background
 from planish.topology.stars import first_at_edge
 
-NET_POINTS = 10
-CENTRE = 9
 MOST_RISE = 0.4  # of a bend times its width; a sphere's edges sag by 1/4 of that, and a cylinder's by 1/8
 
 
@@ -46,18 +40,6 @@ def edge_controls(a: Row, b: Row, leaving: Row, arriving: Row) -> tuple[Row, Row
 def circle_tangent(before: Row, after: Row) -> Row:
     """The unit tangent, where two chords meet, of the circle that has them both."""
     return unit(add_scaled(scale(before, dot(after, after)), after, dot(before, before)))
-
-
-@device_function
-def evaluate(net: Row, weights: Row) -> tuple[Row, Row, Row]:
-    """The point with these barycentric weights, and the directions there towards corners 1 and 2."""
-    p0, p1, p2, e01, e10, e12, e21, e20, e02, centre = net
-    between01, between12 = blend((e01, e10, centre), weights), blend((centre, e12, e21), weights)
-    between20 = blend((e02, centre, e20), weights)
-    a = blend((blend((p0, e01, e02), weights), between01, between20), weights)
-    b = blend((between01, blend((e10, p1, e12), weights), between12), weights)
-    c = blend((between20, between12, blend((e20, e21, p2), weights)), weights)
-    return blend((a, b, c), weights), sub(b, a), sub(c, a)
 
 
 @device_function
@@ -118,16 +100,20 @@ def find_rises(i: int, outline: Outline) -> None:
 
 @kernel
 def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
-    rank, elements = widen(outline.ranks[i]), outline.stars.elements
-    element, net = outline.adjacency.first + i, NET_POINTS * i
-    centre = filled(outline.points[0], 0.0)
-    for corner in range(3 if rank else 0):
+    elements, element, net = outline.stars.elements, outline.adjacency.first + i, NET_POINTS * i
+    rank, centre = rank_of(elements[element]), filled(outline.points[0], 0.0)
+    for corner in range(3):
         onward = (corner + 1) % 3
         a, b = entry(elements, element, min(corner, rank)), entry(elements, element, min(onward, rank))
         smooth = rank == 2 and entry(outline.adjacency.partners, i, (corner + 2) % 3) != ABSENT
         line = ABSENT if smooth else element if rank == 1 else first_at_edge(outline.stars, a, b, 2, 2)
         start, stop = outline.points[a], outline.points[b]
-        leaving, arriving = _tangent(outline, i, line, corner, a, b), _tangent(outline, i, line, onward, b, a)
+        leaving = arriving = filled(start, 0.0)
+        if outline.ranks[i] or line != ABSENT:
+            leaving, arriving = (
+                _tangent(outline, i, line, corner, a, b),
+                _tangent(outline, i, line, onward, b, a),
+            )
         if smooth:
             rise = max(
                 outline.rises[i], outline.rises[entry(outline.adjacency.partners, i, (corner + 2) % 3)]

@@ -8,8 +8,8 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import add_scaled, bit_count, dot, entry, lowest_bit, sub
-from planish.geometry.adjacency import BENT, LEVEL, ROUNDED, FacetAdjacency, cut_side
-from planish.geometry.bends import hinge_at
+from planish.geometry.recovery.adjacency import BENT, LEVEL, ROUNDED, FacetAdjacency, cut_side
+from planish.geometry.recovery.bends import hinge_at
 from planish.memory import Array
 from planish.numerics.vectors import norm, unit
 from planish.topology.elements import ABSENT, member_of, others, rank_of

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from planish.domain.materials import kinds_of
 from planish.domain.options import DEFAULT_ANGLE
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, ON_CURVE, ON_FACE, Tables
-from planish.geometry.adjacency import (
+from planish.geometry.recovery.adjacency import (
     FIRST_SHARP,
     MOST_DOUBT,
     SHARP,
@@ -23,8 +24,8 @@ from planish.geometry.adjacency import (
     Labels,
     find_adjacency,
 )
-from planish.geometry.creases import cut_creases
-from planish.geometry.flats import cut_round_flats
+from planish.geometry.recovery.creases import cut_creases
+from planish.geometry.recovery.flats import cut_round_flats
 from planish.memory import Array
 from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import exact_unit, norm, perpendicular
@@ -35,6 +36,7 @@ from planish.topology.orbits import Orbit
 from planish.topology.stars import Stars, element_at, member_at, others_at, row_at, star, star_size
 
 ENTITY_ANGLE = 55.0  # Gmsh gives a small circle seven segments, which turn by 51°
+ANY_BEND = 180.0, 180.0  # the angles for a mesh whose creases a model knows
 CREASE_ROUNDS = 2  # a crease can hide the one beside it
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
 
@@ -144,36 +146,59 @@ def chord_of(degrees: float) -> float:
     return 2 * math.sin(math.radians(degrees) / 2)
 
 
-def find_features(
-    input_mesh: InputMesh, angle: float | None, periodicity: Periodicity | None = None
-) -> Features:
-    """A bend of more than `angle` degrees is a crease. With None, that depends on what the file says."""
-    device, points, topology = input_mesh.device, input_mesh.points, input_mesh.topology.extension()
-    labels, any_bent = _labels(input_mesh, periodicity), False
-    limit, within = map(chord_of, (DEFAULT_ANGLE, ENTITY_ANGLE) if angle is None else (angle, angle))
-    limits = limit, within, WITHOUT_AREA if input_mesh.is_surface else 0.0
+# Given the mesh as far as it is built, a rank, its adjacency and whether that has any bends, cuts some more.
+Cutter = Callable[[InputMesh, int, FacetAdjacency, Array, bool], None]
+
+
+def divide_boundary(
+    input_mesh: InputMesh, periodicity: Periodicity | None, angles: tuple[float, float], cut: Cutter
+) -> tuple[InputMesh, Array, FacetAdjacency]:
+    """Join facets into faces, add the ridges between those, join them into curves, and classify the vertices.
+
+    Args:
+        angles: the sharpest bend that is smooth, elsewhere and within one of the file's entities.
+    """
+    device, topology = input_mesh.device, input_mesh.topology.extension()
+    labels, mesh = _labels(input_mesh, periodicity), dataclasses.replace(input_mesh, topology=topology)
+    limits = *map(chord_of, angles), WITHOUT_AREA if mesh.is_surface else 0.0
     adjacency = FacetAdjacency(labels.first, device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8))
-    flat = device.empty(0, np.uint8)
-    for rank in range(input_mesh.space - 1, 0, -1):
-        count, known, bent = topology.element_count - labels.first, len(flat), device.zeros(1, np.uint8)
-        partners, kinds, flat = (device.clone(table, count) for table in (*adjacency[1:], flat))
-        for table, blank in ((partners, ABSENT), (kinds, SHARP), (flat, 0)):
-            table[known:].fill(blank)
+    for rank in range(mesh.space - 1, 0, -1):
+        count, known, bent = (
+            mesh.element_count - labels.first,
+            len(adjacency.kinds),
+            device.zeros(1, np.uint8),
+        )
+        partners, kinds = (device.clone(table, count) for table in adjacency[1:])
+        partners[known:].fill(ABSENT)
+        kinds[known:].fill(SHARP)
         adjacency = FacetAdjacency(labels.first, partners, kinds)
-        background = Background(points, topology.stars)
         labels = labels._replace(entities=device.zeros(count, np.int64))
-        device.run(find_adjacency, count, background, labels, rank, limits, (adjacency, bent))
-        if device.fetch(bent)[0]:
-            any_bent = True
-            cut_round_flats(device, background, rank, adjacency, flat)
-            for _ in range(CREASE_ROUNDS):
-                if not cut_creases(device, background, rank, adjacency, labels.entities, limit):
-                    break
+        device.run(find_adjacency, count, mesh.background, labels, rank, limits, (adjacency, bent))
+        cut(mesh, rank, adjacency, labels.entities, bool(device.fetch(bent)[0]))
         if rank == 2:
             sides = device.empty(count, np.uint8)
             device.run(_mark_ridges, count, adjacency, sides)
             add_sides(topology, adjacency.first, sides)
-    input_mesh = dataclasses.replace(input_mesh, topology=topology)
-    classification = device.empty(input_mesh.vertex_count, np.uint8)
-    device.run(_classify, len(classification), input_mesh.background, adjacency, limit, classification)
-    return Features(input_mesh, classification, adjacency, flat, any_bent)
+    classification = device.empty(mesh.vertex_count, np.uint8)
+    device.run(_classify, len(classification), mesh.background, adjacency, limits[0], classification)
+    return mesh, classification, adjacency
+
+
+def find_features(
+    input_mesh: InputMesh, angle: float | None, periodicity: Periodicity | None = None
+) -> Features:
+    """A bend of more than `angle` degrees is a crease. With None, that depends on what the file says."""
+    device, angles = input_mesh.device, (DEFAULT_ANGLE, ENTITY_ANGLE) if angle is None else (angle, angle)
+    flat, any_bent = device.empty(0, np.uint8), False
+
+    def cut(mesh: InputMesh, rank: int, adjacency: FacetAdjacency, entities: Array, bent: bool) -> None:
+        nonlocal flat, any_bent
+        known, flat, any_bent = len(flat), device.clone(flat, len(entities)), any_bent or bent
+        flat[known:].fill(0)
+        if bent:
+            cut_round_flats(device, mesh.background, rank, adjacency, flat)
+            for _ in range(CREASE_ROUNDS):
+                if not cut_creases(device, mesh.background, rank, adjacency, entities, chord_of(angles[0])):
+                    break
+
+    return Features(*divide_boundary(input_mesh, periodicity, angles, cut), flat, any_bent)

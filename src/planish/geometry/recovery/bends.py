@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from planish.compute import device_function
 from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
-from planish.geometry.adjacency import ROUNDED, FacetAdjacency
+from planish.geometry.recovery.adjacency import ROUNDED, FacetAdjacency
 from planish.numerics.tensors import add_outer, diagonal, solve
 from planish.numerics.vectors import norm, perpendicular, unit
 from planish.topology.elements import ABSENT, corner_at, rank_of

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
 from planish.domain.working import FIXED, ON_FACE
-from planish.geometry.adjacency import FacetAdjacency
+from planish.geometry.recovery.adjacency import FacetAdjacency
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, norm, unit
 from planish.topology.elements import ABSENT, corner_at, corner_of, element_of, facet_ends, others, rank_of

@@ -10,8 +10,8 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, entry, filled, set_entry, sub, widen
-from planish.geometry.adjacency import MOST_DOUBT, SLIGHT, SLIGHT_BEND, FacetAdjacency, cut_side
-from planish.geometry.bends import ONWARD, Expectation, expectation, hinge_at
+from planish.geometry.recovery.adjacency import MOST_DOUBT, SLIGHT, SLIGHT_BEND, FacetAdjacency, cut_side
+from planish.geometry.recovery.bends import ONWARD, Expectation, expectation, hinge_at
 from planish.memory import Array
 from planish.numerics.vectors import norm, unit
 from planish.topology.elements import ABSENT, corner_at, corner_of, facet_ends, member_of, others, rank_of
@@ -130,7 +130,7 @@ def _revise(
 
 
 @kernel
-def _cut(i: int, adjacency: FacetAdjacency, verdicts: Table) -> None:
+def cut_marked(i: int, adjacency: FacetAdjacency, verdicts: Table) -> None:
     for corner in range(3):
         if entry(verdicts, i, corner) >= LIKELY:
             cut_side(adjacency, i, corner)
@@ -164,5 +164,5 @@ def cut_creases(
         return False
     if rank == 2:
         _keep_lines(device, mesh, adjacency, verdicts)
-    device.run(_cut, len(verdicts), adjacency, verdicts)
+    device.run(cut_marked, len(verdicts), adjacency, verdicts)
     return True

@@ -1,0 +1,74 @@
+"""Calling a `projection=`."""
+
+import inspect
+
+
+class Where(NamedTuple):
+    """The second argument of a projection, with an integer for each point.
+
+    Attributes:
+        dimension: 1 on a curve, and 2 on a face.
+        tag, other_tag: the lowest and the highest tag of the facets at the point, or of the cells of a
+            surface. They differ only on a ridge. Facets without a tag have 0.
+    """
+
+    dimension: Any
+    tag: Any
+    other_tag: Any
+
+
+@kernel
+def _locate(i: int, vertices: Table, mesh: Tables, parents: Table, tags: Table, span: Row, where: Where) -> None:
+    """`tags` are those of the input's elements in the `span`."""
+    vertex, lowest, highest = widen(vertices[i]), 2**62, -(2**62)
+    for place in star(mesh.stars, vertex):
+        if present(row_at(mesh.stars, place)) == len(mesh.points[0]):
+            parent = widen(parents[element_at(mesh.stars, place)])
+            tag = tags[parent - span[0]] if span[0] <= parent < span[1] else 0
+            lowest, highest = min(lowest, tag), max(highest, tag)
+    where.dimension[i] = mesh.classification[vertex]
+    where.tag[i], where.other_tag[i] = (lowest, highest) if lowest <= highest else (0, 0)
+
+
+def asks_where(projection: Projection) -> bool:
+    """Whether a function cannot be called with the points alone."""
+    try:
+        inspect.signature(projection).bind(None)
+    except ValueError:  # some compiled functions have no signature
+        return False
+    except TypeError:
+        return True
+    return False
+
+
+def locate(input_mesh: InputMesh, materials: str | None, work: WorkingMesh, vertices: Array) -> Where:
+    device, mesh = work.device, input_mesh.mesh
+    given = material_tags(mesh, materials) if input_mesh.is_surface else mesh.facet_tags
+    tags = device.empty(0, np.int64) if given is None else as_type(device, given, np.int64).reshape((-1,))
+    first = input_mesh.first_of("cells" if input_mesh.is_surface else "facets")
+    where = Where._make(device.empty(len(vertices), np.int64) for _ in Where._fields)
+    device.run(_locate, len(vertices), vertices, work.tables, work[PARENTS], tags, (first, first + len(tags)), where)
+    return Where._make(map(input_mesh.hand_back, where))
+
+
+def true_points(input_mesh: InputMesh, projection: Projection, points: Array, where: Where | None) -> Array:
+    device, given = input_mesh.device, input_mesh.with_height(input_mesh.device.clone(points))
+    if not np.isfinite(reduce(device, given, "sum")).all():
+        raise PlanishError(
+            "projection has crushed the boundary; it must return the geometry's nearest points"
+        )
+    result = projection(input_mesh.hand_back(given), *([where] if where else []))
+    result = result if hasattr(result, "shape") else np.asarray(result, np.float64)
+    if tuple(result.shape) != given.shape:
+        raise PlanishError(f"projection must return points of the shape that it is given, {given.shape}")
+    result = as_type(device, result, np.float64)
+    if not np.isfinite(reduce(device, result, "sum")).all():
+        culprit = np.isfinite(device.fetch(result)).all(axis=1).argmin()
+        raise PlanishError(f"projection is not finite at {tuple(device.fetch(points)[culprit].tolist())}")
+    return device.borrow(result[:, : points.shape[1]])
+
+
+
+
+
+

@@ -1,0 +1,127 @@
+"""The model that a result carries, so that the next job goes on with it and a loop does not drift."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from planish.compute import Table, kernel, reduce, select
+from planish.compute.primitives import substitute, widen
+from planish.compute.rows import scatter
+from planish.domain.input import InputMesh
+from planish.domain.periodicity import Periodicity
+from planish.domain.working import FIXED
+from planish.geometry.patches import Binding, Patches
+from planish.geometry.recovery.features import ANY_BEND, divide_boundary
+from planish.memory import Array
+from planish.numerics.vectors import distance
+from planish.topology.elements import ABSENT, holds_all, present
+from planish.topology.stars import Stars, element_at, row_at, smallest_star
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CarriedModel:
+    """On the host. It holds for as long as the mesh has these boundary elements at these points."""
+
+    patches: Patches | None
+    rows: np.ndarray  # the facets and ridges
+    places: np.ndarray  # the patch under each
+    vertices: np.ndarray  # theirs
+    points: np.ndarray
+    corners: np.ndarray
+    given: bool
+    adrift: bool
+
+
+class Renumbering(NamedTuple):
+    kept: Array  # the working number of each vertex of the result
+    old_to_new: Array  # from the input to the result
+
+
+@kernel
+def _compare(i: int, vertices: Table, then: Table, now: Table, moved: Table) -> None:
+    if distance(then[i], now[vertices[i]]) != 0.0:
+        moved[0] = 1
+
+
+@kernel
+def _find_rows(i: int, stars: Stars, rows: Table, places: Table, found: Table, missing: Table) -> None:
+    row, missing[i] = widen(rows[i]), 1
+    for place in smallest_star(stars, row[:2]):
+        other = row_at(stars, place)
+        if present(other) == present(row) and holds_all(other, substitute(row[:3], ABSENT, row[0])):
+            found[element_at(stars, place)], missing[i] = places[i], 0
+
+
+def is_unmoved(input_mesh: InputMesh, model: CarriedModel) -> bool:
+    device, moved = input_mesh.device, input_mesh.device.zeros(1, np.uint8)
+    shapes = model.rows.shape[1], model.points.shape[1]
+    if (
+        shapes != (input_mesh.dimension + 1, input_mesh.space)
+        or model.vertices[-1] >= input_mesh.vertex_count
+    ):
+        return False
+    then = device.borrow(model.vertices), device.borrow(model.points)
+    device.run(_compare, len(model.vertices), *then, input_mesh.points, moved)
+    return not device.fetch(moved)[0]
+
+
+def _places(mesh: InputMesh, model: CarriedModel) -> tuple[Array, np.ndarray]:
+    """The patch under each element, or ABSENT; and the rows of the model that the mesh lacks."""
+    device, count = mesh.device, len(model.rows)
+    found, missing = device.full(mesh.element_count, ABSENT, np.int32), device.empty(count, np.uint8)
+    device.run(_find_rows, count, mesh.stars, *map(device.borrow, (model.rows, model.places)), found, missing)
+    return found, model.rows[device.fetch(select(device, missing))]
+
+
+def resume(input_mesh: InputMesh, model: CarriedModel, periodicity: Periodicity | None) -> Binding | None:
+    """For a mesh that `is_unmoved`. None if it has other facets by now, or other borders between tags."""
+    device, topology = input_mesh.device, input_mesh.topology.extension()
+    ridges = _places(input_mesh, model)[1]
+    if (ridges[:, input_mesh.space - 1] != ABSENT).any():
+        return None
+    if len(ridges):
+        topology.reserve_elements(len(ridges))
+        device.copy(device.borrow(ridges), topology.stars.elements[topology.element_count :][: len(ridges)])
+        topology.enter(len(ridges))
+    mesh = dataclasses.replace(input_mesh, topology=topology)
+    mesh, classification, adjacency = divide_boundary(mesh, periodicity, ANY_BEND, lambda *_: None)
+    places = _places(mesh, model)[0]
+    if reduce(device, places[adjacency.first :], "min") == ABSENT:
+        return None
+    corners = device.borrow(model.corners)
+    scatter(device, device.full(len(corners), FIXED, np.uint8), corners, classification)
+    patches = model.patches and model.patches.borrowed(device)
+    return Binding(mesh, classification, patches, places, model.given, model.adrift)
+
+
+@kernel
+def _mark_boundary(element: int, mesh: Tables, flags: Table, vertices: Table) -> None:
+    row = mesh.stars.elements[element]
+    flags[element] = on_geometry(mesh, row)
+    for vertex in row:
+        if flags[element] and vertex != ABSENT:
+            vertices[vertex] = 1
+
+
+def carry(binding: Binding, work: WorkingMesh, renumbering: Renumbering | None) -> CarriedModel:
+    """The patches of `binding` are on the host."""
+    device = work.device
+    flags, used = device.empty(work.element_count, np.uint8), device.zeros(work.vertex_count, np.uint8)
+    device.run(_mark_boundary, work.element_count, work.tables, flags, used)
+    elements, vertices = select(device, flags), select(device, used)
+    if PLACES in work.attributes:
+        table, first, ancestors = work[PLACES], 0, elements
+    else:
+        table, first = binding.places_of_input()
+        ancestors = gather(device, work[PARENTS], elements) if PARENTS in work.attributes else elements
+    wanted = (work.elements, elements), (table, ancestors), (work.points, vertices)
+    rows, places, points = (device.fetch(gather(device, *each)) for each in wanted)
+    corners = device.fetch(select_between(device, binding.classification, FIXED, FIXED))
+    numbers = device.fetch(vertices)
+    if renumbering:
+        new = np.full(work.vertex_count + 1, ABSENT, np.int32)
+        new[device.fetch(renumbering.kept)] = np.arange(len(renumbering.kept))
+        rows, numbers, corners = new[rows], new[numbers], device.fetch(renumbering.old_to_new)[corners]
+    ending = corners[corners != ABSENT], binding.given, binding.adrift
+    return CarriedModel(binding.patches, rows, places - first, numbers, points, *ending)

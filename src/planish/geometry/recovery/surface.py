@@ -1,0 +1,60 @@
+"""Put together the model that a mesh implies."""
+
+import math
+
+import numpy as np
+
+from planish.compute import Table, kernel, reduce
+from planish.domain.input import InputMesh
+from planish.domain.options import Options
+from planish.domain.periodicity import Periodicity
+from planish.geometry.patches import NET_POINTS, Binding, Patches
+from planish.geometry.recovery.adjacency import BENT, LEVEL, FacetAdjacency
+from planish.geometry.recovery.control_points import find_rises, set_control_points
+from planish.geometry.recovery.features import find_features
+from planish.geometry.recovery.flats import flood
+from planish.geometry.recovery.normals import Outline, find_normals, find_tips
+from planish.topology.elements import ABSENT, rank_of
+
+STEEPEST = 0.75  # of the feature angle: at this angle to the tangent plane an edge is taken to leave a tip
+
+
+@kernel
+def _mark_bent(i: int, adjacency: FacetAdjacency, curved: Table) -> None:
+    a, b, c = adjacency.kinds[i]
+    curved[i] = max(a, b, c) > LEVEL
+
+
+@kernel
+def _as_ranks(i: int, elements: Table, first: int, ranks: Table, curved: Table) -> None:
+    ranks[i] = rank_of(elements[first + i])
+    curved[i] *= ranks[i]
+
+
+def recover(
+    input_mesh: InputMesh, options: Options, periodicity: Periodicity | None, wanted: bool
+) -> Binding:
+    """Unless patches are `wanted` in any case, there are none if no vertex can move on anything curved."""
+    mesh, classification, adjacency, flat, bent = find_features(
+        input_mesh, options.feature_angle, periodicity
+    )
+    device, count, space, wanted = mesh.device, len(flat), mesh.space, wanted or mesh.is_surface
+    if not wanted and (options.boundary == "fixed" or not bent):
+        return Binding(mesh, classification, None, evident=True)
+    ranks, curved = (device.empty(count, np.uint8) for _ in range(2))
+    device.run(_mark_bent, count, adjacency, curved)
+    if not (wanted or reduce(device, curved, "sum")):
+        return Binding(mesh, classification, None)
+    flood(device, adjacency, BENT, curved)
+    device.run(_as_ranks, count, mesh.elements, adjacency.first, ranks, curved)
+    fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
+    tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.zeros(count, np.float64)
+    steepest = math.sin(math.radians(min(STEEPEST * options.angle, 90)))
+    outline = Outline(mesh.points, mesh.stars, adjacency, flat, curved, fans, normals, tips, rises, steepest)
+    if space == 3:
+        device.run(find_normals, mesh.vertex_count, outline, classification)
+        device.run(find_tips, mesh.vertex_count, outline, classification, tips)
+        device.run(find_rises, count, outline)
+    nets = device.empty((count, NET_POINTS, space), np.float64)
+    device.run(set_control_points, count, outline, nets.reshape((-1, space)))
+    return Binding(mesh, classification, Patches(nets, ranks, curved, adjacency.partners), evident=not bent)

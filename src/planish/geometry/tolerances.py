@@ -1,0 +1,114 @@
+"""How far facets may be from each patch: a share of its face's size, and of the gap to the next surface."""
+
+import math
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel, reduce
+from planish.compute.primitives import Row, atomic_max, atomic_min, peek, pick, scale, sub
+from planish.domain.input import InputMesh
+from planish.domain.options import Options
+from planish.geometry.patches import Binding, Patches
+from planish.memory import Array
+from planish.mesh.parts import find_parts
+from planish.topology.components import find_components
+from planish.topology.elements import ABSENT
+from planish.topology.tree import box_of
+
+MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
+FACE_SHARE = 0.01  # of that of the face's or curve's
+GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
+LEVELS = 2.0**52  # of a coordinate, as atomic operations take whole numbers
+
+
+@kernel
+def _enclose(patch: int, nets: Table, faces: Table, origin: Table, extent: float, bounds: Row) -> None:
+    (lows, highs), net = bounds, nets[patch]
+    low, high = box_of((net[0], net[1], net[2]))
+    low, high = scale(sub(low, origin[0]), LEVELS / extent), scale(sub(high, origin[0]), LEVELS / extent)
+    for axis in range(len(low)):
+        place, least, most = 3 * (faces[patch] >> 1) + axis, int(pick(low, axis)), int(pick(high, axis))
+        # Looking first spares a face's patches from queueing at its box.
+        if least < peek(lows, place):
+            atomic_min(lows, place, least)
+        if most > peek(highs, place):
+            atomic_max(highs, place, most)
+
+
+@kernel
+def _measure_faces(patch: int, faces: Table, bounds: Row, space: int, extent: float, sizes: Table) -> None:
+    (lows, highs), first, squares = bounds, 3 * (faces[patch] >> 1), 0.0
+    for place in range(first, first + space):
+        squares += float(highs[place] - lows[place]) ** 2
+    sizes[patch] = math.sqrt(squares) * extent / LEVELS
+
+
+def faces_of(device: Device, patches: Patches) -> Array:
+    """For each patch, twice the number of the first patch of its face or curve."""
+    return find_components(device, patches.partners.reshape((-1,)), 0, len(patches.ranks))
+
+
+def measured(input_mesh: InputMesh, patches: Patches) -> Patches:
+    """With their sizes and gaps."""
+    device, count, space = input_mesh.device, len(patches.ranks), input_mesh.space
+    faces, sizes = faces_of(device, patches), device.empty(count, np.float64)
+    bounds = tuple(device.full(3 * count, blank, np.int64) for blank in (2**62, -(2**62)))
+    points = patches.nets.reshape((-1, space))
+    low, high = reduce(device, points, "min"), reduce(device, points, "max")
+    extent = float((high - low).max())
+    device.run(_enclose, count, patches.nets, faces, device.borrow(low[None]), extent, bounds)
+    device.run(_measure_faces, count, faces, bounds, space, extent, sizes)
+    gaps = device.full(count, math.inf, np.float64)
+    return patches._replace(sizes=sizes, gaps=gaps)
+
+
+@kernel
+def _combine(patch: int, patches: Patches, most: float, share: float, tolerances: Table) -> None:
+    """`tolerances` is infinite where the caller has given none by tag."""
+    own = tolerances[patch]
+    own = own if own < math.inf else min(most, share * patches.sizes[patch])
+    tolerances[patch] = max(min(own, GAP_SHARE * patches.gaps[patch]), 1e-300)
+
+
+def _lengths_by_tag(mesh: InputMesh, options: Options) -> np.ndarray:
+    """For each element. A material's is that of its boundary, and a ridge's that of the facets along it."""
+    rows = mesh.device.fetch(mesh.elements[: mesh.element_count])
+    lengths, corners = np.full(len(rows), math.inf), (rows != ABSENT).sum(axis=1)
+    for tag, length in options.deviations_by_tag.items():
+        for kind, numbers in find_parts(mesh.mesh, options.materials, tag, "max_deviation"):
+            if kind == "vertices":
+                chosen = np.flatnonzero(np.isin(rows, [*numbers, ABSENT]).all(axis=1))
+            else:
+                chosen = mesh.first_of(kind) + numbers
+            lengths[chosen] = np.minimum(lengths[chosen], length)
+    at_vertices = np.full(mesh.vertex_count + 1, math.inf)
+    for count in range(rows.shape[1] - 1, 1, -1):
+        np.minimum.at(at_vertices, rows[corners == count + 1], lengths[corners == count + 1, None])
+        inherited = at_vertices[rows[corners == count, :count]].max(axis=1)
+        lengths[corners == count] = np.minimum(lengths[corners == count], inherited)
+    return np.where(corners <= mesh.space, lengths, math.inf)
+
+
+def _by_tag(binding: Binding, places: Array, first: int, options: Options) -> np.ndarray:
+    """A face or curve takes the least length that any of its elements has."""
+    device, lengths = binding.input.device, _lengths_by_tag(binding.input, options)
+    assert binding.patches
+    faces, named = device.fetch(faces_of(device, binding.patches)) // 2, np.isfinite(lengths)
+    of_faces = np.full(len(faces), math.inf)
+    np.minimum.at(of_faces, faces[device.fetch(places)[named] - first], lengths[named])
+    return of_faces[faces]
+
+
+def find_tolerances(binding: Binding, places: Array, first: int, options: Options) -> Array:
+    """An element is on the patch `places - first`."""
+    mesh, device, patches = binding.input, binding.input.device, binding.patches
+    assert patches
+    diagonal, general = math.dist(*mesh.box), options.general_deviation
+    given = [length for length in (options.tolerance and options.tolerance * diagonal, general) if length]
+    most, share = (min(given), 1e300) if given else (MESH_SHARE * diagonal, FACE_SHARE)
+    if options.deviations_by_tag:
+        tolerances = device.clone(device.borrow(_by_tag(binding, places, first, options)))
+    else:
+        tolerances = device.full(len(patches.ranks), math.inf, np.float64)
+    device.run(_combine, len(tolerances), patches, float(most), share, tolerances)
+    return tolerances
