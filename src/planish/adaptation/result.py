@@ -14,6 +14,7 @@ from planish.compute.rows import gather
 from planish.domain.constraints import CONSTRAINTS, REASONS
 from planish.domain.scoring import cells_below, centre_of
 from planish.domain.working import FIXED, ON_CURVE
+from planish.geometry.carried import Survivors
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.metric.field import with_metric_field
@@ -96,7 +97,7 @@ def result(run: Adaptation, metric: Any) -> Mesh:
     remeshed, vertices, cells = extract(work)
     worst, old_to_new = worst_cell(run, cells), vertex_map(input_mesh, remeshed)
     mesh, notes = to_mesh(input_mesh, remeshed, old_to_new)
-    mesh.model = run.problem.geometry.carried(work, Renumbering(vertices, old_to_new))
+    mesh.model = run.problem.geometry.carried(work, Survivors(vertices, old_to_new))
     if mesh.periodic is not None:
         mesh.periodic = periodic_pairs(input_mesh, work, vertices, old_to_new)
     if run.problem.metric and (run.sizes or metric is not None):

@@ -1,6 +1,21 @@
 """Calling a `projection=`."""
 
 import inspect
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute import Table, kernel, reduce
+from planish.compute.primitives import Row, widen
+from planish.compute.rows import as_type
+from planish.domain.input import InputMesh
+from planish.domain.options import Projection
+from planish.domain.working import PARENTS, Tables, WorkingMesh
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.mesh.parts import material_tags
+from planish.topology.elements import present
+from planish.topology.stars import element_at, row_at, star
 
 
 class Where(NamedTuple):
@@ -18,7 +33,9 @@ class Where(NamedTuple):
 
 
 @kernel
-def _locate(i: int, vertices: Table, mesh: Tables, parents: Table, tags: Table, span: Row, where: Where) -> None:
+def _locate(
+    i: int, vertices: Table, mesh: Tables, parents: Table, tags: Table, span: Row, where: Where
+) -> None:
     """`tags` are those of the input's elements in the `span`."""
     vertex, lowest, highest = widen(vertices[i]), 2**62, -(2**62)
     for place in star(mesh.stars, vertex):
@@ -47,7 +64,9 @@ def locate(input_mesh: InputMesh, materials: str | None, work: WorkingMesh, vert
     tags = device.empty(0, np.int64) if given is None else as_type(device, given, np.int64).reshape((-1,))
     first = input_mesh.first_of("cells" if input_mesh.is_surface else "facets")
     where = Where._make(device.empty(len(vertices), np.int64) for _ in Where._fields)
-    device.run(_locate, len(vertices), vertices, work.tables, work[PARENTS], tags, (first, first + len(tags)), where)
+    device.run(
+        _locate, len(vertices), vertices, work.tables, work[PARENTS], tags, (first, first + len(tags)), where
+    )
     return Where._make(map(input_mesh.hand_back, where))
 
 
@@ -66,9 +85,3 @@ def true_points(input_mesh: InputMesh, projection: Projection, points: Array, wh
         culprit = np.isfinite(device.fetch(result)).all(axis=1).argmin()
         raise PlanishError(f"projection is not finite at {tuple(device.fetch(points)[culprit].tolist())}")
     return device.borrow(result[:, : points.shape[1]])
-
-
-
-
-
-

@@ -2,16 +2,18 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
 from planish.compute.primitives import substitute, widen
-from planish.compute.rows import scatter
+from planish.compute.rows import gather, scatter, select_between
 from planish.domain.input import InputMesh
 from planish.domain.periodicity import Periodicity
-from planish.domain.working import FIXED
-from planish.geometry.patches import Binding, Patches
+from planish.domain.working import FIXED, PARENTS, Tables, WorkingMesh
+from planish.geometry.checks import on_geometry
+from planish.geometry.patches import PLACES, Binding, Patches
 from planish.geometry.recovery.features import ANY_BEND, divide_boundary
 from planish.memory import Array
 from planish.numerics.vectors import distance
@@ -33,7 +35,7 @@ class CarriedModel:
     adrift: bool
 
 
-class Renumbering(NamedTuple):
+class Survivors(NamedTuple):
     kept: Array  # the working number of each vertex of the result
     old_to_new: Array  # from the input to the result
 
@@ -104,7 +106,7 @@ def _mark_boundary(element: int, mesh: Tables, flags: Table, vertices: Table) ->
             vertices[vertex] = 1
 
 
-def carry(binding: Binding, work: WorkingMesh, renumbering: Renumbering | None) -> CarriedModel:
+def carry(binding: Binding, work: WorkingMesh, renumbering: Survivors | None) -> CarriedModel:
     """The patches of `binding` are on the host."""
     device = work.device
     flags, used = device.empty(work.element_count, np.uint8), device.zeros(work.vertex_count, np.uint8)

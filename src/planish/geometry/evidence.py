@@ -1,8 +1,20 @@
 """Choose the best evidence of the geometry: the caller's, the model that a mesh carries, or its facets."""
 
+from pathlib import Path
+
 from planish import io
-from planish.io.cad import is_cad
+from planish.domain.input import InputMesh, load
+from planish.domain.options import Options
+from planish.domain.periodicity import Periodicity
+from planish.errors import PlanishError
+from planish.geometry.carried import is_unmoved, resume
+from planish.geometry.fitting import fit
+from planish.geometry.given import cad_patches
+from planish.geometry.patches import Binding, Patches
 from planish.geometry.recovery.surface import recover
+from planish.geometry.tolerances import measured
+from planish.io.cad import is_cad
+from planish.mesh.mesh import Mesh
 
 
 def _given_patches(input_mesh: InputMesh, options: Options) -> Patches:

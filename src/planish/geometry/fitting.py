@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.geometry.projection import project
-
 from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import (
     Row,
@@ -28,7 +26,7 @@ from planish.domain.working import FIXED, ON_FACE
 from planish.errors import PlanishError
 from planish.geometry.given import joined
 from planish.geometry.patches import Binding, Facets, Patches, facets_under
-from planish.geometry.projection import Frame, Geometry, off_plane, patch_of
+from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project
 from planish.geometry.recovery.adjacency import ROUNDED, FacetAdjacency
 from planish.geometry.recovery.bends import hinge_at
 from planish.geometry.recovery.creases import SURE, cut_marked

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from planish.io.cad import read_cad
-
 from planish.domain.options import DEFAULT_ANGLE
 from planish.geometry.patches import CENTRE, Patches
+from planish.io.cad import read_cad
 from planish.topology.elements import ABSENT
 
 MOST_AT_A_SIDE = 6

@@ -3,34 +3,30 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from planish.compute import DEBUG, Table, kernel, reduce, select
+from planish.compute import DEBUG, Table, kernel, select
 from planish.compute.primitives import widen
-from planish.compute.rows import arange, as_type, gather, scatter, select_between
-from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
-from planish.domain.input import InputMesh, load
+from planish.compute.rows import arange, gather, scatter
+from planish.domain.attributes import AVERAGED, VERTICES, Attribute
+from planish.domain.input import InputMesh
 from planish.domain.invariants import check_invariants
 from planish.domain.options import Options, Projection
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, PARENTS, Tables, WorkingMesh
-from planish.errors import PlanishError
-from planish.geometry.carried import CarriedModel, is_unmoved, resume
-from planish.geometry.checks import on_geometry, patch_at, update_parents
+from planish.geometry.callback import asks_where, locate, true_points
+from planish.geometry.carried import CarriedModel, Survivors, carry
+from planish.geometry.checks import patch_at, update_parents
 from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
-from planish.geometry.fitting import fit
-from planish.geometry.given import cad_patches
-from planish.geometry.patches import Binding, Patches
+from planish.geometry.evidence import bind
+from planish.geometry.patches import PLACES, Binding, Patches
 from planish.geometry.projection import Geometry
 from planish.geometry.snapping import approach, find_targets
-from planish.geometry.tolerances import find_tolerances, measured
+from planish.geometry.tolerances import find_tolerances
 from planish.memory import Array
-from planish.mesh.mesh import Mesh
 from planish.mesh.parts import find_parts
-from planish.topology.elements import ABSENT
 from planish.topology.location import Background
 
 MOST_TURN = 0.9  # of the feature angle, for an edge, so that the result is still smooth to the next run
@@ -52,10 +48,6 @@ def _mark_curved(vertex: int, mesh: Background, dimensions: Table, geometry: Geo
 @kernel
 def _excuse_held(vertex: int, mesh: Tables, pending: Table) -> None:
     pending[vertex] = FIXED < mesh.classification[vertex] < len(mesh.points[0])
-
-
-
-
 
 
 @dataclass(frozen=True)
@@ -126,7 +118,11 @@ class GeometryModel:
         targets = device.empty((count, work.space), np.float64)
         device.run(find_targets, count, vertices, work.tables, geometry, self.projection is not None, targets)
         if self.projection and len(wanted := select(device, gather(device, geometry.pending, vertices))):
-            where = locate(self.input, self.options.materials, work, gather(device, vertices, wanted)) if asks_where(self.projection) else None
+            where = (
+                locate(self.input, self.options.materials, work, gather(device, vertices, wanted))
+                if asks_where(self.projection)
+                else None
+            )
             projected = true_points(self.input, self.projection, gather(device, targets, wanted), where)
             scatter(device, projected, wanted, targets)
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
@@ -145,7 +141,7 @@ class GeometryModel:
     def _host_patches(self) -> Patches | None:
         return self.binding.patches and self.binding.patches.fetched(self.input.device)
 
-    def carried(self, work: WorkingMesh, renumbering: Renumbering | None = None) -> CarriedModel | None:
+    def carried(self, work: WorkingMesh, renumbering: Survivors | None = None) -> CarriedModel | None:
         """For the result."""
         if self.binding.evident or self.projection:
             return None

@@ -6,7 +6,8 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, sub
-from planish.compute.rows import select_between
+from planish.compute.rows import arange, select_between
+from planish.domain.attributes import ELEMENTS, INHERITED, Attribute
 from planish.domain.input import InputMesh
 from planish.memory import Array
 from planish.numerics.simplex import blend

@@ -8,21 +8,22 @@ import numpy as np
 
 from planish.adaptation.cavity.elements import Candidates, in_cavity
 from planish.adaptation.tuning import SLOTS_PER_CANDIDATE
-from planish.compute import Device, Table, kernel
-from planish.compute.primitives import atomic_max, contains, widen
+from planish.compute import Device, Table, device_function, kernel
+from planish.compute.primitives import Row, atomic_max, contains, widen
 from planish.domain.working import Tables
 from planish.geometry.checks import joined_on_geometry, on_geometry
 from planish.memory import Array
-from planish.topology.elements import ABSENT, shuffled
-from planish.topology.stars import smallest_star
+from planish.topology.elements import ABSENT, holds_all, present, shuffled
+from planish.topology.links import MOST_MEMBERS, Link, linked_element
+from planish.topology.stars import Stars, first_at_edge, row_at, smallest_star
 
 
 @device_function
 def _has_triangle(stars: Stars, corners: Row) -> bool:
+    found = False
     for place in smallest_star(stars, corners):
-        if holds_all(row_at(stars, place), corners):
-            return True
-    return False
+        found |= holds_all(row_at(stars, place), corners)
+    return found
 
 
 @device_function
@@ -36,7 +37,11 @@ def meets_link_condition(mesh: Tables, link: Link, cavity: int, boundary: int, k
     for j in range(link.size):
         end, shared = widen(link.vertices[j]), link.shares[j] & cavity
         for among, corners in ((cavity, 4), (boundary, len(mesh.points[0])), (lines, 2)):
-            if shared & among and not shared & among & own and first_at_edge(stars, apex, end, 2, corners) != ABSENT:
+            if (
+                shared & among
+                and not shared & among & own
+                and first_at_edge(stars, apex, end, 2, corners) != ABSENT
+            ):
                 return False
         for other in range(j if shared & own and len(mesh.points[0]) == 3 else 0):
             both = shared & link.shares[other]

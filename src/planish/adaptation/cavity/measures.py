@@ -1,10 +1,11 @@
 """What the operations judge by. Lengths are in the metric, and qualities are shapes."""
 
+from planish.adaptation.cavity.link_condition import meets_link_condition
 from planish.adaptation.tuning import VALID
 from planish.compute import device_function
 from planish.compute.primitives import Row, lowest_bit, sub, take, widen
 from planish.domain.working import Tables, squared_at
-from planish.geometry.checks import joined_on_geometry, keeps_to_surface
+from planish.geometry.checks import keeps_to_surface
 from planish.geometry.projection import Geometry
 from planish.numerics.simplex import mean_length, spokes_to
 from planish.topology.elements import others
