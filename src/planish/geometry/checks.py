@@ -3,7 +3,7 @@
 import math
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, dot, pick, scale, sub, substitute, widen
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, substitute, widen
 from planish.domain.working import Tables, metric_at
 from planish.geometry.curvature import FACET_SAG
 from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project
@@ -14,8 +14,6 @@ from planish.topology.location import walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
 UPRIGHT = 0.7  # the least cosine between a triangle's normal and the surface's, or the earlier triangle's
-MOST_TILT = 0.35  # the sine between a triangle and the tangent plane of a vertex that moves
-UNTILTED = 0.95  # the same without the metric, so that two triangles cannot meet in what looks like a ridge
 
 
 @device_function
@@ -58,22 +56,29 @@ def centre_on_surface(points: Table, geometry: Geometry, row: Row) -> Row:
 
 
 @device_function
-def _misfit(
-    points: Table, geometry: Geometry, patch: int, start: Row, row: Row, pivot: int
-) -> tuple[float, Frame]:
-    """How far the element's edges at `pivot`, and its centre, are off the surface, over what is allowed."""
-    worst, hub = 0.0, on_surface(points, geometry, pivot)
-    frame = Frame(hub, hub, hub, patch, 0.0)
-    for k in range(rank_of(row) + 1, 0, -1) if rank_of(row) == 1 else range(3, -1, -1):
-        other = pick(row, k - 1)
-        if k == 0 or other != pivot:
-            end = on_surface(points, geometry, other if k else pivot)
-            probe = scale(add(hub, end), 0.5) if k else centre_on_surface(points, geometry, row)
-            frame = project(geometry, patch, start, probe)
-            allowed = min(
-                geometry.tolerances[frame.patch], geometry.turn * distance(hub, end) if k else math.inf
-            )
-            worst = max(worst, distance(frame.point, probe) / allowed)
+def tilt_of(frame: Frame, normal: Row) -> float:
+    """The sine of the angle between the surface and a triangle with this unit normal."""
+    return math.hypot(dot(normal, frame.along), dot(normal, frame.across))
+
+
+@device_function
+def _misfit(points: Table, geometry: Geometry, patch: int, start: Row, row: Row) -> tuple[float, Frame]:
+    """How far an element sags and tilts, over what is allowed; and the surface at its centre.
+
+    Two triangles that tilt little from the surface in the middle of their edge cannot meet in a crease.
+    """
+    worst, triangle, centre = 0.0, rank_of(row) == 2, centre_on_surface(points, geometry, row)
+    normal = unit(_normal(points, row)) if triangle else filled(centre, 0.0)
+    frame = Frame(centre, centre, centre, patch, 0.0)
+    for k in range(4 if triangle else 1):
+        a, b = (
+            on_surface(points, geometry, pick(row, k % 3)),
+            on_surface(points, geometry, pick(row, (k + 1) % 3)),
+        )
+        probe = scale(add(a, b), 0.5) if k < 3 else centre
+        frame = project(geometry, patch, start, probe)
+        allowed = min(geometry.tolerances[frame.patch], geometry.turn * distance(a, b) if k < 3 else math.inf)
+        worst = max(worst, distance(frame.point, probe) / allowed, tilt_of(frame, normal) / geometry.tilt)
     return worst, frame
 
 
@@ -90,8 +95,7 @@ def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, ap
     upward = _normal(mesh.points, old) if rank_of(old) == 2 else start
     allowed = math.inf
     for before in range(2 if geometry.ranks[patch] else 0):
-        middle, last = (old, end) if before else (new, apex)
-        misfit, frame = _misfit(mesh.points, geometry, patch, start, middle, last)
+        misfit, frame = _misfit(mesh.points, geometry, patch, start, old if before else new)
         if before and misfit < allowed:
             return False
         upward, allowed = upward if before else perpendicular(frame.along, frame.across), misfit
@@ -100,11 +104,7 @@ def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, ap
     if rank_of(old) == 1:
         return True
     first, second = _normal(mesh.points, old), _normal(mesh.points, new)
-    if not _stays_above(_cosine(mesh, apex, first, upward), _cosine(mesh, apex, second, upward), UPRIGHT):
-        return False
-    upward = unit(upward)
-    rises = dot(unit(first), upward), dot(unit(second), upward)
-    return not geometry.ranks[patch] or _stays_above(rises[0], rises[1], UNTILTED)
+    return _stays_above(_cosine(mesh, apex, first, upward), _cosine(mesh, apex, second, upward), UPRIGHT)
 
 
 @device_function
@@ -157,7 +157,7 @@ def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> fl
             near = sub(on_surface(mesh.points, geometry, a), frame.point)
             far = sub(on_surface(mesh.points, geometry, b), frame.point)
             normal = unit(perpendicular(near, far))
-            worst = max(worst, math.hypot(dot(normal, frame.along), dot(normal, frame.across)) / MOST_TILT)
+            worst = max(worst, tilt_of(frame, normal) / geometry.tilt)
     return worst
 
 

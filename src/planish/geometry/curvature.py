@@ -9,7 +9,7 @@ from planish.geometry.projection import Geometry
 from planish.numerics.frames import duals
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import add_outer, diagonal
-from planish.numerics.vectors import norm, perpendicular, unit
+from planish.numerics.vectors import distance, norm, perpendicular, unit
 
 FACET_SAG = 4 / 3  # how far the middle of a regular triangle is from a sphere, beside that of its edges
 LONGEST_EDGE = 1.45  # that adaptation leaves
@@ -48,20 +48,30 @@ def _curvature(net: Row, rank: int) -> tuple[Row, float]:
     return tensor, max(abs(qa) / dot(a, a), abs(qb) / dot(b, b), abs(qc) / dot(c, c))
 
 
+@device_function
+def _turn(net: Row) -> float:
+    """The greatest angle between the normals at two corners."""
+    a = unit(perpendicular(sub(net[3], net[0]), sub(net[8], net[0])))
+    b = unit(perpendicular(sub(net[5], net[1]), sub(net[4], net[1])))
+    c = unit(perpendicular(sub(net[7], net[2]), sub(net[6], net[2])))
+    return max(distance(a, b), distance(b, c), distance(c, a))
+
+
 @kernel
 def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetric) -> None:
     net, rank = geometry.control_points[patch], geometry.ranks[patch]
     needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
     if rank:
         tensor, most = _curvature(net, rank)
-        values, axes = eigen(tensor)
+        (values, axes), turn = eigen(tensor), _turn(net) if rank == 2 else 0.0
         tolerance = geometry.tolerances[patch] / (FACET_SAG if rank == 2 else 1.0)
         for k in range(len(values)):
-            curvature, axis = min(abs(pick(values, k)), MOST_OVER_EDGES * most), pick(axes, k)
+            axis = pick(axes, k)
+            a, b = dot(sub(net[1], net[0]), axis), dot(sub(net[2], net[0]), axis)
+            extent = max(abs(a), abs(b), abs(a - b), 1e-100)
+            curvature = min(abs(pick(values, k)), MOST_OVER_EDGES * max(most, turn / extent))
             if curvature > 0.0:
-                a, b = dot(sub(net[1], net[0]), axis), dot(sub(net[2], net[0]), axis)
-                resolved = OWN_RESOLUTION * max(abs(a), abs(b), abs(a - b))
-                by_turn = max(8.0 * geometry.turn / curvature, resolved)
+                by_turn = max(8.0 * geometry.turn / curvature, OWN_RESOLUTION * extent)
                 isotropic = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
                 needed, greatest = add_outer(needed, axis, isotropic), max(greatest, isotropic)
                 bending = add_outer(bending, axis, curvature)

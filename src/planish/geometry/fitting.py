@@ -186,7 +186,7 @@ def fit(input_mesh: InputMesh, model: Patches, periodicity: Periodicity | None) 
     searches = {rank: facets_under(input_mesh, patches, rank) for rank in range(1, top + 1)}
     if not (faces := searches[top]):
         raise PlanishError(f"the geometry has no {'faces' if top == 2 else 'curves'}")
-    closed = Geometry(0, patches.partners, patches.ranks, patches.nets, patches.sizes, 0.0)
+    closed = Geometry(0, patches.partners, patches.ranks, patches.nets, patches.sizes, 0.0, 0.0)
     opened, places = closed._replace(partners=device.borrow(across_gentle)), device.empty(0, np.int32)
 
     def cut(mesh: InputMesh, rank: int, adjacency: FacetAdjacency, *_: object) -> None:

@@ -158,6 +158,7 @@ def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodi
         return GeometryModel(binding, None, options)
     places, first = binding.places_of_input()
     tolerances = find_tolerances(binding, places, first, options)
-    turn = math.tan(math.radians(max(MOST_TURN * options.angle, LEAST_TURN)) / 4) / 2
-    geometry = Geometry(first, patches.partners, patches.curved, patches.nets, tolerances, turn)
+    angle = math.radians(max(MOST_TURN * options.angle, LEAST_TURN))
+    limits = math.tan(angle / 4) / 2, math.sin(angle / 2)
+    geometry = Geometry(first, patches.partners, patches.curved, patches.nets, tolerances, *limits)
     return GeometryModel(binding, geometry, options)

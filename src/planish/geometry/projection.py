@@ -22,6 +22,7 @@ class Geometry(NamedTuple):
     control_points: Table
     tolerances: Table  # lengths
     turn: float  # the most that an edge may sag, over its length
+    tilt: float  # the sine of the most that a triangle may lean from the surface
     # Attributes of the working mesh.
     parents: Table = None
     offsets: Table = None

@@ -8,13 +8,25 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, entry, filled, pick, scale, scratch, sub, widen
+from planish.compute.primitives import (
+    Row,
+    add,
+    add_scaled,
+    dot,
+    entry,
+    filled,
+    pick,
+    scale,
+    scratch,
+    sub,
+    widen,
+)
 from planish.domain.working import FIXED, ON_FACE
 from planish.geometry.recovery.adjacency import FacetAdjacency
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, norm, unit
 from planish.topology.elements import ABSENT, corner_at, corner_of, element_of, facet_ends, others, rank_of
-from planish.topology.stars import Stars, element_at, member_at, row_at, star
+from planish.topology.stars import Stars, element_at, member_at, others_at, row_at, star
 
 MOST_SAMPLES = 96  # a vertex with more takes the mean of its facets' normals
 POINTED = 0.5  # a vertex has no normal if the cosine between a facet's and their mean is less
@@ -22,6 +34,7 @@ FAR_WEIGHT = 0.1
 # The price of curvature, for a fan that closes and for one that ends at ridges.
 CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
 TIP, LEAST_TIP = 3.0, 0.02  # edges leave a tip this much more steeply than they arrive, and at this sine
+TANGENT = 0.7  # see `_share_normal`
 TERMS, COLUMNS, ENTRIES = 5, 6, 30
 
 
@@ -117,7 +130,7 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
 
 @device_function
 def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
-    points, stars, adjacency, flat, _, fans = outline[:6]
+    points, stars, adjacency, flat, ranks, fans = outline[:6]
     point, samples, count = points[vertex], scratch(MOST_SAMPLES, points[vertex]), 0
     rough = level = filled(point, 0.0)
     for place in star(stars, vertex):
@@ -127,7 +140,9 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
             a, b = facet_ends(others(stars.elements, member))
             near, far = sub(points[a], point), sub(points[b], point)
             normal = cross(near, far)
-            level = normal if flat[triangle] and norm(normal) > norm(level) else level
+            level = (
+                normal if (flat[triangle] or not ranks[triangle]) and norm(normal) > norm(level) else level
+            )
             share = math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
             rough = add_scaled(rough, normal, share)
             beyond, wing = entry(adjacency.partners, triangle, corner_of(member)), a
@@ -144,20 +159,54 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
     return _fit(samples, count, unit(rough), CLOSED_STIFFNESS if closed else OPEN_STIFFNESS)
 
 
+@device_function
+def _spread_of_fan(outline: Outline, vertex: int, corner: int) -> tuple[float, Row]:
+    """The greatest sine between the tangent plane and an edge of a fan, and the way into the fan."""
+    stars, point = outline.stars, outline.points[vertex]
+    steepest, inward = 0.0, filled(point, 0.0)
+    for place in star(stars, vertex):
+        triangle = element_at(stars, place) - outline.adjacency.first
+        if triangle >= 0 and outline.fans[3 * triangle + corner_of(member_at(stars, place))] == corner // 3:
+            for other in facet_ends(others_at(stars, place)):
+                way = unit(sub(outline.points[other], point))
+                steepest, inward = max(steepest, abs(dot(outline.normals[corner], way))), add(inward, way)
+    return steepest, inward
+
+
+@device_function
+def _share_normal(outline: Outline, vertex: int, first: int, second: int) -> None:
+    """Two faces are tangent if their fits differ by less than a fit from one side is wrong by.
+
+    They then share one normal, in which the flatter has the greater say. The two are given by their corners.
+    """
+    own, theirs = outline.normals[first], outline.normals[second]
+    sign = math.copysign(1.0, dot(own, theirs))
+    (near, inward), (far, onward) = (
+        _spread_of_fan(outline, vertex, first),
+        _spread_of_fan(outline, vertex, second),
+    )
+    folded = dot(unit(inward), unit(onward)) > 0.0
+    if norm(add_scaled(own, theirs, -sign)) < min(TANGENT * (near + far), outline.steepest) and not folded:
+        both = unit(add_scaled(scale(own, far * far), theirs, sign * near * near))
+        outline.normals[first], outline.normals[second] = both, both
+
+
 @kernel
 def find_normals(vertex: int, outline: Outline, classification: Table) -> None:
     """`fans` starts as ABSENT. A fan's normal is kept at the place of the corner that it started from."""
-    stars, found = outline.stars, 0
+    stars, found, first, last = outline.stars, 0, 0, 0
     for place in star(stars, vertex):
         triangle = element_at(stars, place) - outline.adjacency.first
         corner = 3 * triangle + corner_of(member_at(stars, place))
         if triangle >= 0 and rank_of(row_at(stars, place)) == 2 and outline.fans[corner] == ABSENT:
             closed = _mark_fan(stars.elements, outline.adjacency, triangle, vertex, outline.fans)
-            found += 1
-            if outline.ranks[triangle]:
+            found, first, last = found + 1, last, corner
+            if outline.ranks[triangle] or not closed:
                 outline.normals[corner] = _fan_normal(outline, vertex, triangle, closed)
     if found > 1 and classification[vertex] == ON_FACE:  # two faces touch here
         classification[vertex] = FIXED
+    elif found == 2:
+        _share_normal(outline, vertex, first, last)
 
 
 @device_function
