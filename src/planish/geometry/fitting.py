@@ -37,7 +37,7 @@ from planish.numerics.vectors import distance, norm, perpendicular
 from planish.topology.elements import ABSENT, corner_at, facet_ends, member_of, others, rank_of
 from planish.topology.location import Background
 from planish.topology.stars import Stars, element_at, first_at_edge, star
-from planish.topology.tree import corners_of, find_nearest
+from planish.topology.tree import build_tree, corners_of, find_nearest
 
 # A vertex may be off by the sum of these shares of its face's size and of its element's longest edge.
 FACE_REACH, EDGE_REACH = 0.01, 0.02
@@ -167,6 +167,14 @@ def _pin_tips(vertex: int, mesh: Background, geometry: Geometry, classification:
                 classification[vertex] = FIXED
 
 
+def _with_tree(device: Device, facets: Facets | None) -> Facets | None:
+    if not facets:
+        return None
+    return facets._replace(
+        tree=build_tree(device, facets.mesh, 0, device.zeros(len(facets.patches), np.int32))
+    )
+
+
 def _refuse_misfit(device: Device, excesses: Array, misses: Array) -> None:
     if not (worst := reduce(device, excesses, "max")) <= 1.0:
         miss, *place = device.fetch(misses)[device.fetch(excesses).argmax()]
@@ -182,10 +190,13 @@ def _refuse_misfit(device: Device, excesses: Array, misses: Array) -> None:
 def fit(input_mesh: InputMesh, model: Patches, periodicity: Periodicity | None) -> Binding:
     """`model` is on the host."""
     device, (patches, across_gentle) = input_mesh.device, joined(model)
-    patches, top = measured(input_mesh, patches.borrowed(device)), input_mesh.space - 1
-    searches = {rank: facets_under(input_mesh, patches, rank) for rank in range(1, top + 1)}
+    patches, top = patches.borrowed(device), input_mesh.space - 1
+    searches = {
+        rank: _with_tree(device, facets_under(input_mesh, patches, rank)) for rank in range(1, top + 1)
+    }
     if not (faces := searches[top]):
         raise PlanishError(f"the geometry has no {'faces' if top == 2 else 'curves'}")
+    patches = measured(input_mesh, patches)
     closed = Geometry(0, patches.partners, patches.ranks, patches.nets, patches.sizes, 0.0, 0.0)
     opened, places = closed._replace(partners=device.borrow(across_gentle)), device.empty(0, np.int32)
 

@@ -13,7 +13,6 @@ from planish.memory import Array
 from planish.numerics.simplex import blend
 from planish.topology.elements import ABSENT, padded
 from planish.topology.location import Background
-from planish.topology.tree import Tree, build_tree
 
 NET_POINTS = 10
 CENTRE = 9
@@ -83,7 +82,7 @@ class Facets(NamedTuple):
     """The flat facets or lines under the patches of one rank, for searches."""
 
     mesh: Background  # its vertices are the control points, and it has no stars
-    tree: Tree
+    tree: Any  # a `Tree` over them, for those who need one
     patches: Table  # for each element
 
 
@@ -94,4 +93,4 @@ def facets_under(input_mesh: InputMesh, patches: Patches, rank: int) -> Facets |
     rows = device.empty((len(chosen), input_mesh.dimension + 1), np.int32)
     device.run(_write_rows, len(chosen), chosen, rank, rows)
     mesh = Background(patches.nets.reshape((-1, input_mesh.space)), input_mesh.stars._replace(elements=rows))
-    return Facets(mesh, build_tree(device, mesh, 0, device.zeros(len(rows), np.int32)), chosen)
+    return Facets(mesh, None, chosen)

@@ -5,19 +5,37 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce
-from planish.compute.primitives import Row, atomic_max, atomic_min, peek, pick, scale, sub
+from planish.compute.primitives import (
+    Row,
+    add,
+    add_scaled,
+    atomic_max,
+    atomic_min,
+    peek,
+    pick,
+    scale,
+    sub,
+    widen,
+)
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
-from planish.geometry.patches import Binding, Patches
+from planish.geometry.patches import Binding, Patches, evaluate, facets_under
+from planish.geometry.projection import Geometry
 from planish.memory import Array
 from planish.mesh.parts import find_parts
+from planish.numerics.simplex import blend
+from planish.numerics.vectors import distance, perpendicular, unit
 from planish.topology.components import find_components
+from planish.topology.crossings import first_hit
 from planish.topology.elements import ABSENT
+from planish.topology.facet_tree import FacetTree, facet_tree
 from planish.topology.tree import box_of
 
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
 FACE_SHARE = 0.01  # of that of the face's or curve's
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
+NO_GAP = 1e-6  # of a face's size: nearer surfaces touch
+LEAST_GAP = 1e-4  # likewise: narrower ones, as at a cusp, would take too many cells to follow
 LEVELS = 2.0**52  # of a coordinate, as atomic operations take whole numbers
 
 
@@ -43,6 +61,26 @@ def _measure_faces(patch: int, faces: Table, bounds: Row, space: int, extent: fl
     sizes[patch] = math.sqrt(squares) * extent / LEVELS
 
 
+@kernel
+def _measure_gaps(patch: int, geometry: Geometry, search: FacetTree, patches: Table, gaps: Table) -> None:
+    """Along the normal, to either side. `geometry.tolerances` holds the sizes of the faces."""
+    net, rank, size = geometry.control_points[patch], geometry.ranks[patch], geometry.tolerances[patch]
+    gaps[patch] = math.inf
+    if rank != len(net[0]) - 1:
+        return
+    weights = (1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0) if rank == 2 else (0.5, 0.5, 0.0)
+    centre, place = blend((net[0], net[1], net[2]), weights), evaluate(net, weights)[0]
+    normal = unit(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
+    reach = FACE_SHARE / GAP_SHARE * size + 2.0 * distance(place, centre)
+    for sign in (-1.0, 1.0):
+        start, way = add_scaled(centre, normal, sign * NO_GAP * size), scale(normal, sign * reach)
+        element, share = first_hit(search, start, add(start, way), ABSENT)
+        if element != ABSENT:
+            other, hit = widen(patches[element]), add_scaled(start, way, share)
+            foot = project(geometry, other, hit, place).point if geometry.ranks[other] else hit
+            gaps[patch] = min(gaps[patch], max(distance(foot, place), LEAST_GAP * size))
+
+
 def faces_of(device: Device, patches: Patches) -> Array:
     """For each patch, twice the number of the first patch of its face or curve."""
     return find_components(device, patches.partners.reshape((-1,)), 0, len(patches.ranks))
@@ -58,7 +96,11 @@ def measured(input_mesh: InputMesh, patches: Patches) -> Patches:
     extent = float((high - low).max())
     device.run(_enclose, count, patches.nets, faces, device.borrow(low[None]), extent, bounds)
     device.run(_measure_faces, count, faces, bounds, space, extent, sizes)
-    gaps = device.full(count, math.inf, np.float64)
+    gaps, facets = device.empty(count, np.float64), facets_under(input_mesh, patches, space - 1)
+    assert facets
+    search = facet_tree(device, facets.mesh.points, facets.mesh.stars.elements)
+    geometry = Geometry(0, patches.partners, patches.curved, patches.nets, sizes, 0.0, 0.0)
+    device.run(_measure_gaps, count, geometry, search, facets.patches, gaps)
     return patches._replace(sizes=sizes, gaps=gaps)
 
 

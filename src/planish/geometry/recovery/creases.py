@@ -10,10 +10,17 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, entry, filled, set_entry, sub, widen
-from planish.geometry.recovery.adjacency import MOST_DOUBT, SLIGHT, SLIGHT_BEND, FacetAdjacency, cut_side
+from planish.geometry.recovery.adjacency import (
+    BENT,
+    MOST_DOUBT,
+    SLIGHT,
+    SLIGHT_BEND,
+    FacetAdjacency,
+    cut_side,
+)
 from planish.geometry.recovery.bends import ONWARD, Expectation, expectation, hinge_at
 from planish.memory import Array
-from planish.numerics.vectors import norm, unit
+from planish.numerics.vectors import distance, norm, unit
 from planish.topology.elements import ABSENT, corner_at, corner_of, facet_ends, member_of, others, rank_of
 from planish.topology.location import Background
 from planish.topology.stars import element_at, member_at, row_at, star
@@ -25,13 +32,14 @@ LONE, FAIRLY_LONE, CLEARLY_LONE = 3.0, 1.6, 30.0  # a bend over what its two sid
 FAR_WIDER, WIDER = 2.4, 1.5  # the ratios of widths that are unequal, within a face and at its end
 ALIKE = 2.0  # the most that the expected and the true bend differ where widths are unequal
 COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put narrow elements beside wide
+NEEDLE = 0.25  # a width over the side's length: between two such, a doubtful crease costs more than it keeps
 RIPPLE = math.radians(5)  # a curve that zigzags by less is rough, and not a row of corners
 SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more than twice as many edges
 
 
 @device_function
 def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectation) -> bool:
-    if not wide.paired:
+    if not wide.paired or wide.bend > ALIKE * bend:
         return False
     if bend > COARSE_BEND:
         return ratio > (WIDER if wide.blind else FAR_WIDER)
@@ -40,11 +48,24 @@ def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectatio
 
 
 @device_function
-def _loneliness(bend: float, first: Expectation, second: Expectation, rank: int) -> float:
+def _loneliness(bend: float, first: Expectation, second: Expectation, rough: bool) -> float:
+    """Where it may be `rough`, bends the other way on both sides explain one too."""
     explained = max(first.bend, 0.0) + max(second.bend, 0.0) + max(first.scatter, second.scatter)
-    if rank == 1 and bend < RIPPLE:
-        explained += max(-max(first.bend, second.bend), 0.0)
-    return bend / max(explained, 1e-300)
+    return bend / max(explained + rough * max(-max(first.bend, second.bend), 0.0), 1e-300)
+
+
+@device_function
+def _lies_on_bends(mesh: Background, adjacency: FacetAdjacency, vertex: int) -> bool:
+    """Whether a face at a vertex is curved there."""
+    found = False
+    for place in star(mesh.stars, vertex):
+        i, own = element_at(mesh.stars, place) - adjacency.first, corner_of(member_at(mesh.stars, place))
+        if i >= 0 and rank_of(row_at(mesh.stars, place)) == 2:
+            found |= (
+                max(entry(adjacency.kinds, i, (own + 1) % 3), entry(adjacency.kinds, i, (own + 2) % 3))
+                == BENT
+            )
+    return found
 
 
 @device_function
@@ -57,21 +78,20 @@ def _verdict(
     bend, (near, far), rank = norm(hinge.turn), hinge.widths, 1 if a == b else 2
     ratio = 1.0 if told else max(near / far, far / near)
     first = expectation(mesh, adjacency, own, ends, hinge)
-    if bend < MOST_DOUBT and first.scatter + abs(first.bend) > bend / CLEARLY_LONE:
-        return SMOOTH
-    if ratio <= WIDER and FAIRLY_LONE * first.bend > bend:
+    if bend < MOST_DOUBT or (ratio <= WIDER and FAIRLY_LONE * first.bend > bend):
         return SMOOTH
     reverse = hinge_at(mesh, adjacency, own, a, b, hinge.wing)
     second = expectation(mesh, adjacency, partner, (a, b, hinge.wing), reverse)
-    lonely, exact = _loneliness(bend, first, second, rank), first.paired and second.paired
+    exact = first.paired and second.paired and (rank == 2 or not _lies_on_bends(mesh, adjacency, a))
+    lonely = _loneliness(bend, first, second, not exact or (rank == 1 and bend < RIPPLE))
     wide, narrow = (first, second) if near > far else (second, first)
-    if bend >= MOST_DOUBT and _is_unequal(bend, ratio, wide, narrow):
-        return SURE if rank == 1 else LIKELY
-    if lonely > CLEARLY_LONE and exact:
+    if (bend > limit and lonely > LONE) or (exact and lonely > CLEARLY_LONE):
         return SURE
-    if lonely > LONE and bend > SLIGHT_BEND:
-        return SURE if rank == 1 or bend > limit else LIKELY
-    return POSSIBLE if lonely > FAIRLY_LONE and rank == 2 else SMOOTH
+    if not (_is_unequal(bend, ratio, wide, narrow) or (lonely > LONE and bend > SLIGHT_BEND)):
+        return POSSIBLE if lonely > FAIRLY_LONE and rank == 2 else SMOOTH
+    if rank == 1:
+        return SURE
+    return LIKELY if exact or max(near, far) > NEEDLE * distance(mesh.points[a], mesh.points[b]) else POSSIBLE
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub, widen
 from planish.compute.rows import gather
+from planish.domain.entities import Entities, entities_of, find_entities
 from planish.domain.input import InputMesh
 from planish.domain.materials import kinds_of
 from planish.domain.options import DEFAULT_ANGLE
@@ -151,7 +152,11 @@ Cutter = Callable[[InputMesh, int, FacetAdjacency, Array, bool], None]
 
 
 def divide_boundary(
-    input_mesh: InputMesh, periodicity: Periodicity | None, angles: tuple[float, float], cut: Cutter
+    input_mesh: InputMesh,
+    periodicity: Periodicity | None,
+    angles: tuple[float, float],
+    cut: Cutter,
+    entities: Entities | None = None,
 ) -> tuple[InputMesh, Array, FacetAdjacency]:
     """Join facets into faces, add the ridges between those, join them into curves, and classify the vertices.
 
@@ -172,7 +177,8 @@ def divide_boundary(
         partners[known:].fill(ABSENT)
         kinds[known:].fill(SHARP)
         adjacency = FacetAdjacency(labels.first, partners, kinds)
-        labels = labels._replace(entities=device.zeros(count, np.int64))
+        told = entities and entities_of(entities, mesh.elements, labels.first, mesh.element_count)
+        labels = labels._replace(entities=device.zeros(count, np.int64) if told is None else told)
         device.run(find_adjacency, count, mesh.background, labels, rank, limits, (adjacency, bent))
         cut(mesh, rank, adjacency, labels.entities, bool(device.fetch(bent)[0]))
         if rank == 2:
@@ -201,4 +207,6 @@ def find_features(
                 if not cut_creases(device, mesh.background, rank, adjacency, entities, chord_of(angles[0])):
                     break
 
-    return Features(*divide_boundary(input_mesh, periodicity, angles, cut), flat, any_bent)
+    return Features(
+        *divide_boundary(input_mesh, periodicity, angles, cut, find_entities(input_mesh)), flat, any_bent
+    )

@@ -35,6 +35,7 @@ FAR_WEIGHT = 0.1
 CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
 TIP, LEAST_TIP = 3.0, 0.02  # edges leave a tip this much more steeply than they arrive, and at this sine
 TANGENT = 0.7  # see `_share_normal`
+PLAUSIBLE = 0.9  # the cosine between a normal from the file and that of the facets
 TERMS, COLUMNS, ENTRIES = 5, 6, 30
 
 
@@ -48,6 +49,8 @@ class Outline(NamedTuple):
     ranks: Table
     fans: Table
     normals: Table
+    given: Table  # the file's normals, or one row of zeros
+    given_stride: int  # 1, or 0 for that
     tips: Table  # for each vertex, whether it has no normal
     rises: Table  # for each triangle, the most that its edges may sag
     steepest: float  # the sine of the angle to the tangent plane beyond which an edge leaves a pointed tip
@@ -154,6 +157,10 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
             count += 3
     if norm(level) > 0.0 or not norm(rough) > 0.0:
         return unit(level)
+    if closed and norm(outline.given[vertex * outline.given_stride]) > 0.0:
+        told = outline.given[vertex]
+        if abs(dot(told, unit(rough))) > PLAUSIBLE:
+            return told
     if count > MOST_SAMPLES:
         return unit(rough)
     return _fit(samples, count, unit(rough), CLOSED_STIFFNESS if closed else OPEN_STIFFNESS)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from planish.compute import Table, kernel, reduce
+from planish.domain.entities import given_normals
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity
@@ -50,7 +51,11 @@ def recover(
     fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
     tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.zeros(count, np.float64)
     steepest = math.sin(math.radians(min(STEEPEST * options.angle, 90)))
-    outline = Outline(mesh.points, mesh.stars, adjacency, flat, curved, fans, normals, tips, rises, steepest)
+    given = given_normals(mesh) if space == 3 else None
+    told = (device.zeros((1, space), np.float64), 0) if given is None else (given, 1)
+    outline = Outline(
+        mesh.points, mesh.stars, adjacency, flat, curved, fans, normals, *told, tips, rises, steepest
+    )
     if space == 3:
         device.run(find_normals, mesh.vertex_count, outline, classification)
         device.run(find_tips, mesh.vertex_count, outline, classification, tips)
