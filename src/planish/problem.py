@@ -1,5 +1,6 @@
 """All that is settled before a pass runs: the input, its constraints, the geometry and the metric."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,23 @@ import numpy as np
 
 from planish.compute import DEBUG, Table, kernel, select
 from planish.compute.primitives import widen
-from planish.compute.rows import arange
+from planish.compute.rows import arange, select_between
 from planish.domain import working
-from planish.domain.constraints import CONSTRAINTS, CURVED_CELL, LAYER, Constraints, find_constraints
+from planish.domain.changes import deviation, size_change
+from planish.domain.constraints import (
+    CONSTRAINTS,
+    CURVED_CELL,
+    LAYER,
+    NEAR_CROSSING,
+    Constraints,
+    find_constraints,
+    with_more,
+)
 from planish.domain.input import InputMesh
 from planish.domain.invariants import check_invariants
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity, find_periodicity
+from planish.domain.validity import vertices_to_hold
 from planish.geometry.model import GeometryModel, build_geometry
 from planish.metric.field import MetricField, metric_field
 from planish.metric.isotropic import implied_isotropic
@@ -35,11 +46,37 @@ class Problem:
     geometry: GeometryModel
     metric: MetricField | None  # None for shape alone
     constraints: Constraints
+    attempt: int = 0  # how many have failed the last check
 
     @property
     def varying_metric(self) -> MetricField | None:
         """The metric, if it must be read again wherever a vertex goes."""
         return self.metric if self.metric and self.metric.varies else None
+
+    def after_check(self, work: working.WorkingMesh) -> "Problem | None":
+        """None if what has become of the mesh is valid; else the problem to try instead."""
+        reconnected = self.constraints.elements is not None
+        held = (
+            vertices_to_hold(self.input, work, self.attempt, reconnected) if self.geometry.patches else None
+        )
+        if held is None:
+            return None
+        constraints = with_more(self.input, self.periodicity, self.constraints, held, NEAR_CROSSING)
+        return dataclasses.replace(self, constraints=constraints, attempt=self.attempt + 1)
+
+    def notes(self) -> list[str]:
+        if not self.attempt:
+            return []
+        held = select_between(self.input.device, self.constraints.vertices, NEAR_CROSSING, NEAR_CROSSING)
+        return [f"{len(held):,} boundary vertices were held, as surfaces would have crossed near them"]
+
+    def changes(self, work: working.WorkingMesh) -> dict[str, Any]:
+        """For a summary."""
+        materials = self.geometry.options.materials
+        return {
+            "deviation": deviation(self.input, work),
+            "size_change": size_change(self.input, work, materials),
+        }
 
     def working_mesh(self) -> working.WorkingMesh:
         """A copy of the input. Its elements are the input's own, unless the job is to reconnect them."""

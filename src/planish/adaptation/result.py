@@ -33,7 +33,10 @@ class WorstCell(NamedTuple):
 
 @dataclass(frozen=True)
 class AdaptSummary:
-    """`old_to_new` has each input vertex's new number, or -1. `metric` has the new vertices' tensors."""
+    """`old_to_new` has each input vertex's new number, or -1. `metric` has the new vertices' tensors.
+
+    `deviation` is how far the boundary has moved, and `size_change` by what share each material has grown.
+    """
 
     device: str
     converged: bool
@@ -43,6 +46,8 @@ class AdaptSummary:
     swaps: int
     predicted_cells: int
     worst: WorstCell
+    deviation: float
+    size_change: dict[int | None, float]
     seconds: dict[str, float]
     notes: list[str]
     old_to_new: Any = field(repr=False)
@@ -116,8 +121,9 @@ def result(run: Adaptation, metric: Any) -> Mesh:
         swaps=run.counts[TO_SWAP],
         predicted_cells=round(predicted),
         worst=worst,
+        **run.problem.changes(work),
         seconds=run.progress.seconds,
-        notes=[*notes, *_notes(run, len(cells), predicted)],
+        notes=[*notes, *run.problem.notes(), *_notes(run, len(cells), predicted)],
         old_to_new=input_mesh.hand_back(old_to_new),
         metric=tensors,
     )

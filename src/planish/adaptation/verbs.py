@@ -1,12 +1,13 @@
 """`planish.adapt` and `planish.improve`."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from planish.adaptation.budget import Budget
 from planish.adaptation.result import result
-from planish.adaptation.schedule import ADAPT, IMPROVE, IMPROVE_BELOW_THRESHOLD, follow
+from planish.adaptation.schedule import ADAPT, IMPROVE, IMPROVE_BELOW_THRESHOLD, Schedule, follow
 from planish.adaptation.size_control import SizeControl, SizeOptions
 from planish.adaptation.state import Adaptation
 from planish.domain.checks import checked_mesh, checked_number
@@ -26,6 +27,13 @@ def _check_reconnectable(mesh: Mesh) -> None:
         )
     if reason := getattr(mesh.source, "fixed_topology", None):
         raise PlanishError(f"the cells cannot be changed, as {reason}; smooth only moves vertices")
+
+
+def _valid_run(schedule: Schedule, run: Adaptation) -> Adaptation:
+    follow(schedule, run)
+    while problem := run.problem.after_check(run.work):
+        follow(schedule, run := dataclasses.replace(run, problem=problem))
+    return run
 
 
 @interruptible()
@@ -79,8 +87,7 @@ def adapt(
     problem = pose(input_mesh, options, sizes.metric, reconnecting=True)
     if problem.geometry.patches:
         budget.check(least_facets(problem.geometry, sizes.metric, sizes.min_size), "asks for", curved=True)
-    follow(ADAPT, run := Adaptation(problem, phases, sizes, budget))
-    return result(run, metric)
+    return result(_valid_run(ADAPT, Adaptation(problem, phases, sizes, budget)), metric)
 
 
 @interruptible()
@@ -118,5 +125,4 @@ def improve(
     options = Options(device, threads, boundary, frozen, materials, *shape)
     input_mesh = load(options.device_for(mesh, IMPROVE_COST), mesh, materials)
     run = Adaptation(pose(input_mesh, options, metric, reconnecting=True), phases, threshold=threshold)
-    follow(IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE, run)
-    return result(run, metric)
+    return result(_valid_run(IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE, run), metric)

@@ -40,6 +40,8 @@ def _common(
     materials: o.Materials = None,
     feature_angle: o.FeatureAngle = None,
     tolerance: o.Tolerance = None,
+    geometry: o.Geometry = None,
+    max_deviation: o.MaxDeviation = None,
     device: o.Device = "auto",
     threads: o.Threads = None,
     report: o.Report = None,
@@ -56,6 +58,8 @@ def _verb(function: Any) -> Any:
 
 
 def _run(module: str, json: bool, **parameters: Any) -> None:
+    if entries := parameters.get("max_deviation"):
+        parameters["max_deviation"] = o.parse_lengths(entries, "--max-deviation")
     with Console(json) as console:
         given = {name: value for name, value in parameters.items() if value is not None and value != []}
         import_module(f"planish.cli.{module}").run(console, **given)
@@ -95,7 +99,7 @@ def adapt(
     for name in ("cells", "error", "norm", "max_stretch"):
         if not field and own[name] is not None:
             raise typer.BadParameter(f"--{name.replace('_', '-')} needs --field")
-    own["size"] = o.parse_sizes(size) if size else None
+    own["size"] = o.parse_lengths(size, "--size") if size else None
     _run("verbs", verb="adapt", **own, **common)
 
 

@@ -47,10 +47,12 @@ _SLIDING = "Whether vertices may move within the boundary.  [default: slide]"
 Boundary = Annotated[Literal["slide", "fixed"] | None, Option(help=_SLIDING)]
 Frozen = Annotated[Texts, _text("TAG", "Leave a tag, a group or a part like facets:3 as it is. Repeatable.")]
 Materials = Annotated[Text, _text("FIELD", "An integer cell field that holds materials.")]
-_RIDGE = "A sharper bend in the boundary is a ridge.  [default: 40]"
+_RIDGE = "A sharper bend in the boundary is a ridge.  [default: 40, or 55 within a CAD entity]"
 FeatureAngle = Annotated[Real, _real("DEGREES", _RIDGE, _number)]
 _SAG = "How far facets may be from a curved boundary, as a share of the diagonal."
 Tolerance = Annotated[Real, _real("X", _SAG, _number)]
+Geometry = Annotated[File, _text("FILE", "The true boundary: a mesh, or a STEP or BREP file.")]
+MaxDeviation = Annotated[Texts, _text("[TAG=]D", "How far facets may be from it, as a length. Repeatable.")]
 Device = Annotated[str, _text("NAME", "auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, _count("CPU threads.  [default: one for each core]")]
 Report = Annotated[File, _text("PAGE.html", "Write a page of pictures and figures.")]
@@ -79,17 +81,17 @@ Devices = Annotated[str, _text("NAME", "cpu, cuda, cuda:N, or auto for all here.
 Processes = Annotated[int | None, _count("How many run at once.  [default: by the cores]")]
 
 
-def parse_sizes(entries: Sequence[str]) -> float | dict[str | None, float]:
-    """The `size=` of `adapt`, from entries such as "0.1" and "airfoil=0.01"."""
-    sizes: dict[str | None, float] = {}
+def parse_lengths(entries: Sequence[str], option: str) -> float | dict[str | None, float]:
+    """One length or lengths by tag, from entries such as "0.1" and "airfoil=0.01"."""
+    lengths: dict[str | None, float] = {}
     for entry in entries:
         name, separator, value = entry.rpartition("=")
         try:
-            size = float(value)
+            length = float(value)
         except ValueError:
-            size = math.nan
-        if not 0 < size < math.inf or (separator and not name):
-            raise BadParameter(f"{entry!r} is neither a positive size nor TAG=SIZE", param_hint="--size")
-        if sizes.setdefault(name or None, size) != size:
-            raise BadParameter(f"two sizes are given for {name or 'the whole mesh'}", param_hint="--size")
-    return sizes[None] if list(sizes) == [None] else sizes
+            length = math.nan
+        if not 0 < length < math.inf or (separator and not name):
+            raise BadParameter(f"{entry!r} is neither a positive size nor TAG=SIZE", param_hint=option)
+        if lengths.setdefault(name or None, length) != length:
+            raise BadParameter(f"two sizes are given for {name or 'the whole mesh'}", param_hint=option)
+    return lengths[None] if list(lengths) == [None] else lengths

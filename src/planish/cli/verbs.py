@@ -15,6 +15,7 @@ from planish.report.quality import Quality, cell_kind, quality, result_range
 from planish.report.text import number, position
 
 FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch", "min_size", "max_size", "gradation")
+MATERIALS_SHOWN = 8
 ARRAYS = ("old_to_new", "metric")  # of a summary
 
 
@@ -60,15 +61,35 @@ def _compare(
     return figures, measured
 
 
-def _outcome(verb: str, summary: Any) -> list[str]:
+def _changes(summary: Any, measure: str) -> str:
+    shares = sorted(summary.size_change.items(), key=lambda item: -abs(item[1]))
+    moved = (
+        f"the boundary moved by up to {summary.deviation:.3g}"
+        if summary.deviation
+        else "the boundary kept its shape"
+    )
+    if not shares or not shares[0][1]:
+        return f"{moved}, and no {measure} changed"
+    if len(shares) == 1:
+        return f"{moved}, and the {measure} changed by {100 * shares[0][1]:+.2g}%"
+    listed = [f"{100 * share:+.2g}% (tag {tag})" for tag, share in shares[:MATERIALS_SHOWN]]
+    rest = [f"and less in {len(shares) - len(listed):,} more"] * (len(shares) > len(listed))
+    return f"{moved}, and the {measure} changed by {', '.join(listed + rest)}"
+
+
+def _outcome(verb: str, summary: Any, measure: str) -> list[str]:
     seconds = f"{verb} took {sum(summary.seconds.values()):.2f} s on {summary.device}"
     if verb == "smooth":
         ending = "converged" if summary.converged else "some vertices could still move"
-        return [f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}", *summary.notes]
+        return [
+            f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}",
+            _changes(summary, measure),
+            *summary.notes,
+        ]
     counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
     ending = f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"
     worst = f"the worst cell is {summary.worst.cell} at {position(summary.worst.position)}"
-    return [ending, f"{worst}: {summary.worst.pinned_by}", *summary.notes]
+    return [ending, f"{worst}: {summary.worst.pinned_by}", _changes(summary, measure), *summary.notes]
 
 
 def _table(kind: str, figures: dict[str, Any]) -> list[str]:
@@ -118,7 +139,7 @@ def run(
         io.write_solution(write_metric, {"metric": summary.metric})
     phases.begin("measure")
     figures, measured = _compare(verb, mesh, result, metric, options, in_full=report is not None)
-    outcome = _outcome(verb, summary)
+    outcome = _outcome(verb, summary, "volume" if mesh.cells.shape[1] == 4 else "area")
     if report:
         title = f"planish {verb}: {source.name} to {target.name}"
         files.save_report(report, phases, title, measured, outcome + console.warnings)

@@ -27,7 +27,7 @@ from planish.topology.stars import Stars, row_at, smallest_star
 
 FREE, TAGGED_POINT, PINNED, ON_AXIS, CURVED_CELL = range(5)
 FIXED_BOUNDARY, LOOSE, OTHER_CELLS, COINCIDENT, UNMATCHED, FROZEN_PART = range(5, 11)
-LAYER, REQUIRED, FROZEN = range(11, 14)
+LAYER, NEAR_CROSSING, REQUIRED, FROZEN = range(11, 15)
 KEEPS_FACETS, KEEPS_CELLS = FIXED_BOUNDARY, LAYER
 
 REASONS = {
@@ -42,6 +42,7 @@ REASONS = {
     UNMATCHED: "on a periodic boundary that is held",
     FROZEN_PART: "frozen",
     LAYER: "in a boundary layer",
+    NEAR_CROSSING: "held where surfaces would have crossed",
     REQUIRED: "required",
     FROZEN: "frozen",
 }
@@ -82,7 +83,8 @@ def _hold_elements(element: int, elements: Table, reasons: Table, result: Table)
     for vertex in row:
         if vertex >= 0:
             weakest = min(weakest, reasons[vertex])
-    result[element] = weakest if weakest >= (KEEPS_CELLS if is_cell(row) else KEEPS_FACETS) else FREE
+    if weakest >= (KEEPS_CELLS if is_cell(row) else KEEPS_FACETS):
+        result[element] = max(result[element], weakest)
 
 
 @kernel
@@ -161,8 +163,21 @@ def find_constraints(
         tables = input_mesh.background, input_mesh.mid_nodes.nodes, reasons
         device.run(hold_second_order, input_mesh.cell_count, *tables, CURVED_CELL, reasons)
     if reconnecting:
-        elements = device.empty(input_mesh.element_count, np.uint8)
+        elements = device.zeros(input_mesh.element_count, np.uint8)
         device.run(_hold_elements, len(elements), input_mesh.elements, reasons, elements)
         for cells in (numbers.astype(np.int32) for group, numbers in frozen if group == "cells"):
             scatter(device, device.full(len(cells), FROZEN, np.uint8), device.borrow(cells), elements)
     return Constraints(reasons, elements, lasting)
+
+
+def with_more(
+    input_mesh: InputMesh, periodicity: Periodicity | None, before: Constraints, vertices: Array, reason: int
+) -> Constraints:
+    device, reasons, elements = input_mesh.device, input_mesh.device.clone(before.vertices), before.elements
+    device.run(_hold, len(vertices), vertices, reason, reasons)
+    if periodicity:
+        _hold_periodic(input_mesh, periodicity, reasons)
+    if elements is not None:
+        elements = device.clone(elements)
+        device.run(_hold_elements, len(elements), input_mesh.elements, reasons, elements)
+    return Constraints(reasons, elements, before.lasting)

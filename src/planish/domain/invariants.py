@@ -5,17 +5,17 @@ import math
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, atomic_min, pick, widen
+from planish.compute.primitives import atomic_min, pick, widen
 from planish.domain.attributes import VERTICES, Attribute
 from planish.domain.scoring import cells_below, shapes_of
 from planish.domain.working import FIXED, Tables, WorkingMesh
 from planish.numerics.vectors import distance
 from planish.topology.adjacency import across
-from planish.topology.elements import ABSENT, corner_of, holds_all, is_cell, member_of, others, present
+from planish.topology.elements import ABSENT, corner_of, is_cell, member_of, others, present
 from planish.topology.faults import Faults
 from planish.topology.orbits import Periodic, image_of
 from planish.topology.orientation import disagree
-from planish.topology.stars import Stars, member_at, row_at, smallest_star, star
+from planish.topology.stars import Stars, count_at, member_at, row_at, star
 
 BROKEN = (
     "the star of vertex {} is out of order, or lists an element that lacks it",
@@ -42,15 +42,6 @@ def _check_vertex(vertex: int, mesh: Tables, first_points: Table, faults: Table)
 
 
 @device_function
-def _count_at(stars: Stars, vertices: Row, corners: int) -> int:
-    """How many elements with so many corners have all of two or three vertices."""
-    count = 0
-    for place in smallest_star(stars, vertices):
-        count += holds_all(row_at(stars, place), vertices) and present(row_at(stars, place)) == corners
-    return count
-
-
-@device_function
 def _has_image(periodic: Periodic, stars: Stars, element: int) -> bool:
     if periodic is None:
         return True
@@ -59,7 +50,7 @@ def _has_image(periodic: Periodic, stars: Stars, element: int) -> bool:
     row, side = widen(stars.elements[element]), widen(periodic.sides[element])
     a, b = image_of(periodic, row[0], side), image_of(periodic, row[1], side)
     image = a, b, image_of(periodic, row[-2], side)
-    return min(image) >= 0 and _count_at(stars, image, len(row) - 1) > 0
+    return min(image) >= 0 and count_at(stars, image, len(row) - 1) > 0
 
 
 @kernel
@@ -73,9 +64,9 @@ def _check_element(element: int, mesh: Tables, faults: Table) -> None:
             atomic_min(faults, UNLISTED_ELEMENT, element)
         if is_cell(row) and len(row) > len(mesh.points[0]):
             facet, facing = others(stars.elements, member), across(stars, member)
-            bounded = facing == ABSENT and _count_at(stars, facet, len(row) - 1) > 0
+            bounded = facing == ABSENT and count_at(stars, facet, len(row) - 1) > 0
             closed = bounded or (facing != ABSENT and not disagree(stars.elements, member, facing))
-            if not closed or _count_at(stars, facet, len(row)) > 2:
+            if not closed or count_at(stars, facet, len(row)) > 2:
                 atomic_min(faults, OPEN_FACET, element)
     if row[0] != ABSENT and not _has_image(mesh.periodic, stars, element):
         atomic_min(faults, NO_IMAGE, element)

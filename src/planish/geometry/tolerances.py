@@ -20,7 +20,7 @@ from planish.compute.primitives import (
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
 from planish.geometry.patches import Binding, Patches, evaluate, facets_under
-from planish.geometry.projection import Geometry
+from planish.geometry.projection import Geometry, project
 from planish.memory import Array
 from planish.mesh.parts import find_parts
 from planish.numerics.simplex import blend

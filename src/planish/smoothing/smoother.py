@@ -27,7 +27,7 @@ from planish.metric.field import ISOTROPIC, field_name, refresh, with_metric_fie
 from planish.metric.packing import unpack
 from planish.metric.stretching import STRETCHING_KEPT
 from planish.numerics.simplex import FLAT
-from planish.problem import pose
+from planish.problem import Problem, pose
 from planish.smoothing.in_place import CallersPoints
 from planish.smoothing.methods import check_method, method_for
 from planish.smoothing.patch import score_lipnikov
@@ -92,10 +92,14 @@ class Smoother:
     def _start(self, input_mesh: InputMesh, metric: Any, earlier: Constraints | None) -> None:
         """Take these coordinates as the metric's background, with all vertices active."""
         metric = ISOTROPIC if metric is None and self._plain else metric
-        self._problem = problem = pose(input_mesh, self._options, metric, False, earlier)
+        problem = pose(input_mesh, self._options, metric, False, earlier)
         self._plain |= metric is None and problem.metric is None
+        self._take(problem)
+
+    def _take(self, problem: Problem) -> None:
+        self._problem = problem
         self._open: WorkingMesh | None = problem.working_mesh()
-        self._mid_nodes = None if input_mesh.mesh.mid_nodes is None else SecondOrder(problem, self._work)
+        self._mid_nodes = None if problem.input.mesh.mid_nodes is None else SecondOrder(problem, self._work)
         wake_all(self._work)
         self._colours: tuple[Array, list[Array]] | None = None
         self._sweeper: Sweeper | None = None
@@ -244,15 +248,22 @@ class Smoother:
                 self._problem.geometry.snap(self._work, vertices, 0.0, self._flags.moved)
             refresh(self._work, self._problem.varying_metric, self._flags.moved)
 
+    def _sweep(self, sweeps: int, progress: Callable[[int], None]) -> int:
+        self._prepare()
+        many = sweeps >= WORTH_REORDERING
+        scattered = many and is_scattered(self._device, self._work.points, self._input.cells)
+        done = (self._run_reordered if scattered else self._lasting_sweeper().run)(sweeps, progress)
+        self._snap(slice(None))
+        return done
+
     def run(self, sweeps: int = DEFAULT_SWEEPS, progress: Callable[[int], None] = lambda done: None) -> int:
         """Sweep until no vertex is active, but at most this often, and return how often that was."""
         if not isinstance(sweeps, Integral) or sweeps < 0:
             raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
-        self._prepare()
-        many = sweeps >= WORTH_REORDERING
-        scattered = many and is_scattered(self._device, self._work.points, self._input.cells)
-        done = (self._run_reordered if scattered else self._lasting_sweeper().run)(int(sweeps), progress)
-        self._snap(slice(None))
+        done = self._sweep(int(sweeps), progress)
+        while problem := self._problem.after_check(self._work):
+            self._take(problem)
+            done = self._sweep(int(sweeps), progress)
         if self._tangled:
             advice = f"The method {self._method} did not repair that; try the method newton."
             refuse_tangle(self._work, advice)
@@ -331,10 +342,15 @@ class Smoother:
         cell_data, self.notes = moved_cell_fields(input_mesh, source, work.points)
         if self._metric is None and self._problem.metric:
             self.notes.append(STRETCHING_KEPT)
+        self.notes += self._problem.notes()
         changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
         changed["source"] = source_after_moves(input_mesh, work.points)
         model = self._problem.geometry.carried(work)
         return dataclasses.replace(input_mesh.mesh, **changed, model=model, summary=None)
+
+    def changes(self) -> dict[str, Any]:
+        """The `deviation` and the `size_change` since the points or the metric were last set."""
+        return self._problem.changes(self._work)
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""

@@ -19,6 +19,8 @@ class SmoothSummary:
     method: str
     sweeps: int
     converged: bool
+    deviation: float  # how far the boundary has moved
+    size_change: dict[int | None, float]  # by what share each material has grown
     seconds: dict[str, float]
     notes: list[str]
     metric: Any = field(repr=False)  # the tensors at the vertices, or None
@@ -56,11 +58,14 @@ def smooth(
         boundary: "slide" lets vertices move within the boundary and the interfaces; "fixed" does not.
         frozen: tags or names of groups whose vertices stay, or a boolean mask of vertices or of cells.
         materials: an integer cell field whose borders are interfaces, beside those of the tags.
-        feature_angle: a boundary that bends by more than this many degrees has a ridge or a corner there,
-            and is smooth elsewhere. With 0 every facet keeps its plane.
+        feature_angle: a boundary that bends by more than this many degrees has a ridge or a corner there.
+            By default 40, or 55 within one CAD entity of a file. With 0 every facet keeps its plane.
         tolerance: how far facets may be from the smooth surface, over the diagonal of the mesh's bounding
-            box; 0.005 by default.
+            box. By default 0.005, and less on small faces.
         projection: a function from (n, d) boundary points to the nearest points of the true geometry.
+            If it needs a second argument, that tells each point's `dimension`, `tag` and `other_tag`.
+        geometry: the true boundary: a mesh, or the path of a mesh, STEP or BREP file.
+        max_deviation: how far facets may be from it, as a length or as lengths by tag or name.
         device: "auto", "cpu", "cuda" or "cuda:N".
         threads: CPU threads; by default as many as the process has cores.
         progress: called with the name of the phase, the steps done and the most there will be, or None.
@@ -90,7 +95,8 @@ def smooth(
         done = smoother.run(sweeps, phases.step)
         phases.begin("fields")
         result, tensors = smoother.result(), smoother.metric
+        changes = smoother.changes().values()
         phases.begin(None)
-        ending = done, smoother.converged, phases.seconds, smoother.notes
+        ending = done, smoother.converged, *changes, phases.seconds, smoother.notes
         result.summary = SmoothSummary(smoother.device, method, *ending, tensors)
     return result

@@ -16,7 +16,7 @@ from planish.compute.sort import sort_run
 from planish.compute.teams import team_rank, team_scan, team_size, team_wait
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.topology.elements import ABSENT, MOST_ELEMENTS, element_of, member_of, others, present
+from planish.topology.elements import ABSENT, MOST_ELEMENTS, element_of, holds_all, member_of, others, present
 
 
 class Stars(NamedTuple):
@@ -82,6 +82,15 @@ def first_at_edge(stars: Stars, a: int, b: int, fewest: int, most: int) -> int:
         if contains(row, a) & contains(row, b) and fewest <= present(row) <= most:
             return element_at(stars, place)
     return ABSENT
+
+
+@device_function
+def count_at(stars: Stars, vertices: Row, corners: int) -> int:
+    """How many elements with so many corners have all of two or three vertices."""
+    count = 0
+    for place in smallest_star(stars, vertices):
+        count += holds_all(row_at(stars, place), vertices) and present(row_at(stars, place)) == corners
+    return count
 
 
 @kernel

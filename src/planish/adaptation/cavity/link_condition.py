@@ -9,21 +9,13 @@ import numpy as np
 from planish.adaptation.cavity.elements import Candidates, in_cavity
 from planish.adaptation.tuning import SLOTS_PER_CANDIDATE
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, atomic_max, contains, widen
+from planish.compute.primitives import atomic_max, contains, widen
 from planish.domain.working import Tables
 from planish.geometry.checks import joined_on_geometry, on_geometry
 from planish.memory import Array
-from planish.topology.elements import ABSENT, holds_all, present, shuffled
+from planish.topology.elements import ABSENT, present, shuffled
 from planish.topology.links import MOST_MEMBERS, Link, linked_element
-from planish.topology.stars import Stars, first_at_edge, row_at, smallest_star
-
-
-@device_function
-def _has_triangle(stars: Stars, corners: Row) -> bool:
-    found = False
-    for place in smallest_star(stars, corners):
-        found |= holds_all(row_at(stars, place), corners)
-    return found
+from planish.topology.stars import count_at, first_at_edge, smallest_star
 
 
 @device_function
@@ -46,7 +38,7 @@ def meets_link_condition(mesh: Tables, link: Link, cavity: int, boundary: int, k
         for other in range(j if shared & own and len(mesh.points[0]) == 3 else 0):
             both = shared & link.shares[other]
             new = both and not both & own and link.shares[other] & cavity & own
-            if new and _has_triangle(stars, (apex, end, widen(link.vertices[other]))):
+            if new and count_at(stars, (apex, end, widen(link.vertices[other])), len(stars.elements[0])):
                 return False
     return True
 
