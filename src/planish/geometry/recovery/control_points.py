@@ -94,7 +94,8 @@ def find_rises(i: int, outline: Outline) -> None:
         if partner != ABSENT:
             a, b = facet_ends(others(elements, member_of(element, corner)))
             hinge = hinge_at(mesh, adjacency, partner, a, b, entry(elements, element, corner))
-            rise = max(rise, norm(hinge.turn) * 0.5 * (hinge.widths[0] + hinge.widths[1]))
+            near, far = hinge.widths
+            rise = max(rise, norm(hinge.turn) * min(0.5 * (near + far), 2.0 * min(near, far)))
     outline.rises[i] = MOST_RISE * rise
 
 

@@ -39,11 +39,13 @@ SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more 
 
 @device_function
 def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectation) -> bool:
-    if not wide.paired or wide.bend > ALIKE * bend:
+    if not wide.paired or wide.bend > max(ALIKE * bend, narrow.bend / FAR_WIDER**2):
         return False
-    if bend > COARSE_BEND:
+    if ALIKE * abs(narrow.bend) < bend < LONE * wide.bend:  # a spare vertex on the chord of a curve
+        return False
+    if bend > COARSE_BEND and narrow.paired:
         return ratio > (WIDER if wide.blind else FAR_WIDER)
-    alike = bend < ALIKE * min(wide.bend, narrow.bend) and max(wide.bend, narrow.bend) < ALIKE * bend
+    alike = bend < ALIKE * min(wide.bend, narrow.bend) and narrow.bend < ALIKE * bend
     return ratio > FAR_WIDER and not alike
 
 

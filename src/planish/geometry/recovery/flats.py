@@ -7,16 +7,16 @@ with only level neighbours, or by level triangles whose vertices do not lie on t
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import add_scaled, bit_count, dot, entry, lowest_bit, sub
+from planish.compute.primitives import bit_count, dot, entry, lowest_bit, sub
 from planish.geometry.recovery.adjacency import BENT, LEVEL, ROUNDED, FacetAdjacency, cut_side
 from planish.geometry.recovery.bends import hinge_at
 from planish.memory import Array
-from planish.numerics.vectors import norm, unit
+from planish.numerics.vectors import unit
 from planish.topology.elements import ABSENT, member_of, others, rank_of
 from planish.topology.location import Background
 
 ROUNDS_PER_CHECK = 4
-IN_LINE = 1e-2  # the distance from the edge of a strip, over its width
+IN_LINE = 0.9  # a cosine; the top of a torus is a level strip between two circles
 
 
 @kernel
@@ -29,9 +29,8 @@ def _mark_rough(i: int, elements: Table, rank: int, adjacency: FacetAdjacency, r
 
 
 @device_function
-def _off_line(points: Table, a: int, b: int, vertex: int) -> float:
-    along, way = unit(sub(points[b], points[a])), sub(points[vertex], points[a])
-    return norm(add_scaled(way, along, -dot(way, along)))
+def _in_line(points: Table, a: int, b: int, c: int) -> bool:
+    return dot(unit(sub(points[b], points[a])), unit(sub(points[c], points[b]))) > IN_LINE
 
 
 @device_function
@@ -42,9 +41,9 @@ def _is_no_strip(mesh: Background, adjacency: FacetAdjacency, i: int, corner: in
     apex = entry(elements, element, corner)
     left = hinge_at(mesh, adjacency, entry(adjacency.partners, i, (corner + 2) % 3), a, apex, b).wing
     right = hinge_at(mesh, adjacency, entry(adjacency.partners, i, (corner + 1) % 3), b, apex, a).wing
-    least = IN_LINE * _off_line(points, a, b, apex)
-    gaps = _off_line(points, a, b, left), _off_line(points, a, b, right), _off_line(points, left, right, apex)
-    return min(gaps) > least
+    return not (
+        _in_line(points, left, a, b) or _in_line(points, a, b, right) or _in_line(points, left, apex, right)
+    )
 
 
 @kernel

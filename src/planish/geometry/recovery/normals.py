@@ -22,9 +22,9 @@ from planish.compute.primitives import (
     widen,
 )
 from planish.domain.working import FIXED, ON_FACE
-from planish.geometry.recovery.adjacency import FacetAdjacency
+from planish.geometry.recovery.adjacency import MOST_DOUBT, FacetAdjacency
 from planish.numerics.spectral import eigen
-from planish.numerics.vectors import cross, norm, unit
+from planish.numerics.vectors import cross, distance, norm, unit
 from planish.topology.elements import ABSENT, corner_at, corner_of, element_of, facet_ends, others, rank_of
 from planish.topology.stars import Stars, element_at, member_at, others_at, row_at, star
 
@@ -34,7 +34,7 @@ FAR_WEIGHT = 0.1
 # The price of curvature, for a fan that closes and for one that ends at ridges.
 CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
 TIP, LEAST_TIP = 3.0, 0.02  # edges leave a tip this much more steeply than they arrive, and at this sine
-TANGENT = 0.7  # see `_share_normal`
+TANGENT, UNLIKE = 0.7, 2.0  # see `_share_normal`
 PLAUSIBLE = 0.9  # the cosine between a normal from the file and that of the facets
 TERMS, COLUMNS, ENTRIES = 5, 6, 30
 
@@ -167,33 +167,36 @@ def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
 
 
 @device_function
-def _spread_of_fan(outline: Outline, vertex: int, corner: int) -> tuple[float, Row]:
-    """The greatest sine between the tangent plane and an edge of a fan, and the way into the fan."""
+def _spread_of_fan(outline: Outline, vertex: int, corner: int) -> tuple[float, Row, float]:
+    """The greatest sine between the tangent plane and an edge of a fan; the way into it; its longest edge."""
     stars, point = outline.stars, outline.points[vertex]
-    steepest, inward = 0.0, filled(point, 0.0)
+    steepest, inward, longest = 0.0, filled(point, 0.0), 0.0
     for place in star(stars, vertex):
         triangle = element_at(stars, place) - outline.adjacency.first
         if triangle >= 0 and outline.fans[3 * triangle + corner_of(member_at(stars, place))] == corner // 3:
             for other in facet_ends(others_at(stars, place)):
-                way = unit(sub(outline.points[other], point))
+                way, longest = (
+                    unit(sub(outline.points[other], point)),
+                    max(longest, distance(outline.points[other], point)),
+                )
                 steepest, inward = max(steepest, abs(dot(outline.normals[corner], way))), add(inward, way)
-    return steepest, inward
+    return steepest, inward, longest
 
 
 @device_function
 def _share_normal(outline: Outline, vertex: int, first: int, second: int) -> None:
     """Two faces are tangent if their fits differ by less than a fit from one side is wrong by.
 
-    They then share one normal, in which the flatter has the greater say. The two are given by their corners.
+    They then share one normal, in which the flatter has the greater say; but not if that would make far
+    longer edges bulge. The two are given by the places of their normals.
     """
     own, theirs = outline.normals[first], outline.normals[second]
     sign = math.copysign(1.0, dot(own, theirs))
-    (near, inward), (far, onward) = (
-        _spread_of_fan(outline, vertex, first),
-        _spread_of_fan(outline, vertex, second),
-    )
-    folded = dot(unit(inward), unit(onward)) > 0.0
-    if norm(add_scaled(own, theirs, -sign)) < min(TANGENT * (near + far), outline.steepest) and not folded:
+    near, inward, reach = _spread_of_fan(outline, vertex, first)
+    far, onward, length = _spread_of_fan(outline, vertex, second)
+    alike = max(reach, length) < UNLIKE * min(reach, length) or min(near, far) < MOST_DOUBT
+    tangent = norm(add_scaled(own, theirs, -sign)) < min(TANGENT * (near + far), outline.steepest)
+    if alike and tangent and dot(inward, onward) < 0.0:
         both = unit(add_scaled(scale(own, far * far), theirs, sign * near * near))
         outline.normals[first], outline.normals[second] = both, both
 
