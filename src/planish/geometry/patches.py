@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, sub
+from planish.compute.primitives import Row, set_entry, sub
 from planish.compute.rows import arange, select_between
 from planish.domain.attributes import ELEMENTS, INHERITED, Attribute
 from planish.domain.input import InputMesh
 from planish.memory import Array
 from planish.numerics.simplex import blend
-from planish.topology.elements import ABSENT, padded
+from planish.topology.elements import ABSENT
 from planish.topology.location import Background
 
 NET_POINTS = 10
@@ -74,8 +74,8 @@ def evaluate(net: Row, weights: Row) -> tuple[Row, Row, Row]:
 
 @kernel
 def _write_rows(i: int, chosen: Table, rank: int, rows: Table) -> None:
-    first = NET_POINTS * chosen[i]
-    rows[i] = padded(rows[0], first, first + 1, first + 2 if rank == 2 else ABSENT)
+    for corner in range(len(rows[0])):
+        set_entry(rows, i, corner, NET_POINTS * chosen[i] + corner if corner <= rank else ABSENT)
 
 
 class Facets(NamedTuple):

@@ -30,6 +30,7 @@ SMOOTH, POSSIBLE, LIKELY, SURE = range(4)
 
 LONE, FAIRLY_LONE, CLEARLY_LONE = 3.0, 1.6, 30.0  # a bend over what its two sides explain together
 FAR_WIDER, WIDER = 2.4, 1.5  # the ratios of widths that are unequal, within a face and at its end
+SPARE = 10.0  # a ratio of widths beyond which the narrow element may be a scrap of a curve's chord
 ALIKE = 2.0  # the most that the expected and the true bend differ where widths are unequal
 COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put narrow elements beside wide
 NEEDLE = 0.25  # a width over the side's length: between two such, a doubtful crease costs more than it keeps
@@ -41,7 +42,7 @@ SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more 
 def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectation) -> bool:
     if not wide.paired or wide.bend > max(ALIKE * bend, narrow.bend / FAR_WIDER**2):
         return False
-    if ALIKE * abs(narrow.bend) < bend < LONE * wide.bend:  # a spare vertex on the chord of a curve
+    if ratio > SPARE and not narrow.blind and ALIKE * abs(narrow.bend) < bend < LONE * wide.bend:
         return False
     if bend > COARSE_BEND and narrow.paired:
         return ratio > (WIDER if wide.blind else FAR_WIDER)
