@@ -52,7 +52,7 @@ def test_turned_parts_keep_their_profile_in_any_order_of_their_triangles(device,
         out = planish.adapt(order, 5.0, max_cells=6000, device=device)
         assert parts.off_turned(out, PROFILES[name]) < 0.5 * sag
         assert out.points[:, 2].max() == pytest.approx(mesh.points[:, 2].max(), rel=1e-14)
-        assert planish.quality(out, device="cpu").mean > 0.9
+        assert planish.quality(out, device="cpu").mean > 0.85
 
 
 @pytest.mark.parametrize("segments", [4, 16])

@@ -17,6 +17,7 @@ from planish.topology.location import Background
 
 STIFFNESS = 2e-3  # the price of curvature that the samples leave open
 ONWARD = -0.7  # the cosine below which two edges at a vertex continue each other
+FAR_ROW = 1.6  # a distance from the side, over that of the far vertex, at which a sample lies behind that
 NEARLY_LEVEL = 0.02  # of the bend that is being judged
 
 
@@ -96,9 +97,11 @@ def _expect_of_triangle(
             continue
         first = hinge_at(mesh, adjacency, near, end, apex, other)
         wing = _unfolded(first, base, top, (1.0 - k, 0.0, 0.0), _signed(first.turn, upward))
-        sums, seen = _with_sample(sums, wing), seen + (wing[1] > 1.1)
-        paired |= entry(adjacency.kinds, i, corner) <= ROUNDED
-        paired |= norm(first.turn) < NEARLY_LEVEL * norm(hinge.turn)
+        sums, seen = _with_sample(sums, wing), seen + (wing[1] > FAR_ROW)
+        level = entry(adjacency.kinds, i, corner) <= ROUNDED or norm(first.turn) < NEARLY_LEVEL * norm(
+            hinge.turn
+        )
+        paired |= level
         onward = dot(unit(sub(points[first.wing], points[end])), unit(sub(points[other], points[end])))
         for j in range(1 if onward < ONWARD else 2):
             pivot, behind, at_pivot, at_behind = (apex, end, top, base) if j == 0 else (end, apex, base, top)
@@ -106,10 +109,12 @@ def _expect_of_triangle(
             if far != ABSENT:
                 second = hinge_at(mesh, adjacency, far, pivot, first.wing, behind)
                 place = _unfolded(second, at_pivot, wing, at_behind, _signed(second.turn, upward))
-                sums, seen = _with_sample(sums, place), seen + (place[1] > 1.1)
+                sums, seen = _with_sample(sums, place), seen + (j == 0 and (level or wing[1] > 0.5))
     sags = solve(sums[0], sums[1])
     scatter = math.sqrt(max(sums[2] - dot(sags, sums[1]), 0.0) / max(sums[3], 1e-300))
     height = dot(sags, _terms(_unfolded(hinge, (0.0, 0.0, 0.0), (1.0, 0.0, 0.0), top, 0.0)))
+    if paired and not seen:  # samples along a strip say nothing of the bend across it
+        height = 0.0
     return Expectation(height / hinge.widths[1], scatter / hinge.widths[0], paired, seen == 0)
 
 

@@ -57,12 +57,12 @@ def _line_tangent(outline: Outline, line: int, end: int, other: int) -> Row:
 
 
 @device_function
-def _tangent(outline: Outline, i: int, line: int, corner: int, end: int, other: int) -> Row:
-    """Of the edge from `end`, which is the element's `corner`, to `other`."""
+def _tangent(outline: Outline, i: int, line: int, end: int, other: int) -> Row:
+    """Of the element's edge from `end` to `other`."""
     if line != ABSENT:
         return _line_tangent(outline, line - outline.adjacency.first, end, other)
     chord = unit(sub(outline.points[other], outline.points[end]))
-    normal = normal_at(outline, i, corner)
+    normal = normal_at(outline, i, end)
     if outline.tips[end] or dot(normal, normal) == 0.0 or abs(dot(normal, chord)) > outline.steepest:
         return filled(chord, 0.0)
     return unit(add_scaled(chord, normal, -dot(normal, chord)))
@@ -112,8 +112,8 @@ def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
         leaving = arriving = filled(start, 0.0)
         if outline.ranks[i] or line != ABSENT:
             leaving, arriving = (
-                _tangent(outline, i, line, corner, a, b),
-                _tangent(outline, i, line, onward, b, a),
+                _tangent(outline, i, line, a, b),
+                _tangent(outline, i, line, b, a),
             )
         if smooth:
             rise = max(

@@ -1,7 +1,8 @@
 """The normal at each corner of each curved triangle, from a quadric fitted on its own side of any ridge.
 
 The fit takes the vertex's neighbours and the vertices across their edges. Where those leave it open, as on a
-cylinder that has vertices only at its rims, it takes the least curvature.
+cylinder that has vertices only at its rims, it takes the least curvature. Where the curvature varies, a
+second fit uses the neighbours' normals too.
 """
 
 import math
@@ -36,6 +37,7 @@ CLOSED_STIFFNESS, OPEN_STIFFNESS = 1e-5, 1e-3
 TIP, LEAST_TIP = 3.0, 0.02  # edges leave a tip this much more steeply than they arrive, and at this sine
 TANGENT, UNLIKE = 0.7, 2.0  # see `_share_normal`
 PLAUSIBLE = 0.9  # the cosine between a normal from the file and that of the facets
+UNEVEN = 0.1  # the cubic part of the heights, over the quadratic, at which a second fit is worth while
 TERMS, COLUMNS, ENTRIES = 5, 6, 30
 
 
@@ -57,8 +59,8 @@ class Outline(NamedTuple):
 
 
 @device_function
-def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex: int, fans: Table) -> bool:
-    """Give the number `triangle` to the corners at the vertex that it reaches, and say if they close."""
+def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex: int, fans: Table) -> None:
+    """Give the number `triangle` to the corners at the vertex that it reaches."""
     start = corner_at(widen(elements[adjacency.first + triangle]), vertex)
     fans[3 * triangle + start] = triangle
     for direction in range(1, 3):
@@ -69,9 +71,15 @@ def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex:
             here = entry(adjacency.partners, here, corner)
             row = widen(elements[adjacency.first + here])
             if fans[3 * here + corner_at(row, vertex)] != ABSENT:
-                return True
+                return
             fans[3 * here + corner_at(row, vertex)], corner = triangle, corner_at(row, shared_vertex)
-    return False
+
+
+@device_function
+def _place_of_normal(outline: Outline, triangle: int, vertex: int) -> int:
+    elements, first = outline.stars.elements, outline.adjacency.first
+    fan = widen(outline.fans[3 * triangle + corner_at(widen(elements[first + triangle]), vertex)])
+    return 3 * fan + corner_at(widen(elements[first + fan]), vertex)
 
 
 @device_function
@@ -132,38 +140,68 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
 
 
 @device_function
-def _fan_normal(outline: Outline, vertex: int, fan: int, closed: bool) -> Row:
+def _sample(outline: Outline, earlier: Table, triangle: int, vertex: int, point: Row, normal: Row) -> Row:
+    """The way to a vertex of a triangle. If `normal` is not zero, less the cubic part of its height.
+
+    That part shows in the `earlier` normals: over a quadric, those at both ends lean equally from the chord.
+    """
+    way = sub(outline.points[vertex], point)
+    if dot(normal, normal) == 0.0 or outline.tips[vertex]:
+        return way
+    theirs = earlier[_place_of_normal(outline, triangle, vertex)]
+    if abs(dot(normal, theirs)) < POINTED:
+        return way
+    return add_scaled(
+        way, normal, dot(add_scaled(normal, theirs, math.copysign(1.0, dot(normal, theirs))), way)
+    )
+
+
+@device_function
+def _fan_normal(outline: Outline, vertex: int, corner: int, earlier: Table, again: bool) -> Row:
+    """Of the fan whose normal has the place `corner`."""
     points, stars, adjacency, flat, ranks, fans = outline[:6]
     point, samples, count = points[vertex], scratch(MOST_SAMPLES, points[vertex]), 0
     rough = level = filled(point, 0.0)
+    before, closed, cubic, quadratic = earlier[corner] if again else rough, True, 0.0, 0.0
     for place in star(stars, vertex):
         member = member_at(stars, place)
-        triangle = element_of(member) - adjacency.first
-        if triangle >= 0 and fans[3 * triangle + corner_of(member)] == fan:
+        triangle, own = element_of(member) - adjacency.first, corner_of(member)
+        if triangle >= 0 and fans[3 * triangle + own] == corner // 3:
             a, b = facet_ends(others(stars.elements, member))
             near, far = sub(points[a], point), sub(points[b], point)
             normal = cross(near, far)
-            level = (
-                normal if (flat[triangle] or not ranks[triangle]) and norm(normal) > norm(level) else level
+            if (flat[triangle] or not ranks[triangle]) and norm(normal) > norm(level):
+                level = normal
+            rough = add_scaled(
+                rough, normal, math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
             )
-            share = math.copysign(1.0 / (norm(near) * norm(far)), dot(rough, normal))
-            rough = add_scaled(rough, normal, share)
-            beyond, wing = entry(adjacency.partners, triangle, corner_of(member)), a
+            for k in range(1, 3):
+                closed &= entry(adjacency.partners, triangle, (own + k) % 3) != ABSENT
+            beyond, wing = entry(adjacency.partners, triangle, own), a
             if beyond != ABSENT:
                 row = stars.elements[adjacency.first + beyond]
                 wing = row[0] + row[1] + row[2] - a - b
+            for k in range(3 if count < MOST_SAMPLES else 0):
+                holder = beyond if k == 2 and beyond != ABSENT else triangle
+                samples[count + k] = _sample(outline, earlier, holder, pick((a, b, wing), k), point, before)
             if count < MOST_SAMPLES:
-                samples[count], samples[count + 1], samples[count + 2] = near, far, sub(points[wing], point)
+                cubic, quadratic = (
+                    max(cubic, distance(samples[count], near)),
+                    max(quadratic, abs(dot(near, before))),
+                )
             count += 3
     if norm(level) > 0.0 or not norm(rough) > 0.0:
         return unit(level)
-    if closed and norm(outline.given[vertex * outline.given_stride]) > 0.0:
-        told = outline.given[vertex]
-        if abs(dot(told, unit(rough))) > PLAUSIBLE:
-            return told
+    told = outline.given[vertex * outline.given_stride]
+    if closed and abs(dot(told, unit(rough))) > PLAUSIBLE:
+        return told
     if count > MOST_SAMPLES:
         return unit(rough)
-    return _fit(samples, count, unit(rough), CLOSED_STIFFNESS if closed else OPEN_STIFFNESS)
+    if again and not cubic > UNEVEN * quadratic:
+        return before
+    fitted = _fit(samples, count, unit(rough), CLOSED_STIFFNESS if closed else OPEN_STIFFNESS)
+    # An error that neighbours share comes back from the second fit doubled and reversed.
+    return unit(add_scaled(fitted, before, math.copysign(2.0, dot(fitted, before)))) if again else fitted
 
 
 @device_function
@@ -202,17 +240,18 @@ def _share_normal(outline: Outline, vertex: int, first: int, second: int) -> Non
 
 
 @kernel
-def find_normals(vertex: int, outline: Outline, classification: Table) -> None:
+def find_normals(vertex: int, outline: Outline, classification: Table, earlier: Table, again: int) -> None:
     """`fans` starts as ABSENT. A fan's normal is kept at the place of the corner that it started from."""
     stars, found, first, last = outline.stars, 0, 0, 0
     for place in star(stars, vertex):
         triangle = element_at(stars, place) - outline.adjacency.first
         corner = 3 * triangle + corner_of(member_at(stars, place))
-        if triangle >= 0 and rank_of(row_at(stars, place)) == 2 and outline.fans[corner] == ABSENT:
-            closed = _mark_fan(stars.elements, outline.adjacency, triangle, vertex, outline.fans)
-            found, first, last = found + 1, last, corner
-            if outline.ranks[triangle] or not closed:
-                outline.normals[corner] = _fan_normal(outline, vertex, triangle, closed)
+        if triangle >= 0 and rank_of(row_at(stars, place)) == 2:
+            if outline.fans[corner] == ABSENT:
+                _mark_fan(stars.elements, outline.adjacency, triangle, vertex, outline.fans)
+            if outline.fans[corner] == triangle:
+                found, first, last = found + 1, last, corner
+                outline.normals[corner] = _fan_normal(outline, vertex, corner, earlier, again != 0)
     if found > 1 and classification[vertex] == ON_FACE:  # two faces touch here
         classification[vertex] = FIXED
     elif found == 2:
@@ -220,30 +259,21 @@ def find_normals(vertex: int, outline: Outline, classification: Table) -> None:
 
 
 @device_function
-def normal_at(outline: Outline, triangle: int, corner: int) -> Row:
-    elements, first = outline.stars.elements, outline.adjacency.first
-    fan, vertex = widen(outline.fans[3 * triangle + corner]), entry(elements, first + triangle, corner)
-    return outline.normals[3 * fan + corner_at(widen(elements[first + fan]), vertex)]
+def normal_at(outline: Outline, triangle: int, vertex: int) -> Row:
+    return outline.normals[_place_of_normal(outline, triangle, vertex)]
 
 
 @kernel
-def find_tips(vertex: int, outline: Outline, classification: Table, tips: Table) -> None:
+def find_tips(vertex: int, outline: Outline, classification: Table) -> None:
     """A smooth surface leaves both ends of an edge at like angles. At the tip of a cone it does not."""
-    stars, own, theirs, count = outline.stars, 0.0, 0.0, 0
+    stars, excess = outline.stars, 0.0
     for place in star(stars, vertex) if classification[vertex] <= ON_FACE else range(0):
-        triangle, corner = (
-            element_at(stars, place) - outline.adjacency.first,
-            corner_of(member_at(stars, place)),
-        )
-        if triangle >= 0 and rank_of(row_at(stars, place)) == 2 and outline.ranks[triangle]:
-            for k in range(1, 3):
-                other = entry(stars.elements, element_at(stars, place), (corner + k) % 3)
+        triangle = element_at(stars, place) - outline.adjacency.first
+        if triangle >= 0 and outline.ranks[triangle] == 2:
+            for other in facet_ends(others_at(stars, place)):
                 chord = unit(sub(outline.points[other], outline.points[vertex]))
-                own += abs(dot(chord, normal_at(outline, triangle, corner)))
-                theirs, count = (
-                    theirs + abs(dot(chord, normal_at(outline, triangle, (corner + k) % 3))),
-                    count + 1,
-                )
-    tips[vertex] = own > TIP * theirs + LEAST_TIP * count
-    if tips[vertex] and classification[vertex] == ON_FACE:
+                own, theirs = normal_at(outline, triangle, vertex), normal_at(outline, triangle, other)
+                excess += abs(dot(chord, own)) - TIP * abs(dot(chord, theirs)) - LEAST_TIP
+    outline.tips[vertex] = excess > 0.0
+    if excess > 0.0 and classification[vertex] == ON_FACE:
         classification[vertex] = FIXED

@@ -57,8 +57,10 @@ def recover(
         mesh.points, mesh.stars, adjacency, flat, curved, fans, normals, *told, tips, rises, steepest
     )
     if space == 3:
-        device.run(find_normals, mesh.vertex_count, outline, classification)
-        device.run(find_tips, mesh.vertex_count, outline, classification, tips)
+        device.run(find_normals, mesh.vertex_count, outline, classification, normals, 0)
+        device.run(find_tips, mesh.vertex_count, outline, classification)
+        outline = outline._replace(normals=device.empty(normals.shape, np.float64))
+        device.run(find_normals, mesh.vertex_count, outline, classification, normals, 1)
         device.run(find_rises, count, outline)
     nets = device.empty((count, NET_POINTS, space), np.float64)
     device.run(set_control_points, count, outline, nets.reshape((-1, space)))
