@@ -200,6 +200,7 @@ def test_a_cylinder_in_a_thin_layer_beats_the_published_result(device, real_mesh
     out = planish.adapt(mesh, metric, device=device)
     scores = scorer.score(out.points, out.cells, metric)
     assert scores["min"] > 0.30 and scores["unit"] > 0.96
+    assert planish.quality(out, out.summary.metric, device="cpu").min > 0.45  # which curvature has shrunk
 
 
 def sharp_corners(mesh, degrees):
@@ -268,8 +269,8 @@ def test_a_front_across_a_curved_wall_leaves_it_smooth_for_the_next_run(device):
         return np.eye(3) / 0.3**2 + (across**-2 - 0.3**-2)[:, None, None] * np.outer(normal, normal)
 
     out = planish.adapt(ball(4, 3), front, device=device)
-    assert len(sharp_corners(out, 140)) < 0.001 * len(shapes.boundary_facets(out))
-    again = planish.adapt(out, 0.25, device=device)
+    assert not len(sharp_corners(out, 140))
+    again = planish.adapt(replace(out, model=None), 0.25, device=device)  # as if through a file
     assert len(again.cells) < 1.3 * again.summary.predicted_cells and off_sphere(again) < 3e-3
 
 
