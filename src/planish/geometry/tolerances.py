@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel, reduce
+from planish.compute import Device, Table, device_function, kernel, reduce
 from planish.compute.primitives import (
     Row,
     add,
     add_scaled,
     atomic_max,
     atomic_min,
+    dot,
     peek,
     pick,
     scale,
@@ -24,7 +25,7 @@ from planish.geometry.projection import Geometry, project
 from planish.memory import Array
 from planish.mesh.parts import find_parts
 from planish.numerics.simplex import blend
-from planish.numerics.vectors import distance, perpendicular, unit
+from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.components import find_components
 from planish.topology.crossings import first_hit
 from planish.topology.elements import ABSENT
@@ -61,6 +62,11 @@ def _measure_faces(patch: int, faces: Table, bounds: Row, space: int, extent: fl
     sizes[patch] = math.sqrt(squares) * extent / LEVELS
 
 
+@device_function
+def _normal_of(net: Row) -> Row:
+    return unit(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
+
+
 @kernel
 def _measure_gaps(patch: int, geometry: Geometry, search: FacetTree, patches: Table, gaps: Table) -> None:
     """Along the normal, to either side. `geometry.tolerances` holds the sizes of the faces."""
@@ -70,15 +76,22 @@ def _measure_gaps(patch: int, geometry: Geometry, search: FacetTree, patches: Ta
         return
     weights = (1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0) if rank == 2 else (0.5, 0.5, 0.0)
     centre, place = blend((net[0], net[1], net[2]), weights), evaluate(net, weights)[0]
-    normal = unit(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
+    normal = _normal_of(net)
+    longest = max(distance(net[0], net[1]), distance(net[1], net[2]), distance(net[2], net[0]))
     reach = FACE_SHARE / GAP_SHARE * size + 2.0 * distance(place, centre)
     for sign in (-1.0, 1.0):
         start, way = add_scaled(centre, normal, sign * NO_GAP * size), scale(normal, sign * reach)
         element, share = first_hit(search, start, add(start, way), ABSENT)
         if element != ABSENT:
             other, hit = widen(patches[element]), add_scaled(start, way, share)
+            theirs = geometry.control_points[other]
             foot = project(geometry, other, hit, place).point if geometry.ranks[other] else hit
-            gaps[patch] = min(gaps[patch], max(distance(foot, place), LEAST_GAP * size))
+            # In a wedge or a cusp the gap opens along the patch, and only its far end can give way.
+            opening = norm(
+                add_scaled(normal, _normal_of(theirs), -math.copysign(1.0, dot(normal, _normal_of(theirs))))
+            )
+            gap = max(distance(foot, place), opening * longest, LEAST_GAP * size)
+            gaps[patch] = min(gaps[patch], gap)
 
 
 def faces_of(device: Device, patches: Patches) -> Array:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, add, dot, entry, filled, set_entry, sub, widen
+from planish.compute.primitives import Row, add, atomic_add, dot, entry, filled, set_entry, sub, widen
 from planish.geometry.recovery.adjacency import (
     BENT,
     MOST_DOUBT,
@@ -35,6 +35,7 @@ ALIKE = 2.0  # the most that the expected and the true bend differ where widths 
 COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put narrow elements beside wide
 NEEDLE = 0.25  # a width over the side's length: between two such, a doubtful crease costs more than it keeps
 RIPPLE = math.radians(5)  # a curve that zigzags by less is rough, and not a row of corners
+AT_CORNER = 6  # sharp sides at a vertex. An edge from corner to corner is part of something jagged
 SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more than twice as many edges
 
 
@@ -98,16 +99,26 @@ def _verdict(
 
 
 @kernel
+def _count_sharp(i: int, elements: Table, adjacency: FacetAdjacency, counts: Table) -> None:
+    for corner in range(3 if rank_of(elements[adjacency.first + i]) == 2 else 0):
+        if entry(adjacency.partners, i, corner) == ABSENT:
+            for vertex in facet_ends(others(elements, member_of(adjacency.first + i, corner))):
+                atomic_add(counts, vertex, 1)
+
+
+@kernel
 def _judge(
-    i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, entities: Table, limit: float, found: Row
+    i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, known: Row, limit: float, found: Row
 ) -> None:
     (verdicts, any_found), elements, element = found, mesh.stars.elements, adjacency.first + i
+    entities, sharp_sides = known
     for corner in range(rank + 1 if rank_of(elements[element]) == rank else 0):
         partner = entry(adjacency.partners, i, corner)
         if partner > i and entry(adjacency.kinds, i, corner) >= SLIGHT:
             a, b = facet_ends(others(elements, member_of(element, corner)))
             ends, told = (a, b, entry(elements, element, corner)), entities[i] * entities[partner] != 0
-            verdict = _verdict(mesh, adjacency, (i, partner), ends, told, limit)
+            jagged = not told and min(sharp_sides[a], sharp_sides[b]) >= AT_CORNER
+            verdict = SURE if jagged else _verdict(mesh, adjacency, (i, partner), ends, told, limit)
             row = widen(elements[adjacency.first + partner])
             set_entry(verdicts, i, corner, verdict)
             set_entry(
@@ -182,7 +193,11 @@ def cut_creases(
     `limit` is the chord of the feature angle, which only bends within an entity can pass.
     """
     verdicts, found = device.zeros((len(entities), 3), np.uint8), device.zeros(1, np.uint8)
-    device.run(_judge, len(verdicts), mesh, adjacency, rank, entities, limit, (verdicts, found))
+    sharp_sides = device.zeros(len(mesh.points), np.int32)
+    device.run(_count_sharp, len(verdicts) if rank == 2 else 0, mesh.stars.elements, adjacency, sharp_sides)
+    device.run(
+        _judge, len(verdicts), mesh, adjacency, rank, (entities, sharp_sides), limit, (verdicts, found)
+    )
     if not device.fetch(found)[0]:
         return False
     if rank == 2:
