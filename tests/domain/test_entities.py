@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from format_samples import from_text, round_trip
 from gmsh_opinion import groups_in, running_gmsh
-from planish.geometry.features import find_features
 
 import planish
 from planish.domain.entities import entities_of, find_entities, given_normals
 from planish.domain.input import load
+from planish.geometry.recovery.features import find_features
 
 SIDES = 8
 

@@ -8,6 +8,7 @@ import planish
 from planish import io
 from planish.cli import files
 from planish.cli.console import Console, table
+from planish.domain.options import Options
 from planish.mesh.mesh import Mesh
 from planish.metric.field import ISOTROPIC
 from planish.progress import Progress
@@ -16,6 +17,7 @@ from planish.report.text import number, position
 
 FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch", "min_size", "max_size", "gradation")
 MATERIALS_SHOWN = 8
+SHAPE_OPTIONS = ("materials", "feature_angle", "geometry")
 ARRAYS = ("old_to_new", "metric")  # of a summary
 
 
@@ -142,7 +144,14 @@ def run(
     outcome = _outcome(verb, summary, "volume" if mesh.cells.shape[1] == 4 else "area")
     if report:
         title = f"planish {verb}: {source.name} to {target.name}"
-        files.save_report(report, phases, title, measured, outcome + console.warnings)
+        files.save_report(
+            report,
+            phases,
+            title,
+            measured,
+            outcome + console.warnings,
+            Options(**{key: options[key] for key in SHAPE_OPTIONS if key in options}),
+        )
     phases.begin(None)
 
     ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}

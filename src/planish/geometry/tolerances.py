@@ -35,8 +35,9 @@ from planish.topology.tree import box_of
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
 FACE_SHARE = 0.01  # of that of the face's or curve's
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
-NO_GAP = 1e-6  # of a face's size: nearer surfaces touch
-LEAST_GAP = 1e-4  # likewise: narrower ones, as at a cusp, would take too many cells to follow
+NO_GAP = 1e-6  # of a face's size: where the search for the next surface starts
+# Surfaces are in contact if the gap is below these shares of the face's size or of the patch's rise.
+LEAST_GAP, TOUCHING = 1e-4, 0.1
 LEVELS = 2.0**52  # of a coordinate, as atomic operations take whole numbers
 
 
@@ -90,8 +91,8 @@ def _measure_gaps(patch: int, geometry: Geometry, search: FacetTree, patches: Ta
             opening = norm(
                 add_scaled(normal, _normal_of(theirs), -math.copysign(1.0, dot(normal, _normal_of(theirs))))
             )
-            gap = max(distance(foot, place), opening * longest, LEAST_GAP * size)
-            gaps[patch] = min(gaps[patch], gap)
+            if distance(foot, place) > max(LEAST_GAP * size, TOUCHING * distance(place, centre)):
+                gaps[patch] = min(gaps[patch], max(distance(foot, place), opening * longest))
 
 
 def faces_of(device: Device, patches: Patches) -> Array:
