@@ -31,9 +31,8 @@ def _outward(nets: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return ways / np.maximum(np.linalg.norm(ways, axis=2, keepdims=True), 1e-300)
 
 
-def _meetings(nets: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _meetings(nets: np.ndarray, ranks: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each side of each patch, the patch that goes on straightest from it, and the cosine of the bend."""
-    corners = np.unique(nets[:, :3].reshape(-1, nets.shape[2]), axis=0, return_inverse=True)[1].reshape(-1, 3)
     ends = np.sort(np.stack([np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1)]), axis=0)
     keys = ends[0] * corners.size + ends[1]
     keys[ranks == 1, :2] = -1 - corners[ranks == 1, 1::-1]
@@ -59,7 +58,8 @@ def joined(patches: Patches) -> tuple[Patches, np.ndarray]:
     A flat patch is added at the end, for lines that lie on no face.
     """
     nets, ranks = patches.nets, patches.ranks
-    across, cosines = _meetings(nets, ranks)
+    corners = np.unique(nets[:, :3].reshape(-1, nets.shape[2]), axis=0, return_inverse=True)[1]
+    across, cosines = _meetings(nets, ranks, corners.reshape(-1, 3))
 
     def joined_above(least: float) -> np.ndarray:
         partners = np.where((patches.partners == ABSENT) & (cosines > least), across, patches.partners)
@@ -72,8 +72,11 @@ def joined(patches: Patches) -> tuple[Patches, np.ndarray]:
 
 
 def cad_patches(path: str | os.PathLike[str], space: int) -> Patches:
+    """Each net lies on its own face, so those of two faces differ at their border by the file's tolerance."""
     model = read_cad(Path(path), space)
     ranks = np.repeat(np.array([2, 1], np.uint8), [len(model.triangles), len(model.lines)])
-    return Patches(
-        np.ascontiguousarray(model.nets[..., :space]), ranks, ranks, np.full((len(ranks), 3), ABSENT)
-    )
+    nets, numbers = np.ascontiguousarray(model.nets[..., :space]), np.concatenate([model.faces, model.curves])
+    corners = np.vstack([model.triangles, model.lines[:, [0, 1, 1]]]).astype(np.int64)
+    across, cosines = _meetings(nets, ranks, corners)
+    within = (numbers[across] == numbers[:, None]) & (ranks == 2)[:, None] & (cosines > -1)
+    return Patches(nets, ranks, ranks, np.where(within | (cosines > TANGENT), across, ABSENT))
