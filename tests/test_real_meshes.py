@@ -16,8 +16,6 @@ VERBS = ("smooth", "improve", "adapt")
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
 SAGS = {"hemisphere_coarse.meshb": 0.02}  # its far field is 4.7 from round, in a diagonal of 245
-# The curvature of its thin wires alone asks for 350,000 cells, which are too many for `check`.
-LIMITS = {("chair_model.obj", "adapt"): {"min_size": 0.008}}
 MOVES_TOO_FAR = pytest.mark.xfail(reason="the boundary moves too far", raises=AssertionError, strict=True)
 FAULTS = {("compass.msh", verb): MOVES_TOO_FAR for verb in ("improve", "adapt")}
 JOBS = [pytest.param(name, verb, marks=FAULTS.get((name, verb), ())) for name in NAMES for verb in VERBS]
@@ -136,7 +134,7 @@ def test_every_mesh_goes_through_every_verb(real_meshes, name, verb, device, tmp
         with pytest.raises(planish.PlanishError, match=r"second-order|cannot be changed"):
             apply(verb, mesh, device=device)
         return
-    result = apply(verb, mesh, device=device, **LIMITS.get((name, verb), {}))
+    result = apply(verb, mesh, device=device)
     check_simplices(mesh, result, SAGS.get(name, SAG) * np.linalg.norm(np.ptp(mesh.points, axis=0)))
     check_parts(mesh, result)
     assert planish.quality(result).inverted == 0 < planish.quality(mesh).min

@@ -3,15 +3,20 @@
 import math
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
-from planish.geometry.patches import CENTRE, NET_POINTS
+from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, pick, scale, sub, widen
+from planish.geometry.patches import CENTRE, NET_POINTS, evaluate
 from planish.geometry.recovery.bends import hinge_at
 from planish.geometry.recovery.normals import Outline, normal_at
-from planish.numerics.vectors import norm, unit
+from planish.numerics.simplex import blend
+from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.elements import ABSENT, facet_ends, member_of, others, rank_of
 from planish.topology.location import Background
 from planish.topology.stars import first_at_edge
 
+MOST_HALVINGS = 6  # of a doubtful patch's rise, after which it is flat
+UPRIGHT_PATCH = 0.7  # the least cosine between a patch's normal and its facet's
+MOST_WARP = 0.3  # a patch's rise over its radius of curvature
+LEAST_RISE = 1e-9  # of its length: below it a patch is its facet, whatever its normals
 MOST_RISE = 0.4  # of a bend times its width; a sphere's edges sag by 1/4 of that, and a cylinder's by 1/8
 
 
@@ -121,8 +126,44 @@ def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
             )
             leaving, arriving = _tempered(sub(stop, start), leaving, arriving, rise)
         near, far = edge_controls(start, stop, leaving, scale(arriving, -1.0))
+        halvings, third = min(outline.halvings[a], outline.halvings[b]), scale(sub(stop, start), 1.0 / 3.0)
+        if halvings:
+            lost = 1.0 - 0.5**halvings if halvings < MOST_HALVINGS else 1.0
+            near, far = (
+                add_scaled(near, sub(add(start, third), near), lost),
+                add_scaled(far, sub(sub(stop, third), far), lost),
+            )
         control_points[net + corner] = start
         control_points[net + 3 + 2 * corner] = near
         control_points[net + 4 + 2 * corner] = far
         centre = add_scaled(add_scaled(centre, add(near, far), 0.25), start, -1.0 / 6.0)
     control_points[net + CENTRE] = centre
+
+
+@kernel
+def find_doubtful(i: int, outline: Outline, nets: Table, doubted: Row) -> None:
+    """Count a halving at the vertices of each patch that turns over, or is no graph over its facet."""
+    (marks, found), net = doubted, nets[i]
+    if outline.ranks[i] != 2:
+        return
+    facet = perpendicular(sub(net[1], net[0]), sub(net[2], net[0]))
+    upright, rise, turn, longest = 1.0, 0.0, 0.0, 0.0
+    for k in range(3):
+        weights = 0.5 * (k != 0), 0.5 * (k != 1), 0.5 * (k != 2)
+        place, first, second = evaluate(net, weights)
+        normal = unit(perpendicular(first, second))
+        upright = min(upright, abs(dot(normal, unit(facet))))
+        rise = max(rise, distance(place, blend((net[0], net[1], net[2]), weights)))
+        longest = max(longest, distance(pick(net, k), pick(net, (k + 1) % 3)))
+        turn = max(turn, norm(add_scaled(normal, unit(facet), -math.copysign(1.0, dot(normal, facet)))))
+    if rise > LEAST_RISE * longest and (
+        upright < UPRIGHT_PATCH or 2.0 * turn * rise * longest > MOST_WARP * norm(facet)
+    ):
+        found[0] = 1
+        for vertex in outline.stars.elements[outline.adjacency.first + i][:3]:
+            marks[vertex] = 1
+
+
+@kernel
+def count_halvings(vertex: int, marks: Table, halvings: Table) -> None:
+    halvings[vertex], marks[vertex] = min(halvings[vertex] + marks[vertex], MOST_HALVINGS), 0

@@ -55,6 +55,7 @@ class Outline(NamedTuple):
     given_stride: int  # 1, or 0 for that
     tips: Table  # for each vertex, whether it has no normal
     rises: Table  # for each triangle, the most that its edges may sag
+    halvings: Table  # for each vertex; an edge rises less by the lower count of its two ends
     steepest: float  # the sine of the angle to the tangent plane beyond which an edge leaves a pointed tip
 
 

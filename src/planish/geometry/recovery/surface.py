@@ -4,19 +4,26 @@ import math
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce
+from planish.compute import Device, Table, kernel, reduce
 from planish.domain.entities import given_normals
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity
 from planish.geometry.patches import NET_POINTS, Binding, Patches
 from planish.geometry.recovery.adjacency import BENT, LEVEL, FacetAdjacency
-from planish.geometry.recovery.control_points import find_rises, set_control_points
+from planish.geometry.recovery.control_points import (
+    count_halvings,
+    find_doubtful,
+    find_rises,
+    set_control_points,
+)
 from planish.geometry.recovery.features import find_features
 from planish.geometry.recovery.flats import flood
 from planish.geometry.recovery.normals import Outline, find_normals, find_tips
+from planish.memory import Array
 from planish.topology.elements import ABSENT, rank_of
 
+MOST_ROUNDS = 16
 STEEPEST = 0.75  # of the feature angle: at this angle to the tangent plane an edge is taken to leave a tip
 
 
@@ -30,6 +37,21 @@ def _mark_bent(i: int, adjacency: FacetAdjacency, curved: Table) -> None:
 def _as_ranks(i: int, elements: Table, first: int, ranks: Table, curved: Table) -> None:
     ranks[i] = rank_of(elements[first + i])
     curved[i] *= ranks[i]
+
+
+def _trusted_nets(device: Device, outline: Outline) -> Array:
+    """A doubtful patch falls back towards its facet, which may put its neighbours in doubt."""
+    count, (vertex_count, space) = len(outline.ranks), outline.points.shape
+    nets, marks = device.empty((count, NET_POINTS, space), np.float64), device.zeros(vertex_count, np.uint8)
+    for _ in range(MOST_ROUNDS):
+        device.run(set_control_points, count, outline, nets.reshape((-1, space)))
+        if space == 2:
+            break
+        device.run(find_doubtful, count, outline, nets, (marks, found := device.zeros(1, np.uint8)))
+        if not device.fetch(found)[0]:
+            break
+        device.run(count_halvings, vertex_count, marks, outline.halvings)
+    return nets
 
 
 def recover(
@@ -51,10 +73,22 @@ def recover(
     fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
     tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.zeros(count, np.float64)
     steepest = math.sin(math.radians(min(STEEPEST * options.angle, 90)))
+    halvings = device.zeros(mesh.vertex_count, np.uint8)
     given = given_normals(mesh) if space == 3 else None
     told = (device.zeros((1, space), np.float64), 0) if given is None else (given, 1)
     outline = Outline(
-        mesh.points, mesh.stars, adjacency, flat, curved, fans, normals, *told, tips, rises, steepest
+        mesh.points,
+        mesh.stars,
+        adjacency,
+        flat,
+        curved,
+        fans,
+        normals,
+        *told,
+        tips,
+        rises,
+        halvings,
+        steepest,
     )
     if space == 3:
         device.run(find_normals, mesh.vertex_count, outline, classification, normals, 0)
@@ -62,6 +96,5 @@ def recover(
         outline = outline._replace(normals=device.empty(normals.shape, np.float64))
         device.run(find_normals, mesh.vertex_count, outline, classification, normals, 1)
         device.run(find_rises, count, outline)
-    nets = device.empty((count, NET_POINTS, space), np.float64)
-    device.run(set_control_points, count, outline, nets.reshape((-1, space)))
+    nets = _trusted_nets(device, outline)
     return Binding(mesh, classification, Patches(nets, ranks, curved, adjacency.partners), evident=not bent)
