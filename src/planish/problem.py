@@ -8,10 +8,11 @@ import numpy as np
 
 from planish.compute import DEBUG, Table, kernel, select
 from planish.compute.primitives import widen
-from planish.compute.rows import arange, select_between
+from planish.compute.rows import arange
 from planish.domain import working
 from planish.domain.changes import deviation, size_change
 from planish.domain.constraints import (
+    AT_CROSSING,
     CONSTRAINTS,
     CURVED_CELL,
     LAYER,
@@ -47,6 +48,7 @@ class Problem:
     metric: MetricField | None  # None for shape alone
     constraints: Constraints
     attempt: int = 0  # how many have failed the last check
+    held: int = 0  # how many vertices the last of those has cost
 
     @property
     def varying_metric(self) -> MetricField | None:
@@ -61,14 +63,14 @@ class Problem:
         )
         if held is None:
             return None
-        constraints = with_more(self.input, self.periodicity, self.constraints, held, NEAR_CROSSING)
-        return dataclasses.replace(self, constraints=constraints, attempt=self.attempt + 1)
+        reason = AT_CROSSING if self.attempt else NEAR_CROSSING  # which still lets a surface's cells be split
+        constraints = with_more(self.input, self.periodicity, self.constraints, held, reason)
+        return dataclasses.replace(self, constraints=constraints, attempt=self.attempt + 1, held=len(held))
 
     def notes(self) -> list[str]:
-        if not self.attempt:
-            return []
-        held = select_between(self.input.device, self.constraints.vertices, NEAR_CROSSING, NEAR_CROSSING)
-        return [f"{len(held):,} boundary vertices were held, as surfaces would have crossed near them"]
+        return [f"the boundary was held at {self.held:,} vertices, as surfaces would have crossed"] * (
+            self.attempt > 0
+        )
 
     def changes(self, work: working.WorkingMesh) -> dict[str, Any]:
         """For a summary."""

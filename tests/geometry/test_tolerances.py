@@ -73,7 +73,7 @@ def test_a_shaft_stays_clear_of_its_bore(device, gap, size):
     out = planish.adapt(
         parts.together(annulus(0.5, 1), annulus(1 + gap, 1.5, turn=0.02)), size, device=device
     )
-    assert not crossings(out) and not any("held," in note for note in out.summary.notes)
+    assert not crossings(out) and not any("would have crossed" in note for note in out.summary.notes)
 
 
 @pytest.mark.parametrize("verb", ["smooth", "adapt"])
@@ -97,7 +97,9 @@ def test_the_last_check_stands_behind_the_tolerances(device, verb, monkeypatch):
 def test_faces_that_cross_already_are_not_held_for_it(device):
     mesh = parts.together(annulus(0.5, 1, 30), annulus(1, 1.5, 47, turn=0.01))
     assert crossings(mesh)
-    assert not any("held," in note for note in planish.adapt(mesh, 0.1, device=device).summary.notes)
+    assert not any(
+        "would have crossed" in note for note in planish.adapt(mesh, 0.1, device=device).summary.notes
+    )
 
 
 @pytest.mark.parametrize("seed", range(24))

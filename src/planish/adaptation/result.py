@@ -88,6 +88,8 @@ def worst_cell(run: Adaptation, cells: Array) -> WorstCell:
 def _notes(run: Adaptation, cells: int, predicted: float) -> Iterator[str]:
     if stranded := len(run.problem.geometry.pending(run.work)):
         yield f"{stranded} boundary vertices could not reach the geometry without inverting a cell"
+    if not (run.converged or run.sizes or run.threshold):
+        yield "refining the thin cells has stopped at its limit"
     if cells > OVER_PREDICTION * predicted + FEWEST_CELLS:
         yield (
             "there are more cells than the sizes alone ask for, because of the tolerance on curved "

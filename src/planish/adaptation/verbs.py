@@ -122,7 +122,7 @@ def improve(
         raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
     _check_reconnectable(mesh)
     shape = feature_angle, tolerance, projection, geometry, max_deviation
-    options = Options(device, threads, boundary, frozen, materials, *shape)
+    options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True)
     input_mesh = load(options.device_for(mesh, IMPROVE_COST), mesh, materials)
     run = Adaptation(pose(input_mesh, options, metric, reconnecting=True), phases, threshold=threshold)
     return result(_valid_run(IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE, run), metric)

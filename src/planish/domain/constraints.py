@@ -26,8 +26,8 @@ from planish.topology.elements import ABSENT, holds_all, is_cell
 from planish.topology.stars import Stars, row_at, smallest_star
 
 FREE, TAGGED_POINT, PINNED, ON_AXIS, CURVED_CELL = range(5)
-FIXED_BOUNDARY, LOOSE, OTHER_CELLS, COINCIDENT, UNMATCHED, FROZEN_PART = range(5, 11)
-LAYER, NEAR_CROSSING, REQUIRED, FROZEN = range(11, 15)
+FIXED_BOUNDARY, NEAR_CROSSING, LOOSE, OTHER_CELLS, COINCIDENT, UNMATCHED, FROZEN_PART = range(5, 12)
+LAYER, AT_CROSSING, REQUIRED, FROZEN = range(12, 16)
 KEEPS_FACETS, KEEPS_CELLS = FIXED_BOUNDARY, LAYER
 
 REASONS = {
@@ -36,13 +36,14 @@ REASONS = {
     ON_AXIS: "on a periodic axis",
     CURVED_CELL: "on a curved or held second-order edge",
     FIXED_BOUNDARY: "on the fixed boundary",
+    NEAR_CROSSING: "held where surfaces would have crossed",
     LOOSE: "on a facet or edge of no cell",
     OTHER_CELLS: "on a quad, prism, pyramid or hexahedron",
     COINCIDENT: "on a crack or a contact face",
     UNMATCHED: "on a periodic boundary that is held",
     FROZEN_PART: "frozen",
     LAYER: "in a boundary layer",
-    NEAR_CROSSING: "held where surfaces would have crossed",
+    AT_CROSSING: "held where surfaces would have crossed",
     REQUIRED: "required",
     FROZEN: "frozen",
 }

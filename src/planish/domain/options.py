@@ -46,6 +46,7 @@ class Options:
     geometry: Mesh | str | os.PathLike[str] | None = None
     max_deviation: float | Mapping[Any, float] | None = None
     stream: Any = None
+    keeps_sizes: bool = False  # then, by default, it keeps the resolution of curved boundaries too
 
     def __post_init__(self) -> None:
         if self.boundary not in ("slide", "fixed"):

@@ -13,7 +13,7 @@ from planish.topology.crossings import find_crossings
 from planish.topology.elements import ABSENT, facet_ends, member_of, others, present
 from planish.topology.stars import Stars, count_at
 
-RINGS = (1, 3, 9)  # held round the faults, before the whole boundary is
+RINGS = (1, 1, 3, 9)  # held round the faults, before the whole boundary is
 
 
 @kernel

@@ -34,6 +34,11 @@ def _side(net: Row, side: int) -> tuple[Row, Row]:
 
 
 @device_function
+def greatest_sag(net: Row) -> float:
+    return max(norm(_side(net, 0)[1]), norm(_side(net, 1)[1]), norm(_side(net, 2)[1])) / 8.0
+
+
+@device_function
 def _curvature(net: Row, rank: int) -> tuple[Row, float]:
     """The tensor that gives each edge its curvature, and the greatest of those."""
     (a, bend_a), (b, bend_b), (c, bend_c) = _side(net, 0), _side(net, 1), _side(net, 2)

@@ -20,6 +20,7 @@ from planish.compute.primitives import (
 )
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
+from planish.geometry.curvature import greatest_sag
 from planish.geometry.patches import Binding, Patches, evaluate, facets_under
 from planish.geometry.projection import Geometry, project
 from planish.memory import Array
@@ -34,6 +35,7 @@ from planish.topology.tree import box_of
 
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
 FACE_SHARE = 0.01  # of that of the face's or curve's
+KEPT_SHARE, OVER_OWN_SAG = 0.2, 3.0  # where sizes are kept: of the usual tolerance, and of a patch's own sag
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
 NO_GAP = 1e-6  # of a face's size: where the search for the next surface starts
 # Surfaces are in contact if the gap is below these shares of the face's size or of the patch's rise.
@@ -119,10 +121,14 @@ def measured(input_mesh: InputMesh, patches: Patches) -> Patches:
 
 
 @kernel
-def _combine(patch: int, patches: Patches, most: float, share: float, tolerances: Table) -> None:
-    """`tolerances` is infinite where the caller has given none by tag."""
-    own = tolerances[patch]
-    own = own if own < math.inf else min(most, share * patches.sizes[patch])
+def _combine(
+    patch: int, patches: Patches, most: float, share: float, least: float, tolerances: Table
+) -> None:
+    """`tolerances` is infinite but where given by tag. A fine patch's falls as far as the share `least`."""
+    own, net = tolerances[patch], patches.nets[patch]
+    if own == math.inf:
+        own = min(most, share * patches.sizes[patch])
+        own = min(own, max(least * own, OVER_OWN_SAG * greatest_sag(net)))
     tolerances[patch] = max(min(own, GAP_SHARE * patches.gaps[patch]), 1e-300)
 
 
@@ -166,5 +172,13 @@ def find_tolerances(binding: Binding, places: Array, first: int, options: Option
         tolerances = device.clone(device.borrow(_by_tag(binding, places, first, options)))
     else:
         tolerances = device.full(len(patches.ranks), math.inf, np.float64)
-    device.run(_combine, len(tolerances), patches, float(most), share, tolerances)
+    device.run(
+        _combine,
+        len(tolerances),
+        patches,
+        float(most),
+        share,
+        KEPT_SHARE if options.keeps_sizes and not given else 1.0,
+        tolerances,
+    )
     return tolerances

@@ -3,7 +3,7 @@
 import math
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, pick, scale, sub, widen
+from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled, scale, sub, widen
 from planish.geometry.patches import CENTRE, NET_POINTS, evaluate
 from planish.geometry.recovery.bends import hinge_at
 from planish.geometry.recovery.normals import Outline, normal_at
@@ -14,8 +14,8 @@ from planish.topology.location import Background
 from planish.topology.stars import first_at_edge
 
 MOST_HALVINGS = 6  # of a doubtful patch's rise, after which it is flat
-UPRIGHT_PATCH = 0.7  # the least cosine between a patch's normal and its facet's
-MOST_WARP = 0.3  # a patch's rise over its radius of curvature
+UPRIGHT_PATCH = 0.5  # the least cosine between a patch's normal and its facet's
+MOST_WARP = 0.5  # a patch's rise over its radius of curvature
 LEAST_RISE = 1e-9  # of its length: below it a patch is its facet, whatever its normals
 MOST_RISE = 0.4  # of a bend times its width; a sphere's edges sag by 1/4 of that, and a cylinder's by 1/8
 
@@ -140,25 +140,29 @@ def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
     control_points[net + CENTRE] = centre
 
 
-@kernel
-def find_doubtful(i: int, outline: Outline, nets: Table, doubted: Row) -> None:
-    """Count a halving at the vertices of each patch that turns over, or is no graph over its facet."""
-    (marks, found), net = doubted, nets[i]
-    if outline.ranks[i] != 2:
-        return
+@device_function
+def _is_doubtful(net: Row) -> bool:
+    """Whether a patch turns over, or is no graph over its facet."""
+    corners, longest = (net[0], net[1], net[2]), sub(net[1], net[0])
+    for side in (sub(net[2], net[1]), sub(net[0], net[2])):
+        longest = side if norm(side) > norm(longest) else longest
     facet = perpendicular(sub(net[1], net[0]), sub(net[2], net[0]))
-    upright, rise, turn, longest = 1.0, 0.0, 0.0, 0.0
+    upward, across = unit(facet), unit(perpendicular(facet, longest))
+    upright, rise, low, high = 1.0, 0.0, 1.0, -1.0
     for k in range(3):
         weights = 0.5 * (k != 0), 0.5 * (k != 1), 0.5 * (k != 2)
         place, first, second = evaluate(net, weights)
         normal = unit(perpendicular(first, second))
-        upright = min(upright, abs(dot(normal, unit(facet))))
-        rise = max(rise, distance(place, blend((net[0], net[1], net[2]), weights)))
-        longest = max(longest, distance(pick(net, k), pick(net, (k + 1) % 3)))
-        turn = max(turn, norm(add_scaled(normal, unit(facet), -math.copysign(1.0, dot(normal, facet)))))
-    if rise > LEAST_RISE * longest and (
-        upright < UPRIGHT_PATCH or 2.0 * turn * rise * longest > MOST_WARP * norm(facet)
-    ):
+        lean = dot(normal, across) * math.copysign(1.0, dot(normal, upward))
+        upright, low, high = min(upright, abs(dot(normal, upward))), min(low, lean), max(high, lean)
+        rise = max(rise, distance(place, blend(corners, weights)))
+    warped = 2.0 * (high - low) * rise * norm(longest) > MOST_WARP * norm(facet)
+    return rise > LEAST_RISE * norm(longest) and (upright < UPRIGHT_PATCH or warped)
+
+
+@kernel
+def find_doubtful(i: int, outline: Outline, nets: Table, marks: Table, found: Table) -> None:
+    if outline.ranks[i] == 2 and _is_doubtful(nets[i]):
         found[0] = 1
         for vertex in outline.stars.elements[outline.adjacency.first + i][:3]:
             marks[vertex] = 1

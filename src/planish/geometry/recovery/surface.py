@@ -47,7 +47,7 @@ def _trusted_nets(device: Device, outline: Outline) -> Array:
         device.run(set_control_points, count, outline, nets.reshape((-1, space)))
         if space == 2:
             break
-        device.run(find_doubtful, count, outline, nets, (marks, found := device.zeros(1, np.uint8)))
+        device.run(find_doubtful, count, outline, nets, marks, found := device.zeros(1, np.uint8))
         if not device.fetch(found)[0]:
             break
         device.run(count_halvings, vertex_count, marks, outline.halvings)
