@@ -70,7 +70,7 @@ def test_only_the_options_that_were_given_reach_the_verb(run, plate, monkeypatch
 def test_a_metric_file_comes_out_beside_a_medit_mesh(run, plate, verb):
     planish.write("bare.mesh", dataclasses.replace(plate, point_data={}))
     write_solution("h.solb", {"h": sizes_at(plate.points)}, plate)
-    record = run(verb, "bare.mesh out.mesh --metric h.solb --json").json
+    record = run(verb, "bare.mesh out.mesh --metric h.solb --tolerance 0.005 --json").json
     (sizes,) = read_solution("out.sol").values()
     np.testing.assert_allclose(sizes, sizes_at(planish.read("out.mesh").points), rtol=0.02)
     assert record["warnings"] == []
