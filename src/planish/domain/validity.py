@@ -9,6 +9,7 @@ from planish.domain.scoring import centre_of
 from planish.domain.working import PARENTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.memory import Array
+from planish.topology.components import find_components, find_partners
 from planish.topology.crossings import find_crossings
 from planish.topology.elements import ABSENT, facet_ends, member_of, others, present
 from planish.topology.stars import Stars, count_at
@@ -84,17 +85,32 @@ def _widen(mesh: InputMesh, flags: Array, most: int) -> None:
     mesh.device.run(_flag_touching, len(flags), mesh.elements, _vertices_of(mesh, flags, most), flags)
 
 
+@kernel
+def _share_flags(i: int, faces: Table, upward: int, flags: Table) -> None:
+    source, target = (i, widen(faces[i] >> 1)) if upward else (widen(faces[i] >> 1), i)
+    if flags[source]:
+        flags[target] = 1
+
+
+def _spread_over_faces(mesh: InputMesh, flags: Array) -> None:
+    span = 0 if mesh.is_surface else mesh.cell_count, mesh.element_count
+    faces = find_components(mesh.device, find_partners(mesh.device, mesh.background, *span), *span)
+    for upward in (1, 0):
+        mesh.device.run(_share_flags, len(faces), faces, upward, flags[span[0] :])
+
+
 def vertices_to_hold(
     input_mesh: InputMesh, work: WorkingMesh, attempt: int, reconnected: bool
 ) -> Array | None:
     """None if the job has made no fault. Else the input's vertices round them, more with each attempt.
 
-    What was wrong in the input, such as two contact faces that cross, is not the job's.
+    A face that crosses another in the input, as contact faces do, is not checked.
     """
     device, count, space = work.device, input_mesh.element_count, work.space
     if not len(select(device, faulty := _faults(work, reconnected))):
         return None
     excused, blamed = _faults(input_mesh, reconnected), device.zeros(count, np.uint8)
+    _spread_over_faces(input_mesh, excused)
     _widen(input_mesh, excused, space + 1)
     device.run(_blame_parents, work.element_count, faulty, work[PARENTS], excused, blamed)
     if not len(wrong := select(device, blamed)):

@@ -39,6 +39,12 @@ def corner_at(row: Row, vertex: int) -> int:
 
 
 @device_function
+def wing_of(row: Row, a: int, b: int) -> int:
+    """The vertex of a triangle that is not on its side ab; or of a line that is not its end a, which is b."""
+    return row[0] + row[1] + (row[2] - b if a != b else 0) - a
+
+
+@device_function
 def _others(example: Row, elements: Table, member: int) -> Row:
     element, corner = member >> 2, member & 3
     if len(example) == 3:

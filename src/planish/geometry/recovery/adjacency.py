@@ -8,10 +8,10 @@ import math
 from typing import Any, NamedTuple
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take
+from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take, widen
 from planish.numerics.simplex import determinant, spokes_to
 from planish.numerics.vectors import EPSILON, distance, norm, unit
-from planish.topology.elements import ABSENT, facet_ends, is_cell, member_of, others, rank_of
+from planish.topology.elements import ABSENT, facet_ends, is_cell, member_of, others, rank_of, wing_of
 from planish.topology.location import Background
 from planish.topology.stars import Stars, element_at, others_at, smallest_star, star
 
@@ -72,7 +72,7 @@ def _meeting(stars: Stars, element: int, a: int, b: int) -> tuple[int, int, int,
         row = stars.elements[other]
         if other != element and contains(row, a) and contains(row, b) and rank_of(row) <= rank:
             count, partner = count + 1 + (rank_of(row) < rank), other
-            wing = row[0] + row[1] + (row[2] - b if rank == 2 else 0) - a
+            wing = wing_of(widen(row), a, b)
             first &= rank_of(row) == rank and element < other
     return count, partner, wing, first
 

@@ -12,7 +12,7 @@ from planish.compute.primitives import Row, add, add_scaled, dot, entry, filled,
 from planish.geometry.recovery.adjacency import ROUNDED, FacetAdjacency
 from planish.numerics.tensors import add_outer, diagonal, solve
 from planish.numerics.vectors import norm, perpendicular, unit
-from planish.topology.elements import ABSENT, corner_at, rank_of
+from planish.topology.elements import ABSENT, corner_at, rank_of, wing_of
 from planish.topology.location import Background
 
 STIFFNESS = 2e-3  # the price of curvature that the samples leave open
@@ -41,7 +41,7 @@ class Expectation(NamedTuple):
 def hinge_at(mesh: Background, adjacency: FacetAdjacency, partner: int, a: int, b: int, own: int) -> Hinge:
     """`own` is the far vertex of the first element, and `partner` the second."""
     row, start = widen(mesh.stars.elements[adjacency.first + partner]), mesh.points[a]
-    wing = row[0] + row[1] + (row[2] - b if a != b else 0) - a
+    wing = wing_of(row, a, b)
     side, near, far = sub(mesh.points[b], start), sub(mesh.points[own], start), sub(mesh.points[wing], start)
     length = dot(side, side)
     feet = (dot(near, side) / length, dot(far, side) / length) if length > 0.0 else (0.0, 0.0)

@@ -5,6 +5,7 @@ crease. On a rough surface many bends look lone, so there only those that form a
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,16 @@ from planish.geometry.recovery.adjacency import (
 from planish.geometry.recovery.bends import ONWARD, Expectation, expectation, hinge_at
 from planish.memory import Array
 from planish.numerics.vectors import distance, norm, unit
-from planish.topology.elements import ABSENT, corner_at, corner_of, facet_ends, member_of, others, rank_of
+from planish.topology.elements import (
+    ABSENT,
+    corner_at,
+    corner_of,
+    facet_ends,
+    member_of,
+    others,
+    rank_of,
+    wing_of,
+)
 from planish.topology.location import Background
 from planish.topology.stars import element_at, member_at, row_at, star
 
@@ -33,15 +43,21 @@ FAR_WIDER, WIDER = 2.4, 1.5  # the ratios of widths that are unequal, within a f
 SPARE = 10.0  # a ratio of widths beyond which the narrow element may be a scrap of a curve's chord
 ALIKE = 2.0  # the most that the expected and the true bend differ where widths are unequal
 COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put narrow elements beside wide
-NEEDLE = 0.25  # a width over the side's length: between two such, a doubtful crease costs more than it keeps
+NEEDLE = 0.25  # a width over a length: between two such, a doubtful crease costs more than it keeps
 RIPPLE = math.radians(5)  # a curve that zigzags by less is rough, and not a row of corners
 AT_CORNER = 6  # sharp sides at a vertex. An edge from corner to corner is part of something jagged
 SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more than twice as many edges
 
 
+class Known(NamedTuple):
+    entities: Table  # see `Labels`
+    sharp_sides: Table  # of triangles, at each vertex
+    limit: float  # the chord of the feature angle, which only bends within an entity can pass
+
+
 @device_function
 def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectation) -> bool:
-    if not wide.paired or wide.bend > max(ALIKE * bend, narrow.bend / FAR_WIDER**2):
+    if not wide.paired or abs(wide.bend) > max(ALIKE * bend, narrow.bend / FAR_WIDER**2):
         return False
     if ratio > SPARE and not narrow.blind and ALIKE * abs(narrow.bend) < bend < LONE * wide.bend:
         return False
@@ -73,29 +89,38 @@ def _lies_on_bends(mesh: Background, adjacency: FacetAdjacency, vertex: int) -> 
 
 
 @device_function
-def _verdict(
-    mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, told: bool, limit: float
-) -> int:
-    """`told` says that the file has both elements on one CAD entity, whatever their widths."""
+def _verdict(mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, known: Known) -> int:
+    """On the side between a pair of elements. `ends` are its two, and the far vertex of the first."""
     (own, partner), (a, b, apex) = pair, ends
     hinge = hinge_at(mesh, adjacency, partner, a, b, apex)
     bend, (near, far), rank = norm(hinge.turn), hinge.widths, 1 if a == b else 2
-    ratio = 1.0 if told else max(near / far, far / near)
+    told = known.entities[own] != 0 and known.entities[partner] != 0  # then any widths will do
+    ratio, sharp_sides = (
+        1.0 if told else max(near / far, far / near),
+        min(known.sharp_sides[a], known.sharp_sides[b]),
+    )
+    if bend < MOST_DOUBT:
+        return SMOOTH
+    if sharp_sides >= AT_CORNER and not told:
+        return SURE
     first = expectation(mesh, adjacency, own, ends, hinge)
-    if bend < MOST_DOUBT or (ratio <= WIDER and FAIRLY_LONE * first.bend > bend):
+    if ratio <= WIDER and FAIRLY_LONE * first.bend > bend:
         return SMOOTH
     reverse = hinge_at(mesh, adjacency, own, a, b, hinge.wing)
     second = expectation(mesh, adjacency, partner, (a, b, hinge.wing), reverse)
     exact = first.paired and second.paired and (rank == 2 or not _lies_on_bends(mesh, adjacency, a))
     lonely = _loneliness(bend, first, second, not exact or (rank == 1 and bend < RIPPLE))
     wide, narrow = (first, second) if near > far else (second, first)
-    if (bend > limit and lonely > LONE) or (exact and lonely > CLEARLY_LONE):
+    if (bend > known.limit and lonely > LONE) or (exact and lonely > CLEARLY_LONE):
         return SURE
     if not (_is_unequal(bend, ratio, wide, narrow) or (lonely > LONE and bend > SLIGHT_BEND)):
         return POSSIBLE if lonely > FAIRLY_LONE and rank == 2 else SMOOTH
     if rank == 1:
         return SURE
-    return LIKELY if exact or max(near, far) > NEEDLE * distance(mesh.points[a], mesh.points[b]) else POSSIBLE
+    length = distance(mesh.points[a], mesh.points[b])
+    between_needles = max(near, far) < NEEDLE * length
+    across_cusp = sharp_sides > 0 and length < NEEDLE * min(near, far) and bend < COARSE_BEND
+    return POSSIBLE if (between_needles or across_cusp) and not exact else LIKELY
 
 
 @kernel
@@ -107,23 +132,16 @@ def _count_sharp(i: int, elements: Table, adjacency: FacetAdjacency, counts: Tab
 
 
 @kernel
-def _judge(
-    i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, known: Row, limit: float, found: Row
-) -> None:
+def _judge(i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, known: Known, found: Row) -> None:
     (verdicts, any_found), elements, element = found, mesh.stars.elements, adjacency.first + i
-    entities, sharp_sides = known
     for corner in range(rank + 1 if rank_of(elements[element]) == rank else 0):
         partner = entry(adjacency.partners, i, corner)
         if partner > i and entry(adjacency.kinds, i, corner) >= SLIGHT:
             a, b = facet_ends(others(elements, member_of(element, corner)))
-            ends, told = (a, b, entry(elements, element, corner)), entities[i] * entities[partner] != 0
-            jagged = not told and min(sharp_sides[a], sharp_sides[b]) >= AT_CORNER
-            verdict = SURE if jagged else _verdict(mesh, adjacency, (i, partner), ends, told, limit)
+            verdict = _verdict(mesh, adjacency, (i, partner), (a, b, entry(elements, element, corner)), known)
             row = widen(elements[adjacency.first + partner])
             set_entry(verdicts, i, corner, verdict)
-            set_entry(
-                verdicts, partner, corner_at(row, row[0] + row[1] + (row[2] - b) * (a != b) - a), verdict
-            )
+            set_entry(verdicts, partner, corner_at(row, wing_of(row, a, b)), verdict)
             if verdict >= LIKELY:
                 any_found[0] = 1
 
@@ -188,15 +206,12 @@ def _keep_lines(device: Device, mesh: Background, adjacency: FacetAdjacency, ver
 def cut_creases(
     device: Device, mesh: Background, rank: int, adjacency: FacetAdjacency, entities: Array, limit: float
 ) -> bool:
-    """Make the creases between elements of this rank sharp, and say whether there were any.
-
-    `limit` is the chord of the feature angle, which only bends within an entity can pass.
-    """
+    """Make the creases between elements of this rank sharp, and say whether there were any."""
     verdicts, found = device.zeros((len(entities), 3), np.uint8), device.zeros(1, np.uint8)
     sharp_sides = device.zeros(len(mesh.points), np.int32)
     device.run(_count_sharp, len(verdicts) if rank == 2 else 0, mesh.stars.elements, adjacency, sharp_sides)
     device.run(
-        _judge, len(verdicts), mesh, adjacency, rank, (entities, sharp_sides), limit, (verdicts, found)
+        _judge, len(verdicts), mesh, adjacency, rank, Known(entities, sharp_sides, limit), (verdicts, found)
     )
     if not device.fetch(found)[0]:
         return False

@@ -26,7 +26,16 @@ from planish.domain.working import FIXED, ON_FACE
 from planish.geometry.recovery.adjacency import MOST_DOUBT, FacetAdjacency
 from planish.numerics.spectral import eigen
 from planish.numerics.vectors import cross, distance, norm, unit
-from planish.topology.elements import ABSENT, corner_at, corner_of, element_of, facet_ends, others, rank_of
+from planish.topology.elements import (
+    ABSENT,
+    corner_at,
+    corner_of,
+    element_of,
+    facet_ends,
+    others,
+    rank_of,
+    wing_of,
+)
 from planish.topology.stars import Stars, element_at, member_at, others_at, row_at, star
 
 MOST_SAMPLES = 96  # a vertex with more takes the mean of its facets' normals
@@ -68,7 +77,7 @@ def _mark_fan(elements: Table, adjacency: FacetAdjacency, triangle: int, vertex:
         here, corner = triangle, (start + direction) % 3
         while entry(adjacency.partners, here, corner) != ABSENT:
             row = widen(elements[adjacency.first + here])
-            shared_vertex = row[0] + row[1] + row[2] - vertex - pick(row, corner)
+            shared_vertex = wing_of(row, vertex, pick(row, corner))
             here = entry(adjacency.partners, here, corner)
             row = widen(elements[adjacency.first + here])
             if fans[3 * here + corner_at(row, vertex)] != ABSENT:
@@ -180,8 +189,7 @@ def _fan_normal(outline: Outline, vertex: int, corner: int, earlier: Table, agai
                 closed &= entry(adjacency.partners, triangle, (own + k) % 3) != ABSENT
             beyond, wing = entry(adjacency.partners, triangle, own), a
             if beyond != ABSENT:
-                row = stars.elements[adjacency.first + beyond]
-                wing = row[0] + row[1] + row[2] - a - b
+                wing = wing_of(widen(stars.elements[adjacency.first + beyond]), a, b)
             for k in range(3 if count < MOST_SAMPLES else 0):
                 holder = beyond if k == 2 and beyond != ABSENT else triangle
                 samples[count + k] = _sample(outline, earlier, holder, pick((a, b, wing), k), point, before)
