@@ -16,9 +16,7 @@ VERBS = ("smooth", "improve", "adapt")
 CELLS = 3000  # about what `adapt` is asked for
 SAG = 0.015  # of the diagonal: the coarsest of these spheres is that far from round
 SAGS = {"hemisphere_coarse.meshb": 0.02}  # its far field is 4.7 from round, in a diagonal of 245
-MOVES_TOO_FAR = pytest.mark.xfail(reason="the boundary moves too far", raises=AssertionError, strict=True)
-FAULTS = {("compass.msh", verb): MOVES_TOO_FAR for verb in ("improve", "adapt")}
-JOBS = [pytest.param(name, verb, marks=FAULTS.get((name, verb), ())) for name in NAMES for verb in VERBS]
+JOBS = [(name, verb) for name in NAMES for verb in VERBS]
 
 
 def apply(verb, mesh, **options):

@@ -31,11 +31,11 @@ def label_columns(mesh: Mesh, tags: Any, data: dict[str, Any]) -> list[Any]:
     return [column for column in (tags, *map(data.get, mesh.labels)) if column is not None]
 
 
-def _divides(device: Device, labels: Array) -> bool:
-    """Labels that are the same everywhere divide nothing, and those unique to each cell are data."""
+def _divides(device: Device, labels: Array, named: bool) -> bool:
+    """Labels that are the same everywhere divide nothing. Those unique to each cell are data, unless named."""
     count = len(labels)
     span = int(reduce(device, labels, "max")) - int(reduce(device, labels, "min")) + 1
-    if span < count or count < FEWEST_NUMBERED_CELLS:
+    if named or span < count or count < FEWEST_NUMBERED_CELLS:
         return span > 1
     ordered = np.sort(device.fetch(labels))
     return bool((ordered[1:] == ordered[:-1]).any())
@@ -46,7 +46,8 @@ def find_materials(device: Device, mesh: Mesh, materials: str | None) -> Array |
     count = len(mesh.cells)
     given = label_columns(mesh, mesh.tags, mesh.cell_data)
     columns = [integers(device, column, "tags").reshape((count,)) for column in given]
-    columns = [column for column in columns if _divides(device, column)]
+    named = any(group.name and group.dimension == mesh.cells.shape[1] - 1 for group in mesh.groups)
+    columns = [column for column in columns if _divides(device, column, named)]
     if materials is not None:
         columns.append(material_tags(mesh, materials))
     return kinds_of(device, columns, device.zeros(count, np.int64)) if columns else None

@@ -34,7 +34,7 @@ from planish.topology.facet_tree import FacetTree, facet_tree
 from planish.topology.tree import box_of
 
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
-FACE_SHARE = 0.01  # of that of the face's or curve's
+FACE_SHARE = 0.01  # of that of a face's, or in the plane of a curve's
 KEPT_SHARE, OVER_OWN_SAG = 0.2, 3.0  # where sizes are kept: of the usual tolerance, and of a patch's own sag
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
 NO_GAP = 1e-6  # of a face's size: where the search for the next surface starts
@@ -127,7 +127,7 @@ def _combine(
     """`tolerances` is infinite but where given by tag. A fine patch's falls as far as the share `least`."""
     own, net = tolerances[patch], patches.nets[patch]
     if own == math.inf:
-        own = min(most, share * patches.sizes[patch])
+        own = min(most, share * patches.sizes[patch]) if patches.ranks[patch] == len(net[0]) - 1 else most
         own = min(own, max(least * own, OVER_OWN_SAG * greatest_sag(net)))
     tolerances[patch] = max(min(own, GAP_SHARE * patches.gaps[patch]), 1e-300)
 

@@ -109,6 +109,8 @@ def _verdict(mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, 
     reverse = hinge_at(mesh, adjacency, own, a, b, hinge.wing)
     second = expectation(mesh, adjacency, partner, (a, b, hinge.wing), reverse)
     exact = first.paired and second.paired and (rank == 2 or not _lies_on_bends(mesh, adjacency, a))
+    if rank == 1 and not exact and first.blind and second.blind:  # its faces go on smoothly here
+        return SMOOTH
     lonely = _loneliness(bend, first, second, not exact or (rank == 1 and bend < RIPPLE))
     wide, narrow = (first, second) if near > far else (second, first)
     if (bend > known.limit and lonely > LONE) or (exact and lonely > CLEARLY_LONE):
