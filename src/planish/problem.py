@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,11 @@ def _find_background_cells(vertex: int, stars: Stars, cells: Table) -> None:
     cells[vertex] = first_cell(stars, vertex, widen(cells[vertex]))
 
 
+class Changes(NamedTuple):
+    deviation: float  # how far the boundary has moved
+    size_change: dict[int | None, float]  # by what share each material has grown
+
+
 @dataclass(frozen=True)
 class Problem:
     input: InputMesh
@@ -72,13 +77,10 @@ class Problem:
             self.attempt > 0
         )
 
-    def changes(self, work: working.WorkingMesh) -> dict[str, Any]:
-        """For a summary."""
-        materials = self.geometry.options.materials
-        return {
-            "deviation": deviation(self.input, work),
-            "size_change": size_change(self.input, work, materials),
-        }
+    def changes(self, work: working.WorkingMesh) -> Changes:
+        return Changes(
+            deviation(self.input, work), size_change(self.input, work, self.geometry.options.materials)
+        )
 
     def working_mesh(self) -> working.WorkingMesh:
         """A copy of the input. Its elements are the input's own, unless the job is to reconnect them."""

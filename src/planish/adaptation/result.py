@@ -123,7 +123,7 @@ def result(run: Adaptation, metric: Any) -> Mesh:
         swaps=run.counts[TO_SWAP],
         predicted_cells=round(predicted),
         worst=worst,
-        **run.problem.changes(work),
+        **run.problem.changes(work)._asdict(),
         seconds=run.progress.seconds,
         notes=[*notes, *run.problem.notes(), *_notes(run, len(cells), predicted)],
         old_to_new=input_mesh.hand_back(old_to_new),

@@ -32,7 +32,7 @@ def label_columns(mesh: Mesh, tags: Any, data: dict[str, Any]) -> list[Any]:
 
 
 def _divides(device: Device, labels: Array, named: bool) -> bool:
-    """Labels that are the same everywhere divide nothing. Those unique to each cell are data, unless named."""
+    """Labels that are all alike divide nothing. Those unique to each cell are data, unless they are named."""
     count = len(labels)
     span = int(reduce(device, labels, "max")) - int(reduce(device, labels, "min")) + 1
     if named or span < count or count < FEWEST_NUMBERED_CELLS:

@@ -39,7 +39,7 @@ def cells_below(work: Triangulation, shapes: Array, bar: float) -> Array:
     return select_between(work.device, shapes, -math.inf, bar)
 
 
-def centre_of(work: WorkingMesh, cell: int) -> tuple[float, ...]:
+def centre_of(work: Triangulation, cell: int) -> tuple[float, ...]:
     fetch = work.device.fetch
     row = fetch(work.elements[cell : cell + 1])[0]
     corners = [fetch(work.points[vertex : vertex + 1])[0] for vertex in row]

@@ -27,7 +27,7 @@ from planish.metric.field import ISOTROPIC, field_name, refresh, with_metric_fie
 from planish.metric.packing import unpack
 from planish.metric.stretching import STRETCHING_KEPT
 from planish.numerics.simplex import FLAT
-from planish.problem import Problem, pose
+from planish.problem import Changes, Problem, pose
 from planish.smoothing.in_place import CallersPoints
 from planish.smoothing.methods import check_method, method_for
 from planish.smoothing.patch import score_lipnikov
@@ -348,7 +348,7 @@ class Smoother:
         model = self._problem.geometry.carried(work)
         return dataclasses.replace(input_mesh.mesh, **changed, model=model, summary=None)
 
-    def changes(self) -> dict[str, Any]:
+    def changes(self) -> Changes:
         """The `deviation` and the `size_change` since the points or the metric were last set."""
         return self._problem.changes(self._work)
 

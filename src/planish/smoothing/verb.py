@@ -95,8 +95,15 @@ def smooth(
         done = smoother.run(sweeps, phases.step)
         phases.begin("fields")
         result, tensors = smoother.result(), smoother.metric
-        changes = smoother.changes().values()
+        changes = smoother.changes()
         phases.begin(None)
-        ending = done, smoother.converged, *changes, phases.seconds, smoother.notes
+        ending = (
+            done,
+            smoother.converged,
+            changes.deviation,
+            changes.size_change,
+            phases.seconds,
+            smoother.notes,
+        )
         result.summary = SmoothSummary(smoother.device, method, *ending, tensors)
     return result
