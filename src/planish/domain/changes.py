@@ -38,6 +38,7 @@ from planish.topology.tree import place_near
 
 STEP = 2.0**-48  # of the mesh's extent: the unit in which distances are compared
 MOST_STEPS = 2.0**62
+CORNERS, ALL_SAMPLES = 3, 7  # of a facet; then come its edges and its centre
 BLOCK = 256  # the fewest cells whose sizes one work item adds up
 WIDEST_SPAN = 256  # of tags that are summed as they are, without being numbered on the host
 NO_CHANGE = 1e-12  # a share of a size that the rounding of its sum explains
@@ -111,13 +112,15 @@ def _share_out(i: int, chosen: Table, elements: Table, relatives: Table, places:
 
 
 @kernel
-def _measure(i: int, points: Table, samples: _Samples, other: FacetTree, step: float, most: Table) -> None:
+def _measure(
+    i: int, points: Table, samples: _Samples, other: FacetTree, taken: int, step: float, most: Table
+) -> None:
     """Raise `most`. A search that is not cut short by it is the same whatever other items have found."""
     row = samples.rows[i]
     corners, triangle = take(points, row), row[1] != row[2]
     centre = add_scaled(corners[0], add(sub(corners[1], corners[0]), sub(corners[2], corners[0])), 1 / 3)
-    start = widen(samples.starts[i]) if samples.starts[i] != ABSENT else place_near(other.tree, centre)
-    for sample in range(7):
+    start = widen(samples.starts[i])
+    for sample in range(taken):
         k, following = sample % 3, (sample + 1) % 3
         vertex, point = pick(row, k), pick(corners, k)
         if sample < 3:
@@ -128,13 +131,16 @@ def _measure(i: int, points: Table, samples: _Samples, other: FacetTree, step: f
         else:
             point, wanted = centre, triangle
         if wanted:
+            start = place_near(other.tree, centre) if start == ABSENT else start
             enough = (peek(most, 0) * step) ** 2
             square = squared_distance(other, point, start, enough)
             if square > enough:
                 atomic_max(most, 0, int(min(math.sqrt(square) / step, MOST_STEPS)))
 
 
-def _raise_to_furthest(device: Device, side: _Side, other: _Side, step: float, most: Array) -> None:
+def _raise_to_furthest(
+    device: Device, side: _Side, other: _Side, taken: int, step: float, most: Array
+) -> None:
     if not (count := len(chosen := select(device, side.moved))):
         return
     facets = facet_tree(device, other.points, other.elements, with_ridges=True)
@@ -145,7 +151,7 @@ def _raise_to_furthest(device: Device, side: _Side, other: _Side, step: float, m
     at_vertices = device.zeros(len(side.points), np.int32), device.zeros(len(side.points), np.int64)
     samples = _Samples(device.empty((count, 3), np.int32), device.empty(count, np.int32), *at_vertices)
     device.run(_share_out, count, chosen, side.elements, side.relatives, places, samples)
-    device.run(_measure, count, side.points, samples, facets, step, most)
+    device.run(_measure, count, side.points, samples, facets, taken, step, most)
 
 
 def _parents(work: WorkingMesh) -> Array:
@@ -159,8 +165,8 @@ def _side(mesh: Triangulation, moved: Array, relatives: Array) -> _Side:
 def deviation(input_mesh: InputMesh, work: WorkingMesh) -> float:
     """The greatest distance from either mesh's boundary to the other's; 0 if rounding explains it.
 
-    It is sampled at vertices, the middles of edges and the centres of facets. `input_mesh` is the one that
-    `work` was made from, with its ridges.
+    It is sampled at the vertices of both, and at the middles of the new edges and facets. `input_mesh` is the
+    one that `work` was made from, with its ridges.
     """
     device, count, rounding = work.device, input_mesh.element_count, rounding_in(input_mesh.box)
     old = _side(input_mesh, device.zeros(count, np.uint8), device.full(count, ABSENT, np.int32))
@@ -170,8 +176,8 @@ def deviation(input_mesh: InputMesh, work: WorkingMesh) -> float:
     device.run(_mark_childless, count - first, first, old.relatives, old.moved)
     step = STEP * float(np.ptp(input_mesh.box, axis=0).max())
     most = device.full(1, least := math.ceil(rounding / step), np.int64)
-    _raise_to_furthest(device, new, old, step, most)
-    _raise_to_furthest(device, old, new, step, most)
+    _raise_to_furthest(device, new, old, ALL_SAMPLES, step, most)
+    _raise_to_furthest(device, old, new, CORNERS, step, most)
     steps = int(device.fetch(most)[0])
     return steps * step if steps > least else 0.0
 

@@ -32,10 +32,8 @@ def _flag_overlaps(element: int, stars: Stars, on_boundary: Table, space: int, f
         rest = others(stars.elements, member_of(element, corner))
         a, b = facet_ends(rest)
         side = a, b, rest[1] if corners == 4 else a
-        crowded = (
-            on_boundary[a] + on_boundary[b] + on_boundary[side[2]] > 1 and count_at(stars, side, corners) > 2
-        )
-        if crowded and (corners > space or not count_at(stars, side, 2)):
+        asked = (a < b or corners == 4) and on_boundary[a] + on_boundary[b] + on_boundary[side[2]] > 1
+        if asked and count_at(stars, side, corners) > 2 and (corners > space or not count_at(stars, side, 2)):
             flags[element] = 1
 
 

@@ -26,12 +26,12 @@ from planish.geometry.projection import Geometry, project
 from planish.memory import Array
 from planish.mesh.parts import find_parts
 from planish.numerics.simplex import blend
-from planish.numerics.vectors import distance, norm, perpendicular, unit
+from planish.numerics.vectors import distance, perpendicular, unit
 from planish.topology.components import find_components
 from planish.topology.crossings import first_hit
 from planish.topology.elements import ABSENT
 from planish.topology.facet_tree import FacetTree, facet_tree
-from planish.topology.tree import box_of
+from planish.topology.tree import DEEPEST, LEAF, box_of, leaf_at
 
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
 FACE_SHARE = 0.01  # of that of a face's, or in the plane of a curve's
@@ -40,6 +40,7 @@ GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
 NO_GAP = 1e-6  # of a face's size: where the search for the next surface starts
 # Surfaces are in contact if the gap is below these shares of the face's size or of the patch's rise.
 LEAST_GAP, TOUCHING = 1e-4, 0.1
+GROUP = 2.0  # the size of a group of patches, over the widest gap that matters
 LEVELS = 2.0**52  # of a coordinate, as atomic operations take whole numbers
 
 
@@ -70,31 +71,50 @@ def _normal_of(net: Row) -> Row:
     return unit(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
 
 
-@kernel
-def _measure_gaps(patch: int, geometry: Geometry, search: FacetTree, patches: Table, gaps: Table) -> None:
+@device_function
+def _gap_at(geometry: Geometry, search: FacetTree, patches: Table, patch: int, reach: float) -> float:
     """Along the normal, to either side. `geometry.tolerances` holds the sizes of the faces."""
-    net, rank, size = geometry.control_points[patch], geometry.ranks[patch], geometry.tolerances[patch]
-    gaps[patch] = math.inf
-    if rank != len(net[0]) - 1:
-        return
-    weights = (1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0) if rank == 2 else (0.5, 0.5, 0.0)
-    centre, place = blend((net[0], net[1], net[2]), weights), evaluate(net, weights)[0]
-    normal = _normal_of(net)
+    net, size, gap = geometry.control_points[patch], geometry.tolerances[patch], math.inf
+    weights = (1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0) if len(net[0]) == 3 else (0.5, 0.5, 0.0)
+    centre, place, normal = (
+        blend((net[0], net[1], net[2]), weights),
+        evaluate(net, weights)[0],
+        _normal_of(net),
+    )
     longest = max(distance(net[0], net[1]), distance(net[1], net[2]), distance(net[2], net[0]))
-    reach = FACE_SHARE / GAP_SHARE * size + 2.0 * distance(place, centre)
     for sign in (-1.0, 1.0):
-        start, way = add_scaled(centre, normal, sign * NO_GAP * size), scale(normal, sign * reach)
+        start = add_scaled(centre, normal, sign * NO_GAP * size)
+        way = scale(normal, sign * (reach + 2.0 * distance(place, centre)))
         element, share = first_hit(search, start, add(start, way), ABSENT)
         if element != ABSENT:
             other, hit = widen(patches[element]), add_scaled(start, way, share)
-            theirs = geometry.control_points[other]
-            foot = project(geometry, other, hit, place).point if geometry.ranks[other] else hit
-            # In a wedge or a cusp the gap opens along the patch, and only its far end can give way.
-            opening = norm(
-                add_scaled(normal, _normal_of(theirs), -math.copysign(1.0, dot(normal, _normal_of(theirs))))
+            width = distance(
+                project(geometry, other, hit, place).point if geometry.ranks[other] else hit, place
             )
-            if distance(foot, place) > max(LEAST_GAP * size, TOUCHING * distance(place, centre)):
-                gaps[patch] = min(gaps[patch], max(distance(foot, place), opening * longest))
+            # In a wedge or a cusp the gap opens along the patch, and only its far end can give way.
+            opening = math.sqrt(max(1.0 - dot(normal, _normal_of(geometry.control_points[other])) ** 2, 0.0))
+            if width > max(LEAST_GAP * size, TOUCHING * distance(place, centre)):
+                gap = min(gap, max(width, opening * longest))
+    return gap
+
+
+@kernel
+def _measure_gaps(
+    place: int, geometry: Geometry, search: FacetTree, patches: Table, scouting: int, gaps: Table
+) -> None:
+    """Of small patches that lie together one scouts ahead, and the rest look only if it finds something."""
+    tree, patch = search.tree, widen(patches[search.elements[place]])
+    if not geometry.ranks[patch]:
+        return
+    reach, node, first = FACE_SHARE / GAP_SHARE * geometry.tolerances[patch], leaf_at(tree, place), place
+    for level in range(DEEPEST):
+        if node < 1 or distance(tree.lows[node], tree.highs[node]) > GROUP * reach:
+            break
+        first, node = place // (LEAF << level) * (LEAF << level), node >> 1
+    scout = widen(patches[search.elements[first]])
+    alike = geometry.ranks[scout] != 0 and geometry.tolerances[scout] == geometry.tolerances[patch]
+    if (first == place) if scouting else first != place and (gaps[scout] < math.inf or not alike):
+        gaps[patch] = _gap_at(geometry, search, patches, patch, reach * (1.0 + GROUP * scouting))
 
 
 def faces_of(device: Device, patches: Patches) -> Array:
@@ -112,11 +132,12 @@ def measured(input_mesh: InputMesh, patches: Patches) -> Patches:
     extent = float((high - low).max())
     device.run(_enclose, count, patches.nets, faces, device.borrow(low[None]), extent, bounds)
     device.run(_measure_faces, count, faces, bounds, space, extent, sizes)
-    gaps, facets = device.empty(count, np.float64), facets_under(input_mesh, patches, space - 1)
+    gaps, facets = device.full(count, math.inf, np.float64), facets_under(input_mesh, patches, space - 1)
     assert facets
     search = facet_tree(device, facets.mesh.points, facets.mesh.stars.elements)
     geometry = Geometry(0, patches.partners, patches.curved, patches.nets, sizes, 0.0, 0.0)
-    device.run(_measure_gaps, count, geometry, search, facets.patches, gaps)
+    for scouting in (1, 0):
+        device.run(_measure_gaps, len(facets.patches), geometry, search, facets.patches, scouting, gaps)
     return patches._replace(sizes=sizes, gaps=gaps)
 
 
