@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from round_shapes import regular_polygon
 
 import planish
 from planish import memory
@@ -189,3 +190,14 @@ def test_wrong_usage_exits_with_2(run, words):
     status, out, err = run(words)
     assert (status, out) == (2, "")
     assert err[-1].startswith("Error: ")
+
+
+def test_the_geometry_options_are_passed_on_and_the_changes_printed(run):
+    planish.write("coarse.mesh", regular_polygon(5))
+    planish.write("circle.mesh", regular_polygon(360))
+    words = "adapt coarse.mesh out.mesh --size 1 --geometry circle.mesh --max-deviation 1e-3"
+    record = run(words, "--json").json
+    assert record["deviation"] == pytest.approx(1 - np.cos(np.pi / 5), rel=0.01)
+    assert list(record["size_change"].values()) == pytest.approx([0.321], abs=2e-3)
+    assert "the boundary moved by up to 0.19" in run(words).out
+    assert "the boundary kept its shape, and no area changed" in run("smooth coarse.mesh out.mesh").out

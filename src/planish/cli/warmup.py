@@ -88,6 +88,7 @@ def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
 def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh, Any, dict[str, Any]]]:
     tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
     yield _tangled(mesh), sizes, {}
+    yield mesh, sizes, {"geometry": mesh}
     if verb == "adapt":
         yield from ((mesh, metric, {}) for metric in (0.3, 0.1, sizes, tensors))
         yield mesh, sizes, LIMITS
@@ -111,7 +112,9 @@ def warm_up(device: str, verb: str, shape: str) -> None:
             _measure(mesh, metric, device, in_full=verb == "quality")
         for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
-                getattr(planish, verb)(given, metric, device=device, **options)
+                result = getattr(planish, verb)(given, metric, device=device, **options)
+                if "geometry" in options:  # and once more, with the model that it carries
+                    getattr(planish, verb)(result, 0.3, device=device)
         if verb == "adapt" and mesh.point_data and shape != "surface":
             for fields in ("u", ["v", "p"]):
                 planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)
