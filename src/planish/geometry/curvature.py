@@ -13,7 +13,9 @@ from planish.numerics.vectors import distance, norm, perpendicular, unit
 
 FACET_SAG = 4 / 3  # how far the middle of a regular triangle is from a sphere, beside that of its edges
 LONGEST_EDGE = 1.45  # that adaptation leaves
-OWN_RESOLUTION = 1.2  # the turn never asks for edges shorter than this times the input's
+# The turn lets edges be at least this much longer than the input's. With less, each of a series of jobs
+# would refine further where curvature has no bound, as at the end of a ridge.
+OWN_RESOLUTION = 2.0
 MOST_OVER_EDGES = 2.0  # a sliver's edges say little of the curvature across it
 
 

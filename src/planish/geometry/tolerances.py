@@ -107,14 +107,16 @@ def _measure_gaps(
     if not geometry.ranks[patch]:
         return
     reach, node, first = FACE_SHARE / GAP_SHARE * geometry.tolerances[patch], leaf_at(tree, place), place
+    spread = 0.0
     for level in range(DEEPEST):
         if node < 1 or distance(tree.lows[node], tree.highs[node]) > GROUP * reach:
             break
+        spread = distance(tree.lows[node], tree.highs[node])
         first, node = place // (LEAF << level) * (LEAF << level), node >> 1
     scout = widen(patches[search.elements[first]])
     alike = geometry.ranks[scout] != 0 and geometry.tolerances[scout] == geometry.tolerances[patch]
     if (first == place) if scouting else first != place and (gaps[scout] < math.inf or not alike):
-        gaps[patch] = _gap_at(geometry, search, patches, patch, reach * (1.0 + GROUP * scouting))
+        gaps[patch] = _gap_at(geometry, search, patches, patch, reach + 0.5 * spread * scouting)
 
 
 def faces_of(device: Device, patches: Patches) -> Array:
