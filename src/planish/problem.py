@@ -1,6 +1,7 @@
 """All that is settled before a pass runs: the input, its constraints, the geometry and the metric."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -72,10 +73,14 @@ class Problem:
         constraints = with_more(self.input, self.periodicity, self.constraints, held, reason)
         return dataclasses.replace(self, constraints=constraints, attempt=self.attempt + 1, held=len(held))
 
-    def notes(self) -> list[str]:
-        return [f"the boundary was held at {self.held:,} vertices, as surfaces would have crossed"] * (
-            self.attempt > 0
-        )
+    def notes(self, work: working.WorkingMesh) -> Iterator[str]:
+        if self.attempt:
+            yield f"the boundary was held at {self.held:,} vertices, as surfaces would have crossed"
+        if beyond := self.geometry.facets_beyond(work):
+            yield (
+                f"{beyond:,} facets are further from the geometry than max_deviation; only adapt refines for "
+                "that, and not where min_size or held parts forbid it"
+            )
 
     def changes(self, work: working.WorkingMesh) -> Changes:
         return Changes(
@@ -105,7 +110,7 @@ class Problem:
             work.add(CONSTRAINTS, self.constraints.elements)
         if self.periodicity:
             self.periodicity.attach(work, mesh.cell_count)
-        self.geometry.attach(work)
+        self.geometry.attach(work, self.constraints.vertices)
         if DEBUG:
             check_invariants(work, "loading")
         return work

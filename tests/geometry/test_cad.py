@@ -62,3 +62,21 @@ def test_a_wing_keeps_its_shape_through_four_rounds_of_files(device, tmp_path):
     chord = np.linspace(0, 1, 400) ** 2
     section = np.c_[mesh.points[:, 0] - 0.5 * mesh.points[:, 1], np.abs(mesh.points[:, 2])]
     assert parts.off_line(section, np.c_[chord, thickness(chord)]) < 3e-4
+
+
+@pytest.mark.parametrize("radius", [0.15, 1.0])
+def test_a_pin_in_a_block_fits_its_step_file_however_coarse_it_is(device, tmp_path, radius):
+    pytest.importorskip("OCP")
+    with running_gmsh() as gmsh:
+        occ = gmsh.model.occ
+        occ.fragment([(3, occ.addBox(-3, -3, 0, 6, 6, 2))], [(3, occ.addCylinder(0, 0, 0, 0, 0, 2, radius))])
+        occ.synchronize()
+        gmsh.model.mesh.generate(3)
+        for name in ("pin.step", "pin.msh"):
+            gmsh.write(str(tmp_path / name))
+    out = planish.adapt(
+        planish.read(tmp_path / "pin.msh"), 0.8, geometry=tmp_path / "pin.step", device=device
+    )
+    materials = out.cell_data["gmsh:geometrical"]
+    between = np.intersect1d(*(out.cells[materials == each] for each in np.unique(materials)))
+    assert np.hypot(*out.points[between, :2].T) == pytest.approx(radius, abs=1e-5)

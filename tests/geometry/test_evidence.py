@@ -143,3 +143,24 @@ def test_a_projection_may_ask_for_the_face(device):
         replace(mesh, facets=facets, facet_tags=tags), 0.2, projection=onto_ring, device=device
     )
     assert 10 * np.linalg.norm(out.points[out.facets[:, 0]], axis=1) == pytest.approx(out.facet_tags)
+
+
+def test_corners_are_brought_onto_a_given_geometry(device, dimension):
+    out = planish.adapt(
+        scaled(shapes.box(3, dimension), 1.005), 0.4, geometry=shapes.box(1, dimension), device=device
+    )
+    assert out.points.max(axis=0) == pytest.approx(1, abs=1e-12)
+
+
+def test_a_smoother_keeps_its_model_until_the_boundary_is_moved(device):
+    mesh = planish.adapt(regular_polygon(5), 0.3, geometry=regular_polygon(200), device=device)
+    with planish.Smoother(mesh, lambda points: 0.3 + 0.2 * points[:, 0], device=device) as smoother:
+        smoother.run()
+        smoother.metric = 0.3
+        smoother.run()
+        smoother.points = smoother.points * np.where(shapes.on_boundary(mesh), 1, 0.99)[:, None]
+        smoother.run()
+        assert smoother.result().model.given and off_sphere(smoother.result()) < 1e-7
+        smoother.points = 2 * smoother.points
+        smoother.run()
+        assert off_sphere(scaled(smoother.result(), 0.5)) < 1e-4

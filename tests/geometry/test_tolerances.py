@@ -129,3 +129,11 @@ def test_random_tessellations_fans_thin_bodies_and_gaps_end_valid(device, seed):
     invariants.check(mesh, out, tolerance=0 if seed % 4 == 3 else 0.08)
     assert not crossings(out)
     assert invariants.facets_of(out.cells)[2].max() == 2
+
+
+def test_a_max_deviation_that_improve_does_not_meet_is_told(device):
+    mesh = round_shapes.regular_polygon(12)
+    assert (
+        "12 facets are further" in planish.improve(mesh, max_deviation=1e-3, device=device).summary.notes[0]
+    )
+    assert not planish.improve(mesh, max_deviation=0.1, device=device).summary.notes

@@ -30,6 +30,7 @@ from planish.compute import Table, device_function, kernel, reduce, select
 from planish.compute.primitives import contains, dot, sub, take
 from planish.compute.rows import arange
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
+from planish.domain.changes import size_change
 from planish.domain.constraints import CONSTRAINTS
 from planish.domain.scoring import cells_below
 from planish.domain.working import ISOTROPIC_METRIC, WorkingMesh
@@ -214,6 +215,12 @@ def _is_worth_its_cells(before: Census, after: Census) -> bool:
     return after.thin <= before.thin or rarer or after.worst > tuning.WORTH_REFINING * before.worst
 
 
+def _greatest_size_change(run: Adaptation) -> float:
+    """New vertices go onto the geometry, so a thin wall swells if one side gets more of them."""
+    shares = size_change(run.problem.input, run.work, run.problem.geometry.options.materials)
+    return max(map(abs, shares.values()), default=0.0)
+
+
 def refine_thin(run: Adaptation) -> None:
     work, device = run.work, run.work.device
     thin = shape_at(min(tuning.THIN[work.dimension], run.threshold or 1.0), work.dimension)
@@ -229,6 +236,8 @@ def refine_thin(run: Adaptation) -> None:
         if not _halve(trial, thin, keep * floor):
             return
         _finish(trial, thin, before.worst)
+        if _greatest_size_change(trial) > max(tuning.MOST_SIZE_CHANGE, _greatest_size_change(run)):
+            return
         worthwhile = _is_worth_its_cells(before, _census(trial, thin))
         if not len(blamed := _unstretched_below(trial, floor if worthwhile else thin)):
             del trial.work.attributes[FINEST], trial.work.attributes[SOURCES]

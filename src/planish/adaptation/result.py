@@ -125,7 +125,7 @@ def result(run: Adaptation, metric: Any) -> Mesh:
         worst=worst,
         **run.problem.changes(work)._asdict(),
         seconds=run.progress.seconds,
-        notes=[*notes, *run.problem.notes(), *_notes(run, len(cells), predicted)],
+        notes=[*notes, *run.problem.notes(work), *_notes(run, len(cells), predicted)],
         old_to_new=input_mesh.hand_back(old_to_new),
         metric=tensors,
     )

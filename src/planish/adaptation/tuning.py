@@ -75,6 +75,7 @@ MOST_ADDED, MOST_GROWTH = 200_000, 2.0  # cells; it ends past both, as a wide th
 WORTH_REFINING, RARER = 2.0, 4.0
 WEDGE = math.cos(math.radians(7))  # between two facets; a tetrahedron that fills less is `THIN` at any size
 ROUNDING = 1e-9  # of a shape; the halves of a cell in a sharp corner are as thin as it was
+MOST_SIZE_CHANGE = 0.02  # of a material, by refining thin cells
 
 # The schedule
 MOST_ITERATIONS = 200

@@ -13,6 +13,7 @@ from planish.topology.elements import ABSENT, facet_ends, present, rank_of
 from planish.topology.location import walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
+CLEARLY = 1.1
 UPRIGHT = 0.7  # the least cosine between a triangle's normal and the surface's, or the earlier triangle's
 
 
@@ -171,3 +172,17 @@ def update_parents(i: int, first: int, points: Table, elements: Table, geometry:
         start = add_scaled(scale(add(net[0], net[1]), 1.0 / 3.0), net[2], 1.0 / 3.0)
         patch, _, _ = walk(None, geometry, patch, start, centre_on_surface(points, geometry, row))
         geometry.parents[first + i] = geometry.first + patch
+
+
+@kernel
+def mark_beyond(element: int, mesh: Tables, geometry: Geometry, flags: Table) -> None:
+    """Flag the facets whose centre is clearly further from the surface than the tolerance."""
+    row, flags[element] = widen(mesh.stars.elements[element]), 0
+    if (
+        row[0] != ABSENT
+        and present(row) == len(mesh.points[0])
+        and geometry.ranks[patch_of(geometry, element)]
+    ):
+        centre = centre_on_surface(mesh.points, geometry, row)
+        frame = project(geometry, patch_of(geometry, element), centre, centre)
+        flags[element] = distance(frame.point, centre) > CLEARLY * geometry.tolerances[frame.patch]

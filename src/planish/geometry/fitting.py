@@ -24,7 +24,7 @@ from planish.domain.input import InputMesh
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, ON_FACE
 from planish.errors import PlanishError
-from planish.geometry.given import joined
+from planish.geometry.given import GivenModel
 from planish.geometry.patches import Binding, Facets, Patches, facets_under
 from planish.geometry.projection import Frame, Geometry, off_plane, patch_of, project
 from planish.geometry.recovery.adjacency import ROUNDED, FacetAdjacency
@@ -67,8 +67,12 @@ def _miss(frame: Frame, point: Row) -> float:
 
 
 @device_function
-def _match(facets: Facets, geometry: Geometry, sizes: Table, corners: Row, rank: int) -> Match:
-    """On a thin body the nearest patch may be of the wrong side, so searches start near every corner."""
+def _match(facets: Facets, geometry: Geometry, corners: Row, rank: int, strict: bool) -> Match:
+    """On a thin body the nearest patch may be of the wrong side, so searches start near every corner.
+
+    The tolerances of `geometry` are the sizes of its faces. If `strict`, it is not enough for the corners to
+    be on it, as they are round a face that is missing: the element must also lie along it.
+    """
     centre, longest = _centre(corners, rank), 0.0
     for k in range(3):
         longest = max(longest, distance(pick(corners, k), pick(corners, (k + 1) % 3)))
@@ -86,21 +90,28 @@ def _match(facets: Facets, geometry: Geometry, sizes: Table, corners: Row, rank:
                 side = sub(pick(corners, (k + 1) % (rank + 1)), corner)
                 askew |= norm(off_plane(middle, add(middle.point, side))) > ASKEW * longest
             cost = miss + CENTRE_WEIGHT * _miss(middle, centre)
-            if askew and _miss(middle, centre) > miss:
+            if strict and askew and _miss(middle, centre) > miss:
                 miss, place = _miss(middle, centre), centre
             if cost < least:
-                reach = FACE_REACH * sizes[middle.patch] + EDGE_REACH * longest
+                reach = FACE_REACH * geometry.tolerances[middle.patch] + EDGE_REACH * longest
                 best, least = Match(middle.patch, miss, miss / reach, place), cost
     return best
 
 
 @kernel
 def _match_elements(
-    i: int, mesh: Background, first: int, rank: int, facets: Facets, model: Row, found: Row
+    i: int,
+    mesh: Background,
+    first: int,
+    rank: int,
+    facets: Facets,
+    geometry: Geometry,
+    strict: int,
+    found: Row,
 ) -> None:
-    (geometry, sizes), (places, excesses, misses) = model, found
+    places, excesses, misses = found
     if rank_of(mesh.stars.elements[first + i]) == rank:
-        match = _match(facets, geometry, sizes, corners_of(mesh, first + i), rank)
+        match = _match(facets, geometry, corners_of(mesh, first + i), rank, strict != 0)
         places[first + i], excesses[i], misses[i] = match.patch, match.excess, (match.miss, *match.place)
 
 
@@ -119,10 +130,16 @@ def _leads_over(mesh: Background, geometry: Geometry, own: int, other: int, midd
 
 @kernel
 def _find_borders(
-    i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, lines: Facets, model: Row, cuts: Table
+    i: int,
+    mesh: Background,
+    adjacency: FacetAdjacency,
+    rank: int,
+    lines: Facets,
+    geometry: Geometry,
+    cuts: Table,
 ) -> None:
     """Where a line has no curve under it, any bend is a corner, so that it keeps its course."""
-    (geometry, sizes), elements, element = model, mesh.stars.elements, adjacency.first + i
+    elements, element = mesh.stars.elements, adjacency.first + i
     for corner in range(rank + 1 if rank_of(elements[element]) == rank else 0):
         partner = entry(adjacency.partners, i, corner)
         if partner > i:
@@ -136,7 +153,7 @@ def _find_borders(
                 cut = norm(hinge.turn) > FOLDED or not _leads_over(
                     mesh, geometry, element, other, _centre(ends, 1)
                 )
-                cut = cut and (rank == 1 or _match(lines, geometry, sizes, ends, 1).excess <= 1.0)
+                cut = cut and (rank == 1 or _match(lines, geometry, ends, 1, rank == 2).excess <= 1.0)
             if cut:
                 set_entry(cuts, i, corner, SURE)
                 set_entry(cuts, partner, corner_at(widen(elements[other]), hinge.wing), SURE)
@@ -167,9 +184,10 @@ def _pin_tips(vertex: int, mesh: Background, geometry: Geometry, classification:
                 classification[vertex] = FIXED
 
 
-def _with_tree(device: Device, facets: Facets | None) -> Facets | None:
-    if not facets:
+def _searches(input_mesh: InputMesh, patches: Patches, rank: int) -> Facets | None:
+    if not (facets := facets_under(input_mesh, patches, rank)):
         return None
+    device = input_mesh.device
     return facets._replace(
         tree=build_tree(device, facets.mesh, 0, device.zeros(len(facets.patches), np.int32))
     )
@@ -187,39 +205,33 @@ def _refuse_misfit(device: Device, excesses: Array, misses: Array) -> None:
         )
 
 
-def fit(input_mesh: InputMesh, model: Patches, periodicity: Periodicity | None) -> Binding:
-    """`model` is on the host."""
-    device, (patches, across_gentle) = input_mesh.device, joined(model)
-    patches, top = patches.borrowed(device), input_mesh.space - 1
-    searches = {
-        rank: _with_tree(device, facets_under(input_mesh, patches, rank)) for rank in range(1, top + 1)
-    }
-    if not (faces := searches[top]):
+def fit(input_mesh: InputMesh, model: GivenModel, periodicity: Periodicity | None) -> Binding:
+    device, top = input_mesh.device, input_mesh.space - 1
+    patches, places = model.patches.borrowed(device), device.empty(0, np.int32)
+    if not (faces := _searches(input_mesh, patches, top)):
         raise PlanishError(f"the geometry has no {'faces' if top == 2 else 'curves'}")
-    patches = measured(input_mesh, patches)
+    lines, patches = faces if top == 1 else _searches(input_mesh, patches, 1), measured(input_mesh, patches)
     closed = Geometry(0, patches.partners, patches.ranks, patches.nets, patches.sizes, 0.0, 0.0)
-    opened, places = closed._replace(partners=device.borrow(across_gentle)), device.empty(0, np.int32)
+    opened = closed._replace(partners=device.borrow(model.gentle_partners))
 
     def cut(mesh: InputMesh, rank: int, adjacency: FacetAdjacency, *_: object) -> None:
         nonlocal places
         first, count, places = adjacency.first, len(adjacency.kinds), device.clone(places, mesh.element_count)
         excesses, misses = device.zeros(count, np.float64), device.empty((count, mesh.space + 1), np.float64)
-        match = mesh.background, first, rank, searches[rank]
+        elements, found = (count, mesh.background, first, rank), (places, excesses, misses)
         if rank == top:
             places.fill(0)
-            device.run(_match_elements, count, *match, (opened, patches.sizes), (places, excesses, misses))
+            device.run(_match_elements, *elements, faces, opened, model.has_rim, found)
             _refuse_misfit(device, excesses, misses)
-        if searches[rank]:
-            device.run(_match_elements, count, *match, (closed, patches.sizes), (places, excesses, misses))
+        if search := faces if rank == top else lines:
+            device.run(_match_elements, *elements, search, closed, rank < top, found)
         else:
             excesses.fill(math.inf)
         if rank < top:
             device.run(_place_strays, count, mesh.stars, first, excesses, len(patches.ranks) - 1, places)
-        if searches[1] or rank == 1:
-            cuts, tied = device.zeros((count, 3), np.uint8), (closed._replace(parents=places), patches.sizes)
-            device.run(
-                _find_borders, count, mesh.background, adjacency, rank, searches[1] or faces, tied, cuts
-            )
+        if lines or rank == 1:
+            cuts, tied = device.zeros((count, 3), np.uint8), closed._replace(parents=places)
+            device.run(_find_borders, count, mesh.background, adjacency, rank, lines or faces, tied, cuts)
             device.run(cut_marked, count, adjacency, cuts)
 
     mesh, classification, _ = divide_boundary(input_mesh, periodicity, ANY_BEND, cut)
@@ -228,5 +240,5 @@ def fit(input_mesh: InputMesh, model: Patches, periodicity: Periodicity | None) 
             _pin_tips, mesh.vertex_count, mesh.background, closed._replace(parents=places), classification
         )
     return Binding(
-        mesh, classification, patches._replace(partners=opened.partners), places, given=True, adrift=True
+        mesh, classification, patches._replace(partners=opened.partners), places, True, adrift=True
     )

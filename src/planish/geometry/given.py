@@ -1,8 +1,8 @@
 """The patches of a `geometry=`, joined across the borders that a mesh need not follow."""
 
 import math
-import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,17 @@ from planish.geometry.patches import CENTRE, Patches
 from planish.io.cad import read_cad
 from planish.topology.elements import ABSENT
 
-MOST_AT_A_SIDE = 6
+MOST_AT_A_SIDE = 8
 TANGENT = math.cos(math.radians(2))  # faces or curves that meet within this angle are one
+GENTLE = math.cos(math.radians(DEFAULT_ANGLE))
+
+
+class GivenModel(NamedTuple):
+    """On the host. The last patch is flat, for lines that lie on no face."""
+
+    patches: Patches  # with partners across tangent borders too
+    gentle_partners: np.ndarray  # and across gentle creases
+    has_rim: bool  # whether a face ends without meeting another, as round one that is missing
 
 
 def _outward(nets: np.ndarray, ranks: np.ndarray) -> np.ndarray:
@@ -31,52 +40,55 @@ def _outward(nets: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return ways / np.maximum(np.linalg.norm(ways, axis=2, keepdims=True), 1e-300)
 
 
-def _meetings(nets: np.ndarray, ranks: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each side of each patch, the patch that goes on straightest from it, and the cosine of the bend."""
+def _sorted_sides(ranks: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sides, each as 3 × patch + corner, in the order of keys that are equal where they meet."""
     ends = np.sort(np.stack([np.roll(corners, -1, axis=1), np.roll(corners, -2, axis=1)]), axis=0)
     keys = ends[0] * corners.size + ends[1]
     keys[ranks == 1, :2] = -1 - corners[ranks == 1, 1::-1]
     sides = np.flatnonzero((np.arange(3) <= ranks[:, None]).ravel())
-    sides, ways = (
-        sides[np.argsort(keys.ravel()[sides], kind="stable")],
-        _outward(nets, ranks).reshape(keys.size, -1),
-    )
-    keys, partners, cosines = keys.ravel()[sides], np.full(keys.size, ABSENT), np.full(keys.size, -1.0)
+    sides = sides[np.argsort(keys.ravel()[sides], kind="stable")]
+    return sides, keys.ravel()[sides]
+
+
+def _joined(own: Patches, corners: np.ndarray, faces: np.ndarray | None) -> GivenModel:
+    """Each side meets a patch of its own face if there is one, and else the one that goes on straightest."""
+    nets, ranks, count = own.nets, own.ranks, corners.size
+    (sides, keys), ways = _sorted_sides(ranks, corners), _outward(nets, ranks).reshape(count, -1)
+    across, scores = np.full(count, ABSENT), np.full(count, -2.0)
     for apart in range(1, MOST_AT_A_SIDE):
         first = np.flatnonzero(keys[apart:] == keys[:-apart])
-        cosine = -np.sum(ways[sides[first]] * ways[sides[first + apart]], axis=1)
-        for own, other in ((sides[first], sides[first + apart]), (sides[first + apart], sides[first])):
-            better = cosine > cosines[own]
-            partners[own[better]], cosines[own[better]] = other[better], cosine[better]
-    mutual = (partners != ABSENT) & (partners[partners] == np.arange(len(partners)))
-    return (partners // 3).reshape(-1, 3), np.where(mutual, cosines, -1.0).reshape(-1, 3)
+        near, far = sides[first], sides[first + apart]
+        score = -np.sum(ways[near] * ways[far], axis=1)
+        if faces is not None:
+            score += 4 * (
+                (faces[near // 3] == faces[far // 3]) & ((ranks[near // 3] == 2) | (score > TANGENT))
+            )
+        for side, other in ((near, far), (far, near)):
+            better = score > scores[side]
+            across[side[better]], scores[side[better]] = other[better], score[better]
+    scores[across[across] != np.arange(count)] = -2.0
 
+    def partners_above(least: float) -> np.ndarray:
+        known = own.partners.ravel()
+        partners = np.where((known == ABSENT) & (scores > least), across // 3, known)
+        return np.append(partners, [ABSENT] * 3).reshape(-1, 3).astype(np.int32)
 
-def joined(patches: Patches) -> tuple[Patches, np.ndarray]:
-    """On the host: the patches, with partners across tangent borders too; and partners across gentle ones.
-
-    A flat patch is added at the end, for lines that lie on no face.
-    """
-    nets, ranks = patches.nets, patches.ranks
-    corners = np.unique(nets[:, :3].reshape(-1, nets.shape[2]), axis=0, return_inverse=True)[1]
-    across, cosines = _meetings(nets, ranks, corners.reshape(-1, 3))
-
-    def joined_above(least: float) -> np.ndarray:
-        partners = np.where((patches.partners == ABSENT) & (cosines > least), across, patches.partners)
-        return np.vstack([partners, [[ABSENT] * 3]]).astype(np.int32)
-
+    has_rim = bool((across[sides[ranks[sides // 3] == nets.shape[2] - 1]] == ABSENT).any())
     nets, ranks = np.concatenate([nets, nets[:1]]), np.append(ranks, np.uint8(0))
-    return Patches(nets, ranks, ranks, joined_above(TANGENT)), joined_above(
-        math.cos(math.radians(DEFAULT_ANGLE))
-    )
+    return GivenModel(Patches(nets, ranks, ranks, partners_above(TANGENT)), partners_above(GENTLE), has_rim)
 
 
-def cad_patches(path: str | os.PathLike[str], space: int) -> Patches:
-    """Each net lies on its own face, so those of two faces differ at their border by the file's tolerance."""
-    model = read_cad(Path(path), space)
+def from_patches(patches: Patches) -> GivenModel:
+    """Of a mesh, on the host. They meet where their corners are the same."""
+    places = patches.nets[:, :3].reshape(-1, patches.nets.shape[2])
+    return _joined(patches, np.unique(places, axis=0, return_inverse=True)[1].reshape(-1, 3), None)
+
+
+def from_cad(path: Path, space: int) -> GivenModel:
+    model = read_cad(path, space)
     ranks = np.repeat(np.array([2, 1], np.uint8), [len(model.triangles), len(model.lines)])
-    nets, numbers = np.ascontiguousarray(model.nets[..., :space]), np.concatenate([model.faces, model.curves])
     corners = np.vstack([model.triangles, model.lines[:, [0, 1, 1]]]).astype(np.int64)
-    across, cosines = _meetings(nets, ranks, corners)
-    within = (numbers[across] == numbers[:, None]) & (ranks == 2)[:, None] & (cosines > -1)
-    return Patches(nets, ranks, ranks, np.where(within | (cosines > TANGENT), across, ABSENT))
+    patches = Patches(
+        np.ascontiguousarray(model.nets[..., :space]), ranks, ranks, np.full(corners.shape, ABSENT)
+    )
+    return _joined(patches, corners, np.concatenate([model.faces, model.curves]))

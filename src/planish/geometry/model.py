@@ -15,18 +15,20 @@ from planish.domain.input import InputMesh
 from planish.domain.invariants import check_invariants
 from planish.domain.options import Options, Projection
 from planish.domain.periodicity import Periodicity
-from planish.domain.working import FIXED, PARENTS, Tables, WorkingMesh
+from planish.domain.scoring import worst_shape
+from planish.domain.working import FIXED, PARENTS, POINTS, Tables, WorkingMesh
 from planish.geometry.callback import asks_where, locate, true_points
 from planish.geometry.carried import CarriedModel, Survivors, carry
-from planish.geometry.checks import patch_at, update_parents
+from planish.geometry.checks import mark_beyond, patch_at, update_parents
 from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
 from planish.geometry.evidence import bind
 from planish.geometry.patches import PLACES, Binding, Patches
 from planish.geometry.projection import Geometry
-from planish.geometry.snapping import approach, find_targets
+from planish.geometry.snapping import KEEP, approach, find_targets, place_corners
 from planish.geometry.tolerances import find_tolerances
 from planish.memory import Array
 from planish.mesh.parts import find_parts
+from planish.numerics.vectors import distance
 from planish.topology.location import Background
 
 MOST_TURN = 0.9  # of the feature angle, for an edge, so that the result is still smooth to the next run
@@ -48,6 +50,12 @@ def _mark_curved(vertex: int, mesh: Background, dimensions: Table, geometry: Geo
 @kernel
 def _excuse_held(vertex: int, mesh: Tables, pending: Table) -> None:
     pending[vertex] = FIXED < mesh.classification[vertex] < len(mesh.points[0])
+
+
+@kernel
+def _find_moves(vertex: int, classification: Table, old: Table, new: Table, space: int, moved: Table) -> None:
+    if classification[vertex] < space and distance(old[vertex], new[vertex]) != 0.0:
+        moved[0] = 1
 
 
 @dataclass(frozen=True)
@@ -72,7 +80,7 @@ class GeometryModel:
     def projection(self) -> Projection | None:
         return self.options.projection
 
-    def attach(self, work: WorkingMesh) -> None:
+    def attach(self, work: WorkingMesh, constraints: Array) -> None:
         """Tie a working mesh that is still like the input to the patches."""
         if self.patches:
             work.add(OFFSETS, work.device.zeros(work.points.shape, np.float64))
@@ -81,6 +89,26 @@ class GeometryModel:
                 work.device.run(_excuse_held, work.vertex_count, work.tables, work[PENDING])
             if self.binding.places is not None:
                 work.add(PLACES, self.binding.places)
+            if self.options.geometry is not None and not work.periodic:
+                self._place_corners(work, constraints)
+
+    def _place_corners(self, work: WorkingMesh, constraints: Array) -> None:
+        """Unless that would squeeze a cell. `constraints` are those of the vertices."""
+        trial = work.view()
+        trial.add(POINTS, work.points)
+        work.device.run(
+            place_corners, work.vertex_count, work.tables, self.on(work), constraints, trial.points
+        )
+        if worst_shape(trial, None) > KEEP * worst_shape(work, None):
+            work.add(POINTS, trial.points)
+
+    def facets_beyond(self, work: WorkingMesh) -> int:
+        """How many are further from the geometry than a `max_deviation` allows."""
+        if not self.patches or self.options.max_deviation is None:
+            return 0
+        flags = work.device.empty(work.element_count, np.uint8)
+        work.device.run(mark_beyond, len(flags), work.tables, self.on(work), flags)
+        return len(select(work.device, flags))
 
     def on(self, work: WorkingMesh) -> Any:
         """What kernels take as their `geometry`."""
@@ -140,6 +168,16 @@ class GeometryModel:
     @cached_property
     def _host_patches(self) -> Patches | None:
         return self.binding.patches and self.binding.patches.fetched(self.input.device)
+
+    def holds_at(self, work: WorkingMesh, points: Array) -> bool:
+        """Whether there is a model to carry, and these points have the boundary where the mesh has it."""
+        if self.binding.evident:
+            return False
+        moved = work.device.zeros(1, np.uint8)
+        work.device.run(
+            _find_moves, work.vertex_count, self.classification, work.points, points, work.space, moved
+        )
+        return not work.device.fetch(moved)[0]
 
     def carried(self, work: WorkingMesh, renumbering: Survivors | None = None) -> CarriedModel | None:
         """For the result."""

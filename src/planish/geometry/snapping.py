@@ -6,15 +6,19 @@ Of a periodic orbit only the leader is pending, and its images follow it.
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, scratch, sub, widen
 from planish.domain.working import FIXED, Tables, metric_at, worst_shape_at
-from planish.geometry.checks import folds, on_surface, patch_at
-from planish.geometry.projection import Geometry, project
+from planish.geometry.checks import centre_on_surface, folds, on_geometry, on_surface, patch_at
+from planish.geometry.projection import Geometry, patch_of, project
 from planish.geometry.recovery.features import moves_as_one
 from planish.numerics.frames import apply_matrix
 from planish.numerics.simplex import FLAT
+from planish.numerics.vectors import distance, norm
 from planish.topology.orbits import MOST_IMAGES, Periodic, leader_of, shifted_image, vertex_orbit
+from planish.topology.stars import element_at, row_at, star
 
 KEEP = 0.3  # of the worst shape round a vertex, in one step
 HALVINGS = 5
+CORNER_ROUNDS = 8
+AT_CORNER_ALREADY = 1e-14  # of its coordinates
 UNFOLDED = 0.2  # a cosine
 
 
@@ -100,3 +104,17 @@ def approach(
             geometry.pending[vertex], moved[vertex] = halving > 0, 2
             _move_images(mesh.periodic, mesh, geometry.offsets, vertex, shift, moved)
             return
+
+
+@kernel
+def place_corners(vertex: int, mesh: Tables, geometry: Geometry, constraints: Table, places: Table) -> None:
+    """Projecting onto each of a corner's faces and curves in turn leads to where they meet."""
+    point = mesh.points[vertex]
+    for _ in range(CORNER_ROUNDS if mesh.classification[vertex] == FIXED and not constraints[vertex] else 0):
+        for place in star(mesh.stars, vertex):
+            element, row = element_at(mesh.stars, place), widen(row_at(mesh.stars, place))
+            if on_geometry(mesh, row) and geometry.ranks[patch_of(geometry, element)]:
+                start = centre_on_surface(mesh.points, geometry, row)
+                point = project(geometry, patch_of(geometry, element), start, point).point
+    moved = distance(point, mesh.points[vertex]) > AT_CORNER_ALREADY * norm(point)
+    places[vertex] = point if moved else mesh.points[vertex]

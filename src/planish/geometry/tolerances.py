@@ -36,6 +36,7 @@ from planish.topology.tree import DEEPEST, LEAF, box_of, leaf_at
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
 FACE_SHARE = 0.01  # of that of a face's, or in the plane of a curve's
 KEPT_SHARE, OVER_OWN_SAG = 0.2, 3.0  # where sizes are kept: of the usual tolerance, and of a patch's own sag
+AS_RESOLVED = 2.5  # of its own sag: a face's size asks for no finer facets than the patches are
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
 NO_GAP = 1e-6  # of a face's size: where the search for the next surface starts
 # Surfaces are in contact if the gap is below these shares of the face's size or of the patch's rise.
@@ -150,8 +151,9 @@ def _combine(
     """`tolerances` is infinite but where given by tag. A fine patch's falls as far as the share `least`."""
     own, net = tolerances[patch], patches.nets[patch]
     if own == math.inf:
-        own = min(most, share * patches.sizes[patch]) if patches.ranks[patch] == len(net[0]) - 1 else most
-        own = min(own, max(least * own, OVER_OWN_SAG * greatest_sag(net)))
+        sag, local = greatest_sag(net), share * patches.sizes[patch]
+        own = min(most, max(local, AS_RESOLVED * sag)) if patches.ranks[patch] == len(net[0]) - 1 else most
+        own = min(own, max(least * own, OVER_OWN_SAG * sag))
     tolerances[patch] = max(min(own, GAP_SHARE * patches.gaps[patch]), 1e-300)
 
 

@@ -140,8 +140,9 @@ class Smoother:
     def points(self) -> Any:
         """A copy of the coordinates, as float64.
 
-        Setting them finds the geometry afresh and makes all vertices active. A metric function is evaluated
-        at the new points; under any other metric each vertex keeps its tensor, and these are the background.
+        Setting them makes all vertices active, and finds the geometry afresh if the boundary has moved. A
+        metric function is evaluated at the new points; under any other metric each vertex keeps its tensor,
+        and these are the background.
         """
         points = self._device.clone(self._work.points)
         return self._hand_back(self._coordinates(points))
@@ -166,8 +167,13 @@ class Smoother:
         if not callable(metric) and self._problem.varying_metric:
             metric = self._tensors()
 
+        geometry, work = self._problem.geometry, self._work
+
         def start_from(points: Any, metric: Any) -> None:
-            self._input = self._input.moved_to(before if points is None else points)
+            moved = self._input.moved_to(before if points is None else points)
+            model = geometry.carried(work) if geometry.holds_at(work, moved.points) else None
+            mesh = moved.mesh if model is moved.mesh.model else dataclasses.replace(moved.mesh, model=model)
+            self._input = dataclasses.replace(moved, mesh=mesh)
             self._start(self._input, metric, earlier)
 
         try:
@@ -342,7 +348,7 @@ class Smoother:
         cell_data, self.notes = moved_cell_fields(input_mesh, source, work.points)
         if self._metric is None and self._problem.metric:
             self.notes.append(STRETCHING_KEPT)
-        self.notes += self._problem.notes()
+        self.notes += self._problem.notes(work)
         changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
         changed["source"] = source_after_moves(input_mesh, work.points)
         model = self._problem.geometry.carried(work)

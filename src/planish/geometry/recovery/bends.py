@@ -35,6 +35,7 @@ class Expectation(NamedTuple):
     scatter: float  # of the samples about the fit, as a bend
     paired: bool  # whether the element has a level neighbour, as in the tessellation of a CAD face
     blind: bool  # whether the face or curve ends behind it
+    ending: bool  # whether a curve ends behind the next line
 
 
 @device_function
@@ -115,7 +116,7 @@ def _expect_of_triangle(
     height = dot(sags, _terms(_unfolded(hinge, (0.0, 0.0, 0.0), (1.0, 0.0, 0.0), top, 0.0)))
     if paired and not seen:  # samples along a strip say nothing of the bend across it
         height = 0.0
-    return Expectation(height / hinge.widths[1], scatter / hinge.widths[0], paired, seen == 0)
+    return Expectation(height / hinge.widths[1], scatter / hinge.widths[0], paired, seen == 0, False)
 
 
 @device_function
@@ -129,7 +130,8 @@ def expectation(
     end, _, far = corners
     partner = entry(adjacency.partners, i, corner_at(row, end))
     if partner == ABSENT:
-        return Expectation(0.0, 0.0, True, True)
+        return Expectation(0.0, 0.0, True, True, False)
     behind = hinge_at(mesh, adjacency, partner, far, far, end)
     share = (hinge.widths[0] + hinge.widths[1]) / (behind.widths[0] + behind.widths[1])
-    return Expectation(share * _signed(behind.turn, unit(hinge.turn)), 0.0, True, False)
+    ending = min(adjacency.partners[partner][0], adjacency.partners[partner][1]) == ABSENT
+    return Expectation(share * _signed(behind.turn, unit(hinge.turn)), 0.0, True, False, ending)

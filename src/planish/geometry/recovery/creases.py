@@ -41,6 +41,7 @@ SMOOTH, POSSIBLE, LIKELY, SURE = range(4)
 LONE, FAIRLY_LONE, CLEARLY_LONE = 3.0, 1.6, 30.0  # a bend over what its two sides explain together
 FAR_WIDER, WIDER = 2.4, 1.5  # the ratios of widths that are unequal, within a face and at its end
 SPARE = 10.0  # a ratio of widths beyond which the narrow element may be a scrap of a curve's chord
+UNEVEN_ENDS = 1.2  # the same for a curve of only three lines
 ALIKE = 2.0  # the most that the expected and the true bend differ where widths are unequal
 COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put narrow elements beside wide
 NEEDLE = 0.25  # a width over a length: between two such, a doubtful crease costs more than it keeps
@@ -115,6 +116,14 @@ def _verdict(mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, 
     wide, narrow = (first, second) if near > far else (second, first)
     if (bend > known.limit and lonely > LONE) or (exact and lonely > CLEARLY_LONE):
         return SURE
+    # A CAD program cuts an arc evenly, so an end piece of another width is a face of its own.
+    uneven = (
+        ratio > WIDER and bend > RIPPLE
+        if rank == 2
+        else ratio > UNEVEN_ENDS and (first.ending or second.ending)
+    )
+    if exact and uneven and (first.blind or second.blind):
+        return SURE if rank == 1 else LIKELY
     if not (_is_unequal(bend, ratio, wide, narrow) or (lonely > LONE and bend > SLIGHT_BEND)):
         return POSSIBLE if lonely > FAIRLY_LONE and rank == 2 else SMOOTH
     if rank == 1:
