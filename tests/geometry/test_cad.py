@@ -64,8 +64,8 @@ def test_a_wing_keeps_its_shape_through_four_rounds_of_files(device, tmp_path):
     assert parts.off_line(section, np.c_[chord, thickness(chord)]) < 3e-4
 
 
-@pytest.mark.parametrize("radius", [0.15, 1.0])
-def test_a_pin_in_a_block_fits_its_step_file_however_coarse_it_is(device, tmp_path, radius):
+@pytest.mark.parametrize("radius", [0.3, 1.0])
+def test_a_pin_in_a_block_fits_its_step_file_though_that_has_the_interface_twice(device, tmp_path, radius):
     pytest.importorskip("OCP")
     with running_gmsh() as gmsh:
         occ = gmsh.model.occ

@@ -131,7 +131,7 @@ def _verdict(mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, 
     length = distance(mesh.points[a], mesh.points[b])
     between_needles = max(near, far) < NEEDLE * length
     across_cusp = sharp_sides > 0 and length < NEEDLE * min(near, far) and bend < COARSE_BEND
-    return POSSIBLE if (between_needles or across_cusp) and not exact else LIKELY
+    return POSSIBLE if (between_needles or across_cusp or told) and not exact else LIKELY
 
 
 @kernel

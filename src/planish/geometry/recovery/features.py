@@ -48,6 +48,7 @@ class Features(NamedTuple):
     adjacency: FacetAdjacency
     flat: Array  # for each element of the geometry: whether it is part of a flat beside something bent
     bent: bool  # whether any two elements meet neither sharply nor level
+    told: bool  # whether a file's entities have set the angle
 
 
 @kernel
@@ -207,6 +208,6 @@ def find_features(
                 if not cut_creases(device, mesh.background, rank, adjacency, entities, chord_of(angles[0])):
                     break
 
-    return Features(
-        *divide_boundary(input_mesh, periodicity, angles, cut, find_entities(input_mesh)), flat, any_bent
-    )
+    entities = find_entities(input_mesh)
+    divided = divide_boundary(input_mesh, periodicity, angles, cut, entities)
+    return Features(*divided, flat, any_bent, entities is not None and angle is None)

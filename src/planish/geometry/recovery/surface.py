@@ -25,6 +25,7 @@ from planish.topology.elements import ABSENT, rank_of
 
 MOST_ROUNDS = 16
 STEEPEST = 0.75  # of the feature angle: at this angle to the tangent plane an edge is taken to leave a tip
+STEEPEST_IN_ENTITY = 50.0  # degrees; the chord of a whole fillet is at 45
 
 
 @kernel
@@ -58,7 +59,7 @@ def recover(
     input_mesh: InputMesh, options: Options, periodicity: Periodicity | None, wanted: bool
 ) -> Binding:
     """Unless patches are `wanted` in any case, there are none if no vertex can move on anything curved."""
-    mesh, classification, adjacency, flat, bent = find_features(
+    mesh, classification, adjacency, flat, bent, told = find_features(
         input_mesh, options.feature_angle, periodicity
     )
     device, count, space, wanted = mesh.device, len(flat), mesh.space, wanted or mesh.is_surface
@@ -72,10 +73,10 @@ def recover(
     device.run(_as_ranks, count, mesh.elements, adjacency.first, ranks, curved)
     fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
     tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.zeros(count, np.float64)
-    steepest = math.sin(math.radians(min(STEEPEST * options.angle, 90)))
+    steepest = math.sin(math.radians(STEEPEST_IN_ENTITY if told else min(STEEPEST * options.angle, 90)))
     halvings = device.zeros(mesh.vertex_count, np.uint8)
     given = given_normals(mesh) if space == 3 else None
-    told = (device.zeros((1, space), np.float64), 0) if given is None else (given, 1)
+    from_file = (device.zeros((1, space), np.float64), 0) if given is None else (given, 1)
     outline = Outline(
         mesh.points,
         mesh.stars,
@@ -84,7 +85,7 @@ def recover(
         curved,
         fans,
         normals,
-        *told,
+        *from_file,
         tips,
         rises,
         halvings,
