@@ -13,7 +13,7 @@ import planish
 from planish import PlanishError
 from planish.compute import choose_device
 from planish.domain.input import load
-from planish.geometry import tolerances
+from planish.geometry import surroundings
 from planish.topology.crossings import find_crossings
 
 
@@ -78,7 +78,7 @@ def test_a_shaft_stays_clear_of_its_bore(device, gap, size):
 
 @pytest.mark.parametrize("verb", ["smooth", "adapt"])
 def test_the_last_check_stands_behind_the_tolerances(device, verb, monkeypatch):
-    monkeypatch.setattr(tolerances, "NO_GAP", 1.0)  # so that no gap is seen
+    monkeypatch.setattr(surroundings, "NO_GAP", 1.0)  # so that no gap is seen
     random = np.random.default_rng(0)
 
     def ring(inner, outer, turns):

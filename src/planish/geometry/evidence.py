@@ -12,7 +12,7 @@ from planish.geometry.fitting import fit
 from planish.geometry.given import GivenModel, from_cad, from_patches
 from planish.geometry.patches import Binding, Patches
 from planish.geometry.recovery.surface import recover
-from planish.geometry.tolerances import measured
+from planish.geometry.surroundings import measured
 from planish.io.cad import is_cad
 from planish.mesh.mesh import Mesh
 

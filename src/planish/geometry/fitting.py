@@ -31,7 +31,7 @@ from planish.geometry.recovery.adjacency import ROUNDED, FacetAdjacency
 from planish.geometry.recovery.bends import hinge_at
 from planish.geometry.recovery.creases import SURE, cut_marked
 from planish.geometry.recovery.features import ANY_BEND, divide_boundary
-from planish.geometry.tolerances import measured
+from planish.geometry.surroundings import measured
 from planish.memory import Array
 from planish.numerics.vectors import distance, norm, perpendicular
 from planish.topology.elements import ABSENT, corner_at, facet_ends, member_of, others, rank_of

@@ -146,11 +146,9 @@ class GeometryModel:
         targets = device.empty((count, work.space), np.float64)
         device.run(find_targets, count, vertices, work.tables, geometry, self.projection is not None, targets)
         if self.projection and len(wanted := select(device, gather(device, geometry.pending, vertices))):
-            where = (
-                locate(self.input, self.options.materials, work, gather(device, vertices, wanted))
-                if asks_where(self.projection)
-                else None
-            )
+            where = None
+            if asks_where(self.projection):
+                where = locate(self.input, self.options.materials, work, gather(device, vertices, wanted))
             projected = true_points(self.input, self.projection, gather(device, targets, wanted), where)
             scatter(device, projected, wanted, targets)
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)

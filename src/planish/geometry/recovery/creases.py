@@ -69,6 +69,16 @@ def _is_unequal(bend: float, ratio: float, wide: Expectation, narrow: Expectatio
 
 
 @device_function
+def _is_end_piece(bend: float, ratio: float, first: Expectation, second: Expectation, rank: int) -> bool:
+    """A CAD program cuts an arc evenly, so a last element of another width is a face of its own."""
+    if not (first.blind or second.blind):
+        return False
+    if rank == 2:
+        return ratio > WIDER and bend > RIPPLE
+    return ratio > UNEVEN_ENDS and (first.ending or second.ending)
+
+
+@device_function
 def _loneliness(bend: float, first: Expectation, second: Expectation, rough: bool) -> float:
     """Where it may be `rough`, bends the other way on both sides explain one too."""
     explained = max(first.bend, 0.0) + max(second.bend, 0.0) + max(first.scatter, second.scatter)
@@ -96,16 +106,14 @@ def _verdict(mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, 
     hinge = hinge_at(mesh, adjacency, partner, a, b, apex)
     bend, (near, far), rank = norm(hinge.turn), hinge.widths, 1 if a == b else 2
     told = known.entities[own] != 0 and known.entities[partner] != 0  # then any widths will do
-    ratio, sharp_sides = (
-        1.0 if told else max(near / far, far / near),
-        min(known.sharp_sides[a], known.sharp_sides[b]),
-    )
+    ratio = 1.0 if told else max(near / far, far / near)
+    sharp_sides = min(known.sharp_sides[a], known.sharp_sides[b])
     if bend < MOST_DOUBT:
         return SMOOTH
     if sharp_sides >= AT_CORNER and not told:
         return SURE
     first = expectation(mesh, adjacency, own, ends, hinge)
-    if ratio <= WIDER and FAIRLY_LONE * first.bend > bend:
+    if ratio <= (WIDER if rank == 2 else UNEVEN_ENDS) and FAIRLY_LONE * first.bend > bend:
         return SMOOTH
     reverse = hinge_at(mesh, adjacency, own, a, b, hinge.wing)
     second = expectation(mesh, adjacency, partner, (a, b, hinge.wing), reverse)
@@ -116,13 +124,7 @@ def _verdict(mesh: Background, adjacency: FacetAdjacency, pair: Row, ends: Row, 
     wide, narrow = (first, second) if near > far else (second, first)
     if (bend > known.limit and lonely > LONE) or (exact and lonely > CLEARLY_LONE):
         return SURE
-    # A CAD program cuts an arc evenly, so an end piece of another width is a face of its own.
-    uneven = (
-        ratio > WIDER and bend > RIPPLE
-        if rank == 2
-        else ratio > UNEVEN_ENDS and (first.ending or second.ending)
-    )
-    if exact and uneven and (first.blind or second.blind):
+    if exact and _is_end_piece(bend, ratio, first, second, rank):
         return SURE if rank == 1 else LIKELY
     if not (_is_unequal(bend, ratio, wide, narrow) or (lonely > LONE and bend > SLIGHT_BEND)):
         return POSSIBLE if lonely > FAIRLY_LONE and rank == 2 else SMOOTH
