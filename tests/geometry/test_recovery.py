@@ -95,3 +95,15 @@ def test_a_hole_of_seven_segments_is_round_if_the_file_says_so(device, tmp_path,
 
     assert radii() == pytest.approx(2, abs=1e-4)
     assert radii(feature_angle=40).min() < 1.85
+
+
+@pytest.mark.parametrize("facet", [0, 20, 50])
+def test_a_facet_without_area_on_a_curved_volume_is_removed(device, facet):
+    ball = round_shapes.ball(3, 3)
+    (a, b, c), middle = shapes.boundary_facets(ball)[facet], len(ball.points)
+    at_edge = np.isin(ball.cells, (a, b)).sum(axis=1) == 2
+    halves = [np.where(ball.cells[at_edge] == end, middle, ball.cells[at_edge]) for end in (a, b)]
+    points = np.vstack([ball.points, ball.points[[a, b]].mean(axis=0)])
+    mesh = planish.Mesh(points, np.vstack([ball.cells[~at_edge], *halves, [a, middle, b, c]]))
+    out = planish.adapt(mesh, 0.3, device=device)
+    assert len(out.cells) < 4000 and planish.quality(out, device="cpu").min > 0.5

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, pick, scale, sub
 from planish.geometry.projection import Geometry
+from planish.geometry.recovery.features import WITHOUT_AREA
 from planish.numerics.frames import duals
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import add_outer, diagonal
@@ -64,11 +65,17 @@ def _turn(net: Row) -> float:
     return max(distance(a, b), distance(b, c), distance(c, a))
 
 
+@device_function
+def _has_area(net: Row) -> bool:
+    a, b = sub(net[1], net[0]), sub(net[2], net[0])
+    return norm(perpendicular(a, b)) > WITHOUT_AREA * max(dot(a, a), dot(b, b))
+
+
 @kernel
 def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetric) -> None:
     net, rank = geometry.control_points[patch], geometry.ranks[patch]
     needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
-    if rank:
+    if rank == 1 or (rank == 2 and _has_area(net)):
         tensor, most = _curvature(net, rank)
         (values, axes), turn = eigen(tensor), _turn(net) if rank == 2 else 0.0
         tolerance = geometry.tolerances[patch] / (FACET_SAG if rank == 2 else 1.0)

@@ -40,6 +40,7 @@ ENTITY_ANGLE = 55.0  # Gmsh gives a small circle seven segments, which turn by 5
 ANY_BEND = 180.0, 180.0  # the angles for a mesh whose creases a model knows
 CREASE_ROUNDS = 2  # a crease can hide the one beside it
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
+COLLINEAR = 1e-12  # the like for a facet of a volume, which a boundary layer may make far thinner
 
 
 class Features(NamedTuple):
@@ -166,7 +167,7 @@ def divide_boundary(
     """
     device, topology = input_mesh.device, input_mesh.topology.extension()
     labels, mesh = _labels(input_mesh, periodicity), dataclasses.replace(input_mesh, topology=topology)
-    limits = *map(chord_of, angles), WITHOUT_AREA if mesh.is_surface else 0.0
+    limits = *map(chord_of, angles), WITHOUT_AREA if mesh.is_surface else COLLINEAR
     adjacency = FacetAdjacency(labels.first, device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8))
     for rank in range(mesh.space - 1, 0, -1):
         count, known, bent = (
