@@ -75,7 +75,7 @@ def _has_area(net: Row) -> bool:
 def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetric) -> None:
     net, rank = geometry.control_points[patch], geometry.ranks[patch]
     needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
-    if rank == 1 or (rank == 2 and _has_area(net)):
+    if rank:
         tensor, most = _curvature(net, rank)
         (values, axes), turn = eigen(tensor), _turn(net) if rank == 2 else 0.0
         tolerance = geometry.tolerances[patch] / (FACET_SAG if rank == 2 else 1.0)
@@ -89,4 +89,6 @@ def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetri
                 isotropic = (LONGEST_EDGE / min(math.sqrt(8.0 * tolerance / curvature), by_turn)) ** 2
                 needed, greatest = add_outer(needed, axis, isotropic), max(greatest, isotropic)
                 bending = add_outer(bending, axis, curvature)
+    if rank == 2 and not _has_area(geometry.control_points[patch]):
+        needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
     result.tensors[patch], result.finest[patch], result.curvatures[patch] = needed, greatest, bending
