@@ -8,6 +8,7 @@ import parts
 import pytest
 import round_shapes
 import shapes
+from internals import problem_of
 
 import planish
 from planish import PlanishError
@@ -137,3 +138,9 @@ def test_a_max_deviation_that_improve_does_not_meet_is_told(device):
         "12 facets are further" in planish.improve(mesh, max_deviation=1e-3, device=device).summary.notes[0]
     )
     assert not planish.improve(mesh, max_deviation=0.1, device=device).summary.notes
+
+
+def test_flat_faces_far_from_the_origin_are_checked_as_curved_ones_are(backend):
+    mesh = shapes.slanted(shapes.box(3, 3))
+    assert not problem_of(backend, mesh).geometry.patches
+    assert problem_of(backend, replace(mesh, points=mesh.points + 1e7)).geometry.patches

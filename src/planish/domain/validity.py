@@ -1,4 +1,4 @@
-"""The last check of a job on a curved boundary. Elsewhere positive sizes prove that a mesh is valid."""
+"""The last check of a job on a curved or remote boundary. Elsewhere positive sizes prove a mesh valid."""
 
 import numpy as np
 

@@ -32,6 +32,9 @@ from planish.numerics.vectors import distance
 from planish.topology.location import Background
 
 MOST_TURN = 0.9  # of the feature angle, for an edge, so that the result is still smooth to the next run
+# Coordinates over a mesh's size. Beyond it rounding can give a flat cell a size, so that even flat faces need
+# the link condition and the last check.
+REMOTE = 1e4
 LEAST_TURN = 20.0  # degrees; a small feature angle asks for creases to be kept, not for a fine mesh
 
 
@@ -187,7 +190,8 @@ class GeometryModel:
 
 def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodicity | None) -> GeometryModel:
     sliding = input_mesh.is_surface or options.boundary != "fixed"
-    binding = bind(input_mesh, options, periodicity, sliding and options.projection is not None)
+    remote = np.abs(input_mesh.box).max() > REMOTE * math.dist(*input_mesh.box)
+    binding = bind(input_mesh, options, periodicity, sliding and (remote or options.projection is not None))
     for tag in options.deviations_by_tag:
         find_parts(input_mesh.mesh, options.materials, tag, "max_deviation")
     if not (sliding and (patches := binding.patches)):
