@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce, select
+from planish.compute import Device, Table, kernel, reduce, select
 from planish.compute.primitives import substitute, widen
 from planish.compute.rows import gather, scatter, select_between
 from planish.domain.input import InputMesh
@@ -55,17 +55,20 @@ def _find_rows(i: int, stars: Stars, rows: Table, places: Table, found: Table, m
             found[element_at(stars, place)], missing[i] = places[i], 0
 
 
+def any_moved(device: Device, vertices: Array, then: Array, now: Array) -> bool:
+    """`then` has a point for each of these vertices, and `now` one for each of the mesh's."""
+    device.run(_compare, len(vertices), vertices, then, now, moved := device.zeros(1, np.uint8))
+    return bool(device.fetch(moved)[0])
+
+
 def is_unmoved(input_mesh: InputMesh, model: CarriedModel) -> bool:
-    device, moved = input_mesh.device, input_mesh.device.zeros(1, np.uint8)
-    shapes = model.rows.shape[1], model.points.shape[1]
-    if (
-        shapes != (input_mesh.dimension + 1, input_mesh.space)
-        or model.vertices[-1] >= input_mesh.vertex_count
-    ):
+    device, shapes = input_mesh.device, (model.rows.shape[1], model.points.shape[1])
+    alike = shapes == (input_mesh.dimension + 1, input_mesh.space)
+    if not alike or model.vertices[-1] >= input_mesh.vertex_count:
         return False
-    then = device.borrow(model.vertices), device.borrow(model.points)
-    device.run(_compare, len(model.vertices), *then, input_mesh.points, moved)
-    return not device.fetch(moved)[0]
+    return not any_moved(
+        device, device.borrow(model.vertices), device.borrow(model.points), input_mesh.points
+    )
 
 
 def _places(mesh: InputMesh, model: CarriedModel) -> tuple[Array, np.ndarray]:

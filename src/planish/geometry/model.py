@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.compute import DEBUG, Table, kernel, select
 from planish.compute.primitives import widen
-from planish.compute.rows import arange, gather, scatter
+from planish.compute.rows import arange, gather, scatter, select_between
 from planish.domain.attributes import AVERAGED, VERTICES, Attribute
 from planish.domain.input import InputMesh
 from planish.domain.invariants import check_invariants
@@ -18,7 +18,7 @@ from planish.domain.periodicity import Periodicity
 from planish.domain.scoring import worst_shape
 from planish.domain.working import FIXED, PARENTS, POINTS, Tables, WorkingMesh
 from planish.geometry.callback import asks_where, locate, true_points
-from planish.geometry.carried import CarriedModel, Survivors, carry
+from planish.geometry.carried import CarriedModel, Survivors, any_moved, carry
 from planish.geometry.checks import mark_beyond, patch_at, update_parents
 from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
 from planish.geometry.evidence import bind
@@ -28,7 +28,6 @@ from planish.geometry.snapping import KEEP, approach, find_targets, place_corner
 from planish.geometry.tolerances import find_tolerances
 from planish.memory import Array
 from planish.mesh.parts import find_parts
-from planish.numerics.vectors import distance
 from planish.topology.location import Background
 
 MOST_TURN = 0.9  # of the feature angle, for an edge, so that the result is still smooth to the next run
@@ -53,12 +52,6 @@ def _mark_curved(vertex: int, mesh: Background, dimensions: Table, geometry: Geo
 @kernel
 def _excuse_held(vertex: int, mesh: Tables, pending: Table) -> None:
     pending[vertex] = FIXED < mesh.classification[vertex] < len(mesh.points[0])
-
-
-@kernel
-def _find_moves(vertex: int, classification: Table, old: Table, new: Table, space: int, moved: Table) -> None:
-    if classification[vertex] < space and distance(old[vertex], new[vertex]) != 0.0:
-        moved[0] = 1
 
 
 @dataclass(frozen=True)
@@ -174,11 +167,8 @@ class GeometryModel:
         """Whether there is a model to carry, and these points have the boundary where the mesh has it."""
         if self.binding.evident:
             return False
-        moved = work.device.zeros(1, np.uint8)
-        work.device.run(
-            _find_moves, work.vertex_count, self.classification, work.points, points, work.space, moved
-        )
-        return not work.device.fetch(moved)[0]
+        vertices = select_between(work.device, self.classification, FIXED, work.space - 1)
+        return not any_moved(work.device, vertices, gather(work.device, work.points, vertices), points)
 
     def carried(self, work: WorkingMesh, renumbering: Survivors | None = None) -> CarriedModel | None:
         """For the result."""
