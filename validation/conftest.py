@@ -14,6 +14,8 @@ sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("validation"
 PACKAGES = {
     "openfoam": ["openfoam=2412"],
     "dolfinx": ["fenics-dolfinx=0.11"],
+    "su2": ["su2=8.5"],
+    "calculix": ["calculix=2.23"],
 }
 ENVIRONMENTS = Path(os.environ.get("PLANISH_SOLVERS") or Path(__file__).parents[1] / ".solvers").absolute()
 MOST_SECONDS = 1800  # for one command, so that a solver that hangs fails its test
