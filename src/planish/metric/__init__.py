@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from planish.metric.algebra import average, grade, implied, intersect, limit, predicted_cells
-    from planish.metric.solution import from_field, hessian
+    from planish.metric.multiscale.solution import from_field, hessian
 
 __all__ = ["average", "from_field", "grade", "hessian", "implied", "intersect", "limit", "predicted_cells"]
 
@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
     """Names load on first use, as the verbs import this package for its forms alone."""
     if name not in __all__:
         raise AttributeError(f"module 'planish.metric' has no attribute {name!r}")
-    module = "solution" if name in ("from_field", "hessian") else "algebra"
+    module = "multiscale.solution" if name in ("from_field", "hessian") else "algebra"
     return getattr(import_module(f"planish.metric.{module}"), name)
 
 

@@ -15,10 +15,10 @@ from planish.metric.algebra import load_for_metric, tensors_of
 from planish.metric.gradation import Ellipsoids, Graph, growth_rate, new_ellipsoids, spread_sizes
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import Limits, limits_for
-from planish.metric.normalisation import find_factor, merge_curvature, optimal_shapes, write_scaled
+from planish.metric.multiscale.normalisation import find_factor, merge_curvature, optimal_shapes, write_scaled
+from planish.metric.multiscale.recovery import Noise, recover
 from planish.metric.packing import row_width, unpack
 from planish.metric.prediction import Predictor
-from planish.metric.recovery import Noise, recover
 from planish.topology.adjacency import Neighbours, find_neighbours
 
 MAX_STRETCH = 1000.0

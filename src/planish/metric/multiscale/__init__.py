@@ -1,0 +1,1 @@
+"""The metric of least interpolation error, and what walls add to it."""
