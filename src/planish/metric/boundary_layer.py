@@ -1,7 +1,7 @@
 """The metric of `first_layer=`: thin across each wall, and growing with the distance from it."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +26,8 @@ from planish.geometry.model import GeometryModel
 from planish.geometry.wall_edges import mark_edges
 from planish.memory import Array
 from planish.mesh.parts import PartFinder
-from planish.numerics.ellipsoids import greatest, intersection, is_definite, least
+from planish.metric.limits import at_least
+from planish.numerics.ellipsoids import greatest, least
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import add_outer, as_metric, diagonal
 from planish.numerics.vectors import lower, unit
@@ -51,20 +52,19 @@ class Layer(NamedTuple):
 
 
 @device_function
-def across_wall(layer: Layer, foot: Foot, point: Row) -> Row:
+def across_wall(rank: int, foot: Foot, point: Row) -> Row:
     """The projector onto the directions that leave the wall."""
-    if layer.rank == len(point) - 1 and foot.distance >= span_of(foot.corners):
+    if rank == len(point) - 1 and foot.distance >= span_of(foot.corners):
         return add_outer(diagonal(point, 0.0), unit(sub(point, foot.flat)), 1.0)
     return add_outer(add_outer(diagonal(point, 1.0), foot.frame.along, -1.0), foot.frame.across, -1.0)
 
 
 @kernel
 def _impose(i: int, points: Table, layer: Layer, rows: Table) -> None:
-    point, tensor = points[i], rows[i][:-1]
+    point = points[i]
     foot = foot_on(layer.walls, point)
-    needed = scale(across_wall(layer, foot, point), (layer.first + layer.rate * foot.distance) ** -2.0)
-    if not is_definite(sub(tensor, needed)):
-        rows[i] = as_metric(intersection(tensor, needed))
+    needed = scale(across_wall(layer.rank, foot, point), (layer.first + layer.rate * foot.distance) ** -2.0)
+    rows[i] = at_least(rows[i], needed)
 
 
 @kernel
@@ -80,10 +80,13 @@ def _clear(i: int, points: Table, layer: Layer, rows: Table) -> None:
         rows[i] = as_metric(compose(lower(values, filled(values, following)), axes))
 
 
-def check_layer_options(heights: Any, growth: Any) -> None:
+def check_layer_options(heights: Any, growth: Any, may_be_kept: bool = False) -> None:
+    """`may_be_kept` says that the growth may be meant for a layer that the mesh has."""
+    if heights is None and growth is not None and not may_be_kept:
+        raise PlanishError("layer_growth needs a first_layer")
+    if growth is not None and checked_number("layer_growth", growth, 1) > MOST_GROWTH:
+        raise PlanishError(f"layer_growth must be at most {MOST_GROWTH:g}, not {growth!r}")
     if heights is None:
-        if growth is not None:
-            raise PlanishError("layer_growth needs a first_layer")
         return
     if not isinstance(heights, Mapping) or not heights or None in heights:
         raise PlanishError(
@@ -92,8 +95,6 @@ def check_layer_options(heights: Any, growth: Any) -> None:
     for tag, height in heights.items():
         if checked_number(f"the first_layer of {tag!r}", height) == math.inf:
             raise PlanishError(f"the first_layer of {tag!r} must be finite")
-    if growth is not None and checked_number("layer_growth", growth, 1) > MOST_GROWTH:
-        raise PlanishError(f"layer_growth must be at most {MOST_GROWTH:g}, not {growth!r}")
 
 
 def _flag_walls(
@@ -114,31 +115,63 @@ def _flag_walls(
             elements[mesh.first_of(kind) + numbers] = 1
 
 
-def _layers_of(
-    model: GeometryModel, tags: list[Any], height: float, growth: float
-) -> Iterator[tuple[Layer, np.ndarray]]:
-    """On the walls, round their sharp edges and round their corners; each with the numbers of those."""
-    mesh, device = model.input, model.input.device
-    given = np.zeros(mesh.element_count, np.uint8), np.zeros(mesh.vertex_count, np.uint8)
+def flag_walls(model: GeometryModel, tags: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """A flag for each element of the input and for each vertex, on the parts that these tags name."""
+    mesh = model.input
+    flags = np.zeros(mesh.element_count, np.uint8), np.zeros(mesh.vertex_count, np.uint8)
     finder = PartFinder(mesh.mesh, model.options.materials, "first_layer")
     for tag in tags:
-        _flag_walls(mesh, finder, tag, *given)
+        _flag_walls(mesh, finder, tag, *flags)
+    return flags
+
+
+def rate_for(growth: float, dimension: int) -> float:
+    """How fast the size across a layer rises with the distance from its wall."""
+    return math.log(growth) / CELL_HEIGHT[dimension]
+
+
+def wall_size(rate: float, dimension: int) -> float:
+    """The size across a layer on its wall, over the height of its first cells."""
+    return 1 / CELL_HEIGHT[dimension] - rate / 2
+
+
+def rate_round_edges(rate: float) -> float:
+    return min(max(rate, AROUND_EDGES), 2 * rate)
+
+
+class WallPart(NamedTuple):
+    """Walls, their sharp edges or their corners."""
+
+    walls: Walls
+    rank: int
+    numbers: np.ndarray  # of its elements, or of its vertices
+    ending: float  # how many of the rank above end at each of those, on average
+
+
+def wall_parts(model: GeometryModel, given: tuple[np.ndarray, np.ndarray]) -> Iterator[WallPart]:
+    """Of the walls that `flag_walls` has flagged, the highest rank first."""
+    mesh, device = model.input, model.input.device
     flags = [device.clone(device.borrow(table)) for table in given]
     mark_edges(model, *flags)
     counts = [device.fetch(table) for table in flags]
     elements, corners = map(np.flatnonzero, counts)
-    ranks = (device.fetch(gather(device, mesh.elements, as_type(device, elements, np.int32))) != ABSENT).sum(
-        axis=1
-    ) - 1
-    rate = math.log(growth) / CELL_HEIGHT[mesh.dimension]
-    first, top = height * (1 / CELL_HEIGHT[mesh.dimension] - rate / 2), ranks.max(initial=0)
-    for rank in range(top, -1, -1):
+    rows = device.fetch(gather(device, mesh.elements, as_type(device, elements, np.int32)))
+    ranks = (rows != ABSENT).sum(axis=1) - 1
+    for rank in range(ranks.max(initial=0), -1, -1):
         if len(chosen := elements[ranks == rank] if rank else corners):
             walls = walls_of(model, chosen) if rank else walls_at(model, chosen)
-            ending = float(counts[0 if rank else 1][chosen].mean())
-            steeper = min(max(rate, AROUND_EDGES), 2 * rate)
-            own, beside = (rate, 0.0) if rank == top else (steeper, ending / rate)
-            yield Layer(walls, first, own, int(rank), beside), chosen
+            yield WallPart(walls, int(rank), chosen, float(counts[0 if rank else 1][chosen].mean()))
+
+
+def _layers_of(
+    model: GeometryModel, tags: list[Any], height: float, growth: float
+) -> Iterator[tuple[Layer, np.ndarray]]:
+    """On the walls, round their sharp edges and round their corners; each with the numbers of those."""
+    rate = rate_for(growth, model.input.dimension)
+    first = height * wall_size(rate, model.input.dimension)
+    for k, part in enumerate(wall_parts(model, flag_walls(model, tags))):
+        own, beside = (rate_round_edges(rate), part.ending / rate) if k else (rate, 0.0)
+        yield Layer(part.walls, first, own, part.rank, beside), part.numbers
 
 
 @kernel

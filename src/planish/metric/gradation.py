@@ -2,7 +2,9 @@
 
 Each vertex's ellipsoid must fit inside that of each neighbour, once all the neighbour's half-axes have grown
 by ln(gradation) times their distance. Size then grows by at most `gradation` over an edge of unit length.
-This is the law that Alauzet (2010) calls homogeneous in physical space.
+This is the law that Alauzet (2010) calls homogeneous in physical space. It rounds a thin ellipsoid within a
+few of its own thicknesses. His mixed law lets all half-axes grow by nearly the same factor, so that a shock
+or a wake keeps its stretching as it fades.
 """
 
 import math
@@ -11,14 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, select
-from planish.compute.primitives import Row, add_scaled, filled, scale, scratch, widen
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, scratch, sub, widen
 from planish.domain.checks import checked_number
 from planish.domain.input import Triangulation
 from planish.memory import Array
 from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
+from planish.numerics.frames import apply_matrix
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric, diagonal
-from planish.numerics.vectors import distance
+from planish.numerics.vectors import norm, products, unit
 from planish.topology.adjacency import Neighbours, around_listed, find_neighbours
 
 SLACK = 1.1  # growth that is faster by no more than this is let be, which ends the iteration
@@ -44,6 +47,7 @@ class Graph(NamedTuple):
     neighbours: Neighbours
     isotropic: Table = None  # a metric that the rows, which must be isotropic too, are relative to
     stars: Any = None  # if the neighbours are listed lazily, as they should be when few sizes change
+    mixed: int = 0  # whether sizes grow by the mixed law
 
 
 class Front(NamedTuple):
@@ -75,7 +79,28 @@ def _publish_at(vertex: int, graph: Graph, rows: Table, front: Front) -> None:
 
 
 @device_function
-def _tightened(isotropic: Table, tensor: Row, shown: Ellipsoids, ends: Row, rate: float) -> tuple[Row, bool]:
+def _mixed_size(size: float, growth: float, factor: float) -> float:
+    """One eighth, in the logarithm, of adding `growth` to a size, and seven of multiplying it by `factor`."""
+    return size * factor * math.sqrt(math.sqrt(math.sqrt((size + growth) / (size * factor))))
+
+
+@device_function
+def _grown(sizes: Row, axes: Row, way: Row, growth: float, mixed: int) -> Row:
+    """The tensor of an ellipsoid at the end of a way, over which a size may grow by the length `growth`."""
+    if not mixed:
+        return compose(values_of(sizes, growth), axes)
+    along = scale(apply_matrix(axes, unit(way)), growth)
+    factor = 1.0 + math.sqrt(dot(products(along, along), values_of(sizes, 0.0)))
+    a, b = _mixed_size(sizes[0], growth, factor), _mixed_size(sizes[1], growth, factor)
+    if len(sizes) == 2:
+        return compose(values_of((a, b), 0.0), axes)
+    return compose(values_of((a, b, _mixed_size(sizes[2], growth, factor)), 0.0), axes)
+
+
+@device_function
+def _tightened(
+    isotropic: Table, tensor: Row, shown: Ellipsoids, ends: Row, way: Row, rate: float, mixed: int
+) -> tuple[Row, bool]:
     """A tensor within the grown ellipsoid of a neighbour, and whether that has changed it."""
     vertex, other = ends
     sizes = shown.sizes[other]
@@ -86,10 +111,10 @@ def _tightened(isotropic: Table, tensor: Row, shown: Ellipsoids, ends: Row, rate
         sizes, rate = scale(sizes, finer), rate * finer * math.sqrt(isotropic[other])
         changed = (1.0 + ROUNDING) * tensor[0] * (sizes[0] + SLACK * rate) ** 2 < 1.0
         return diagonal(sizes, 1.0 / (sizes[0] + rate) ** 2) if changed else tensor, changed
-    loose = compose(values_of(sizes, SLACK * rate), shown.axes[other])
+    loose = _grown(sizes, shown.axes[other], way, SLACK * rate, mixed)
     if is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
         return tensor, False
-    tighter = intersection(tensor, compose(values_of(sizes, rate), shown.axes[other]))
+    tighter = intersection(tensor, _grown(sizes, shown.axes[other], way, rate, mixed))
     # Every change adds to the density, so that rounding cannot keep the rounds going.
     changed = as_metric(tighter)[-1] > (1.0 + 0.25 * ROUNDING) * as_metric(tensor)[-1]
     return tighter if changed else tensor, changed
@@ -100,12 +125,12 @@ def _shrink_at(vertex: int, graph: Graph, rate: float, rows: Table, front: Front
     if not front.active[vertex]:
         return
     front.active[vertex] = 0
-    (points, neighbours, isotropic, stars), tensor, shrunk = graph, rows[vertex][:-1], False
+    (points, neighbours, isotropic, stars, mixed), tensor, shrunk = graph, rows[vertex][:-1], False
     for place in around_listed(stars, neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
-            growth = rate * distance(points[vertex], points[other])
-            tensor, changed = _tightened(isotropic, tensor, front.shown, (vertex, other), growth)
+            way, ends = sub(points[vertex], points[other]), (vertex, other)
+            tensor, changed = _tightened(isotropic, tensor, front.shown, ends, way, rate * norm(way), mixed)
             shrunk |= changed
     if shrunk:
         rows[vertex] = as_metric(tensor)

@@ -69,7 +69,7 @@ def _measure(
     base = as_metric(
         exponential(blend((logarithm(a[:-1]), logarithm(b[:-1]), logarithm(c[:-1])), (1 / 3, 1 / 3, 1 / 3)))
     )
-    across = across_wall(layer, foot, foot.flat)
+    across = across_wall(layer.rank, foot, foot.flat)
     bends = _curvature_of(curvatures, foot.frame.patch, foot.flat)
     dimension, sides = len(mesh.stars.elements[0]) - 1, 1
     if layer.rank == dimension - 1:

@@ -4,13 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row
+from planish.compute.primitives import Row, dot, sub
 from planish.domain.checks import checked_number
 from planish.errors import PlanishError
 from planish.memory import Array
-from planish.numerics.ellipsoids import bounded, greatest, intersection
+from planish.numerics.ellipsoids import bounded, greatest, intersection, is_definite
 from planish.numerics.spectral import compose, eigen
-from planish.numerics.tensors import as_metric
+from planish.numerics.tensors import add_outer, as_metric, times
 
 # Beyond this, rounding takes the least eigenvalue of a tensor that is not aligned with the axes.
 MOST_STRETCH = 1e6
@@ -59,6 +59,20 @@ def clamp(device: Device, rows: Array, limits: Limits | None) -> None:
 def given_limits(*bounds: Any) -> Limits | None:
     """`limits_for`, unless no bound is given."""
     return None if all(bound is None for bound in bounds) else limits_for(*bounds)
+
+
+@device_function
+def at_least(row: Row, needed: Row) -> Row:
+    """A metric row within a tensor that may be singular. One that is within it already keeps its bits."""
+    return row if is_definite(sub(row[:-1], needed)) else as_metric(intersection(row[:-1], needed))
+
+
+@device_function
+def free_along(tensor: Row, way: Row) -> Row:
+    """The tensor of the cylinder that an ellipsoid sweeps along a way. Either may be zero."""
+    image = times(tensor, way)
+    square = dot(image, way)
+    return add_outer(tensor, image, -1.0 / square if square > 0.0 else 0.0)
 
 
 @kernel

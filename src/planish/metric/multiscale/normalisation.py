@@ -7,7 +7,7 @@ gradation change the count, so the multiple is found by iteration with both appl
 import math
 from collections.abc import Callable
 
-from planish.compute import Device, Table, device_function, kernel, reduce
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, scale
 from planish.memory import Array
 from planish.metric.gradation import Ellipsoids, new_ellipsoids
@@ -17,7 +17,10 @@ from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric, trace
 from planish.numerics.vectors import magnitudes
 
-FLATTEST = 1e-12  # of the greatest curvature anywhere: what a flat part of a field is taken to have
+# What a flat part of a field is taken to have: a curvature that bends it by this share of its range over the
+# whole domain. A share of the greatest curvature would let a wall layer decide the sizes of the far field.
+FLATTEST = 1e-12
+THINNEST = 1e-12  # the least ratio of two curvatures at one vertex, so that they can be intersected
 MOST_TRIALS = 40
 LONGEST_STEP = 12.0  # in the logarithm of the multiple
 FARTHEST = 250.0  # that logarithm, when the limits keep the count from ever being met
@@ -30,7 +33,7 @@ def merge_curvature(vertex: int, hessians: Table, width: int, weight: float, mer
     for column in range(width):
         values, axes = eigen(scale(hessians[vertex * width + column], weight))
         values = magnitudes(values)
-        own = compose(bounded(values, FLATTEST * greatest(values), math.inf), axes)
+        own = compose(bounded(values, THINNEST * greatest(values), math.inf), axes)
         if not trace(tensor) > 0.0:
             tensor = own
         elif trace(own) > 0.0:
@@ -46,21 +49,28 @@ def _roundness(tensor: Row) -> float:
 
 
 @kernel
-def _normalise(i: int, merged: Table, peak: float, ratio: float, power: float, shapes: Ellipsoids) -> None:
+def _normalise(i: int, merged: Table, peak: float, floors: Row, power: float, shapes: Ellipsoids) -> None:
     """The stretching is limited first, so that no eigenvalue near zero decides the determinant."""
     values, shapes.axes[i] = eigen(scale(merged[i], 1.0 / peak))
-    values = bounded(values, max(FLATTEST, ratio * greatest(values)), math.inf)
+    flat, ratio = floors
+    values = bounded(values, max(flat, ratio * greatest(values)), math.inf)
     shapes.sizes[i] = sizes_of(scale(values, product(values) ** power))
 
 
+def gain_for(finer: float, directions: int, norm: float, dimension: int) -> float:
+    """The factor on a curvature, in some directions, that makes the optimal sizes in those so much finer."""
+    return float(finer ** (2.0 / (1.0 - directions / (2.0 * norm + dimension))))
+
+
 def optimal_shapes(
-    device: Device, merged: Array, dimension: int, norm: float, limits: Limits
-) -> tuple[Ellipsoids, float]:
-    """The optimal metric, up to a factor, for the curvatures over their peak; and that peak, or 0."""
-    peak, shapes = float(reduce(device, merged, "max").max()), new_ellipsoids(device, len(merged), dimension)
-    power = -1.0 / (2.0 * norm + dimension)
-    device.run(_normalise, len(merged), merged, peak or 1.0, limits.ratio, power, shapes)
-    return shapes, peak
+    device: Device, merged: Array, peak: float, diagonal: float, norm: float, limits: Limits
+) -> Ellipsoids:
+    """The optimal metric, up to a factor, for the curvatures over their `peak`, which may be 0."""
+    dimension = 2 if merged.shape[1] == 3 else 3
+    shapes, power = new_ellipsoids(device, len(merged), dimension), -1.0 / (2.0 * norm + dimension)
+    floors = FLATTEST / (peak * diagonal**2) if peak else 1.0, limits.ratio
+    device.run(_normalise, len(merged), merged, peak or 1.0, floors, power, shapes)
+    return shapes
 
 
 @kernel

@@ -1,0 +1,149 @@
+"""Find the boundary layers that a mesh has, and the height of their first cells.
+
+A mesh that is adapted round after round passes through files that can say nothing of its layer, so each round
+must find the height again. First cells scatter about the height that they were made for, and whatever bias
+their mean has would add up. So heights are rounded to the rungs of a ladder, which are further apart than
+that bias: once for each wall, and in factors of two where a wall's own heights vary.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, dot, pick, sub, take, widen
+from planish.domain.input import InputMesh
+from planish.geometry.distance import Walls, boundary_walls, foot_on, span_of
+from planish.geometry.model import GeometryModel
+from planish.metric.multiscale.bodies import points_at, wall_numbers
+from planish.numerics.vectors import distance, norm, perpendicular, unit
+from planish.topology.adjacency import corner_off
+from planish.topology.elements import holds_all, is_cell, rank_of
+from planish.topology.facet_tree import as_triangle
+from planish.topology.location import Background
+from planish.topology.stars import row_at, smallest_star
+
+STRETCHED = 8.0  # the width of a facet over the height of its cell, which slivers seldom reach side by side
+THIN = 1 / 300  # of the extent of such facets; higher cells follow the field like any others
+LEAST_SHARE = 0.2  # of a wall's facets; fewer that are stretched are taken for chance
+WHOLE_SHARE = 0.8  # with as many, the rest have a layer too: they are only short, as under a shock
+USUAL = 0.05, 0.85  # the quantiles of a wall's heights beyond which they are flaws, which must not spread
+SWEEPS = 8  # of averaging along a wall, which leave the scatter of single cells well within a factor of two
+FEWEST = 16  # facets whose median is sure to find its rung; a smaller wall takes that of all the walls
+RUNGS = {2: 10, 3: 7}  # in a factor of ten; tetrahedra scatter more
+A_RUNG = 0.95  # times any power of ten: just below the heights that are usually chosen
+UPRIGHT = 0.5  # how far, in heights, a cell's last vertex may be from standing over another, in a column
+SNUG = 0.1  # of a rung: an exact height is rounded down, unless it is as near as this to the next
+EXTRUDED = 0.9  # the share of such cells in a layer that has been extruded, and whose height is thus exact
+
+
+class Facets(NamedTuple):
+    """Of the input. A height is infinite where the cell's last vertex is on the boundary too."""
+
+    numbers: np.ndarray  # among the elements
+    vertices: np.ndarray
+    heights: np.ndarray
+    widths: np.ndarray
+    upright: np.ndarray  # whether that vertex stands over one of the facet's
+
+
+@device_function
+def _height_of(walls: Walls | None, corners: Row, apex: Row) -> float:
+    if walls is not None:
+        return foot_on(walls, apex).distance
+    a, b, c = corners
+    return abs(dot(sub(apex, a), unit(perpendicular(sub(b, a), sub(c, a)))))
+
+
+@kernel
+def _measure(i: int, mesh: Background, first: int, on_boundary: Table, walls: Walls, found: Table) -> None:
+    """Of a facet's lowest cell, the height over the `walls` or else over the facet, and the shortest edge to
+    its last vertex; and the facet's width.
+    """
+    row, height, shortest = widen(mesh.stars.elements[first + i]), math.inf, math.inf
+    vertices = as_triangle(row)
+    a, b, c = corners = take(mesh.points, vertices)
+    for place in smallest_star(mesh.stars, vertices) if rank_of(row) == len(a) - 1 else range(0):
+        cell = widen(row_at(mesh.stars, place))
+        if is_cell(cell) and holds_all(cell, vertices):
+            last = pick(cell, corner_off(cell, vertices))
+            apex = mesh.points[last]
+            if not on_boundary[last]:
+                height = min(height, _height_of(walls, corners, apex))
+                shortest = min(shortest, distance(apex, a), distance(apex, b), distance(apex, c))
+    width = norm(perpendicular(sub(b, a), sub(c, a)))
+    found[i] = height, shortest, width if len(a) == 2 or width == 0.0 else width / span_of(corners)
+
+
+def _facets_of(mesh: InputMesh, walls: Walls | None) -> Facets:
+    device, first = mesh.device, mesh.cell_count
+    found = device.empty((mesh.facets_end - first, 3), np.float64)
+    device.run(_measure, len(found), mesh.background, first, mesh.facets_at(), walls, found)
+    measures = device.fetch(found)
+    kept = np.flatnonzero((measures > 0.0).all(axis=1))
+    heights, shortest, widths = measures[kept].T
+    vertices = device.fetch(mesh.elements[first : mesh.facets_end])[kept, : mesh.dimension]
+    return Facets(kept + first, vertices, heights, widths, shortest < math.hypot(1.0, UPRIGHT) * heights)
+
+
+def may_have_layer(mesh: InputMesh) -> bool:
+    """A quick look, which needs no model of the boundary."""
+    facets = _facets_of(mesh, None)
+    return bool((facets.widths > STRETCHED * facets.heights).any())
+
+
+def _averaged(values: np.ndarray, vertices: np.ndarray, walls: np.ndarray) -> np.ndarray:
+    """Over neighbouring facets of one wall. An infinite value does not count, but stays if all near it are."""
+    keys = walls[:, None] * (int(vertices.max()) + 1) + vertices
+    nodes = np.unique(keys, return_inverse=True)[1].reshape(vertices.shape)
+    counts, known = np.bincount(nodes.ravel()), np.isfinite(values)
+
+    def spread(each: np.ndarray) -> np.ndarray:
+        for _ in range(SWEEPS):
+            each = (np.bincount(nodes.ravel(), np.repeat(each, nodes.shape[1])) / counts)[nodes].mean(axis=1)
+        return each
+
+    weights = spread(known * 1.0)
+    sums = spread(np.where(known, values, 0.0))
+    return np.divide(sums, weights, out=np.full(len(sums), math.inf), where=weights > 0.0)
+
+
+def _quantiles(values: np.ndarray, walls: np.ndarray, chosen: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """For each facet, of the chosen values of its wall; or of all the chosen, if those are too few."""
+    values, own = values[chosen], walls[chosen]
+    counts, ranked = np.bincount(own, minlength=walls.max() + 1), values[np.lexsort((values, own))]
+    places = np.minimum(np.cumsum(counts) - counts + (share * counts).astype(int), len(ranked) - 1)
+    return np.where(counts >= FEWEST, ranked[places], np.quantile(values, share, method="higher"))[walls]
+
+
+def _layered(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Which facets have a layer, given the mean logarithms of their heights."""
+    layered = _averaged(np.log(facets.widths), facets.vertices, walls) - means > math.log(STRETCHED)
+    if layered.any():
+        corners = points_at(mesh, facets.vertices[layered].ravel())
+        layered &= means < math.log(THIN * math.hypot(*np.ptp(corners, axis=0)))
+    shares = (np.bincount(walls, layered) / np.bincount(walls))[walls]
+    return (shares >= WHOLE_SHARE) | (layered & (shares >= LEAST_SHARE))
+
+
+def first_heights(model: GeometryModel) -> np.ndarray:
+    """For each element of the input, the first height of the layer on it, or 0."""
+    mesh, result = model.input, np.zeros(model.input.element_count)
+    facets = _facets_of(mesh, boundary_walls(model))
+    walls = np.unique(wall_numbers(mesh)[facets.numbers - mesh.cell_count], return_inverse=True)[1]
+    heights = np.log(facets.heights)
+    means = _averaged(heights, facets.vertices, walls)
+    layered = _layered(mesh, facets, walls, means)
+    if not (measured := layered & np.isfinite(heights)).any():
+        return result
+    of_wall = partial(_quantiles, walls=walls, chosen=measured)
+    usual = np.clip(means, *(of_wall(means, share=share) for share in USUAL))
+    doublings = np.round((usual - of_wall(heights)) / math.log(2)) * math.log(2)
+    rung = math.log(10) / RUNGS[mesh.dimension]
+    steps = (of_wall(heights - doublings) - math.log(A_RUNG)) / rung
+    extruded = of_wall(facets.upright * 1.0, share=1.0 - EXTRUDED) > 0.0
+    steps = np.where(extruded, np.floor(steps + SNUG), np.round(steps))
+    result[facets.numbers[layered]] = A_RUNG * np.exp(steps * rung + doublings)[layered]
+    return result

@@ -1,0 +1,95 @@
+"""Scale the optimal metric to a count of cells."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from planish.domain.input import InputMesh
+from planish.errors import PlanishError
+from planish.metric.gradation import Ellipsoids, Graph, new_ellipsoids, spread_sizes
+from planish.metric.limits import Limits
+from planish.metric.multiscale.normalisation import find_factor, write_scaled
+from planish.metric.multiscale.wall_layers import WallLayers
+from planish.metric.packing import row_width
+from planish.metric.prediction import Predictor
+from planish.topology.adjacency import Neighbours
+
+LARGEST_SHARE = 0.125  # of the bounding box's diagonal: with fewer cells across, counts cannot be foretold
+FLAT_SHARE = 0.25  # of the cells: the most that the default largest size may ask for by itself
+COUNT_TOLERANCE = 0.005
+GRADED_TOLERANCE = 0.1  # what is left is made up by scaling, which alters the gradation by a few per cent
+UNMET = 0.1  # a count that the limits miss by more is refused
+
+
+class Fitter:
+    """Scales ellipsoids into `rows` and `written`, within the limits and the gradation, under `layers`."""
+
+    def __init__(self, input_mesh: InputMesh, neighbours: Neighbours, rate: float | None) -> None:
+        self.device = input_mesh.device
+        self.points = input_mesh.points
+        self.dimension = input_mesh.dimension
+        self.graph, self.rate = Graph(self.points, neighbours, mixed=1), rate
+        self.layers: WallLayers | None = None
+        self.shrunk = False  # whether the last gradation changed anything
+        self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
+        self.written = new_ellipsoids(self.device, *self.points.shape)
+        self.predict = Predictor(self.device, self.points, input_mesh.cells)
+
+    def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
+        self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
+        if graded and self.rate is not None:
+            self.shrunk = spread_sizes(self.device, self.graph, self.rows, self.rate, self.written)
+        if self.layers:
+            self.layers.lay_over(self.rows)
+
+    def count(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> float:
+        self.write(shapes, factor, limits, graded)
+        return self.layers.count(self.rows, self.predict) if self.layers else self.predict(self.rows)
+
+    def volume(self, shapes: Ellipsoids, limits: Limits) -> float:
+        """The size of the domain in the metric, in mean cells."""
+        self.write(shapes, 1.0, limits)
+        return self.predict(self.rows, in_box=False)
+
+    def meet(self, shapes: Ellipsoids, limits: Limits, cells: float, factor: float) -> None:
+        def solve(shapes: Ellipsoids, start: float, graded: bool, tolerance: float) -> float:
+            count_at = partial(self.count, shapes, limits=limits, graded=graded)
+            return find_factor(count_at, cells, start, 0.5 * self.dimension, tolerance)
+
+        if self.rate is not None:
+            factor = solve(shapes, factor, False, GRADED_TOLERANCE)
+            factor = solve(shapes, factor, True, GRADED_TOLERANCE)
+        if self.shrunk:
+            shapes, self.written, factor = self.written, shapes, 1.0
+        solve(shapes, factor, False, COUNT_TOLERANCE)
+
+
+def uniform(value: float) -> Limits:
+    return Limits(value, value, 1.0)
+
+
+def reachable(
+    fitter: Fitter, shapes: Ellipsoids, limits: Limits, cells: float, given: dict[str, Any]
+) -> float:
+    """The count nearest to `cells` that the limits allow, if that is near enough."""
+    for name, value, word in (("max_size", limits.low, "least"), ("min_size", limits.high, "most")):
+        if given[name]:
+            bound = fitter.count(shapes, 1.0, uniform(value))
+            excess = math.log(bound / cells) * (1 if word == "least" else -1)
+            if excess > UNMET:
+                raise PlanishError(
+                    f"cells={cells:,.0f} cannot be met: {name}={given[name]:g} makes at {word} {bound:,.0f} "
+                    "cells. Change one of the two"
+                )
+            cells = bound if excess > 0.0 else cells
+    return cells
+
+
+def default_max_size(fitter: Fitter, shapes: Ellipsoids, diagonal: float, cells: float) -> float:
+    """It must leave most of the cells for the field."""
+    largest = LARGEST_SHARE * diagonal
+    while largest < diagonal and fitter.count(shapes, 1.0, uniform(largest**-2.0)) > FLAT_SHARE * cells:
+        largest *= math.sqrt(2.0)
+    return largest

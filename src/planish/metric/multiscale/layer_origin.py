@@ -1,0 +1,59 @@
+"""Tell a boundary layer that was designed from thin cells that a field has asked for in an earlier round.
+
+The first is held at its height. The second must go on following the field, or the error would stop falling.
+A designed layer grows from its very first cell, though the field is smooth there; cells that follow a field
+grow so fast only while they fail to resolve it.
+"""
+
+import math
+
+import numpy as np
+
+from planish.compute import Table, kernel
+from planish.compute.rows import select_between
+from planish.domain.input import InputMesh
+from planish.memory import Array
+from planish.metric.inputs import Field
+from planish.topology.elements import is_cell
+from planish.topology.stars import Stars, element_at, row_at, star
+
+# Distances from the wall, in first heights: of the first row of vertices, and of those that show the growth.
+FIRST_ROW, FURTHER_ROWS = (0.5, 1.5), (4.0, 10.0)
+GROWN = 1.7  # the spacing of those further rows, in first heights, at a growth of 1.1
+RESOLVED = 0.15  # of a field's range: the most that it may change across a first cell
+MOSTLY = 75  # per cent of the first row must resolve it
+
+
+@kernel
+def _find_steps(
+    i: int, stars: Stars, vertices: Table, values: Table, width: int, on_cells: int, steps: Table
+) -> None:
+    """The most that a column changes from one row of cells to the next. A star has two such rows."""
+    steps[i] = 0.0
+    for column in range(width):
+        low, high = math.inf, -math.inf
+        for place in star(stars, vertices[i]):
+            row = row_at(stars, place)
+            for corner in row:
+                if is_cell(row):
+                    value = values[(element_at(stars, place) if on_cells else corner) * width + column]
+                    low, high = min(low, value), max(high, value)
+        steps[i] = max(steps[i], (high - low) * (1.0 if on_cells else 0.5))
+
+
+def _steps(mesh: InputMesh, vertices: Array, columns: Array, on_cells: bool) -> np.ndarray:
+    steps, width = mesh.device.empty(len(vertices), np.float64), columns.size // len(columns)
+    values = columns.reshape((columns.size,))
+    mesh.device.run(_find_steps, len(steps), mesh.stars, vertices, values, width, int(on_cells), steps)
+    return mesh.device.fetch(steps)
+
+
+def is_deliberate(mesh: InputMesh, depths: Array, fields: list[Field]) -> bool:
+    """`depths` are the distances of the vertices from the nearest wall with a layer, in its first heights."""
+    first, further = (select_between(mesh.device, depths, *rows) for rows in (FIRST_ROW, FURTHER_ROWS))
+    if not (len(first) and len(further) and np.median(_steps(mesh, further, depths, False)) > GROWN):
+        return False
+    return all(
+        np.percentile(_steps(mesh, first, field.columns, field.on_cells), MOSTLY) <= RESOLVED * field.span
+        for field in fields
+    )
