@@ -237,7 +237,10 @@ def test_every_format_gives_the_nodes_of_an_element_in_one_order(tmp_path, gmsh,
     found = []
     for path in (tmp_path / "a.msh", tmp_path / f"a{suffix}"):
         gmsh.write(str(path))
-        mesh = round_trip(tmp_path, read(path), path.name)
+        mesh = read(path)
+        if path.suffix == ".su2":
+            mesh.facets = mesh.cells[:1, :3]  # a file without markers is refused
+        mesh = round_trip(tmp_path, mesh, path.name)
         found.append([mesh.points[block.vertices] for block in to_blocks(mesh)[:2]])
     for first, second in zip(*found, strict=True):
         np.testing.assert_allclose(first, second, atol=1e-9)
@@ -246,8 +249,9 @@ def test_every_format_gives_the_nodes_of_an_element_in_one_order(tmp_path, gmsh,
 @pytest.mark.parametrize("prism", ["0 1 2 3 4 5", "0 2 1 3 5 4"])
 def test_prisms_of_either_handedness_are_upright_and_go_back_as_they_came(tmp_path, gmsh, prism):
     points = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 1\n0 1 1\n0 0 2\n"
+    markers = "NMARK= 1\nMARKER_TAG= floor\nMARKER_ELEMS= 1\n5 0 2 1\n"
     mesh = from_text(
-        tmp_path, "a.su2", f"NDIME= 3\nNELEM= 2\n13 {prism}\n10 3 4 5 6\nNPOIN= 7\n{points}NMARK= 0\n"
+        tmp_path, "a.su2", f"NDIME= 3\nNELEM= 2\n13 {prism}\n10 3 4 5 6\nNPOIN= 7\n{points}{markers}"
     )
     assert f"13 {prism}" in " ".join(saved(tmp_path, mesh, "b.su2").read_text().split())
     assert "6 0 2 1 3 5 4" in " ".join(saved(tmp_path, mesh, "b.vtk", binary=False).read_text().split())
