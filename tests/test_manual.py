@@ -9,6 +9,7 @@ import demo
 import numpy as np
 import pytest
 from foam_samples import named_box
+from su2_samples import flow
 
 import planish
 from planish.cli.app import app
@@ -52,6 +53,8 @@ def samples(tmp_path, monkeypatch):
     planish.write("flow.vtu", dataclasses.replace(plate, point_data={"mach": plate.point_data["front"]}))
     for name in ("wing.msh", "wing.su2", "cube.mesh"):
         planish.write(name, named)
+    state = dataclasses.replace(named, point_data=flow(plate.points))
+    planish.write("mesh.su2", state, solution="restart.csv")
     planish.write("part.msh", named_box())
     write_solution("cube.sol", {"size": np.full(len(plate.points), 0.1)}, plate)
 

@@ -35,6 +35,9 @@ def _common(
     target: o.Target,
     metric: o.Metric = None,
     *,
+    solution: o.Solution = None,
+    write_solution: o.WriteSolution = None,
+    to_simplices: o.ToSimplices = False,
     boundary: o.Boundary = None,
     frozen: o.Frozen = None,
     periodic: o.Periodic = None,
@@ -121,6 +124,8 @@ def quality(
     source: o.Source,
     target: o.Measured = None,
     metric: o.Metric = None,
+    solution: o.Solution = None,
+    to_simplices: o.ToSimplices = False,
     least: o.Least = None,
     materials: o.Materials = None,
     device: o.Device = "auto",
@@ -137,9 +142,11 @@ def quality(
 
 
 @app.command()
-def info(source: o.Described = None, json: o.Json = False) -> None:
+def info(source: o.Described = None, solution: o.Solution = None, json: o.Json = False) -> None:
     """Show versions and devices, or a mesh's tags and fields."""
-    _run("info", json, source=source)
+    if solution and source is None:
+        raise typer.BadParameter("--solution needs IN")
+    _run("info", json, source=source, solution=solution)
 
 
 @app.command("compile")

@@ -12,11 +12,13 @@ from typer import BadParameter
 from planish.compute import choose_device
 from planish.domain.options import Options
 from planish.errors import PlanishError
-from planish.io import atomic, formats, read_solution
+from planish.io import atomic, formats, read_solution, solutions
 from planish.io.medit import solution
 from planish.io.source import is_bookkeeping
 from planish.mesh.mesh import Mesh
+from planish.metric.field import ISOTROPIC
 from planish.progress import Progress
+from planish.report.quality import cell_kind
 
 SOLUTIONS = (".sol", ".solb")
 PAGES = (".html", ".htm")
@@ -52,11 +54,26 @@ def _among(path: Path, others: Iterable[Path]) -> bool:
     return os.path.realpath(path) in map(os.path.realpath, others)
 
 
+def check_solution_output(path: Path, source: Path, metric: Path | None) -> None:
+    with atomic.naming("write", path):
+        solutions.check_target(path)
+    if _among(path, [source]):
+        raise PlanishError(f"--write-solution would overwrite the input mesh {path}; choose another name")
+    if metric and _among(path, [metric]):
+        raise PlanishError(f"--write-solution and --write-metric both name {path}; choose another for one")
+
+
+def check_simplices(mesh: Mesh) -> None:
+    if not len(mesh.cells):
+        found = ", ".join(f"{len(block.vertices):,} {block.kind}" for block in mesh.blocks)
+        raise PlanishError(f"the mesh has no {cell_kind(mesh)}, but {found}; cut those with --to-simplices")
+
+
 def check_metric_output(
-    path: Path, source: Path, target: Path, metric: str | None, fields: list[str]
+    path: Path, source: Path, target: Path, given: Iterable[Path | str], fields: list[str]
 ) -> None:
     """The metric may take the place neither of an input nor of the `fields` that go beside a Medit mesh."""
-    inputs = (solution.companions(source) if _is_medit(source) else []) + ([Path(metric)] if metric else [])
+    inputs = (solution.companions(source) if _is_medit(source) else []) + list(map(Path, given))
     if path.exists() and _among(path, inputs):
         raise PlanishError(f"--write-metric would overwrite the input {path}; choose another name")
     carried = [name for name in fields if not is_bookkeeping(name)]
@@ -82,6 +99,11 @@ def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | 
     name = next(name for name in names if name not in mesh.point_data)
     mesh.point_data[name] = values
     return name
+
+
+def metric_title(given: str | None) -> str:
+    """What the cells are measured in, for a `--metric`."""
+    return "plain shape" if given in (None, ISOTROPIC) else f"the metric {given}"
 
 
 def save_report(

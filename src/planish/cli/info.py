@@ -1,6 +1,7 @@
 """`planish info`. Each function returns a record for JSON, and the same as lines of text."""
 
 import platform
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 
 from planish import __version__, io, memory
 from planish.capacity import usable_cores
+from planish.cli import files
 from planish.cli.console import Console, cuda_cause, table
 from planish.compute import cache, choose_device
 from planish.errors import PlanishError
-from planish.mesh.mesh import Mesh
+from planish.mesh.blocks import dimension_of
+from planish.mesh.mesh import Mesh, to_blocks
 from planish.report.quality import cell_kind, quality
 from planish.report.text import FAULTS, position
 
@@ -61,21 +64,24 @@ def _tag_counts(tags: np.ndarray | None) -> dict[int, int]:
 def _faults(mesh: Mesh) -> tuple[dict[str, Any], list[list[str]]]:
     """A mesh that cannot be measured is still described."""
     try:
+        files.check_simplices(mesh)
         counts = quality(mesh, device="cpu").soundness._asdict()
     except PlanishError as error:
         return dict.fromkeys(FAULTS) | {"invalid": str(error)}, [["invalid", str(error)]]
     return counts | {"invalid": None}, [[title, f"{counts[name]:,}"] for name, title in FAULTS.items()]
 
 
-def describe_mesh(source: Path) -> Description:
-    mesh = io.read(source)
+def describe_mesh(source: Path, solution: Sequence[Path]) -> Description:
+    mesh = io.read(source, solution=solution)
     parts = {"cells": (mesh.cells, mesh.tags), "facets": (mesh.facets, mesh.facet_tags)}
     parts |= {"edges": (mesh.edges, mesh.edge_tags), "corners": (mesh.corners, mesh.corner_tags)}
     counts = {name: 0 if rows is None else len(rows) for name, (rows, _) in parts.items()}
     tags = {name: _tag_counts(given) for name, (_, given) in parts.items()}
+    cells = [block for block in to_blocks(mesh) if dimension_of(block) == mesh.cells.shape[1] - 1]
+    cell_data = {name: values for block in cells for name, values in block.data.items()}
     fields = {
         place: {name: list(values.shape[1:]) for name, values in data.items()}
-        for place, data in (("vertex", mesh.point_data), ("cell", mesh.cell_data))
+        for place, data in (("vertex", mesh.point_data), ("cell", cell_data))
     }
     box = [mesh.points.min(axis=0).tolist(), mesh.points.max(axis=0).tolist()]
     kind = "second-order " * (mesh.mid_nodes is not None) + cell_kind(mesh)
@@ -100,5 +106,5 @@ def describe_mesh(source: Path) -> Description:
     return {**record, **counts, **faults, **details}, table(rows, left=2)
 
 
-def run(console: Console, source: Path | None = None) -> None:
-    console.result(*(describe_machine() if source is None else describe_mesh(source)))
+def run(console: Console, source: Path | None = None, solution: Sequence[Path] = ()) -> None:
+    console.result(*(describe_machine() if source is None else describe_mesh(source, solution)))

@@ -1,7 +1,7 @@
 """`planish quality`."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,10 @@ from planish.report.text import FAULTS, MATERIALS_SHOWN, TITLES, material, numbe
 PREFIX = "quality:"  # of the cell fields, so that they replace none of the user's
 
 
-def _lines(source: Path, measured: Quality, summary: dict[str, Any]) -> Iterator[str]:
+def _lines(source: Path, measured: Quality, summary: dict[str, Any], metric: str | None) -> Iterator[str]:
     counts = f"{summary['cells']:,} {cell_kind(measured.mesh)} and {summary['vertices']:,} vertices"
-    yield f"{source}: {counts}, measured {'in the metric ' * measured.has_metric}on {measured.device}"
+    within = f"in the metric {metric}" if measured.has_metric else "as plain shape"
+    yield f"{source}: {counts}, measured {within} on {measured.device}"
     if others := ", ".join(f"{len(block.vertices):,} {block.kind}" for block in measured.mesh.blocks):
         yield f"not measured: {others}"
     yield ""
@@ -56,6 +57,8 @@ def run(
     target: Path | None = None,
     report: Path | None = None,
     metric: str | None = None,
+    solution: Sequence[Path] = (),
+    to_simplices: bool = False,
     least: float | None = None,
     binary: bool | None = None,
     format_version: str | None = None,
@@ -66,11 +69,14 @@ def run(
     phases = Progress(console.progress)
 
     phases.begin("read")
-    mesh = io.read(source)
+    with_metric, given = io.read(source, solution=solution), metric
+    own = list(with_metric.point_data)
+    metric = files.attach_metric(with_metric, given, None)
+    with_metric = with_metric.to_simplices() if to_simplices else with_metric
+    files.check_simplices(with_metric)
+    mesh = dataclasses.replace(with_metric, point_data={name: with_metric.point_data[name] for name in own})
     if target:
         io.check_writable(target, mesh, binary=binary, version=format_version)
-    with_metric = dataclasses.replace(mesh)
-    metric = files.attach_metric(with_metric, metric, None)
     phases.begin("measure")
     measured = quality(with_metric, metric, **options)
     summary = measured.summary()
@@ -85,7 +91,9 @@ def run(
 
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
     passed = least is None or measured.min >= least
-    console.result({**record, "passed": passed, "seconds": phases.seconds}, _lines(source, measured, summary))
+    console.result(
+        {**record, "passed": passed, "seconds": phases.seconds}, _lines(source, measured, summary, given)
+    )
     if not passed:
         count, worst = int(np.count_nonzero(measured.values < least)), summary["worst"][0]
         raise PlanishError(

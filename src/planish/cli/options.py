@@ -43,6 +43,13 @@ Measured = Annotated[File, Argument(metavar="[OUT]", help="Write the mesh with t
 Described = Annotated[File, Argument(metavar="[IN]", help="A mesh to describe.")]
 
 Metric = Annotated[Text, _text("SOURCE", "A .sol or .solb file, the name of a vertex field, or 'isotropic'.")]
+Solution = Annotated[
+    list[Path] | None, _text("FILE", "Fields for IN: an SU2 restart, a .sol file or a mesh file. Repeatable.")
+]
+WriteSolution = Annotated[File, _text("FILE", "Write the fields on OUT to a restart, .sol or mesh file.")]
+ToSimplices = Annotated[
+    bool, Option("--to-simplices", help="First cut quads, prisms, pyramids and hexahedra.")
+]
 _SLIDING = "Whether vertices may move within the boundary.  [default: slide]"
 Boundary = Annotated[Literal["slide", "fixed"] | None, Option(help=_SLIDING)]
 Frozen = Annotated[Texts, _text("TAG", "Leave a tag, a group or a part like facets:3 as it is. Repeatable.")]

@@ -40,6 +40,16 @@ def _metrics_to_judge_by(verb: str, metric: Any, size: Any, result: Mesh) -> tup
     return metric, None if metric is None else result.point_data[metric]
 
 
+def _metric_titles(verb: str, given: str | None, options: dict[str, Any]) -> dict[str, str]:
+    """What `_metrics_to_judge_by` gives, in words."""
+    before = files.metric_title(given)
+    if "field" in options:
+        before = f"the metric from {', '.join(options['field'])}"
+    elif isinstance(options.get("size"), float):
+        before = f"the size {options['size']:g}"
+    return {"before": before, "after": "the metric that adapt worked to" if verb == "adapt" else before}
+
+
 def _figures(mesh: Mesh, least: float, mean: float, inverted: int, unit: float | None) -> dict[str, Any]:
     counts = {"cells": len(mesh.cells), "vertices": len(mesh.points)}
     return {**counts, "min": least, "mean": mean, "inverted": inverted, "unit": unit}
@@ -96,14 +106,15 @@ def _outcome(verb: str, summary: Any, measure: str) -> list[str]:
     return [ending, f"{worst}: {summary.worst.pinned_by}", _changes(summary, measure), *summary.notes]
 
 
-def _table(kind: str, figures: dict[str, Any]) -> list[str]:
+def _table(kind: str, figures: dict[str, Any], titles: dict[str, str]) -> list[str]:
     rows = [["", kind, "vertices", "min quality", "mean quality", "inverted", "unit edges"]]
     for when, own in figures.items():
         counts = number(own["cells"]), number(own["vertices"])
         unit = "" if own["unit"] is None else f"{own['unit']:.1%}"
         inverted = number(own["inverted"]) if figures["before"]["inverted"] else ""
         rows.append([when, *counts, f"{own['min']:#.3g}", f"{own['mean']:#.3g}", inverted, unit])
-    return table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
+    lines = table(list(zip(*(column for column in zip(*rows, strict=True) if any(column[1:])), strict=True)))
+    return table(list(zip(lines, ["measured in", *map(titles.get, figures)], strict=True)), left=2)
 
 
 def run(
@@ -112,6 +123,9 @@ def run(
     source: Path,
     target: Path,
     report: Path | None = None,
+    solution: Sequence[Path] = (),
+    write_solution: Path | None = None,
+    to_simplices: bool = False,
     write_metric: Path | None = None,
     binary: bool | None = None,
     format_version: str | None = None,
@@ -119,21 +133,26 @@ def run(
     **options: Any,
 ) -> None:
     """`options` holds only what the user gave, and the device."""
-    files.check_outputs(target, report, write_metric, reconnecting=verb != "smooth")
+    files.check_outputs(target, report, write_metric, reconnecting=verb != "smooth" or to_simplices)
+    if write_solution:
+        files.check_solution_output(write_solution, source, write_metric)
     files.check_device(options["device"])
     phases = Progress(console.progress)
 
     phases.begin("read")
-    mesh, given = io.read(source), options.pop("metric", None)
-    metric = files.attach_metric(mesh, given, target)
-    io.check_writable(target, mesh, binary=binary, version=format_version)
+    mesh, given = io.read(source, solution=solution), options.pop("metric", None)
+    metric, titles = files.attach_metric(mesh, given, target), _metric_titles(verb, given, options)
     if write_metric:
         fields = [name for name in mesh.point_data if name != metric]
-        files.check_metric_output(write_metric, source, target, given, fields)
+        files.check_metric_output(write_metric, source, target, [*solution, *filter(None, [given])], fields)
     # Pairs that only the solver's settings name are no loss to a file that cannot keep any.
     drops_pairs = mesh.periodic is None and "periodic" not in formats.format_of(target).keeps
     for a, b in periodic:
         mesh = mesh.with_periodic(a, b)
+    if to_simplices:  # after the pairing, so that images are cut alike
+        mesh = mesh.to_simplices()
+    files.check_simplices(mesh)
+    io.check_writable(target, mesh, solution=write_solution, binary=binary, version=format_version)
     if "field" in options:
         phases.begin("metric from fields")
         metric = _field_metric(mesh, options)
@@ -146,7 +165,7 @@ def run(
 
     phases.begin("write")
     written_mesh = dataclasses.replace(result, periodic=None) if drops_pairs else result
-    io.write(target, written_mesh, binary=binary, version=format_version)
+    io.write(target, written_mesh, solution=write_solution, binary=binary, version=format_version)
     if write_metric:
         io.write_solution(write_metric, {"metric": summary.metric})
     phases.begin("measure")
@@ -166,6 +185,6 @@ def run(
 
     ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}
     record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
-    written = ", ".join(str(path) for path in (target, write_metric, report) if path)
-    lines = [*_table(cell_kind(mesh), figures), *outcome, f"wrote {written}"]
-    console.result({**record, "seconds": phases.seconds}, lines)
+    written = ", ".join(str(path) for path in (target, write_solution, write_metric, report) if path)
+    lines = [*_table(cell_kind(mesh), figures, titles), *outcome, f"wrote {written}"]
+    console.result({**record, "measured_in": titles, "seconds": phases.seconds}, lines)

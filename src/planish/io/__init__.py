@@ -1,7 +1,7 @@
 """Mesh files. The extension chooses the format, and a mesh goes back out the way it came in."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import atomic, formats, ids
+from planish.io import atomic, formats, ids, render, solutions
 from planish.io.scan import contents
 from planish.io.source import FormatWarning, Job, Source, checksum, fingerprint
-from planish.mesh.blocks import vertex_numbers, with_field
+from planish.mesh.blocks import dimension_of, field_names, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_arrays, host_mesh, to_blocks
 from planish.mesh.prisms import are_mirrored, mirrored
 
 __all__ = ["FormatWarning", "check_writable", "read", "read_solution", "write", "write_solution"]
 
 FileName = str | os.PathLike[str]
+Files = Mapping[Path, render.Chunks]
 
 
 def __getattr__(name: str) -> Any:
@@ -27,45 +28,69 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'planish.io' has no attribute {name!r}")
 
 
-def read(path: FileName) -> Mesh:
-    """Read a mesh. A Medit mesh brings the fields of the .sol or .solb file beside it."""
+def read(path: FileName, *, solution: FileName | Iterable[FileName] | None = None) -> Mesh:
+    """Read a mesh. A Medit mesh brings the fields of the .sol or .solb file beside it.
+
+    `solution` names files of fields for it: SU2's restarts, .sol files or mesh files with the same vertices.
+    Of two fields with one name, the first of these files gives the values.
+    """
     with atomic.naming("read", path) as path:
-        if formats.is_openfoam(path):
-            origin, mesh = formats.OPENFOAM, formats.OPENFOAM.load().read(path)
-        else:
-            data = contents(path)
-            origin = formats.format_of(path)
-            mesh = origin.load().read(path, data)
-        if origin in formats.EITHER_HANDEDNESS and are_mirrored(mesh.points, mesh.blocks):
-            mesh.source.mirrored_prisms, mesh.blocks = True, tuple(mirrored(mesh.blocks))
-        mesh.source.remember(mesh)
-        return mesh
+        mesh = _read_mesh(path)
+    if solution is not None:
+        solutions.attach(mesh, _paths(solution), _read_mesh)
+    return mesh
 
 
-def write(path: FileName, mesh: Mesh, *, binary: bool | None = None, version: str | None = None) -> None:
+def write(
+    path: FileName,
+    mesh: Mesh,
+    *,
+    solution: FileName | None = None,
+    binary: bool | None = None,
+    version: str | None = None,
+) -> None:
     """Write a mesh atomically. A `FormatWarning` says what the file cannot keep.
+
+    `solution` names a file for the fields: an SU2 restart, a .sol file or a mesh file. A restart gets the
+    columns that it was read with.
 
     `binary` and `version` default to those of the file that the mesh came from, if it had this format.
     """
     with atomic.naming("write", path) as path:
         target, job = _prepare(path, mesh, binary, version)
-        ids.drop_repeated_ids(job)
-        job.warn_lost(*formats.losses(job, target))
-        job.blocks = [block for block in job.blocks if block.kind in target.kinds]
-        if job.source.mirrored_prisms:
-            job.blocks = mirrored(job.blocks)
+    files: Files = {}
+    elsewhere: list[str] = []
+    if solution is not None:
+        with atomic.naming("write", solution) as solution:
+            elsewhere, contents_of = _prepare_solution(solution, path, mesh)
+            files = contents_of()
+    with atomic.naming("write", path):
+        _fit(job, target, elsewhere)
         if target is formats.OPENFOAM:
             target.load().save(job)
         else:
-            atomic.save(target.load().write(job))
+            own = target.load().write(job)
+            taken = set(map(os.path.realpath, own))  # the solution may be the .sol file beside a Medit mesh
+            files = {
+                name: chunks for name, chunks in files.items() if os.path.realpath(name) not in taken
+            } | own
+        atomic.save(files)
 
 
 def check_writable(
-    path: FileName, mesh: Mesh, *, binary: bool | None = None, version: str | None = None
+    path: FileName,
+    mesh: Mesh,
+    *,
+    solution: FileName | None = None,
+    binary: bool | None = None,
+    version: str | None = None,
 ) -> None:
-    """Raise now what `write` would raise later about the name, the folder or the change of format."""
+    """Raise now what `write` would raise later about the names, the folders or the change of format."""
     with atomic.naming("write", path) as path:
         _prepare(path, mesh, binary, version)
+    if solution is not None:
+        with atomic.naming("write", solution) as solution:
+            _prepare_solution(solution, path, mesh)
 
 
 def read_solution(path: FileName, mesh: Mesh | None = None) -> dict[str, np.ndarray]:
@@ -93,6 +118,57 @@ def write_solution(path: FileName, fields: Mapping[str, Any], mesh: Mesh | None 
         arrays = {name: np.asarray(host_arrays(rows)) for name, rows in fields.items()}
         _check_fields(arrays)
         atomic.save({path: solution.standalone(path, arrays, mesh)})
+
+
+def _paths(names: Any) -> list[Path]:
+    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str | Mapping) else [names]
+    if strays := [name for name in names if not isinstance(name, str | os.PathLike)]:
+        raise PlanishError(
+            f"solution must be a file's name or a list of them, not {type(strays[0]).__name__}"
+        )
+    return list(map(Path, names))
+
+
+def _read_mesh(path: Path) -> Mesh:
+    if formats.is_openfoam(path):
+        origin, mesh = formats.OPENFOAM, formats.OPENFOAM.load().read(path)
+    else:
+        data = contents(path)
+        origin = formats.format_of(path)
+        mesh = origin.load().read(path, data)
+    if origin in formats.EITHER_HANDEDNESS and are_mirrored(mesh.points, mesh.blocks):
+        mesh.source.mirrored_prisms, mesh.blocks = True, tuple(mirrored(mesh.blocks))
+    mesh.source.remember(mesh)
+    return mesh
+
+
+def _fit(job: Job, target: formats.Format, elsewhere: Container[str] = ()) -> None:
+    """Take out what the format has no place for, and say so."""
+    ids.drop_repeated_ids(job)
+    job.warn_lost(*formats.losses(job, target, elsewhere))
+    job.blocks = [block for block in job.blocks if block.kind in target.kinds]
+    if job.source.mirrored_prisms:
+        job.blocks = mirrored(job.blocks)
+
+
+def _prepare_solution(path: Path, mesh_path: Path, mesh: Mesh) -> tuple[list[str], Callable[[], Files]]:
+    """The fields that need no place in the mesh's file, and a function that gives the solution's files.
+
+    A field that came from a file of results is still in that file, and the solver derives it anew.
+    """
+    if os.path.realpath(path) == os.path.realpath(mesh_path):
+        raise PlanishError("the solution needs another name than the mesh")
+    solutions.check_target(path)
+    if module := solutions.module_of(path):
+        names, chunks = solutions.save(module, path, host_mesh(mesh))
+        return [*names, *solutions.names_read(mesh)], lambda: {path: chunks}
+    target, job = _prepare(path, mesh, None, None)
+
+    def files() -> Files:
+        _fit(job, target)
+        return target.load().write(job)
+
+    return [*mesh.point_data, *field_names(job.blocks)], files
 
 
 def _blank_source(target: formats.Format) -> Source:
@@ -134,15 +210,15 @@ def _prepare(path: Path, mesh: Mesh, binary: bool | None, version: str | None) -
 
 
 def _checked_blocks(mesh: Mesh) -> list[Block]:
-    count = len(mesh.points)
-    if not len(mesh.cells):
+    count, listed = len(mesh.points), to_blocks(mesh)
+    if not any(dimension_of(block) == mesh.cells.shape[1] - 1 for block in listed):
         raise PlanishError("the mesh has no cells")
     if not np.isfinite(mesh.points).all():
         raise PlanishError(f"vertex {np.argwhere(~np.isfinite(mesh.points))[0, 0]} is not finite")
     for name in ("pinned", "required", "periodic"):
         if getattr(mesh, name) is not None:
             vertex_numbers(getattr(mesh, name), count, f"{name} entry")
-    blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
+    blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in listed]
     for fields in (mesh.point_data, *(block.data for block in blocks)):
         _check_fields(fields)
     return [_reconciled(block, mesh.source) for block in blocks] if mesh.source else blocks

@@ -111,6 +111,14 @@ def record(mesh: Mesh, incidences: np.ndarray, normals: np.ndarray | None = None
     return Evidence(incidences, vertices, with_z(mesh.points[vertices]), _stars(mesh, vertices), normals)
 
 
+def with_other_cells(evidence: Evidence | None, old: Mesh, new: Mesh) -> Evidence | None:
+    """For cells that fill the same domain. What had ceased to hold gets a sum that no star has."""
+    if evidence is None or evidence.vertices[-1] >= len(old.points):
+        return None
+    holds = _stars(old, evidence.vertices) == evidence.stars
+    return evidence._replace(stars=np.where(holds, _stars(new, evidence.vertices), -1))
+
+
 def whole_entities(mesh: Mesh, evidence: Evidence | None) -> np.ndarray:
     """The incidences of the curves and faces of a host mesh of which no part has been changed."""
     if evidence is None or evidence.vertices[-1] >= len(mesh.points):

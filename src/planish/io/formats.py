@@ -1,6 +1,7 @@
 """The formats, what each can hold, and what to say when a mesh holds more."""
 
 import os
+from collections.abc import Container
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -122,8 +123,8 @@ def check_kinds(job: Job, target: Format) -> None:
             )
 
 
-def losses(job: Job, target: Format) -> list[str]:
-    """What the mesh has and the format has no place for."""
+def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str]:
+    """What the mesh has and the format has no place for, but for the fields that are `elsewhere`."""
     mesh, top, keeps = job.mesh, job.top, target.keeps.split()
     converted = mesh.source is not None and mesh.source is not job.source
     written = [block for block in job.blocks if block.kind in target.kinds]
@@ -137,6 +138,7 @@ def losses(job: Job, target: Format) -> list[str]:
     lost = [f"{len(b.vertices)} elements of type {b.kind}" for b in job.blocks if b.kind not in target.kinds]
     for key, (place, names) in fields.items():
         names = [n for n in names if (not is_bookkeeping(n) or n == "medit:ref") and n != job.tag_field]
+        names = [name for name in names if name not in elsewhere]
         if names and key not in keeps:
             lost.append(f"the {place} fields {listed(names)}")
     if "tags" not in keeps and any(b.tags is not None and b.tags.min() < b.tags.max() for b in cells):

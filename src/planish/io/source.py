@@ -2,15 +2,15 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.io.evidence import Evidence
+from planish.io.evidence import Evidence, with_other_cells
 from planish.mesh.blocks import LABEL_FIELDS, NODE_SETS, dimension_of
 from planish.mesh.mesh import Block, Group, Mesh, host_arrays, to_blocks
 
@@ -65,6 +65,30 @@ def _tag_checksums(blocks: Iterable[Block]) -> dict[str, int]:
     return {block.kind: checksum(block.tags) for block in blocks if block.tags is not None}
 
 
+class Solution(NamedTuple):
+    """The fields of a file that goes with a mesh.
+
+    Attributes:
+        point_data: in the order of the mesh's vertices.
+        cell_data: for each kind of cell, its fields.
+        points: where the file has those vertices, if it says.
+        unit: that of those coordinates, in the mesh's.
+        layout: whatever else the writer of such files needs.
+        module: the one that read it, unless it is a mesh file.
+    """
+
+    point_data: Mapping[str, Any]
+    cell_data: Mapping[str, Mapping[str, Any]] = {}
+    points: np.ndarray | None = None
+    unit: float = 1.0
+    layout: Any = None
+    module: str = ""
+
+    def without_values(self) -> "Solution":
+        cell_data = {kind: dict.fromkeys(data) for kind, data in self.cell_data.items()}
+        return self._replace(point_data=dict.fromkeys(self.point_data), cell_data=cell_data, points=None)
+
+
 @dataclass(eq=False)
 class Source:
     """How the file that a mesh came from was laid out.
@@ -81,6 +105,7 @@ class Source:
         cell_codes: the number of each kind, where a format has several for it.
         layout: whatever else the format's writer needs.
         evidence: what the file says of the CAD model. Each verb gives its result its own.
+        solutions: the names in each file that was read with it.
     """
 
     format: str
@@ -98,6 +123,7 @@ class Source:
     cell_codes: dict[str, int] = field(default_factory=dict, repr=False)
     layout: Any = field(default=None, repr=False)
     evidence: Evidence | None = field(default=None, repr=False)
+    solutions: tuple[Solution, ...] = field(default=(), repr=False)
     fingerprint: dict[str, Any] = field(default_factory=dict, repr=False)
     point_checksum: int = field(default=0, repr=False)
     tag_checksums: dict[str, int] = field(default_factory=dict, repr=False)
@@ -107,6 +133,9 @@ class Source:
         blocks = to_blocks(mesh)
         self.fingerprint, self.point_checksum = fingerprint(mesh, blocks), checksum(mesh.points, np.float64)
         self.tag_checksums, self.groups = _tag_checksums(blocks), mesh.groups
+
+    def after_cutting(self, old: Mesh, new: Mesh) -> "Source":
+        return replace(self, evidence=with_other_cells(self.evidence, old, new))
 
 
 @dataclass(eq=False)

@@ -143,25 +143,35 @@ def merge_kinds(blocks: Iterable[Block]) -> dict[str, Block]:
     }
 
 
-def sort_elements(points: np.ndarray, blocks: Iterable[Block]) -> dict[str, Any]:
-    """The keywords of `Mesh` for listed elements: cells, facets, edges, corners and the rest, all checked."""
+def checked_points(points: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         points = np.require(points, np.float64, ["C", "W", "A"])
     if not np.isfinite(points).all():
         vertex = np.argwhere(~np.isfinite(points))[0, 0]
         raise PlanishError(f"vertex {vertex} (counted from 0) is not finite: {points[vertex].tolist()}")
+    return points
+
+
+def sort_elements(points: np.ndarray, blocks: Iterable[Block]) -> dict[str, Any]:
+    """The keywords of `Mesh` for listed elements: cells, facets, edges, corners and the rest, all checked."""
+    points = checked_points(points)
     kinds = {
         kind: block._replace(vertices=vertex_numbers(block.vertices, len(points), kind))
         for kind, block in merge_kinds(blocks).items()
     }
     top = max([2, *map(dimension_of, kinds.values())])
     orders = [kind for kind in SIMPLICES[top] if kind in kinds]
-    if len(orders) != 1:
+    others = [kind for kind in kinds if kind in LINEAR and KINDS[kind].dimension == top]
+    if len(orders) > 1 or not (orders or others):
         found = ", ".join(f"{len(block.vertices)} {kind}" for kind, block in kinds.items()) or "no elements"
         wanted = "tetrahedra" if top == 3 else "triangles or tetrahedra"
         raise PlanishError(f"planish needs {wanted}, all of one order, but found {found}")
-    labels = [name for name in LABEL_FIELDS if _divides(name, kinds.values(), kinds[orders[0]])]
-    attributes: dict[str, Any] = {"points": points, "labels": labels}
+    labels = [name for name in LABEL_FIELDS if _divides(name, kinds.values(), kinds[(orders or others)[0]])]
+    attributes: dict[str, Any] = {
+        "points": points,
+        "cells": np.empty((0, top + 1), np.int32),
+        "labels": labels,
+    }
     for dimension, (part, tags, data, mid_nodes) in zip(range(top, 0, -1), PARTS, strict=False):
         if kind := next((kind for kind in SIMPLICES[dimension] if kind in kinds), ""):
             block = kinds.pop(kind)

@@ -7,8 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh import convert
-from planish.mesh.blocks import PARTS, SIMPLICES, Block, dimension_of, merge_kinds, sort_elements
+from planish.mesh import convert, simplices
+from planish.mesh.blocks import (
+    PARTS,
+    SIMPLICES,
+    Block,
+    checked_points,
+    dimension_of,
+    merge_kinds,
+    sort_elements,
+    vertex_numbers,
+)
 from planish.mesh.members import Members, ascending, by_name, held_vertices
 from planish.mesh.pairing import pair_markers, with_more_pairs
 from planish.mesh.tagging import groups_to_field_data
@@ -39,7 +48,8 @@ class Mesh:
 
     Attributes:
         points: (n, 2|3) coordinates.
-        cells: (m, 3|4) vertices of each triangle or tetrahedron, in either orientation.
+        cells: (m, 3|4) vertices of each triangle or tetrahedron, in either orientation. There are none if
+            all cells are in `blocks`.
         point_data, cell_data: fields with one row per vertex or per cell.
         tags: the material of each cell.
         facets: listed edges of a triangle mesh or faces of a tetrahedral one, on the boundary or inside.
@@ -174,6 +184,27 @@ class Mesh:
         mesh = host_mesh(self)
         pairs = pair_markers(mesh.points, to_blocks(mesh), mesh.groups, a, b)
         return replace(self, periodic=with_more_pairs(mesh.periodic, pairs))
+
+    def to_simplices(self) -> "Mesh":
+        """A conforming mesh in which quads are cut into triangles, and solid cells into tetrahedra.
+
+        Pieces have the tags and fields of their element, and follow the simplices that were there. Vertices
+        keep their numbers. A cell that cannot be cut from its corners gets a new vertex at its centre.
+        """
+        if not any(block.kind in simplices.CUT and len(block.vertices) for block in self.blocks):
+            simplices.check_order(self.blocks)
+            return replace(self)
+        mesh, count = host_mesh(self), len(self.points)
+        points = checked_points(mesh.points)
+        blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
+        pairs = None if mesh.periodic is None else vertex_numbers(mesh.periodic, count, "periodic pair")
+        blocks, around = simplices.cut(points, blocks, pairs)
+        parts = sort_elements(simplices.with_centres(points, around), blocks)
+        parts["labels"] = mesh.labels
+        point_data = {name: simplices.with_centres(rows, around) for name, rows in mesh.point_data.items()}
+        result = replace(mesh, **parts, point_data=point_data, summary=None, model=None)
+        result.source = mesh.source and mesh.source.after_cutting(mesh, result)
+        return result
 
     @staticmethod
     def from_meshio(other: Any) -> "Mesh":

@@ -7,17 +7,11 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.mesh.blocks import KINDS, Block, joined
+from planish.mesh.solids import SIDES, volumes_of
 
 ABSENT = -1  # in place of a triangle's fourth vertex, where there are quadrilaterals too
 ONLY_FOUR_SHAPES = "planish takes tetrahedra, pyramids, prisms and hexahedra, but no other polyhedra"
 
-# The faces of each kind of cell, turned outwards. The first is the base, whose vertices the cell lists first.
-SIDES: dict[str, tuple[tuple[int, ...], ...]] = {
-    "tetra": ((0, 2, 1), (0, 1, 3), (1, 2, 3), (2, 0, 3)),
-    "pyramid": ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)),
-    "wedge": ((0, 2, 1), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5)),
-    "hexahedron": ((0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)),
-}
 _MIRRORED = {
     "tetra": [0, 2, 1, 3],
     "pyramid": [0, 3, 2, 1, 4],
@@ -148,26 +142,13 @@ def _product(columns: Sequence[np.ndarray]) -> np.ndarray:
     return product
 
 
-def are_inverted(points: np.ndarray, kind: str, vertices: np.ndarray) -> np.ndarray:
-    """By their volumes, with each quadrilateral taken as the mean of its two triangulations."""
-    x, y, z = ([axis[column] - axis[vertices[:, 0]] for column in vertices.T] for axis in points.T.copy())
-    volumes = np.zeros(len(vertices))
-    for side in SIDES[kind]:
-        for k in range(4 if len(side) == 4 else 1):
-            a, b, c = (side + side)[k : k + 3]
-            if a and b and c:
-                six = x[a] * (y[b] * z[c] - z[b] * y[c]) + y[a] * (z[b] * x[c] - x[b] * z[c])
-                volumes += (six + z[a] * (x[b] * y[c] - y[b] * x[c])) / (len(side) - 2)
-    return volumes < 0
-
-
 def sides_of(
     points: np.ndarray, blocks: Sequence[Block], numbers: Sequence[np.ndarray], width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """All faces of all cells, turned outwards; and for each, the number of its cell."""
     rows, cells = [], []
     for (kind, vertices, *_), own in zip(blocks, numbers, strict=True):
-        if (inverted := are_inverted(points, kind, vertices)).any():
+        if (inverted := volumes_of(points, kind, vertices) < 0).any():
             vertices = np.where(inverted[:, None], vertices[:, _MIRRORED[kind]], vertices)
         rows += [padded(vertices[:, side], width) for side in SIDES[kind]]
         cells += [own] * len(SIDES[kind])

@@ -8,9 +8,9 @@ from planish.errors import PlanishError
 from planish.io.openfoam import case
 from planish.io.openfoam.assembly import Assembly
 from planish.io.openfoam.polymesh import FILES, Folder, documents, file_in
-from planish.io.openfoam.shapes import are_inverted
 from planish.io.openfoam.syntax import Encoding
 from planish.io.source import Job, listed
+from planish.mesh.solids import volumes_of
 
 SAMPLES = 1000  # of the cells, to tell whether the points have been mirrored
 
@@ -19,8 +19,8 @@ def _keeps_numbering(job: Job) -> bool:
     """Whether the faces that were read still hold, so that only the points are new."""
     if not job.only_moved():
         return False
-    cells = job.mesh.cells
-    return are_inverted(job.mesh.points, "tetra", cells[:: len(cells) // SAMPLES + 1]).mean() <= 0.5
+    kind, cells, *_ = max(job.blocks_of(3), key=lambda block: len(block.vertices))
+    return bool((volumes_of(job.mesh.points, kind, cells[:: len(cells) // SAMPLES + 1]) < 0).mean() <= 0.5)
 
 
 def _replaces_other_cells(job: Job, kept: bool) -> bool:

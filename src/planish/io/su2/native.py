@@ -178,6 +178,11 @@ def check(job: Job) -> None:
     points = job.mesh.points
     if job.mesh.cells.shape[1] == 3 and points.shape[1] == 3 and np.ptp(points[:, 2]) > 0:
         raise PlanishError("SU2 holds triangles only in the x-y plane, and this is a surface in 3D")
+    if not job.blocks_of(job.top - 1):
+        raise PlanishError(
+            "the mesh lists no boundary facets, so the file would have no markers, and SU2 no walls; "
+            "read the mesh that has them, and give a file of results as `solution=`, or --solution"
+        )
 
 
 def write(job: Job) -> dict[Path, render.Chunks]:
@@ -192,8 +197,6 @@ def write(job: Job) -> dict[Path, render.Chunks]:
         job.warn_lost(f"the height of the plane, z = {job.mesh.points[0, 2]}")
     if lower := sum(len(block.vertices) for block in job.blocks if dimension_of(block) < top - 1):
         job.warn_lost(f"the {lower} listed edges")
-    if job.mesh.facets is None and not job.source.layout:
-        job.warn("the mesh lists no boundary facets, so the file has no markers; SU2 needs them")
     return {job.path: _document(job, order, top)}
 
 

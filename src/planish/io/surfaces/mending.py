@@ -63,7 +63,7 @@ class _Surface:
         """Drop repeated corners and repeated faces."""
         pieces = [piece for block in self.blocks for piece in self._without_repeated_corners(block)]
         self.blocks = [self._without_doubles(block) for block in merge_kinds(pieces).values()]
-        if not any(block.kind == "triangle" for block in self.blocks):
+        if not any(block.kind in ("triangle", "quad") for block in self.blocks):
             raise PlanishError("none of its triangles has an area")
         return welding.outline_of(self.points, [b.vertices for b in self.blocks if dimension_of(b) == 2])
 
@@ -97,7 +97,8 @@ class _Surface:
         return True
 
     def remove_caps(self) -> bool:
-        (triangles,) = (block for block in self.blocks if block.kind == "triangle")
+        if (triangles := next((block for block in self.blocks if block.kind == "triangle"), None)) is None:
+            return False
         others = [block for block in self.blocks if block is not triangles]
         sides = welding.sides_of([triangles.vertices[:0], *(block.vertices for block in others)])
         rounding = float(np.linalg.norm(self.given.steps))

@@ -60,10 +60,27 @@ def _decimal_steps(values: np.ndarray, at: np.ndarray) -> np.ndarray:
     return 10.0 ** place(np.floor(np.log10(np.maximum(at, values.min()))))
 
 
-def precision_of(points: np.ndarray) -> Precision:
-    (largest, extent), full = _bounds(points), full_precision(points)
+def _sample(points: np.ndarray) -> np.ndarray:
     values = np.unique(np.abs(points[:: 1 + len(points) // SAMPLE]))
-    values = values[values > np.finfo(np.float32).tiny]
+    return values[values > np.finfo(np.float32).tiny]
+
+
+def rounding_of(points: np.ndarray) -> np.ndarray:
+    """For each coordinate, the most that rounding can have moved it. Short numbers count as `LONG` ones."""
+    values, sizes, whole = _sample(points), np.abs(points), precision_of(points)
+    noise = full_precision(points).noise
+    if not len(values):
+        return np.full(points.shape, noise)
+    if single := whole.noise > noise:  # perhaps text of fewer digits, which was read into 32 bits
+        values = values.astype(np.float32).astype(str).astype(np.float64)
+    first, last = _last_places(values)
+    digits = max((first - last).max() + 1, LONG)
+    share = 0.5 * 10.0 ** (1 - digits) + single * float(np.finfo(np.float32).eps)
+    return np.maximum(share * sizes, _decimal_steps(values, values[:1])) + noise
+
+
+def precision_of(points: np.ndarray) -> Precision:
+    (largest, extent), full, values = _bounds(points), full_precision(points), _sample(points)
     if not len(values) or largest.max() > np.finfo(np.float32).max:
         return full
     steps = np.maximum(_decimal_steps(values, largest), full.steps)
