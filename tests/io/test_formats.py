@@ -34,6 +34,8 @@ CASES = [(key, d) for key in ENCODINGS for d in (2, 3) if d == 2 or key not in S
 def test_a_mesh_from_python_fits_every_format(tmp_path, key, dimension, bare):
     mesh = Mesh(box(dimension).points, box(dimension).cells) if bare else box(dimension)
     name, options = ENCODINGS[key]
+    if bare and key == "su2":
+        mesh.facets = box(dimension).facets  # a file without markers is refused
     back = round_trip(tmp_path, mesh, name, **options)
     np.testing.assert_array_equal(back.points[back.cells][..., :dimension], mesh.points[mesh.cells])
     assert back.cells.dtype == np.int32 and back.points.dtype == np.float64
@@ -84,7 +86,8 @@ def test_fields_come_back_bit_for_bit(tmp_path, key):
 
 @pytest.mark.parametrize("key", [key for key in ENCODINGS if not key.startswith("stl")])
 def test_quads_pass_through(tmp_path, key):
-    back = round_trip(tmp_path, mixed(), ENCODINGS[key][0], **ENCODINGS[key][1])
+    mesh = dataclasses.replace(mixed(), facets=[[0, 1]])
+    back = round_trip(tmp_path, mesh, ENCODINGS[key][0], **ENCODINGS[key][1])
     assert [(block.kind, block.vertices.tolist()) for block in back.blocks] == [("quad", [[1, 4, 5, 2]])]
 
 
@@ -101,6 +104,7 @@ def test_second_order_cells_keep_their_node_order(tmp_path, key):
         (mixed(), "a.stl", "cells of type quad"),
         (curved_tetrahedron(), "a.su2", "cells of type tetra10"),
         (Mesh(np.eye(3), [[0, 1, 2]]), "a.su2", "surface in 3D"),
+        (mixed(), "a.su2", "no markers.*--solution"),
         (box(3), "a.off", "off"),
         (box(2), "a.xyz", "unknown extension '.xyz'"),
         (box(2), "a", "no extension"),
@@ -201,7 +205,7 @@ def test_real_meshes_come_back_as_they_were(tmp_path, real_meshes, name):
             np.testing.assert_array_equal(round_trip(tmp_path, mesh, other).cells, mesh.cells)
 
 
-@pytest.mark.parametrize(("name", "found"), NO_SIMPLICES.items())
-def test_real_meshes_without_simplices_are_refused_for_that(real_meshes, name, found):
-    with pytest.raises(PlanishError, match=f"planish needs .*tetrahedra.* but found {found}"):
-        read(real_meshes / name)
+@pytest.mark.parametrize(("name", "count"), NO_SIMPLICES.items())
+def test_real_meshes_without_simplices_can_be_cut(real_meshes, name, count):
+    mesh = read(real_meshes / name)
+    assert (len(mesh.cells), len(mesh.to_simplices().cells)) == (0, count)

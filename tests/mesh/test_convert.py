@@ -63,7 +63,7 @@ def test_any_object_with_pyvista_attributes_will_do():
     ("cells", "message"),
     [
         ([("triangle", [[0, 1, 9]])], "triangle 0 uses vertex 9"),
-        ([("quad", [[0, 1, 2, 3]])], "needs triangles or tetrahedra.*found 1 quad"),
+        ([("line", [[0, 1]])], "needs triangles or tetrahedra.*found 1 line"),
         ([("triangle10", [list(range(10))])], "triangle10 are not supported"),
     ],
 )
