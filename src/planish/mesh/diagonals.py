@@ -107,10 +107,10 @@ class Diagonals:
             step = (corner - self.lowest[slots]) % 4
             return 4 * self.faces[slots] + 2 * (step & 1 ^ mirrored[slots]) + (step >> 1)
 
-        links = [np.empty((2, 0), int)]
+        links = [np.empty((2, 0), np.int32)]
         for block, own in zip(self.solids, self.slots, strict=True):
             for a, i, b, j in _shared_edges(block.kind):
-                links.append(np.stack([node(own[:, a], i), node(own[:, b], j) ^ 1]))
+                links.append(np.stack([node(own[:, a], i), node(own[:, b], j) ^ 1], dtype=np.int32))
         first, second = np.concatenate(links, axis=1)
         labels = components(4 * count, np.r_[first, first ^ 1], np.r_[second, second ^ 1]).reshape(-1, 2, 2)
         against = labels[:, :, 0] > labels[:, :, 1]
@@ -148,7 +148,7 @@ class Diagonals:
 
     def _search(self, costs: np.ndarray) -> None:
         """Each cell with a cost turns one diagonal, which stays so unless its two cells lose by it."""
-        widths = np.concatenate([np.full(*own.shape) for own in self.slots])
+        widths = np.repeat([len(QUADS[block.kind]) for block in self.solids], np.diff(self.firsts))
         owners, starts = np.repeat(np.arange(len(widths)), widths), np.cumsum(widths) - widths
         beside = np.zeros((2, len(self.crossed)), int)  # on the boundary, the one cell twice
         beside[0] = len(widths)
