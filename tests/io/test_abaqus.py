@@ -124,7 +124,7 @@ def test_independent_instances_of_one_part_number_their_nodes_apart(tmp_path):
 
 @pytest.mark.parametrize(
     ("elements", "message"),
-    [("CPS4\n1, 101, 102, 107, 106", "found 2 quad"), ("CPS3\n1, 101, 102, 999", "refers to node 999,")],
+    [("T2D2\n1, 101, 102", "found 2 line"), ("CPS3\n1, 101, 102, 999", "refers to node 999,")],
 )
 def test_instances_are_refused_for_their_true_cause(tmp_path, elements, message):
     with pytest.raises(PlanishError, match=message):

@@ -160,7 +160,8 @@ def _listed_elements(device: Device, mesh: Mesh) -> tuple[Array, Array]:
 def load(device: Device, mesh: Mesh, material_field: str | None = None) -> InputMesh:
     """With its boundary and interfaces, but without the ridges, which the geometry adds."""
     if not (count := len(mesh.cells)) or not len(mesh.points):
-        raise PlanishError("the mesh has no triangles or tetrahedra")
+        advice = "; `mesh.to_simplices()` cuts its other cells into those" * bool(mesh.blocks)
+        raise PlanishError(f"the mesh has no triangles or tetrahedra{advice}")
     given, box = checked_points(device, mesh.points)
     given, triangles = device.clone(given), mesh.cells.shape[1] == 3
     points = _in_space(device, given, 2 if triangles and _is_planar(box) else 3)

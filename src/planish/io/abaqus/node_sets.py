@@ -55,7 +55,7 @@ def _cover(nodes: np.ndarray, inside: np.ndarray, cells: np.ndarray, near: np.nd
     whole = hits == cells.shape[1]
     loose = nodes[~np.isin(nodes, rows[whole])]
     # A boundary set may hold all nodes of a cell in a corner by chance; a region holds nothing else.
-    if whole.sum() == len(cells) or (whole.any() and not len(loose)):
+    if 0 < whole.sum() == len(cells) or (whole.any() and not len(loose)):
         touching = rows[~whole]
         return Cover(near[whole], sides[:0].astype(np.int32), np.unique(touching[inside[touching]]), loose)
     facets = rows[hits >= sides.shape[1]][:, sides].reshape(-1, sides.shape[1])

@@ -15,7 +15,7 @@ from planish.io.naming import tags_for
 from planish.io.ragged import same_vertices
 from planish.io.scan import Numbering
 from planish.io.source import Source, listed, warn, warn_if_unended
-from planish.mesh.blocks import MID_EDGES, NODE_SETS, SETS, dimension_of, joined, merge_kinds
+from planish.mesh.blocks import MID_EDGES, NODE_SETS, SETS, SIMPLICES, dimension_of, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
@@ -49,9 +49,11 @@ def read(path: Path, data: bytes) -> Mesh:
         Block(str(run.kind), rows, None, {_ROW: np.arange(*span)})
         for run, rows, span in zip(runs, vertices, pairwise(bounds), strict=True)
     )
-    kind = next((kind for kind in reversed(SIDES) if kind in blocks), None)
-    if kind is None:
-        return from_blocks(model.points, blocks.values())  # which says what is there instead
+    top = max([2, *map(dimension_of, blocks.values())])
+    kind = next((kind for kind in reversed(SIMPLICES[top]) if kind in blocks), SIMPLICES[top][0])
+    blocks.setdefault(kind, Block(kind, np.empty((0, top + 1), np.int32), None, {_ROW: _NONE}))
+    if not runs:
+        return from_blocks(model.points, [])  # which refuses that
     names = [members.name for keyword in ("ELSET", "NSET") for members in model.sets[keyword].values()]
     tags = iter(tags_for(names))
     types = list(dict.fromkeys(run.type for run in runs))
@@ -70,7 +72,6 @@ def read(path: Path, data: bytes) -> Mesh:
         labels.add(name, tag, rows)
     sets.add([next(tags) for _ in model.sets["NSET"]])
     tagged, groups = labels.apply([(b._replace(data={}), b.data[_ROW]) for b in blocks.values()], SETS)
-    top = dimension_of(blocks[kind])
     groups += [Group(name, top, tag) for _, name, tag, rows in candidates if not len(rows)]
     held = [_NONE, *sets.borders, *_depended_on(path, model, elements, blocks, kind)]
     source = _source(model, data, [[*types, ""][origin] for origin in labels.origins])

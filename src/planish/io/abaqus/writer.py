@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import render
-from planish.io.abaqus.cards import LINE3_ORDER
+from planish.io.abaqus.cards import LINE3_ORDER, kind_of
 from planish.io.abaqus.keywords import can_include, relocated
 from planish.io.abaqus.reader import Layout
 from planish.io.naming import distinct_names, named_groups
@@ -103,6 +103,14 @@ def _default_type(job: Job, kind: str) -> str:
     return {6: "STRI65", 8: "S8R"}.get(size, f"S{size}")
 
 
+def _type_of_piece(name: str, kind: str) -> str:
+    """An element that was cut stays in its family, so CPE4RH becomes CPE3H."""
+    found = re.fullmatch(r"([A-Z]+(?:[23]D)?)\d+(\w*)", name)
+    if not found or kind not in ("triangle", "tetra") or kind_of(name) == kind:
+        return name
+    return f"{found[1]}{KINDS[kind].size}{re.sub('[^EHPT]', '', found[2])}"
+
+
 def _typed(job: Job, block: Block, layout: Layout | None) -> list[tuple[str, slice | np.ndarray]]:
     """Runs of one element type. A solver wants a section for each element, so bare facets get none."""
     top = dimension_of(block) == job.top
@@ -110,7 +118,9 @@ def _typed(job: Job, block: Block, layout: Layout | None) -> list[tuple[str, sli
     labels = block.data.get(SETS)
     if layout is None or labels is None or labels.min() < 0 or labels.max() >= len(layout.types):
         return [(default, slice(None))]
-    names, codes = np.unique([name or default for name in layout.types], return_inverse=True)
+    names, codes = np.unique(
+        [_type_of_piece(name, block.kind) or default for name in layout.types], return_inverse=True
+    )
     return [(str(names[code]), rows) for code, rows in partition(codes[labels])]
 
 
