@@ -31,7 +31,10 @@ def _raised(metric: Row, normal: Row) -> Row:
 
 @device_function
 def _cosine(mesh: Tables, vertex: int, first: Row, second: Row) -> float:
-    """Between two normals, in the vertex's metric, where a triangle that is thin by design is not."""
+    """Between two normals, in the vertex's metric, where a triangle that is thin by design is not.
+
+    In a thin layer that is a little off the triangles' plane, it is near 1 even if one has turned over.
+    """
     metric = metric_at(mesh.metric, vertex)
     raised = _raised(metric, second)
     squares = dot(first, _raised(metric, first)) * dot(second, raised)
@@ -105,6 +108,8 @@ def keeps_to_surface(mesh: Tables, geometry: Geometry, parent: int, end: int, ap
     if rank_of(old) == 1:
         return True
     first, second = _normal(mesh.points, old), _normal(mesh.points, new)
+    if dot(first, upward) * dot(second, upward) < 0.0:
+        return False
     return _stays_above(_cosine(mesh, apex, first, upward), _cosine(mesh, apex, second, upward), UPRIGHT)
 
 
@@ -135,7 +140,7 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
             side = sub(mesh.points[b], mesh.points[a])
             before = perpendicular(sub(mesh.points[a], here), side)
             after = perpendicular(sub(mesh.points[a], point), side)
-            if _cosine(mesh, vertex, before, after) < upright:
+            if dot(before, after) < 0.0 or _cosine(mesh, vertex, before, after) < upright:
                 return True
     return False
 
