@@ -61,7 +61,8 @@ class Pace:
         self._stale_iterations += 1
         self._stale_changes += changes
         many = self._stale_changes > tuning.STALE_CHANGES * self._run.live_vertices
-        self.renewing = many or self._stale_iterations >= tuning.STALE_ITERATIONS or not urgent
+        patience = tuning.STALE_ITERATIONS + self._stragglers // tuning.STRAGGLERS_PER_DELAY
+        self.renewing = many or self._stale_iterations >= patience or not urgent
 
     def advance(self, changes: int, stepping: bool) -> None:
         """After an iteration with so many splits and collapses."""

@@ -94,7 +94,9 @@ LENIENT_AFTER, LENIENCE, CAREFUL_AFTER = 2, 1.07, 8
 # Refinement stops at this many times the cells that are asked for, and a few more. The metric is then held
 # back until no edge is longer than the last of these.
 RUNAWAY, SPARE_CELLS, LAST_STEP = 4.0, 20_000, 1.5
-STALE_CHANGES, STALE_ITERATIONS = 0.03, 3  # for each vertex; after either, a corrected metric is renewed
+# A corrected metric is renewed after so many changes for each vertex, or so many iterations. Caps depend on
+# the mesh, so each renewal stirs a settled one, and is put off by one more for each few that it has taken.
+STALE_CHANGES, STALE_ITERATIONS, STRAGGLERS_PER_DELAY = 0.03, 3, 2
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
 # Where the metric bends much within a cell, changes never die down, and a steady vertex count must do.
 STEADY_ITERATIONS, STEADY_CHANGE = 6, 0.01
@@ -115,7 +117,7 @@ WALL_SHEAR, FREE_SHEAR = 1.8, {2: 8.0, 3: 25.0}
 TOLERATED_SHEAR = 8.0  # beyond it a front that is not capped has more cells than its metric implies
 LOOK_AT_GROWTH, LOOK_AFTER = 3.0, 8  # of the mesh, or iterations, after which the shear is measured again
 # Factors by which narrow angles of the boundary are opened: the first that keeps the count within that one.
-OPENINGS, MOST_FOR_ANGLES = (16.0, 8.0, 4.0, 2.0), 1.15
+OPENINGS, MOST_FOR_ANGLES = (256.0, 64.0, 16.0, 4.0, 2.0), 1.2
 WORTH_TELLING = 1.5  # a factor on the metric's density
 NEAR_ENOUGH = 1.085  # the count over the prediction
 NEAR_ENOUGH_IF_CAPPED = 1.2  # the shear that a cap leaves costs a tenth more cells

@@ -175,7 +175,7 @@ class _Quadrature:
         starts, rows = space * np.arange(count), self._metric.evaluate(points)
         lists = starts, starts + space, count + np.arange(space * count, dtype=np.int32)
         graph = Graph(points, Neighbours(*map(device.borrow, lists)))
-        impose_caps(device, find_turning(device, graph, rows)[0], rows, min_size, None)
+        impose_caps(device, find_turning(device, graph, rows)[0], rows, min_size)
         factors = device.fetch(rows[:count])[:, -1] / own[:, -1]
         return float(np.mean((factors - 1) * contents[chosen] / odds[chosen]))
 

@@ -27,7 +27,7 @@ from planish.metric.corrections.steps import hold_back
 from planish.metric.corrections.turning import cap_turning, most_shear
 from planish.metric.field import refresh
 from planish.metric.isotropic import metric_rows
-from planish.metric.prediction import predicted_cells
+from planish.metric.prediction import Predictor, predicted_cells
 from planish.problem import Problem
 from planish.topology.stars import star_size
 
@@ -189,8 +189,9 @@ class FollowedMetric:
         while self._openings and open_angles(work, self._openings[0], self._sizes.min_size):
             if self._opening:
                 return True
-            cells = predicted_cells(work.device, work.points, elements, before)
-            if expected_cells(work) < tuning.MOST_FOR_ANGLES * cells + tuning.FEWEST_CELLS:
+            predict = Predictor(work.device, work.points[: len(before)], elements)
+            cells, opened = (predict(rows, graded=True) for rows in (before, _densities(work)))
+            if opened < tuning.MOST_FOR_ANGLES * cells + tuning.FEWEST_CELLS:
                 return True
             work.device.copy(before, _densities(work))
             self._openings = self._openings[1:]

@@ -19,6 +19,7 @@ from planish.topology.stars import row_at, star
 
 # As chords. An angle below the first is opened to the second, or to what it is in space if that is less.
 NARROW, OPENED = (2 * math.sin(math.radians(degrees) / 2) for degrees in (14, 22))
+GROWTH = 1.5  # see `impose_caps`; steep, as the cells that an opening costs go with its inverse cube
 
 
 @device_function
@@ -79,4 +80,4 @@ def open_angles(work: WorkingMesh, most: float, min_size: float) -> bool:
     device, rows, found = work.device, work[METRIC][: work.vertex_count], work.device.zeros(1, np.uint8)
     caps = device.empty((len(rows), rows.shape[1] - 1), np.float64)
     device.run(_find_caps, len(rows), work.tables, most, caps, found)
-    return bool(device.fetch(found)[0]) and impose_caps(device, caps, rows, min_size, graph_of(work))
+    return bool(device.fetch(found)[0]) and impose_caps(device, caps, rows, min_size, graph_of(work), GROWTH)

@@ -19,7 +19,6 @@ from planish.numerics.ellipsoids import intersection, is_definite
 from planish.numerics.tensors import as_metric, squared_length, trace
 from planish.topology.adjacency import around_listed, find_neighbours
 
-GROWTH = 0.4  # of a capped size over an edge of unit length
 SLACK, OFFER_SLACK = 1.1, 1.3  # on a tensor, which is not worth shrinking for less
 LEAST_GAIN = 1.02  # in density
 NOTHING = 1e-6  # of a tensor: a cap that asks for nothing, but is definite
@@ -72,7 +71,7 @@ def _offer(vertex: int, graph: Graph, front: Front) -> None:
 
 
 @kernel
-def _take_offers(vertex: int, graph: Graph, rows: Table, front: Front, turn: int) -> None:
+def _take_offers(vertex: int, graph: Graph, rows: Table, front: Front, growth: float, turn: int) -> None:
     if not front.active[vertex]:
         return
     front.active[vertex] = 0
@@ -81,14 +80,19 @@ def _take_offers(vertex: int, graph: Graph, rows: Table, front: Front, turn: int
         if front.fresh[other]:
             tensor = rows[vertex][:-1]
             length = math.sqrt(squared_length(tensor, sub(graph.points[other], graph.points[vertex])))
-            offered = scale(front.offered[other], 1.0 / (1.0 + GROWTH * length) ** 2)
+            offered = scale(front.offered[other], 1.0 / (1.0 + growth * length) ** 2)
             if _bites(offered, tensor, OFFER_SLACK) and _shrink(rows, vertex, offered):
                 front.caps[vertex] = intersection(front.caps[vertex], offered)
                 front.changed[vertex], front.last_round[0] = 1, turn
 
 
-def impose_caps(device: Device, caps: Array, rows: Array, min_size: float, graph: Graph | None) -> bool:
-    """Change the rows in place, and say whether there was any need. The caps spread along a `graph`."""
+def impose_caps(
+    device: Device, caps: Array, rows: Array, min_size: float, graph: Graph | None = None, growth: float = 0.0
+) -> bool:
+    """Change the rows in place, and say whether there was any need. The caps spread along a `graph`.
+
+    A capped size grows by the share `growth` over an edge of unit length.
+    """
     count, turn = len(caps), 1
     flags = (device.zeros(count, np.uint8) for _ in range(3))
     front = Front._make([caps, device.empty(caps.shape, np.float64), *flags, device.zeros(1, np.int64)])
@@ -97,7 +101,7 @@ def impose_caps(device: Device, caps: Array, rows: Array, min_size: float, graph
         for _ in range(ROUNDS_PER_CHECK):
             turn += 1
             device.run(_offer, count, graph, front)
-            device.run(_take_offers, count, graph, rows, front, turn)
+            device.run(_take_offers, count, graph, rows, front, growth, turn)
     return last > 0
 
 

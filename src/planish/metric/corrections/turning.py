@@ -25,6 +25,7 @@ from planish.numerics.vectors import distance, lower, magnitudes, products
 from planish.topology.adjacency import around, around_listed
 
 SHEAR = 1.4  # what the cap leaves; at 2, a layer of tetrahedra has fewer cells and a mean quality below 0.85
+GROWTH = 0.4  # see `impose_caps`
 CAPPED_CELLS = {2: 1.15, 3: 1.0}  # that `adapt` makes in a capped layer, over what its metric implies
 THIN = 2.0  # a ratio of sizes below which the direction of the thinner is of no account
 ALONG_WALL = 0.5  # the sine of the angle between a wall's normal and a thin direction, in a layer on it
@@ -133,4 +134,4 @@ def most_shear(work: WorkingMesh) -> tuple[float, float]:
 def cap_turning(work: WorkingMesh, min_size: float) -> bool:
     """Change the working metric in place, and say whether there was any need. `min_size` overrules it."""
     graph, rows = graph_of(work), work[METRIC][: work.vertex_count]
-    return impose_caps(work.device, find_turning(work.device, graph, rows)[0], rows, min_size, graph)
+    return impose_caps(work.device, find_turning(work.device, graph, rows)[0], rows, min_size, graph, GROWTH)
