@@ -5,6 +5,7 @@ stencils are one-sided and least accurate, while a norm over the volume gives mo
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +31,13 @@ def wall_numbers(mesh: InputMesh) -> np.ndarray:
     return np.unique(labels * (int(faces.max()) + 1) + faces, return_inverse=True)[1]
 
 
-def body_vertices(mesh: InputMesh) -> Array | None:
-    """Those of all the small walls, if these are close together."""
+class Body(NamedTuple):
+    vertices: Array
+    extent: float
+
+
+def find_body(mesh: InputMesh) -> Body | None:
+    """All the small walls, if they are close together."""
     device, reach = mesh.device, SMALL * math.dist(*mesh.box)
     rows = device.fetch(mesh.elements[mesh.cell_count : mesh.facets_end])[:, : mesh.dimension]
     facets = rows[:, -1] != ABSENT
@@ -41,9 +47,9 @@ def body_vertices(mesh: InputMesh) -> Array | None:
     lows = np.minimum.reduceat(corners.min(axis=1), starts)
     highs = np.maximum.reduceat(corners.max(axis=1), starts)
     small = np.linalg.norm(highs - lows, axis=1) < reach
-    if not small.any() or math.dist(lows[small].min(axis=0), highs[small].max(axis=0)) > reach:
+    if not small.any() or (extent := math.dist(lows[small].min(axis=0), highs[small].max(axis=0))) > reach:
         return None
-    return as_type(device, np.unique(rows[small[walls]]), np.int32)
+    return Body(as_type(device, np.unique(rows[small[walls]]), np.int32), extent)
 
 
 def points_at(mesh: InputMesh, vertices: np.ndarray) -> np.ndarray:
@@ -57,7 +63,7 @@ def _raise(i: int, vertices: Table, gain: float, curvatures: Table) -> None:
     curvatures[vertices[i]] = scale(curvatures[vertices[i]], gain)
 
 
-def sharpen_body(mesh: InputMesh, vertices: Array, curvatures: Array, norm: float) -> None:
+def sharpen_body(mesh: InputMesh, body: Body, curvatures: Array, norm: float) -> None:
     """Raise the curvatures in place."""
     gain = gain_for(FINER[mesh.dimension], mesh.dimension, norm, mesh.dimension)
-    mesh.device.run(_raise, len(vertices), vertices, gain, curvatures)
+    mesh.device.run(_raise, len(body.vertices), body.vertices, gain, curvatures)

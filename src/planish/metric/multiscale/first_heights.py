@@ -27,12 +27,12 @@ from planish.topology.stars import row_at, smallest_star
 
 STRETCHED = 8.0  # the width of a facet over the height of its cell, which slivers seldom reach side by side
 THIN = 1 / 300  # of the extent of such facets; higher cells follow the field like any others
-LEAST_SHARE = 0.2  # of a wall's facets; fewer that are stretched are taken for chance
-WHOLE_SHARE = 0.8  # with as many, the rest have a layer too: they are only short, as under a shock
+LEAST_SHARE = 0.2  # of a wall; stretched cells on less of it are taken for chance
+WHOLE_SHARE = 0.8  # beyond it the rest has a layer too, whose facets are short, as at a shock or a corner
 USUAL = 0.05, 0.85  # the quantiles of a wall's heights beyond which they are flaws, which must not spread
 SWEEPS = 8  # of averaging along a wall, which leave the scatter of single cells well within a factor of two
 FEWEST = 16  # facets whose median is sure to find its rung; a smaller wall takes that of all the walls
-RUNGS = {2: 10, 3: 7}  # in a factor of ten; tetrahedra scatter more
+RUNG = math.log(10) / 7  # 18% to either side; the median of first cells has been seen off by 12%
 A_RUNG = 0.95  # times any power of ten: just below the heights that are usually chosen
 UPRIGHT = 0.5  # how far, in heights, a cell's last vertex may be from standing over another, in a column
 SNUG = 0.1  # of a rung: an exact height is rounded down, unless it is as near as this to the next
@@ -95,7 +95,7 @@ def may_have_layer(mesh: InputMesh) -> bool:
 
 
 def _averaged(values: np.ndarray, vertices: np.ndarray, walls: np.ndarray) -> np.ndarray:
-    """Over neighbouring facets of one wall. An infinite value does not count, but stays if all near it are."""
+    """Over neighbouring facets of one wall. Infinite values are passed over, unless all near are such."""
     keys = walls[:, None] * (int(vertices.max()) + 1) + vertices
     nodes = np.unique(keys, return_inverse=True)[1].reshape(vertices.shape)
     counts, known = np.bincount(nodes.ravel()), np.isfinite(values)
@@ -110,12 +110,15 @@ def _averaged(values: np.ndarray, vertices: np.ndarray, walls: np.ndarray) -> np
     return np.divide(sums, weights, out=np.full(len(sums), math.inf), where=weights > 0.0)
 
 
-def _quantiles(values: np.ndarray, walls: np.ndarray, chosen: np.ndarray, share: float = 0.5) -> np.ndarray:
-    """For each facet, of the chosen values of its wall; or of all the chosen, if those are too few."""
-    values, own = values[chosen], walls[chosen]
-    counts, ranked = np.bincount(own, minlength=walls.max() + 1), values[np.lexsort((values, own))]
-    places = np.minimum(np.cumsum(counts) - counts + (share * counts).astype(int), len(ranked) - 1)
-    return np.where(counts >= FEWEST, ranked[places], np.quantile(values, share, method="higher"))[walls]
+def _quantiles(values: np.ndarray, walls: np.ndarray, weights: np.ndarray, share: float = 0.5) -> np.ndarray:
+    """For each facet, of the weighted values of its wall; or of all, if few of those have a weight."""
+    chosen = np.flatnonzero(weights)
+    order = chosen[np.lexsort((values[chosen], walls[chosen]))]
+    totals = np.bincount(walls, weights)
+    places = np.searchsorted(np.cumsum(weights[order]), np.cumsum(totals) - (1.0 - share) * totals)
+    of_all = np.quantile(values[chosen], share, weights=weights[chosen], method="inverted_cdf")
+    own = values[order[np.minimum(places, len(order) - 1)]]
+    return np.where(np.bincount(walls, weights > 0.0) >= FEWEST, own, of_all)[walls]
 
 
 def _layered(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarray) -> np.ndarray:
@@ -124,26 +127,28 @@ def _layered(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarr
     if layered.any():
         corners = points_at(mesh, facets.vertices[layered].ravel())
         layered &= means < math.log(THIN * math.hypot(*np.ptp(corners, axis=0)))
-    shares = (np.bincount(walls, layered) / np.bincount(walls))[walls]
+    sizes = facets.widths ** (mesh.dimension - 1)
+    shares = (np.bincount(walls, sizes * layered) / np.bincount(walls, sizes))[walls]
     return (shares >= WHOLE_SHARE) | (layered & (shares >= LEAST_SHARE))
 
 
-def first_heights(model: GeometryModel) -> np.ndarray:
-    """For each element of the input, the first height of the layer on it, or 0."""
+def first_heights(model: GeometryModel) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of the input, the first height of the layer on it, or 0; and if it is extruded."""
     mesh, result = model.input, np.zeros(model.input.element_count)
-    facets = _facets_of(mesh, boundary_walls(model))
+    facets, in_columns = _facets_of(mesh, boundary_walls(model)), np.zeros(len(result), bool)
     walls = np.unique(wall_numbers(mesh)[facets.numbers - mesh.cell_count], return_inverse=True)[1]
     heights = np.log(facets.heights)
     means = _averaged(heights, facets.vertices, walls)
     layered = _layered(mesh, facets, walls, means)
     if not (measured := layered & np.isfinite(heights)).any():
-        return result
-    of_wall = partial(_quantiles, walls=walls, chosen=measured)
+        return result, in_columns
+    # By their width, so that the many facets in the fan of a corner do not decide.
+    of_wall = partial(_quantiles, walls=walls, weights=facets.widths * measured)
     usual = np.clip(means, *(of_wall(means, share=share) for share in USUAL))
     doublings = np.round((usual - of_wall(heights)) / math.log(2)) * math.log(2)
-    rung = math.log(10) / RUNGS[mesh.dimension]
-    steps = (of_wall(heights - doublings) - math.log(A_RUNG)) / rung
+    steps = (of_wall(heights - doublings) - math.log(A_RUNG)) / RUNG
     extruded = of_wall(facets.upright * 1.0, share=1.0 - EXTRUDED) > 0.0
     steps = np.where(extruded, np.floor(steps + SNUG), np.round(steps))
-    result[facets.numbers[layered]] = A_RUNG * np.exp(steps * rung + doublings)[layered]
-    return result
+    result[facets.numbers[layered]] = A_RUNG * np.exp(steps * RUNG + doublings)[layered]
+    in_columns[facets.numbers] = extruded
+    return result, in_columns

@@ -11,14 +11,17 @@ from planish.compute.primitives import add_scaled, contains, sub, widen
 from planish.domain.input import InputMesh
 from planish.geometry.wall_edges import _angle_in
 from planish.memory import Array
+from planish.metric.layers import two_shortest
 from planish.metric.limits import free_along
 from planish.metric.multiscale.normalisation import gain_for
+from planish.numerics.vectors import distance
 from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import Background
 from planish.topology.stars import others_at, row_at, star
 
 KNIFE = math.radians(300)  # that the cells fill round an edge
 FINER = {2: 3.0, 3: 2.0}  # sizes across such an edge, beyond what the walls of a body get
+FINEST = 1e-6  # of the body: each round would shrink the cells there again, and below this that gains nothing
 
 
 @device_function
@@ -35,19 +38,21 @@ def _is_knife(mesh: Background, a: int, b: int) -> bool:
 
 
 @kernel
-def _sharpen(vertex: int, mesh: Background, gain: float, curvatures: Table) -> None:
+def _sharpen(vertex: int, mesh: Background, gain: float, finest: float, curvatures: Table) -> None:
     point, tensor = mesh.points[vertex], curvatures[vertex]
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
         for other in rest:
             end = vertex if len(point) == 2 else widen(other)
             if not is_cell(rest) and other != ABSENT and _is_knife(mesh, vertex, end):
+                if distance(point, mesh.points[two_shortest(mesh, vertex)[0]]) < finest:
+                    return
                 across = free_along(tensor, sub(mesh.points[end], point))
                 curvatures[vertex] = add_scaled(tensor, across, gain)
                 return
 
 
-def sharpen_knife_edges(mesh: InputMesh, curvatures: Array, norm: float) -> None:
-    """Raise the curvatures in place."""
+def sharpen_knife_edges(mesh: InputMesh, curvatures: Array, norm: float, extent: float) -> None:
+    """Raise the curvatures in place. `extent` is that of the body, or else of the domain."""
     gain = gain_for(FINER[mesh.dimension], 2, norm, mesh.dimension)
-    mesh.device.run(_sharpen, len(curvatures), mesh.background, gain - 1.0, curvatures)
+    mesh.device.run(_sharpen, len(curvatures), mesh.background, gain - 1.0, FINEST * extent, curvatures)

@@ -17,9 +17,10 @@ from planish.metric.inputs import Field
 from planish.topology.elements import is_cell
 from planish.topology.stars import Stars, element_at, row_at, star
 
-# Distances from the wall, in first heights: of the first row of vertices, and of those that show the growth.
-FIRST_ROW, FURTHER_ROWS = (0.5, 1.5), (4.0, 10.0)
-GROWN = 1.7  # the spacing of those further rows, in first heights, at a growth of 1.1
+FIRST_ROW = 0.5, 1.5  # its distance from the wall, in first heights, as the others are
+# For rows between two distances, the spacing that shows a designed growth: of 1.13 in those rows that are held
+# from round to round, or of 1.1 further out.
+GROWN = {(4.0, 8.0): 1.85, (10.0, 20.0): 2.5}
 RESOLVED = 0.15  # of a field's range: the most that it may change across a first cell
 MOSTLY = 75  # per cent of the first row must resolve it
 
@@ -50,8 +51,13 @@ def _steps(mesh: InputMesh, vertices: Array, columns: Array, on_cells: bool) -> 
 
 def is_deliberate(mesh: InputMesh, depths: Array, fields: list[Field]) -> bool:
     """`depths` are the distances of the vertices from the nearest wall with a layer, in its first heights."""
-    first, further = (select_between(mesh.device, depths, *rows) for rows in (FIRST_ROW, FURTHER_ROWS))
-    if not (len(first) and len(further) and np.median(_steps(mesh, further, depths, False)) > GROWN):
+
+    def spacing(rows: tuple[float, float]) -> float:
+        vertices = select_between(mesh.device, depths, *rows)
+        return float(np.median(_steps(mesh, vertices, depths, False))) if len(vertices) else 0.0
+
+    first = select_between(mesh.device, depths, *FIRST_ROW)
+    if not (len(first) and any(spacing(rows) > grown for rows, grown in GROWN.items())):
         return False
     return all(
         np.percentile(_steps(mesh, first, field.columns, field.on_cells), MOSTLY) <= RESOLVED * field.span

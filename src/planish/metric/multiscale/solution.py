@@ -18,7 +18,7 @@ from planish.metric.boundary_layer import check_layer_options
 from planish.metric.gradation import growth_rate
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import limits_for
-from planish.metric.multiscale.bodies import body_vertices, sharpen_body
+from planish.metric.multiscale.bodies import find_body, sharpen_body
 from planish.metric.multiscale.fitting import Fitter, default_max_size, reachable, uniform
 from planish.metric.multiscale.knife_edges import sharpen_knife_edges
 from planish.metric.multiscale.normalisation import merge_curvature, optimal_shapes
@@ -111,8 +111,8 @@ def from_field(
             diagonal of the bounding box, or more where `cells` or `min_size` needs that.
         max_stretch: the greatest ratio of two sizes at one point, or None.
         gradation: the factor by which size may grow over one edge, or None.
-        first_layer, layer_growth: those that `adapt` will be given. The metric leaves their layers room in the
-            count, and does not keep the layers that those walls have now.
+        first_layer, layer_growth: those that `adapt` will be given. The metric leaves their layers room in
+            the count, and does not keep the layers that those walls have now.
         keep_layers: whether the boundary layers that the mesh has keep their first height.
 
     Raises:
@@ -129,15 +129,14 @@ def from_field(
     fields, neighbours = take_fields(input_mesh, values), _neighbours(input_mesh)
     fitter, dimension = Fitter(input_mesh, neighbours, rate), input_mesh.dimension
     asked = LayerOptions(first_layer, layer_growth, keep_layers)
-    layers, body = find_layers(input_mesh, fitter.graph, fields, asked), body_vertices(input_mesh)
-    designed = layers is not None and layers.designed
-    norm = norm or (FLOW_NORM if error is None and (designed or body is not None) else NORM)
+    layers, body = find_layers(input_mesh, fitter.graph, fields, asked), find_body(input_mesh)
+    norm = norm or (FLOW_NORM if error is None and (layers or body) else NORM)
 
-    merged = _curvatures(input_mesh, neighbours, fields)
-    sharpen_knife_edges(input_mesh, merged, norm)
-    if body is not None and not designed:
+    merged, diagonal = _curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
+    sharpen_knife_edges(input_mesh, merged, norm, body.extent if body else diagonal)
+    if body and not layers:
         sharpen_body(input_mesh, body, merged, norm)
-    peak, diagonal = float(reduce(input_mesh.device, merged, "max").max()), math.dist(*input_mesh.box)
+    peak = float(reduce(input_mesh.device, merged, "max").max())
     shapes = optimal_shapes(input_mesh.device, merged, peak, diagonal, norm, limits)
     if layers:
         layers.smooth(shapes)

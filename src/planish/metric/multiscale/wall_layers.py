@@ -21,8 +21,8 @@ from planish.metric.boundary_layer import (
     rate_round_edges,
     wall_size,
 )
+from planish.metric.corrections import turning
 from planish.metric.corrections.caps import impose_caps
-from planish.metric.corrections.turning import find_turning
 from planish.metric.gradation import Ellipsoids, Graph
 from planish.metric.inputs import Field
 from planish.metric.layer_count import layer_cells
@@ -34,13 +34,13 @@ from planish.metric.multiscale.wall_hessians import smooth_along_walls
 from planish.numerics.tensors import add_outer, as_metric, squared_length
 from planish.topology.elements import ABSENT
 
-# The field may not make a layer finer up to this many first heights from its wall. That bound then falls by so
-# much for each further height, which brings it to nothing within the last of these depths.
+# The field may not make a layer finer up to this many first heights from its wall. That bound then falls by
+# so much for each further height, which ends it within the last of these depths.
 HELD, RELEASE, RELEASED = 8.0, 0.4, 20.0
 # A layer that is kept takes the gentlest of these growths that leaves it no more than a share of the cells.
 GROWTHS, MOST_SHARE = (DEFAULT_GROWTH, 1.25, 1.3, 1.4, 1.5), 0.6
-MADE = {2: 1.02, 3: 0.91}  # the median height of first cells, over what they are made for. Measured
-UNEVEN = {2: 1.1, 3: 1.0}  # the cells that `adapt` makes where it caps a metric, over what that implies
+MADE = {2: 1.0, 3: 0.89}  # the median height of first cells, over what they are made for. Measured
+UNEVEN = {2: 1.08, 3: 1.0}  # the cells that `adapt` makes where it caps a metric, over what that implies
 
 
 class LayerOptions(NamedTuple):
@@ -56,19 +56,17 @@ class Profile(NamedTuple):
 
     first: float
     rate: float
-    from_below: int  # whether that bounds the field's sizes from below
-    from_above: int
 
 
 @kernel
-def _bound_near_wall(vertex: int, near: Nearness, profile: Profile, rows: Table) -> None:
+def _bound_near_wall(vertex: int, near: Nearness, profile: Profile, both_ways: int, rows: Table) -> None:
+    """Keep the size across the wall from falling below the profile, and perhaps from rising above it."""
     height, depth = near.heights[vertex], near.depths[vertex]
     if depth < RELEASED:
         tensor, normal = rows[vertex][:-1], normal_of(near, vertex)
         size, own = profile.first + profile.rate * depth, squared_length(tensor, normal) ** -0.5 / height
-        if profile.from_below:
-            own = max(own, size - (profile.rate + RELEASE) * max(depth - HELD, 0.0))
-        own = min(own, size) if profile.from_above else own
+        own = max(own, size - (profile.rate + RELEASE) * max(depth - HELD, 0.0))
+        own = min(own, size) if both_ways else own
         rows[vertex] = as_metric(add_outer(free_along(tensor, normal), normal, (own * height) ** -2.0))
 
 
@@ -89,54 +87,43 @@ def _given_heights(model: GeometryModel, heights: Mapping[Any, float]) -> np.nda
 
 
 class WallLayers:
-    """What layers do to metric rows at the input's vertices, and to their count.
+    """What layers do to metric rows at the input's vertices, and to their count."""
 
-    Attributes:
-        designed: whether any layer is held at its height. The others are only kept from thickening.
-    """
-
-    def __init__(
-        self, model: GeometryModel, graph: Graph, kept: np.ndarray, fields: list[Field], asked: LayerOptions
-    ) -> None:
-        """`kept` are the first heights that the mesh has."""
-        self._model, self._graph, self._mesh = model, graph, model.input
+    def __init__(self, model: GeometryModel, graph: Graph, kept: list[Nearness], asked: LayerOptions) -> None:
+        """`kept` is the nearness to the layers that stay, and to their edges and corners."""
+        self._model, self._graph, self._mesh, self._kept = model, graph, model.input, kept
         self._new_growth = asked.growth or DEFAULT_GROWTH
         self._new = Layers(model, asked.heights, self._new_growth, False) if asked.heights else None
-        given = _given_heights(model, asked.heights or {})
-        kept = np.where(given > 0.0, 0.0, kept)
-        self._kept_heights = kept[kept > 0.0]
-        self._near_new = next(nearness_to(model, given), None)
-        self._near_kept = list(nearness_to(model, kept))
-        self._held = bool(self._near_kept) and is_deliberate(self._mesh, self._near_kept[0].depths, fields)
-        self._growths = (asked.growth,) if asked.growth else GROWTHS if self._held else GROWTHS[-1:]
-        self._growth, self.designed = self._growths[0], self._held or self._new is not None
+        self._near_new = next(nearness_to(model, _given_heights(model, asked.heights or {})), None)
+        self._growths = (asked.growth,) if asked.growth else GROWTHS
+        self._growth = self._growths[0]
 
     def smooth(self, shapes: Ellipsoids) -> None:
         """Rid the field's ellipsoids of the noise in the layers, in place."""
-        for near in self._near_new, self._near_kept[0] if self._held else None:
-            if near:
-                smooth_along_walls(self._mesh.device, near, self._graph.neighbours, shapes)
+        for near in filter(None, (self._near_new, *self._kept[:1])):
+            smooth_along_walls(self._mesh.device, near, self._graph.neighbours, shapes)
 
     def lay_over(self, rows: Array) -> None:
         """Change the rows in place. New layers only get room, as the mesh may be too coarse to hold them."""
         device, dimension = self._mesh.device, self._mesh.dimension
         if self._near_new:
             rate = rate_for(self._new_growth, dimension)
-            profile = Profile(wall_size(rate, dimension), rate, 1, 0)
-            device.run(_bound_near_wall, len(rows), self._near_new, profile, rows)
+            profile = Profile(wall_size(rate, dimension), rate)
+            device.run(_bound_near_wall, len(rows), self._near_new, profile, 0, rows)
         rate = rate_for(self._growth, dimension)
-        profile = Profile(wall_size(rate, dimension) / MADE[dimension], rate, int(self._held), 1)
-        for near in self._near_kept[:1]:
-            device.run(_bound_near_wall, len(rows), near, profile, rows)
-        for near in self._near_kept:
+        profile = Profile(wall_size(rate, dimension) / MADE[dimension], rate)
+        for near in self._kept[:1]:
+            device.run(_bound_near_wall, len(rows), near, profile, 1, rows)
+        for near in self._kept:
             device.run(_impose, len(rows), near, profile, rows)
             profile = profile._replace(rate=rate_round_edges(rate))
 
     def count(self, rows: Array, predict: Callable[[Array], float]) -> float:
         """The cells that `adapt` makes of rows that the layers lie over, with its caps and the new layers."""
         device, capped = self._mesh.device, self._mesh.device.clone(rows)
-        impose_caps(device, find_turning(device, self._graph, capped)[0], capped, 0.0, self._graph)
-        cells = (UNEVEN[self._mesh.dimension] if self.designed else 1.0) * predict(capped)
+        caps = turning.find_turning(device, self._graph, capped)[0]
+        impose_caps(device, caps, capped, 0.0, self._graph, turning.GROWTH)
+        cells = UNEVEN[self._mesh.dimension] * predict(capped)
         return cells + (layer_cells(self._model, self._new, capped) if self._new else 0.0)
 
     def make_room(self, alone: Callable[[], float], cells: float, given: bool) -> float:
@@ -146,8 +133,8 @@ class WallLayers:
             if (least := alone()) <= MOST_SHARE * cells:
                 return cells
         if given and least > cells:
-            heights = self._kept_heights
-            kept = f", at the mesh's own first height of {np.median(heights):.1e}" if len(heights) else ""
+            heights = [np.median(self._mesh.device.fetch(near.heights)) for near in self._kept[:1]]
+            kept = f", to keep the mesh's first height of about {heights[0]:.2g}" if heights else ""
             raise PlanishError(
                 f"cells={cells:,.0f} cannot be met: the boundary layer alone takes about {least:,.0f} cells"
                 f"{kept}. Ask for more cells, or give its walls a higher first_layer"
@@ -155,10 +142,20 @@ class WallLayers:
         return cells if given else least / MOST_SHARE
 
 
+def _kept_layers(model: GeometryModel, fields: list[Field], asked: LayerOptions) -> list[Nearness]:
+    """Those that are extruded or look designed; or all, if a growth has been given for them."""
+    heights, extruded = first_heights(model)
+    heights[_given_heights(model, asked.heights or {}) > 0.0] = 0.0
+    near = list(nearness_to(model, heights))
+    if asked.growth or extruded[heights > 0.0].all() or is_deliberate(model.input, near[0].depths, fields):
+        return near
+    return list(nearness_to(model, heights * extruded))
+
+
 def find_layers(mesh: InputMesh, graph: Graph, fields: list[Field], asked: LayerOptions) -> WallLayers | None:
     looking = asked.keep and may_have_layer(mesh)
     if not (looking or asked.heights):
         return None
     model = build_geometry(mesh, Options(stretches=True), find_periodicity(mesh))
-    kept = first_heights(model) if looking else np.zeros(model.input.element_count)
-    return WallLayers(model, graph, kept, fields, asked) if kept.any() or asked.heights else None
+    kept = _kept_layers(model, fields, asked) if looking else []
+    return WallLayers(model, graph, kept, asked) if kept or asked.heights else None
