@@ -53,7 +53,16 @@ def test_random_fronts_converge_from_random_starts(device, dimension, runs):
         if (at_corners[:, -1] < 10**2 * at_corners[:, 0]).all():
             assert qualities(out, metric).min() > 0.3, seed
         worst.append(out.summary.worst.quality)
-    assert np.median(worst) > 0.55
+    assert np.median(worst) > 0.55 and min(worst) > 0.1
+
+
+def test_a_front_through_a_corner_has_its_angle_opened(device):
+    normal = np.array([0.73, 0.49, -0.47]) / np.linalg.norm([0.73, 0.49, -0.47])
+    metric = workloads.plane_front(np.array([0.0, 0, 1]), normal, 0.25, 2500, 0.3)
+    out = planish.adapt(box(1, 3), metric, device=device)
+    assert out.summary.converged and out.summary.worst.quality > 0.15
+    assert len(out.cells) == pytest.approx(out.summary.predicted_cells, rel=0.25)
+    assert any("open an angle" in note for note in out.summary.notes)
 
 
 def test_the_linear_benchmark_from_six_cells(device):

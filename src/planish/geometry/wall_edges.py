@@ -26,12 +26,33 @@ def _way_off(points: Table, a: int, b: int, wing: int) -> Row:
 
 
 @device_function
-def _angle_in(points: Table, cell: Row, a: int, b: int) -> float:
+def _angle_at_side(points: Table, cell: Row, a: int, b: int) -> float:
     first, angle = filled(points[a], 0.0), 0.0
     for corner in cell:
         if corner != a and corner != b:
             way = _way_off(points, a, b, corner)
             angle, first = math.acos(min(max(dot(first, way), -1.0), 1.0)), way
+    return angle
+
+
+@device_function
+def _angle_in(points: Table, cell: Row, a: int, b: int) -> float:
+    if a != b or len(cell) == 3:
+        return _angle_at_side(points, cell, a, b)
+    excess = -math.pi  # a solid angle is that of its three dihedral ones
+    for corner in cell:
+        excess += _angle_at_side(points, cell, a, corner) if corner != a else 0.0
+    return excess
+
+
+@device_function
+def filled_angle(mesh: Background, a: int, b: int) -> float:
+    """That the cells fill round an edge of a volume; or round a vertex, if a is b."""
+    angle = 0.0
+    for place in smallest_star(mesh.stars, (a, b)):
+        row = widen(row_at(mesh.stars, place))
+        if is_cell(row) and contains(row, a) and contains(row, b):
+            angle += _angle_in(mesh.points, row, a, b)
     return angle
 
 
@@ -48,18 +69,16 @@ def _walls_at_edge(
     mesh: Background, geometry: Geometry, places: Row, chosen: Table, rank: int, ends: Row
 ) -> int:
     """How many chosen elements of this rank meet at a side, or 0 if a layer can go straight on there."""
-    (a, b), walls, angle = ends, 0, 0.0
+    (a, b), walls = ends, 0
     bend = filled(mesh.points[a], 0.0)
     for place in smallest_star(mesh.stars, ends):
         element, row = element_at(mesh.stars, place), widen(row_at(mesh.stars, place))
-        if contains(row, a) and contains(row, b):
-            if is_cell(row):
-                angle += _angle_in(mesh.points, row, a, b) if rank == len(row) - 2 else math.pi
-            elif chosen[element] and rank_of(row) == rank:
-                patch = widen(places[0][element]) - places[1]
-                walls, bend = walls + 1, add(bend, _leaving(mesh, geometry, patch, a, b, wing_of(row, a, b)))
-    sharp = angle > OPEN_ANGLE if walls == 1 else walls > 2 or norm(bend) > LEAST_BEND
-    return walls * sharp
+        if contains(row, a) and contains(row, b) and chosen[element] and rank_of(row) == rank:
+            patch = widen(places[0][element]) - places[1]
+            walls, bend = walls + 1, add(bend, _leaving(mesh, geometry, patch, a, b, wing_of(row, a, b)))
+    if walls == 1:
+        return int(rank < len(mesh.stars.elements[0]) - 2 or filled_angle(mesh, a, b) > OPEN_ANGLE)
+    return walls * (walls > 2 or norm(bend) > LEAST_BEND)
 
 
 @kernel

@@ -191,7 +191,7 @@ class FollowedMetric:
                 return True
             predict = Predictor(work.device, work.points[: len(before)], elements)
             cells, opened = (predict(rows, graded=True) for rows in (before, _densities(work)))
-            if opened < tuning.MOST_FOR_ANGLES * cells + tuning.FEWEST_CELLS:
+            if opened < max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS):
                 return True
             work.device.copy(before, _densities(work))
             self._openings = self._openings[1:]

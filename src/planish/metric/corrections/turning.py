@@ -67,6 +67,12 @@ def _spread_of(graph: Graph, vertex: int, axes: Row, scales: Row) -> Row:
 
 
 @device_function
+def together(shears: Row) -> float:
+    """Shears along two directions harm a cell together, by this factor."""
+    return dot(shears, shears) / max(greatest(magnitudes(shears)) ** 2, 1e-300)
+
+
+@device_function
 def _cap_at(graph: Graph, rows: Table, logarithms: Table, vertex: int) -> tuple[Row, float, Row]:
     """The tensor that brings each shear down to SHEAR; the greatest shear; and the thinnest direction."""
     values, axes = eigen(rows[vertex][:-1])
@@ -87,11 +93,9 @@ def _cap_at(graph: Graph, rows: Table, logarithms: Table, vertex: int) -> tuple[
             dual = products(dual, lower(weights, filled(weights, 1.0)))  # only along the longer axes
             shear = add_outer(add_outer(shear, add(turn, dual), 0.25), sub(turn, dual), -0.25)
         shears, directions = eigen(shear)
-        # Shears along two directions harm a cell together.
-        together = dot(shears, shears) / max(greatest(magnitudes(shears)) ** 2, 1e-300)
         for j in range(len(values)):
             direction = combine(axes, products(pick(directions, j), scales))
-            needed = add_outer(needed, direction, abs(pick(shears, j)) * together / SHEAR)
+            needed = add_outer(needed, direction, abs(pick(shears, j)) * together(shears) / SHEAR)
             most = max(most, abs(pick(shears, j)))
     return needed, most, thinnest
 
