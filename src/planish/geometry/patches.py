@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, set_entry, sub
+from planish.compute.primitives import Row, add_scaled, set_entry, sub
 from planish.compute.rows import arange, select_between
 from planish.domain.attributes import ELEMENTS, INHERITED, Attribute
 from planish.domain.input import InputMesh
 from planish.memory import Array
-from planish.numerics.simplex import blend
 from planish.topology.elements import ABSENT
 from planish.topology.location import Background
 
@@ -61,15 +60,21 @@ class Binding(NamedTuple):
 
 
 @device_function
+def _mix(a: Row, b: Row, c: Row, weights: Row) -> Row:
+    """The weighted mean. It is exact in a coordinate that the three share, so that a level rim stays level."""
+    return add_scaled(add_scaled(a, sub(b, a), weights[1]), sub(c, a), weights[2])
+
+
+@device_function
 def evaluate(net: Row, weights: Row) -> tuple[Row, Row, Row]:
     """The point with these barycentric weights, and the directions there towards corners 1 and 2."""
     p0, p1, p2, e01, e10, e12, e21, e20, e02, centre = net
-    between01, between12 = blend((e01, e10, centre), weights), blend((centre, e12, e21), weights)
-    between20 = blend((e02, centre, e20), weights)
-    a = blend((blend((p0, e01, e02), weights), between01, between20), weights)
-    b = blend((between01, blend((e10, p1, e12), weights), between12), weights)
-    c = blend((between20, between12, blend((e20, e21, p2), weights)), weights)
-    return blend((a, b, c), weights), sub(b, a), sub(c, a)
+    between01, between12 = _mix(e01, e10, centre, weights), _mix(centre, e12, e21, weights)
+    between20 = _mix(e02, centre, e20, weights)
+    a = _mix(_mix(p0, e01, e02, weights), between01, between20, weights)
+    b = _mix(between01, _mix(e10, p1, e12, weights), between12, weights)
+    c = _mix(between20, between12, _mix(e20, e21, p2, weights), weights)
+    return _mix(a, b, c, weights), sub(b, a), sub(c, a)
 
 
 @kernel
