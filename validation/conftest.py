@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("validation", "benchmarks")]
+sys.path += [
+    str(Path(__file__).parents[1] / folder) for folder in ("validation", "benchmarks", "examples/su2")
+]
 
 PACKAGES = {
     "openfoam": ["openfoam=2412"],

@@ -18,8 +18,8 @@ from planish.topology.elements import is_cell
 from planish.topology.stars import Stars, element_at, row_at, star
 
 FIRST_ROW = 0.5, 1.5  # its distance from the wall, in first heights, as the others are
-# For rows between two distances, the spacing that shows a designed growth: of 1.13 in those rows that are held
-# from round to round, or of 1.1 further out.
+# For rows between two distances, the spacing that shows a designed growth: of 1.13 in the rows that are
+# held from round to round, or of 1.1 further out.
 GROWN = {(4.0, 8.0): 1.85, (10.0, 20.0): 2.5}
 RESOLVED = 0.15  # of a field's range: the most that it may change across a first cell
 MOSTLY = 75  # per cent of the first row must resolve it

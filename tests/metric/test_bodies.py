@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from field_samples import box, cracked, sizes_of
+from layer_samples import extruded_ring
+
+from planish.metric import from_field
+
+
+def bowl(mesh):
+    return (mesh.points**2).sum(axis=1)
+
+
+@pytest.mark.parametrize(("dimension", "finer"), [(2, 3), (3, 2)])
+def test_cells_are_finer_across_a_knife_edge(dimension, finer, device):
+    mesh = cracked(dimension)
+    sizes = sizes_of(from_field(mesh, bowl(mesh), cells=20000, gradation=None, device=device))
+    tip = (mesh.points[:, :2] == 0.5).all(axis=1)
+    assert np.allclose(sizes[~tip], sizes[0, 0], rtol=1e-3)
+    assert np.allclose(sizes[tip, -2:], sizes[0, 0] / finer, rtol=1e-3)
+    assert dimension == 2 or (sizes[tip, 0] >= sizes[0, 0]).all()
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_an_interface_is_no_knife_edge_and_a_flat_field_has_none(dimension):
+    mesh, split = cracked(dimension), box(dimension)
+    split.tags = 1 + np.arange(len(split.cells)) % 2
+    for sizes in sizes_of(from_field(mesh, mesh.points[:, 0])), sizes_of(from_field(split, bowl(split))):
+        assert np.allclose(sizes, sizes[0, 0], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("far", "finer"), [(20.0, 3), (2.0, 1)])
+def test_the_wall_of_a_body_in_a_far_field_is_finer(far, finer, device):
+    mesh = extruded_ring(0.05, 1.15, far, around=48)
+    sizes = sizes_of(from_field(mesh, bowl(mesh), cells=20000, gradation=None, device=device))
+    assert np.allclose(sizes[:48], sizes[-1, 0] / finer, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("far", "goal", "norm"), [(20.0, {}, 4), (2.0, {}, 2), (20.0, {"error": 1e-3}, 2)])
+def test_the_norm_is_4_for_a_count_round_a_body(far, goal, norm):
+    mesh = extruded_ring(0.05, 1.15, far, around=48)
+    values = 1 / bowl(mesh)
+    assert np.array_equal(from_field(mesh, values, **goal), from_field(mesh, values, norm=norm, **goal))
