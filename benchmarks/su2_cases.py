@@ -65,13 +65,15 @@ LAMINAR = {key: value for key, value in RANS.items() if "TURB" not in key} | {
     "SLOPE_LIMITER_FLOW": "NONE",
     "NUM_METHOD_GRAD": "WEIGHTED_LEAST_SQUARES",
     "CFL_NUMBER": 100,
-    "CFL_ADAPT_PARAM": "( 0.5, 2, 100, 1e5 )",
-    "LINEAR_SOLVER_ERROR": 1e-3,
+    "CFL_ADAPT_PARAM": "( 0.8, 2, 100, 1e4 )",
+    "NEWTON_KRYLOV": "YES",  # without it, the iteration diverges on the stretched cells of the near wake
+    "NEWTON_KRYLOV_IPARAM": "( 0, 0, 1 )",
+    "NEWTON_KRYLOV_DPARAM": "( 0, 0, 0, 1e-5 )",
     "LINEAR_SOLVER_ITER": 25,
     "CONV_FIELD": "DRAG",
     "CONV_CAUCHY_ELEMS": 8,
     "CONV_STARTITER": 10,
-    "ITER": 500,
+    "ITER": 200,
 }
 WING = {"MACH_NUMBER": 0.84, "AOA": 3.06, "REF_AREA": 1.1532, "MARKER_SYM": "( tag_2 )"}
 WING |= {"CFL_ADAPT_PARAM": "( 0.5, 1.5, 5, 300 )", "CONV_CAUCHY_EPS": 5e-5, "ITER": 400}
@@ -99,7 +101,7 @@ CASES = {
         "onera_m6.meshb",
         WING_TAGS,
         EULER | WING | markers("EULER", WING_TAGS, "tag_1"),
-        (20000, 30000, 45000, 60000, 60000),
+        (40000, 50000, 60000, 80000, 100000),
         geometry="onera_m6.step",
     ),
 }

@@ -10,13 +10,13 @@ def bowl(mesh):
     return (mesh.points**2).sum(axis=1)
 
 
-@pytest.mark.parametrize(("dimension", "finer"), [(2, 3), (3, 2)])
-def test_cells_are_finer_across_a_knife_edge(dimension, finer, device):
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_cells_are_finer_across_a_knife_edge(dimension, device):
     mesh = cracked(dimension)
     sizes = sizes_of(from_field(mesh, bowl(mesh), cells=20000, gradation=None, device=device))
     tip = (mesh.points[:, :2] == 0.5).all(axis=1)
     assert np.allclose(sizes[~tip], sizes[0, 0], rtol=1e-3)
-    assert np.allclose(sizes[tip, -2:], sizes[0, 0] / finer, rtol=1e-3)
+    assert np.allclose(sizes[tip, -2:], sizes[0, 0] / 3, rtol=1e-3)
     assert dimension == 2 or (sizes[tip, 0] >= sizes[0, 0]).all()
 
 

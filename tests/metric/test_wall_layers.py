@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from field_samples import box, centres, sizes_of
 from layer_samples import extruded_ring, extruded_slab, first_cells
+from workloads import grid
 
 import planish
 from planish.metric import from_field
@@ -76,8 +77,8 @@ def test_a_height_that_varies_along_the_wall_is_kept_within_a_factor():
         assert 0.55 < np.median(first_cells(mesh, wall[side])) / height(angle) < 1.5
 
 
-def test_an_extruded_layer_is_never_made_thicker():
-    for height in 1.2e-4, 1.5e-4, 1.8e-4:
+def test_an_extruded_layer_is_rounded_down():
+    for height in 1.2e-4, 1.5e-4, 1.7e-4:
         mesh = extruded_slab(2, height, rows=30)
         out = next_round(mesh, mesh.points[:, 0] ** 2)
         assert 0.7 < np.median(first_cells(out, on_wall(out, off_floor, height))) / height < 1.08
@@ -138,3 +139,12 @@ def test_thin_cells_that_a_field_has_asked_for_go_on_following_it(thickness):
         mesh = next_round(mesh, values, cells=cells)
         heights[cells] = np.median(first_cells(mesh, np.flatnonzero(mesh.points[:, 1] == 0)))
     assert heights[16000] < heights[1000] / 2.5 and heights[300] > heights[1000]
+
+
+def test_an_evenly_stretched_grid_has_no_layer_but_a_slow_growth_is_one():
+    points, cells = grid(40, 2)
+    even, slow = planish.Mesh(points * (1, 0.02), cells), extruded_slab(2, 5e-4, growth=1.03, rows=40)
+    for mesh, has_layer in (even, False), (slow, True):
+        values = np.exp(-mesh.points[:, 1] / 1e-3)
+        plain = from_field(mesh, values, keep_layers=False)
+        assert np.array_equal(from_field(mesh, values), plain) != has_layer

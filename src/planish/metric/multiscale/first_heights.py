@@ -102,7 +102,8 @@ def _averaged(values: np.ndarray, vertices: np.ndarray, walls: np.ndarray) -> np
 
     def spread(each: np.ndarray) -> np.ndarray:
         for _ in range(SWEEPS):
-            each = (np.bincount(nodes.ravel(), np.repeat(each, nodes.shape[1])) / counts)[nodes].mean(axis=1)
+            at_nodes = np.bincount(nodes.ravel(), np.repeat(each, vertices.shape[1])) / counts
+            each = at_nodes[nodes].mean(axis=1)
         return each
 
     weights = spread(known * 1.0)

@@ -20,7 +20,7 @@ from planish.topology.location import Background
 from planish.topology.stars import others_at, row_at, star
 
 KNIFE = math.radians(300)  # that the cells fill round an edge
-FINER = {2: 3.0, 3: 2.0}  # sizes across such an edge, beyond what the walls of a body get
+FINER = 3.0  # sizes across such an edge, beyond what the walls of a body get
 FINEST = 1e-6  # of the body: each round would shrink the cells there again, and below this that gains nothing
 
 
@@ -54,5 +54,5 @@ def _sharpen(vertex: int, mesh: Background, gain: float, finest: float, curvatur
 
 def sharpen_knife_edges(mesh: InputMesh, curvatures: Array, norm: float, extent: float) -> None:
     """Raise the curvatures in place. `extent` is that of the body, or else of the domain."""
-    gain = gain_for(FINER[mesh.dimension], 2, norm, mesh.dimension)
+    gain = gain_for(FINER, 2, norm, mesh.dimension)
     mesh.device.run(_sharpen, len(curvatures), mesh.background, gain - 1.0, FINEST * extent, curvatures)

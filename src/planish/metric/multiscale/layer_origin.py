@@ -21,6 +21,7 @@ FIRST_ROW = 0.5, 1.5  # its distance from the wall, in first heights, as the oth
 # For rows between two distances, the spacing that shows a designed growth: of 1.13 in the rows that are
 # held from round to round, or of 1.1 further out.
 GROWN = {(4.0, 8.0): 1.85, (10.0, 20.0): 2.5}
+UNEVEN = 1.1  # their spacing over that of the first row, in a layer that has been extruded
 RESOLVED = 0.15  # of a field's range: the most that it may change across a first cell
 MOSTLY = 75  # per cent of the first row must resolve it
 
@@ -49,15 +50,21 @@ def _steps(mesh: InputMesh, vertices: Array, columns: Array, on_cells: bool) -> 
     return mesh.device.fetch(steps)
 
 
-def is_deliberate(mesh: InputMesh, depths: Array, fields: list[Field]) -> bool:
-    """`depths` are the distances of the vertices from the nearest wall with a layer, in its first heights."""
+def _spacing(mesh: InputMesh, depths: Array, rows: tuple[float, float]) -> float:
+    vertices = select_between(mesh.device, depths, *rows)
+    return float(np.median(_steps(mesh, vertices, depths, False))) if len(vertices) else math.nan
 
-    def spacing(rows: tuple[float, float]) -> float:
-        vertices = select_between(mesh.device, depths, *rows)
-        return float(np.median(_steps(mesh, vertices, depths, False))) if len(vertices) else 0.0
 
+def is_deliberate(mesh: InputMesh, depths: Array, fields: list[Field], extruded: bool) -> bool:
+    """`depths` are the distances of the vertices from the nearest wall with a layer, in its first heights.
+
+    No field makes columns, so an `extruded` layer need only differ from a grid that is evenly stretched.
+    """
+    spacings = {rows: _spacing(mesh, depths, rows) for rows in GROWN}
+    if extruded:
+        return any(each > UNEVEN * _spacing(mesh, depths, FIRST_ROW) for each in spacings.values())
     first = select_between(mesh.device, depths, *FIRST_ROW)
-    if not (len(first) and any(spacing(rows) > grown for rows, grown in GROWN.items())):
+    if not (len(first) and any(spacings[rows] > grown for rows, grown in GROWN.items())):
         return False
     return all(
         np.percentile(_steps(mesh, first, field.columns, field.on_cells), MOSTLY) <= RESOLVED * field.span

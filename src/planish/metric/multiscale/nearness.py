@@ -11,10 +11,7 @@ from planish.compute.primitives import Row, take
 from planish.compute.rows import as_type, gather
 from planish.geometry.distance import Walls, foot_on
 from planish.geometry.model import GeometryModel
-from planish.metric.boundary_layer import (
-    across_wall,
-    wall_parts,
-)
+from planish.metric.boundary_layer import across_wall, wall_parts
 from planish.numerics.ellipsoids import combine, greatest
 from planish.numerics.spectral import eigen
 

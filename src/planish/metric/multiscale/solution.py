@@ -121,10 +121,8 @@ def from_field(
     _check_goal(cells, error)
     check_layer_options(first_layer, layer_growth, may_be_kept=True)
     norm = None if norm is None else checked_number("norm", norm, 1, or_equal=True)
-    limits, rate = (
-        limits_for(min_size, max_size, max_stretch),
-        None if gradation is None else growth_rate(gradation),
-    )
+    limits = limits_for(min_size, max_size, max_stretch)
+    rate = None if gradation is None else growth_rate(gradation)
     input_mesh = load_for_metric(mesh, device, threads)
     fields, neighbours = take_fields(input_mesh, values), _neighbours(input_mesh)
     fitter, dimension = Fitter(input_mesh, neighbours, rate), input_mesh.dimension

@@ -143,13 +143,15 @@ class WallLayers:
 
 
 def _kept_layers(model: GeometryModel, fields: list[Field], asked: LayerOptions) -> list[Nearness]:
-    """Those that are extruded or look designed; or all, if a growth has been given for them."""
+    """All, if they look designed or a growth has been given for them; or else the extruded ones alone."""
     heights, extruded = first_heights(model)
     heights[_given_heights(model, asked.heights or {}) > 0.0] = 0.0
-    near = list(nearness_to(model, heights))
-    if asked.growth or extruded[heights > 0.0].all() or is_deliberate(model.input, near[0].depths, fields):
-        return near
-    return list(nearness_to(model, heights * extruded))
+    while near := list(nearness_to(model, heights)):
+        only_extruded = bool(extruded[heights > 0.0].all())
+        if asked.growth or is_deliberate(model.input, near[0].depths, fields, only_extruded):
+            break
+        heights = heights * (extruded & (not only_extruded))
+    return near
 
 
 def find_layers(mesh: InputMesh, graph: Graph, fields: list[Field], asked: LayerOptions) -> WallLayers | None:
