@@ -1,6 +1,7 @@
 """From the working tables to the `Mesh` that the caller gets."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
 from planish.topology.elements import ABSENT, flipped, is_cell
 from planish.topology.ordering import renumbered
+
+# From the "cells", "facets" and "edges" of a second-order result to its tables of mid-side nodes.
+NodeFinder = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 @kernel
@@ -123,7 +127,9 @@ def periodic_pairs(input_mesh: InputMesh, work: WorkingMesh, vertices: Array, ol
     return like(device, pairs.astype(np.int32), input_mesh.mesh.periodic)
 
 
-def to_mesh(input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array) -> tuple[Mesh, list[str]]:
+def to_mesh(
+    input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array, mid_nodes: NodeFinder | None = None
+) -> tuple[Mesh, list[str]]:
     """The new mesh, and what the transfer of its fields has to say. `remeshed.cells` is used up."""
     device = input_mesh.device
     mesh, cleared = without_cell_numbers(device, input_mesh.mesh, input_mesh.materials)
@@ -131,6 +137,8 @@ def to_mesh(input_mesh: InputMesh, remeshed: Remeshed, old_to_new: Array) -> tup
     cell_data, notes = {name: cell_data[name] for name in mesh.cell_data}, cleared + notes
     device.run(_turn_back, len(remeshed.cells), remeshed.cell_origins, input_mesh.turned, remeshed.cells)
     changed = _listed_elements(input_mesh, remeshed) | _held_parts(input_mesh, old_to_new)
+    if mid_nodes:
+        changed |= mid_nodes(changed | {"cells": remeshed.cells})
     if mesh.tags is not None:
         tags = gather(device, device.borrow(mesh.tags), remeshed.cell_origins)
         changed["tags"] = like(device, tags, mesh.tags)

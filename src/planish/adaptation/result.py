@@ -3,9 +3,12 @@
 import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.curving.export import finish_second_order, metric_at_nodes, node_tables, with_nodes
+from planish.adaptation.curving.stage import Curving
 from planish.adaptation.export import extract, periodic_pairs, to_mesh, vertex_map
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.state import Adaptation
@@ -104,21 +107,30 @@ def _with_lookups(run: Adaptation, remeshed: Remeshed) -> Remeshed:
     layered = run.sizes and (run.sizes.layers or isinstance(run.sizes.base, CurvedMetric))
     if not (layered and geometry.patches and input_mesh.mesh.point_data) or input_mesh.is_surface:
         return remeshed
+    if input_mesh.is_curved:  # its facets do not sag
+        return remeshed
     return remeshed._replace(lookups=flattened_points(geometry, remeshed.points, remeshed.vertex_origins))
 
 
-def result(run: Adaptation, metric: Any) -> Mesh:
-    """`metric` is as the caller gave it."""
+def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh:
+    """`metric` is as the caller gave it. `curving` has the mid-side nodes, if the input has any."""
     run.progress.begin("fields")
     work, input_mesh, tensors = run.work, run.problem.input, None
     remeshed, vertices, cells = extract(work)
+    if curved := curving and curving.curved:
+        remeshed = with_nodes(work, curved, remeshed)
     worst, old_to_new = worst_cell(run, cells), vertex_map(input_mesh, remeshed)
-    mesh, notes = to_mesh(input_mesh, _with_lookups(run, remeshed), old_to_new)
+    mid_nodes = curved and partial(node_tables, input_mesh, work, curved, vertices, old_to_new)
+    mesh, notes = to_mesh(input_mesh, _with_lookups(run, remeshed), old_to_new, mid_nodes)
     mesh.model = run.problem.geometry.carried(work, Survivors(vertices, old_to_new))
     if mesh.periodic is not None:
         mesh.periodic = periodic_pairs(input_mesh, work, vertices, old_to_new)
+    if curving:
+        notes += finish_second_order(work, curving, len(vertices), mesh)
     if run.problem.metric and (run.sizes or metric is not None):
-        rows = gather(work.device, metric_rows(work), vertices)
+        rows = gather(work.device, every_row := metric_rows(work), vertices, len(remeshed.points))
+        if curved:
+            metric_at_nodes(work.device, curved, every_row, rows[len(vertices) :])
         mesh.point_data = with_metric_field(input_mesh, metric, rows, mesh.point_data)
         tensors = input_mesh.hand_back(unpack(work.device, rows, work.space))
     elif run.problem.metric:

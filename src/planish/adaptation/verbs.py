@@ -1,10 +1,12 @@
 """`planish.adapt` and `planish.improve`."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Mapping
 from typing import Any
 
+from planish.adaptation.curving.stage import Curving, after_folds, curve
 from planish.adaptation.finite_volume import for_solver, with_verdict
 from planish.adaptation.result import result
 from planish.adaptation.schedule import ADAPT, IMPROVE, IMPROVE_BELOW_THRESHOLD, Schedule, follow
@@ -22,19 +24,22 @@ from planish.progress import Callback, Progress, interruptible
 
 
 def _check_reconnectable(mesh: Mesh) -> None:
-    if checked_mesh(mesh).mid_nodes is not None:
-        raise PlanishError(
-            "second-order cells can be smoothed but not reconnected; adapt their first-order mesh"
-        )
-    if reason := getattr(mesh.source, "fixed_topology", None):
+    if reason := getattr(checked_mesh(mesh).source, "fixed_topology", None):
         raise PlanishError(f"the cells cannot be changed, as {reason}; smooth only moves vertices")
 
 
-def _valid_run(schedule: Schedule, run: Adaptation) -> Adaptation:
-    follow(schedule, run)
-    while problem := run.problem.after_check(run.work):
-        follow(schedule, run := dataclasses.replace(run, problem=problem))
-    return run
+def _valid_run(schedule: Schedule, run: Adaptation) -> tuple[Adaptation, Curving | None]:
+    """Start again, with more held, for as long as surfaces cross or second-order cells fold."""
+    folds = itertools.count()
+    while True:
+        follow(schedule, run)
+        curving = None if run.problem.input.mesh.mid_nodes is None else curve(run)
+        problem = run.problem.after_check(run.work)
+        if not problem and curving and len(curving.folded):
+            problem = after_folds(run, curving.folded, next(folds))
+        if not problem:
+            return run, curving
+        run = dataclasses.replace(run, problem=problem)
 
 
 @interruptible()
@@ -88,7 +93,8 @@ def adapt(
     if (suited := options.device_for(mesh, ADAPT_COST, sum(counts))).name != sizes.problem.input.device.name:
         sizes = SizeControl(load(suited, mesh, materials), asked, options)
     budget = Budget(sizes.problem.input, max_cells, counts)
-    return result(_valid_run(ADAPT, Adaptation(sizes.problem, phases, sizes, budget)), metric)
+    run, curving = _valid_run(ADAPT, Adaptation(sizes.problem, phases, sizes, budget))
+    return result(run, metric, curving)
 
 
 @interruptible()
@@ -129,5 +135,5 @@ def improve(
     options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True)
     input_mesh = load(options.device_for(mesh, IMPROVE_COST), mesh, materials)
     run = Adaptation(pose(input_mesh, options, metric, reconnecting=True), phases, threshold=threshold)
-    run = _valid_run(schedule, run)
-    return with_verdict(result(run, metric), run)
+    run, curving = _valid_run(schedule, run)
+    return with_verdict(result(run, metric, curving), run)

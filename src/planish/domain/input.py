@@ -8,10 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
+from planish.compute import Device, Table, kernel, select
 from planish.domain.checks import checked_points, copy_checked
 from planish.domain.materials import find_materials, kinds_of, label_columns
-from planish.domain.mid_nodes import MidNodes, checked_mid_nodes
+from planish.domain.mid_nodes import MidNodes, checked_mid_nodes, find_curved_boundary, mark_mid_nodes
 from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.exchange import like
@@ -89,6 +89,30 @@ class InputMesh(Triangulation):
     def mid_nodes(self) -> MidNodes:
         """Of a second-order mesh. Only the jobs that move them ask."""
         return checked_mid_nodes(self.topology, self.mesh.mid_nodes, self.turned)
+
+    @cached_property
+    def mid_node_numbers(self) -> Array:
+        """The vertices that are the middle of a cell's edge, in rising order."""
+        if self.mesh.mid_nodes is None:
+            return self.device.empty(0, np.int32)
+        marks = self.device.zeros(self.vertex_count, np.uint8)
+        self.device.run(mark_mid_nodes, self.cell_count, self.mid_nodes.nodes.mids, 1, marks)
+        return select(self.device, marks)
+
+    @property
+    def corner_count(self) -> int:
+        """The vertices without the mid-side nodes."""
+        return self.vertex_count - len(self.mid_node_numbers)
+
+    @cached_property
+    def is_curved(self) -> bool:
+        """Whether mid-side nodes bend the boundary. If none does, they say nothing of the geometry."""
+        if self.mesh.mid_nodes is None:
+            return False
+        first, found = 0 if self.is_surface else self.cell_count, self.device.zeros(1, np.uint8)
+        tables = self.background, self.mid_nodes.nodes, first, found
+        self.device.run(find_curved_boundary, self.facets_end - first, *tables)
+        return bool(self.device.fetch(found)[0])
 
     def first_of(self, kind: str) -> int:
         """The number of the first of the caller's "cells", "facets" or "edges"."""

@@ -42,7 +42,8 @@ def carry_fields(input_mesh: InputMesh, remeshed: Remeshed) -> Carried:
     rest = {name: field for name, field in mesh.cell_data.items() if name not in labels}
     cell_data, notes = _cell_fields(source, remeshed.points, remeshed.cells, remeshed.cell_origins, rest)
     cell_data |= {name: rows_of(device, field, remeshed.cell_origins) for name, field in labels.items()}
-    point_data = remeshed_vertex_fields(source, remeshed, mesh.point_data)
+    nodes = None if mesh.mid_nodes is None else input_mesh.mid_nodes.nodes
+    point_data = remeshed_vertex_fields(source, remeshed, mesh.point_data, nodes)
     return Carried(point_data, {name: cell_data[name] for name in mesh.cell_data}, notes)
 
 

@@ -2,36 +2,88 @@
 
 import numpy as np
 
-from planish.compute import Table, kernel
-from planish.compute.primitives import pick, widen
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take, widen
+from planish.domain.mid_nodes import node_between, position_in
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
-from planish.fields.source import FOUND, IN_CELLS, Places, Source, new_places
-from planish.fields.vertex import NO_WEIGHT
+from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, Places, Source, new_places
 from planish.memory import Array
-from planish.numerics.quadratic import Nodes, curved_weights, net_of, node_of
-from planish.topology.elements import ABSENT
+from planish.numerics.quadratic import NEWTON_SETTLED, Nodes, cell_net, curved_weights, node_of
+from planish.numerics.simplex import blend, corner_weights, foot_weights
+from planish.topology.elements import ABSENT, holds_all, is_cell, present
+from planish.topology.facet_tree import as_triangle
+from planish.topology.location import Background
+from planish.topology.stars import element_at, row_at, smallest_star
+
+FACET_STEPS = 30  # each gains about as many digits as the facet's bend in radians is below 1
 
 
 @kernel
 def _aim(node: int, before: Table, owners: Table, places: Places) -> None:
     moved = places.points[node] != before[node]
     places.states[node] = IN_CELLS if moved else FOUND
-    places.elements[node] = places.ancestor[node] = owners[node] if moved else ABSENT
+    places.elements[node] = owners[node] if moved else ABSENT
+    places.ancestor[node] = owners[node] if moved else node
 
 
 @kernel
-def _follow_curves(node: int, before: Table, nodes: Nodes, places: Places) -> None:
-    cell, weights = widen(places.elements[node]), places.weights[node]
-    if cell != ABSENT:
-        net = net_of(weights, before, nodes, cell)
-        places.weights[node] = curved_weights(net, places.points[node], weights)
+def _follow_cells(i: int, points: Table, nodes: Nodes, places: Places) -> None:
+    cell = widen(places.elements[i])
+    if cell != ABSENT and is_cell(nodes.cells[cell]):
+        places.weights[i] = curved_weights(cell_net(points, nodes, cell), places.points[i], places.weights[i])
+
+
+@device_function
+def _offset(mesh: Background, nodes: Nodes, a: int, b: int) -> Row:
+    """Of the node between two vertices from their middle; zero if there is none."""
+    node, middle = node_between(mesh.stars, nodes, a, b), scale(add(mesh.points[a], mesh.points[b]), 0.5)
+    return filled(middle, 0.0) if node == ABSENT else sub(mesh.points[node], middle)
+
+
+@device_function
+def _facet_weights(mesh: Background, nodes: Nodes, row: Row, point: Row, start: Row) -> Row:
+    """Of the place on a curved triangle or line that is under `point`; `start` if the search strays."""
+    triangle, weights = as_triangle(row), start
+    (a, b, c), corners = triangle, take(mesh.points, triangle)
+    offsets = _offset(mesh, nodes, a, b), _offset(mesh, nodes, b, c), _offset(mesh, nodes, c, a)
+    for _ in range(FACET_STEPS):
+        u, v, w = weights
+        flattened = add_scaled(point, blend(offsets, (u * v, v * w, w * u)), -4.0)
+        weights = foot_weights(corners, present(row) - 1, flattened)
+        if dot(sub(weights, (u, v, w)), sub(weights, (u, v, w))) < NEWTON_SETTLED**2:
+            break
+    for weight in weights:
+        if not weight > -1.0:
+            return start
+    return weights
+
+
+@kernel
+def _follow_facets(i: int, mesh: Background, nodes: Nodes, places: Places) -> None:
+    """A place on a facet, a ridge or a surface becomes one in a cell, where other corners have no weight."""
+    element, given = widen(places.elements[i]), places.weights[i]
+    row = widen(mesh.stars.elements[max(element, 0)])
+    if element == ABSENT or present(row) > len(mesh.points[0]):
+        return
+    triangle, weights = as_triangle(row), _facet_weights(mesh, nodes, row, places.points[i], given[:3])
+    for place in smallest_star(mesh.stars, triangle):
+        cell = row_at(mesh.stars, place)
+        if is_cell(cell) and holds_all(cell, triangle):
+            spread = filled(given, 0.0)
+            for k in range(3):
+                corner = corner_weights(given, position_in(cell, pick(triangle, k)))
+                spread = add_scaled(spread, corner, pick(weights, k))
+            places.elements[i], places.weights[i] = element_at(mesh.stars, place), spread
+            return
+    places.elements[i], places.ancestor[i] = ABSENT, row[0]  # of a loose facet
 
 
 @kernel
 def _interpolate(node: int, nodes: Nodes, places: Places, width: int, values: Table, result: Table) -> None:
+    """A place without an element is the input's node `ancestor`."""
     cell, weights = widen(places.elements[node]), places.weights[node]
     for column in range(width):
-        total = values[node * width + column] if cell == ABSENT else 0.0
+        total = values[places.ancestor[node] * width + column] if cell == ABSENT else 0.0
         for i in range(0 if cell == ABSENT else len(weights)):
             for j in range(i + 1):
                 a, b = pick(weights, i), pick(weights, j)
@@ -41,20 +93,27 @@ def _interpolate(node: int, nodes: Nodes, places: Places, width: int, values: Ta
         result[node * width + column] = total
 
 
-def quadratic_fields(source: Source, nodes: Nodes, owners: Array, points: Array, fields: Fields) -> Fields:
-    """The fields once the nodes have moved from `source.mesh` to `points`. `owners` has a cell for each."""
-    device, count = source.device, len(points)
-    before = source.mesh
-    places = new_places(device, points, source.corners)
-    device.run(_aim, count, before.points, owners, places)
-    source.locate(places)
-    if points.shape[1] < source.corners:
-        device.run(_follow_curves, count, before.points, nodes, places)
-    moved = dict(fields)
-    for name in filter(lambda name: is_continuous(fields[name]), fields):
-        values = as_columns(device, fields[name])
-        result = device.empty(values.shape, np.float64)
+def read_quadratic(source: Source, nodes: Nodes, places: Places, fields: Fields) -> Fields:
+    """Continuous fields, at places that were located among the straight cells. Those are used up."""
+    device, count, read = source.device, len(places.points), {}
+    if fields and places.points.shape[1] < source.corners:
+        device.run(
+            _follow_cells, count, source.mesh.points, nodes._replace(cells=source.mesh.stars.elements), places
+        )
+    device.run(_follow_facets, count if fields else 0, source.mesh, nodes, places)
+    for name, field in fields.items():
+        values = as_columns(device, field)
+        result = device.empty((count, values.shape[1]), np.float64)
         flat = values.reshape((values.size,)), result.reshape((result.size,))
         device.run(_interpolate, count, nodes, places, values.shape[1], *flat)
-        moved[name] = from_columns(device, result, fields[name])
-    return moved
+        read[name] = from_columns(device, result, field)
+    return read
+
+
+def quadratic_fields(source: Source, nodes: Nodes, owners: Array, points: Array, fields: Fields) -> Fields:
+    """The fields once the nodes have moved from `source.mesh` to `points`. `owners` has a cell for each."""
+    places = new_places(source.device, points, source.corners)
+    source.device.run(_aim, len(points), source.mesh.points, owners, places)
+    source.locate(places)
+    continuous = {name: field for name, field in fields.items() if is_continuous(field)}
+    return fields | read_quadratic(source, nodes, places, continuous)

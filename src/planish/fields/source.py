@@ -17,6 +17,7 @@ from planish.topology.tree import Tree, after, build_tree, find_nearby, find_nea
 
 # How far the search for a point has come.
 FOUND, IN_CELLS, ON_BOUNDARY = range(3)
+NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
 
 
 class Places(NamedTuple):

@@ -7,15 +7,17 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import atomic_min, peek, pick, widen
+from planish.compute.rows import convert_into
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous, rows_of
-from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
+from planish.fields.quadratic import read_quadratic
+from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, ON_BOUNDARY, Places, Source, new_places
 from planish.memory import Array
+from planish.numerics.quadratic import Nodes
 from planish.topology.components import is_sharp
 from planish.topology.elements import ABSENT, is_cell, present
 from planish.topology.location import Background, first_cell
 from planish.topology.stars import Stars, element_at, star
 
-NO_WEIGHT = 1e-13  # a corner that counts only by rounding must not pass on its NaN, nor undo an exact zero
 NO_ANCESTOR = 2**62
 
 
@@ -30,6 +32,9 @@ class Remeshed(NamedTuple):
     boundary: Table  # all facets and ridges, listed or not, padded with ABSENT
     boundary_origins: Table  # an ancestor, on the same face or line
     lookups: Table = None  # where vertex fields are read, if not at the points
+    node_origins: Table = (
+        None  # for mid-side nodes, which are the last points: the ancestor of an element at each
+    )
 
 
 @kernel
@@ -91,16 +96,23 @@ def interpolated(source: Source, places: Places, field: Any) -> Any:
     return from_columns(device, result, field)
 
 
-def read_fields(source: Source, places: Places, origins: Array | None, fields: Fields) -> Fields:
-    """A vertex with an origin keeps its integers. Without any origins, the meshes are not related."""
+def read_fields(
+    source: Source, places: Places, origins: Array | None, fields: Fields, nodes: Nodes | None = None
+) -> Fields:
+    """A vertex with an origin keeps its integers. Without any origins, the meshes are not related.
+
+    `nodes` are those of a second-order source.
+    """
     device, count = source.device, len(places.points)
     donors = device.full(count, ABSENT, np.int32) if origins is None else device.clone(origins)
     if not all(map(is_continuous, fields.values())):
         device.run(_find_donors, count, source.mesh, places, origins is not None, donors)
-    return {
-        name: interpolated(source, places, field) if is_continuous(field) else rows_of(device, field, donors)
-        for name, field in fields.items()
-    }
+    continuous = {name: field for name, field in fields.items() if is_continuous(field)}
+    if nodes is None:
+        read = {name: interpolated(source, places, field) for name, field in continuous.items()}
+    else:
+        read = read_quadratic(source, nodes, places, continuous)
+    return {name: read[name] if name in read else rows_of(device, fields[name], donors) for name in fields}
 
 
 @device_function
@@ -161,13 +173,17 @@ def _aim_remeshed(
     _aim(mesh, places, vertex, widen(origins[vertex]), ancestor, widen(background_cells[vertex]))
 
 
-def remeshed_vertex_fields(source: Source, new: Remeshed, fields: Fields) -> Fields:
+def remeshed_vertex_fields(
+    source: Source, new: Remeshed, fields: Fields, nodes: Nodes | None = None
+) -> Fields:
     if not fields:
         return {}
     device, count, points = source.device, len(new.points), new.points if new.lookups is None else new.lookups
     offers, places = device.full(count, NO_ANCESTOR, np.int64), new_places(device, points, source.corners)
     device.run(_offer_ancestors, len(new.boundary), new.boundary, new.boundary_origins, offers)
     device.run(_offer_ancestors, len(new.cells), new.cells, new.cell_origins, offers)
+    if new.node_origins is not None:
+        convert_into(device, new.node_origins, offers[count - len(new.node_origins) :])
     device.run(_aim_remeshed, count, source.mesh, new.vertex_origins, new.background_cells, offers, places)
     source.locate(places)
-    return read_fields(source, places, new.vertex_origins, fields)
+    return read_fields(source, places, new.vertex_origins, fields, nodes)

@@ -33,6 +33,21 @@ class CarriedModel:
     corners: np.ndarray
     given: bool
     adrift: bool
+    has_mid_nodes: bool = False  # whether those of the boundary are among `vertices`
+
+    def with_mid_nodes(self, nodes: np.ndarray, points: np.ndarray) -> "CarriedModel":
+        """`nodes` rise, and are beyond all corners."""
+        more = np.concatenate([self.vertices, nodes]), np.concatenate([self.points, points])
+        return dataclasses.replace(self, vertices=more[0], points=more[1], has_mid_nodes=True)
+
+    def renumbered(self, old_to_new: np.ndarray) -> "CarriedModel | None":
+        """For the mesh without its mid-side nodes, whose new numbers are ABSENT."""
+        new = np.append(old_to_new, ABSENT).astype(np.int32)
+        if self.vertices[-1] >= len(old_to_new) or (new[self.rows[self.rows != ABSENT]] == ABSENT).any():
+            return None
+        kept, corners = new[self.vertices] != ABSENT, new[self.corners[self.corners < len(old_to_new)]]
+        changed = {"rows": new[self.rows], "vertices": new[self.vertices[kept]], "points": self.points[kept]}
+        return dataclasses.replace(self, **changed, corners=corners[corners != ABSENT], has_mid_nodes=False)
 
 
 class Survivors(NamedTuple):

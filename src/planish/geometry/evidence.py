@@ -1,4 +1,4 @@
-"""Choose the best evidence of the geometry: the caller's, the model that a mesh carries, or its facets."""
+"""Choose the best evidence of the geometry: the caller's, the model that a mesh carries, or its nodes."""
 
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from planish.geometry.carried import is_unmoved, resume
 from planish.geometry.fitting import fit
 from planish.geometry.given import GivenModel, from_cad, from_patches
 from planish.geometry.patches import Binding, Patches
+from planish.geometry.recovery.from_nodes import recover_from_nodes
 from planish.geometry.recovery.surface import recover
 from planish.geometry.surroundings import measured
 from planish.io.cad import is_cad
@@ -37,11 +38,15 @@ def bind(input_mesh: InputMesh, options: Options, periodicity: Periodicity | Non
     if options.geometry is not None:
         return fit(input_mesh, _given_model(input_mesh, options), periodicity)
     model = input_mesh.mesh.model
+    if model and input_mesh.is_curved and not (model.given or model.has_mid_nodes):
+        model = None  # the nodes are not its own, and know better
     if model and options.feature_angle is None and is_unmoved(input_mesh, model):
         if (model.patches or not wanted) and (binding := resume(input_mesh, model, periodicity)):
             return binding
         if model.given:
             given = from_patches(Patches(*(table[:-1] for table in model.patches[:4])))
             return fit(input_mesh, given._replace(has_rim=False), periodicity)
-    binding = recover(input_mesh, options, periodicity, wanted)
+    binding = (recover_from_nodes if input_mesh.is_curved else recover)(
+        input_mesh, options, periodicity, wanted
+    )
     return binding._replace(patches=binding.patches and measured(input_mesh, binding.patches))

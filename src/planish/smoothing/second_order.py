@@ -18,8 +18,8 @@ from planish.fields.quadratic import quadratic_fields
 from planish.fields.source import Source
 from planish.memory import Array
 from planish.metric.field import refresh
-from planish.numerics.quadratic import Nodes, chord_middle, jacobian_bounds, net_of, node_of
-from planish.numerics.simplex import FLAT, determinant, spokes_of
+from planish.numerics.quadratic import Nodes, cell_net, chord_middle, jacobian_bounds, node_of
+from planish.numerics.simplex import FLAT
 from planish.problem import Problem
 from planish.topology.location import Background
 
@@ -43,11 +43,7 @@ def _follow(cell: int, nodes: Nodes, owners: Table, before: Table, points: Table
 
 @device_function
 def _jacobians(points: Table, nodes: Nodes, cell: int) -> tuple[float, float]:
-    """The `jacobian_bounds`, over the Jacobian of the straight cell."""
-    row = nodes.cells[cell]
-    lower, upper = jacobian_bounds(net_of(row, points, nodes, cell))
-    straight = abs(determinant(spokes_of(take(points, row))))
-    return (lower / straight, upper / straight) if straight > 0.0 else (-1.0, -1.0)
+    return jacobian_bounds(cell_net(points, nodes, cell))
 
 
 @kernel
@@ -118,7 +114,7 @@ class SecondOrder:
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             raise TangleError(
                 f"the Jacobian is negative in the second-order cell {cells[0]} at ({place}){more}. "
-                "Moving corners does not repair that; check the mid-side nodes there, or refine the face.",
+                "Moving corners does not repair that, but improve does.",
                 cells,
             )
 

@@ -48,6 +48,24 @@ def circle_tangent(before: Row, after: Row) -> Row:
 
 
 @device_function
+def arc_controls(a: Row, middle: Row, b: Row) -> tuple[Row, Row]:
+    """The `edge_controls` of the circular arc through three points."""
+    before, after = sub(middle, a), sub(b, middle)
+    tangent = circle_tangent(before, after)
+    return edge_controls(a, b, _mirrored(tangent, unit(before)), _mirrored(tangent, unit(after)))
+
+
+@device_function
+def set_side(control_points: Table, net: int, corner: int, side: Row, centre: Row) -> Row:
+    """Write a corner and the inner points of the side that leaves it, and add their part to the centre."""
+    start, near, far = side
+    control_points[net + corner] = start
+    control_points[net + 3 + 2 * corner] = near
+    control_points[net + 4 + 2 * corner] = far
+    return add_scaled(add_scaled(centre, add(near, far), 0.25), start, -1.0 / 6.0)
+
+
+@device_function
 def _line_tangent(outline: Outline, line: int, end: int, other: int) -> Row:
     """At one end of a line, pointing into it; zero at a corner."""
     points, adjacency = outline.points, outline.adjacency
@@ -133,10 +151,7 @@ def set_control_points(i: int, outline: Outline, control_points: Table) -> None:
                 add_scaled(near, sub(add(start, third), near), lost),
                 add_scaled(far, sub(sub(stop, third), far), lost),
             )
-        control_points[net + corner] = start
-        control_points[net + 3 + 2 * corner] = near
-        control_points[net + 4 + 2 * corner] = far
-        centre = add_scaled(add_scaled(centre, add(near, far), 0.25), start, -1.0 / 6.0)
+        centre = set_side(control_points, net, corner, (start, near, far), centre)
     control_points[net + CENTRE] = centre
 
 

@@ -35,7 +35,7 @@ def _mark_bent(i: int, adjacency: FacetAdjacency, curved: Table) -> None:
 
 
 @kernel
-def _as_ranks(i: int, elements: Table, first: int, ranks: Table, curved: Table) -> None:
+def as_ranks(i: int, elements: Table, first: int, ranks: Table, curved: Table) -> None:
     ranks[i] = rank_of(elements[first + i])
     curved[i] *= ranks[i]
 
@@ -70,7 +70,7 @@ def recover(
     if not (wanted or reduce(device, curved, "sum")):
         return Binding(mesh, classification, None)
     flood(device, adjacency, BENT, curved)
-    device.run(_as_ranks, count, mesh.elements, adjacency.first, ranks, curved)
+    device.run(as_ranks, count, mesh.elements, adjacency.first, ranks, curved)
     fans, normals = device.full(3 * count, ABSENT, np.int32), device.empty((3 * count, space), np.float64)
     tips, rises = device.zeros(mesh.vertex_count, np.uint8), device.zeros(count, np.float64)
     steepest = math.sin(math.radians(STEEPEST_IN_ENTITY if told else min(STEEPEST * options.angle, 90)))
