@@ -1,7 +1,8 @@
 """One triangle or tetrahedron of second order, as a Bézier simplex.
 
 Its control points are its corners and one point for each edge. Row j of that symmetric net is itself a
-simplex, and the rows blended by barycentric weights give the simplex that is tangent to the cell there.
+simplex, and the rows blended by barycentric weights give the simplex that is tangent to the cell there, at
+half its scale.
 """
 
 import math
@@ -132,10 +133,10 @@ def solid_net(net: Row) -> Row:
 
 @device_function
 def straight_jacobian(net: Row) -> float:
-    """Of the straight cell with the same corners, without a sign."""
+    """The `determinant` of each tangent simplex of the straight cell with these corners, without a sign."""
     if len(net) == 3:
-        return abs(determinant(spokes_of((net[0][0], net[1][1], net[2][2]))))
-    return abs(determinant(spokes_of((net[0][0], net[1][1], net[2][2], net[3][3]))))
+        return abs(determinant(spokes_of((net[0][0], net[1][1], net[2][2])))) / 4.0
+    return abs(determinant(spokes_of((net[0][0], net[1][1], net[2][2], net[3][3])))) / 8.0
 
 
 @device_function
@@ -227,7 +228,7 @@ def curved_size(net: Row) -> float:
         facet = scale(add_scaled(centre, corner_weights(net, corner), -1.0 / count), count / (count - 1))
         total += at_corners * size(spokes_of(pick(net, corner)))
         total += opposite * size(spokes_of(tangent(net, facet)))
-    return total + at_centre * size(spokes_of(tangent(net, centre)))
+    return (total + at_centre * size(spokes_of(tangent(net, centre)))) * (1 << (count - 1))
 
 
 @device_function
