@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.curving.changes import curved_changes
 from planish.adaptation.curving.export import finish_second_order, metric_at_nodes, node_tables, with_nodes
 from planish.adaptation.curving.stage import Curving
 from planish.adaptation.export import extract, periodic_pairs, to_mesh, vertex_map
@@ -136,6 +137,7 @@ def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh
     elif run.problem.metric:
         notes.append(STRETCHING_KEPT)
     notes += broken_matches(input_mesh, run.problem.periodicity, mesh)
+    changes = curved_changes(run.problem, work, curved) if curved else run.problem.changes(work)
     predicted = run.budget.predicted if run.budget else input_mesh.cell_count
     mesh.summary = AdaptSummary(
         device=work.device.description,
@@ -146,7 +148,7 @@ def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh
         swaps=run.counts[TO_SWAP],
         predicted_cells=round(predicted),
         worst=worst,
-        **run.problem.changes(work)._asdict(),
+        **changes._asdict(),
         seconds=run.progress.seconds,
         notes=[*notes, *run.problem.notes(work), *_notes(run, len(cells))],
         old_to_new=input_mesh.hand_back(old_to_new),

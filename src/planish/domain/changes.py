@@ -1,6 +1,7 @@
 """What a job has done to the shape: how far the boundary has moved, and how each material's size has changed.
 
-Both repeat to the bit on any number of threads, and take the cells and facets as straight.
+Both repeat to the bit on any number of threads. Cells and facets are taken as straight, unless
+mid-side nodes are given.
 """
 
 import math
@@ -30,6 +31,7 @@ from planish.domain.input import InputMesh, Triangulation
 from planish.domain.working import PARENTS, WorkingMesh
 from planish.memory import Array
 from planish.mesh.parts import material_tags
+from planish.numerics.quadratic import Nodes, cell_net, curved_size
 from planish.numerics.simplex import size, spokes_of
 from planish.numerics.vectors import cross
 from planish.topology.elements import ABSENT, is_cell, present, shuffled
@@ -191,21 +193,36 @@ class _Slots(NamedTuple):
     width: int
 
 
+@device_function
+def cell_size(nodes: Nodes, points: Table, row: Row, cell: int) -> float:
+    """The signed area or volume. `nodes` is None for first order."""
+    if nodes is None:
+        return size(spokes_of(take(points, row)))
+    return curved_size(cell_net(points, nodes, cell))
+
+
 @kernel
 def _add_sizes(
-    block: int, length: int, count: int, points: Table, elements: Table, slots: _Slots, sums: Table
+    block: int,
+    length: int,
+    count: int,
+    points: Table,
+    elements: Table,
+    nodes: Nodes,
+    slots: _Slots,
+    sums: Table,
 ) -> None:
     for element in block_range(block, length, count):
         row = elements[element]
         if is_cell(row):
             slot = slots.numbers[slots.parents[element]] - slots.first if slots.width > 1 else 0
-            sums[block * slots.width + slot] += size(spokes_of(take(points, row)))
+            sums[block * slots.width + slot] += cell_size(nodes, points, row, element)
 
 
-def _sizes(mesh: Triangulation, count: int, slots: _Slots) -> np.ndarray:
-    device, length = mesh.device, max(BLOCK, slots.width)
+def _sizes(mesh: Triangulation, count: int, slots: _Slots, curved: tuple[Array, Nodes] | None) -> np.ndarray:
+    device, length, (points, nodes) = mesh.device, max(BLOCK, slots.width), curved or (mesh.points, None)
     sums = device.zeros((-(-count // length), slots.width), np.float64)
-    device.run(_add_sizes, len(sums), length, count, mesh.points, mesh.elements, slots, sums.reshape((-1,)))
+    device.run(_add_sizes, len(sums), length, count, points, mesh.elements, nodes, slots, sums.reshape((-1,)))
     return reduce(device, sums, "sum")
 
 
@@ -225,16 +242,21 @@ def _numbered_tags(input_mesh: InputMesh, materials: str | None) -> tuple[list[i
 
 
 def size_change(
-    input_mesh: InputMesh, work: WorkingMesh, materials: str | None = None
+    input_mesh: InputMesh,
+    work: WorkingMesh,
+    materials: str | None = None,
+    curved: tuple[Array, Nodes] | None = None,
 ) -> dict[int | None, float]:
     """The signed share by which each material's area or volume has changed, by its tag.
 
     The tags are those of the cell field `materials` if it is given. Without tags, the one key is None.
+    `curved` has the points and the mid-side nodes that make `work` a mesh of second order.
     """
     names, numbers, first = _numbered_tags(input_mesh, materials)
     own, parents = arange(work.device, input_mesh.cell_count), _parents(work)
-    before = _sizes(input_mesh, input_mesh.cell_count, _Slots(own, numbers, first, len(names)))
-    after = _sizes(work, work.element_count, _Slots(parents, numbers, first, len(names)))
+    given = curved and (input_mesh.points, input_mesh.mid_nodes.nodes)
+    before = _sizes(input_mesh, input_mesh.cell_count, _Slots(own, numbers, first, len(names)), given)
+    after = _sizes(work, work.element_count, _Slots(parents, numbers, first, len(names)), curved)
     sizes = zip(names, before.tolist(), after.tolist(), strict=True)
     shares = {name: (new - old) / abs(old) for name, old, new in sizes if old}
     return {name: share if abs(share) > NO_CHANGE else 0.0 for name, share in shares.items()}

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Table, kernel
-from planish.compute.primitives import dot, sub, widen
+from planish.compute.primitives import dot, entry, sub, widen
 from planish.compute.rows import as_type
 from planish.domain.checks import checked_mesh
 from planish.domain.input import InputMesh, load
+from planish.domain.mid_nodes import MidNodes, lowest_at_edge
 from planish.domain.options import TRANSFER_COST, Options
 from planish.errors import PlanishError
 from planish.fields.arrays import Fields
@@ -23,6 +24,7 @@ from planish.io.ids import holds_ids
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.mesh.parts import material_tags
+from planish.numerics.quadratic import node_of
 from planish.numerics.simplex import blend
 from planish.numerics.vectors import EPSILON
 from planish.topology.elements import ABSENT, is_cell
@@ -54,6 +56,21 @@ def _aim_at_boundary(vertex: int, stars: Stars, places: Places) -> None:
     on_boundary = lowest != ABSENT and not is_cell(stars.elements[lowest])
     places.ancestor[vertex], places.states[vertex] = ABSENT, ON_BOUNDARY if on_boundary else FOUND
     places.elements[vertex] = ABSENT
+
+
+@kernel
+def _aim_mid_nodes(
+    cell: int, stars: Stars, mid_nodes: MidNodes, centres: Table, walls: int, places: Places
+) -> None:
+    """They have no stars, so this amends the aim of either kernel above: with `walls`, of the second."""
+    nodes, owners = mid_nodes
+    for i in range(len(nodes.cells[0])):
+        for j in range(i):
+            node, a, b = node_of(nodes, cell, i, j), entry(nodes.cells, cell, i), entry(nodes.cells, cell, j)
+            if owners[node] == cell and not walls:
+                places.elements[node] = centres[cell]
+            elif owners[node] == cell and not is_cell(stars.elements[lowest_at_edge(stars, a, b)]):
+                places.states[node] = ON_BOUNDARY
 
 
 @kernel
@@ -99,14 +116,19 @@ def _match_materials(old: InputMesh, new: InputMesh, materials: str | None) -> t
     return np.zeros(old.cell_count, np.int32), np.zeros(new.cell_count, np.int32)
 
 
-def _locate_vertices(source: Source, target: Background, centres: Places, same_walls: bool) -> Places:
+def _locate_vertices(source: Source, target: InputMesh, centres: Places, same_walls: bool) -> Places:
     device, count = source.device, len(target.points)
+    cells, mid_nodes = (0, None) if target.mesh.mid_nodes is None else (target.cell_count, target.mid_nodes)
     places = new_places(device, target.points, source.corners)
     device.run(_aim_from_centres, count, target.stars, centres.elements, places)
+    if mid_nodes:
+        device.run(_aim_mid_nodes, cells, target.stars, mid_nodes, centres.elements, 0, places)
     source.locate(places)
     if same_walls and source.element_count > source.cell_count:
         on_boundary = new_places(device, target.points, source.corners)
         device.run(_aim_at_boundary, count, target.stars, on_boundary)
+        if mid_nodes:
+            device.run(_aim_mid_nodes, cells, target.stars, mid_nodes, centres.elements, 1, on_boundary)
         source.search(on_boundary)
         device.run(_move_onto_boundary, count, source.mesh, on_boundary, places)
     return places
@@ -124,9 +146,9 @@ def transfer(
 ) -> Mesh:
     """Return `target` with the vertex and cell fields of `source` added, in place of any of the same name.
 
-    Vertex fields are interpolated linearly, floating-point cell fields are averaged over the exact overlaps,
-    and integers are copied. What lies outside the source takes the nearest values. If both meshes have the
-    same materials, a cell reads only from its own.
+    Vertex fields are interpolated in the source's order, floating-point cell fields are averaged over the
+    exact overlaps, and integers are copied. What lies outside the source takes the nearest values. If both
+    meshes have the same materials, a cell reads only from its own.
 
     Args:
         fields: the names of the fields to transfer; by default all but labels and ids.
@@ -155,8 +177,9 @@ def transfer(
     reader.start_nearby(centres)
     reader.locate(centres)
     if point_data:
-        places = _locate_vertices(reader, new.background, centres, same_walls)
-        point_data = read_fields(reader, places, None, point_data)
+        places = _locate_vertices(reader, new, centres, same_walls)
+        nodes = None if source.mid_nodes is None else old.mid_nodes.nodes
+        point_data = read_fields(reader, places, None, point_data, nodes)
     cell_data, notes = read_cell_fields(reader, points, cells, centres, cell_data)
     point_data, cell_data = target.point_data | point_data, target.cell_data | cell_data
     summary = TransferSummary(place.description, notes)

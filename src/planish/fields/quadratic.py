@@ -1,20 +1,25 @@
 """Vertex fields of a second-order mesh, read with the cells' own shape functions."""
 
+import math
+
 import numpy as np
 
-from planish.compute import Table, device_function, kernel
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take, widen
 from planish.domain.mid_nodes import node_between, position_in
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, Places, Source, new_places
 from planish.memory import Array
+from planish.numerics.ellipsoids import least
 from planish.numerics.quadratic import NEWTON_SETTLED, Nodes, cell_net, curved_weights, node_of
-from planish.numerics.simplex import blend, corner_weights, foot_weights
-from planish.topology.elements import ABSENT, holds_all, is_cell, present
+from planish.numerics.simplex import barycentric, blend, corner_weights, foot_weights
+from planish.topology.adjacency import across
+from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, member_of, present
 from planish.topology.facet_tree import as_triangle
-from planish.topology.location import Background
+from planish.topology.location import INSIDE, Background
 from planish.topology.stars import element_at, row_at, smallest_star
 
+LONGEST_WALK = 8  # cells
 FACET_STEPS = 30  # each gains about as many digits as the facet's bend in radians is below 1
 
 
@@ -27,10 +32,21 @@ def _aim(node: int, before: Table, owners: Table, places: Places) -> None:
 
 
 @kernel
-def _follow_cells(i: int, points: Table, nodes: Nodes, places: Places) -> None:
-    cell = widen(places.elements[i])
-    if cell != ABSENT and is_cell(nodes.cells[cell]):
-        places.weights[i] = curved_weights(cell_net(points, nodes, cell), places.points[i], places.weights[i])
+def _follow_cells(i: int, mesh: Background, nodes: Nodes, places: Places) -> None:
+    """A point of one straight cell may be in a neighbour once they are curved, so this walks on."""
+    cell, start, best = widen(places.elements[i]), places.weights[i], -math.inf
+    for _ in range(LONGEST_WALK if cell != ABSENT and is_cell(mesh.stars.elements[max(cell, 0)]) else 0):
+        weights = curved_weights(cell_net(mesh.points, nodes, cell), places.points[i], start)
+        lowest, corner = least(weights), 0
+        if not lowest > best:
+            return
+        places.elements[i], places.weights[i], best = cell, weights, lowest
+        while pick(weights, corner) != lowest:
+            corner += 1
+        cell = element_of(across(mesh.stars, member_of(cell, corner))) if lowest < INSIDE else ABSENT
+        if cell == ABSENT:
+            return
+        start = barycentric(take(mesh.points, mesh.stars.elements[cell]), places.points[i])
 
 
 @device_function
@@ -93,21 +109,34 @@ def _interpolate(node: int, nodes: Nodes, places: Places, width: int, values: Ta
         result[node * width + column] = total
 
 
+def _follow_curves(source: Source, nodes: Nodes, places: Places) -> None:
+    if places.points.shape[1] < source.corners:
+        source.device.run(_follow_cells, len(places.points), source.mesh, nodes, places)
+    source.device.run(_follow_facets, len(places.points), source.mesh, nodes, places)
+
+
+def _at_places(device: Device, nodes: Nodes, places: Places, values: Array) -> Array:
+    result = device.empty((len(places.points), values.shape[1]), np.float64)
+    flat = values.reshape((values.size,)), result.reshape((result.size,))
+    device.run(_interpolate, len(result), nodes, places, values.shape[1], *flat)
+    return result
+
+
+def nearest_points(source: Source, nodes: Nodes, places: Places) -> Array:
+    """Of the curved elements, for places that were located among the straight ones. Those are used up."""
+    _follow_curves(source, nodes, places)
+    return _at_places(source.device, nodes, places, source.mesh.points)
+
+
 def read_quadratic(source: Source, nodes: Nodes, places: Places, fields: Fields) -> Fields:
-    """Continuous fields, at places that were located among the straight cells. Those are used up."""
-    device, count, read = source.device, len(places.points), {}
-    if fields and places.points.shape[1] < source.corners:
-        device.run(
-            _follow_cells, count, source.mesh.points, nodes._replace(cells=source.mesh.stars.elements), places
-        )
-    device.run(_follow_facets, count if fields else 0, source.mesh, nodes, places)
-    for name, field in fields.items():
-        values = as_columns(device, field)
-        result = device.empty((count, values.shape[1]), np.float64)
-        flat = values.reshape((values.size,)), result.reshape((result.size,))
-        device.run(_interpolate, count, nodes, places, values.shape[1], *flat)
-        read[name] = from_columns(device, result, field)
-    return read
+    """Continuous fields, for places as above."""
+    device = source.device
+    if fields:
+        _follow_curves(source, nodes, places)
+    return {
+        name: from_columns(device, _at_places(device, nodes, places, as_columns(device, field)), field)
+        for name, field in fields.items()
+    }
 
 
 def quadratic_fields(source: Source, nodes: Nodes, owners: Array, points: Array, fields: Fields) -> Fields:

@@ -1,10 +1,12 @@
-"""Kernels for what one cell shows by itself: its size, its angles and its aspect ratio."""
+"""Kernels for what one cell shows by itself: its size, its angles, its aspect ratio and its Jacobian."""
 
 import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, filled, scale, sub, take
+from planish.domain.changes import cell_size
+from planish.numerics.quadratic import JACOBIAN_ROUNDING, Nodes, cell_net, scaled_jacobian
 from planish.numerics.simplex import size, spokes_of, total
 from planish.numerics.vectors import cross, magnitudes, norm, unit
 
@@ -19,8 +21,20 @@ class CellMeasures(NamedTuple):
 
 
 @kernel
-def measure_size(cell: int, points: Table, elements: Table, sizes: Table) -> None:
-    sizes[cell] = size(spokes_of(take(points, elements[cell])))
+def measure_size(cell: int, points: Table, elements: Table, nodes: Nodes, sizes: Table) -> None:
+    sizes[cell] = cell_size(nodes, points, elements[cell], cell)
+
+
+@kernel
+def measure_jacobian(cell: int, points: Table, nodes: Nodes, jacobians: Table) -> None:
+    jacobians[cell] = scaled_jacobian(cell_net(points, nodes, cell))
+
+
+@kernel
+def turn_folded(cell: int, jacobians: Table, values: Table) -> None:
+    """Make the shapes or mean ratios of folded cells negative. A quarter point's Jacobian of 0 is no fold."""
+    if jacobians[cell] < -JACOBIAN_ROUNDING:
+        values[cell] = -abs(values[cell])
 
 
 @device_function
@@ -50,21 +64,21 @@ def _angle_range(sides: Row) -> tuple[float, float]:
 
 
 @device_function
-def _aspect_ratio(sides: Row, like: Row, cell_size: float) -> float:
+def _aspect_ratio(sides: Row, like: Row, own_size: float) -> float:
     """OpenFOAM's: it compares the shadows that the facets cast along the axes."""
     shadows, longest = filled(like, 0.0), 0.0
     for side in sides:
         shadows, longest = add(shadows, magnitudes(side)), max(longest, norm(side))
     ratio = max(shadows[0], shadows[1], shadows[-1]) / min(shadows[0], shadows[1], shadows[-1])
     if len(sides) == 4:
-        return max(ratio, (shadows[0] + shadows[1] + shadows[-1]) / (6.0 * cell_size ** (2.0 / 3.0)))
+        return max(ratio, (shadows[0] + shadows[1] + shadows[-1]) / (6.0 * own_size ** (2.0 / 3.0)))
     # A surface has no axes, so the triangle's longest edge stands for one.
-    return ratio if len(like) == 2 else longest * longest / (2.0 * cell_size)
+    return ratio if len(like) == 2 else longest * longest / (2.0 * own_size)
 
 
 @kernel
 def measure_cell(cell: int, points: Table, elements: Table, results: CellMeasures) -> None:
     spokes = spokes_of(take(points, elements[cell]))
-    sides, cell_size = _sides(spokes), abs(size(spokes))
+    sides, own_size = _sides(spokes), abs(size(spokes))
     results.min_angle[cell], results.max_angle[cell] = _angle_range(sides)
-    results.aspect_ratio[cell] = _aspect_ratio(sides, spokes[0], cell_size) if cell_size > 0.0 else ENDLESS
+    results.aspect_ratio[cell] = _aspect_ratio(sides, spokes[0], own_size) if own_size > 0.0 else ENDLESS

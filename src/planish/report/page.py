@@ -75,6 +75,8 @@ def _row(labels: Iterable[str], parts: Iterable[str]) -> str:
 def _headline(measured: Quality) -> str:
     cells = {cell_kind(measured.mesh): number(measured.input.cell_count)}
     figures = cells | {"worst": f"{measured.min:.3g}", "mean": f"{measured.mean:.3g}"}
+    if "scaled_jacobian" in measured.measures:
+        figures["least scaled Jacobian"] = f"{measured.range_of('scaled_jacobian').min:.3g}"
     if measured.inverted:
         figures["flat or inverted"] = number(measured.inverted)
     for name, count in measured.soundness._asdict().items():
@@ -170,7 +172,7 @@ def _lengths(meshes: Mapping[str, Quality]) -> str:
 def _measures(meshes: Mapping[str, Quality]) -> str:
     if len(meshes) > 1 and max(mesh.input.cell_count for mesh in meshes.values()) > MOST_COMPARED:
         return _heading("All measures", "For a mesh of this size, <code>planish quality</code> lists them.")
-    rows = ([(TITLES[name], *map(number, m.range_of(name))) for name in TITLES] for m in meshes.values())
+    rows = ([(TITLES[name], *map(number, m.range_of(name))) for name in m.titles] for m in meshes.values())
     tables = (_table(("", "min", "mean", "max"), ranges) for ranges in rows)
     remark = "Angles are in degrees. The finite-volume measures are OpenFOAM's."
     return _heading("All measures", remark) + _row(meshes, tables)

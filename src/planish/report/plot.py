@@ -9,7 +9,7 @@ from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.report.camera import is_plane, overview
 from planish.report.colours import INVERTED, level_of, palette
-from planish.report.quality import CELL_MEASURES, Quality, quality
+from planish.report.quality import Quality, quality
 from planish.report.raster import draw
 
 
@@ -18,8 +18,8 @@ def _cell_values(measured: Quality, color: Any) -> np.ndarray:
     per_vertex = False
     if isinstance(color, str):
         fields = {**mesh.point_data, **mesh.cell_data, **({} if mesh.tags is None else {"tags": mesh.tags})}
-        if color not in (*CELL_MEASURES, *fields):
-            known = ", ".join(map(repr, dict.fromkeys((*CELL_MEASURES, *fields))))
+        if color not in (*measured.measures, *fields):
+            known = ", ".join(map(repr, dict.fromkeys((*measured.measures, *fields))))
             raise PlanishError(f"color: there is no measure or field {color!r}; there are {known}")
         per_vertex = color in mesh.point_data and color not in mesh.cell_data
         color = fields[color] if color in fields else getattr(measured, color)

@@ -18,11 +18,13 @@ from planish.mesh.mesh import Mesh
 from planish.mesh.parts import material_tags
 from planish.metric.field import field_name, metric_field
 from planish.metric.packing import pack
+from planish.numerics.quadratic import Nodes
 from planish.numerics.simplex import FLAT
 from planish.report.edges import LONGEST, SHORTEST, edge_lengths
 from planish.report.faces import FaceMeasures, measure_faces
-from planish.report.measures import CellMeasures, measure_cell, measure_size
+from planish.report.measures import CellMeasures, measure_cell, measure_jacobian, measure_size, turn_folded
 from planish.report.soundness import Soundness, soundness_of
+from planish.report.text import TITLES
 from planish.smoothing.patch import score_lipnikov
 
 CELL_MEASURES = ("mean_ratio", "lipnikov", "size", *CellMeasures._fields, *FaceMeasures._fields)
@@ -53,7 +55,15 @@ class Quality:
     def __init__(self, device: Device, mesh: Mesh, metric: Any = None, materials: str | None = None) -> None:
         self.mesh, self._materials = mesh, materials
         self._tags = material_tags(mesh, materials)
-        self.input, self._device = load(device, Mesh(mesh.points, mesh.cells)), device
+        self.input, self._device = (
+            load(device, Mesh(mesh.points, mesh.cells, mid_nodes=mesh.mid_nodes)),
+            device,
+        )
+        self._nodes = None if mesh.mid_nodes is None else self.input.mid_nodes.nodes
+        self.measures = CELL_MEASURES + ("scaled_jacobian",) * (self._nodes is not None)
+        self.titles = {
+            name: title for name, title in TITLES.items() if name in (*self.measures, "edge_length")
+        }
         if isinstance(metric, str) and (name := field_name(mesh, metric)) is not None:
             metric = mesh.point_data[name]
         field = metric_field(self.input, metric)
@@ -63,6 +73,9 @@ class Quality:
 
     mean_ratio = _measure("mean_ratio", "The mean ratio: 1 if regular, 0 if flat, below if inverted.")
     values = mean_ratio
+    scaled_jacobian = _measure(
+        "scaled_jacobian", "The least Jacobian over the straight cell's; below 0 if folded."
+    )
     lipnikov = _measure("lipnikov", "The Lipnikov quality. Under a metric it scores size as well as shape.")
     size = _measure("size", "The area or volume.")
     min_angle = _measure("min_angle", "The smallest angle in degrees; in a tetrahedron, between faces.")
@@ -88,23 +101,41 @@ class Quality:
         if name == "edge_length":
             return {name: edge_lengths(work, self._metric)}
         if name == "mean_ratio":
-            return {name: _mean_ratios(device, work.points, self._metric, work.elements[:count], signed=True)}
+            ratios = _mean_ratios(device, work.points, self._metric, work.elements[:count], signed=True)
+            return {name: self._with_folds(ratios)}
+        if name == "scaled_jacobian" and self._nodes is None:
+            return {
+                name: device.borrow(np.where(device.fetch(shapes_of(work, None)[:count]) > FLAT, 1.0, -1.0))
+            }
         if name in CellMeasures._fields:
             own = CellMeasures(*(device.empty(count, np.float64) for _ in CellMeasures._fields))
             device.run(measure_cell, count, work.points, work.elements, own)
             return own._asdict()
         if name in FaceMeasures._fields:
             faces = FaceMeasures(*(device.empty(count, np.float64) for _ in FaceMeasures._fields))
-            device.run(measure_faces, count, work.points, work.stars, self.array("size"), faces)
+            sizes = self.array("size") if self._nodes is None else self._sizes(None)
+            device.run(measure_faces, count, work.points, work.stars, sizes, faces)
             return faces._asdict()
+        if name == "size":
+            return {name: self._sizes(self._nodes)}
         values = device.empty(count, np.float64)
         if name == "lipnikov":
             device.run(score_lipnikov, count, work.points, self._metric, work.elements, values)
-        elif name == "size":
-            device.run(measure_size, count, work.points, work.elements, values)
+        elif name == "scaled_jacobian":
+            device.run(measure_jacobian, count, work.points, self._nodes, values)
         else:
-            raise PlanishError(f"there is no measure {name!r}; there are {', '.join(CELL_MEASURES)}")
+            raise PlanishError(f"there is no measure {name!r}; there are {', '.join(self.measures)}")
         return {name: values}
+
+    def _sizes(self, nodes: Nodes | None) -> Array:
+        sizes = self._device.empty(self.input.cell_count, np.float64)
+        self._device.run(measure_size, len(sizes), self.input.points, self.input.elements, nodes, sizes)
+        return sizes
+
+    def _with_folds(self, values: Array) -> Array:
+        if self._nodes is not None:
+            self._device.run(turn_folded, self.input.cell_count, self.array("scaled_jacobian"), values)
+        return values
 
     def range_of(self, name: str) -> Range:
         """The least, mean and greatest value of a measure."""
@@ -134,8 +165,8 @@ class Quality:
 
     @cached_property
     def inverted(self) -> int:
-        """How many cells are flat, or turned against their neighbours."""
-        return len(cells_below(self.input, shapes_of(self.input, None), FLAT))
+        """How many cells are flat, folded, or turned against their neighbours."""
+        return len(cells_below(self.input, self._with_folds(shapes_of(self.input, None)), FLAT))
 
     @cached_property
     def soundness(self) -> Soundness:
@@ -185,11 +216,11 @@ class Quality:
         """The names of the groups with this tag, or nothing."""
         return ", ".join(self._material_names.get(tag, ()))
 
-    def worst(self, count: int = 10) -> list[BadCell]:
-        """The cells of the lowest mean ratio, the worst first, with their centres."""
+    def worst(self, count: int = 10, by: str = "mean_ratio") -> list[BadCell]:
+        """The cells of the lowest mean ratio, or of another measure, the worst first, with their centres."""
         if not isinstance(count, (int, np.integer)) or count < 0:
             raise PlanishError(f"count must be a whole number that is not negative, not {count!r}")
-        values = self.fetch("mean_ratio")
+        values = self.fetch(by)
         if not (count := min(count, len(values))):
             return []
         bar = np.partition(values, count - 1)[count - 1]
@@ -206,7 +237,7 @@ class Quality:
 
     def cell_data(self) -> dict[str, Any]:
         """Every measure of the cells by its name, to add to a mesh's `cell_data`."""
-        return {name: getattr(self, name) for name in CELL_MEASURES}
+        return {name: getattr(self, name) for name in self.measures}
 
     def summary(self, worst: int = 5) -> dict[str, Any]:
         """All the figures, as plain numbers, lists and dicts."""
@@ -219,7 +250,7 @@ class Quality:
             "inverted": self.inverted,
             **self.soundness._asdict(),
             "unit": self.unit,
-            "measures": {name: self.range_of(name)._asdict() for name in (*CELL_MEASURES, "edge_length")},
+            "measures": {name: self.range_of(name)._asdict() for name in (*self.measures, "edge_length")},
             "materials": [{"tag": tag, "name": self.material_name(tag), "size": sizes[tag]} for tag in sizes],
             "worst": [cell._asdict() for cell in self.worst(worst)],
         }
@@ -267,7 +298,7 @@ def quality(
     threads: int | None = None,
     materials: str | None = None,
 ) -> Quality:
-    """Measure the cells of a mesh, which may be tangled. Second-order cells are scored on their corners.
+    """Measure the cells of a mesh, which may be tangled.
 
     Args:
         metric: as for `smooth`. None and "isotropic" both stand for plain shape.

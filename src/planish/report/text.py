@@ -5,6 +5,7 @@ from typing import Any
 
 TITLES = {
     "mean_ratio": "mean ratio",
+    "scaled_jacobian": "scaled Jacobian",
     "lipnikov": "Lipnikov quality",
     "min_angle": "smallest angle",
     "max_angle": "largest angle",

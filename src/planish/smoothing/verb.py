@@ -72,7 +72,7 @@ def smooth(
 
     Raises:
         PlanishError: the mesh, the metric or an option cannot be used.
-        TangleError: some cells are still flat or inverted.
+        TangleError: some cells are still flat, inverted or folded.
     """
     phases = Progress(progress)
     phases.begin("load")

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 
 from planish.adaptation.curving.edges import edge_between, nodes_of
-from planish.adaptation.curving.placing import Curved
+from planish.adaptation.curving.placing import Curved, boundary_edges
 from planish.adaptation.curving.stage import Curving
-from planish.compute import Device, Table, kernel, select
+from planish.compute import Device, Table, kernel
 from planish.compute.primitives import add, entry, scale, widen
 from planish.compute.rows import as_type, gather, select_between
 from planish.domain.input import InputMesh
-from planish.domain.working import BACKGROUND_CELLS, PARENTS, Tables, WorkingMesh
+from planish.domain.working import BACKGROUND_CELLS, PARENTS, WorkingMesh
 from planish.fields.vertex import Remeshed
 from planish.geometry.carried import CarriedModel
-from planish.geometry.checks import on_geometry
 from planish.memory import Array
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
@@ -90,15 +89,8 @@ def node_tables(
     return tables
 
 
-@kernel
-def _mark_boundary(edge: int, mesh: Tables, supports: Table, flags: Table) -> None:
-    flags[edge] = on_geometry(mesh, mesh.stars.elements[supports[edge]])
-
-
 def _model_with_nodes(work: WorkingMesh, curved: Curved, first: int, model: CarriedModel) -> CarriedModel:
-    device, flags = work.device, work.device.empty(len(curved.supports), np.uint8)
-    device.run(_mark_boundary, len(flags), work.tables, curved.supports, flags)
-    edges = select(device, flags)
+    device, edges = work.device, boundary_edges(work, curved)
     points = device.fetch(gather(device, curved.points[curved.first :], edges))
     return model.with_mid_nodes(device.fetch(edges) + np.int32(first), points)
 

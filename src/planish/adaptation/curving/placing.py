@@ -161,3 +161,14 @@ def place_nodes(problem: Problem, work: WorkingMesh) -> Curved:
     for copying in (0, 1) if work.periodic else ():
         device.run(_match_images, count, work.tables, curved, fresh, copying)
     return curved
+
+
+@kernel
+def _mark_boundary(edge: int, mesh: Tables, supports: Table, flags: Table) -> None:
+    flags[edge] = on_geometry(mesh, mesh.stars.elements[supports[edge]])
+
+
+def boundary_edges(work: WorkingMesh, curved: Curved) -> Array:
+    flags = work.device.empty(len(curved.supports), np.uint8)
+    work.device.run(_mark_boundary, len(flags), work.tables, curved.supports, flags)
+    return select(work.device, flags)

@@ -1,0 +1,126 @@
+"""Add or drop the mid-side nodes of a host mesh. `Mesh.with_order` is the way in."""
+
+import dataclasses
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from planish.errors import PlanishError
+from planish.mesh.blocks import KINDS, LINEAR, MID_EDGES, PARTS, Block, vertex_numbers
+from planish.mesh.periodicity import ABSENT, find_motions
+
+
+def _edge_keys(rows: np.ndarray, count: int) -> np.ndarray:
+    """One number for each edge of each row, in the order of its mid-side nodes."""
+    corners = rows.shape[1]
+    first, second = (rows[:, ends] for ends in MID_EDGES[: corners * (corners - 1) // 2].T)
+    return np.minimum(first, second).astype(np.int64) * count + np.maximum(first, second)
+
+
+def _between(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A field with rows for the middles of edges. A mark that only one end has, if 0 is none, stays there."""
+    first, second = values[ends[0]], values[ends[1]]
+    if values.dtype.kind in "fc":
+        return np.concatenate([values, first / 2 + second / 2])
+    if values.dtype.kind in "biu":
+        first = np.where(second == 0, second, first)
+    return np.concatenate([values, first])
+
+
+def _with_node_pairs(mesh: Any, keys: np.ndarray) -> np.ndarray:
+    """The periodic pairs, and those of the nodes on the edges of the facets that they carry."""
+    count = len(mesh.points)
+    pairs, paired = vertex_numbers(mesh.periodic, count, "periodic pair"), np.zeros(count, bool)
+    paired[pairs] = True
+    cells, corners = mesh.cells[paired[mesh.cells].any(axis=1)], mesh.cells.shape[1]
+    sides = np.sort(cells[:, list(combinations(range(corners), corners - 1))]).reshape(-1, corners - 1)
+    sides, uses = np.unique(sides[paired[sides].any(axis=1)], axis=0, return_counts=True)
+    facets, found = sides[uses == 1], [pairs]
+    points = (
+        mesh.points
+        if corners == 4 or (mesh.points[:, 2:] != mesh.points[0, 2:]).any()
+        else mesh.points[:, :2]
+    )
+    for motion in find_motions(points, facets, pairs) if points.shape[1] < corners else ():
+        carried = facets[(motion.images[facets] != ABSENT).all(axis=1)]
+        wanted = np.column_stack(
+            [_edge_keys(rows, count).ravel() for rows in (motion.images[carried], carried)]
+        )
+        edges = np.searchsorted(keys, wanted) % len(keys)
+        edges = edges[(keys[edges] == wanted).all(axis=1) & (edges[:, 0] != edges[:, 1])]
+        found.append(count + np.unique(edges, axis=0))
+    return np.concatenate(found).astype(np.int32)
+
+
+def _raised(mesh: Any) -> Any:
+    if mesh.blocks:
+        kinds = ", ".join(block.kind for block in mesh.blocks)
+        raise PlanishError(f"only simplices can get mid-side nodes; first cut the {kinds} with to_simplices")
+    count, parts = len(mesh.points), [part for part in PARTS if getattr(mesh, part[0]) is not None]
+    own = [_edge_keys(vertex_numbers(getattr(mesh, name), count, name[:-1]), count) for name, *_ in parts]
+    keys, numbers = np.unique(np.concatenate([each.ravel() for each in own]), return_inverse=True)
+    if count + len(keys) >= 2**31:
+        raise PlanishError(f"{count + len(keys):,} nodes are too many; the limit is 2,147,483,647")
+    ends, nodes = np.array(np.divmod(keys, count)), (count + numbers).astype(np.int32)
+    tables = np.split(nodes, np.cumsum([each.size for each in own])[:-1])
+    changed = {
+        part[-1]: table.reshape(each.shape) for part, table, each in zip(parts, tables, own, strict=True)
+    }
+    if mesh.periodic is not None and len(mesh.periodic):
+        changed["periodic"] = _with_node_pairs(mesh, keys)
+    fields = {name: _between(values, ends) for name, values in mesh.point_data.items()}
+    points = _between(mesh.points.astype(np.float64), ends)
+    return dataclasses.replace(mesh, points=points, point_data=fields, summary=None, **changed)
+
+
+def _first_order(block: Block) -> Block:
+    kind = block.kind.rstrip("0123456789")
+    return (
+        block._replace(kind=kind, vertices=block.vertices[:, : KINDS[kind].size]) if kind in LINEAR else block
+    )
+
+
+def _lowered(mesh: Any) -> Any:
+    count, blocks = len(mesh.points), [_first_order(block) for block in mesh.blocks]
+    kept = np.ones(count, bool)
+    for rows in [*(getattr(mesh, part[-1]) for part in PARTS), *(block.vertices for block in mesh.blocks)]:
+        if rows is not None:
+            kept[vertex_numbers(rows, count, "element")] = False
+    if mesh.corners is not None and len(lost := np.intersect1d(mesh.corners, mesh.mid_nodes)):
+        raise PlanishError(f"the tagged point {lost[0]} is a mid-side node; move it to a corner or remove it")
+    named = {name: getattr(mesh, name) for name in ("cells", "facets", "edges", "corners")}
+    named = {name: rows for name, rows in named.items() if rows is not None}
+    for rows in [*named.values(), *(block.vertices for block in blocks)]:
+        kept[vertex_numbers(rows.reshape(-1, rows.shape[-1] if rows.ndim > 1 else 1), count, "element")] = (
+            True
+        )
+    new = np.where(kept, np.cumsum(kept) - 1, ABSENT).astype(np.int32)
+    changed: dict[str, Any] = {name: new[rows] for name, rows in named.items()}
+    for name in ("pinned", "required", "periodic"):
+        if (rows := getattr(mesh, name)) is not None:
+            left = kept[rows] if rows.ndim == 1 else kept[rows].all(axis=1)
+            changed[name] = new[rows[left]]
+    result = dataclasses.replace(
+        mesh,
+        points=mesh.points[kept],
+        point_data={name: values[kept] for name, values in mesh.point_data.items()},
+        blocks=tuple(block._replace(vertices=new[block.vertices]) for block in blocks),
+        model=mesh.model and mesh.model.renumbered(new),
+        summary=None,
+        **dict.fromkeys(part[-1] for part in PARTS),
+        **changed,
+    )
+    if (evidence := getattr(mesh.source, "evidence", None)) is not None:
+        result.source = dataclasses.replace(mesh.source, evidence=evidence.renumbered(mesh, result, new))
+    return result
+
+
+def with_order(mesh: Any, order: int) -> Any:
+    if isinstance(order, bool) or order not in (1, 2):
+        raise PlanishError(f"order must be 1 or 2, not {order!r}")
+    if (order == 1) == (mesh.mid_nodes is None):
+        return mesh
+    if reason := getattr(mesh.source, "fixed_topology", None):
+        raise PlanishError(f"the order cannot be changed, as {reason}")
+    return _lowered(mesh) if order == 1 else _raised(mesh)
