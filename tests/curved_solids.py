@@ -1,23 +1,16 @@
-"""Second-order meshes that Gmsh makes of curved solids, and what Gmsh says of the Jacobians of a mesh."""
+"""Second-order meshes of curved solids, what must hold of their nodes, and what Gmsh says of them."""
 
-import contextlib
+from dataclasses import replace
 
-import gmsh
 import numpy as np
+from gmsh_opinion import running_gmsh
+from invariants import facets_of
+from round_shapes import ball
 
 import planish
+from planish.mesh.blocks import MID_EDGES
 
 TYPES = {3: 9, 4: 11}  # Gmsh's, by the number of corners
-
-
-@contextlib.contextmanager
-def _session():
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
-        yield gmsh.model.occ
-    finally:
-        gmsh.finalize()
 
 
 def _drilled(occ, draw):
@@ -67,9 +60,9 @@ SOLIDS = {
 
 def meshed(folder, name, size, seed=0, dimension=3):
     """About 1 across, in proportions drawn from `seed`. Gmsh leaves the cells that fold as they are."""
-    with _session() as occ:
-        SOLIDS[name](occ, np.random.default_rng(seed).uniform)
-        occ.synchronize()
+    with running_gmsh() as gmsh:
+        SOLIDS[name](gmsh.model.occ, np.random.default_rng(seed).uniform)
+        gmsh.model.occ.synchronize()
         gmsh.option.setNumber("Mesh.MeshSizeMax", size)
         gmsh.option.setNumber("Mesh.MeshSizeFromPoints", 0)
         gmsh.model.mesh.generate(dimension)
@@ -80,7 +73,8 @@ def meshed(folder, name, size, seed=0, dimension=3):
 
 def bare(mesh):
     """Without what the file says of the CAD model, as a solver's deck has it."""
-    return planish.Mesh(mesh.points, mesh.cells, mid_nodes=mesh.mid_nodes, tags=mesh.tags)
+    tags = mesh.cell_data["gmsh:geometrical"]
+    return planish.Mesh(mesh.points, mesh.cells, mid_nodes=mesh.mid_nodes, tags=tags)
 
 
 def gmsh_jacobians(mesh, measure="minSJ"):
@@ -88,8 +82,47 @@ def gmsh_jacobians(mesh, measure="minSJ"):
     rows, corners = np.hstack([mesh.cells, mesh.mid_nodes]), mesh.cells.shape[1]
     rows = rows[:, [*range(8), 9, 8]] if corners == 4 else rows
     points, numbers = np.pad(mesh.points, ((0, 0), (0, 3 - mesh.points.shape[1]))), np.arange(len(rows)) + 1
-    with _session():
+    with running_gmsh() as gmsh:
         entity = gmsh.model.addDiscreteEntity(corners - 1)
         gmsh.model.mesh.addNodes(corners - 1, entity, np.arange(len(points)) + 1, points.ravel())
         gmsh.model.mesh.addElementsByType(entity, TYPES[corners], numbers, rows.ravel() + 1)
         return gmsh.model.mesh.getElementQualities(numbers, measure)
+
+
+def ends_of(rows):
+    """For each mid-side node of these elements, the ends of its edge."""
+    corners = rows.shape[1]
+    return rows[:, MID_EDGES[: corners * (corners - 1) // 2]]
+
+
+def offsets(mesh):
+    return mesh.points[mesh.mid_nodes] - mesh.points[ends_of(mesh.cells)].mean(axis=2)
+
+
+def wall_nodes(mesh):
+    """The corners and the mid-side nodes of the boundary."""
+    facets, numbers, counts = facets_of(mesh.cells)
+    cells, far = np.nonzero(counts[numbers] == 1)
+    on_facet = (MID_EDGES[: mesh.mid_nodes.shape[1]] != far[:, None, None]).all(axis=2)
+    return np.union1d(mesh.mid_nodes[cells][on_facet], facets[counts == 1])
+
+
+def round_ball(divisions, dimension):
+    """The unit disc or ball, with all the nodes of its boundary on the sphere."""
+    mesh = ball(divisions, dimension).with_order(2)
+    points, wall = mesh.points.copy(), wall_nodes(mesh)
+    points[wall] /= np.linalg.norm(points[wall], axis=1, keepdims=True)
+    return replace(mesh, points=points)
+
+
+def check_nodes(mesh, spare=0):
+    """Each edge has one node of its own, in listed elements too. `spare` points are in no cell."""
+    pairs = [
+        (mesh.cells, mesh.mid_nodes),
+        (mesh.facets, mesh.facet_mid_nodes),
+        (mesh.edges, mesh.edge_mid_nodes),
+    ]
+    rows = [np.dstack([np.sort(ends_of(a)), b]).reshape(-1, 3) for a, b in pairs if b is not None]
+    named = np.unique(np.vstack(rows), axis=0)
+    assert len(named) == len(np.unique(named[:, :2], axis=0)) == len(np.unique(named[:, 2]))
+    assert len(mesh.points) == len(np.unique(mesh.cells)) + len(np.unique(mesh.mid_nodes)) + spare

@@ -139,3 +139,11 @@ def test_a_cell_that_is_a_material_by_itself_keeps_its_value(device):
     source.cell_data["density"] = 1.5 * source.tags
     found = transfer(source, target, device=device).cell_data["density"]
     assert found == pytest.approx(source.cell_data["density"])
+
+
+def test_a_second_order_source_is_read_with_its_own_shape_functions(dimension, device):
+    source, target = (box(dimension, divisions=count).with_order(2) for count in (3, 4))
+    source.point_data["u"] = source.points * source.points[:, ::-1]
+    for same_walls in (False, True):
+        result = planish.transfer(source, target, same_walls=same_walls, device=device)
+        np.testing.assert_allclose(result.point_data["u"], target.points * target.points[:, ::-1], atol=1e-12)

@@ -3,31 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from curved_solids import offsets
 from invariants import check, signed_sizes
 from shapes import boundary_facets, box, shaken, turned, with_halves
 
 import planish
 from planish import Mesh, PlanishError, Smoother
 from planish.errors import TangleError
-
-EDGES = np.array([[0, 1], [1, 2], [2, 0], [0, 3], [1, 3], [2, 3]])
-
-
-def ends_of(mesh):
-    return mesh.cells[:, EDGES[: 3 if mesh.cells.shape[1] == 3 else 6]]
+from planish.mesh.blocks import MID_EDGES
 
 
 def raised(mesh):
-    """The same cells, of second order and straight."""
-    edges, numbers = np.unique(np.sort(ends_of(mesh)).reshape(-1, 2), axis=0, return_inverse=True)
-    mid_nodes = len(mesh.points) + numbers.reshape(len(mesh.cells), -1)
-    return replace(
-        mesh, points=np.vstack([mesh.points, mesh.points[edges].mean(axis=1)]), mid_nodes=mid_nodes
-    )
-
-
-def offsets(mesh):
-    return mesh.points[mesh.mid_nodes] - mesh.points[ends_of(mesh)].mean(axis=2)
+    return mesh.with_order(2)
 
 
 def least_jacobians(mesh, steps=8):
@@ -37,7 +24,7 @@ def least_jacobians(mesh, steps=8):
     for counts in itertools.combinations_with_replacement(range(size), steps):
         weights = np.bincount(counts, minlength=size) / steps
         slopes = corners * (4 * weights - 1)[:, None]
-        for edge, (a, b) in enumerate(EDGES[: mids.shape[1]]):
+        for edge, (a, b) in enumerate(MID_EDGES[: mids.shape[1]]):
             slopes[:, a] += 4 * weights[b] * mids[:, edge]
             slopes[:, b] += 4 * weights[a] * mids[:, edge]
         straight = np.linalg.det(corners[:, 1:] - corners[:, :1])
@@ -171,12 +158,6 @@ def test_a_surface_is_smoothed_only_where_it_is_flat(device):
     assert moved.any() and np.abs(result.points[moved, 2]).max() < 1e-15
     np.testing.assert_allclose(offsets(result), offsets(mesh), atol=1e-15)
     np.testing.assert_allclose(result.point_data["u"], result.points[:, 0] * result.points[:, 1], atol=1e-12)
-
-
-def test_the_other_verbs_refuse():
-    for verb in (planish.improve, lambda mesh: planish.adapt(mesh, 0.1)):
-        with pytest.raises(PlanishError, match="second-order"):
-            verb(raised(box(2, 2)))
 
 
 def test_a_real_sphere_keeps_its_surface(real_meshes, device):

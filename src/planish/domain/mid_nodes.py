@@ -141,7 +141,7 @@ def hold_edges(
 ) -> None:
     """For a job that reconnects: an edge must stay if its node has a reason to, or is a quarter point.
 
-    So its ends get a reason, and one of its elements a mark.
+    So one of its elements gets a mark, and that element's vertices a reason.
     """
     (nodes, owners), points = mid_nodes, mesh.points
     for i in range(len(nodes.cells[0])):
@@ -151,9 +151,11 @@ def hold_edges(
             if owners[node] == cell and (
                 reasons[node] or is_quarter_point(points[a], points[node], points[b])
             ):
-                atomic_max(reasons, a, reason)
-                atomic_max(reasons, b, reason)
-                marks[lowest_at_edge(mesh.stars, a, b)] = reason
+                element = lowest_at_edge(mesh.stars, a, b)
+                marks[element] = reason
+                for vertex in mesh.stars.elements[element]:
+                    if vertex != ABSENT:
+                        atomic_max(reasons, vertex, reason)
 
 
 @kernel

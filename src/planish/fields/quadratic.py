@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take, widen
+from planish.compute.primitives import Row, add, add_scaled, filled, pick, scale, sub, take, widen
 from planish.domain.mid_nodes import node_between, position_in
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, Places, Source, new_places
 from planish.memory import Array
 from planish.numerics.ellipsoids import least
-from planish.numerics.quadratic import NEWTON_SETTLED, Nodes, cell_net, curved_weights, node_of
+from planish.numerics.quadratic import Nodes, cell_net, curved_weights, node_of, tangent
 from planish.numerics.simplex import barycentric, blend, corner_weights, foot_weights
+from planish.numerics.vectors import distance
 from planish.topology.adjacency import across
 from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, member_of, present
 from planish.topology.facet_tree import as_triangle
@@ -20,7 +21,7 @@ from planish.topology.location import INSIDE, Background
 from planish.topology.stars import element_at, row_at, smallest_star
 
 LONGEST_WALK = 8  # cells
-FACET_STEPS = 30  # each gains about as many digits as the facet's bend in radians is below 1
+FACET_STEPS = 8
 
 
 @kernel
@@ -50,28 +51,27 @@ def _follow_cells(i: int, mesh: Background, nodes: Nodes, places: Places) -> Non
 
 
 @device_function
-def _offset(mesh: Background, nodes: Nodes, a: int, b: int) -> Row:
-    """Of the node between two vertices from their middle; zero if there is none."""
+def _control(mesh: Background, nodes: Nodes, a: int, b: int) -> Row:
+    """The control point between two vertices; their middle if they have no node."""
     node, middle = node_between(mesh.stars, nodes, a, b), scale(add(mesh.points[a], mesh.points[b]), 0.5)
-    return filled(middle, 0.0) if node == ABSENT else sub(mesh.points[node], middle)
+    return middle if node == ABSENT else sub(scale(mesh.points[node], 2.0), middle)
 
 
 @device_function
 def _facet_weights(mesh: Background, nodes: Nodes, row: Row, point: Row, start: Row) -> Row:
-    """Of the place on a curved triangle or line that is under `point`; `start` if the search strays."""
-    triangle, weights = as_triangle(row), start
-    (a, b, c), corners = triangle, take(mesh.points, triangle)
-    offsets = _offset(mesh, nodes, a, b), _offset(mesh, nodes, b, c), _offset(mesh, nodes, c, a)
+    """Of the place on a curved triangle or line that is nearest to `point`, by the Gauss-Newton method."""
+    a, b, c = as_triangle(row)
+    ab, bc, ca = _control(mesh, nodes, a, b), _control(mesh, nodes, b, c), _control(mesh, nodes, c, a)
+    net = (mesh.points[a], ab, ca), (ab, mesh.points[b], bc), (ca, bc, mesh.points[c])
+    weights, best, nearest = start, start, math.inf
     for _ in range(FACET_STEPS):
-        u, v, w = weights
-        flattened = add_scaled(point, blend(offsets, (u * v, v * w, w * u)), -4.0)
-        weights = foot_weights(corners, present(row) - 1, flattened)
-        if dot(sub(weights, (u, v, w)), sub(weights, (u, v, w))) < NEWTON_SETTLED**2:
+        touching = tangent(net, weights)
+        miss = distance(blend(touching, weights), point)
+        if not (miss < nearest and least(weights) > -1.0):
             break
-    for weight in weights:
-        if not weight > -1.0:
-            return start
-    return weights
+        best, nearest = weights, miss
+        weights = scale(add(weights, foot_weights(touching, present(row) - 1, point)), 0.5)
+    return best
 
 
 @kernel

@@ -24,7 +24,7 @@ from planish.compute.primitives import (
     widen,
 )
 from planish.domain.mid_nodes import STRAIGHT, is_quarter_point
-from planish.domain.working import Tables, WorkingMesh
+from planish.domain.working import WorkingMesh
 from planish.geometry.projection import Geometry
 from planish.memory import Array
 from planish.numerics.quadratic import (
@@ -41,6 +41,7 @@ from planish.numerics.tensors import add_diagonal, add_outer, diagonal, solve, t
 from planish.numerics.vectors import distance, perpendicular, unit
 from planish.smoothing.second_order import FOLDED, SAFE_JACOBIAN
 from planish.topology.elements import ABSENT, holds_all, is_cell, shuffled
+from planish.topology.location import Background
 from planish.topology.stars import element_at, row_at, smallest_star
 
 SHARPNESS = 12.0  # the cost of a node's lowest coefficient is e to this power times that of a straight cell's
@@ -101,7 +102,7 @@ def _rate(element: int, curved: Curved, visits: Visits) -> None:
 
 
 @device_function
-def _cell_at(mesh: Tables, place: int, ends: Row) -> int:
+def _cell_at(mesh: Background, place: int, ends: Row) -> int:
     """The cell at a place of an edge's `smallest_star`, or ABSENT if it is not one of the edge's."""
     row = row_at(mesh.stars, place)
     return element_at(mesh.stars, place) if is_cell(row) and holds_all(row, ends) else ABSENT
@@ -114,7 +115,15 @@ def _coefficients(curved: Curved, cell: int, table: Table, first: int) -> int:
 
 
 @device_function
-def _cost(mesh: Tables, curved: Curved, edge: int, lowest: float) -> tuple[float, float]:
+def _is_unsafe(curved: Curved, cell: int) -> bool:
+    table, unsafe = scratch(MOST_COEFFICIENTS, 0.0), False
+    for k in range(_coefficients(curved, cell, table, 0)):
+        unsafe |= table[k] < SAFE_JACOBIAN
+    return unsafe
+
+
+@device_function
+def _cost(mesh: Background, curved: Curved, edge: int, lowest: float) -> tuple[float, float]:
     """Of the cells at an edge, on the scale of a `lowest` coefficient; and their lowest one now."""
     ends, table, cost, least = widen(curved.edges.ends[edge]), scratch(MOST_COEFFICIENTS, 0.0), 0.0, math.inf
     for place in smallest_star(mesh.stars, ends):
@@ -135,7 +144,9 @@ def _axis(like: Row, axis: int) -> Row:
 
 
 @device_function
-def _newton_step(mesh: Tables, curved: Curved, edge: int, lowest: float, normal: Row) -> tuple[float, Row]:
+def _newton_step(
+    mesh: Background, curved: Curved, edge: int, lowest: float, normal: Row
+) -> tuple[float, Row]:
     """The cost, and the step at right angles to `normal`. Differences of linear functions are exact."""
     ends, node = widen(curved.edges.ends[edge]), curved.first + edge
     here, length = curved.points[node], distance(curved.points[ends[0]], curved.points[ends[1]])
@@ -160,7 +171,7 @@ def _newton_step(mesh: Tables, curved: Curved, edge: int, lowest: float, normal:
 
 
 @device_function
-def _move(mesh: Tables, geometry: Geometry, curved: Curved, edge: int) -> bool:
+def _move(mesh: Background, geometry: Geometry, curved: Curved, edge: int) -> bool:
     """Says whether the node has found a better place."""
     node, lowest = curved.first + edge, _cost(mesh, curved, edge, 0.0)[1]
     if not lowest < SAFE_JACOBIAN:
@@ -188,7 +199,7 @@ def _claim_key(cell: int, turn: int) -> int:
 
 
 @kernel
-def _claim(i: int, cells: Table, mesh: Tables, curved: Curved, turn: int, claims: Table) -> None:
+def _claim(i: int, cells: Table, mesh: Background, curved: Curved, turn: int, claims: Table) -> None:
     for node in curved.nodes.mids[cells[i]]:
         ends = widen(curved.edges.ends[node - curved.first])
         for place in smallest_star(mesh.stars, ends):
@@ -198,7 +209,7 @@ def _claim(i: int, cells: Table, mesh: Tables, curved: Curved, turn: int, claims
 
 @kernel
 def _visit(
-    i: int, cells: Table, mesh: Tables, geometry: Geometry, curved: Curved, turn: int, visits: Visits
+    i: int, cells: Table, mesh: Background, geometry: Geometry, curved: Curved, turn: int, visits: Visits
 ) -> None:
     """A cell that has won all the cells at its edges moves its nodes, one after the other."""
     cell = widen(cells[i])
@@ -216,19 +227,20 @@ def _visit(
             for place in smallest_star(mesh.stars, ends):
                 other = _cell_at(mesh, place, ends)
                 if other != ABSENT:
-                    visits.jacobians[other] = jacobian = _rating(curved, other)
-                    visits.due[other] = jacobian < SAFE_JACOBIAN and visits.counts[other] < MOST_VISITS
+                    visits.due[other] = visits.counts[other] < MOST_VISITS and _is_unsafe(curved, other)
 
 
 def bend(work: WorkingMesh, geometry: Geometry | None, curved: Curved) -> Visits:
     """Lift the cells that are below SAFE_JACOBIAN as far as moving nodes does."""
     device, count, turn = work.device, work.element_count, 0
     visits = Visits(*(device.zeros(count, dtype) for dtype in (np.float64, np.uint8, np.uint8, np.int64)))
+    mesh = Background(work.points, work.stars)
     device.run(_rate, count, curved, visits)
     while len(cells := select(device, visits.due)):
         turn += 1
-        device.run(_claim, len(cells), cells, work.tables, curved, turn, visits.claims)
-        device.run(_visit, len(cells), cells, work.tables, geometry, curved, turn, visits)
+        device.run(_claim, len(cells), cells, mesh, curved, turn, visits.claims)
+        device.run(_visit, len(cells), cells, mesh, geometry, curved, turn, visits)
+    device.run(_rate, count if turn else 0, curved, visits)
     return visits
 
 

@@ -5,10 +5,12 @@ import numpy as np
 from planish.adaptation.curving.placing import Curved, boundary_edges
 from planish.compute import Table, kernel, reduce
 from planish.compute.primitives import add_scaled, scale, widen
+from planish.compute.rows import gather
 from planish.domain.changes import deviation, size_change
 from planish.domain.working import PARENTS, WorkingMesh
 from planish.fields.quadratic import nearest_points
 from planish.fields.source import IN_CELLS, ON_BOUNDARY, Places, Source, new_places
+from planish.geometry.projection import Geometry, patch_of
 from planish.numerics.vectors import distance
 from planish.problem import Changes, Problem
 from planish.topology.elements import is_cell
@@ -27,8 +29,12 @@ def _sample(i: int, edges: Table, curved: Curved, parents: Table, places: Places
 
 
 @kernel
-def _measure(i: int, points: Table, feet: Table, distances: Table) -> None:
-    distances[i] = distance(points[i], feet[i])
+def _measure(
+    i: int, supports: Table, geometry: Geometry, points: Table, feet: Table, distances: Table
+) -> None:
+    """A flat face has stayed in its plane."""
+    flat = not geometry.ranks[patch_of(geometry, widen(supports[i >> 1]))]
+    distances[i] = 0.0 if flat else distance(points[i], feet[i])
 
 
 def _deviation(problem: Problem, work: WorkingMesh, curved: Curved) -> float:
@@ -42,7 +48,8 @@ def _deviation(problem: Problem, work: WorkingMesh, curved: Curved) -> float:
         nearest_points(source, given.mid_nodes.nodes, places),
         device.empty(2 * len(edges), np.float64),
     )
-    device.run(_measure, len(distances), places.points, feet, distances)
+    supports = gather(device, curved.supports, edges)
+    device.run(_measure, len(distances), supports, problem.geometry.on(work), places.points, feet, distances)
     most = float(reduce(device, distances, "max"))
     return most if most > rounding_in(given.box) else 0.0
 

@@ -53,7 +53,7 @@ class _Input(NamedTuple):
 
 
 @device_function
-def onto_geometry(geometry: Geometry, mesh: Tables, curved: Curved, edge: int, point: Row) -> Row:
+def onto_geometry(geometry: Geometry, mesh: Background, curved: Curved, edge: int, point: Row) -> Row:
     """The nearest point of an edge's face or curve. It is as far off that as the edge's ends are."""
     if geometry is None:
         return point
@@ -66,7 +66,7 @@ def onto_geometry(geometry: Geometry, mesh: Tables, curved: Curved, edge: int, p
 
 
 @device_function
-def _is_held(mesh: Tables, constraints: Table, a: int, b: int) -> bool:
+def _is_held(mesh: Background, constraints: Table, a: int, b: int) -> bool:
     """A layer is held to keep its stretching, which bending its edges does too."""
     for place in smallest_star(mesh.stars, (a, b)):
         reason = constraints[element_at(mesh.stars, place)]
@@ -77,7 +77,13 @@ def _is_held(mesh: Tables, constraints: Table, a: int, b: int) -> bool:
 
 @kernel
 def _place(
-    edge: int, mesh: Tables, geometry: Geometry, constraints: Table, old: _Input, curved: Curved, fresh: Table
+    edge: int,
+    mesh: Background,
+    geometry: Geometry,
+    constraints: Table,
+    old: _Input,
+    curved: Curved,
+    fresh: Table,
 ) -> None:
     """`fresh` flags the nodes that have been put on the geometry."""
     (a, b), points = widen(curved.edges.ends[edge]), mesh.points
@@ -154,7 +160,14 @@ def place_nodes(problem: Problem, work: WorkingMesh) -> Curved:
     old = _Input(given.background, given.mid_nodes.nodes, work[ORIGINS], int(trusted))
     fresh = device.empty(count, np.uint8)
     device.run(
-        _place, count, work.tables, exact_geometry(problem, work), work[CONSTRAINTS], old, curved, fresh
+        _place,
+        count,
+        Background(work.points, work.stars),
+        exact_geometry(problem, work),
+        work[CONSTRAINTS],
+        old,
+        curved,
+        fresh,
     )
     if options.projection and len(chosen := select(device, fresh)):
         _project(problem, work, curved, chosen)
@@ -164,11 +177,11 @@ def place_nodes(problem: Problem, work: WorkingMesh) -> Curved:
 
 
 @kernel
-def _mark_boundary(edge: int, mesh: Tables, supports: Table, flags: Table) -> None:
+def _mark_boundary(edge: int, mesh: Background, supports: Table, flags: Table) -> None:
     flags[edge] = on_geometry(mesh, mesh.stars.elements[supports[edge]])
 
 
 def boundary_edges(work: WorkingMesh, curved: Curved) -> Array:
     flags = work.device.empty(len(curved.supports), np.uint8)
-    work.device.run(_mark_boundary, len(flags), work.tables, curved.supports, flags)
+    work.device.run(_mark_boundary, len(flags), Background(work.points, work.stars), curved.supports, flags)
     return select(work.device, flags)
