@@ -220,15 +220,14 @@ def scaled_jacobian(net: Row) -> float:
 
 @device_function
 def curved_size(net: Row) -> float:
-    """The area or volume, by a rule that is exact for cubics."""
-    count, total = len(net), 0.0
-    centre = filled(corner_weights(net, 0), 1.0 / count)
-    at_corners, opposite, at_centre = (1 / 20, 2 / 15, 9 / 20) if count == 3 else (1 / 40, 9 / 40, 0.0)
-    for corner in range(count):
-        facet = scale(add_scaled(centre, corner_weights(net, corner), -1.0 / count), count / (count - 1))
-        total += at_corners * size(spokes_of(pick(net, corner)))
-        total += opposite * size(spokes_of(tangent(net, facet)))
-    return (total + at_centre * size(spokes_of(tangent(net, centre)))) * (1 << (count - 1))
+    """The area or volume, by Stroud's rule for cubics: the centre, and one point towards each corner."""
+    d = len(net) - 1
+    centre = filled(corner_weights(net, 0), 1.0 / (d + 1))
+    total = -((d + 1) ** 2) / (4 * (d + 2)) * size(spokes_of(tangent(net, centre)))
+    for corner in range(len(net)):
+        weights = add_scaled(filled(centre, 1.0 / (d + 3)), corner_weights(net, corner), 2.0 / (d + 3))
+        total += (d + 3) ** 2 / (4 * (d + 1) * (d + 2)) * size(spokes_of(tangent(net, weights)))
+    return total * (1 << d)
 
 
 @device_function

@@ -13,6 +13,8 @@ from planish.numerics.quadratic import edge_of
 from planish.topology.adjacency import Neighbours, around, find_neighbours
 from planish.topology.elements import ABSENT
 
+FEW = 16  # edges, which are quicker to go through than to bisect
+
 
 class Edges(NamedTuple):
     """In the order of their ends, the lower first."""
@@ -60,10 +62,13 @@ def edge_between(edges: Edges, a: int, b: int) -> int:
     """ABSENT if no cell has that edge."""
     low, high = min(a, b), max(a, b)
     first, stop = widen(edges.firsts[low]), widen(edges.firsts[low + 1])
-    while stop - first > 1:
+    while stop - first > FEW:
         middle = (first + stop) >> 1
         first, stop = (middle, stop) if entry(edges.ends, middle, 1) <= high else (first, middle)
-    return first if first < stop and entry(edges.ends, first, 1) == high else ABSENT
+    found = widen(ABSENT)
+    for edge in range(first, stop):
+        found = edge if entry(edges.ends, edge, 1) == high else found
+    return found
 
 
 @kernel

@@ -11,7 +11,7 @@ from planish.compute.primitives import Row, add, scale, sub, widen
 from planish.compute.rows import arange, gather, scatter
 from planish.domain.constraints import CONSTRAINTS, FREE, LAYER
 from planish.domain.mid_nodes import lowest_at_edge, node_between
-from planish.domain.working import PARENTS, Tables, WorkingMesh
+from planish.domain.working import FIXED, PARENTS, Tables, WorkingMesh
 from planish.geometry.callback import asks_where, locate_on, true_points
 from planish.geometry.checks import centre_on_surface, on_geometry
 from planish.geometry.projection import CLOSE_FOR_LAYERS, Geometry, patch_of, project
@@ -22,7 +22,7 @@ from planish.problem import Problem
 from planish.topology.elements import ABSENT, holds_all
 from planish.topology.location import Background
 from planish.topology.orbits import is_periodic, orbit_of
-from planish.topology.stars import element_at, row_at, smallest_star
+from planish.topology.stars import element_at, first_at_edge, row_at, smallest_star
 
 # How a node may move.
 INNER = 0  # anywhere
@@ -46,9 +46,12 @@ class Curved(NamedTuple):
 
 
 class _Input(NamedTuple):
+    """The input, and what has become of its vertices."""
+
     mesh: Background
     nodes: Nodes
     origins: Table  # of the working vertices
+    classification: Table  # of those too
     trusted: int  # whether its nodes are on the geometry
 
 
@@ -87,13 +90,16 @@ def _place(
 ) -> None:
     """`fresh` flags the nodes that have been put on the geometry."""
     (a, b), points = widen(curved.edges.ends[edge]), mesh.points
-    curved.supports[edge] = support = lowest_at_edge(mesh.stars, a, b)
+    corners, highest = len(mesh.stars.elements[0]), max(old.classification[a], old.classification[b])
+    inner = highest == len(points[0])  # then it has only cells
+    support = first_at_edge(mesh.stars, a, b, corners, corners) if inner else lowest_at_edge(mesh.stars, a, b)
+    curved.supports[edge] = support
     row, (was_a, was_b) = mesh.stars.elements[support], (widen(old.origins[a]), widen(old.origins[b]))
     origin = node_between(old.mesh.stars, old.nodes, was_a, was_b) if min(was_a, was_b) >= 0 else ABSENT
     kept = origin != ABSENT and points[a] == old.mesh.points[was_a] and points[b] == old.mesh.points[was_b]
     point = old.mesh.points[origin] if kept else scale(add(points[a], points[b]), 0.5)
     freedom = INNER if not on_geometry(mesh, row) else PLACED if row[2] == ABSENT else SLIDING
-    if kept and _is_held(mesh, constraints, a, b):
+    if kept and highest == FIXED and _is_held(mesh, constraints, a, b):
         freedom = HELD
     fresh[edge] = INNER < freedom < HELD and not (kept and old.trusted)
     if fresh[edge]:
@@ -157,7 +163,7 @@ def place_nodes(problem: Problem, work: WorkingMesh) -> Curved:
         device.full(count, ABSENT, np.int32),
     )
     trusted = given.is_curved and options.geometry is None and options.projection is None
-    old = _Input(given.background, given.mid_nodes.nodes, work[ORIGINS], int(trusted))
+    old = _Input(given.background, given.mid_nodes.nodes, work[ORIGINS], work.classification, int(trusted))
     fresh = device.empty(count, np.uint8)
     device.run(
         _place,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
-from planish.adaptation.curving.bending import bend, straighten
+from planish.adaptation.curving.bending import BARELY_OPEN, bend, straighten
 from planish.adaptation.curving.placing import HELD, Curved, exact_geometry, place_nodes
 from planish.adaptation.moves import smooth_listed, snap_pending
 from planish.adaptation.operators.halve import HalveRule
@@ -122,13 +122,14 @@ def _halve_edges(run: Adaptation, curved: Curved, cells: Array) -> bool:
 
 def curve(run: Adaptation) -> Curving:
     run.progress.begin("curve")
-    work, last = run.work, None
+    work, last, futile = run.work, None, 0
     for done in range(HALVING_ROUNDS + 1):
         curved = place_nodes(run.problem, work)
         visits = bend(work, exact_geometry(run.problem, work), curved)
         poor = cells_below(work, visits.jacobians, POOR_JACOBIAN)
         now = len(poor), float(reduce(work.device, visits.jacobians, "min"))
-        stuck = last is not None and now[0] >= last[0] and now[1] <= last[1]
+        futile += last is not None and now[0] >= last[0] and now[1] <= last[1]
+        stuck = futile > (now[1] <= BARELY_OPEN)  # a fold is worth a second try
         if not len(poor) or stuck or done == HALVING_ROUNDS or not _halve_edges(run, curved, poor):
             break
         last = now
@@ -158,7 +159,8 @@ def after_folds(run: Adaptation, folded: Array, attempt: int) -> Problem:
         more = f" and in {len(folded) - 1} more" if len(folded) > 1 else ""
         raise TangleError(
             f"the Jacobian is negative in the second-order cell at ({place}){more}, and the nodes that "
-            "fold it are frozen, pinned or on a fixed boundary. Free them, or correct them in the input.",
+            "fold it are held: frozen, pinned, or on a fixed boundary, a crack or a contact face. "
+            "Free them, or correct them in the input.",
             cells,
         )
     marks, rows = device.zeros(problem.input.vertex_count, np.uint8), gather(device, work.elements, folded)
