@@ -183,6 +183,32 @@ def test_a_fixed_boundary_keeps_every_node(dimension, size, device):
     assert gmsh_jacobians(result).min() > 0 and len(result.cells) > len(mesh.cells)
 
 
+def test_the_old_cells_stay_where_no_new_ones_fit_a_held_curve(device):
+    mesh = box(2, 2).with_order(2)
+    mesh.points[(mesh.points[:, 1] == 0) & (mesh.points[:, 0] % 0.5 > 0), 1] = 0.1
+    result = planish.adapt(mesh, np.diag([100.0, 1600.0]), boundary="fixed", device=device)
+    assert gmsh_jacobians(result).min() > 0.1 and len(result.cells) > 200
+
+
+def test_nodes_leave_the_geometry_only_as_the_last_resort_and_say_so(device):
+    """In a cusp the Jacobian is zero at any size."""
+    points = [[0, 0], [np.sin(0.5), 0], [np.sin(0.5), 1 - np.cos(0.5)]]
+    mesh = Mesh(points, [[0, 1, 2]]).with_order(2)
+    mesh.points[mesh.mid_nodes[0, 2]] = np.sin(0.25), 1 - np.cos(0.25)
+    result = planish.improve(mesh, device=device)
+    assert gmsh_jacobians(result).min() > 0
+    assert any("mid-side nodes are off the geometry" in note for note in result.summary.notes)
+
+
+def test_a_metric_from_a_field_serves_all_nodes(device):
+    mesh = round_ball(6, 2)
+    mesh.point_data["u"] = np.tanh(4 * mesh.points[:, 0])
+    result = planish.adapt(
+        mesh, planish.metric.from_field(mesh, "u", cells=1000, device=device), device=device
+    )
+    assert 700 < len(result.cells) < 1500 and gmsh_jacobians(result).min() > 0.1
+
+
 def test_a_held_node_stays_the_middle_of_its_edge(dimension, device):
     mesh = box(3, dimension, 0.2).with_order(2)
     mesh.pinned, mesh.corners = mesh.mid_nodes[[0, 8], 0], mesh.mid_nodes[13:14, 1]

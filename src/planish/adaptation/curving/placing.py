@@ -159,8 +159,10 @@ def place_nodes(problem: Problem, work: WorkingMesh) -> Curved:
         first,
         Nodes(work.elements, mids, device.zeros(work.element_count, np.uint8)),
         edges,
-        *(device.empty(count, dtype) for dtype in (np.int32, np.int32, np.uint8)),
-        device.full(count, ABSENT, np.int32),
+        origins=device.empty(count, np.int32),
+        supports=device.empty(count, np.int32),
+        freedoms=device.empty(count, np.uint8),
+        leaders=device.full(count, ABSENT, np.int32),
     )
     trusted = given.is_curved and options.geometry is None and options.projection is None
     old = _Input(given.background, given.mid_nodes.nodes, work[ORIGINS], work.classification, int(trusted))
