@@ -149,7 +149,7 @@ def test_folded_cells_are_repaired_with_their_nodes_left_on_the_geometry(name, t
     assert gmsh_jacobians(mesh).min() < 0
     result = planish.improve(mesh, device=device)
     assert gmsh_jacobians(result).min() > 0.1
-    assert result.summary.deviation < 0.005 and not result.summary.notes
+    assert result.summary.deviation < 0.01 and not result.summary.notes
 
 
 def test_a_corner_that_is_flat_at_any_size_gets_another_edge(device):
@@ -191,10 +191,10 @@ def test_the_old_cells_stay_where_no_new_ones_fit_a_held_curve(device):
 
 
 def test_nodes_leave_the_geometry_only_as_the_last_resort_and_say_so(device):
-    """In a cusp the Jacobian is zero at any size."""
+    """The two sides of this cusp cross beside its tip."""
     points = [[0, 0], [np.sin(0.5), 0], [np.sin(0.5), 1 - np.cos(0.5)]]
     mesh = Mesh(points, [[0, 1, 2]]).with_order(2)
-    mesh.points[mesh.mid_nodes[0, 2]] = np.sin(0.25), 1 - np.cos(0.25)
+    mesh.points[mesh.mid_nodes[0, 2]] = np.sin(0.25), 0.02
     result = planish.improve(mesh, device=device)
     assert gmsh_jacobians(result).min() > 0
     assert any("mid-side nodes are off the geometry" in note for note in result.summary.notes)

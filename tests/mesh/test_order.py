@@ -63,3 +63,10 @@ def test_what_cannot_change_its_order_is_refused():
         replace(mesh, blocks=[Block("quad", np.array([[0, 1, 4, 3]]), None, {})]).with_order(2)
     with pytest.raises(PlanishError, match="the tagged point 9 is a mid-side node"):
         replace(mesh.with_order(2), corners=[9]).with_order(1)
+
+
+def test_other_cells_are_lowered_too():
+    points = [[0, 0], [1, 0], [1, 1], [0, 1], [0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]]
+    mesh = planish.Mesh(points, np.empty((0, 3), int), blocks=[Block("quad8", np.arange(8)[None], None, {})])
+    cut = mesh.with_order(1).to_simplices()
+    assert len(cut.points) == 4 and len(cut.cells) == 2
