@@ -239,6 +239,15 @@ def test_a_fold_that_is_frozen_is_named(device):
     assert 8 in caught.value.cells
 
 
+def test_an_edge_with_two_nodes_is_refused(device):
+    points = [[0, 0], [1, 0], [1, 1], [0, 1], [0.5, 0], [1, 0.5], [0.5, 0.5], [0.5, 0.5], [0.5, 1], [0, 0.5]]
+    mesh = Mesh(points, [[0, 1, 2], [0, 2, 3]], mid_nodes=[[4, 5, 6], [7, 8, 9]])
+    with pytest.raises(
+        planish.PlanishError, match=r"node 7 at \(0.5, 0.5\) is the middle of an edge for which"
+    ):
+        planish.improve(mesh, device=device)
+
+
 def test_a_beam_that_is_on_no_cell_keeps_its_node(device):
     plain = box(2, 3)
     mesh = replace(plain, points=np.vstack([plain.points, [2, 2, 2]]), edges=np.array([[26, 27], [0, 1]]))

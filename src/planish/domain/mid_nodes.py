@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, device_function, kernel
+from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, atomic_max, atomic_min, dot, entry, pick, sub, widen
 from planish.domain.checks import copy_checked
 from planish.errors import PlanishError
@@ -136,26 +136,42 @@ def is_quarter_point(start: Row, node: Row, stop: Row) -> bool:
 
 
 @kernel
-def hold_edges(
-    cell: int, mesh: Background, mid_nodes: MidNodes, reason: int, reasons: Table, marks: Table
+def _hold_edges(
+    cell: int, mesh: Background, mid_nodes: MidNodes, reason: int, held: Row, faults: Table
 ) -> None:
-    """For a job that reconnects: an edge must stay if its node has a reason to, or is a quarter point.
-
-    So one of its elements gets a mark, and that element's vertices a reason.
-    """
-    (nodes, owners), points = mid_nodes, mesh.points
+    (nodes, owners), (reasons, marks), points = mid_nodes, held, mesh.points
     for i in range(len(nodes.cells[0])):
         for j in range(i):
-            a, b = entry(nodes.cells, cell, i), entry(nodes.cells, cell, j)
-            node = node_of(nodes, cell, i, j)
-            if owners[node] == cell and (
-                reasons[node] or is_quarter_point(points[a], points[node], points[b])
-            ):
+            a, b, node = entry(nodes.cells, cell, i), entry(nodes.cells, cell, j), node_of(nodes, cell, i, j)
+            if owners[node] != cell:
+                continue
+            if node_between(mesh.stars, nodes, a, b) != node:
+                atomic_min(faults, 0, node)
+            if reasons[node] or is_quarter_point(points[a], points[node], points[b]):
                 element = lowest_at_edge(mesh.stars, a, b)
                 marks[element] = reason
                 for vertex in mesh.stars.elements[element]:
                     if vertex != ABSENT:
                         atomic_max(reasons, vertex, reason)
+
+
+def hold_edges(
+    device: Device, mesh: Background, mid_nodes: MidNodes, reason: int, reasons: Array, marks: Array
+) -> None:
+    """For a job that reconnects: an edge must stay if its node has a reason to, or is a quarter point.
+
+    So one of its elements gets a mark, and that element's vertices a reason.
+    """
+    faults = Faults(device)
+    device.run(
+        _hold_edges, len(mid_nodes.nodes.mids), mesh, mid_nodes, reason, (reasons, marks), faults.table
+    )
+    if (node := faults.first()[0]) is not None:
+        place = ", ".join(f"{x:.6g}" for x in device.fetch(mesh.points[node : node + 1])[0])
+        raise PlanishError(
+            f"node {node} at ({place}) is the middle of an edge for which another cell has another node; "
+            "merge the two, or give each side its own corners too"
+        )
 
 
 @kernel

@@ -234,7 +234,7 @@ def bend(work: WorkingMesh, geometry: Geometry | None, curved: Curved) -> Visits
     """Lift the cells that are below SAFE_JACOBIAN as far as moving nodes does."""
     device, count, turn = work.device, work.element_count, 0
     visits = Visits(*(device.zeros(count, dtype) for dtype in (np.float64, np.uint8, np.uint8, np.int64)))
-    mesh = Background(work.points, work.stars)
+    mesh, geometry = Background(work.points, work.stars), geometry if work.space == 3 else None  # for faces
     device.run(_rate, count, curved, visits)
     while len(cells := select(device, visits.due)):
         turn += 1
