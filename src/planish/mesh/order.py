@@ -87,17 +87,15 @@ def _lowered(mesh: Any) -> Any:
     for rows in [*(getattr(mesh, part[-1]) for part in PARTS), *(block.vertices for block in mesh.blocks)]:
         if rows is not None:
             kept[vertex_numbers(rows, count, "element")] = False
-    if mesh.corners is not None and len(lost := np.intersect1d(mesh.corners, mesh.mid_nodes)):
-        raise PlanishError(f"the tagged point {lost[0]} is a mid-side node; move it to a corner or remove it")
-    named = {name: getattr(mesh, name) for name in ("cells", "facets", "edges", "corners")}
+    named = {name: getattr(mesh, name) for name in ("cells", "facets", "edges")}
     named = {name: rows for name, rows in named.items() if rows is not None}
     for rows in [*named.values(), *(block.vertices for block in blocks)]:
-        kept[vertex_numbers(rows.reshape(-1, rows.shape[-1] if rows.ndim > 1 else 1), count, "element")] = (
-            True
-        )
+        kept[vertex_numbers(rows, count, "element")] = True
+    if mesh.corners is not None and len(lost := mesh.corners[~kept[mesh.corners]]):
+        raise PlanishError(f"the tagged point {lost[0]} is a mid-side node; move it to a corner or remove it")
     new = np.where(kept, np.cumsum(kept) - 1, ABSENT).astype(np.int32)
     changed: dict[str, Any] = {name: new[rows] for name, rows in named.items()}
-    for name in ("pinned", "required", "periodic"):
+    for name in ("corners", "pinned", "required", "periodic"):
         if (rows := getattr(mesh, name)) is not None:
             left = kept[rows] if rows.ndim == 1 else kept[rows].all(axis=1)
             changed[name] = new[rows[left]]
@@ -119,7 +117,8 @@ def _lowered(mesh: Any) -> Any:
 def with_order(mesh: Any, order: int) -> Any:
     if isinstance(order, bool) or order not in (1, 2):
         raise PlanishError(f"order must be 1 or 2, not {order!r}")
-    if (order == 1) == (mesh.mid_nodes is None):
+    linear = mesh.mid_nodes is None and all(_first_order(block).kind == block.kind for block in mesh.blocks)
+    if linear if order == 1 else mesh.mid_nodes is not None:
         return mesh
     if reason := getattr(mesh.source, "fixed_topology", None):
         raise PlanishError(f"the order cannot be changed, as {reason}")
