@@ -37,12 +37,8 @@ def _with_node_pairs(mesh: Any, keys: np.ndarray) -> np.ndarray:
     sides = np.sort(cells[:, list(combinations(range(corners), corners - 1))]).reshape(-1, corners - 1)
     sides, uses = np.unique(sides[paired[sides].any(axis=1)], axis=0, return_counts=True)
     facets, found = sides[uses == 1], [pairs]
-    points = (
-        mesh.points
-        if corners == 4 or (mesh.points[:, 2:] != mesh.points[0, 2:]).any()
-        else mesh.points[:, :2]
-    )
-    for motion in find_motions(points, facets, pairs) if points.shape[1] < corners else ():
+    is_surface = (mesh.points[:, corners - 1 :] != mesh.points[0, corners - 1 :]).any()
+    for motion in () if is_surface else find_motions(mesh.points[:, : corners - 1], facets, pairs):
         carried = facets[(motion.images[facets] != ABSENT).all(axis=1)]
         wanted = np.column_stack(
             [_edge_keys(rows, count).ravel() for rows in (motion.images[carried], carried)]
