@@ -121,12 +121,12 @@ def pose(
     given: InputMesh, options: Options, metric: Any, reconnecting: bool, earlier: Constraints | None = None
 ) -> Problem:
     """With no metric, stretching that was meant becomes tensors that stay with their vertices."""
-    periodicity = find_periodicity(given)
+    periodicity = find_periodicity(given) if reconnecting or given.mesh.mid_nodes is None else None
     geometry = build_geometry(given, options, periodicity)
     mesh, device, found = geometry.input, given.device, {}
     if metric is None and (rows := deliberate_stretching(mesh)) is not None:
         metric, found[LAYER] = MetricField(device, rows), layer_vertices(mesh, rows)
-    if mesh.mesh.mid_nodes is not None:  # its boundary is exact as it is, and not a sample of a smooth one
+    if mesh.mesh.mid_nodes is not None and not reconnecting:  # `smooth` keeps the offsets of mid-side nodes
         found[CURVED_CELL] = select(device, geometry.curved_vertices())
     constraints = find_constraints(mesh, options, periodicity, found, reconnecting, earlier)
     return Problem(

@@ -43,5 +43,6 @@ def compact_if_sparse(run: Adaptation) -> None:
 
 def reorder_if_scattered(run: Adaptation) -> None:
     """Of a mesh that still has the input's elements."""
-    if not run.counts and is_scattered(run.work.device, run.work.points, run.problem.input.cells):
+    work, has_mid_nodes = run.work, run.work.vertex_count > run.live_vertices
+    if not run.counts and (has_mid_nodes or is_scattered(work.device, work.points, run.problem.input.cells)):
         _compact(run)

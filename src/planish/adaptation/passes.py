@@ -8,6 +8,7 @@ from planish.adaptation.cavity.images import apply_orbits, with_images
 from planish.adaptation.cavity.link_condition import enforce_link_condition
 from planish.adaptation.cavity.selection import CLAIMS, TICKS_PER_PASS, select_winners
 from planish.adaptation.operators.collapse import CollapseRule, propose_collapse
+from planish.adaptation.operators.halve import HalveRule, propose_halve
 from planish.adaptation.operators.insert import InsertRule, confirm_insertions, propose_insert
 from planish.adaptation.operators.split import BisectRule, SplitRule, propose_bisect, propose_split
 from planish.adaptation.operators.swap import SwapRule, propose_swap
@@ -19,12 +20,13 @@ from planish.domain.invariants import check_invariants
 from planish.memory import Array
 from planish.metric.field import refresh
 
-Rule = SplitRule | BisectRule | InsertRule | CollapseRule | SwapRule
+Rule = SplitRule | BisectRule | HalveRule | InsertRule | CollapseRule | SwapRule
 
 # For each kind of rule, the kernel that proposes and the work list that it is asked for.
 OPERATORS = {
     SplitRule: (propose_split, TO_SPLIT),
     BisectRule: (propose_bisect, TO_SPLIT),
+    HalveRule: (propose_halve, TO_SPLIT),
     InsertRule: (propose_insert, TO_SPLIT),
     CollapseRule: (propose_collapse, TO_COLLAPSE),
     SwapRule: (propose_swap, TO_SWAP),

@@ -124,7 +124,7 @@ def _iterate(run: Adaptation, rules: Rules) -> int:
 def _brake(run: Adaptation, followed: FollowedMetric, expected: float) -> float:
     """Freeze the metric if the mesh has far more cells than it asks for. Returns the count to expect."""
     cells = run.live_vertices * tuning.CELLS_PER_VERTEX[run.work.dimension] - tuning.SPARE_CELLS
-    if run.live_vertices <= run.problem.input.vertex_count or cells < tuning.RUNAWAY * expected:
+    if run.live_vertices <= run.problem.input.corner_count or cells < tuning.RUNAWAY * expected:
         return expected
     if cells < tuning.RUNAWAY * (expected := max(expected, followed.asked_cells())):
         return expected

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planish.adaptation.cavity.elements import COLOURS, ORIGINS, SHAPES
+from planish.adaptation.cavity.elements import COLOURS, ORIGINS, REMOVED, SHAPES
 from planish.adaptation.cavity.selection import CLAIMS
 from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.following import FollowedMetric
 from planish.adaptation.sizing.size_control import SizeControl
 from planish.adaptation.work_lists import CHECKED, TO_COLLAPSE, TO_SPLIT, WORK_LISTS, Thresholds, assess
 from planish.compute import reduce
-from planish.compute.rows import arange
+from planish.compute.rows import arange, scatter
 from planish.domain.attributes import Attribute
 from planish.domain.scoring import cells_below
 from planish.memory import Array
@@ -39,6 +39,8 @@ class Adaptation:
         for attribute in (SHAPES, CLAIMS, COLOURS, CHECKED, *WORK_LISTS):
             work.add(attribute)
         work.add(ORIGINS, arange(work.device, work.vertex_count))
+        if len(nodes := self.problem.input.mid_node_numbers):  # the passes know only corners
+            scatter(work.device, work.device.full(len(nodes), REMOVED, np.int32), nodes, work[ORIGINS])
         self.metric = self.problem.varying_metric  # None if vertices keep their tensors as they move
         self.followed = self.sizes and FollowedMetric(self.sizes, work, self.problem)
         self.thresholds = Thresholds(math.inf, 0.0, 0.0)
@@ -77,7 +79,7 @@ class Adaptation:
 
     @property
     def live_vertices(self) -> int:
-        return self.problem.input.vertex_count + self.counts[TO_SPLIT] - self.counts[TO_COLLAPSE]
+        return self.problem.input.corner_count + self.counts[TO_SPLIT] - self.counts[TO_COLLAPSE]
 
     @property
     def shapes(self) -> Array:

@@ -38,6 +38,7 @@ def _common(
     solution: o.Solution = None,
     write_solution: o.WriteSolution = None,
     to_simplices: o.ToSimplices = False,
+    order: o.Order = None,
     boundary: o.Boundary = None,
     frozen: o.Frozen = None,
     periodic: o.Periodic = None,

@@ -15,7 +15,7 @@ from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
 from planish.report.quality import Quality, cell_kind, quality
-from planish.report.text import FAULTS, MATERIALS_SHOWN, TITLES, material, number, position
+from planish.report.text import FAULTS, MATERIALS_SHOWN, material, number, position
 
 PREFIX = "quality:"  # of the cell fields, so that they replace none of the user's
 
@@ -27,7 +27,9 @@ def _lines(source: Path, measured: Quality, summary: dict[str, Any], metric: str
     if others := ", ".join(f"{len(block.vertices):,} {block.kind}" for block in measured.mesh.blocks):
         yield f"not measured: {others}"
     yield ""
-    ranges = [[title, *map(number, summary["measures"][name].values())] for name, title in TITLES.items()]
+    ranges = [
+        [title, *map(number, summary["measures"][name].values())] for name, title in measured.titles.items()
+    ]
     yield from table([["", "min", "mean", "max"], *ranges])
     yield ""
     yield f"flat or inverted cells: {summary['inverted']:,}"
@@ -49,6 +51,18 @@ def _with_measures(mesh: Mesh, measured: Quality) -> Mesh:
     largest = float(np.finfo(np.float32).max)
     fields = {PREFIX + name: np.minimum(values, largest) for name, values in measured.cell_data().items()}
     return dataclasses.replace(mesh, cell_data={**mesh.cell_data, **fields})
+
+
+def _shortfall(measured: Quality, least: float) -> str | None:
+    """What is below a `--min`, which second-order cells must also meet with their Jacobians."""
+    for name, what in (("mean_ratio", ""), ("scaled_jacobian", "the scaled Jacobian ")):
+        if name in measured.measures and not measured.range_of(name).min >= least:
+            count, (worst,) = int(np.count_nonzero(measured.fetch(name) < least)), measured.worst(1, name)
+            return (
+                f"{count:,} {'cell is' if count == 1 else 'cells are'} below --min {least:g}; "
+                f"the worst, {worst.cell} at {position(worst.position)}, has {what}{worst.quality:.4g}"
+            )
+    return None
 
 
 def run(
@@ -90,13 +104,10 @@ def run(
     phases.begin(None)
 
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
-    passed = least is None or measured.min >= least
+    failure = None if least is None else _shortfall(measured, least)
+    passed = failure is None
     console.result(
         {**record, "passed": passed, "seconds": phases.seconds}, _lines(source, measured, summary, given)
     )
     if not passed:
-        count, worst = int(np.count_nonzero(measured.values < least)), summary["worst"][0]
-        raise PlanishError(
-            f"{source}: {count:,} {'cell is' if count == 1 else 'cells are'} below --min {least:g}; "
-            f"the worst, {worst['cell']} at {position(worst['position'])}, has {worst['quality']:.4g}"
-        )
+        raise PlanishError(f"{source}: {failure}")

@@ -50,6 +50,8 @@ WriteSolution = Annotated[File, _text("FILE", "Write the fields on OUT to a rest
 ToSimplices = Annotated[
     bool, Option("--to-simplices", help="First cut quads, prisms, pyramids and hexahedra.")
 ]
+_ORDER = "First add mid-side nodes (2) or drop them (1)."
+Order = Annotated[int | None, Option(metavar="N", help=_ORDER, min=1, max=2)]
 _SLIDING = "Whether vertices may move within the boundary.  [default: slide]"
 Boundary = Annotated[Literal["slide", "fixed"] | None, Option(help=_SLIDING)]
 Frozen = Annotated[Texts, _text("TAG", "Leave a tag, a group or a part like facets:3 as it is. Repeatable.")]

@@ -127,13 +127,16 @@ def run(
     write_solution: Path | None = None,
     to_simplices: bool = False,
     write_metric: Path | None = None,
+    order: int | None = None,
     binary: bool | None = None,
     format_version: str | None = None,
     periodic: Sequence[tuple[str, str]] = (),
     **options: Any,
 ) -> None:
     """`options` holds only what the user gave, and the device."""
-    files.check_outputs(target, report, write_metric, reconnecting=verb != "smooth" or to_simplices)
+    files.check_outputs(
+        target, report, write_metric, reconnecting=verb != "smooth" or to_simplices or bool(order)
+    )
     if write_solution:
         files.check_solution_output(write_solution, source, write_metric)
     files.check_device(options["device"])
@@ -149,8 +152,12 @@ def run(
     drops_pairs = mesh.periodic is None and "periodic" not in formats.format_of(target).keeps
     for a, b in periodic:
         mesh = mesh.with_periodic(a, b)
+    if order == 1:  # only cells of first order can be cut
+        mesh = mesh.with_order(1)
     if to_simplices:  # after the pairing, so that images are cut alike
         mesh = mesh.to_simplices()
+    if order == 2:
+        mesh = mesh.with_order(2)
     files.check_simplices(mesh)
     io.check_writable(target, mesh, solution=write_solution, binary=binary, version=format_version)
     if "field" in options:

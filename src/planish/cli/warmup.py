@@ -11,7 +11,6 @@ import numpy as np
 
 import planish
 from planish.errors import TangleError
-from planish.mesh.blocks import MID_EDGES
 from planish.mesh.mesh import Mesh
 from planish.report.page import page
 from planish.report.quality import quality, result_range
@@ -70,12 +69,12 @@ def _tangled(mesh: Mesh) -> Mesh:
     return dataclasses.replace(mesh, points=points)
 
 
-def _second_order(mesh: Mesh) -> Mesh:
-    corners = mesh.cells.shape[1]
-    pairs = np.sort(mesh.cells[:, MID_EDGES[: corners * (corners - 1) // 2]])
-    edges, numbers = np.unique(pairs.reshape(-1, 2), axis=0, return_inverse=True)
-    mid_nodes = (len(mesh.points) + numbers.reshape(len(pairs), -1)).astype(np.int32)
-    return Mesh(np.r_[mesh.points, mesh.points[edges].mean(axis=1)], mesh.cells, mid_nodes=mid_nodes)
+def _curved(mesh: Mesh) -> Mesh:
+    """Of second order, and so wavy that some cells fold."""
+    raised = mesh.with_order(2)
+    points, nodes = raised.points.copy(), slice(len(mesh.points), None)
+    points[nodes, 1] += 0.05 * np.sin(40 * points[nodes, 0])
+    return dataclasses.replace(raised, points=points)
 
 
 def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
@@ -90,6 +89,10 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
     tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
     yield _tangled(mesh), sizes, {}
     yield mesh, sizes, {"geometry": mesh}
+    if verb != "smooth":
+        yield from (
+            (second, 0.3 if verb == "adapt" else None, {}) for second in (mesh.with_order(2), _curved(mesh))
+        )
     if verb == "adapt":
         yield from ((mesh, metric, {}) for metric in (0.3, 0.1, sizes, tensors))
         yield mesh, sizes, LIMITS
@@ -103,7 +106,7 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
         yield dataclasses.replace(mesh, points=mesh.points @ SHEAR), None, {"solver": "openfoam"}
     squeezed = dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]])
     yield squeezed, None, {}
-    yield (_second_order(mesh), None, {}) if verb == "smooth" else (squeezed, "isotropic", {})
+    yield (mesh.with_order(2), None, {}) if verb == "smooth" else (squeezed, "isotropic", {})
     # No cell meets so high a threshold, so every kind of repair is tried.
     choices = [{"method": name} for name in METHODS] if verb == "smooth" else [{}, {"threshold": 0.99}]
     yield from itertools.product([mesh], (None, 0.3, sizes, tensors), choices)
@@ -114,6 +117,7 @@ def warm_up(device: str, verb: str, shape: str) -> None:
         sizes = 0.15 + 0.3 * mesh.points[:, 0]
         for metric in (None, sizes):
             _measure(mesh, metric, device, in_full=verb == "quality")
+        _measure(_curved(mesh), None, device, in_full=verb == "quality")
         for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
                 result = getattr(planish, verb)(given, metric, device=device, **options)

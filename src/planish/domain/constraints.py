@@ -16,7 +16,7 @@ from planish.domain.attributes import ELEMENTS, Attribute
 from planish.domain.checks import checked_vertices
 from planish.domain.coincidence import coincident_pairs, hold_pairs
 from planish.domain.input import InputMesh
-from planish.domain.mid_nodes import hold_second_order
+from planish.domain.mid_nodes import hold_edges, hold_second_order
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity
 from planish.memory import Array
@@ -27,7 +27,7 @@ from planish.topology.stars import Stars, row_at, smallest_star
 
 FREE, TAGGED_POINT, PINNED, ON_AXIS, CURVED_CELL = range(5)
 FIXED_BOUNDARY, NEAR_CROSSING, LOOSE, OTHER_CELLS, COINCIDENT, UNMATCHED, FROZEN_PART = range(5, 12)
-LAYER, AT_CROSSING, REQUIRED, FROZEN = range(12, 16)
+LAYER, AT_FOLD, AT_CROSSING, REQUIRED, FROZEN = range(12, 17)
 KEEPS_FACETS, KEEPS_CELLS = FIXED_BOUNDARY, LAYER
 
 REASONS = {
@@ -43,6 +43,7 @@ REASONS = {
     UNMATCHED: "on a periodic boundary that is held",
     FROZEN_PART: "frozen",
     LAYER: "in a boundary layer",
+    AT_FOLD: "held where second-order cells would have folded",
     AT_CROSSING: "held where surfaces would have crossed",
     REQUIRED: "required",
     FROZEN: "frozen",
@@ -158,13 +159,17 @@ def find_constraints(
     reasons, elements = device.clone(lasting), None
     for reason, vertices in found.items():
         device.run(_hold, len(vertices), vertices, reason, reasons)
-    if input_mesh.mesh.periodic is not None:
-        _hold_periodic(input_mesh, periodicity, reasons)
-    if input_mesh.mesh.mid_nodes is not None:
-        tables = input_mesh.background, input_mesh.mid_nodes.nodes, reasons
-        device.run(hold_second_order, input_mesh.cell_count, *tables, CURVED_CELL, reasons)
+    second_order = input_mesh.mesh.mid_nodes is not None
     if reconnecting:
         elements = device.zeros(input_mesh.element_count, np.uint8)
+        if second_order:
+            hold_edges(device, input_mesh.background, input_mesh.mid_nodes, CURVED_CELL, reasons, elements)
+    if input_mesh.mesh.periodic is not None:
+        _hold_periodic(input_mesh, periodicity, reasons)
+    if second_order and not reconnecting:
+        tables = input_mesh.background, input_mesh.mid_nodes.nodes, reasons
+        device.run(hold_second_order, input_mesh.cell_count, *tables, CURVED_CELL, reasons)
+    if elements is not None:
         device.run(_hold_elements, len(elements), input_mesh.elements, reasons, elements)
         for cells in (numbers.astype(np.int32) for group, numbers in frozen if group == "cells"):
             scatter(device, device.full(len(cells), FROZEN, np.uint8), device.borrow(cells), elements)

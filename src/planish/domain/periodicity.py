@@ -41,11 +41,14 @@ def _spread_out(device: Device, count: int, rows: np.ndarray, values: np.ndarray
 
 
 def find_periodicity(input_mesh: InputMesh) -> Periodicity | None:
-    """None if no motion carries a facet. Those of surfaces and of second-order cells are not matched."""
+    """None if no motion carries a facet. Surfaces are not matched, and nor are mid-side nodes."""
     mesh, device, count = input_mesh.mesh, input_mesh.device, input_mesh.vertex_count
-    if mesh.periodic is None or not len(mesh.periodic) or input_mesh.is_surface or mesh.mid_nodes is not None:
+    if mesh.periodic is None or not len(mesh.periodic) or input_mesh.is_surface:
         return None
     given, paired = checked_vertices("periodic", mesh.periodic, count), np.zeros(count, bool)
+    given = given[~np.isin(given, device.fetch(input_mesh.mid_node_numbers)).any(axis=1)]
+    if not len(given):
+        return None
     paired[given] = True
     rows = device.fetch(input_mesh.elements[input_mesh.cell_count : input_mesh.facets_end])[:, :-1]
     near = np.flatnonzero((rows[:, -1] != ABSENT) & paired[rows].any(axis=1))

@@ -10,7 +10,7 @@ from planish.geometry.projection import Frame, Geometry, centre_of_patch, off_pl
 from planish.numerics.tensors import solve
 from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.elements import ABSENT, facet_ends, present, rank_of
-from planish.topology.location import walk
+from planish.topology.location import Background, walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
 
 CLEARLY = 1.1
@@ -18,7 +18,7 @@ UPRIGHT = 0.7  # the least cosine between a triangle's normal and the surface's,
 
 
 @device_function
-def on_geometry(mesh: Tables, row: Row) -> bool:
+def on_geometry(mesh: Tables | Background, row: Row) -> bool:
     return row[0] != ABSENT and present(row) <= len(mesh.points[0])
 
 

@@ -169,7 +169,7 @@ def _place_strays(i: int, stars: Stars, first: int, excesses: Table, nowhere: in
 
 
 @kernel
-def _pin_tips(vertex: int, mesh: Background, geometry: Geometry, classification: Table) -> None:
+def pin_tips(vertex: int, mesh: Background, geometry: Geometry, classification: Table) -> None:
     point = mesh.points[vertex]
     earlier = filled(point, 0.0)
     for place in star(mesh.stars, vertex) if classification[vertex] == ON_FACE else range(0):
@@ -237,7 +237,7 @@ def fit(input_mesh: InputMesh, model: GivenModel, periodicity: Periodicity | Non
     mesh, classification, _ = divide_boundary(input_mesh, periodicity, ANY_BEND, cut)
     if top == 2:
         device.run(
-            _pin_tips, mesh.vertex_count, mesh.background, closed._replace(parents=places), classification
+            pin_tips, mesh.vertex_count, mesh.background, closed._replace(parents=places), classification
         )
     return Binding(
         mesh, classification, patches._replace(partners=opened.partners), places, True, adrift=True

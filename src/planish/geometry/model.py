@@ -24,6 +24,7 @@ from planish.geometry.curvature import CurvatureMetric, find_curvature_metric
 from planish.geometry.evidence import bind
 from planish.geometry.patches import PLACES, Binding, Patches
 from planish.geometry.projection import CLOSE, CLOSE_FOR_LAYERS, Geometry
+from planish.geometry.recovery.features import ENTITY_ANGLE
 from planish.geometry.snapping import KEEP, approach, find_targets, mark_in_the_way, place_corners
 from planish.geometry.tolerances import find_tolerances
 from planish.memory import Array
@@ -197,7 +198,8 @@ def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodi
         return GeometryModel(binding, None, options)
     places, first = binding.places_of_input()
     tolerances = find_tolerances(binding, places, first, options)
-    angle = math.radians(max(MOST_TURN * options.angle, LEAST_TURN))
+    told = input_mesh.mesh.mid_nodes is not None and options.feature_angle is None  # by the result's nodes
+    angle = math.radians(max(MOST_TURN * (ENTITY_ANGLE if told else options.angle), LEAST_TURN))
     limits = math.tan(angle / 4) / 2, math.sin(angle / 2), CLOSE_FOR_LAYERS if options.stretches else CLOSE
     geometry = Geometry(first, patches.partners, patches.curved, patches.nets, tolerances, *limits)
     return GeometryModel(binding, geometry, options)

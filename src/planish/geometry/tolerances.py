@@ -16,6 +16,7 @@ from planish.topology.elements import ABSENT
 
 MESH_SHARE = 0.005  # of the diagonal of the mesh's bounding box
 FACE_SHARE = 0.01  # of that of a face's, or in the plane of a curve's
+SECOND_ORDER = 4.0  # times those, for the chords of curved facets, which themselves stay ten times closer
 KEPT_SHARE, OVER_OWN_SAG = 0.2, 3.0  # where sizes are kept: of the usual tolerance, and of a patch's own sag
 AS_RESOLVED = 2.5  # of its own sag: a face's size asks for no finer facets than the patches are
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
@@ -70,7 +71,8 @@ def find_tolerances(binding: Binding, places: Array, first: int, options: Option
     assert patches
     diagonal, general = math.dist(*mesh.box), options.general_deviation
     given = [length for length in (options.tolerance and options.tolerance * diagonal, general) if length]
-    most, share = (min(given), 1e300) if given else (MESH_SHARE * diagonal, FACE_SHARE)
+    bent = 1.0 if mesh.mesh.mid_nodes is None else SECOND_ORDER
+    most, share = (min(given), 1e300) if given else (bent * MESH_SHARE * diagonal, bent * FACE_SHARE)
     if options.deviations_by_tag:
         tolerances = device.clone(device.borrow(_by_tag(binding, places, first, options)))
     else:

@@ -46,6 +46,21 @@ class Evidence(NamedTuple):
                 return alike, matrix
         return alike & still, None
 
+    def renumbered(self, old: Mesh, new: Mesh, old_to_new: np.ndarray) -> "Evidence | None":
+        """What still holds in `old`, for the same cells in `new`, without the vertices that map to -1."""
+        if self.vertices[-1] >= len(old.points):
+            return None
+        holds = self.compare(old.points[self.vertices], _stars(old, self.vertices))[0]
+        holds &= old_to_new[self.vertices] >= 0
+        words, vertices = self.incidences_at(holds), old_to_new[self.vertices[holds]].astype(np.int64)
+        words = old_to_new[vertices_in(words)].astype(np.int64) << ENTITY_BITS | codes_in(words)
+        normals = None if self.normals is None else self.normals[holds]
+        return (
+            Evidence(words, vertices, self.places[holds], _stars(new, vertices), normals)
+            if holds.any()
+            else None
+        )
+
     def incidences_at(self, chosen: np.ndarray) -> np.ndarray:
         """`chosen` has a flag for each of `vertices`."""
         if chosen.all():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from planish.mesh.blocks import (
     vertex_numbers,
 )
 from planish.mesh.members import Members, ascending, by_name, held_vertices
+from planish.mesh.order import with_order
 from planish.mesh.pairing import pair_markers, with_more_pairs
 from planish.mesh.tagging import groups_to_field_data
 
@@ -205,6 +206,13 @@ class Mesh:
         result = replace(mesh, **parts, point_data=point_data, summary=None, model=None)
         result.source = mesh.source and mesh.source.after_cutting(mesh, result)
         return result
+
+    def with_order(self, order: int) -> "Mesh":
+        """A mesh in NumPy arrays with mid-side nodes (2) or without (1). Fields, groups and pairs follow.
+
+        New nodes come last, and lie on straight edges; `improve` and `adapt` put them on the geometry.
+        """
+        return cast(Mesh, with_order(host_mesh(self), order))
 
     @staticmethod
     def from_meshio(other: Any) -> "Mesh":

@@ -90,7 +90,7 @@ def check_order(blocks: Sequence[Block]) -> None:
         if KINDS[kind].dimension > 1 and kind not in LINEAR and KINDS[kind].vtk != POLYGON:
             raise PlanishError(
                 f"only first-order elements can be cut into simplices, and the mesh has some of type {kind}; "
-                "export it without its mid-side nodes"
+                "first drop its mid-side nodes, with with_order(1) or --order 1"
             )
 
 

@@ -50,7 +50,7 @@ class Budget:
 
     def check_growth(self, vertices: int) -> None:
         """The prediction misses a feature that is too small for its samples."""
-        if vertices > self._input.vertex_count:
+        if vertices > self._input.corner_count:
             self._check(
                 vertices * CELLS_PER_VERTEX[self._input.dimension] / OVERSHOOT, "has made", self._cause
             )
