@@ -12,6 +12,7 @@ import json
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import cupy
 import numpy as np
@@ -111,6 +112,23 @@ def odd_cases() -> dict[str, Row]:
     }
 
 
+def within_device() -> dict[str, Row]:
+    square, table = np.zeros((4096, 4096)), np.zeros((1 << 24, 3))
+    libraries = {"planish": memory.upload, "CuPy": cupy.asarray}
+    cases: dict[str, tuple[np.ndarray, Callable[..., object]]] = {
+        "transpose 4096 × 4096 doubles": (square, lambda array: array.T.copy()),
+        "reverse them": (square, lambda array: array.reshape(-1)[::-1].copy()),
+        "copy a column of 16M × 3": (table, lambda array: array[:, 1].copy()),
+        "fill it": (table, lambda array: array[:, 1].fill(1.5)),
+        "copy a column of 4096 × 4096": (square, lambda array: array[:, 1].copy()),
+        "fill that": (square, lambda array: array[:, 1].fill(1.5)),
+    }
+    return {
+        title: compare({name: partial(call, upload(values)) for name, upload in libraries.items()}, 10)
+        for title, (values, call) in cases.items()
+    }
+
+
 def show(title: str, row: Row, nbytes: int | None = None) -> None:
     def figure(seconds: float) -> str:
         return (
@@ -136,7 +154,7 @@ def main() -> None:
         for name, row in by_size(nbytes).items():
             results[f"{size} {name}"] = row
             show(f"{size} {name}", row, nbytes)
-    for name, row in odd_cases().items():
+    for name, row in (odd_cases() | within_device()).items():
         results[name] = row
         show(name, row)
     print(f"pinned staging memory: {memory.staging_bytes() >> 20} MiB")

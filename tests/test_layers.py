@@ -68,7 +68,11 @@ def test_no_folder_is_crowded():
 
 
 @pytest.mark.parametrize(
-    ("library", "others"), [("numba", set()), ("llvmlite", {"planish.memory.transfer.copy_loops"})]
+    ("library", "others"),
+    [
+        ("numba", set()),
+        ("llvmlite", {"planish.memory.transfer.copy_loops", "planish.memory.transfer.strided_kernel"}),
+    ],
 )
 def test_only_the_compiler_knows_numba_and_llvm(library, others):
     users = {

@@ -61,7 +61,7 @@ class Binding(NamedTuple):
 
 @device_function
 def _mix(a: Row, b: Row, c: Row, weights: Row) -> Row:
-    """The weighted mean. It is exact in a coordinate that the three share, so that a level rim stays level."""
+    """The weighted mean, exact in a coordinate that the three share: a level rim stays level."""
     return add_scaled(add_scaled(a, sub(b, a), weights[1]), sub(c, a), weights[2])
 
 

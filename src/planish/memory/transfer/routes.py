@@ -13,11 +13,10 @@ from planish.memory.cuda.streams import Stream
 from planish.memory.transfer import staging
 from planish.memory.transfer.host import PARALLEL_BYTES, as_bytes
 from planish.memory.transfer.pinning import PinnedRange, allocation_at, is_pinned
-from planish.memory.transfer.strided import enqueue, plan
+from planish.memory.transfer.strided import WIDE_ROW, enqueue, enqueue_on_device, plan
 
 INLINE_BYTES = 64 << 10  # the driver puts an upload this small into the command queue itself
 DRIVER_BYTES = 512 << 10  # up to here a copy is over before more threads could wake
-WIDE_ROW = 512  # bytes; narrower rows use the link badly, and are packed first
 
 
 def send_packed(source: np.ndarray, address: int, stream: Stream) -> None:
@@ -81,9 +80,9 @@ def move(host: np.ndarray, device: Region, stream: Stream, to_device: bool) -> N
         with stream.context:
             if to_device:
                 send_packed(host, block.address, stream)
-                enqueue(plan(packed, device), stream)
+                enqueue_on_device(plan(packed, device), stream)
             else:
-                enqueue(plan(device, packed), stream)
+                enqueue_on_device(plan(device, packed), stream)
                 receive_packed(host, block.address, stream)
 
 

@@ -1,6 +1,7 @@
-"""Copies and fills of any layout, queued as the driver's 1D and 2D operations.
+"""Copies and fills of any layout. The stream's context must be current.
 
-The stream's context must be current. No kernel is needed, so nothing is compiled.
+They are queued as the driver's 1D and 2D operations, which are slow for narrow rows. Within a device, a
+kernel takes over where there are many of those.
 """
 
 import itertools
@@ -14,9 +15,12 @@ from planish.memory.allocation.pools import allocate
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
+from planish.memory.transfer import launching
 
 MAX_PITCH = 2**31 - 1  # CU_DEVICE_ATTRIBUTE_MAX_PITCH
 SHORT_AXIS = 16  # up to here one call to each index beats a second pass over the data
+WIDE_ROW = 512  # bytes; the driver's copies of narrower rows use neither the link nor the memory well
+MANY_ROWS = 1 << 14  # narrow ones, which take the driver longer than a kernel's launch does
 SEED_ITEMS = 1 << 16  # a fill sets this many items word by word, and then doubles them
 
 
@@ -62,9 +66,38 @@ def copy_on_device(source: Region, target: Region, stream: Stream) -> None:
     if overlap(source, target):
         block = _scratch(source.nbytes, stream)
         between = source.packed_at(block.address)
-        enqueue(plan(source, between), stream)
+        enqueue_on_device(plan(source, between), stream)
         source = between
-    enqueue(plan(source, target), stream)
+    enqueue_on_device(plan(source, target), stream)
+
+
+def enqueue_on_device(copy: Plan, stream: Stream) -> None:
+    """Queue a copy between regions of one device that do not overlap."""
+    if not _suits_kernel(copy, stream):
+        return enqueue(copy, stream)
+    size = _word_size(
+        copy.width, copy.source, copy.target, *(step for axis in copy.axes for step in axis[1:])
+    )
+    _launch(copy, Axis(copy.width // size, size, size), size, b"", stream)
+
+
+def _suits_kernel(copy: Plan, stream: Stream) -> bool:
+    many = copy.width < WIDE_ROW and math.prod(axis.length for axis in copy.axes) >= MANY_ROWS
+    return (many or count_calls(copy) > SHORT_AXIS) and launching.is_ready(stream)
+
+
+def _word_size(*multiples: int) -> int:
+    return math.gcd(launching.LARGEST_WORD, *multiples)
+
+
+def _launch(copy: Plan, row: Axis, size: int, word: bytes, stream: Stream) -> None:
+    """Copy words of this size, or write `word` if there is one. A kernel takes the longest few axes."""
+    axes = [axis for axis in (row, *copy.axes[::-1]) if axis.length > 1]
+    outer = sorted(axes)[: max(len(axes) - launching.AXES, 0)]
+    for axis in outer:
+        axes.remove(axis)
+    for source, target in _starts(copy, outer):
+        launching.launch(size, word or source, target, axes, stream)
 
 
 def _scratch(nbytes: int, stream: Stream) -> Block:
@@ -182,6 +215,14 @@ def fill_packed(address: int, count: int, item: bytes, stream: Stream) -> None:
 def fill(target: Region, item: bytes, stream: Stream) -> None:
     """Queue the writing of `item` to every place of a region with any strides. It needs no scratch."""
     layout = plan(target, target)
+    size = _word_size(len(item), layout.target, *(axis.target for axis in layout.axes))
+    if len(item) <= SHORT_AXIS * size and _suits_kernel(layout, stream):
+        row = Axis(layout.width // len(item), 0, len(item))
+        for start in range(0, len(item), size):
+            _launch(
+                layout._replace(target=layout.target + start), row, size, item[start : start + size], stream
+            )
+        return
     rows, word = _rows(layout), item[:4]
     others = [axis for axis in layout.axes if axis is not rows]
     done = layout._replace(axes=[rows] if rows.length > 1 else [])

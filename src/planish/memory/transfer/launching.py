@@ -1,0 +1,48 @@
+"""Load and launch the kernel of `strided_kernel`. The stream's context must be current."""
+
+import ctypes
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from planish.memory.cuda.driver import cu
+from planish.memory.cuda.errors import check
+from planish.memory.cuda.streams import Stream
+
+LARGEST_WORD = 16  # bytes
+WORDS = [1 << power for power in range(LARGEST_WORD.bit_length())]
+AXES = 4
+THREADS = 256  # in a block
+ARGUMENTS = 5 + 3 * AXES
+
+_pack = struct.Struct(f"3q16s{3 * AXES}q").pack_into
+_Words = ctypes.c_int64 * (2 * ARGUMENTS)  # the arguments, and then their addresses
+_functions: dict[int, dict[int, Any]] = {}  # by device and size of word
+
+
+def is_ready(stream: Stream) -> bool:
+    """Loading may wait for the device, so it is left until a stream has no work."""
+    if stream.device not in _functions and not stream.capturing() and stream.done():
+        from planish.memory.transfer.strided_kernel import ptx
+
+        module = check(cu.cuModuleLoadData(ptx(WORDS, AXES, THREADS)))
+        _functions[stream.device] = {
+            size: check(cu.cuModuleGetFunction(module, b"move%d" % size)) for size in WORDS
+        }
+    return stream.device in _functions
+
+
+def launch(
+    size: int, source: int | bytes, target: int, axes: Sequence[Sequence[int]], stream: Stream
+) -> None:
+    """`source` is an address, or the word to fill with. Each axis is a length and two strides."""
+    count, words = math.prod(axis[0] for axis in axes), _Words()
+    address, word = (0, source) if isinstance(source, bytes) else (source, b"")
+    numbers = [number for axis in axes for number in axis] + [1, 0, 0] * (AXES - len(axes))
+    _pack(words, 0, count, address, target, word, *numbers)
+    first = ctypes.addressof(words)
+    addresses = first + 8 * ARGUMENTS
+    words[ARGUMENTS:] = range(first, addresses, 8)
+    function, blocks = _functions[stream.device][size], -(-count // THREADS)
+    check(cu.cuLaunchKernel(function, blocks, 1, 1, THREADS, 1, 1, 0, stream.raw, addresses, 0))
