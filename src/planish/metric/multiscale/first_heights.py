@@ -88,12 +88,6 @@ def _facets_of(mesh: InputMesh, walls: Walls | None) -> Facets:
     return Facets(kept + first, vertices, heights, widths, shortest < math.hypot(1.0, UPRIGHT) * heights)
 
 
-def may_have_layer(mesh: InputMesh) -> bool:
-    """A quick look, which needs no model of the boundary."""
-    facets = _facets_of(mesh, None)
-    return bool((facets.widths > STRETCHED * facets.heights).any())
-
-
 def _averaged(values: np.ndarray, vertices: np.ndarray, walls: np.ndarray) -> np.ndarray:
     """Over neighbouring facets of one wall. Infinite values are passed over, unless all near are such."""
     keys = walls[:, None] * (int(vertices.max()) + 1) + vertices
@@ -122,15 +116,30 @@ def _quantiles(values: np.ndarray, walls: np.ndarray, weights: np.ndarray, share
     return np.where(np.bincount(walls, weights > 0.0) >= FEWEST, own, of_all)[walls]
 
 
+def _stretched(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Which facets are among thin, stretched cells, given the mean logarithms of their heights."""
+    found = _averaged(np.log(facets.widths), facets.vertices, walls) - means > math.log(STRETCHED)
+    if found.any():
+        corners = points_at(mesh, facets.vertices[found].ravel())
+        found &= means < math.log(THIN * math.hypot(*np.ptp(corners, axis=0)))
+    return found
+
+
 def _layered(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Which facets have a layer, given the mean logarithms of their heights."""
-    layered = _averaged(np.log(facets.widths), facets.vertices, walls) - means > math.log(STRETCHED)
-    if layered.any():
-        corners = points_at(mesh, facets.vertices[layered].ravel())
-        layered &= means < math.log(THIN * math.hypot(*np.ptp(corners, axis=0)))
-    sizes = facets.widths ** (mesh.dimension - 1)
-    shares = (np.bincount(walls, sizes * layered) / np.bincount(walls, sizes))[walls]
-    return (shares >= WHOLE_SHARE) | (layered & (shares >= LEAST_SHARE))
+    stretched, sizes = _stretched(mesh, facets, walls, means), facets.widths ** (mesh.dimension - 1)
+    shares = (np.bincount(walls, sizes * stretched) / np.bincount(walls, sizes))[walls]
+    return (shares >= WHOLE_SHARE) | (stretched & (shares >= LEAST_SHARE))
+
+
+def may_have_layer(mesh: InputMesh) -> bool:
+    """A quick look, which needs no model of the boundary."""
+    facets = _facets_of(mesh, None)
+    if not (facets.widths > STRETCHED * facets.heights).any():
+        return False
+    walls = wall_numbers(mesh)[facets.numbers - mesh.cell_count]
+    return bool(
+        _stretched(mesh, facets, walls, _averaged(np.log(facets.heights), facets.vertices, walls)).any()
+    )
 
 
 def first_heights(model: GeometryModel) -> tuple[np.ndarray, np.ndarray]:
