@@ -39,7 +39,7 @@ def test_a_view_is_read_written_and_filled_as_in_numpy(name, dtype, monkeypatch)
     monkeypatch.setattr(launching, "launch", lambda *arguments: launches.append(launch(*arguments)))
     values = noise(shape, dtype)
     array = memory.upload(values)
-    array.stream.synchronize()
+    array.stream.record_device().wait()
     assert view(array).copy().download().tobytes() == view(values).tobytes()
     assert launches
 

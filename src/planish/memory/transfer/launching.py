@@ -3,6 +3,7 @@
 import ctypes
 import math
 import struct
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ LARGEST_WORD = 16  # bytes
 WORDS = [1 << power for power in range(LARGEST_WORD.bit_length())]
 AXES = 4
 THREADS = 256  # in a block
+IDLE_SECONDS = 1e-3  # within which an idle device reaches an event
 ARGUMENTS = 5 + 3 * AXES
 
 _pack = struct.Struct(f"3q16s{3 * AXES}q").pack_into
@@ -21,9 +23,18 @@ _Words = ctypes.c_int64 * (2 * ARGUMENTS)  # the arguments, and then their addre
 _functions: dict[int, dict[int, Any]] = {}  # by device and size of word
 
 
-def is_ready(stream: Stream) -> bool:
-    """Loading may wait for the device, so it is left until a stream has no work."""
-    if stream.device not in _functions and not stream.capturing() and stream.done():
+def _device_is_idle(stream: Stream) -> bool:
+    if not stream.context.has_events or stream.capturing() or not stream.done():
+        return False
+    event, deadline = stream.record_device(), time.perf_counter() + IDLE_SECONDS
+    while not (idle := event.done()) and time.perf_counter() < deadline:
+        pass
+    return idle
+
+
+def is_ready(stream: Stream, worth_loading: bool) -> bool:
+    """Loading waits for all work on the device, which a copy must not, so it is left until there is none."""
+    if stream.device not in _functions and worth_loading and _device_is_idle(stream):
         from planish.memory.transfer.strided_kernel import ptx
 
         module = check(cu.cuModuleLoadData(ptx(WORDS, AXES, THREADS)))

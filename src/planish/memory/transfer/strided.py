@@ -1,7 +1,7 @@
 """Copies and fills of any layout. The stream's context must be current.
 
 They are queued as the driver's 1D and 2D operations, which are slow for narrow rows. Within a device, a
-kernel takes over where there are many of those.
+kernel takes over for those.
 """
 
 import itertools
@@ -20,7 +20,7 @@ from planish.memory.transfer import launching
 MAX_PITCH = 2**31 - 1  # CU_DEVICE_ATTRIBUTE_MAX_PITCH
 SHORT_AXIS = 16  # up to here one call to each index beats a second pass over the data
 WIDE_ROW = 512  # bytes; the driver's copies of narrower rows use neither the link nor the memory well
-MANY_ROWS = 1 << 14  # narrow ones, which take the driver longer than a kernel's launch does
+MANY_ROWS = 1 << 12  # with fewer, the driver is too quick for the kernel to be worth loading
 SEED_ITEMS = 1 << 16  # a fill sets this many items word by word, and then doubles them
 
 
@@ -82,8 +82,10 @@ def enqueue_on_device(copy: Plan, stream: Stream) -> None:
 
 
 def _suits_kernel(copy: Plan, stream: Stream) -> bool:
-    many = copy.width < WIDE_ROW and math.prod(axis.length for axis in copy.axes) >= MANY_ROWS
-    return (many or count_calls(copy) > SHORT_AXIS) and launching.is_ready(stream)
+    if copy.width >= WIDE_ROW and count_calls(copy) <= SHORT_AXIS:
+        return False
+    rows = math.prod(axis.length for axis in copy.axes)
+    return rows > 1 and launching.is_ready(stream, worth_loading=rows >= MANY_ROWS)
 
 
 def _word_size(*multiples: int) -> int:
