@@ -54,6 +54,6 @@ def launch(
     _pack(words, 0, count, address, target, word, *numbers)
     first = ctypes.addressof(words)
     addresses = first + 8 * ARGUMENTS
-    words[ARGUMENTS:] = range(first, addresses, 8)
+    words[ARGUMENTS:] = list(range(first, addresses, 8))
     function, blocks = _functions[stream.device][size], -(-count // THREADS)
     check(cu.cuLaunchKernel(function, blocks, 1, 1, THREADS, 1, 1, 0, stream.raw, addresses, 0))
