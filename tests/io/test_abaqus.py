@@ -65,16 +65,16 @@ def test_a_plain_mesh_keeps_its_sets_and_types_when_adapted(tmp_path):
 def test_smoothing_a_deck_changes_only_coordinates(tmp_path, end):
     text = (MESH + STEP).replace("\n", end)
     mesh = from_text(tmp_path, "a.inp", text)
-    assert {6, 8, 16, *GRID.cells[31]} <= set(mesh.pinned)
+    assert mesh.pinned.tolist() == [0, 3, 6, 8, 16] and len(mesh.vertices_of("top")) == 2
     expected = text.replace("112, 5.000E-01, 2.500E-01", "112, 0.5078125, 0.25")
     assert saved(tmp_path, nudged(mesh, 11), "b.inp").read_bytes() == expected.encode() != text.encode()
 
 
-def test_a_deck_refuses_other_changes(tmp_path):
-    mesh = from_text(tmp_path, "a.inp", MESH + STEP)
-    assert "*SURFACE" in mesh.source.fixed_topology
+def test_a_deck_with_an_unknown_keyword_refuses_other_changes(tmp_path):
+    mesh = from_text(tmp_path, "a.inp", MESH + STEP + "*Map Solution\n")
+    assert "*Map Solution on line 85 of 'a.inp'" in mesh.source.fixed_topology
     for changed in (remeshed(mesh), dataclasses.replace(mesh, tags=mesh.tags + 1)):
-        with pytest.raises(PlanishError, match="solver deck"):
+        with pytest.raises(PlanishError, match="cannot be carried"):
             check_writable(tmp_path / "b.inp", changed)
     with pytest.warns(FormatWarning, match=r"the keywords .*'\*CLOAD'"):
         write(tmp_path / "b.msh", mesh)
@@ -100,7 +100,7 @@ def test_parts_number_their_nodes_apart(tmp_path):
         f"*Assembly\n{instances}*Nset, nset=tip, instance=j\n113\n*End Assembly\n*Cload\ni.107, 1, 1.\n"
     )
     mesh = from_text(tmp_path, "a.inp", part.format("A") + part.format("B") + assembly)
-    assert mesh.cells[32:].min() == 25 and mesh.required.tolist() == [37] and mesh.pinned.tolist() == [6]
+    assert mesh.cells[32:].min() == 25 and mesh.required.tolist() == [6, 37] and mesh.pinned.tolist() == [6]
     with pytest.raises(PlanishError, match="INSTANCE"):
         write(tmp_path / "b.vtu", mesh)
 
