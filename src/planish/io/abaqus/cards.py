@@ -28,6 +28,7 @@ _FAMILIES = (
     (re.compile(r"(?:T[23]D|R2D|RB[23]D|RAX|DC1D)(\d)"), {2: "line", 3: "line3"}),
     (re.compile(rf"(?:{BEAMS}|SAX)(\d)"), {1: "line", 2: "line3", 3: "line"}),
 )
+_INTEGRATION = r"[RIMS5]"  # reduced, incompatible, modified and so on, which only some shapes have
 # A three-node line lists its middle node second. The permutation is its own inverse.
 LINE3_ORDER = [0, 2, 1]
 
@@ -38,6 +39,24 @@ def kind_of(element_type: str) -> str | None:
         if found := pattern.match(element_type):
             return kinds.get(int(found[1]))
     return None
+
+
+def retyped(element_type: str, kind: str) -> str:
+    """The type of the same family for elements of another order or shape."""
+    size = KINDS[kind].size
+    if kind_of(element_type) == kind:
+        return element_type
+    if element_type.startswith("STRI"):
+        return "S3" if size == 3 else "STRI65"
+    found = next(found for pattern, _ in _FAMILIES if (found := pattern.match(element_type)))
+    number = size - 1 if re.match(f"{BEAMS}|SAX", element_type) else size
+    physics = re.sub(_INTEGRATION, "", element_type[found.end() :])
+    return f"{element_type[: found.start(1)]}{number}{physics}"
+
+
+def is_shell(element_type: str) -> bool:
+    """Whether a triangle or quad has a top and a bottom besides its edges."""
+    return bool(re.match(r"D?S|M3D|R3D", element_type))
 
 
 class Card(NamedTuple):
@@ -65,11 +84,13 @@ class _Scanner(Scanner):
         super().__init__(data)
         self.origins = origins
 
-    def error(self, cause: str, at: int | None = None) -> PlanishError:
-        at = max((self.position if at is None else at) - 1, 0)
+    def place(self, at: int, own_name: str = "") -> str:
         start, name, line = next(origin for origin in reversed(self.origins) if origin.start <= at)
         line += self.data.count(b"\n", start, at)
-        return PlanishError(f"line {line} of {name!r}: {cause}" if name else f"line {line}: {cause}")
+        return f"line {line} of {name or own_name!r}" if name or own_name else f"line {line}"
+
+    def error(self, cause: str, at: int | None = None) -> PlanishError:
+        return PlanishError(f"{self.place(max((self.position if at is None else at) - 1, 0))}: {cause}")
 
 
 class Deck:
@@ -82,7 +103,7 @@ class Deck:
     """
 
     def __init__(self, path: Path, data: bytes) -> None:
-        self.folder = Path(os.path.realpath(path.parent))
+        self.name, self.folder = path.name, Path(os.path.realpath(path.parent))
         self.files: set[Path] = set()
         self.includes, self.nested = 0, False
         pieces = list(self._pieces(data, "", 0))
@@ -122,13 +143,25 @@ class Deck:
                 done, line = head.end, line + data.count(b"\n", done, head.end)
         yield data[done:], name, line
 
-    def fields(self, card: Card) -> list[list[str]]:
-        """The fields of each data line, in upper case. The lines may be in the file that `INPUT=` names."""
+    def fields(self, card: Card, linked: bool = True) -> list[list[str]]:
+        """The fields of each data line, in upper case; if `linked`, also of the file that `INPUT=` names."""
         text = self.clean[card.start : card.end]
-        if "INPUT" in card.options:
+        if linked and "INPUT" in card.options:
             text += b"\n" + blanked(self._file(card.options["INPUT"], 0))
         lines = (line.rstrip(" \t\r\f\v,") for line in decode(text).upper().split("\n"))
-        return [[field.strip().strip('"') for field in line.split(",")] for line in lines if line]
+        return [[field.strip().replace('"', "") for field in line.split(",")] for line in lines if line]
+
+    def head(self, card: Card) -> bytes:
+        """The keyword's own line, for data lines that are all written below it."""
+        text = self.text[card.line : card.start]
+        head = next(heads(blanked(text)))
+        link = next((each for each in head.settings if each.key == "INPUT"), None)
+        return (without(text, head, link) if link else text).rstrip() + b"\n"
+
+    def cited(self, card: Card) -> str:
+        """The keyword as it is spelt, and where it is."""
+        keyword = decode(self.clean[card.line : card.start].partition(b",")[0].strip()[:_NAME_SHOWN])
+        return f"{keyword} on {self.scanner.place(card.line, self.name)}"
 
     def error(self, card: Card, cause: str) -> PlanishError:
         return self.scanner.error(cause, card.line + 1)

@@ -1,0 +1,276 @@
+"""A deck's sets, surfaces and loaded sides as groups of a mesh, and the plan for writing them again."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.io.abaqus.cards import Card
+from planish.io.abaqus.layout import (
+    ElementTables,
+    Item,
+    Key,
+    Lining,
+    NodeTable,
+    NumberLines,
+    SetList,
+    SideLines,
+    quoted,
+)
+from planish.io.abaqus.model import SCOPE, Members, Model
+from planish.io.abaqus.node_sets import covers
+from planish.io.abaqus.references import Lines, Patch, References
+from planish.io.abaqus.sides import SIDE_KINDS, SIDES, corners_of, handedness
+from planish.io.naming import tags_for
+from planish.io.ragged import same_vertices
+from planish.io.render import encode
+from planish.io.scan import Numbering
+from planish.mesh.blocks import KINDS, SETS, Block, joined
+from planish.mesh.tagging import GroupRow, Memberships
+
+ROW = "\0row"  # a field of blocks while they are read: each element's place among all
+_NONE = np.empty(0, np.int32)
+_SET_FLAGS = ("INTERNAL", "UNSORTED")
+
+
+class _Set(NamedTuple):
+    """What a set has of one instance."""
+
+    keyword: str
+    scope: int
+    instance: str
+    members: Members
+    key: Key
+    ids: np.ndarray
+
+    @property
+    def name(self) -> tuple[int, str]:
+        return self.scope, self.members.name.upper()
+
+    @property
+    def head(self) -> bytes:
+        words = [f"*{self.keyword}", f"{self.keyword}={quoted(self.members.name)}"]
+        words += [f"INSTANCE={quoted(self.instance)}"] * bool(self.instance)
+        words += [flag for flag in _SET_FLAGS if flag in self.members.cards[0].options]
+        return encode(", ".join(words) + "\n")
+
+
+def _sets(model: Model) -> list[_Set]:
+    found = [
+        (keyword, scope, instance, members, joined(ids or [_NONE]))
+        for keyword in ("ELSET", "NSET")
+        for (scope, _), members in model.sets[keyword].items()
+        for instance, ids in (members.parts or {"": []}).items()
+    ]
+    tags = tags_for([members.name for *_, members, _ in found])
+    return [_Set(*row[:4], (row[3].name, tag), row[4]) for row, tag in zip(found, tags, strict=True)]
+
+
+def _line(fields: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(map(quoted, fields))
+
+
+class Grouping:
+    """Labels the elements and the nodes, and adds to `blocks` the facets that sets and surfaces cover.
+
+    Attributes:
+        ends, loose: vertices at the ends of a node set's lines, and those on none of its facets or cells.
+        coupled: vertices of the surfaces that a coupling holds, with their cards.
+        staying: rows of the elements that a card can only name as they are, with that card.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        references: References,
+        blocks: dict[str, Block],
+        kind: str,
+        elements: Numbering,
+        labels: Memberships,
+    ) -> None:
+        self._model, self._references, self._blocks, self._kind = model, references, blocks, kind
+        self._elements, self._labels = elements, labels
+        self._cells = blocks[kind]
+        self._cell_of = np.full(len(elements.ids), -1, np.int32)
+        self._cell_of[self._cells.data[ROW]] = np.arange(len(self._cells.vertices))
+        self._unread = [run for run in model.elements if run.kind is None]
+        self._untyped = len(labels.origins) - 1
+        self._empty: list[GroupRow] = []
+        self.node_labels = Memberships(np.zeros(len(model.points), np.int32), 1)
+        self.coupled: list[tuple[Card, np.ndarray]] = []
+        self.staying: list[tuple[Card, np.ndarray]] = []
+        self.sections: list[tuple[Key, str]] = []
+        self.plan: dict[int, list[Item]] = {}
+        self._plan_tables()
+
+        sets = _sets(model)
+        self._tags = itertools.count(max([0, *(each.key[1] for each in sets)]) + 1)
+        self._node_sets = [each for each in sets if each.keyword == "NSET"]
+        self._nodes = {each.key: self._vertices(each) for each in self._node_sets}
+        self._sides: dict[Key, np.ndarray] = {}
+        self._wholes: dict[Key, np.ndarray] = {}
+        for lines in references.lines:
+            self.plan[lines.card.line] = [model.deck.head(lines.card), *self._items(lines)]
+        found = covers(list(self._nodes.values()), model.points, self._cells.vertices, kind)
+        self._covers = dict(zip(self._nodes, found, strict=True))
+        self.ends, self.loose = [cover.ends for cover in found], [cover.loose for cover in found]
+        self._element_sets([each for each in sets if each.keyword == "ELSET"])
+        self._label_the_rest()
+
+    def _plan_tables(self) -> None:
+        """The first card of each scope gets all its nodes, or elements."""
+        element_cards = [(run.card, run.scope) for run in self._model.elements if run.kind]
+        for cards, table in ((self._model.node_cards, NodeTable), (element_cards, ElementTables)):
+            firsts = {scope: card for card, scope in reversed(cards)}
+            for card, scope in cards:
+                self.plan[card.line] = [table(scope)] if firsts[scope] is card else []
+        for card in self._model.deck.cards:
+            if card.keyword in self._model.sets:
+                self.plan[card.line] = []
+
+    def _vertices(self, each: _Set) -> np.ndarray:
+        return np.unique(self._model.nodes.rows(each.ids, f"the set {each.members.name!r}"))
+
+    def _new_key(self, lines: Lines) -> Key:
+        return lines.card.options.get("NAME", "") * (lines.card.keyword == "SURFACE"), next(self._tags)
+
+    def _items(self, lines: Lines) -> Iterator[Item]:
+        for entry in lines.entries:
+            if isinstance(entry, list):
+                yield encode(_line(entry) + "\n")
+                continue
+            before = f"{quoted(entry.instance)}." if entry.instance else ""
+            after = f", {_line(entry.rest)}" if entry.rest else ""
+            if lines.nodal:
+                self._nodes[key := self._new_key(lines)] = np.unique(self._model.nodes.known_rows(entry.ids))
+                yield NumberLines(True, key, before, after)
+            else:
+                yield from self._element_items(lines, entry, before, after)
+
+    def _element_items(self, lines: Lines, patch: Patch, before: str, after: str) -> Iterator[Item]:
+        known = self._elements.has(patch.ids)
+        rows, sides = self._elements.rows(patch.ids[known], ""), patch.sides[known]
+        if patch.label:
+            follows = (self._cell_of[rows] >= 0) & (sides < len(SIDES[self._kind]))
+        else:
+            follows = np.full(len(rows), not lines.rigid)
+        self.staying.append((lines.card, rows[~follows]))
+        stays = ~known & np.isin(patch.ids, joined([_NONE, *(run.ids for run in self._unread)]))
+        stays[known] = ~follows
+        for number, side in zip(
+            (patch.ids[stays] % SCOPE).tolist(), patch.sides[stays].tolist(), strict=True
+        ):
+            yield encode(f"{before}{number}{f', {patch.label.of(side)}' if patch.label else ''}{after}\n")
+        if follows.any() and patch.label:
+            nodes = np.array(SIDES[self._kind])[sides[follows]]
+            facets = self._cells.vertices[self._cell_of[rows[follows], None], nodes]
+            self._sides[key := self._new_key(lines)] = facets
+            self.coupled += [(lines.card, facets.ravel())] * lines.rigid
+            yield SideLines(key, True, before, patch.label, after)
+        elif follows.any():
+            self._wholes[key := self._new_key(lines)] = rows
+            yield NumberLines(False, key, before, after)
+
+    def _place(self, each: _Set, item: Item) -> None:
+        """At the first card of the set that is written anew."""
+        if card := next((card for card in each.members.cards if card.line in self.plan), None):
+            self.plan[card.line].append(item)
+
+    def _element_sets(self, sets: list[_Set]) -> None:
+        """Sets that only list the cells along a face would be materials with a jagged border."""
+        model, references, candidates = self._model, self._references, []
+        others = joined([_NONE, *(run.ids for run in self._unread)])
+        unread = Numbering(np.unique(others[~self._elements.has(others)]), "element")
+        namesakes = {(each.name, each.instance): each.key for each in self._node_sets}
+        for each in sets:
+            foreign = unread.has(each.ids)
+            rows = self._elements.rows(each.ids[~foreign], f"the set {each.members.name!r}")
+            needed = each.name[1] in references.names
+            spare = not needed and all(card.keyword == "ELSET" for card in each.members.cards)
+            if spare and each.name in references.with_sides:
+                continue
+            namesake = namesakes.get((each.name, each.instance))
+            if spare and namesake and not foreign.any() and (corners := self._lining(rows, namesake)):
+                self._place(each, Lining(each.head, namesake, corners))
+                continue
+            stated = [run.ids for run in self._unread if run.card in each.members.cards]
+            fixed = np.setdiff1d(each.ids[foreign], joined([_NONE, *stated]))
+            self._place(each, SetList("ELSET", each.head, each.key, fixed, needed))
+            if each.name in model.sections:
+                self.sections.append((each.key, model.sections[each.name]))
+            # An element's tag is its material's set, or else the smallest set that was listed on its own.
+            rank = each.name not in model.sections, each.name not in model.listed, len(rows)
+            candidates.append((rank, each.key, rows))
+        for _, (name, tag), rows in sorted(candidates, key=lambda candidate: candidate[0]):
+            self._labels.add(name, tag, rows)
+            self._empty += [(name, KINDS[self._kind].dimension, tag, None, (), False)] * (not len(rows))
+
+    def _lining(self, rows: np.ndarray, nodes: Key) -> int:
+        """The fewest corners that these cells have in a node set, if they all lie along it; or else 0."""
+        cells = self._cell_of[rows]
+        if not len(cells) or cells.min() < 0 or len(self._covers[nodes].cells):
+            return 0
+        corners = self._cells.vertices[cells, : KINDS[self._kind].dimension + 1]
+        fewest = int(np.isin(corners, self._nodes[nodes]).sum(axis=1).min())
+        return fewest if fewest > 1 else 0
+
+    def _listed(self, facets: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Add those that are missing. For each list: their rows, and which face as the listed ones do."""
+        if not any(map(len, facets)):
+            return [(_NONE, np.empty(0, bool))] * len(facets)
+        kind = SIDE_KINDS[self._kind]
+        known = self._blocks.get(kind, Block(kind, facets[0][:0], None, {ROW: _NONE}))
+        found, count = np.concatenate([known.vertices, *facets]), len(known.vertices)
+        firsts, which = same_vertices(found)
+        fresh = firsts[firsts >= count]
+        rows = np.concatenate([known.data[ROW], np.zeros(len(found) - count, np.int64)])
+        rows[fresh] = self._labels.extend(len(fresh), self._untyped)
+        kept = np.concatenate([np.arange(count), fresh])
+        self._blocks[kind] = Block(kind, found[kept], None, {ROW: rows[kept]})
+        facing = handedness(corners_of(Block(kind, found, None, {})))
+        ends = np.cumsum([count, *map(len, facets)])
+        columns = rows[firsts[which]], facing == facing[firsts[which]]
+        return list(zip(*(np.split(column, ends)[1:-1] for column in columns), strict=True))
+
+    def _label_the_rest(self) -> None:
+        listed = self._listed([*self._sides.values(), *(cover.facets for cover in self._covers.values())])
+        by_name: dict[str, tuple[Key, np.ndarray]] = {}
+        for (key, cover), (rows, _) in zip(self._covers.items(), listed[len(self._sides) :], strict=True):
+            self._labels.add(*key, np.concatenate([self._cells.data[ROW][cover.cells], rows]), nodal=True)
+            self.node_labels.add(*key, self._nodes[key], nodal=True)
+            by_name[key[0]] = key, rows
+        for key, rows in self._wholes.items():
+            self._labels.add(*key, rows)
+        groups: dict[Key, list[tuple[Key, bool]]] = {}
+        for key, (rows, alike) in zip(self._sides, listed, strict=False):
+            namesake, covered = by_name.get(key[0], (key, _NONE))
+            if alike.all() and np.array_equal(np.sort(covered), np.unique(rows)):
+                groups[key] = [(namesake, True)]  # one face under one name is one group
+                continue
+            for own, behind in ((key, True), ((key[0], next(self._tags)), False)):
+                if len(chosen := rows[alike == behind]):
+                    self._labels.add(*own, chosen)
+                    groups.setdefault(key, []).append((own, behind))
+        for lines in self._references.lines:
+            self.plan[lines.card.line] = list(self._by_facing(self.plan[lines.card.line], groups))
+
+    @staticmethod
+    def _by_facing(items: list[Item], groups: dict[Key, list[tuple[Key, bool]]]) -> Iterator[Item]:
+        for item in items:
+            if isinstance(item, SideLines):
+                yield from (item._replace(key=key, behind=behind) for key, behind in groups[item.key])
+            else:
+                yield item
+
+    def plan_node_sets(self, needed: np.ndarray) -> None:
+        """A set of nodes that are all `needed` is written as it was, since its count and order may matter."""
+        for each in self._node_sets:
+            exact = len(each.ids) and needed[self._nodes[each.key]].all()
+            key, fixed = (None, each.ids) if exact else (each.key, _NONE)
+            self._place(each, SetList("NSET", each.head, key, fixed, each.name[1] in self._references.names))
+
+    def labelled(self) -> tuple[list[Block], list[GroupRow]]:
+        rows = [(block._replace(data={}), block.data[ROW]) for block in self._blocks.values()]
+        blocks, groups = self._labels.apply(rows, SETS)
+        return blocks, groups + self._empty + self.node_labels.vertex_groups()

@@ -1,0 +1,96 @@
+"""The numbered sides of elements, and the facets that they are."""
+
+import re
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.io.ragged import same_vertices
+from planish.mesh.blocks import Block
+
+# The nodes of sides S1, S2, ... of each kind of cell, facing outwards.
+SIDES = {
+    "triangle": [[0, 1], [1, 2], [2, 0]],
+    "triangle6": [[0, 1, 3], [1, 2, 4], [2, 0, 5]],
+    "tetra": [[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]],
+    "tetra10": [[0, 2, 1, 6, 5, 4], [0, 1, 3, 4, 8, 7], [1, 2, 3, 5, 9, 8], [2, 0, 3, 6, 7, 9]],
+}
+SIDE_KINDS = {"triangle": "line", "triangle6": "line3", "tetra": "triangle", "tetra10": "triangle6"}
+# Their corners, for every shape of cell.
+_CORNERS = {
+    "triangle": SIDES["triangle"],
+    "tetra": SIDES["tetra"],
+    "quad": [[0, 1], [1, 2], [2, 3], [3, 0]],
+    "pyramid": [[0, 3, 2, 1], [0, 1, 4], [1, 2, 4], [2, 3, 4], [3, 0, 4]],
+    "wedge": [[0, 2, 1], [3, 4, 5], [0, 1, 4, 3], [1, 2, 5, 4], [2, 0, 3, 5]],
+    "hexahedron": [[0, 3, 2, 1], [4, 5, 6, 7], [0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]],
+}
+_CORNER_COUNTS = {"line": 2, "triangle": 3, "quad": 4}
+_LABEL = re.compile(r"([A-Z]+)([1-6])((?:[A-Z]\w*)?)")  # S2, P1, F3NU, TRVEC4
+_FIRST_SHELL_EDGE = 3  # CalculiX counts a shell's bottom and top first
+
+
+class Label(NamedTuple):
+    """How a side is named: the text round its number, and the number of the first side."""
+
+    before: str
+    first: int
+    after: str
+
+    def of(self, side: int) -> str:
+        return f"{self.before}{self.first + side}{self.after}"
+
+
+SURFACE_LABEL = Label("S", 1, "")
+
+
+def parsed_label(field: str, keyword: str, shells: bool) -> tuple[Label | None, int]:
+    """The label and the side, counted from 0. There is none for a whole element, or for a shell's face."""
+    if not (found := _LABEL.fullmatch(field)):
+        return None, 0
+    first = _FIRST_SHELL_EDGE if shells and not field.startswith("E") else 1
+    if int(found[2]) < first or (first > 1 and keyword in ("DLOAD", "DSLOAD")):
+        return None, 0
+    return Label(found[1], first, found[3]), int(found[2]) - first
+
+
+def _shape(kind: str) -> str:
+    return kind.rstrip("0123456789")
+
+
+def corners_of(facets: Block) -> np.ndarray:
+    return facets.vertices[:, : _CORNER_COUNTS[_shape(facets.kind)]]
+
+
+def handedness(corners: np.ndarray) -> np.ndarray:
+    """A flag that is equal for two facets with the same corners if they face the same way."""
+    if corners.shape[1] == 4:
+        rows, least = np.arange(len(corners)), corners.argmin(axis=1)
+        return corners[rows, least - 1] > corners[rows, least - 3]
+    inversions = [corners[:, a] > corners[:, b] for a, b in combinations(range(corners.shape[1]), 2)]
+    return np.logical_xor.reduce(inversions)
+
+
+def sides_at(facets: np.ndarray, cells: Sequence[Block], ids: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """For each facet, the id and the side of the cell behind it and of that before it: (n, 2, 2).
+
+    A facet with one cell has it twice, and one with none has the id 0. The mesh has `count` vertices.
+    """
+    touched = np.zeros(count, bool)
+    touched[facets] = True
+    rows, owners = [facets], [np.empty((0, 2), np.int64)]
+    for block, numbers in zip(cells, ids, strict=True):
+        marks = touched[block.vertices]
+        for side, corners in enumerate(_CORNERS[_shape(block.kind)]):
+            if len(corners) == facets.shape[1]:
+                near = np.flatnonzero(marks[:, corners].all(axis=1))
+                rows.append(block.vertices[near[:, None], corners])
+                owners.append(np.column_stack([numbers[near], np.full(len(near), side)]))
+    found, split = np.concatenate(rows), len(facets)
+    (firsts, which), facing = same_vertices(found), handedness(found).astype(np.intp)
+    table = np.zeros((len(firsts), 2, 2), np.int64)
+    table[which[split:], 1 - facing[split:]] = np.concatenate(owners)
+    table[which[split:], facing[split:]] = np.concatenate(owners)
+    return table[which[:split, None], np.column_stack([facing[:split], 1 - facing[:split]])]
