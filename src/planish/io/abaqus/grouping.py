@@ -21,12 +21,12 @@ from planish.io.abaqus.layout import (
 from planish.io.abaqus.model import SCOPE, Members, Model
 from planish.io.abaqus.node_sets import covers
 from planish.io.abaqus.references import Lines, Patch, References
-from planish.io.abaqus.sides import SIDE_KINDS, SIDES, corners_of, handedness
+from planish.io.abaqus.sides import SIDES, Facets, by_kind, corners_of, handedness, side_kind
 from planish.io.naming import tags_for
 from planish.io.ragged import same_vertices
 from planish.io.render import encode
 from planish.io.scan import Numbering
-from planish.mesh.blocks import KINDS, SETS, Block, joined
+from planish.mesh.blocks import KINDS, SETS, SIMPLICES, Block, dimension_of, joined
 from planish.mesh.tagging import GroupRow, Memberships
 
 ROW = "\0row"  # a field of blocks while they are read: each element's place among all
@@ -67,6 +67,12 @@ def _sets(model: Model) -> list[_Set]:
     return [_Set(*row[:4], (row[3].name, tag), row[4]) for row, tag in zip(found, tags, strict=True)]
 
 
+def places_in(block: Block, rows: np.ndarray) -> np.ndarray:
+    """Where a block has these of all elements, or -1."""
+    places = np.searchsorted(block.data[ROW], rows)
+    return np.where(block.data[ROW].take(places, mode="clip") == rows, places, -1)
+
+
 def _line(fields: list[str] | tuple[str, ...]) -> str:
     return ", ".join(map(quoted, fields))
 
@@ -85,15 +91,13 @@ class Grouping:
         model: Model,
         references: References,
         blocks: dict[str, Block],
-        kind: str,
+        top: int,
         elements: Numbering,
         labels: Memberships,
     ) -> None:
-        self._model, self._references, self._blocks, self._kind = model, references, blocks, kind
+        self._model, self._references, self._blocks, self._top = model, references, blocks, top
         self._elements, self._labels = elements, labels
-        self._cells = blocks[kind]
-        self._cell_of = np.full(len(elements.ids), -1, np.int32)
-        self._cell_of[self._cells.data[ROW]] = np.arange(len(self._cells.vertices))
+        self._cells = [b for b in blocks.values() if dimension_of(b) == top and b.kind in SIDES]
         self._unread = [run for run in model.elements if run.kind is None]
         self._untyped = len(labels.origins) - 1
         self._empty: list[GroupRow] = []
@@ -108,11 +112,11 @@ class Grouping:
         self._tags = itertools.count(max([0, *(each.key[1] for each in sets)]) + 1)
         self._node_sets = [each for each in sets if each.keyword == "NSET"]
         self._nodes = {each.key: self._vertices(each) for each in self._node_sets}
-        self._sides: dict[Key, np.ndarray] = {}
+        self._sides: dict[Key, Facets] = {}
         self._wholes: dict[Key, np.ndarray] = {}
         for lines in references.lines:
             self.plan[lines.card.line] = [model.deck.head(lines.card), *self._items(lines)]
-        found = covers(list(self._nodes.values()), model.points, self._cells.vertices, kind)
+        found = covers(list(self._nodes.values()), model.points, self._cells)
         self._covers = dict(zip(self._nodes, found, strict=True))
         self.ends, self.loose = [cover.ends for cover in found], [cover.loose for cover in found]
         self._element_sets([each for each in sets if each.keyword == "ELSET"])
@@ -151,10 +155,12 @@ class Grouping:
     def _element_items(self, lines: Lines, patch: Patch, before: str, after: str) -> Iterator[Item]:
         known = self._elements.has(patch.ids)
         rows, sides = self._elements.rows(patch.ids[known], ""), patch.sides[known]
-        if patch.label:
-            follows = (self._cell_of[rows] >= 0) & (sides < len(SIDES[self._kind]))
-        else:
-            follows = np.full(len(rows), not lines.rigid)
+        follows, pieces = np.full(len(rows), not patch.label and not lines.rigid), []
+        for block in self._cells if patch.label else ():
+            places = places_in(block, rows)
+            for number, side in enumerate(SIDES[block.kind]):
+                follows |= (chosen := (places >= 0) & (sides == number))
+                pieces.append((side_kind(block.kind, side), block.vertices[places[chosen]][:, side]))
         self.staying.append((lines.card, rows[~follows]))
         stays = ~known & np.isin(patch.ids, joined([_NONE, *(run.ids for run in self._unread)]))
         stays[known] = ~follows
@@ -163,10 +169,8 @@ class Grouping:
         ):
             yield encode(f"{before}{number}{f', {patch.label.of(side)}' if patch.label else ''}{after}\n")
         if follows.any() and patch.label:
-            nodes = np.array(SIDES[self._kind])[sides[follows]]
-            facets = self._cells.vertices[self._cell_of[rows[follows], None], nodes]
-            self._sides[key := self._new_key(lines)] = facets
-            self.coupled += [(lines.card, facets.ravel())] * lines.rigid
+            self._sides[key := self._new_key(lines)] = facets = by_kind(pieces)
+            self.coupled += [(lines.card, own.ravel()) for own in facets.values() if lines.rigid]
             yield SideLines(key, True, before, patch.label, after)
         elif follows.any():
             self._wholes[key := self._new_key(lines)] = rows
@@ -204,22 +208,28 @@ class Grouping:
             candidates.append((rank, each.key, rows))
         for _, (name, tag), rows in sorted(candidates, key=lambda candidate: candidate[0]):
             self._labels.add(name, tag, rows)
-            self._empty += [(name, KINDS[self._kind].dimension, tag, None, (), False)] * (not len(rows))
+            self._empty += [(name, self._top, tag, None, (), False)] * (not len(rows))
 
     def _lining(self, rows: np.ndarray, nodes: Key) -> int:
         """The fewest corners that these cells have in a node set, if they all lie along it; or else 0."""
-        cells = self._cell_of[rows]
-        if not len(cells) or cells.min() < 0 or len(self._covers[nodes].cells):
+        simplices = next((block for block in self._cells if block.kind in SIMPLICES[self._top]), None)
+        if simplices is None or not len(rows) or any(map(len, self._covers[nodes].cells)):
             return 0
-        corners = self._cells.vertices[cells, : KINDS[self._kind].dimension + 1]
-        fewest = int(np.isin(corners, self._nodes[nodes]).sum(axis=1).min())
+        cells = places_in(simplices, rows)
+        hits = np.isin(simplices.vertices[cells, : self._top + 1], self._nodes[nodes]).sum(axis=1)
+        fewest = int((hits * (cells >= 0)).min())
         return fewest if fewest > 1 else 0
 
-    def _listed(self, facets: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _listed(self, facets: list[Facets]) -> list[tuple[np.ndarray, np.ndarray]]:
         """Add those that are missing. For each list: their rows, and which face as the listed ones do."""
-        if not any(map(len, facets)):
-            return [(_NONE, np.empty(0, bool))] * len(facets)
-        kind = SIDE_KINDS[self._kind]
+        found = [(_NONE, np.empty(0, bool))] * len(facets)
+        for kind in dict.fromkeys(kind for each in facets for kind in each):
+            empty = np.empty((0, KINDS[kind].size), np.int32)
+            more = self._listed_of(kind, [each.get(kind, empty) for each in facets])
+            found = [(np.append(a, c), np.append(b, d)) for (a, b), (c, d) in zip(found, more, strict=True)]
+        return found
+
+    def _listed_of(self, kind: str, facets: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
         known = self._blocks.get(kind, Block(kind, facets[0][:0], None, {ROW: _NONE}))
         found, count = np.concatenate([known.vertices, *facets]), len(known.vertices)
         firsts, which = same_vertices(found)
@@ -237,7 +247,8 @@ class Grouping:
         listed = self._listed([*self._sides.values(), *(cover.facets for cover in self._covers.values())])
         by_name: dict[str, tuple[Key, np.ndarray]] = {}
         for (key, cover), (rows, _) in zip(self._covers.items(), listed[len(self._sides) :], strict=True):
-            self._labels.add(*key, np.concatenate([self._cells.data[ROW][cover.cells], rows]), nodal=True)
+            cells = [block.data[ROW][own] for block, own in zip(self._cells, cover.cells, strict=True)]
+            self._labels.add(*key, np.concatenate([*cells, rows]), nodal=True)
             self.node_labels.add(*key, self._nodes[key], nodal=True)
             by_name[key[0]] = key, rows
         for key, rows in self._wholes.items():

@@ -85,6 +85,7 @@ class Layout(NamedTuple):
         element_ids: for each kind, those of the first rows of its block. Other facets are no elements.
         types, scopes: of each value of the elements' label. Facets that are no elements have no type.
         owners: the name of each part or instance, by its scope.
+        placed: whether instances move their parts, each of which then has coordinates of its own.
         reserved_nodes, reserved_elements: ids that cards name and the mesh lacks, which nothing new may take.
         plan: what takes the place of each card that lists nodes or elements.
         keys: all groups that the plan writes.
@@ -100,6 +101,7 @@ class Layout(NamedTuple):
     types: list[str]
     scopes: np.ndarray
     owners: dict[int, str]
+    placed: bool
     named: Named
     kept: list[Kept]
     reserved_nodes: np.ndarray

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from planish.io.abaqus.cards import MESH_KEYWORDS, Card, Deck, is_shell
-from planish.io.abaqus.grouping import ROW, Grouping
+from planish.io.abaqus.grouping import ROW, Grouping, places_in
 from planish.io.abaqus.layout import NAMED_NODES, Kept, Layout, Named
 from planish.io.abaqus.model import SCOPE, Model
 from planish.io.abaqus.references import References
 from planish.io.abaqus.sides import SIDES
 from planish.io.scan import Numbering
 from planish.io.source import Source, listed, warn, warn_if_unended
-from planish.mesh.blocks import MID_EDGES, NODE_SETS, dimension_of, joined, merge_kinds
+from planish.mesh.blocks import KINDS, MID_EDGES, NODE_SETS, dimension_of, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
@@ -33,29 +33,31 @@ def read(path: Path, data: bytes) -> Mesh:
         Block(str(run.kind), rows, None, {ROW: np.arange(*span)})
         for run, rows, span in zip(runs, vertices, pairwise(bounds), strict=True)
     )
-    kind = next((kind for kind in reversed(SIDES) if kind in blocks), None)
-    if kind is None:
+    top = max([2, *map(dimension_of, blocks.values())])
+    cells = [block for block in blocks.values() if dimension_of(block) == top]
+    if not any(block.kind in SIDES for block in cells):
         return from_blocks(model.points, blocks.values())  # which says what is there instead
     origins = {origin: n for n, origin in enumerate(dict.fromkeys((run.type, run.scope) for run in runs))}
     labels = Memberships(
         np.repeat([origins[run.type, run.scope] for run in runs], np.diff(bounds)), len(origins) + 1
     )
-    references = References(model, shells=any(is_shell(run.type) for run in runs if run.kind == kind))
+    shells = top == 2 and any(is_shell(run.type) for run in runs if KINDS[str(run.kind)].dimension == top)
+    references = References(model, shells)
     stated = dict(blocks)  # without the facets that sets and surfaces add
-    grouping = Grouping(model, references, blocks, kind, elements, labels)
+    grouping = Grouping(model, references, blocks, top, elements, labels)
 
     staying = [*((card, elements.known_rows(own)) for card, own in references.elements), *grouping.staying]
     users = _users(path, model, references, [*grouping.coupled, *_vertices_of(staying, stated)])
     grouping.plan_node_sets(users >= 0)
-    needed = _with_ends(np.flatnonzero(users >= 0), blocks[kind])
+    needed = _with_ends(np.flatnonzero(users >= 0), cells)
     loose = joined([_NONE, *grouping.loose, _unused(model, stated)])
-    named = np.union1d(needed, _with_ends(np.unique(loose), blocks[kind])).astype(np.int32)
+    named = np.union1d(needed, _with_ends(np.unique(loose), cells)).astype(np.int32)
     places = np.zeros(len(model.points), np.int32)
     places[named] = np.arange(1, len(named) + 1)
 
     tagged, groups = grouping.labelled()
     types, scopes = zip(*([*origins, ("", 0)][origin] for origin in labels.origins), strict=True)
-    source = _source(model, references, users, blocks[kind])
+    source = _source(model, references, users, cells)
     source.layout = Layout(
         data,
         deck,
@@ -66,6 +68,7 @@ def read(path: Path, data: bytes) -> Mesh:
         list(types),
         np.array(scopes),
         model.owners,
+        model.placed,
         Named(model.node_ids[named], model.points[named], users[named]),
         list(_kept(joined([_NONE, *(rows for _, rows in staying)]), stated, ids, places)),
         _lacking(model.nodes, [own for _, own in references.nodes]),
@@ -97,8 +100,8 @@ def _vertices_of(
 ) -> Iterator[tuple[Card, np.ndarray]]:
     for card, rows in staying:
         for block in blocks.values() if len(rows) else ():
-            places = np.searchsorted(block.data[ROW], rows)
-            yield card, block.vertices[places[block.data[ROW].take(places, mode="clip") == rows]].ravel()
+            places = places_in(block, rows)
+            yield card, block.vertices[places[places >= 0]].ravel()
 
 
 def _users(
@@ -127,12 +130,12 @@ def _unused(model: Model, blocks: dict[str, Block]) -> np.ndarray:
     return np.flatnonzero(unused)
 
 
-def _with_ends(nodes: np.ndarray, cells: Block) -> np.ndarray:
+def _with_ends(nodes: np.ndarray, cells: list[Block]) -> np.ndarray:
     """A mid-side node follows the ends of its edge, so those must stay too."""
-    if cells.kind in ("triangle6", "tetra10") and len(nodes):
-        corners = dimension_of(cells) + 1
-        cell, edge = np.nonzero(np.isin(cells.vertices[:, corners:], nodes))
-        nodes = np.union1d(nodes, cells.vertices[cell[:, None], MID_EDGES[edge]])
+    for block in cells:
+        if block.kind in ("triangle6", "tetra10") and len(nodes):
+            cell, edge = np.nonzero(np.isin(block.vertices[:, dimension_of(block) + 1 :], nodes))
+            nodes = np.union1d(nodes, block.vertices[cell[:, None], MID_EDGES[edge]])
     return nodes
 
 
@@ -147,7 +150,7 @@ def _lacking(known: Numbering, named: list[np.ndarray]) -> np.ndarray:
     return ids[~known.has(ids)].astype(np.int64)
 
 
-def _obstacle(model: Model, references: References, users: np.ndarray, cells: Block) -> str | None:
+def _obstacle(model: Model, references: References, users: np.ndarray, cells: list[Block]) -> str | None:
     """Why the deck cannot be written for other cells."""
     deck = model.deck
     if references.unknown:
@@ -158,14 +161,14 @@ def _obstacle(model: Model, references: References, users: np.ndarray, cells: Bl
     if model.unread:
         card, cause = model.unread[0]
         return f"{deck.cited(card)} has {cause}, which new nodes and elements would lack"
-    if users.max() >= 0 and users[cells.vertices].min() >= 0:
+    if users.max() >= 0 and all(users[block.vertices].min() >= 0 for block in cells):
         positions, counts = np.unique(users[users >= 0], return_counts=True)
         card = next(card for card in deck.cards if card.line == positions[counts.argmax()])
         return f"every node is named or loaded on its own, most of all by {deck.cited(card)}"
     return None
 
 
-def _source(model: Model, references: References, users: np.ndarray, cells: Block) -> Source:
+def _source(model: Model, references: References, users: np.ndarray, cells: list[Block]) -> Source:
     source = Source("Abaqus", fixed_topology=_obstacle(model, references, users, cells))
     rest = [
         f"*{card.keyword}" for card in model.deck.cards if card.keyword not in (*MESH_KEYWORDS, "HEADING")

@@ -1,14 +1,14 @@
 """The numbered sides of elements, and the facets that they are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from planish.io.ragged import same_vertices
-from planish.mesh.blocks import Block
+from planish.mesh.blocks import KINDS, Block, joined
 
 # The nodes of sides S1, S2, ... of each kind of cell, facing outwards.
 SIDES = {
@@ -16,20 +16,18 @@ SIDES = {
     "triangle6": [[0, 1, 3], [1, 2, 4], [2, 0, 5]],
     "tetra": [[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]],
     "tetra10": [[0, 2, 1, 6, 5, 4], [0, 1, 3, 4, 8, 7], [1, 2, 3, 5, 9, 8], [2, 0, 3, 6, 7, 9]],
-}
-SIDE_KINDS = {"triangle": "line", "triangle6": "line3", "tetra": "triangle", "tetra10": "triangle6"}
-# Their corners, for every shape of cell.
-_CORNERS = {
-    "triangle": SIDES["triangle"],
-    "tetra": SIDES["tetra"],
     "quad": [[0, 1], [1, 2], [2, 3], [3, 0]],
     "pyramid": [[0, 3, 2, 1], [0, 1, 4], [1, 2, 4], [2, 3, 4], [3, 0, 4]],
     "wedge": [[0, 2, 1], [3, 4, 5], [0, 1, 4, 3], [1, 2, 5, 4], [2, 0, 3, 5]],
     "hexahedron": [[0, 3, 2, 1], [4, 5, 6, 7], [0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]],
 }
+_SIDE_KINDS = {(2, 2): "line", (2, 3): "line3", (3, 3): "triangle", (3, 4): "quad", (3, 6): "triangle6"}
 _CORNER_COUNTS = {"line": 2, "triangle": 3, "quad": 4}
 _LABEL = re.compile(r"([A-Z]+)([1-6])((?:[A-Z]\w*)?)")  # S2, P1, F3NU, TRVEC4
 _FIRST_SHELL_EDGE = 3  # CalculiX counts a shell's bottom and top first
+
+
+Facets = dict[str, np.ndarray]  # rows by their kind
 
 
 class Label(NamedTuple):
@@ -54,6 +52,18 @@ def parsed_label(field: str, keyword: str, shells: bool) -> tuple[Label | None, 
     if int(found[2]) < first or (first > 1 and keyword in ("DLOAD", "DSLOAD")):
         return None, 0
     return Label(found[1], first, found[3]), int(found[2]) - first
+
+
+def side_kind(kind: str, side: list[int]) -> str:
+    return _SIDE_KINDS[KINDS[kind].dimension, len(side)]
+
+
+def by_kind(pieces: Iterable[tuple[str, np.ndarray]]) -> Facets:
+    found: dict[str, list[np.ndarray]] = {}
+    for kind, rows in pieces:
+        if len(rows):
+            found.setdefault(kind, []).append(rows)
+    return {kind: joined(own) for kind, own in found.items()}
 
 
 def _shape(kind: str) -> str:
@@ -83,7 +93,7 @@ def sides_at(facets: np.ndarray, cells: Sequence[Block], ids: Sequence[np.ndarra
     rows, owners = [facets], [np.empty((0, 2), np.int64)]
     for block, numbers in zip(cells, ids, strict=True):
         marks = touched[block.vertices]
-        for side, corners in enumerate(_CORNERS[_shape(block.kind)]):
+        for side, corners in enumerate(SIDES[_shape(block.kind)]):
             if len(corners) == facets.shape[1]:
                 near = np.flatnonzero(marks[:, corners].all(axis=1))
                 rows.append(block.vertices[near[:, None], corners])
