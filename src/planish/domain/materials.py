@@ -8,8 +8,8 @@ import numpy as np
 from planish.compute import Device, Table, kernel, reduce
 from planish.domain.checks import integers
 from planish.memory import Array
-from planish.mesh.blocks import ENTITY
-from planish.mesh.mesh import Mesh
+from planish.mesh.blocks import ENTITY, SETS
+from planish.mesh.mesh import Mesh, host_arrays
 from planish.mesh.parts import material_tags
 from planish.mesh.tagging import TAG_FIELDS
 from planish.topology.elements import scramble
@@ -58,6 +58,16 @@ def find_materials(device: Device, mesh: Mesh, materials: str | None) -> Array |
     if materials is not None:
         columns.append(material_tags(mesh, materials))
     return kinds_of(device, columns, device.zeros(count, np.int64)) if columns else None
+
+
+def vertex_parts(mesh: Mesh) -> np.ndarray | None:
+    """The part that each vertex is in, if a deck gives each part coordinates of its own."""
+    layout, labels = getattr(mesh.source, "layout", None), mesh.cell_data.get(SETS)
+    if labels is None or not getattr(layout, "placed", False):
+        return None
+    parts = np.zeros(len(mesh.points), np.int64)
+    parts[host_arrays(mesh.cells)] = layout.scopes.take(host_arrays(labels), mode="clip")[:, None]
+    return parts
 
 
 def without_cell_numbers(device: Device, mesh: Mesh, materials: Array | None) -> tuple[Mesh, list[str]]:

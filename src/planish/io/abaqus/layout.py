@@ -83,6 +83,7 @@ class Layout(NamedTuple):
 
     Attributes:
         element_ids: for each kind, those of the first rows of its block. Other facets are no elements.
+        cell_checksum: that of the corners of the cells.
         types, scopes: of each value of the elements' label. Facets that are no elements have no type.
         owners: the name of each part or instance, by its scope.
         placed: whether instances move their parts, each of which then has coordinates of its own.
@@ -98,6 +99,7 @@ class Layout(NamedTuple):
     points: np.ndarray
     node_ids: np.ndarray
     element_ids: dict[str, np.ndarray]
+    cell_checksum: int
     types: list[str]
     scopes: np.ndarray
     owners: dict[int, str]

@@ -11,7 +11,8 @@ from planish.io.abaqus.cards import retyped
 from planish.io.abaqus.layout import NAMED_NODES, Kept, Layout
 from planish.io.abaqus.model import SCOPE
 from planish.io.ragged import distinct, partition
-from planish.mesh.blocks import KINDS, MID_EDGES, SETS, dimension_of, joined
+from planish.io.source import checksum
+from planish.mesh.blocks import KINDS, MID_EDGES, SETS, SIMPLICES, dimension_of, joined
 from planish.mesh.mesh import Block, Mesh
 
 _NONE = np.empty(0, np.int64)
@@ -36,6 +37,14 @@ def _default_type(points: np.ndarray, kind: str) -> str:
     return {6: "STRI65", 8: "S8R"}.get(size, f"S{size}")
 
 
+def given_ids(cells: np.ndarray, layout: Layout | None) -> np.ndarray | None:
+    """The ids of the cells, if they are still those that were read."""
+    if layout is None or checksum(cells) != layout.cell_checksum:
+        return None
+    kinds = (kind for kind in SIMPLICES[cells.shape[1] - 1] if kind in layout.element_ids)
+    return next((layout.element_ids[kind] for kind in kinds), None)
+
+
 def _filled(ids: np.ndarray, scopes: np.ndarray, reserved: np.ndarray) -> np.ndarray:
     """In place of each 0, the next id of its scope that is not reserved."""
     vacant = np.flatnonzero(ids == 0)
@@ -52,6 +61,8 @@ class Numbers:
     def __init__(self, mesh: Mesh, blocks: Sequence[Block], layout: Layout | None) -> None:
         self._mesh, self._blocks, self._layout = mesh, blocks, layout
         self._home = int(layout.scopes[0]) if layout else 0
+        second_order = mesh.mid_nodes is not None
+        self.is_raised = second_order and layout is not None and blocks[0].kind not in layout.element_ids
         self.runs = [self._runs(block) for block in blocks]
 
     def _runs(self, block: Block) -> list[Run]:
@@ -99,8 +110,8 @@ class Numbers:
 
     def _check_order(self, layout: Layout, vertices: np.ndarray) -> None:
         """A node that is new between two fixed or loaded ones would be neither."""
-        mesh, cells = self._mesh, self._blocks[0]
-        if mesh.mid_nodes is None or cells.kind in layout.element_ids:
+        mesh = self._mesh
+        if mesh.mid_nodes is None or not self.is_raised:
             return
         places = np.full(len(mesh.points), -1)
         places[vertices[layout.named.users >= 0]] = np.flatnonzero(layout.named.users >= 0)
@@ -148,6 +159,9 @@ class Numbers:
                 ids[start:stop][run.rows], scopes[start:stop][run.rows] = 0, run.scope
         if layout := self._layout:
             reserved += [layout.reserved_elements, *(kept.ids for kept in layout.kept)]
+            if (given := given_ids(self._mesh.cells, layout)) is not None:
+                ids[: len(given)] = given
+                reserved.append(given)
             for kept in layout.kept:
                 number, rows = self._rows_of(layout, kept)
                 ids[starts[number] + rows] = kept.ids

@@ -13,8 +13,8 @@ from planish.io.abaqus.model import SCOPE, Model
 from planish.io.abaqus.references import References
 from planish.io.abaqus.sides import SIDES
 from planish.io.scan import Numbering
-from planish.io.source import Source, listed, warn, warn_if_unended
-from planish.mesh.blocks import KINDS, MID_EDGES, NODE_SETS, dimension_of, joined, merge_kinds
+from planish.io.source import Source, checksum, listed, warn, warn_if_unended
+from planish.mesh.blocks import KINDS, MID_EDGES, NODE_SETS, SIMPLICES, dimension_of, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
@@ -65,6 +65,9 @@ def read(path: Path, data: bytes) -> Mesh:
         model.points.copy(),
         model.node_ids,
         {kind: ids[block.data[ROW]] for kind, block in stated.items()},
+        checksum(
+            joined([_NONE, *(b.vertices[:, : top + 1].ravel() for b in cells if b.kind in SIMPLICES[top])])
+        ),
         list(types),
         np.array(scopes),
         model.owners,

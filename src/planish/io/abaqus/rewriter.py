@@ -16,7 +16,7 @@ from planish.io.abaqus.numbering import Numbers
 from planish.io.abaqus.sides import SURFACE_LABEL, Label, corners_of, sides_at
 from planish.io.naming import distinct_names, named_groups
 from planish.io.source import Job
-from planish.mesh.blocks import dimension_of, joined
+from planish.mesh.blocks import MID_EDGES, dimension_of, joined
 from planish.mesh.members import Members, held_vertices
 from planish.mesh.mesh import Group
 
@@ -76,7 +76,14 @@ class Rewriter:
             self._groups.setdefault((group.name, group.tag), []).append(group)
 
     def _vertices(self, groups: Iterable[Group]) -> np.ndarray:
-        return self._members.vertices(groups, len(self._job.mesh.points))
+        mesh = self._job.mesh
+        vertices = self._members.vertices(groups, len(mesh.points))
+        if not self._numbers.is_raised or mesh.mid_nodes is None or mesh.required is None:
+            return vertices
+        # A set along a line has only its required nodes, and now needs those between them.
+        on_line = np.isin(mesh.cells, np.intersect1d(vertices, mesh.required))
+        between = on_line[:, MID_EDGES[: mesh.mid_nodes.shape[1]]].all(axis=2)
+        return np.union1d(vertices, mesh.mid_nodes[between])
 
     def _element_ids(self, groups: Iterable[Group]) -> np.ndarray:
         ids = self._numbers.elements

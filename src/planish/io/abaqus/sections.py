@@ -1,0 +1,39 @@
+"""The materials that a deck's sections give its cells."""
+
+import numpy as np
+
+from planish.io.abaqus.cards import Deck
+from planish.io.abaqus.layout import Layout
+from planish.io.scan import parse
+from planish.mesh.blocks import SIMPLICES, Block
+from planish.mesh.members import Members
+from planish.mesh.mesh import Mesh
+
+
+def _moduli(deck: Deck) -> dict[str, float]:
+    """The first constant of each elastic material. That is its Young's modulus, or a stiffness like it."""
+    moduli, name = {}, ""
+    for card in deck.cards:
+        if card.keyword == "MATERIAL":
+            name = card.options.get("NAME", "").upper()
+        elif card.keyword in ("ELASTIC", "DEFORMATIONPLASTICITY"):
+            first = deck.scanner.data[card.start : card.end].split(maxsplit=1)[:1]
+            if (values := parse(b"".join(first), np.float64)) is not None and len(values) and values[0] > 0:
+                moduli[name] = float(values[0])
+    return moduli
+
+
+def cell_materials(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
+    """A number for the material of each cell of a host mesh, and its modulus: 1, unless all are known."""
+    layout, count, top = getattr(mesh.source, "layout", None), len(mesh.cells), mesh.cells.shape[1] - 1
+    if not isinstance(layout, Layout) or not layout.sections:
+        return np.zeros(count, np.int32) if mesh.tags is None else mesh.tags, np.ones(count)
+    names = {name: number for number, name in enumerate(dict.fromkeys(name for _, name in layout.sections))}
+    sections, materials = dict(layout.sections), np.full(count, len(names))
+    members = Members([Block(SIMPLICES[top][0], mesh.cells, mesh.tags, mesh.cell_data)])
+    for group in mesh.groups:
+        for _, rows in members.of(group) if (group.name, group.tag) in sections else ():
+            materials[rows] = names[sections[group.name, group.tag]]
+    known = _moduli(layout.deck)
+    moduli = np.array([*(known.get(name, np.nan) for name in names), np.nan])[materials]
+    return materials, moduli if np.isfinite(moduli).all() else np.ones(count)
