@@ -63,7 +63,7 @@ def find_materials(device: Device, mesh: Mesh, materials: str | None) -> Array |
 def vertex_parts(mesh: Mesh) -> np.ndarray | None:
     """The part that each vertex is in, if a deck gives each part coordinates of its own."""
     layout, labels = getattr(mesh.source, "layout", None), mesh.cell_data.get(SETS)
-    if labels is None or not getattr(layout, "placed", False):
+    if layout is None or labels is None or not getattr(layout, "placed", False):
         return None
     parts = np.zeros(len(mesh.points), np.int64)
     parts[host_arrays(mesh.cells)] = layout.scopes.take(host_arrays(labels), mode="clip")[:, None]

@@ -33,7 +33,7 @@ _ADVICE = "give the results that were computed on this mesh"
 
 class _Block(NamedTuple):
     name: str
-    count: int
+    rows: int
     width: int
     floats: str | None  # their type, if it is binary
     start: int
@@ -72,7 +72,8 @@ def _block(scanner: Scanner, line: bytes) -> _Block:
 
 def _outline(data: bytes) -> tuple[_Block, _Block, list[_Block]]:
     """The nodes, the elements and the last results. Earlier ones are only stepped over."""
-    scanner, mesh, results, last = Scanner(data, binary=b"\0" in data), {}, [], b""
+    scanner, mesh, last = Scanner(data, binary=b"\0" in data), {}, b""
+    results: list[_Block] = []
     if not scanner.line().startswith(b"1C"):
         raise PlanishError(f"not a file of CalculiX's results: it starts with {shown(data)}")
     while (line := scanner.line()) != _END:
@@ -92,7 +93,7 @@ def _table(data: bytes, block: _Block) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of nodes, and their values."""
     if block.floats:
         layout = [("id", "<i4"), ("values", block.floats, (block.width,))]
-        rows = np.frombuffer(data, layout, block.count, block.start)
+        rows = np.frombuffer(data, layout, block.rows, block.start)
         return rows["id"], rows["values"].astype(np.float64)
     # Columns touch where a number is negative.
     text = data[block.start : block.end].replace(b"-", b" -").replace(b"E -", b"E-")
@@ -109,7 +110,7 @@ def _elements(data: bytes, block: _Block) -> tuple[np.ndarray, np.ndarray]:
     if block.floats:
         values = np.frombuffer(data, "<i4", (block.end - block.start) // 4, block.start)
         types = np.append(values[1:], 0)
-        return values, record_starts(types, block.count, lambda at: 4 + _SIZES.get(types[at], -4), "3C")
+        return values, record_starts(types, block.rows, lambda at: 4 + _SIZES.get(types[at], -4), "3C")
     if (marked := parse(data[block.start : block.end], np.int64)) is None:
         raise Scanner(data).error("the list of elements has a damaged line", block.start + 1)
     return marked[marked >= 0], np.cumsum(marked >= 0)[marked == -1]
@@ -142,10 +143,17 @@ def _read(nodes: np.ndarray, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
     return found
 
 
-def _check_places(mesh: Mesh, ids: np.ndarray, places: np.ndarray, expanded: bool) -> None:
+def _check_places(mesh: Mesh, ids: np.ndarray, places: np.ndarray, expanded: bool, adjusts: bool) -> None:
     ours = with_z(mesh.points)
     allowed = (_PRINTED + _SECTOR * expanded) * np.abs(ours).max()
-    if len(wrong := np.flatnonzero((np.abs(places - ours) > allowed).any(axis=1))):
+    astray = (np.abs(places - ours) > allowed).any(axis=1)
+    if adjusts:  # the solver moves the nodes of one surface onto the other
+        facets = [
+            block.vertices for block in to_blocks(mesh) if dimension_of(block) < mesh.cells.shape[1] - 1
+        ]
+        for rows in (*facets, mesh.required):
+            astray[rows if rows is not None else []] = False
+    if len(wrong := np.flatnonzero(astray)):
         raise PlanishError(
             f"{len(wrong):,} of its nodes are not where the mesh has them: node {ids[wrong[0]]} is at "
             f"{tuple(places[wrong[0]].tolist())}, and not at {tuple(ours[wrong[0]].tolist())}; {_ADVICE}"
@@ -165,9 +173,11 @@ def load(path: Path, data: bytes, mesh: Mesh) -> Solution:
         for vertices, copies in _copies(data, element_block, mesh, layout):
             nodes[vertices] = copies
     places = _read(nodes, listed, places)
-    _check_places(mesh, ids, places, expanded)
+    cards = layout.deck.cards if layout else []
+    adjusts = any(card.keyword == "TIE" or "ADJUST" in card.options for card in cards)
+    _check_places(mesh, ids, places, expanded, adjusts)
     absent = np.isnan(places[:, 0])
-    removes = layout and any(card.keyword == "MODELCHANGE" for card in layout.deck.cards)
+    removes = any(card.keyword == "MODELCHANGE" for card in cards)
     if absent[used].all() if removes else absent[used].any():
         raise PlanishError(f"it lacks node {ids[used[absent[used]][0]]} of the mesh; {_ADVICE}")
     fields = {}

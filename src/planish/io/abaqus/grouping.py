@@ -98,7 +98,9 @@ class Grouping:
         self._model, self._references, self._blocks, self._top = model, references, blocks, top
         self._elements, self._labels = elements, labels
         self._cells = [b for b in blocks.values() if dimension_of(b) == top and b.kind in SIDES]
-        self._unread = [run for run in model.elements if run.kind is None]
+        self._unread = {run.card.line: run.ids for run in model.elements if run.kind is None}
+        others = joined([_NONE, *self._unread.values()])
+        self._others = Numbering(np.unique(others[~elements.has(others)]), "element")  # springs and the like
         self._untyped = len(labels.origins) - 1
         self._empty: list[GroupRow] = []
         self.node_labels = Memberships(np.zeros(len(model.points), np.int32), 1)
@@ -162,7 +164,7 @@ class Grouping:
                 follows |= (chosen := (places >= 0) & (sides == number))
                 pieces.append((side_kind(block.kind, side), block.vertices[places[chosen]][:, side]))
         self.staying.append((lines.card, rows[~follows]))
-        stays = ~known & np.isin(patch.ids, joined([_NONE, *(run.ids for run in self._unread)]))
+        stays = self._others.has(patch.ids)
         stays[known] = ~follows
         for number, side in zip(
             (patch.ids[stays] % SCOPE).tolist(), patch.sides[stays].tolist(), strict=True
@@ -184,11 +186,9 @@ class Grouping:
     def _element_sets(self, sets: list[_Set]) -> None:
         """Sets that only list the cells along a face would be materials with a jagged border."""
         model, references, candidates = self._model, self._references, []
-        others = joined([_NONE, *(run.ids for run in self._unread)])
-        unread = Numbering(np.unique(others[~self._elements.has(others)]), "element")
         namesakes = {(each.name, each.instance): each.key for each in self._node_sets}
         for each in sets:
-            foreign = unread.has(each.ids)
+            foreign = self._others.has(each.ids)
             rows = self._elements.rows(each.ids[~foreign], f"the set {each.members.name!r}")
             needed = each.name[1] in references.names
             spare = not needed and all(card.keyword == "ELSET" for card in each.members.cards)
@@ -198,7 +198,7 @@ class Grouping:
             if spare and namesake and not foreign.any() and (corners := self._lining(rows, namesake)):
                 self._place(each, Lining(each.head, namesake, corners))
                 continue
-            stated = [run.ids for run in self._unread if run.card in each.members.cards]
+            stated = [self._unread.get(card.line, _NONE) for card in each.members.cards]
             fixed = np.setdiff1d(each.ids[foreign], joined([_NONE, *stated]))
             self._place(each, SetList("ELSET", each.head, each.key, fixed, needed))
             if each.name in model.sections:
@@ -279,7 +279,9 @@ class Grouping:
         for each in self._node_sets:
             exact = len(each.ids) and needed[self._nodes[each.key]].all()
             key, fixed = (None, each.ids) if exact else (each.key, _NONE)
-            self._place(each, SetList("NSET", each.head, key, fixed, each.name[1] in self._references.names))
+            self._place(
+                each, SetList("NSET", each.head, key, fixed, each.name[1] in self._references.node_sets)
+            )
 
     def labelled(self) -> tuple[list[Block], list[GroupRow]]:
         rows = [(block._replace(data={}), block.data[ROW]) for block in self._blocks.values()]

@@ -1,4 +1,4 @@
-"""A node set as the cells or boundary facets that it covers, which the verbs know how to keep."""
+"""A node set as the cells, boundary facets or edges that it covers, which the verbs know how to keep."""
 
 import math
 from collections.abc import Sequence
@@ -8,17 +8,18 @@ import numpy as np
 
 from planish.io.abaqus.sides import SIDES, Facets, by_kind, side_kind
 from planish.io.ragged import same_vertices
-from planish.mesh.blocks import Block, joined
+from planish.mesh.blocks import MID_EDGES, Block, joined
 from planish.mesh.members import Index, ascending
 
 _CREASE = math.cos(math.radians(30))  # facets that bend by more are taken for different faces of a body
+_SHORTEST_LINE = 4  # nodes; three neighbours may be the points of a support
 _NONE = np.empty(0, np.int32)
 
 
 class Cover(NamedTuple):
     cells: list[np.ndarray]  # rows of each block
     facets: Facets
-    ends: np.ndarray  # of a line of facets
+    ends: np.ndarray  # of its lines
     loose: np.ndarray  # nodes that lie on neither
 
 
@@ -31,6 +32,11 @@ def covers(sets: list[np.ndarray], points: np.ndarray, blocks: Sequence[Block]) 
     """Each set is looked at among the cells that it touches."""
     indices, inside, found = [Index(block.vertices) for block in blocks], np.zeros(len(points), bool), []
     for nodes in sets:
+        if len(nodes) == len(points) and len(ascending((b.vertices for b in blocks), len(points))) == len(
+            points
+        ):
+            found.append(Cover([np.arange(len(block.vertices)) for block in blocks], {}, _NONE, _NONE))
+            continue
         near = [
             ascending([index.places(nodes) // block.vertices.shape[1]], len(block.vertices))
             if len(nodes) > 1
@@ -73,7 +79,45 @@ def _facets(inside: np.ndarray, points: np.ndarray, cells: Sequence[Block]) -> F
     if (triangles := facets.get("triangle")) is not None:
         covered = inside[triangles].all(axis=1)
         facets["triangle"] = triangles[covered & ~_ears(triangles, covered, points)]
+    return by_kind(facets.items())
+
+
+def _edges_with_nodes(inside: np.ndarray, loose: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Of second-order tetrahedra: those that a set runs along, as their loose mid-side nodes show."""
+    cell, edge = np.nonzero(np.isin(cells[:, 4:], loose))
+    rows = cells[cell[:, None], np.column_stack([MID_EDGES[edge], 4 + edge])]
+    rows = rows[inside[rows].all(axis=1)]
+    return rows[same_vertices(rows)[0]]
+
+
+def _chain(inside: np.ndarray, points: np.ndarray, cells: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """The edges of tetrahedra in a set, if they form lines. Those turn a corner round each of `triangles`."""
+    sides = triangles[:, SIDES["triangle"]]
+    lengths = np.linalg.norm(points[sides[..., 0]] - points[sides[..., 1]], axis=2)
+    chords, rows = sides[np.arange(len(sides)), lengths.argmax(axis=1)], cells[:, MID_EDGES].reshape(-1, 2)
+    rows = np.concatenate([chords, rows[inside[rows].all(axis=1)]])
+    firsts = same_vertices(rows)[0]
+    rows = rows[firsts[firsts >= len(chords)]]
+    joins = np.unique(rows, return_counts=True)[1]
+    long_enough = len(rows) and _SHORTEST_LINE * len(rows) >= (_SHORTEST_LINE - 1) * len(joins)
+    return rows if long_enough and joins.max() == 2 else rows[:0]
+
+
+def _with_lines(
+    facets: Facets, nodes: np.ndarray, inside: np.ndarray, points: np.ndarray, cells: Sequence[Block]
+) -> Facets:
+    for block in cells if len(loose := _without(nodes, facets)) else ():
+        if block.kind == "tetra10":
+            return facets | by_kind([("line3", _edges_with_nodes(inside, loose, block.vertices))])
+        if block.kind == "tetra":
+            chain = _chain(inside, points, block.vertices, facets.get("triangle", block.vertices[:0, :3]))
+            if not len(_without(nodes, {"line": chain})):
+                return {"line": chain}
     return facets
+
+
+def _without(nodes: np.ndarray, facets: Facets) -> np.ndarray:
+    return np.setdiff1d(nodes, joined([_NONE, *(rows.ravel() for rows in facets.values())]))
 
 
 def _cover(
@@ -86,12 +130,10 @@ def _cover(
     region = Cover(cells, {}, _NONE, nodes[~np.isin(nodes, within)])
     if len(within) and (not len(region.loose) or len(within) == sum(b.vertices.size for b in blocks)):
         return region
-    facets = _facets(inside, points, touched)
-    lines = joined(
-        [_NONE, *(rows[:, :2].ravel() for kind, rows in facets.items() if kind.startswith("line"))]
-    )
-    loose = np.setdiff1d(nodes, joined([_NONE, *(rows.ravel() for rows in facets.values())]))
+    facets = _with_lines(_facets(inside, points, touched), nodes, inside, points, touched)
+    loose = _without(nodes, facets)
+    ends = joined([_NONE, *(rows[:, :2].ravel() for kind, rows in facets.items() if kind.startswith("line"))])
     # A face may hold all nodes of a cell in a corner by chance, and a region has faces.
     if len(region.loose) < len(loose):
         return region
-    return Cover([_NONE] * len(blocks), facets, _unshared(lines[:, None]).ravel(), loose)
+    return Cover([_NONE] * len(blocks), facets, _unshared(ends[:, None]).ravel(), loose)

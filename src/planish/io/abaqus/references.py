@@ -51,7 +51,8 @@ class References:
         nodes, elements: those that must stay as they are, with their numbers.
         everywhere: the cards that hold every node.
         unknown: the cards of which it cannot be said what they depend on.
-        names: every word that may be the name of a set, but for those that only come with a side.
+        names: every word that may be the name of an element set, but for those that only come with a side.
+        node_sets: the same for node sets.
         with_sides: the element sets that come with a side.
     """
 
@@ -62,6 +63,7 @@ class References:
         self.everywhere: list[Card] = []
         self.unknown = [card for card, _ in model.uses if card.keyword not in words.KNOWN]
         self.names: set[str] = set()
+        self.node_sets: set[str] = set()
         self.with_sides: set[tuple[int, str]] = set()
         self._model, self._shells = model, shells
         self._coupled = {
@@ -79,10 +81,14 @@ class References:
             self._from_lines(card, scope)
         self.lines.reverse()
 
+    def _bare(self, fields: list[str]) -> set[str]:
+        return {self._model.key(field, 0)[1] for field in set(fields) if not field.isdecimal()}
+
     def _note(self, fields: list[str]) -> None:
-        self.names.update(self._model.key(field, 0)[1] for field in set(fields))
+        self.names |= self._bare(fields)
 
     def _hold_nodes(self, card: Card, scope: int, fields: list[str], sets: str = "NSET") -> None:
+        self.node_sets |= self._bare(fields)
         self.nodes.append((card, self._model.named(fields, sets, scope)))
 
     def _hold_elements(self, card: Card, scope: int, fields: list[str], sets: str = "ELSET") -> None:
@@ -91,6 +97,7 @@ class References:
     def _from_options(self, card: Card, scope: int) -> None:
         options = {key: value.upper() for key, value in card.options.items()}
         self._note([value for key, value in options.items() if not key.endswith(("NAME", "NSET"))])
+        self.node_sets |= self._bare([value for key, value in options.items() if key.endswith("NSET")])
         self._hold_nodes(card, scope, [options[key] for key in options if key.endswith("NODE")])
         if "ELEMENT" in options:
             self._hold_elements(card, scope, [options["ELEMENT"]])

@@ -15,6 +15,7 @@ from planish.io.abaqus.model import SCOPE
 from planish.io.abaqus.numbering import Numbers
 from planish.io.abaqus.sides import SURFACE_LABEL, Label, corners_of, sides_at
 from planish.io.naming import distinct_names, named_groups
+from planish.io.ragged import partition
 from planish.io.source import Job
 from planish.mesh.blocks import MID_EDGES, dimension_of, joined
 from planish.mesh.members import Members, held_vertices
@@ -107,9 +108,13 @@ class Rewriter:
         facets = (pair for g in groups if g.dimension == self._job.top - 1 for pair in self._members.of(g))
         return joined([_NONE.reshape(0, 2), *(self._sides[n][rows, int(not behind)] for n, rows in facets)])
 
+    @cached_property
+    def _by_scope(self) -> dict[int, np.ndarray]:
+        vertices = np.arange(len(ids := self._numbers.nodes))
+        return {scope: vertices[rows] for scope, rows in partition(ids - ids % SCOPE)}
+
     def _nodes(self, scope: int) -> Iterator[bytes]:
-        ids, points = self._numbers.nodes, self._job.mesh.points
-        own = np.flatnonzero(ids // SCOPE == scope // SCOPE)
+        ids, points, own = self._numbers.nodes, self._job.mesh.points, self._by_scope.get(scope, _NONE)
         yield b"*NODE\n"
         for start in range(0, len(own), _NODES_AT_ONCE):
             rows = own[start : start + _NODES_AT_ONCE]
