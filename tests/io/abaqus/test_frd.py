@@ -10,6 +10,7 @@ from planish import PlanishError, read, write
 GRID = Grid(3, 2)
 DISP = GRID.points * [-1e-3, 2, -3e5]
 STRESS = np.hstack([DISP, -GRID.points])
+WHOLE = results(GRID.nodes, GRID.points, {"DISP": DISP})
 
 
 def solved(folder, data, deck=None):
@@ -45,6 +46,11 @@ def test_a_mesh_of_another_format_has_the_numbers_that_it_is_written_with(tmp_pa
     np.testing.assert_allclose(mesh.point_data["DISP"], DISP, rtol=1e-5)
 
 
+def test_a_deck_of_one_part_has_the_same_numbers(tmp_path):
+    mesh = solved(tmp_path, WHOLE, f"*PART, NAME=a\n{GRID.text()}*END PART\n")
+    np.testing.assert_allclose(mesh.point_data["DISP"], DISP, rtol=1e-5)
+
+
 def test_nodes_without_a_value(tmp_path):
     data = results(GRID.nodes, GRID.points, {"STRESS": STRESS[:9], "CONTACT": STRESS[:9]})
     fields = solved(tmp_path, data, GRID.text() + "*NODE\n1, 5., 5., 5.\n").point_data
@@ -68,9 +74,6 @@ def test_a_tie_may_have_moved_the_nodes_of_its_surfaces(tmp_path):
     assert "DISP" in solved(tmp_path, data, deck + "*TIE, NAME=t\na, b\n").point_data
     with pytest.raises(PlanishError, match=r"9 of its nodes are not where the mesh has them: node 154 is at"):
         solved(tmp_path, data, deck)
-
-
-WHOLE = results(GRID.nodes, GRID.points, {"DISP": DISP})
 
 
 @pytest.mark.parametrize(

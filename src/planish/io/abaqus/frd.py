@@ -8,6 +8,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io.abaqus.layout import Layout
+from planish.io.abaqus.model import SCOPE
 from planish.io.ragged import record_starts
 from planish.io.scan import Numbering, Scanner, decode, parse, shown
 from planish.io.source import Solution
@@ -129,8 +130,8 @@ def _copies(
             code, places = _EXPANDED[own.kind]
             solids = starts[values.take(starts + 1, mode="clip") == code]
             numbering = Numbering(values[solids], "element")
-            there = np.flatnonzero(numbering.has(ids))
-            at = solids[numbering.rows(ids[there], "")]
+            there = np.flatnonzero(numbering.has(ids % SCOPE))
+            at = solids[numbering.rows(ids[there] % SCOPE, "")]
             nodes = values.take(at[:, None, None] + 4 + np.array(places).T, mode="clip")
             yield own.vertices[there].ravel(), nodes.reshape(-1, 2)
 
@@ -164,7 +165,7 @@ def load(path: Path, data: bytes, mesh: Mesh) -> Solution:
     """A node that takes no part in the job gets 0, and one that a field only leaves out gets NaN."""
     node_block, element_block, results = _outline(data)
     layout = mesh.source.layout if isinstance(mesh.source.layout, Layout) else None
-    ids = layout.node_ids if layout else np.arange(1, len(mesh.points) + 1)
+    ids = layout.node_ids % SCOPE if layout else np.arange(1, len(mesh.points) + 1)
     listed, places = _table(data, node_block)
     nodes, top = ids[:, None], mesh.cells.shape[1] - 1
     used = joined([block.vertices.ravel() for block in to_blocks(mesh) if dimension_of(block) == top])

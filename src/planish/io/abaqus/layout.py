@@ -114,4 +114,4 @@ class Layout(NamedTuple):
 
 
 def quoted(name: str) -> str:
-    return f'"{name}"' if re.search(r"\s", name) else name
+    return f'"{name}"' if re.search(r"[\s,]", name) else name

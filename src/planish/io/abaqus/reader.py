@@ -58,30 +58,27 @@ def read(path: Path, data: bytes) -> Mesh:
     tagged, groups = grouping.labelled()
     types, scopes = zip(*([*origins, ("", 0)][origin] for origin in labels.origins), strict=True)
     source = _source(model, references, users, cells)
+    corners = [block.vertices[:, : top + 1].ravel() for block in cells if block.kind in SIMPLICES[top]]
+    springs = [run.ids for run in model.elements if not run.kind]
     source.layout = Layout(
-        data,
-        deck,
-        [card for card, _ in model.node_cards],
-        model.points.copy(),
-        model.node_ids,
-        {kind: ids[block.data[ROW]] for kind, block in stated.items()},
-        checksum(
-            joined([_NONE, *(b.vertices[:, : top + 1].ravel() for b in cells if b.kind in SIMPLICES[top])])
-        ),
-        list(types),
-        np.array(scopes),
-        model.owners,
-        model.placed,
-        Named(model.node_ids[named], model.points[named], users[named]),
-        list(_kept(joined([_NONE, *(rows for _, rows in staying)]), stated, ids, places)),
-        _lacking(model.nodes, [own for _, own in references.nodes]),
-        _lacking(
-            elements,
-            [*(own for _, own in references.elements), *(run.ids for run in model.elements if not run.kind)],
-        ),
-        grouping.plan,
-        {(name, tag) for name, _, tag, *_ in groups},
-        grouping.sections,
+        original=data,
+        deck=deck,
+        node_cards=[card for card, _ in model.node_cards],
+        points=model.points.copy(),
+        node_ids=model.node_ids,
+        element_ids={kind: ids[block.data[ROW]] for kind, block in stated.items()},
+        cell_checksum=checksum(joined(corners or [_NONE])),
+        types=list(types),
+        scopes=np.array(scopes),
+        owners=model.owners,
+        placed=model.placed,
+        named=Named(model.node_ids[named], model.points[named], users[named]),
+        kept=list(_kept(joined([_NONE, *(rows for _, rows in staying)]), stated, ids, places)),
+        reserved_nodes=_lacking(model.nodes, [own for _, own in references.nodes]),
+        reserved_elements=_lacking(elements, [*(own for _, own in references.elements), *springs]),
+        plan=grouping.plan,
+        keys={(name, tag) for name, _, tag, *_ in groups},
+        sections=grouping.sections,
     )
     point_data = {NODE_SETS: grouping.node_labels.values} if grouping.node_labels.added else {}
     pinned = np.unique(joined([needed, *grouping.ends])).astype(np.int32)
