@@ -56,11 +56,19 @@ class _Set(NamedTuple):
         return encode(", ".join(words) + "\n")
 
 
-def _sets(model: Model) -> list[_Set]:
+def _is_spare(members: Members, references: References) -> bool:
+    """Whether nothing takes an element set as a region."""
+    listed = all(card.keyword == "ELSET" for card in members.cards)
+    return listed and members.name.upper() not in references.names
+
+
+def _sets(model: Model, references: References) -> list[_Set]:
+    """Without those that only come with a side, and so have become patches."""
     found = [
         (keyword, scope, instance, members, joined(ids or [_NONE]))
         for keyword in ("ELSET", "NSET")
-        for (scope, _), members in model.sets[keyword].items()
+        for (scope, name), members in model.sets[keyword].items()
+        if not ((scope, name) in references.with_sides and _is_spare(members, references))
         for instance, ids in (members.parts or {"": []}).items()
     ]
     tags = tags_for([members.name for *_, members, _ in found])
@@ -110,7 +118,7 @@ class Grouping:
         self.plan: dict[int, list[Item]] = {}
         self._plan_tables()
 
-        sets = _sets(model)
+        sets = _sets(model, references)
         self._tags = itertools.count(max([0, *(each.key[1] for each in sets)]) + 1)
         self._node_sets = [each for each in sets if each.keyword == "NSET"]
         self._nodes = {each.key: self._vertices(each) for each in self._node_sets}
@@ -191,11 +199,9 @@ class Grouping:
             foreign = self._others.has(each.ids)
             rows = self._elements.rows(each.ids[~foreign], f"the set {each.members.name!r}")
             needed = each.name[1] in references.names
-            spare = not needed and all(card.keyword == "ELSET" for card in each.members.cards)
-            if spare and each.name in references.with_sides:
-                continue
+            spare = _is_spare(each.members, references) and not foreign.any()
             namesake = namesakes.get((each.name, each.instance))
-            if spare and namesake and not foreign.any() and (corners := self._lining(rows, namesake)):
+            if spare and namesake and (corners := self._lining(rows, namesake)):
                 self._place(each, Lining(each.head, namesake, corners))
                 continue
             stated = [self._unread.get(card.line, _NONE) for card in each.members.cards]
