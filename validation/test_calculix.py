@@ -75,7 +75,7 @@ def test_a_bracket_has_half_the_error_of_a_uniform_mesh(ccx, tmp_path, order, ce
     np.testing.assert_allclose(totals(last)[1], totals(first)[1], atol=1e-4)
 
 
-@pytest.mark.skipif(not os.environ.get("PLANISH_VALIDATION_MESHES"), reason="it takes several minutes")
+@pytest.mark.usefixtures("real_meshes")  # which marks the long runs
 def test_the_converged_values(ccx, tmp_path):
     def towards_the_peak(x, y, z):
         return 0.04 + 0.11 * np.linalg.norm([x, y - 5, z])
