@@ -8,6 +8,7 @@ from pathlib import Path
 import demo
 import numpy as np
 import pytest
+from deck_samples import write_job
 from foam_samples import named_box
 from su2_samples import flow
 
@@ -55,6 +56,7 @@ def samples(tmp_path, monkeypatch):
         planish.write(name, named)
     state = dataclasses.replace(named, point_data=flow(plate.points))
     planish.write("mesh.su2", state, solution="restart.csv")
+    write_job(tmp_path)
     planish.write("part.msh", named_box())
     write_solution("cube.sol", {"size": np.full(len(plate.points), 0.1)}, plate)
 

@@ -128,10 +128,6 @@ def check_with_mmg(path, mesh):
 @pytest.mark.parametrize(("name", "verb"), JOBS)
 def test_every_mesh_goes_through_every_verb(real_meshes, name, verb, device, tmp_path):
     mesh = planish.read(real_meshes / name)
-    if verb != "smooth" and (mesh.mid_nodes is not None or mesh.source.fixed_topology):
-        with pytest.raises(planish.PlanishError, match=r"second-order|cannot be changed"):
-            apply(verb, mesh, device=device)
-        return
     result = apply(verb, mesh, device=device)
     check_simplices(mesh, result, SAGS.get(name, SAG) * np.linalg.norm(np.ptp(mesh.points, axis=0)))
     check_parts(mesh, result)

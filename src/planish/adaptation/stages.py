@@ -59,7 +59,7 @@ def open_cells(run: Adaptation) -> None:
     if tangled:
         repair(run, tuning.BARELY_OPEN, unit_lengths=False, moving=False)
         advice = "Neither moving vertices nor reconnecting repairs that; check the boundary there."
-        refuse_tangle(work, advice, work[PARENTS])
+        refuse_tangle(work, run.problem.input.mesh, advice, work[PARENTS])
 
 
 def worst_unstretched(run: Adaptation) -> float:

@@ -90,6 +90,7 @@ def improve(threshold: o.Threshold = None, solver: o.Solver = None, **common: An
 def adapt(
     size: o.Size = None,
     field: o.Field = None,
+    indicator: o.Indicator = None,
     cells: o.Cells = None,
     error: o.Error = None,
     norm: o.Norm = None,
@@ -105,16 +106,18 @@ def adapt(
 ) -> None:
     """Refine and coarsen to a size, a metric or a solver's field."""
     own = {name: value for name, value in locals().items() if name != "common"}
-    sources = bool(size) + bool(field) + (common["metric"] is not None)
+    sources = bool(size) + bool(field) + (indicator is not None) + (common["metric"] is not None)
     if sources > 1 or not (sources or first_layer):
-        raise typer.BadParameter("give one of --size, --metric and --field, or --first-layer alone")
+        raise typer.BadParameter(
+            "give one of --size, --metric, --field and --indicator, or --first-layer alone"
+        )
     if layer_growth is not None and not first_layer:
         raise typer.BadParameter("--layer-growth needs --first-layer")
     own["first_layer"] = heights = o.parse_lengths(first_layer, "--first-layer") if first_layer else None
     if isinstance(heights, float) or None in (heights or ()):
         raise typer.BadParameter("name the wall, as in airfoil=1e-5", param_hint="--first-layer")
     for name in ("cells", "error", "norm", "max_stretch"):
-        if not field and own[name] is not None:
+        if not field and own[name] is not None and (name != "cells" or indicator is None):
             raise typer.BadParameter(f"--{name.replace('_', '-')} needs --field")
     own["size"] = o.parse_lengths(size, "--size") if size else None
     _run("verbs", verb="adapt", **own, **common)

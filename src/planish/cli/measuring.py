@@ -12,6 +12,7 @@ from planish.cli import files
 from planish.cli.console import Console, table
 from planish.domain.options import Options
 from planish.errors import PlanishError
+from planish.io import ids
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
 from planish.report.quality import Quality, cell_kind, quality
@@ -42,8 +43,11 @@ def _lines(source: Path, measured: Quality, summary: dict[str, Any], metric: str
     if len(sizes) > MATERIALS_SHOWN:
         yield f"and {len(sizes) - MATERIALS_SHOWN:,} more, which --json lists"
     yield ""
-    worst = [[c["cell"], number(c["quality"]), position(c["position"])] for c in summary["worst"]]
-    yield from table([["worst cell", "mean ratio", "centre"], *worst], left=3)
+    named = zip(
+        ids.cell_numbers(measured.mesh, [c["cell"] for c in summary["worst"]]), summary["worst"], strict=True
+    )
+    worst = [[name, number(c["quality"]), position(c["position"])] for name, c in named]
+    yield from table([[f"worst {ids.cell_word(measured.mesh)}", "mean ratio", "centre"], *worst], left=3)
 
 
 def _with_measures(mesh: Mesh, measured: Quality) -> Mesh:
@@ -58,9 +62,10 @@ def _shortfall(measured: Quality, least: float) -> str | None:
     for name, what in (("mean_ratio", ""), ("scaled_jacobian", "the scaled Jacobian ")):
         if name in measured.measures and not measured.range_of(name).min >= least:
             count, (worst,) = int(np.count_nonzero(measured.fetch(name) < least)), measured.worst(1, name)
+            (cell,) = ids.cell_numbers(measured.mesh, [worst.cell])
             return (
                 f"{count:,} {'cell is' if count == 1 else 'cells are'} below --min {least:g}; "
-                f"the worst, {worst.cell} at {position(worst.position)}, has {what}{worst.quality:.4g}"
+                f"the worst, {cell} at {position(worst.position)}, has {what}{worst.quality:.4g}"
             )
     return None
 

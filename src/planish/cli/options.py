@@ -44,7 +44,7 @@ Described = Annotated[File, Argument(metavar="[IN]", help="A mesh to describe.")
 
 Metric = Annotated[Text, _text("SOURCE", "A .sol or .solb file, the name of a vertex field, or 'isotropic'.")]
 Solution = Annotated[
-    list[Path] | None, _text("FILE", "Fields for IN: an SU2 restart, a .sol file or a mesh file. Repeatable.")
+    list[Path] | None, _text("FILE", "Fields for IN: an SU2 restart, a .frd, .sol or mesh file. Repeatable.")
 ]
 WriteSolution = Annotated[File, _text("FILE", "Write the fields on OUT to a restart, .sol or mesh file.")]
 ToSimplices = Annotated[
@@ -89,7 +89,8 @@ LayerGrowth = Annotated[
 ]
 MaxCells = Annotated[int | None, _count("Refuse a job that needs more cells.  [default: what fits]")]
 Field = Annotated[Texts, _text("NAME", "Adapt to this field. Repeatable.")]
-Cells = Annotated[int | None, _count("With --field: the number of cells to aim at.")]
+Indicator = Annotated[Text, _text("NAME", "Spread evenly the error that this cell field estimates.")]
+Cells = Annotated[int | None, _count("With --field or --indicator: the number of cells to aim at.")]
 Error = Annotated[Real, _real("X", "With --field: the interpolation error to aim at.")]
 Norm = Annotated[Real, _real("P", "With --field: the Lp norm of the error, or inf.", _number)]
 MaxStretch = Annotated[Real, _real("X", "With --field: the most that a cell is stretched.")]

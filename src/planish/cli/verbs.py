@@ -10,7 +10,7 @@ from planish import io
 from planish.cli import files
 from planish.cli.console import Console, table
 from planish.domain.options import Options
-from planish.io import formats
+from planish.io import formats, ids
 from planish.mesh.mesh import Mesh
 from planish.metric.field import ISOTROPIC
 from planish.progress import Progress
@@ -18,16 +18,25 @@ from planish.report.quality import Quality, cell_kind, quality, result_range
 from planish.report.text import number, position
 
 FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch", "min_size", "max_size", "gradation")
+STRESS = "STRESS"  # as CalculiX calls it
+SOLID_STRETCH = 2.0  # solid elements that are stretched further lock
 MATERIALS_SHOWN = 8
 SHAPE_OPTIONS = ("materials", "feature_angle", "geometry")
 ARRAYS = ("old_to_new", "metric")  # of a summary
 
 
-def _field_metric(mesh: Mesh, options: dict[str, Any]) -> Any:
-    """Takes out of `options` those that `from_field` uses up."""
-    names = options.pop("field")
+def _field_metric(mesh: Mesh, solved: Mesh, options: dict[str, Any]) -> Any:
+    """Takes out of `options` those that the metric uses up. `solved` lacks the nodes that --order adds."""
+    names = options.pop("field", [])
     wanted = {key: options.pop(key) for key in FIELD_OPTIONS if key in options}
     wanted |= {"device": options["device"], "threads": options.get("threads")}
+    order = 1 if solved.mid_nodes is None else 2
+    if "indicator" in options:
+        return planish.metric.from_error(mesh, options.pop("indicator"), order=order, **wanted)
+    if ids.is_deck(mesh) and STRESS in names:
+        if names == [STRESS] and not wanted.keys() & {"error", "norm", "max_stretch"}:
+            return planish.metric.from_error(mesh, planish.metric.stress_error(solved), order=order, **wanted)
+        wanted.setdefault("max_stretch", SOLID_STRETCH)
     return planish.metric.from_field(mesh, names, **wanted)
 
 
@@ -43,8 +52,8 @@ def _metrics_to_judge_by(verb: str, metric: Any, size: Any, result: Mesh) -> tup
 def _metric_titles(verb: str, given: str | None, options: dict[str, Any]) -> dict[str, str]:
     """What `_metrics_to_judge_by` gives, in words."""
     before = files.metric_title(given)
-    if "field" in options:
-        before = f"the metric from {', '.join(options['field'])}"
+    if "field" in options or "indicator" in options:
+        before = f"the metric from {', '.join(options.get('field') or [options['indicator']])}"
     elif isinstance(options.get("size"), float):
         before = f"the size {options['size']:g}"
     return {"before": before, "after": "the metric that adapt worked to" if verb == "adapt" else before}
@@ -91,7 +100,8 @@ def _changes(summary: Any, measure: str) -> str:
     return f"{moved}, and the {measure} changed by {', '.join(listed + rest)}"
 
 
-def _outcome(verb: str, summary: Any, measure: str) -> list[str]:
+def _outcome(verb: str, result: Mesh, measure: str) -> list[str]:
+    summary = result.summary
     seconds = f"{verb} took {sum(summary.seconds.values()):.2f} s on {summary.device}"
     if verb == "smooth":
         ending = "converged" if summary.converged else "some vertices could still move"
@@ -102,7 +112,8 @@ def _outcome(verb: str, summary: Any, measure: str) -> list[str]:
         ]
     counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
     ending = f"{seconds}: {counts}, {'converged' if summary.converged else 'not converged'}"
-    worst = f"the worst cell is {summary.worst.cell} at {position(summary.worst.position)}"
+    (cell,) = ids.cell_numbers(result, [summary.worst.cell])
+    worst = f"the worst {ids.cell_word(result)} is {cell} at {position(summary.worst.position)}"
     return [ending, f"{worst}: {summary.worst.pinned_by}", _changes(summary, measure), *summary.notes]
 
 
@@ -156,13 +167,14 @@ def run(
         mesh = mesh.with_order(1)
     if to_simplices:  # after the pairing, so that images are cut alike
         mesh = mesh.to_simplices()
+    solved = mesh
     if order == 2:
         mesh = mesh.with_order(2)
     files.check_simplices(mesh)
     io.check_writable(target, mesh, solution=write_solution, binary=binary, version=format_version)
-    if "field" in options:
+    if "field" in options or "indicator" in options:
         phases.begin("metric from fields")
-        metric = _field_metric(mesh, options)
+        metric = _field_metric(mesh, solved, options)
     phases.begin(None)
 
     result = getattr(planish, verb)(mesh, metric, progress=console.progress, **options)
@@ -176,8 +188,9 @@ def run(
     if write_metric:
         io.write_solution(write_metric, {"metric": summary.metric})
     phases.begin("measure")
+    result = ids.as_written(result, formats.format_of(target).name)
     figures, measured = _compare(verb, mesh, result, metric, options, in_full=report is not None)
-    outcome = _outcome(verb, summary, "volume" if mesh.cells.shape[1] == 4 else "area")
+    outcome = _outcome(verb, result, "volume" if mesh.cells.shape[1] == 4 else "area")
     if report:
         title = f"planish {verb}: {source.name} to {target.name}"
         files.save_report(

@@ -126,6 +126,8 @@ def warm_up(device: str, verb: str, shape: str) -> None:
         if verb == "adapt" and mesh.point_data and shape != "surface":
             for fields in ("u", ["v", "p"]):
                 planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)
+            for given in (mesh, _curved(mesh)):
+                planish.metric.from_error(given, np.ones(len(given.cells)), cells=200, device=device)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from planish.compute import Table, kernel, select
 from planish.compute.primitives import atomic_max, widen
 from planish.compute.rows import gather
 from planish.domain.input import InputMesh
+from planish.domain.materials import vertex_parts
 from planish.mesh.pairing import SKEW
 from planish.numerics.vectors import EPSILON
 from planish.topology.elements import ABSENT, is_cell
@@ -53,4 +54,7 @@ def coincident_pairs(input_mesh: InputMesh) -> np.ndarray:
     vertices = select(device, input_mesh.facets_at())
     tolerance = SAME_PLACE * np.ptp(box, axis=0).max() + 4 * EPSILON * np.abs(box).max()
     pairs = _pairs_at_one_place(device.fetch(gather(device, input_mesh.points, vertices)), tolerance)
-    return device.fetch(vertices)[pairs] if len(pairs) else pairs
+    if not len(pairs):
+        return pairs
+    pairs, parts = device.fetch(vertices)[pairs], vertex_parts(input_mesh.mesh)
+    return pairs if parts is None else pairs[parts[pairs[:, 0]] == parts[pairs[:, 1]]]

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from planish.domain.checks import checked_points, copy_checked
 from planish.domain.materials import find_materials, kinds_of, label_columns
 from planish.domain.mid_nodes import MidNodes, checked_mid_nodes, find_curved_boundary, mark_mid_nodes
 from planish.errors import PlanishError
+from planish.io.ids import cell_name
 from planish.memory import Array
 from planish.mesh.exchange import like
 from planish.mesh.mesh import Mesh
@@ -201,11 +202,12 @@ def load(device: Device, mesh: Mesh, material_field: str | None = None) -> Input
         turned, topology = device.zeros(count, np.uint8), connected()
     else:
         turned, topology = orient_by_size(device, points, elements[:count]), connected()
-        if add_boundary_facets(topology, count, materials) is not None:
+        if add_boundary_facets(topology, count, materials, partial(cell_name, mesh)) is not None:
             orient_by_neighbours(device, points, topology.stars, turned)
             if (cell := add_boundary_facets(topology := connected(), count, materials)) is not None:
                 raise PlanishError(
-                    f"the cells round cell {cell} are joined like a Möbius strip and have no inside"
+                    f"the cells round {cell_name(mesh, cell)} are joined like a Möbius strip "
+                    "and have no inside"
                 )
     end = topology.element_count
     return InputMesh(mesh, topology, points, given, box, labels, materials, turned, count, end)

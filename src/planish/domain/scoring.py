@@ -9,7 +9,9 @@ from planish.compute.rows import select_between
 from planish.domain.input import Triangulation
 from planish.domain.working import WorkingMesh, cell_shape
 from planish.errors import TangleError
+from planish.io.ids import cell_name
 from planish.memory import Array
+from planish.mesh.mesh import Mesh
 from planish.numerics.simplex import FLAT, mean_ratio
 from planish.topology.elements import is_cell
 
@@ -46,14 +48,16 @@ def centre_of(work: Triangulation, cell: int) -> tuple[float, ...]:
     return tuple(np.mean(corners, axis=0).tolist())
 
 
-def refuse_tangle(work: WorkingMesh, advice: str, origins: Array | None = None) -> None:
+def refuse_tangle(work: WorkingMesh, mesh: Mesh, advice: str, origins: Array | None = None) -> None:
     """Raise if any cell is flat or inverted. `origins` gives the caller's number of each element."""
     cells = work.device.fetch(cells_below(work, shapes_of(work, None), FLAT))
     if not len(cells):
         return
     numbers = (cells if origins is None else work.device.fetch(origins)[cells]).tolist()
     places = [", ".join(f"{x:.6g}" for x in centre_of(work, int(cell))) for cell in cells[:NAMED_CELLS]]
-    named = "; ".join(f"cell {number} at ({place})" for number, place in zip(numbers, places, strict=False))
+    named = "; ".join(
+        f"{cell_name(mesh, cell)} at ({place})" for cell, place in zip(numbers, places, strict=False)
+    )
     more = f" and {len(cells) - NAMED_CELLS} more" if len(cells) > NAMED_CELLS else ""
     count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
     raise TangleError(f"{count} flat or inverted: {named}{more}. {advice}", numbers)

@@ -22,6 +22,7 @@ from planish.mesh.mesh import Mesh, to_blocks
 MODULES = {
     ".csv": "su2.restart",
     ".dat": "su2.restart",
+    ".frd": "abaqus.frd",
     ".sol": "medit.field_file",
     ".solb": "medit.field_file",
 }
@@ -136,6 +137,11 @@ def _earlier(mesh: Mesh) -> tuple[Solution, ...]:
 def names_read(mesh: Mesh) -> list[str]:
     """The vertex fields that came from other mesh files."""
     return [name for each in _earlier(mesh) if not each.module for name in each.point_data]
+
+
+def names_of_results(mesh: Mesh) -> list[str]:
+    """The fields that came from CalculiX. A deck has no place for them, and the solver finds them anew."""
+    return [name for each in _earlier(mesh) if each.module.endswith(".frd") for name in each.point_data]
 
 
 def check_target(path: Path) -> None:

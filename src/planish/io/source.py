@@ -19,6 +19,7 @@ _ROUNDING_ALLOWED = 0.01
 _BOOKKEEPING = (
     *LABEL_FIELDS,
     NODE_SETS,
+    "abaqus:nodes",
     "medit:ref",
     "medit:required",
     "gmsh:partition",

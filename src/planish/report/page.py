@@ -8,6 +8,7 @@ from typing import Any
 from planish import __version__
 from planish.domain.options import Options
 from planish.errors import PlanishError
+from planish.io import ids
 from planish.report import camera, drawings, graphics
 from planish.report.features import Features, features_of
 from planish.report.quality import BadCell, Quality, cell_kind
@@ -90,8 +91,9 @@ def _headline(measured: Quality) -> str:
 
 def _worst(measured: Quality, whole: camera.Camera, cells: Sequence[BadCell]) -> str:
     view = camera.close_up(measured, whole, cells[0].cell)
-    rows = ((rank, c.cell, number(c.quality), position(c.position)) for rank, c in enumerate(cells, 1))
-    table = _table(("rank", "cell", "mean ratio", "centre"), rows)
+    named = zip(ids.cell_numbers(measured.mesh, [c.cell for c in cells]), cells, strict=True)
+    rows = ((rank, name, number(c.quality), position(c.position)) for rank, (name, c) in enumerate(named, 1))
+    table = _table(("rank", ids.cell_word(measured.mesh), "mean ratio", "centre"), rows)
     return graphics.picture(measured, view, [cells[0].position]) + table
 
 
@@ -151,7 +153,10 @@ def _pictures(meshes: Mapping[str, Quality], options: Options) -> list[str]:
         parts.append(_heading("Where the vertices crowd", f"Round {centre}."))
         parts.append(_row(meshes, (graphics.picture(mesh, crowded) for mesh in meshes.values())))
     close = [_worst(mesh, whole, bad) for mesh, bad in pairs]
-    parts += [_heading("The worst cells", "Cells are numbered from 0."), _row(meshes, close)]
+    parts += [
+        _heading("The worst cells", "Cells are numbered from 0, and elements as in the deck."),
+        _row(meshes, close),
+    ]
     near = [crowded._replace(pixel=WIDER * crowded.pixel)] if crowded else []
     lines = _drawings(meshes, [camera.overview(last, cut=False), *near], options)
     if sum(map(len, parts + lines)) > MOST_BYTES:

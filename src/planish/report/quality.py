@@ -56,7 +56,7 @@ class Quality:
         self.mesh, self._materials = mesh, materials
         self._tags = material_tags(mesh, materials)
         self.input, self._device = (
-            load(device, Mesh(mesh.points, mesh.cells, mid_nodes=mesh.mid_nodes)),
+            load(device, Mesh(mesh.points, mesh.cells, mid_nodes=mesh.mid_nodes, source=mesh.source)),
             device,
         )
         self._nodes = None if mesh.mid_nodes is None else self.input.mid_nodes.nodes

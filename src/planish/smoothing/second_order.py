@@ -16,6 +16,7 @@ from planish.errors import TangleError
 from planish.fields.arrays import is_continuous
 from planish.fields.quadratic import quadratic_fields
 from planish.fields.source import Source
+from planish.io.ids import cell_name
 from planish.memory import Array
 from planish.metric.field import refresh
 from planish.numerics.quadratic import Nodes, cell_net, chord_middle, jacobian_bounds, node_of
@@ -113,8 +114,8 @@ class SecondOrder:
             place = ", ".join(f"{x:.6g}" for x in centre_of(work, cells[0]))
             more = f" and {len(cells) - 1} more" if len(cells) > 1 else ""
             raise TangleError(
-                f"the Jacobian is negative in the second-order cell {cells[0]} at ({place}){more}. "
-                "Moving corners does not repair that, but improve does.",
+                f"the Jacobian is negative in the second-order {cell_name(self._input.mesh, cells[0])} "
+                f"at ({place}){more}. Moving corners does not repair that, but improve does.",
                 cells,
             )
 

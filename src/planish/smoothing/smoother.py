@@ -225,7 +225,7 @@ class Smoother:
             if self._tangled and self._method == "newton":
                 if not open_tangles(self._problem, work, self._flags.moved):
                     advice = "Moving vertices does not repair that; check the boundary there, or try improve."
-                    refuse_tangle(work, advice)
+                    refuse_tangle(work, self._input.mesh, advice)
                 self._tangled = False
             self._worst = worst if work.metric is None else worst_shape(work, work.metric)
 
@@ -273,7 +273,7 @@ class Smoother:
             done = self._sweep(int(sweeps), progress)
         if self._tangled:
             advice = f"The method {self._method} did not repair that; try the method newton."
-            refuse_tangle(self._work, advice)
+            refuse_tangle(self._work, self._input.mesh, advice)
             self._tangled = False
         self._finish_moves()
         return done

@@ -1,5 +1,7 @@
 """Find the facets of the boundary and of the interfaces of materials that were not listed."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from planish.compute import Table, device_function, exclusive_scan, kernel, select
@@ -126,7 +128,12 @@ def add_sides(topology: Topology, first: int, sides: Array) -> None:
     topology.enter(total)
 
 
-def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | None) -> int | None:
+def add_boundary_facets(
+    topology: Topology,
+    cell_count: int,
+    materials: Array | None,
+    name: Callable[[int], str] = "cell {}".format,
+) -> int | None:
     """Add the missing facets, facing out of their cells, and return None.
 
     If neighbours disagree in orientation, add nothing and return the number of such a cell.
@@ -142,7 +149,7 @@ def add_boundary_facets(topology: Topology, cell_count: int, materials: Array | 
         row = device.fetch(topology.stars.elements[cell : cell + 1])
         facet = sorted(np.delete(row, corner_of(crowded)).tolist())
         raise PlanishError(
-            f"cell {cell} and two or more others share the facet with the vertices {facet}: "
+            f"{name(cell)} and two or more others share the facet with the vertices {facet}: "
             "remove the cells that overlap or are listed twice"
         )
     if disagreeing is None:
