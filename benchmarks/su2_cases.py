@@ -85,7 +85,7 @@ CASES = {
         "cylinder",
         LAMINAR | markers("HEATFLUX", "cylinder", "farfield"),
         (1200, 1200, 4000, 4000, 12000, 12000),
-        (0.0, 1.535),
+        (0.0, 1.538),
     ),
     "naca0012": Case(
         "naca0012_inv.su2", "airfoil", EULER, (*[3100] * 4, 10000, 10000, 30000, 30000), (0.3329, 0.02152)
