@@ -9,6 +9,7 @@ It needs SU2_CFD on the PATH. A round that the folder has solved already is not 
 import argparse
 import dataclasses
 import json
+import subprocess
 import sys
 import warnings
 from pathlib import Path
@@ -139,7 +140,11 @@ def main():
         for turn, cells in enumerate([None] * options.refinements if way == "uniform" else case.counts, 1):
             if not (onward := options.folder / f"{way}{turn}").exists():
                 remesh(way, case, folder, onward, cells)
-            report(f"{way} {turn}", case, folder := onward)
+            try:
+                report(f"{way} {turn}", case, folder := onward)
+            except subprocess.CalledProcessError:
+                print(f"| {way} {turn} | | | | SU2 failed; see {onward / 'su2.log'} |")
+                break
 
 
 if __name__ == "__main__":
