@@ -6,7 +6,7 @@ import pytest
 from format_samples import assert_same, box, curved_tetrahedron, mixed
 from solid_shapes import CUBE, assert_conforms, boxes, lone, outer_sides, signed_sizes
 
-from planish import Mesh, PlanishError
+from planish import Mesh, PlanishError, adapt
 from planish.mesh.mesh import Block, from_blocks
 from planish.mesh.solids import SIDES
 
@@ -26,6 +26,23 @@ def test_pieces_conform_and_inherit(shape, is_mixed, seed):
     assert np.array_equal(cut.points, mesh.points) and np.array_equal(cut.point_data["x"], cut.points[:, 0])
     for name in mesh.names:
         assert np.array_equal(cut.vertices_of(name), mesh.vertices_of(name))
+
+
+@pytest.mark.parametrize("shape, is_mixed", [((4, 3), False), ((4, 4, 3), True)])
+def test_tags_that_only_number_the_cells_do_not_become_materials(shape, is_mixed, device):
+    mesh, blocks = boxes(shape, is_mixed), []
+    for block in mesh.blocks:
+        numbers = np.arange(len(block.vertices), dtype=np.uint8)
+        blocks.append(block._replace(tags=numbers, data={"MaterialID": numbers, "own": numbers}))
+    mesh = replace(mesh, blocks=blocks)
+    cut = mesh.to_simplices()
+    assert len(np.unique(cut.tags)) == len(cut.cells) and np.isin(blocks[0].tags, cut.tags).all()
+    assert np.array_equal(cut.cell_data["MaterialID"], cut.tags)
+    assert len(np.unique(cut.cell_data["own"])) < len(cut.cells) / 1.9
+    result = adapt(cut, 1.0, device=device)
+    assert result.tags is None and len(result.cells) < len(cut.cells) / 2
+    named = replace(mesh, groups=[("grain", len(shape), 3)]).to_simplices()
+    assert np.array_equal(named.tags, named.cell_data["own"])
 
 
 def test_simplices_keep_their_places_and_their_mesh():

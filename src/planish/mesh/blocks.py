@@ -78,6 +78,11 @@ def dimension_of(block: Block) -> int:
     return KINDS[block.kind].dimension
 
 
+def first_order(kind: str) -> str:
+    """The kind that has only the corners of this one."""
+    return plain if (plain := kind.rstrip("0123456789")) in LINEAR else kind
+
+
 def vtk_kind(code: int, size: int, cell: int) -> str:
     kind = _BY_CODE.get(code) or _BY_CODE_AND_SIZE.get((code, size))
     if kind is None or KINDS[kind].size != size:
@@ -161,7 +166,7 @@ def sort_elements(points: np.ndarray, blocks: Iterable[Block]) -> dict[str, Any]
     }
     top = max([2, *map(dimension_of, kinds.values())])
     orders = [kind for kind in SIMPLICES[top] if kind in kinds]
-    others = [kind for kind in kinds if kind in LINEAR and KINDS[kind].dimension == top]
+    others = [kind for kind in kinds if first_order(kind) in LINEAR and KINDS[kind].dimension == top]
     if len(orders) > 1 or not (orders or others):
         found = ", ".join(f"{len(block.vertices)} {kind}" for kind, block in kinds.items()) or "no elements"
         wanted = "tetrahedra" if top == 3 else "triangles or tetrahedra"

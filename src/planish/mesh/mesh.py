@@ -18,6 +18,7 @@ from planish.mesh.blocks import (
     sort_elements,
     vertex_numbers,
 )
+from planish.mesh.cell_numbers import are_named, numbered_on
 from planish.mesh.members import Members, ascending, by_name, held_vertices
 from planish.mesh.order import with_order
 from planish.mesh.pairing import pair_markers, with_more_pairs
@@ -199,8 +200,10 @@ class Mesh:
         points = checked_points(mesh.points)
         blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
         pairs = None if mesh.periodic is None else vertex_numbers(mesh.periodic, count, "periodic pair")
-        blocks, around = simplices.cut(points, blocks, pairs)
-        parts = sort_elements(simplices.with_centres(points, around), blocks)
+        pieces, around = simplices.cut(points, blocks, pairs)
+        if not are_named(mesh.groups, mesh.cells.shape[1] - 1):
+            pieces = numbered_on(blocks, pieces, mesh.labels)
+        parts = sort_elements(simplices.with_centres(points, around), pieces)
         parts["labels"] = mesh.labels
         point_data = {name: simplices.with_centres(rows, around) for name, rows in mesh.point_data.items()}
         result = replace(mesh, **parts, point_data=point_data, summary=None, model=None)

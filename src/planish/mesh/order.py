@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.blocks import KINDS, LINEAR, MID_EDGES, PARTS, Block, vertex_numbers
+from planish.mesh.blocks import KINDS, MID_EDGES, PARTS, Block, first_order, vertex_numbers
 from planish.mesh.periodicity import ABSENT, find_motions
 
 
@@ -71,10 +71,8 @@ def _raised(mesh: Any) -> Any:
 
 
 def _first_order(block: Block) -> Block:
-    kind = block.kind.rstrip("0123456789")
-    return (
-        block._replace(kind=kind, vertices=block.vertices[:, : KINDS[kind].size]) if kind in LINEAR else block
-    )
+    kind = first_order(block.kind)
+    return block._replace(kind=kind, vertices=block.vertices[:, : KINDS[kind].size])
 
 
 def _lowered(mesh: Any) -> Any:
@@ -113,7 +111,7 @@ def _lowered(mesh: Any) -> Any:
 def with_order(mesh: Any, order: int) -> Any:
     if isinstance(order, bool) or order not in (1, 2):
         raise PlanishError(f"order must be 1 or 2, not {order!r}")
-    linear = mesh.mid_nodes is None and all(_first_order(block).kind == block.kind for block in mesh.blocks)
+    linear = mesh.mid_nodes is None and all(first_order(block.kind) == block.kind for block in mesh.blocks)
     if linear if order == 1 else mesh.mid_nodes is not None:
         return mesh
     if reason := getattr(mesh.source, "fixed_topology", None):

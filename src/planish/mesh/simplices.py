@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.blocks import KINDS, LINEAR, POLYGON, Block, dimension_of, with_z
+from planish.mesh.blocks import KINDS, Block, dimension_of, first_order, with_z
 from planish.mesh.diagonals import Diagonals
 from planish.mesh.solids import FOLDED, HALVES, QUADS, Cuts, are_collapsed, cones
 
@@ -87,7 +87,7 @@ def _cut_solids(points: np.ndarray, kinds: dict[str, Block], pairs: np.ndarray |
 
 def check_order(blocks: Sequence[Block]) -> None:
     for kind, *_ in blocks:
-        if KINDS[kind].dimension > 1 and kind not in LINEAR and KINDS[kind].vtk != POLYGON:
+        if KINDS[kind].dimension > 1 and first_order(kind) != kind:
             raise PlanishError(
                 f"only first-order elements can be cut into simplices, and the mesh has some of type {kind}; "
                 "first drop its mid-side nodes, with with_order(1) or --order 1"
