@@ -78,6 +78,11 @@ def _is_held(mesh: Background, constraints: Table, a: int, b: int) -> bool:
     return False
 
 
+@device_function
+def _is_inner(mesh: Background, a: int, b: int) -> bool:
+    return not on_geometry(mesh, mesh.stars.elements[lowest_at_edge(mesh.stars, a, b)])
+
+
 @kernel
 def _place(
     edge: int,
@@ -97,10 +102,12 @@ def _place(
     row, (was_a, was_b) = mesh.stars.elements[support], (widen(old.origins[a]), widen(old.origins[b]))
     origin = node_between(old.mesh.stars, old.nodes, was_a, was_b) if min(was_a, was_b) >= 0 else ABSENT
     kept = origin != ABSENT and points[a] == old.mesh.points[was_a] and points[b] == old.mesh.points[was_b]
-    point = old.mesh.points[origin] if kept else scale(add(points[a], points[b]), 0.5)
     freedom = INNER if not on_geometry(mesh, row) else PLACED if row[2] == ABSENT else SLIDING
     if kept and highest == FIXED and _is_held(mesh, constraints, a, b):
         freedom = HELD
+    elif origin != ABSENT and not inner and _is_inner(old.mesh, was_a, was_b) != (freedom == INNER):
+        origin, kept = widen(ABSENT), False  # a swap has laid the edge bare, or covered it
+    point = old.mesh.points[origin] if kept else scale(add(points[a], points[b]), 0.5)
     fresh[edge] = INNER < freedom < HELD and not (kept and old.trusted)
     if fresh[edge]:
         point = onto_geometry(geometry, mesh, curved, edge, point)

@@ -7,11 +7,12 @@ import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.curving.bending import BARELY_OPEN, bend, straighten
-from planish.adaptation.curving.placing import HELD, Curved, exact_geometry, place_nodes
+from planish.adaptation.curving.placing import HELD, INNER, Curved, exact_geometry, place_nodes
 from planish.adaptation.moves import smooth_listed, snap_pending
 from planish.adaptation.operators.halve import HalveRule
 from planish.adaptation.passes import run_pass
 from planish.adaptation.rules import polishing_rules
+from planish.adaptation.stages import snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import focus
 from planish.compute import Table, device_function, kernel, reduce, select
@@ -90,6 +91,19 @@ def _most_bent(mesh: Tables, curved: Curved, cell: int) -> int:
     return best
 
 
+@device_function
+def _beside_held(mesh: Tables, curved: Curved, cell: int) -> int:
+    """The longest inner edge of a cell that has a held one, or ABSENT. Its middle is free to move away."""
+    best, most, held = widen(ABSENT), 0.0, False
+    for node in curved.nodes.mids[cell]:
+        edge = node - curved.first
+        a, b = curved.edges.ends[edge]
+        held |= curved.freedoms[edge] == HELD
+        if curved.freedoms[edge] == INNER and distance(mesh.points[a], mesh.points[b]) > most:
+            best, most = edge, distance(mesh.points[a], mesh.points[b])
+    return best if held else widen(ABSENT)
+
+
 @kernel
 def _choose_edges(i: int, cells: Table, mesh: Tables, curved: Curved, others: Table) -> None:
     cell, edge = widen(cells[i]), widen(ABSENT)
@@ -100,6 +114,7 @@ def _choose_edges(i: int, cells: Table, mesh: Tables, curved: Curved, others: Ta
         ) < POOR_JACOBIAN * straight_jacobian(net):
             edge = _across_flat_corner(mesh, curved, cell, corner)
     edge = _most_bent(mesh, curved, cell) if edge == ABSENT else edge
+    edge = _beside_held(mesh, curved, cell) if edge == ABSENT else edge
     if edge != ABSENT:
         atomic_max(others, entry(curved.edges.ends, edge, 0), entry(curved.edges.ends, edge, 1))
 
@@ -110,13 +125,15 @@ def _halve_edges(run: Adaptation, curved: Curved, cells: Array) -> bool:
     others = device.zeros(work.vertex_count, np.int32)  # the higher end of an edge is never 0
     device.run(_choose_edges, len(cells), cells, work.tables, curved, others)
     vertices, rules = select(device, others), polishing_rules(work.dimension, 0.0, run.sizes is not None)
-    run.thresholds = rules.thresholds
+    run.thresholds, stranded = rules.thresholds, len(run.problem.geometry.pending(work))
     focus(work, cells)
     for _ in range(HALVING_PASSES):
         halved += run_pass(run, HalveRule(others), vertices)
     for _ in range(SMOOTHING_SWEEPS if halved else 0):
         smooth_listed(run, rules.smooth)
         snap_pending(run)
+    if len(run.problem.geometry.pending(work)) > stranded:  # as in a wall that is thinner than its chords sag
+        snap(run)
     return halved > 0
 
 
