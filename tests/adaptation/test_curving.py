@@ -152,6 +152,24 @@ def test_folded_cells_are_repaired_with_their_nodes_left_on_the_geometry(name, t
     assert result.summary.deviation < 0.01 and not result.summary.notes
 
 
+def test_an_inner_edge_that_a_swap_lays_bare_gets_its_node_on_the_geometry(tmp_path, device):
+    mesh = bare(meshed(tmp_path, "torus", 0.35, seed=1))
+    assert planish.improve(mesh, device=device).summary.deviation < 0.03
+
+
+def test_halving_leaves_no_vertex_off_the_geometry(tmp_path, device):
+    result = planish.improve(meshed(tmp_path, "inclusion", 0.7, seed=3), device=device)
+    assert not result.summary.notes and planish.quality(result).min > 0.2
+
+
+def test_folds_at_a_fixed_boundary_are_opened_from_within(tmp_path, device):
+    mesh = bare(meshed(tmp_path, "torus", 0.3))
+    assert gmsh_jacobians(mesh).min() < 0
+    result, wall = planish.improve(mesh, boundary="fixed", device=device), wall_nodes(mesh)
+    assert gmsh_jacobians(result).min() > 0
+    assert np.array_equal(result.points[result.summary.old_to_new[wall]], mesh.points[wall])
+
+
 def test_a_corner_that_is_flat_at_any_size_gets_another_edge(device):
     angles = np.linspace(0, 2 * np.pi, 13)[:-1]
     points = np.vstack([np.column_stack([np.cos(angles), np.sin(angles)]), [0, 0]])

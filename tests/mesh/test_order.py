@@ -38,6 +38,16 @@ def test_periodic_pairs_and_held_vertices_follow(dimension):
     assert np.array_equal(lowered.periodic, mesh.periodic) and lowered.pinned.tolist() == [4]
 
 
+def test_a_node_joins_the_node_sets_that_hold_its_edge(dimension, tmp_path):
+    other = box(2, dimension).to_meshio()
+    other.point_sets = {name: np.flatnonzero(other.points[:, k] == 0) for k, name in enumerate("xy")}
+    raised = planish.Mesh.from_meshio(other).with_order(2)
+    planish.write(tmp_path / "raised.exo", raised)
+    for mesh in (raised, planish.read(tmp_path / "raised.exo"), planish.adapt(raised, 0.3)):
+        for k, name in enumerate("xy"):
+            assert np.array_equal(mesh.vertices_of(name), np.flatnonzero(mesh.points[:, k] == 0))
+
+
 def test_lowering_keeps_what_the_file_says_of_the_cad_model(tmp_path):
     mesh = meshed(tmp_path, "drilled", 0.4)
     lowered = mesh.with_order(1)
@@ -65,8 +75,9 @@ def test_what_cannot_change_its_order_is_refused():
         replace(mesh.with_order(2), corners=[9]).with_order(1)
 
 
-def test_other_cells_are_lowered_too():
+def test_other_cells_are_lowered_too(tmp_path):
     points = [[0, 0], [1, 0], [1, 1], [0, 1], [0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]]
     mesh = planish.Mesh(points, np.empty((0, 3), int), blocks=[Block("quad8", np.arange(8)[None], None, {})])
-    cut = mesh.with_order(1).to_simplices()
+    planish.write(tmp_path / "quad.vtu", mesh)
+    cut = planish.read(tmp_path / "quad.vtu").with_order(1).to_simplices()
     assert len(cut.points) == 4 and len(cut.cells) == 2

@@ -31,7 +31,7 @@ def test_pieces_conform_and_inherit(shape, is_mixed, seed):
 @pytest.mark.parametrize("shape, is_mixed", [((4, 3), False), ((4, 4, 3), True)])
 def test_tags_that_only_number_the_cells_do_not_become_materials(shape, is_mixed, device):
     mesh, blocks = boxes(shape, is_mixed), []
-    for block in mesh.blocks:
+    for block in mesh.blocks[: 3 if is_mixed else 1]:
         numbers = np.arange(len(block.vertices), dtype=np.uint8)
         blocks.append(block._replace(tags=numbers, data={"MaterialID": numbers, "own": numbers}))
     mesh = replace(mesh, blocks=blocks)

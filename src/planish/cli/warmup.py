@@ -19,7 +19,8 @@ from planish.smoothing.methods import METHODS
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
 JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
-SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])  # it leaves a cube with wedges of 8.5°
+# It leaves a square or a cube with wedges of 8.5°, which are so sharp that every remedy is tried.
+SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])
 
 
 def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
@@ -86,7 +87,9 @@ def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
 
 
 def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh, Any, dict[str, Any]]]:
-    tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
+    space = mesh.points.shape[1]
+    tensors = np.diag([1.0, 3.0, 2.0][:space]) / sizes[:, None, None] ** 2
+    sheared = dataclasses.replace(mesh, points=mesh.points @ SHEAR[:space, :space])
     yield _tangled(mesh), sizes, {}
     yield mesh, sizes, {"geometry": mesh}
     if verb != "smooth":
@@ -95,6 +98,7 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
         )
     if verb == "adapt":
         yield from ((mesh, metric, {}) for metric in (0.3, 0.1, sizes, tensors))
+        yield from ((sheared, metric, {}) for metric in (sizes, tensors))
         yield mesh, sizes, LIMITS
         if mesh.facets is not None:
             yield mesh, None, {"size": {None: 0.3, "facets:7": 0.1}}
@@ -102,9 +106,9 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
             yield mesh, None, {"first_layer": {"facets:7": 0.03}, "layer_growth": 2.0}
         return
     yield _tangled(mesh), None, {}
-    if verb == "improve" and mesh.cells.shape[1] == 4:  # its wedges are so sharp that every remedy is tried
-        yield dataclasses.replace(mesh, points=mesh.points @ SHEAR), None, {"solver": "openfoam"}
-    squeezed = dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]])
+    if verb == "improve" and mesh.cells.shape[1] == 4:
+        yield sheared, None, {"solver": "openfoam"}
+    squeezed = dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[:space])
     yield squeezed, None, {}
     yield (mesh.with_order(2), None, {}) if verb == "smooth" else (squeezed, "isotropic", {})
     # No cell meets so high a threshold, so every kind of repair is tried.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.blocks import KINDS, MID_EDGES, PARTS, Block, first_order, vertex_numbers
+from planish.mesh.blocks import KINDS, MID_EDGES, NODE_SETS, PARTS, Block, first_order, vertex_numbers
 from planish.mesh.periodicity import ABSENT, find_motions
 
 
@@ -49,6 +49,22 @@ def _with_node_pairs(mesh: Any, keys: np.ndarray) -> np.ndarray:
     return np.concatenate(found).astype(np.int32)
 
 
+def _with_node_sets(mesh: Any, ends: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """A new node joins the node sets that hold both ends of its edge. This amends its entry in `labels`."""
+    count, held = len(mesh.points), np.zeros(len(mesh.points), bool)
+    held[vertex_numbers(mesh.required, count, "required entry")] = True
+    edges = np.flatnonzero(held[ends].all(axis=0))
+    pairs, which = np.unique(np.sort(labels[ends[:, edges].T]), axis=0, return_inverse=True)
+    values = np.where(pairs[:, 0] == pairs[:, 1], pairs[:, 0], labels.max() + 1 + np.arange(len(pairs)))
+    labels[count + edges], groups, joining = values[which], [], np.zeros(len(pairs), bool)
+    for group in mesh.groups:
+        if group.label == NODE_SETS:
+            joining |= (within := np.isin(pairs, group.values).all(axis=1))
+            group = group._replace(values=tuple(sorted({*group.values, *values[within].tolist()})))
+        groups.append(group)
+    return {"groups": groups, "required": np.concatenate([mesh.required, count + edges[joining[which]]])}
+
+
 def _raised(mesh: Any) -> Any:
     if mesh.blocks:
         kinds = ", ".join(block.kind for block in mesh.blocks)
@@ -60,12 +76,14 @@ def _raised(mesh: Any) -> Any:
         raise PlanishError(f"{count + len(keys):,} nodes are too many; the limit is 2,147,483,647")
     ends, nodes = np.array(np.divmod(keys, count)), (count + numbers).astype(np.int32)
     tables = np.split(nodes, np.cumsum([each.size for each in own])[:-1])
-    changed = {
+    changed: dict[str, Any] = {
         part[-1]: table.reshape(each.shape) for part, table, each in zip(parts, tables, own, strict=True)
     }
     if mesh.periodic is not None and len(mesh.periodic):
         changed["periodic"] = _with_node_pairs(mesh, keys)
     fields = {name: _between(values, ends) for name, values in mesh.point_data.items()}
+    if NODE_SETS in fields and mesh.required is not None:
+        changed |= _with_node_sets(mesh, ends, fields[NODE_SETS])
     points = _between(mesh.points.astype(np.float64), ends)
     return dataclasses.replace(mesh, points=points, point_data=fields, summary=None, **changed)
 
