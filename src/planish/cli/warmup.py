@@ -21,6 +21,8 @@ JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volum
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 # It leaves a square or a cube with wedges of 8.5°, which are so sharp that every remedy is tried.
 SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])
+# A metric that closes right angles so far that it is corrected there, and cells are split even after that.
+CLOSING = SHEAR @ np.diag([30.0, 1, 1]) @ SHEAR.T
 
 
 def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
@@ -98,7 +100,11 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
         )
     if verb == "adapt":
         yield from ((mesh, metric, {}) for metric in (0.3, 0.1, sizes, tensors))
-        yield from ((sheared, metric, {}) for metric in (sizes, tensors))
+        yield sheared, sizes, {}
+        yield mesh, CLOSING[:space, :space] / sizes[:, None, None] ** 2, {}
+        # Where no vertex may move or go, the last poor cells are repaired by new vertices.
+        pinned = dataclasses.replace(mesh, pinned=np.arange(len(mesh.points)))
+        yield from ((pinned, tensors / coarser**2, {}) for coarser in (3, 4))
         yield mesh, sizes, LIMITS
         if mesh.facets is not None:
             yield mesh, None, {"size": {None: 0.3, "facets:7": 0.1}}
