@@ -107,6 +107,17 @@ def vertex_numbers(numbers: np.ndarray, count: int, what: str, first: int = 0) -
     return np.require(numbers, np.int32, ["C", "W", "A"])
 
 
+def edge_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One number for each edge, with its lower end in the upper 32 bits."""
+    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
+
+
+def keys_of_edges(simplices: np.ndarray) -> np.ndarray:
+    """The `edge_keys` of each, in the order of its mid-side nodes."""
+    corners = simplices.shape[1]
+    return edge_keys(*(simplices[:, ends] for ends in MID_EDGES[: corners * (corners - 1) // 2].T))
+
+
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 

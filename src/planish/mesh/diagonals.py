@@ -13,20 +13,16 @@ from itertools import combinations, product
 
 import numpy as np
 
-from planish.mesh.blocks import MID_EDGES, Block
+from planish.mesh.blocks import Block, edge_keys, keys_of_edges
 from planish.mesh.periodicity import ABSENT, both_ways, components, find_motions
 from planish.mesh.solids import QUADS, Cuts, are_collapsed, best_cuts, volumes_of
 
 PATIENCE = 60  # rounds without a gain. In that many, a hexahedron tries most pairs of its six quads
 
 
-def _edge_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.minimum(first, second).astype(np.int64) << 32 | np.maximum(first, second)
-
-
 def _quad_keys(quads: np.ndarray) -> np.ndarray:
     """A quad is known by the diagonal through its lowest vertex."""
-    return np.minimum(_edge_keys(quads[:, 0], quads[:, 2]), _edge_keys(quads[:, 1], quads[:, 3]))
+    return np.minimum(edge_keys(quads[:, 0], quads[:, 2]), edge_keys(quads[:, 1], quads[:, 3]))
 
 
 def _merge_images(points: np.ndarray, quads: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -121,9 +117,9 @@ class Diagonals:
         on_quad = np.zeros(len(self.points), bool)
         on_quad[quads] = True
         near = tetrahedra[on_quad[tetrahedra].sum(axis=1) >= 3]
-        edges = _edge_keys(near[:, MID_EDGES[:, 0]], near[:, MID_EDGES[:, 1]])
+        edges = keys_of_edges(near)
         for bit in (0, 1) if len(near) else ():
-            slots = np.flatnonzero(np.isin(_edge_keys(quads[:, bit], quads[:, bit + 2]), edges))
+            slots = np.flatnonzero(np.isin(edge_keys(quads[:, bit], quads[:, bit + 2]), edges))
             faces = self.faces[slots]
             self.crossed[faces], self.free[faces] = self.lowest[slots] & 1 ^ bit, False
 

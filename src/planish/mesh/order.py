@@ -7,15 +7,8 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.blocks import KINDS, MID_EDGES, NODE_SETS, PARTS, Block, first_order, vertex_numbers
+from planish.mesh.blocks import KINDS, NODE_SETS, PARTS, Block, first_order, keys_of_edges, vertex_numbers
 from planish.mesh.periodicity import ABSENT, find_motions
-
-
-def _edge_keys(rows: np.ndarray, count: int) -> np.ndarray:
-    """One number for each edge of each row, in the order of its mid-side nodes."""
-    corners = rows.shape[1]
-    first, second = (rows[:, ends] for ends in MID_EDGES[: corners * (corners - 1) // 2].T)
-    return np.minimum(first, second).astype(np.int64) * count + np.maximum(first, second)
 
 
 def _between(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -40,9 +33,7 @@ def _with_node_pairs(mesh: Any, keys: np.ndarray) -> np.ndarray:
     is_surface = (mesh.points[:, corners - 1 :] != mesh.points[0, corners - 1 :]).any()
     for motion in () if is_surface else find_motions(mesh.points[:, : corners - 1], facets, pairs):
         carried = facets[(motion.images[facets] != ABSENT).all(axis=1)]
-        wanted = np.column_stack(
-            [_edge_keys(rows, count).ravel() for rows in (motion.images[carried], carried)]
-        )
+        wanted = np.column_stack([keys_of_edges(rows).ravel() for rows in (motion.images[carried], carried)])
         edges = np.searchsorted(keys, wanted) % len(keys)
         edges = edges[(keys[edges] == wanted).all(axis=1) & (edges[:, 0] != edges[:, 1])]
         found.append(count + np.unique(edges, axis=0))
@@ -70,11 +61,11 @@ def _raised(mesh: Any) -> Any:
         kinds = ", ".join(block.kind for block in mesh.blocks)
         raise PlanishError(f"only simplices can get mid-side nodes; first cut the {kinds} with to_simplices")
     count, parts = len(mesh.points), [part for part in PARTS if getattr(mesh, part[0]) is not None]
-    own = [_edge_keys(vertex_numbers(getattr(mesh, name), count, name[:-1]), count) for name, *_ in parts]
+    own = [keys_of_edges(vertex_numbers(getattr(mesh, name), count, name[:-1])) for name, *_ in parts]
     keys, numbers = np.unique(np.concatenate([each.ravel() for each in own]), return_inverse=True)
     if count + len(keys) >= 2**31:
         raise PlanishError(f"{count + len(keys):,} nodes are too many; the limit is 2,147,483,647")
-    ends, nodes = np.array(np.divmod(keys, count)), (count + numbers).astype(np.int32)
+    ends, nodes = np.array(np.divmod(keys, 1 << 32)), (count + numbers).astype(np.int32)
     tables = np.split(nodes, np.cumsum([each.size for each in own])[:-1])
     changed: dict[str, Any] = {
         part[-1]: table.reshape(each.shape) for part, table, each in zip(parts, tables, own, strict=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from planish.io.cad.atlas import Atlas, dot, norm, scaled, unit
 from planish.io.cad.outline import Face, Outline
+from planish.mesh.blocks import edge_keys
 
 NONE = -1
 STRETCH = 6.0  # of triangles along a surface's straighter direction; those of an extrusion may have more
@@ -64,10 +65,6 @@ class Triangles(_Rows):
     nets: np.ndarray
     errors: np.ndarray  # NaN until the net has been fitted
     mild: np.ndarray  # whether the patch is a mild graph over the triangle
-
-
-def edge_keys(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.minimum(a, b).astype(np.int64) << 32 | np.maximum(a, b)
 
 
 def side_keys(nodes: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from planish.io.ragged import distinct
 from planish.io.surfaces.precision import Precision
+from planish.mesh.blocks import edge_keys
 
 SKEW = np.sqrt([0.2, 0.3, 0.5])  # a direction along which no two vertices of a grid are level
 # Shares of a vertex's shortest edge: the most that the last digit, and that noise, may part it from a copy.
@@ -30,11 +31,6 @@ class Sides(NamedTuple):
 
 def sides_of(faces: Sequence[np.ndarray]) -> Sides:
     return Sides(*(np.concatenate([np.roll(rows, -k, axis=1).ravel() for rows in faces]) for k in range(3)))
-
-
-def edge_keys(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """One number for each edge, whichever way it runs."""
-    return np.minimum(starts, ends).astype(np.int64) << 32 | np.maximum(starts, ends)
 
 
 def edge_counts(sides: Sides) -> tuple[np.ndarray, np.ndarray]:
