@@ -13,6 +13,8 @@ def test_order_adds_nodes_on_the_geometry_or_drops_them(run):
     assert np.abs(np.linalg.norm(second.points[wall_nodes(second)], axis=1) - 1).max() < 1e-4
     assert run("improve second.vtu first.vtu --order 1").status == 0
     assert planish.read("first.vtu").mid_nodes is None
+    assert "scaled Jacobian" not in run("quality second.vtu --order 1").out
+    assert "scaled Jacobian" in run("quality first.vtu --order 2").out
     assert run("improve in.vtu out.vtu --order 3").status == 2
 
 

@@ -130,6 +130,7 @@ def quality(
     metric: o.Metric = None,
     solution: o.Solution = None,
     to_simplices: o.ToSimplices = False,
+    order: o.Order = None,
     least: o.Least = None,
     materials: o.Materials = None,
     device: o.Device = "auto",

@@ -69,6 +69,13 @@ def check_simplices(mesh: Mesh) -> None:
         raise PlanishError(f"the mesh has no {cell_kind(mesh)}, but {found}; cut those with --to-simplices")
 
 
+def as_simplices(mesh: Mesh, to_simplices: bool, order: int | None) -> Mesh:
+    """Lowered first, as only cells of first order can be cut. Raising is left to the caller."""
+    mesh = mesh.with_order(1) if order == 1 else mesh
+    check_simplices(mesh := mesh.to_simplices() if to_simplices else mesh)
+    return mesh
+
+
 def check_metric_output(
     path: Path, source: Path, target: Path, given: Iterable[Path | str], fields: list[str]
 ) -> None:

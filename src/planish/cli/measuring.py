@@ -78,6 +78,7 @@ def run(
     metric: str | None = None,
     solution: Sequence[Path] = (),
     to_simplices: bool = False,
+    order: int | None = None,
     least: float | None = None,
     binary: bool | None = None,
     format_version: str | None = None,
@@ -91,8 +92,8 @@ def run(
     with_metric, given = io.read(source, solution=solution), metric
     own = list(with_metric.point_data)
     metric = files.attach_metric(with_metric, given, None)
-    with_metric = with_metric.to_simplices() if to_simplices else with_metric
-    files.check_simplices(with_metric)
+    with_metric = files.as_simplices(with_metric, to_simplices, order)
+    with_metric = with_metric.with_order(2) if order == 2 else with_metric
     mesh = dataclasses.replace(with_metric, point_data={name: with_metric.point_data[name] for name in own})
     if target:
         io.check_writable(target, mesh, binary=binary, version=format_version)

@@ -163,14 +163,8 @@ def run(
     drops_pairs = mesh.periodic is None and "periodic" not in formats.format_of(target).keeps
     for a, b in periodic:
         mesh = mesh.with_periodic(a, b)
-    if order == 1:  # only cells of first order can be cut
-        mesh = mesh.with_order(1)
-    if to_simplices:  # after the pairing, so that images are cut alike
-        mesh = mesh.to_simplices()
-    solved = mesh
-    if order == 2:
-        mesh = mesh.with_order(2)
-    files.check_simplices(mesh)
+    solved = files.as_simplices(mesh, to_simplices, order)  # after the pairing, so that images are cut alike
+    mesh = solved.with_order(2) if order == 2 else solved
     io.check_writable(target, mesh, solution=write_solution, binary=binary, version=format_version)
     if "field" in options or "indicator" in options:
         phases.begin("metric from fields")
