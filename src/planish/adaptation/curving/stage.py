@@ -174,10 +174,15 @@ def after_folds(run: Adaptation, folded: Array, attempt: int) -> Problem:
         cells = sorted(set(device.fetch(gather(device, work[PARENTS], folded)).tolist()))
         place = ", ".join(f"{x:.6g}" for x in centre_of(work, int(device.fetch(folded)[0])))
         more = f" and in {len(folded) - 1} more" if len(folded) > 1 else ""
+        cause = (
+            ", as surfaces would have crossed otherwise. Give a finer mesh of that place."
+            if problem.attempt
+            else ": frozen, pinned, or on a fixed boundary, a crack or a contact face. "
+            "Free them, or correct them in the input."
+        )
         raise TangleError(
             f"the Jacobian is negative in the second-order cell at ({place}){more}, and the nodes that "
-            "fold it are held: frozen, pinned, or on a fixed boundary, a crack or a contact face. "
-            "Free them, or correct them in the input.",
+            f"fold it are held{cause}",
             cells,
         )
     marks, rows = device.zeros(problem.input.vertex_count, np.uint8), gather(device, work.elements, folded)
