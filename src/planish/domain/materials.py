@@ -9,13 +9,11 @@ from planish.compute import Device, Table, kernel, reduce
 from planish.domain.checks import integers
 from planish.memory import Array
 from planish.mesh.blocks import ENTITY, SETS
+from planish.mesh.cell_numbers import FEWEST_NUMBERED_CELLS, are_named
 from planish.mesh.mesh import Mesh, host_arrays
 from planish.mesh.parts import material_tags
 from planish.mesh.tagging import TAG_FIELDS
 from planish.topology.elements import scramble
-
-# A handful of cells that all differ is a toy with that many materials, not a numbering.
-FEWEST_NUMBERED_CELLS = 5
 
 
 @kernel
@@ -53,7 +51,7 @@ def find_materials(device: Device, mesh: Mesh, materials: str | None) -> Array |
     count = len(mesh.cells)
     given = label_columns(mesh, mesh.tags, mesh.cell_data)
     columns = [integers(device, column, "tags").reshape((count,)) for column in given]
-    named = any((g.name or g.values) and g.dimension == mesh.cells.shape[1] - 1 for g in mesh.groups)
+    named = are_named(mesh.groups, mesh.cells.shape[1] - 1)
     columns = [c for c in columns if _span(device, c) > 1 and (named or not _all_differ(device, c))]
     if materials is not None:
         columns.append(material_tags(mesh, materials))
