@@ -68,14 +68,19 @@ def find_tolerances(binding: Binding, places: Array, first: int, options: Option
     """An element is on the patch `places - first`."""
     mesh, device, patches = binding.input, binding.input.device, binding.patches
     assert patches
-    diagonal, general = math.dist(*mesh.box), options.general_deviation
-    given = [length for length in (options.tolerance and options.tolerance * diagonal, general) if length]
-    most, share = (min(given), 1e300) if given else (MESH_SHARE * diagonal, FACE_SHARE)
     if options.deviations_by_tag:
         tolerances = device.clone(device.borrow(_by_tag(binding, places, first, options)))
     else:
         tolerances = device.full(len(patches.ranks), math.inf, np.float64)
-    device.run(
+    return general_tolerances(mesh, patches, options, tolerances)
+
+
+def general_tolerances(mesh: InputMesh, patches: Patches, options: Options, tolerances: Array) -> Array:
+    """Fill in those that are infinite, as no tag has set them."""
+    diagonal, general = math.dist(*mesh.box), options.general_deviation
+    given = [length for length in (options.tolerance and options.tolerance * diagonal, general) if length]
+    most, share = (min(given), 1e300) if given else (MESH_SHARE * diagonal, FACE_SHARE)
+    mesh.device.run(
         _combine,
         len(tolerances),
         patches,

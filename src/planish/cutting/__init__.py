@@ -1,0 +1,1 @@
+"""Make a level set an interface of the mesh."""

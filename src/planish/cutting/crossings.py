@@ -1,0 +1,244 @@
+"""Where the level crosses an edge, and which vertices are near enough to be put on it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.adaptation.cavity.elements import COLOURS
+from planish.adaptation.state import Adaptation
+from planish.compute import Table, device_function, kernel, select
+from planish.compute.primitives import add_scaled, contains, dot, filled, pick, scale, sub, take, widen
+from planish.compute.rows import gather, scatter
+from planish.cutting.level_set import LevelSet
+from planish.cutting.tuning import DOUBT, NEAR_LEVEL, ON_LEVEL, WARP_FLOOR, WARP_KEEP, WARP_SHARES
+from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
+from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
+from planish.errors import PlanishError
+from planish.geometry.checks import UPRIGHT, folds
+from planish.geometry.model import PENDING
+from planish.memory import Array
+from planish.metric.field import refresh
+from planish.numerics.frames import duals
+from planish.numerics.simplex import determinant, shape_at, spokes_to
+from planish.topology.colouring import colour, group_by_colour
+from planish.topology.elements import ABSENT, is_cell, present
+from planish.topology.orbits import is_periodic, leader_of
+from planish.topology.stars import element_at, others_at, row_at, star
+
+# A cell's side. Until the cut is made, all that are to be cut are OUTSIDE.
+UNCUT, INSIDE, OUTSIDE = range(3)
+
+CELL_SIDES = Attribute("side of the level", ELEMENTS, np.int32, INHERITED)
+LEVELS = Attribute("level", VERTICES, np.float64, AVERAGED)
+GRADIENTS = Attribute("gradient of the level", VERTICES, np.float64, AVERAGED)  # only near the level
+
+
+class Field(NamedTuple):
+    levels: Table
+    gradients: Table
+    sides: Table
+
+
+class Crossings(NamedTuple):
+    """One row for each edge."""
+
+    vertices: Table
+    others: Table  # or ABSENT for no edge
+    shares: Table  # of the way from the vertex to the other end
+
+
+def field_on(work: WorkingMesh) -> Field:
+    return Field(work[LEVELS], work[GRADIENTS], work[CELL_SIDES])
+
+
+@device_function
+def opposite(first: float, second: float) -> bool:
+    return min(first, second) < 0.0 < max(first, second)
+
+
+@device_function
+def bend_of(mesh: Tables, field: Field, a: int, b: int) -> float:
+    """The c for which the level along an edge exceeds the linear one by c t (1 - t).
+
+    At a ridge of a surface, a gradient mixes those of two faces and says nothing.
+    """
+    on_surface = len(mesh.stars.elements[0]) == len(mesh.points[0])
+    if on_surface and min(mesh.classification[a], mesh.classification[b]) < ON_FACE:
+        return 0.0
+    return 0.5 * dot(sub(field.gradients[a], field.gradients[b]), sub(mesh.points[b], mesh.points[a]))
+
+
+@device_function
+def share_of(mesh: Tables, field: Field, a: int, b: int) -> float:
+    """The one root of that parabola between two opposite levels."""
+    rise = field.levels[b] - field.levels[a]
+    depth, bend = -field.levels[a] / rise, bend_of(mesh, field, a, b) / rise
+    slope = 1.0 + bend
+    root = math.sqrt(max(slope * slope - 4.0 * bend * depth, 0.0))
+    return 2.0 * depth / (slope + root) if slope > 0.0 else (slope - root) / (2.0 * bend)
+
+
+@kernel
+def _mark_near(element: int, elements: Table, field: Field, near: Table) -> None:
+    row = elements[element]
+    if is_cell(row) and field.sides[element] != UNCUT:
+        levels = take(field.levels, row)
+        if min(levels) <= 0.0 <= max(levels):
+            for vertex in row:
+                near[vertex] = 1
+
+
+@kernel
+def _recover_gradients(i: int, vertices: Table, mesh: Tables, field: Field) -> None:
+    vertex = widen(vertices[i])
+    total, weight = filled(mesh.points[vertex], 0.0), 0.0
+    for place in star(mesh.stars, vertex):
+        rest = others_at(mesh.stars, place)
+        if is_cell(rest) and field.sides[element_at(mesh.stars, place)] != UNCUT:
+            spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
+            size, slopes = determinant(spokes), duals(spokes)
+            for k in range(len(rest)):
+                rise = field.levels[pick(rest, k)] - field.levels[vertex]
+                total = add_scaled(total, pick(slopes, k), size * rise)
+            weight += size
+    field.gradients[vertex] = scale(total, 1.0 / weight)
+
+
+def near_level(work: WorkingMesh) -> Array:
+    """The vertices of the cells that the level touches. They are given their gradients."""
+    device, flags = work.device, work.device.zeros(work.vertex_count, np.uint8)
+    work.add(GRADIENTS, device.zeros((work.vertex_count, work.space), np.float64))
+    device.run(_mark_near, work.element_count, work.elements, field_on(work), flags)
+    near = select(device, flags)
+    device.run(_recover_gradients, len(near), near, work.tables, field_on(work))
+    return near
+
+
+def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -> None:
+    """Put a function's own roots in place of the estimates."""
+    if not level_set.function:
+        return
+    device, others = work.device, work.device.fetch(crossings.others)
+    if len(rows := device.borrow(np.flatnonzero(others != ABSENT).astype(np.int32))):
+        ends = [gather(device, column, rows) for column in crossings[:2]]
+        known = (
+            device.fetch(gather(device, table, end)) for table in (work.points, work[LEVELS]) for end in ends
+        )
+        scatter(device, device.borrow(level_set.roots(*known)), rows, crossings.shares)
+
+
+@device_function
+def _may_follow(mesh: Tables, vertex: int, other: int) -> bool:
+    """Whether an edge lies in the face or curve that its vertex must stay on."""
+    found = False
+    for place in star(mesh.stars, vertex):
+        rest = others_at(mesh.stars, place)
+        found |= present(rest) == mesh.classification[vertex] and contains(rest, other)
+    return found
+
+
+@kernel
+def _choose_edges(i: int, mesh: Tables, field: Field, most: float, crossings: Crossings) -> None:
+    """None is chosen if the move would leave a cell with all its corners on the level."""
+    vertex, least, chosen = widen(crossings.vertices[i]), most, ABSENT
+    free = mesh.classification[vertex] != FIXED and not is_periodic(mesh.periodic, vertex)
+    for place in star(mesh.stars, vertex) if free and field.levels[vertex] != 0.0 else range(0):
+        rest = others_at(mesh.stars, place)
+        if is_cell(rest) and field.sides[element_at(mesh.stars, place)] != UNCUT:
+            levels = take(field.levels, rest)
+            if min(levels) == max(levels) == 0.0:
+                chosen = ABSENT
+                break
+            for other in rest:
+                if other != chosen and opposite(field.levels[vertex], field.levels[other]):
+                    share = share_of(mesh, field, vertex, other)
+                    if share < least and (
+                        mesh.classification[vertex] == len(rest) or _may_follow(mesh, vertex, other)
+                    ):
+                        least, chosen = share, other
+    crossings.others[i], crossings.shares[i] = chosen, least
+
+
+@kernel
+def _warp(i: int, mesh: Tables, levels: Table, crossings: Crossings, floor: float, moved: Table) -> None:
+    vertex, other = widen(crossings.vertices[i]), widen(crossings.others[i])
+    if other == ABSENT:
+        return
+    here, metric = mesh.points[vertex], metric_at(mesh.metric, vertex)
+    point = add_scaled(here, sub(mesh.points[other], here), crossings.shares[i])
+    after = worst_shape_at(mesh, vertex, point, metric)
+    if after >= floor or after >= WARP_KEEP * worst_shape_at(mesh, vertex, here, metric):
+        if not folds(mesh, vertex, point, UPRIGHT):
+            mesh.points[vertex], levels[vertex], moved[vertex] = point, 0.0, 2
+
+
+def warp(run: Adaptation, level_set: LevelSet, near: Array) -> None:
+    """Move vertices along an edge onto the level, which spares the cut its shortest edges."""
+    work, device = run.work, run.work.device
+    moved, floor = device.zeros(work.vertex_count, np.uint8), shape_at(WARP_FLOOR, work.dimension)
+    colour(work.topology, work.periodic, near, work[COLOURS])
+    groups = group_by_colour(device, work.periodic, near, work[COLOURS])
+    for most in WARP_SHARES:
+        for group in groups:
+            edges = Crossings(group, device.empty(len(group), np.int32), device.empty(len(group), np.float64))
+            device.run(_choose_edges, len(group), work.tables, field_on(work), most, edges)
+            find_exactly(work, level_set, edges)
+            device.run(_warp, len(group), work.tables, work[LEVELS], edges, floor, moved)
+    if run.problem.geometry.patches:
+        vertices = select(device, moved)
+        scatter(device, device.full(len(vertices), 1, np.uint8), vertices, work[PENDING])
+    refresh(work, run.metric, moved)
+    run.assess(moved=moved)
+
+
+@kernel
+def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: float, marks: Table) -> None:
+    vertex = widen(vertices[i])
+    level = field.levels[vertex]
+    for place in star(mesh.stars, vertex) if level != 0.0 else range(0):
+        row = row_at(mesh.stars, place)
+        for other in row:
+            if is_cell(row) and opposite(level, field.levels[other]):
+                share, bound = (
+                    share_of(mesh, field, vertex, widen(other)),
+                    mesh.classification[vertex] < len(row) - 1,
+                )
+                doubtful = bound and abs(level) < doubt * abs(bend_of(mesh, field, vertex, widen(other)))
+                if share < (NEAR_LEVEL if doubtful else ON_LEVEL):
+                    marks[leader_of(mesh.periodic, vertex)] = 1
+
+
+@kernel
+def _zero_marked(vertex: int, mesh: Tables, marks: Table, levels: Table) -> None:
+    if marks[leader_of(mesh.periodic, vertex)]:
+        levels[vertex] = 0.0
+
+
+def round_to_level(work: WorkingMesh, level_set: LevelSet, near: Array) -> None:
+    """Count the vertices that are all but on the level as on it, together with their periodic images."""
+    device, marks = work.device, work.device.zeros(work.vertex_count, np.uint8)
+    device.run(
+        _mark_level, len(near), near, work.tables, field_on(work), 0.0 if level_set.function else DOUBT, marks
+    )
+    device.run(_zero_marked, work.vertex_count, work.tables, marks, work[LEVELS])
+
+
+@kernel
+def _mark_unlike(vertex: int, mesh: Tables, levels: Table, marks: Table) -> None:
+    marks[vertex] = opposite(levels[vertex], levels[leader_of(mesh.periodic, vertex)])
+
+
+def place_of(work: WorkingMesh, vertex: int) -> str:
+    return f"({', '.join(f'{x:.6g}' for x in work.device.fetch(work.points[vertex : vertex + 1])[0])})"
+
+
+def check_periodic(work: WorkingMesh) -> None:
+    if work.periodic:
+        marks = work.device.empty(work.vertex_count, np.uint8)
+        work.device.run(_mark_unlike, len(marks), work.tables, work[LEVELS], marks)
+        if len(unlike := work.device.fetch(select(work.device, marks))):
+            raise PlanishError(
+                f"level_set is not periodic as the mesh is: the vertex at {place_of(work, int(unlike[0]))} and "
+                "its image are on different sides. Give images like values, or drop mesh.periodic"
+            )

@@ -1,0 +1,126 @@
+"""Undo an earlier cut, so that a moving level leaves no trail of old interfaces."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel
+from planish.compute.primitives import set_entry, widen
+from planish.compute.rows import as_type
+from planish.cutting.tags import TagPlan
+from planish.domain.input import load
+from planish.domain.options import DEFAULT_ANGLE
+from planish.geometry.carried import CarriedModel
+from planish.geometry.patches import Patches
+from planish.geometry.surroundings import faces_of
+from planish.mesh.blocks import ENTITY
+from planish.mesh.exchange import like, on_host
+from planish.mesh.mesh import Mesh
+from planish.topology.elements import ABSENT, holds_all, is_cell
+from planish.topology.stars import Stars, element_at, row_at, smallest_star
+
+
+@kernel
+def _find_cells(i: int, facets: Table, stars: Stars, cells: Table) -> None:
+    facet, found, cells[i] = widen(stars.elements[facets[i]][:-1]), 0, (ABSENT, ABSENT)
+    for place in smallest_star(stars, facet):
+        if is_cell(row_at(stars, place)) and holds_all(row_at(stars, place), facet) and found < 2:
+            set_entry(cells, i, found, element_at(stars, place))
+            found += 1
+
+
+def _old_interface(device: Device, mesh: Mesh, plan: TagPlan, tag: int) -> tuple[np.ndarray, np.ndarray]:
+    """The facets with this tag that part the inside of a pair from its outside, and their two cells."""
+    none = np.empty(0, np.int64)
+    if (
+        mesh.tags is None
+        or mesh.facet_tags is None
+        or not len(facets := np.flatnonzero(on_host(mesh.facet_tags) == tag))
+    ):
+        return none, none
+    loaded, found = load(device, mesh), device.empty((len(facets), 2), np.int32)
+    device.run(
+        _find_cells, len(facets), as_type(device, loaded.cell_count + facets, np.int32), loaded.stars, found
+    )
+    cells = device.fetch(found)
+    rows, tags = plan.choices[cells], np.sort(on_host(mesh.tags)[cells], axis=1)
+    between = (cells[:, 1] != ABSENT) & (rows[:, 0] == rows[:, 1]) & (rows[:, 0] > 0)
+    between &= (tags == np.sort(plan.pairs, axis=1)[rows[:, 0]]).all(axis=1)
+    return facets[between], cells[between]
+
+
+def _joined_entities(entities: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """A Gmsh file has given each side entities of its own. Those that met take the lowest of their numbers."""
+    names, numbers = np.unique(entities, return_inverse=True)
+    meeting, roots = np.unique(numbers[cells], axis=0), np.arange(len(names))
+    while np.ptp(roots[meeting], axis=1).any():
+        np.minimum.at(roots, meeting, roots[meeting].min(axis=1, keepdims=True))
+    return names[roots][numbers]
+
+
+def _is_corner(model: CarriedModel, rows: np.ndarray, faces: np.ndarray, vertices: np.ndarray) -> np.ndarray:
+    """Of these vertices, all but those that one curve passes through without a sharp bend."""
+    lines = np.flatnonzero((rows != ABSENT).sum(axis=1) == 2)
+    ends, others = rows[lines, :2].ravel(), rows[lines, 1::-1].ravel()
+    ways = np.subtract(*(model.points[np.searchsorted(model.vertices, each)] for each in (others, ends)))
+    turns, size = np.zeros((model.vertices[-1] + 1, ways.shape[1])), model.vertices[-1] + 1
+    np.add.at(turns, ends, ways / np.linalg.norm(ways, axis=1, keepdims=True))
+    lowest, highest = np.full(size, len(faces) + faces.max(initial=0)), np.full(size, -1)
+    np.minimum.at(lowest, ends, np.repeat(faces[lines], 2))
+    np.maximum.at(highest, ends, np.repeat(faces[lines], 2))
+    gentle = np.linalg.norm(turns, axis=1) < 2 * math.sin(math.radians(DEFAULT_ANGLE) / 2)
+    return ~((np.bincount(ends, minlength=size) == 2) & (lowest == highest) & gentle)[vertices]
+
+
+def _model_without(device: Device, model: CarriedModel | None, facets: np.ndarray) -> CarriedModel | None:
+    """Without the faces and curves that have only vertices of these facets. None if all else is flat."""
+    if model is None or model.patches is None or facets.max() > model.vertices[-1]:
+        return None
+    faces = device.fetch(faces_of(device, model.patches.borrowed(device))) // 2
+    elsewhere = ~np.isin(model.rows, np.append(facets, ABSENT)).all(axis=1)
+    if not (staying := np.isin(faces, faces[model.places[elsewhere]]))[model.patches.curved > 0].any():
+        return None
+    kept, staying = staying[model.places], staying | (model.patches.ranks == 0)
+    rows, numbers = model.rows[kept], np.append(np.cumsum(staying) - 1, ABSENT).astype(np.int32)
+    patches = Patches._make(table[staying] for table in model.patches)
+    used = np.isin(model.vertices, rows)
+    corners = model.corners[np.isin(model.corners, rows)]
+    real = ~np.isin(corners, facets) | _is_corner(model, rows, faces[model.places[kept]], corners)
+    return dataclasses.replace(
+        model,
+        patches=patches._replace(partners=numbers[patches.partners]),
+        rows=rows,
+        places=numbers[model.places[kept]],
+        vertices=model.vertices[used],
+        points=model.points[used],
+        corners=corners[real],
+    )
+
+
+def without_earlier_cut(device: Device, mesh: Mesh, plan: TagPlan, tag: int) -> Mesh:
+    """Both sides of an old interface get the outside's tag, and its facets are no longer listed."""
+    facets, cells = _old_interface(device, mesh, plan, tag)
+    if not len(facets):
+        return mesh
+    tags, cell_data = on_host(mesh.tags).copy(), dict(mesh.cell_data)
+    for row in np.unique(plan.choices[cells]):
+        tags[(plan.choices == row) & (tags == plan.pairs[row, 0])] = plan.pairs[row, 1]
+    if ENTITY in mesh.labels and ENTITY in cell_data:
+        cell_data[ENTITY] = like(
+            device, _joined_entities(on_host(cell_data[ENTITY]), cells), cell_data[ENTITY]
+        )
+
+    def rest(values: Any) -> Any:
+        return like(device, np.delete(on_host(values), facets, axis=0), values)
+
+    return dataclasses.replace(
+        mesh,
+        tags=like(device, tags, mesh.tags),
+        cell_data=cell_data,
+        facets=rest(mesh.facets),
+        facet_tags=rest(mesh.facet_tags),
+        facet_data={name: rest(values) for name, values in mesh.facet_data.items()},
+        model=_model_without(device, mesh.model, on_host(mesh.facets)[facets]),
+    )

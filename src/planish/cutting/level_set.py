@@ -1,0 +1,112 @@
+"""The caller's level set: checked values at the vertices and, of a function, the roots between them."""
+
+import math
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Table, kernel, select
+from planish.compute.rows import as_type
+from planish.cutting.tuning import ROOT_STEPS, ROOT_TOLERANCE
+from planish.domain.input import InputMesh
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.mesh.mesh import Mesh
+
+
+def field_of(mesh: Mesh, level_set: Any) -> str | None:
+    """The vertex field that the level set is, if it is one."""
+    if not isinstance(level_set, str):
+        return next((name for name, values in mesh.point_data.items() if values is level_set), None)
+    if level_set not in mesh.point_data:
+        known = ", ".join(map(repr, mesh.point_data)) or "none"
+        raise PlanishError(f"level_set: there is no vertex field {level_set!r}; the mesh has {known}")
+    return level_set
+
+
+def checked_value(value: Any) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise PlanishError(f"value must be a finite number, not {value!r}")
+    return float(value)
+
+
+@kernel
+def _subtract(i: int, given: Table, value: float, levels: Table, faults: Table) -> None:
+    levels[i] = given[i] - value
+    faults[i] = not math.isfinite(levels[i])
+
+
+class LevelSet:
+    """A level is the caller's number less `value`: negative inside, and positive outside."""
+
+    def __init__(self, input_mesh: InputMesh, given: Any, value: float) -> None:
+        self._input, self._value = input_mesh, value
+        self.function: Callable[[Any], Any] | None = given if callable(given) else None
+        if self.function:
+            given = self._call(input_mesh.points)
+        elif name := field_of(input_mesh.mesh, given):
+            given = input_mesh.mesh.point_data[name]
+            if "32" in str(given.dtype) and "float" in str(given.dtype):
+                self._value = float(np.float32(value))  # as an earlier cut has left it on its interface
+        self.at_vertices = self._levels(given, input_mesh.points, "vertex")
+
+    def _call(self, points: Array) -> Any:
+        assert self.function
+        return self.function(self._input.hand_back(self._input.with_height(self._input.device.clone(points))))
+
+    def _levels(self, given: Any, points: Array, noun: str) -> Array:
+        device, count = self._input.device, len(points)
+        given = given if hasattr(given, "shape") else np.asarray(given)
+        if not any(kind in str(given.dtype) for kind in ("float", "int", "bool")):
+            raise PlanishError("level_set must be real numbers, the name of a vertex field, or a function")
+        if tuple(given.shape) not in ((count,), (count, 1)):
+            raise PlanishError(
+                f"level_set must give one number for each {noun}, {count:,} in all, but its shape is "
+                f"{tuple(given.shape)}"
+            )
+        levels, faults = device.empty(count, np.float64), device.empty(count, np.uint8)
+        device.run(
+            _subtract,
+            count,
+            as_type(device, given, np.float64).reshape((count,)),
+            self._value,
+            levels,
+            faults,
+        )
+        if len(wrong := select(device, faults)):
+            first = int(device.fetch(wrong)[0])
+            level, place = (device.fetch(table[first : first + 1])[0] for table in (levels, points))
+            where = f"vertex {first}, at" if noun == "vertex" else "the point"
+            raise PlanishError(
+                f"level_set is {level} at {where} ({', '.join(f'{x:.6g}' for x in place)}), and not finite in "
+                f"{len(wrong):,} of {count:,} places; give a finite number everywhere"
+            )
+        return levels
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Of a function, at working points on the host."""
+        if not len(points):
+            return np.empty(0)
+        own = self._input.device.borrow(points)
+        return self._input.device.fetch(self._levels(self._call(own), own, "point"))
+
+    def roots(self, starts: np.ndarray, ends: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+        """The share of each segment at which a function is zero, given its opposite levels at the ends.
+
+        This is regula falsi with Anderson and Björck's weights.
+        """
+        shares, left, ways = np.empty(len(starts)), np.arange(len(starts)), ends - starts
+        kept, latest = np.zeros(len(starts)), np.ones(len(starts))
+        for _ in range(ROOT_STEPS):
+            shares[left] = trial = latest + (kept - latest) * (far / (far - near))
+            level = self.at(starts[left] + trial[:, None] * ways[left])
+            passed, weight = (level < 0) != (far < 0), 1 - level / far
+            near = np.where(passed, far, near * np.where(weight > 0, weight, 0.5))
+            going = (level != 0) & (np.abs(trial - latest) > ROOT_TOLERANCE)
+            state = left, np.where(passed, latest, kept), trial, near, level
+            left, kept, latest, near, far = (column[going] for column in state)
+            if not len(left):
+                break
+        return shares

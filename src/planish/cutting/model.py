@@ -1,0 +1,141 @@
+"""The geometry after a cut: the input's patches, then a flat one, then those of the interface.
+
+The interface has no creases. However its facets bend, that is the level set's curvature.
+"""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from planish.compute import Device, Table, kernel
+from planish.compute.primitives import entry, pick, widen
+from planish.compute.rows import arange, gather
+from planish.cutting.tuning import INTERFACE_ANGLE
+from planish.domain.input import InputMesh
+from planish.domain.options import Options
+from planish.domain.working import FIXED, ON_FACE, PARENTS, WorkingMesh
+from planish.geometry.model import OFFSETS, PENDING, GeometryModel, tied
+from planish.geometry.patches import PLACES, Patches
+from planish.geometry.recovery.adjacency import FacetAdjacency, cut_side
+from planish.geometry.recovery.features import ANY_BEND, Features, divide_boundary
+from planish.geometry.recovery.surface import with_patches
+from planish.geometry.surroundings import measured
+from planish.geometry.tolerances import general_tolerances
+from planish.memory import Array
+from planish.mesh.mesh import Mesh
+from planish.topology.elements import ABSENT, rank_of
+from planish.topology.stars import Stars, Topology, element_at, row_at, star
+
+
+@kernel
+def _narrow(i: int, elements: Table, first: int, rows: Table) -> None:
+    rows[i] = elements[first + i][:3]
+
+
+def _on_its_own(input_mesh: InputMesh, work: WorkingMesh, first: int) -> InputMesh:
+    """The elements from `first` on as a mesh of triangles and lines, on the working mesh's points."""
+    device, count = work.device, work.element_count - first
+    rows, points = device.empty((count, 3), np.int32), work.points[: work.vertex_count]
+    device.run(_narrow, count, work.elements, first, rows)
+    topology = Topology(device, rows, work.vertex_count, 0.0)
+    topology.enter(count)
+    bare, none = Mesh(np.empty((0, work.space)), np.empty((0, 3), np.int32)), device.empty(0, np.int64)
+    return InputMesh(bare, topology, points, points, input_mesh.box, none, None, none, 0, count)
+
+
+@kernel
+def _cut_at_corners(i: int, elements: Table, classification: Table, adjacency: FacetAdjacency) -> None:
+    row = widen(elements[i])
+    for corner in range(2 if rank_of(row) == 1 else 0):
+        if classification[pick(row, 1 - corner)] == FIXED and entry(adjacency.partners, i, corner) != ABSENT:
+            cut_side(adjacency, i, corner)
+
+
+@kernel
+def _pin_pinches(vertex: int, stars: Stars, partners: Table, classification: Table) -> None:
+    """Two sheets touch at a vertex if a walk round it misses some of its triangles."""
+    places = star(stars, vertex)
+    if len(places) and classification[vertex] == ON_FACE and rank_of(row_at(stars, places.stop - 1)) == 2:
+        start = element_at(stars, places.start)
+        here, before, steps = start, ABSENT, 0
+        while here != ABSENT and (here != start or not steps) and steps <= len(places):
+            onward = ABSENT
+            for corner in range(3):
+                if entry(stars.elements, here, corner) != vertex and entry(partners, here, corner) != before:
+                    onward = entry(partners, here, corner)
+            here, before, steps = onward, here, steps + 1
+        if steps != len(places):
+            classification[vertex] = FIXED
+
+
+def _interface_patches(input_mesh: InputMesh, work: WorkingMesh, first: int) -> Patches:
+    device = work.device
+
+    def cut(mesh: InputMesh, rank: int, adjacency: FacetAdjacency, *_: object) -> None:
+        if rank == 1:
+            device.run(_cut_at_corners, mesh.element_count, mesh.elements, work.classification, adjacency)
+
+    mesh, own, adjacency = divide_boundary(_on_its_own(input_mesh, work, first), None, ANY_BEND, cut)
+    if work.dimension == 3:
+        device.run(_pin_pinches, work.vertex_count, mesh.stars, adjacency.partners, work.classification)
+    features = Features(mesh, own, adjacency, device.zeros(mesh.element_count, np.uint8), True, False)
+    patches = with_patches(features, Options(feature_angle=INTERFACE_ANGLE), wanted=True).patches
+    assert patches
+    return patches
+
+
+@kernel
+def _shift(i: int, numbers: Table, by: int) -> None:
+    if numbers[i] != ABSENT:
+        numbers[i] += by
+
+
+def _joined(device: Device, old: Array | None, flat: float, new: Array) -> Array:
+    count = 0 if old is None else len(old)
+    table = device.full((count + 1 + len(new), *new.shape[1:]), flat, new.dtype)
+    if old is not None:
+        device.copy(old, table[:count])
+    device.copy(new, table[count + 1 :])
+    return table
+
+
+def _tie(work: WorkingMesh, before: GeometryModel, first: int, offset: int) -> None:
+    """Give each element its patch. The interface's are those from `offset` on."""
+    device, binding = work.device, before.binding
+    if binding.patches is None:
+        work.add(PLACES, device.zeros(first, np.int32))
+    elif PLACES not in work.attributes:
+        table, start = binding.places_of_input()
+        work.add(PLACES, gather(device, table, work[PARENTS][:first]))
+        device.run(_shift, first, work[PLACES], -start)
+    device.copy(arange(device, work.element_count - first, offset), work[PLACES][first : work.element_count])
+    work.add(OFFSETS, device.zeros((work.vertex_count, work.space), np.float64))
+    if not before.patches:
+        work.add(PENDING, device.zeros(work.vertex_count, np.uint8))
+
+
+def with_interface(
+    before: GeometryModel, work: WorkingMesh, first: int, options: Options
+) -> tuple[GeometryModel, int]:
+    """The model for a mesh whose interface is its elements from `first` on, and the first patch of that.
+
+    `options` have the interface's tolerances.
+    """
+    device, mesh, old = work.device, before.input, before.binding.patches
+    new, offset = _interface_patches(mesh, work, first), 1 + (len(old.ranks) if old else 0)
+    device.run(_shift, new.partners.size, new.partners.reshape((-1,)), offset)
+    parts = zip(old[:4] if old else [None] * 4, (0.0, 0, 0, ABSENT), new[:4], strict=True)
+    patches = Patches(*(_joined(device, *part) for part in parts))
+    device.copy(new.nets[:1], patches.nets[offset - 1 : offset])
+    patches = measured(mesh, patches)
+    tolerances = general_tolerances(
+        mesh, patches, options, device.full(len(patches.ranks), math.inf, np.float64)
+    )
+    if before.patches:
+        device.copy(before.patches.tolerances, tolerances[: offset - 1])
+    _tie(work, before, first, offset)
+    binding = before.binding._replace(patches=patches, places=work[PLACES], evident=False)
+    return dataclasses.replace(
+        before, binding=binding, patches=tied(patches, 0, tolerances, before.options)
+    ), offset

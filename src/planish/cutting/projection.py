@@ -1,0 +1,118 @@
+"""Bring the vertices of the interface from its patches onto the level of a function."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
+from planish.compute.rows import gather
+from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
+from planish.cutting.level_set import LevelSet
+from planish.cutting.tuning import GRAZING, OFF_LEVEL, REACH
+from planish.domain.working import ON_CURVE, ON_FACE, PARENTS, Tables, WorkingMesh
+from planish.geometry.model import GeometryModel
+from planish.geometry.snapping import approach, find_targets
+from planish.memory import Array
+from planish.numerics.simplex import determinant_gradient, spokes_to
+from planish.numerics.vectors import norm, perpendicular, unit
+from planish.topology.elements import facet_ends, is_cell, present
+from planish.topology.stars import element_at, others_at, star
+
+SHORTER = 1.0, 0.25  # of the reach: the whole may pass through a thin part, and find the same sign again
+
+
+@device_function
+def _along_boundary(mesh: Tables, parents: Table, cell_count: int, vertex: int, way: Row) -> Row:
+    """The part of a way that keeps a vertex on the input's curve or face, if it is on one."""
+    point, rank, total = mesh.points[vertex], len(way), filled(way, 0.0)
+    for place in star(mesh.stars, vertex):
+        rest = others_at(mesh.stars, place)
+        own = present(rest)
+        if own <= min(rank, len(way) - 1) and (
+            is_cell(rest) or parents[element_at(mesh.stars, place)] >= cell_count
+        ):
+            a, b = facet_ends(rest)
+            part = sub(mesh.points[a], point)
+            part = perpendicular(part, sub(mesh.points[b], point)) if own == ON_FACE else part
+            total = add_scaled(total, part, -1.0 if dot(total, part) < 0.0 else 1.0) if own == rank else part
+            rank = own
+    guide = unit(total)
+    return scale(guide, dot(way, guide)) if rank == ON_CURVE else add_scaled(way, guide, -dot(way, guide))
+
+
+@kernel
+def _find_ways(
+    i: int, vertices: Table, mesh: Tables, sides: Table, parents: Table, cells: int, ways: Table
+) -> None:
+    """Outward, as the inside grows fastest, and as long as the search may be. Zero off the interface."""
+    vertex = widen(vertices[i])
+    point, seen = mesh.points[vertex], 0
+    outward = ways[i] = filled(point, 0.0)
+    for place in star(mesh.stars, vertex):
+        rest, side = others_at(mesh.stars, place), sides[element_at(mesh.stars, place)]
+        if is_cell(rest):
+            seen |= side
+            gradient = determinant_gradient(spokes_to(point, take(mesh.points, rest)))
+            outward = add_scaled(outward, gradient, 1.0 * (side == INSIDE) - 1.0 * (side == OUTSIDE))
+    way, height = _along_boundary(mesh, parents, cells, vertex, unit(outward)), 0.0
+    if seen == INSIDE | OUTSIDE and norm(way) > GRAZING:
+        for place in star(mesh.stars, vertex):
+            for other in others_at(mesh.stars, place):
+                height = max(
+                    height, abs(dot(sub(mesh.points[other], point), unit(way))) if other >= 0 else 0.0
+                )
+        ways[i] = scale(unit(way), REACH * height)
+
+
+@dataclass(frozen=True)
+class LevelGeometry(GeometryModel):
+    """A vertex's offset from its patch takes it to the level."""
+
+    level_set: LevelSet
+
+    @property
+    def projection(self) -> Any:
+        return self.level_set.function
+
+    def _ways(self, work: WorkingMesh, vertices: Array) -> np.ndarray:
+        ways = work.device.empty((len(vertices), work.space), np.float64)
+        tables = work.tables, work[CELL_SIDES], work[PARENTS], self.input.cell_count
+        work.device.run(_find_ways, len(vertices), vertices, *tables, ways)
+        return work.device.fetch(ways)
+
+    def _on_level(self, points: np.ndarray, ways: np.ndarray) -> np.ndarray:
+        """A point stays if the level is not within its way, forward or back."""
+        points, rows = points.copy(), np.flatnonzero(ways.any(axis=1))
+        near = self.level_set.at(points[rows])
+        rows, near = rows[near != 0], near[near != 0]
+        for share in SHORTER:
+            starts = points[rows]
+            ends = starts - share * np.sign(near)[:, None] * ways[rows]
+            far = self.level_set.at(ends)
+            found = np.sign(far) == -np.sign(near)
+            shares = self.level_set.roots(starts[found], ends[found], near[found], far[found])
+            points[rows[found]] += shares[:, None] * (ends - starts)[found]
+            rows, near = rows[~found], near[~found]
+        return points
+
+    def snap(self, work: WorkingMesh, vertices: Array, least: float, moved: Array) -> None:
+        device, geometry, count = work.device, self.on(work), len(vertices)
+        targets = device.empty((count, work.space), np.float64)
+        device.run(find_targets, count, vertices, work.tables, geometry, True, targets)
+        targets = device.borrow(self._on_level(device.fetch(targets), self._ways(work, vertices)))
+        device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
+
+    def count_off_level(self, work: WorkingMesh, vertices: Array) -> int:
+        """Of these vertices of the interface, those with no change of sign close by."""
+        points, ways = (
+            work.device.fetch(gather(work.device, work.points, vertices)),
+            self._ways(work, vertices),
+        )
+        behind, ahead = (np.sign(self.level_set.at(points + way * OFF_LEVEL * ways)) for way in (-1, 1))
+        return int(np.count_nonzero((behind == ahead) & ways.any(axis=1)))
+
+
+def on_level(geometry: GeometryModel, level_set: LevelSet) -> LevelGeometry:
+    return LevelGeometry(geometry.binding, geometry.patches, geometry.options, level_set)

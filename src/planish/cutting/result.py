@@ -1,0 +1,143 @@
+"""The mesh that `cut` returns: that of `adapt`, with the tags of the sides and the interface listed."""
+
+import copy
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.adaptation.compaction import live_vertices
+from planish.adaptation.result import result
+from planish.adaptation.state import ABOVE_ANY_SHAPE
+from planish.compute import Device
+from planish.compute.rows import gather
+from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
+from planish.cutting.interface import interface_vertices, unlisted_facets, without_interface
+from planish.cutting.projection import LevelGeometry
+from planish.cutting.sides import discard
+from planish.cutting.stages import Cutting
+from planish.cutting.tags import TagPlan
+from planish.domain.scoring import cells_below
+from planish.domain.working import FIXED, PARENTS, WorkingMesh
+from planish.errors import PlanishError
+from planish.fields.arrays import is_continuous
+from planish.geometry.carried import Survivors
+from planish.geometry.model import GeometryModel
+from planish.mesh.exchange import like, on_host
+from planish.mesh.mesh import Mesh
+from planish.problem import Changes, Problem
+from planish.topology.elements import ABSENT
+
+DISCARDED = {"both": None, "inside": OUTSIDE, "outside": INSIDE}
+CHANGED_INTEGRAL = "the integral of the cell field"
+
+
+class Wanted(NamedTuple):
+    plan: TagPlan
+    interface_tag: int
+    keep: str
+    field: str | None  # the vertex field that the level set is
+    value: float
+    tag_fields: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Measured(Problem):
+    """Its changes were measured while the mesh still had both sides."""
+
+    measured: Changes
+
+    def changes(self, work: WorkingMesh) -> Changes:
+        return self.measured
+
+
+def _notes(run: Cutting, vertices: Any) -> Iterator[str]:
+    if not len(vertices):
+        yield "the level crosses no cell, so there is no interface"
+    if run.islands:
+        yield f"{run.islands:,} islands were removed"
+    geometry = run.problem.geometry
+    if isinstance(geometry, LevelGeometry) and (off := geometry.count_off_level(run.work, vertices)):
+        yield f"{off:,} vertices of the interface are off the level, where the cells are too large to follow it"
+
+
+def _with_rows(device: Device, table: Any, rows: np.ndarray, example: Any) -> Any:
+    if table is None:
+        return like(device, rows, example)
+    given = on_host(table)
+    fits = np.array_equal(rows.astype(given.dtype), rows)
+    return like(device, np.concatenate([given, rows.astype(given.dtype) if fits else rows]), table)
+
+
+def _list_interface(device: Device, mesh: Mesh, rows: np.ndarray, tag: int) -> None:
+    """Fields on facets are zero there."""
+    if not len(rows):
+        return
+    if mesh.facets is not None and mesh.facet_tags is None:
+        mesh.facet_tags = like(device, np.zeros(len(mesh.facets), np.int32), mesh.facets)
+    mesh.facets = _with_rows(device, mesh.facets, rows, mesh.cells)
+    mesh.facet_tags = _with_rows(device, mesh.facet_tags, np.full(len(rows), tag, np.int32), mesh.cells)
+    for name, values in mesh.facet_data.items():
+        zeros = np.zeros((len(rows), *values.shape[1:]), on_host(values).dtype)
+        mesh.facet_data[name] = _with_rows(device, values, zeros, values)
+
+
+def _forget_discarded(device: Device, mesh: Mesh) -> None:
+    """Of what names single vertices."""
+
+    def rows(values: Any, kept: np.ndarray) -> Any:
+        return None if values is None else like(device, on_host(values)[kept], values)
+
+    if mesh.corners is not None:
+        kept = on_host(mesh.corners) != ABSENT
+        mesh.corners, mesh.corner_tags = rows(mesh.corners, kept), rows(mesh.corner_tags, kept)
+        mesh.corner_data = {name: rows(values, kept) for name, values in mesh.corner_data.items()}
+    for name in ("pinned", "required"):
+        if (vertices := getattr(mesh, name)) is not None:
+            setattr(mesh, name, rows(vertices, on_host(vertices) != ABSENT))
+
+
+def _retag(run: Cutting, mesh: Mesh, wanted: Wanted) -> None:
+    work, device = run.work, run.work.device
+    cells = cells_below(work, run.shapes, ABOVE_ANY_SHAPE)
+    parents, sides = (device.fetch(gather(device, work[each], cells)) for each in (PARENTS, CELL_SIDES))
+    tags = wanted.plan.tags_of(parents, sides, None if mesh.tags is None else on_host(mesh.tags))
+    mesh.tags = like(device, tags, mesh.cells)
+    for name in mesh.cell_data.keys() & wanted.tag_fields:
+        mesh.cell_data[name] = like(device, tags.reshape(mesh.cell_data[name].shape), mesh.cell_data[name])
+
+
+def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
+    work, device, problem, gone = run.work, run.work.device, run.problem, DISCARDED[wanted.keep]
+    facets = device.fetch(unlisted_facets(work, problem.input, OUTSIDE if gone == INSIDE else INSIDE))
+    notes = list(_notes(run, on_level := interface_vertices(work)))
+    corners = device.fetch(on_level)[device.fetch(gather(device, work.classification, on_level)) == FIXED]
+    changes = problem.changes(without_interface(work, problem.input))
+    if gone:
+        discard(work, gone)
+        if not run.count_cells():
+            raise PlanishError(
+                f"no cell is {wanted.keep}, so keep={wanted.keep!r} leaves nothing; the inside is where "
+                f"level_set is below {wanted.value:g}"
+            )
+    geometry = GeometryModel(problem.geometry.binding, problem.geometry.patches, problem.geometry.options)
+    plain = copy.copy(run)
+    plain.work = without_interface(work, problem.input)
+    plain.problem = _Measured(**vars(problem) | {"geometry": geometry}, measured=changes)
+    mesh, vertices = result(plain, metric), live_vertices(work)
+    new = np.full(work.vertex_count, ABSENT, np.int32)
+    new[device.fetch(vertices)] = np.arange(len(vertices))
+    if model := geometry.carried(work, Survivors(vertices, device.borrow(mesh.summary.old_to_new))):
+        mesh.model = dataclasses.replace(model, corners=np.union1d(model.corners, new[corners]))
+    _retag(run, mesh, wanted)
+    _list_interface(device, mesh, new[facets[:, :-1]], wanted.interface_tag)
+    _forget_discarded(device, mesh)
+    if wanted.field and is_continuous(given := mesh.point_data[wanted.field]):
+        values = on_host(given).copy()
+        values[new[device.fetch(on_level)]] = wanted.value
+        mesh.point_data[wanted.field] = like(device, values, given)
+    notes += [note for note in mesh.summary.notes if not (gone and note.startswith(CHANGED_INTEGRAL))]
+    mesh.summary = dataclasses.replace(mesh.summary, notes=notes)
+    return mesh

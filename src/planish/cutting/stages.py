@@ -1,0 +1,185 @@
+"""The stages of a cut: divide the cells, and then make those round the interface sound."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from planish.adaptation import tuning as adapting
+from planish.adaptation.compaction import reorder_if_scattered
+from planish.adaptation.moves import smooth_listed, snap_pending
+from planish.adaptation.rules import polishing_rules, resizing_rules
+from planish.adaptation.schedule import ADAPT, Schedule
+from planish.adaptation.sizing.following import FollowedMetric
+from planish.adaptation.sizing.following import _densities as densities
+from planish.adaptation.stages import make_room, open_cells, polish_listed, remove_slivers, repeat, snap
+from planish.adaptation.state import Adaptation
+from planish.adaptation.tuning import NOTICEABLE
+from planish.adaptation.work_lists import focus
+from planish.compute import Table, kernel, select
+from planish.compute.rows import scatter
+from planish.cutting.crossings import (
+    CELL_SIDES,
+    GRADIENTS,
+    LEVELS,
+    check_periodic,
+    near_level,
+    round_to_level,
+    warp,
+)
+from planish.cutting.interface import add_interface, interface_vertices
+from planish.cutting.level_set import LevelSet
+from planish.cutting.model import with_interface
+from planish.cutting.projection import on_level
+from planish.cutting.sides import remove_islands, take_sides
+from planish.cutting.splitting import split_crossed
+from planish.cutting.tuning import ITERATIONS, SETTLED
+from planish.domain.options import Options
+from planish.domain.working import WorkingMesh
+from planish.geometry.model import PENDING, GeometryModel
+from planish.memory import Array
+from planish.metric.corrections.curvature import resolve_curvature
+from planish.smoothing.visit import MOVE
+from planish.topology.elements import is_cell
+
+
+@dataclass(eq=False, kw_only=True)
+class Cutting(Adaptation):
+    """A run whose problem gains the interface on the way."""
+
+    level_set: LevelSet
+    sides: np.ndarray  # of the input's cells
+    min_island: float
+    tolerances: Options  # the interface's
+    islands: int = field(default=0, init=False)
+    first_patch: int = field(default=0, init=False)  # of the interface, or 0 if there is none
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.work.add(LEVELS, self.level_set.at_vertices)
+        self.work.add(CELL_SIDES, self.work.device.borrow(self.sides))
+
+    def use(self, geometry: GeometryModel) -> None:
+        self.problem = dataclasses.replace(self.problem, geometry=geometry)
+
+
+def _snap_to_level(run: Cutting, vertices: Array) -> None:
+    """From now on a function decides where the interface's vertices are."""
+    device = run.work.device
+    run.use(on_level(run.problem.geometry, run.level_set))
+    scatter(device, device.full(len(vertices), 1, np.uint8), vertices, run.work[PENDING])
+    snap_pending(run)
+
+
+def divide(run: Cutting) -> None:
+    work, near = run.work, near_level(run.work)
+    warp(run, run.level_set, near)
+    round_to_level(work, run.level_set, near)
+    check_periodic(work)
+    split_crossed(run, run.level_set, near)
+    take_sides(work, run.level_set)
+    run.islands = remove_islands(work, run.min_island)
+    del work.attributes[LEVELS], work.attributes[GRADIENTS]
+
+
+def reach_boundary(run: Cutting) -> None:
+    """Vertices were put on the chords of a curved boundary. Its patches and the interface's must meet."""
+    geometry = run.problem.geometry
+    snap_pending(run)
+    if geometry.patches and run.level_set.function:
+        _snap_to_level(run, interface_vertices(run.work))
+        run.use(geometry)
+
+
+def model_interface(run: Cutting) -> None:
+    if (first := add_interface(run)) < run.work.element_count:
+        geometry, run.first_patch = with_interface(run.problem.geometry, run.work, first, run.tolerances)
+        run.use(geometry)
+        run.followed = run.sizes and FollowedMetric(run.sizes, run.work, run.problem)
+
+
+@kernel
+def _mark_cells(element: int, elements: Table, flags: Table, marks: Table) -> None:
+    row, marks[element] = elements[element], 0
+    if is_cell(row):
+        for vertex in row:
+            marks[element] |= flags[vertex] != 0
+
+
+@kernel
+def _mark_changed(vertex: int, before: Table, after: Table, flags: Table) -> None:
+    if after[vertex][-1] > (1.0 + NOTICEABLE) * before[vertex][-1]:
+        flags[vertex] = MOVE
+
+
+def _cells_at(work: WorkingMesh, flags: Array) -> Array:
+    marks = work.device.empty(work.element_count, np.uint8)
+    work.device.run(_mark_cells, len(marks), work.elements, flags, marks)
+    return select(work.device, marks)
+
+
+def _flags_at(work: WorkingMesh, vertices: Array) -> Array:
+    flags = work.device.zeros(work.vertex_count, np.uint8)
+    scatter(work.device, work.device.full(len(vertices), MOVE, np.uint8), vertices, flags)
+    return flags
+
+
+def _resolve_interface(run: Cutting, flags: Array) -> None:
+    """Shrink the sizes where it curves too much for them, and flag those vertices. Other faces have no say."""
+    work, geometry = run.work, run.problem.geometry
+    assert geometry.patches
+    ranks, before = work.device.clone(geometry.patches.ranks), work.device.clone(densities(work))
+    ranks[: run.first_patch].fill(0)
+    if resolve_curvature(
+        work, dataclasses.replace(geometry, patches=geometry.patches._replace(ranks=ranks)), 0.0
+    ):
+        work.device.run(_mark_changed, work.vertex_count, before, densities(work), flags)
+
+
+def resize_nearby(run: Cutting) -> None:
+    """Bring the edges round the interface back to the sizes that the input had there."""
+    if not run.first_patch:
+        return
+    work, rules, most = run.work, resizing_rules(run.work.dimension, adapting.CALM), 0
+    flags = _flags_at(work, interface_vertices(work))
+    _resolve_interface(run, flags)
+    run.thresholds = rules.thresholds
+    focus(work, _cells_at(work, flags))
+    run.assess(moved=flags)
+    for _ in range(ITERATIONS):
+        changes = repeat(run, rules.collapse, adapting.RESIZING_PASSES)
+        changes += repeat(run, rules.split, adapting.RESIZING_PASSES, make_room)
+        repeat(run, rules.swap, adapting.RESIZING_PASSES)
+        smooth_listed(run, rules.smooth)
+        snap_pending(run)
+        run.iterations += 1
+        run.progress.step(run.iterations)
+        if changes <= SETTLED * (most := max(most, changes)):
+            break
+
+
+def polish_nearby(run: Cutting) -> None:
+    if run.first_patch:
+        rules = polishing_rules(run.work.dimension, 0.0, True)
+        run.thresholds = rules.thresholds
+        polish_listed(run, rules)
+
+
+def follow_function(run: Cutting) -> None:
+    if run.first_patch and run.level_set.function:
+        _snap_to_level(run, interface_vertices(run.work))
+
+
+DIVIDE = divide, reach_boundary, model_interface
+CUT: Schedule = {
+    "load": (open_cells,),
+    "cut": DIVIDE,
+    "resize": (resize_nearby,),
+    "polish": (polish_nearby, follow_function, remove_slivers, snap),
+}
+CUT_AND_ADAPT: Schedule = {
+    "load": (open_cells, reorder_if_scattered),
+    "cut": DIVIDE,
+    "resize": ADAPT["resize"][1:],
+    "polish": (follow_function, *ADAPT["polish"]),
+}

@@ -1,0 +1,126 @@
+"""Which materials are cut, and the tags and groups that they have afterwards."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from itertools import count
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from planish.cutting.crossings import INSIDE, OUTSIDE, UNCUT
+from planish.errors import PlanishError
+from planish.mesh.exchange import on_host
+from planish.mesh.mesh import Group, Mesh
+from planish.mesh.parts import PartFinder, material_tags
+from planish.mesh.tagging import TAG_FIELDS
+
+USUAL_PAIR, USUAL_INTERFACE = (3, 2), 10  # MMG's
+OLD_TAGS = "old_tags"  # the label that keeps apart the materials that get the same pair
+TAG_RANGE = np.iinfo(np.int32)
+
+Pair = tuple[int, int]
+
+
+def checked_tag(name: str, tag: Any) -> int:
+    if not isinstance(tag, Integral) or not TAG_RANGE.min <= int(tag) <= TAG_RANGE.max:
+        raise PlanishError(f"{name} must be an integer of at most 32 bits, not {tag!r}")
+    return int(tag)
+
+
+def _checked_pair(pair: Any) -> Pair | None:
+    if pair is None:
+        return None
+    if np.shape(pair) != (2,) or pair[0] == pair[1]:
+        raise PlanishError(f"tags: {pair!r} is not two different tags, for the inside and the outside")
+    return checked_tag("the inside's tag", pair[0]), checked_tag("the outside's tag", pair[1])
+
+
+class TagPlan:
+    """For each cell of a mesh, the pair of tags that it takes one of.
+
+    Attributes:
+        pairs: a row of the inside's and the outside's tag for each distinct pair, after one for no cut.
+        choices: for each cell, its row.
+    """
+
+    def __init__(self, mesh: Mesh, materials: str | None, tags: Any) -> None:
+        given = tags if isinstance(tags, Mapping) else {None: USUAL_PAIR if tags is None else tags}
+        asked = {key: _checked_pair(pair) for key, pair in given.items()}
+        rows = [None, *dict.fromkeys(filter(None, asked.values()))]
+        self.pairs = np.array([pair or (0, 0) for pair in rows], np.int32)
+        self.choices = np.full(len(mesh.cells), rows.index(asked.pop(None, None)), np.int32)
+        own = None if mesh.tags is None or not asked else on_host(mesh.tags)
+        present = material_tags(mesh, materials) if asked else None
+        finder, named = PartFinder(mesh, materials, "tags"), []
+        for key, pair in asked.items():
+            earlier = np.isin(own, pair) if own is not None and pair else np.zeros(0, bool)
+            self.choices[np.flatnonzero(earlier)] = rows.index(pair)
+            if not (earlier.any() and isinstance(key, Integral) and int(key) not in on_host(present)):
+                named += [(key, pair, *part) for part in finder.find(key, "cells")]
+        for key, pair, kind, cells in named:
+            if kind != "cells":
+                raise PlanishError(f"tags: {key!r} names {kind}, and not a material")
+            self.choices[cells] = rows.index(pair)
+
+    def sides(self) -> np.ndarray:
+        """As the cut starts with them."""
+        return np.where(self.choices > 0, np.int32(OUTSIDE), np.int32(UNCUT))
+
+    def tags_of(self, cells: np.ndarray, sides: np.ndarray, old: np.ndarray | None) -> np.ndarray:
+        """Of the descendants of these cells, given their sides and the tags that they have inherited."""
+        tags = self.pairs.ravel()[2 * self.choices[cells] + (sides != INSIDE)]
+        return tags if old is None else np.where(sides == UNCUT, old, tags)
+
+    def materials(self, tags: np.ndarray | None) -> dict[int, list[int]]:
+        """For each row of `pairs` that is used, the tags of its cells."""
+        if tags is None:
+            return {}
+        rows = np.flatnonzero(np.bincount(self.choices)).tolist()
+        return {row: np.unique(tags[self.choices == row]).tolist() for row in rows}
+
+
+def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: str | None) -> Iterator[Group]:
+    """Each name stays with its cells, and a group gains none because its tag is now that of a side."""
+    top, taken = mesh.cells.shape[1] - 1, set(plan.pairs[1:].ravel().tolist())
+    used = [
+        *taken,
+        *(group.tag for group in mesh.groups),
+        *(tag for own in materials.values() for tag in own),
+    ]
+    spare = count(max(used, default=0) + 1)
+    rows = {tag: row for row, own in materials.items() for tag in own}
+    for group in mesh.groups:
+        row = rows.get(group.tag)
+        if group.dimension != top or row == 0 or (row is None and group.tag not in taken):
+            yield group
+            continue
+        if group.values:
+            yield group._replace(tag=next(spare))
+        if row and len(materials[row]) > 1:
+            yield group._replace(tag=next(spare), label=label, values=(group.tag,))
+        elif row:
+            yield from (group._replace(tag=tag, label=None, values=()) for tag in plan.pairs[row].tolist())
+
+
+def with_materials_kept(mesh: Mesh, plan: TagPlan) -> Mesh:
+    """The mesh with the groups of the result, and a label if the new tags would join any materials."""
+    materials, label = plan.materials(None if mesh.tags is None else on_host(mesh.tags)), None
+    if any(row and len(own) > 1 for row, own in materials.items()):
+        label = next(name for k in count() if (name := f"{OLD_TAGS}{k or ''}") not in mesh.cell_data)
+        mesh = dataclasses.replace(
+            mesh, cell_data=mesh.cell_data | {label: mesh.tags}, labels=(*mesh.labels, label)
+        )
+    return dataclasses.replace(mesh, groups=tuple(dict.fromkeys(_groups(mesh, plan, materials, label))))
+
+
+def copies_of_tags(mesh: Mesh, materials: str | None) -> list[str]:
+    """The cell fields that a file had its tags in."""
+    return [
+        name
+        for name, field in mesh.cell_data.items()
+        if name.lower() in TAG_FIELDS
+        and name != materials
+        and mesh.tags is not None
+        and np.array_equal(on_host(field).ravel(), on_host(mesh.tags))
+    ]

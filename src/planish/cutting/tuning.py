@@ -1,0 +1,19 @@
+"""Every constant that tunes a cut. A share is of the length of an edge that the level crosses."""
+
+# A vertex moves onto the level if that is within this share, as in Labelle and Shewchuk's isosurface
+# stuffing. The nearest go first, so that a neighbour's move does not stand in their way.
+WARP_SHARES = 0.15, 0.35
+WARP_FLOOR, WARP_KEEP = 0.3, 0.5  # a mean ratio that is good enough for now; else this share of the old shape
+# A vertex that stays counts as on the level within the first share. Within the second it does if it is on the
+# boundary, and its value is below the third times the bend of the values, which is how well they are known.
+ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, 1.0
+
+ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
+ROOT_TOLERANCE = 1e-12  # of the segment that is searched
+REACH = 0.5  # how far a vertex looks for a function's level, over the height of its cells
+GRAZING = 0.05  # the sine at which a level runs along a boundary, so that no slide on that gets nearer
+OFF_LEVEL = 1e-6  # of the reach: a vertex that is further from a function's level is reported
+
+INTERFACE_ANGLE = 67.0  # as a feature angle, it lets the edges of a patch leave its tangent plane by 50°
+ITERATIONS = 6  # of resizing round the cut, at the most
+SETTLED = 0.1  # of the first iteration's splits and collapses

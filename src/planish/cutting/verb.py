@@ -1,0 +1,155 @@
+"""`planish.cut`."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from planish.adaptation.schedule import follow
+from planish.adaptation.sizing.budget import Budget
+from planish.adaptation.sizing.forecast import forecast
+from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
+from planish.adaptation.verbs import _check_reconnectable
+from planish.cutting.earlier import without_earlier_cut
+from planish.cutting.level_set import LevelSet, checked_value, field_of
+from planish.cutting.result import DISCARDED, Wanted, cut_result
+from planish.cutting.stages import CUT, CUT_AND_ADAPT, Cutting
+from planish.cutting.tags import USUAL_INTERFACE, TagPlan, checked_tag, copies_of_tags, with_materials_kept
+from planish.domain.checks import checked_number
+from planish.domain.input import InputMesh, load
+from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
+from planish.errors import PlanishError
+from planish.mesh.exchange import like, on_host
+from planish.mesh.mesh import Mesh
+from planish.problem import Problem, pose
+from planish.progress import Callback, Progress, interruptible
+
+
+def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
+    _check_reconnectable(mesh)
+    if found := ", ".join(
+        f"{len(block.vertices):,} {block.kind}" for block in mesh.blocks if len(block.vertices)
+    ):
+        raise PlanishError(
+            f"only triangles and tetrahedra can be cut, but the mesh has {found}; divide those first, with "
+            "mesh.to_simplices() or --to-simplices"
+        )
+    if not isinstance(keep, str) or keep not in DISCARDED:
+        raise PlanishError(f"keep must be 'both', 'inside' or 'outside', not {keep!r}")
+    if checked_number("min_island", min_island, or_equal=True) >= 1:
+        raise PlanishError(f"min_island must be a share of the mesh, below 1, not {min_island!r}")
+
+
+def _check_unused(mesh: Mesh) -> None:
+    if mesh.facet_tags is not None and USUAL_INTERFACE in on_host(mesh.facet_tags):
+        raise PlanishError(
+            f"facets of the mesh have the tag {USUAL_INTERFACE}, which is the interface's by default; choose "
+            f"another with interface_tag= or --interface-tag, or give {USUAL_INTERFACE} there to share it"
+        )
+
+
+def _at_own_sizes(input_mesh: InputMesh, options: Options) -> Problem:
+    """A layer that `improve` would hold must be cut too. Its tensors keep it stretched."""
+    problem = pose(input_mesh, options, None, reconnecting=True)
+    return pose(input_mesh, options, problem.metric, reconnecting=True) if problem.metric else problem
+
+
+def _after(first: Mesh, second: Mesh, options: Options) -> Mesh:
+    """`second` was made from `first`, and now tells of both jobs."""
+    before, after = first.summary, second.summary
+    old_to_new = np.append(on_host(after.old_to_new), np.int32(-1))[on_host(before.old_to_new)]
+    second.summary = dataclasses.replace(
+        after,
+        **{
+            name: getattr(before, name) + getattr(after, name)
+            for name in ("iterations", "splits", "collapses", "swaps")
+        },
+        deviation=max(before.deviation, after.deviation),
+        size_change={
+            tag: (1 + before.size_change.get(tag, 0)) * (1 + share) - 1
+            for tag, share in after.size_change.items()
+        },
+        seconds={phase: before.seconds.get(phase, 0) + seconds for phase, seconds in after.seconds.items()},
+        notes=list(dict.fromkeys(before.notes + after.notes)),
+        old_to_new=like(options.device_for(first, ADAPT_COST), old_to_new, after.old_to_new),
+    )
+    return second
+
+
+@interruptible()
+def cut(
+    mesh: Mesh,
+    level_set: Any,
+    value: float = 0.0,
+    keep: str = "both",
+    *,
+    tags: tuple[int, int] | Mapping[Any, tuple[int, int] | None] | None = None,
+    interface_tag: int | None = None,
+    min_island: float = 0.0,
+    metric: Any = None,
+    size: float | Mapping[Any, float] | None = None,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    gradation: float | None = None,
+    max_cells: int | None = None,
+    boundary: str = "slide",
+    frozen: Any = None,
+    materials: str | None = None,
+    feature_angle: float | None = None,
+    tolerance: float | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Mesh:
+    """Make a level set an interface of the mesh, and return a new mesh.
+
+    It keeps the input's sizes, unless it is given a metric or any of the sizes that `adapt` takes. An
+    interface that an earlier cut has left is removed. See `smooth` for the options that the verbs share.
+
+    Args:
+        level_set: a number for each vertex, the name of a vertex field, or a function of (n, d) points.
+        value: the level. The inside is where the level set is below it.
+        keep: "both" sides, the "inside" or the "outside".
+        tags: those of the inside and the outside, (3, 2) by default; or such pairs by material, where the
+            key None stands for the rest. A material without a pair is left uncut.
+        interface_tag: that of the new facets, 10 by default.
+        min_island: a part of either side that is smaller than this share of the mesh joins the other.
+    """
+    phases = Progress(progress)
+    phases.begin("load")
+    _check(mesh, keep, min_island)
+    value, tag = (
+        checked_value(value),
+        checked_tag("interface_tag", USUAL_INTERFACE if interface_tag is None else interface_tag),
+    )
+    limits = {"size": size, "min_size": min_size, "max_size": max_size, "gradation": gradation}
+    resizing = any(option is not None for option in (metric, *limits.values()))
+    shape = feature_angle, tolerance, None, geometry, max_deviation
+    options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=not resizing)
+    place = options.device_for(mesh, ADAPT_COST if resizing else IMPROVE_COST)
+    field, tag_fields = field_of(mesh, level_set), copies_of_tags(mesh, materials)
+    mesh = without_earlier_cut(place, mesh, plan := TagPlan(mesh, materials, tags), tag)
+    if interface_tag is None:
+        _check_unused(mesh)
+    input_mesh = load(place, with_materials_kept(mesh, plan), materials)
+    sizes = budget = None
+    if resizing:
+        sizes = SizeControl(
+            input_mesh, SizeOptions(metric, **limits, first_layer=None, layer_growth=None), options
+        )
+        budget = Budget(sizes.problem.input, max_cells, forecast(sizes))
+    problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
+    own = {
+        "level_set": LevelSet(input_mesh, level_set, value),
+        "sides": plan.sides(),
+        "min_island": min_island,
+    }
+    while problem:
+        run = Cutting(problem, phases, sizes, budget, **own, tolerances=options)
+        follow(CUT_AND_ADAPT if sizes else CUT, run)
+        problem = problem.after_check(run.work)
+    return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields))
