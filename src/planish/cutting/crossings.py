@@ -168,9 +168,9 @@ def _warp(i: int, mesh: Tables, levels: Table, crossings: Crossings, floor: floa
     here, metric = mesh.points[vertex], metric_at(mesh.metric, vertex)
     point = add_scaled(here, sub(mesh.points[other], here), crossings.shares[i])
     after = worst_shape_at(mesh, vertex, point, metric)
-    if after >= floor or after >= WARP_KEEP * worst_shape_at(mesh, vertex, here, metric):
-        if not folds(mesh, vertex, point, UPRIGHT):
-            mesh.points[vertex], levels[vertex], moved[vertex] = point, 0.0, 2
+    sound = after >= floor or after >= WARP_KEEP * worst_shape_at(mesh, vertex, here, metric)
+    if sound and not folds(mesh, vertex, point, UPRIGHT):
+        mesh.points[vertex], levels[vertex], moved[vertex] = point, 0.0, 2
 
 
 def warp(run: Adaptation, level_set: LevelSet, near: Array) -> None:
@@ -204,7 +204,11 @@ def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: floa
                     share_of(mesh, field, vertex, widen(other)),
                     mesh.classification[vertex] < len(row) - 1,
                 )
-                doubtful = bound and abs(level) < doubt * abs(bend_of(mesh, field, vertex, widen(other)))
+                doubtful = (
+                    bound
+                    and not is_periodic(mesh.periodic, vertex)
+                    and abs(level) < doubt * abs(bend_of(mesh, field, vertex, widen(other)))
+                )
                 if share < (NEAR_LEVEL if doubtful else ON_LEVEL):
                     marks[leader_of(mesh.periodic, vertex)] = 1
 

@@ -89,8 +89,10 @@ class LevelSet:
         """Of a function, at working points on the host."""
         if not len(points):
             return np.empty(0)
-        own = self._input.device.borrow(points)
-        return self._input.device.fetch(self._levels(self._call(own), own, "point"))
+        return self._input.device.fetch(self.on_device(self._input.device.borrow(points)))
+
+    def on_device(self, points: Array) -> Array:
+        return self._levels(self._call(points), points, "point")
 
     def roots(self, starts: np.ndarray, ends: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         """The share of each segment at which a function is zero, given its opposite levels at the ends.

@@ -10,17 +10,18 @@ from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub,
 from planish.compute.rows import gather
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.level_set import LevelSet
-from planish.cutting.tuning import GRAZING, OFF_LEVEL, REACH
+from planish.cutting.tuning import GRAZING, LEVEL_FLOOR, OFF_LEVEL, REACH
+from planish.domain.input import InputMesh
 from planish.domain.working import ON_CURVE, ON_FACE, PARENTS, Tables, WorkingMesh
 from planish.geometry.model import GeometryModel
 from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
-from planish.numerics.simplex import determinant_gradient, spokes_to
+from planish.numerics.simplex import determinant_gradient, shape_at, spokes_to
 from planish.numerics.vectors import norm, perpendicular, unit
 from planish.topology.elements import facet_ends, is_cell, present
 from planish.topology.stars import element_at, others_at, star
 
-SHORTER = 1.0, 0.25  # of the reach: the whole may pass through a thin part, and find the same sign again
+SEARCHES = 1.0, 0.25, 2.0  # times the reach, which may pass through a thin part or stop short of a hollow
 
 
 @device_function
@@ -66,6 +67,13 @@ def _find_ways(
         ways[i] = scale(unit(way), REACH * height)
 
 
+def ways_out(work: WorkingMesh, input_mesh: InputMesh, vertices: Array) -> Array:
+    ways = work.device.empty((len(vertices), work.space), np.float64)
+    tables = work.tables, work[CELL_SIDES], work[PARENTS], input_mesh.cell_count
+    work.device.run(_find_ways, len(vertices), vertices, *tables, ways)
+    return ways
+
+
 @dataclass(frozen=True)
 class LevelGeometry(GeometryModel):
     """A vertex's offset from its patch takes it to the level."""
@@ -76,18 +84,12 @@ class LevelGeometry(GeometryModel):
     def projection(self) -> Any:
         return self.level_set.function
 
-    def _ways(self, work: WorkingMesh, vertices: Array) -> np.ndarray:
-        ways = work.device.empty((len(vertices), work.space), np.float64)
-        tables = work.tables, work[CELL_SIDES], work[PARENTS], self.input.cell_count
-        work.device.run(_find_ways, len(vertices), vertices, *tables, ways)
-        return work.device.fetch(ways)
-
     def _on_level(self, points: np.ndarray, ways: np.ndarray) -> np.ndarray:
         """A point stays if the level is not within its way, forward or back."""
         points, rows = points.copy(), np.flatnonzero(ways.any(axis=1))
         near = self.level_set.at(points[rows])
         rows, near = rows[near != 0], near[near != 0]
-        for share in SHORTER:
+        for share in SEARCHES:
             starts = points[rows]
             ends = starts - share * np.sign(near)[:, None] * ways[rows]
             far = self.level_set.at(ends)
@@ -101,17 +103,20 @@ class LevelGeometry(GeometryModel):
         device, geometry, count = work.device, self.on(work), len(vertices)
         targets = device.empty((count, work.space), np.float64)
         device.run(find_targets, count, vertices, work.tables, geometry, True, targets)
-        targets = device.borrow(self._on_level(device.fetch(targets), self._ways(work, vertices)))
+        targets = device.borrow(
+            self._on_level(device.fetch(targets), work.device.fetch(ways_out(work, self.input, vertices)))
+        )
+        least = max(least, shape_at(LEVEL_FLOOR, work.dimension))
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
 
     def count_off_level(self, work: WorkingMesh, vertices: Array) -> int:
         """Of these vertices of the interface, those with no change of sign close by."""
         points, ways = (
             work.device.fetch(gather(work.device, work.points, vertices)),
-            self._ways(work, vertices),
+            work.device.fetch(ways_out(work, self.input, vertices)),
         )
-        behind, ahead = (np.sign(self.level_set.at(points + way * OFF_LEVEL * ways)) for way in (-1, 1))
-        return int(np.count_nonzero((behind == ahead) & ways.any(axis=1)))
+        signs = sum(np.sign(self.level_set.at(points + way * OFF_LEVEL * ways)) for way in (-1, 0, 1))
+        return int(np.count_nonzero((np.abs(signs) == 3) & ways.any(axis=1)))
 
 
 def on_level(geometry: GeometryModel, level_set: LevelSet) -> LevelGeometry:

@@ -8,16 +8,15 @@ import numpy as np
 from planish.adaptation import tuning as adapting
 from planish.adaptation.compaction import reorder_if_scattered
 from planish.adaptation.moves import smooth_listed, snap_pending
+from planish.adaptation.resizing import resize
 from planish.adaptation.rules import polishing_rules, resizing_rules
 from planish.adaptation.schedule import ADAPT, Schedule
 from planish.adaptation.sizing.following import FollowedMetric
-from planish.adaptation.sizing.following import _densities as densities
 from planish.adaptation.stages import make_room, open_cells, polish_listed, remove_slivers, repeat, snap
 from planish.adaptation.state import Adaptation
-from planish.adaptation.tuning import NOTICEABLE
 from planish.adaptation.work_lists import focus
 from planish.compute import Table, kernel, select
-from planish.compute.rows import scatter
+from planish.compute.rows import gather, scatter
 from planish.cutting.crossings import (
     CELL_SIDES,
     GRADIENTS,
@@ -33,13 +32,13 @@ from planish.cutting.model import with_interface
 from planish.cutting.projection import on_level
 from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
-from planish.cutting.tuning import ITERATIONS, SETTLED
+from planish.cutting.tuning import ITERATIONS, LENIENCE, SETTLED
+from planish.cutting.yielding import repair_roughly
 from planish.domain.options import Options
 from planish.domain.working import WorkingMesh
 from planish.geometry.model import PENDING, GeometryModel
 from planish.memory import Array
-from planish.metric.corrections.curvature import resolve_curvature
-from planish.smoothing.visit import MOVE
+from planish.metric.isotropic import unstretched_shapes
 from planish.topology.elements import is_cell
 
 
@@ -106,47 +105,30 @@ def _mark_cells(element: int, elements: Table, flags: Table, marks: Table) -> No
             marks[element] |= flags[vertex] != 0
 
 
-@kernel
-def _mark_changed(vertex: int, before: Table, after: Table, flags: Table) -> None:
-    if after[vertex][-1] > (1.0 + NOTICEABLE) * before[vertex][-1]:
-        flags[vertex] = MOVE
+def _cells_at(work: WorkingMesh, vertices: Array) -> Array:
+    device = work.device
+    flags, marks = device.zeros(work.vertex_count, np.uint8), device.empty(work.element_count, np.uint8)
+    scatter(device, device.full(len(vertices), 1, np.uint8), vertices, flags)
+    device.run(_mark_cells, len(marks), work.elements, flags, marks)
+    return select(device, marks)
 
 
-def _cells_at(work: WorkingMesh, flags: Array) -> Array:
-    marks = work.device.empty(work.element_count, np.uint8)
-    work.device.run(_mark_cells, len(marks), work.elements, flags, marks)
-    return select(work.device, marks)
-
-
-def _flags_at(work: WorkingMesh, vertices: Array) -> Array:
-    flags = work.device.zeros(work.vertex_count, np.uint8)
-    scatter(work.device, work.device.full(len(vertices), MOVE, np.uint8), vertices, flags)
-    return flags
-
-
-def _resolve_interface(run: Cutting, flags: Array) -> None:
-    """Shrink the sizes where it curves too much for them, and flag those vertices. Other faces have no say."""
-    work, geometry = run.work, run.problem.geometry
-    assert geometry.patches
-    ranks, before = work.device.clone(geometry.patches.ranks), work.device.clone(densities(work))
-    ranks[: run.first_patch].fill(0)
-    if resolve_curvature(
-        work, dataclasses.replace(geometry, patches=geometry.patches._replace(ranks=ranks)), 0.0
-    ):
-        work.device.run(_mark_changed, work.vertex_count, before, densities(work), flags)
+def _pass_over_layers(run: Cutting, cells: Array) -> None:
+    """Stretched cells other than these count as sound until the `review`, so that no repair seeks them out."""
+    work, device = run.work, run.work.device
+    if work.metric is not None:
+        own = gather(device, run.shapes, cells)
+        device.copy(unstretched_shapes(work, run.shapes), run.shapes)
+        scatter(device, own, cells, run.shapes)
 
 
 def resize_nearby(run: Cutting) -> None:
     """Bring the edges round the interface back to the sizes that the input had there."""
-    if not run.first_patch:
-        return
-    work, rules, most = run.work, resizing_rules(run.work.dimension, adapting.CALM), 0
-    flags = _flags_at(work, interface_vertices(work))
-    _resolve_interface(run, flags)
+    work, rules, most = run.work, resizing_rules(run.work.dimension, adapting.CALM, lenience=LENIENCE), 0
     run.thresholds = rules.thresholds
-    focus(work, _cells_at(work, flags))
-    run.assess(moved=flags)
-    for _ in range(ITERATIONS):
+    focus(work, cells := _cells_at(work, interface_vertices(work)))
+    _pass_over_layers(run, cells)
+    for _ in range(ITERATIONS if run.first_patch else 0):
         changes = repeat(run, rules.collapse, adapting.RESIZING_PASSES)
         changes += repeat(run, rules.split, adapting.RESIZING_PASSES, make_room)
         repeat(run, rules.swap, adapting.RESIZING_PASSES)
@@ -170,16 +152,31 @@ def follow_function(run: Cutting) -> None:
         _snap_to_level(run, interface_vertices(run.work))
 
 
-DIVIDE = divide, reach_boundary, model_interface
-CUT: Schedule = {
-    "load": (open_cells,),
-    "cut": DIVIDE,
-    "resize": (resize_nearby,),
-    "polish": (polish_nearby, follow_function, remove_slivers, snap),
-}
-CUT_AND_ADAPT: Schedule = {
-    "load": (open_cells, reorder_if_scattered),
-    "cut": DIVIDE,
-    "resize": ADAPT["resize"][1:],
-    "polish": (follow_function, *ADAPT["polish"]),
-}
+def repair_rough(run: Cutting) -> None:
+    if run.first_patch:
+        repair_roughly(run, run.first_patch, yielding=not run.level_set.function)
+        if run.level_set.function:
+            snap_pending(run)
+
+
+def read_function(run: Cutting) -> None:
+    run.work.add(LEVELS, run.level_set.on_device(run.work.points[: run.work.vertex_count]))
+
+
+def review(run: Cutting) -> None:
+    if run.work.metric is not None:
+        run.review(run.thresholds)
+
+
+def schedule_for(level_set: LevelSet, resizing: bool) -> Schedule:
+    """A function is cut at the new sizes, as the old ones may miss it. Values are cut where they are given."""
+    dividing = divide, reach_boundary, model_interface
+    if not resizing:
+        polishing = polish_nearby, follow_function, remove_slivers, snap, repair_rough, review
+        return {"load": (open_cells,), "cut": dividing, "resize": (resize_nearby,), "polish": polishing}
+    return {
+        "load": (open_cells, reorder_if_scattered),
+        "cut": (resize, read_function, *dividing) if level_set.function else dividing,
+        "resize": (resize,),
+        "polish": (follow_function, *ADAPT["polish"], repair_rough),
+    }

@@ -12,8 +12,17 @@ ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about si
 ROOT_TOLERANCE = 1e-12  # of the segment that is searched
 REACH = 0.5  # how far a vertex looks for a function's level, over the height of its cells
 GRAZING = 0.05  # the sine at which a level runs along a boundary, so that no slide on that gets nearer
+LEVEL_FLOOR = 0.2  # a mean ratio, below which no cell is squeezed to reach that level
 OFF_LEVEL = 1e-6  # of the reach: a vertex that is further from a function's level is reported
 
 INTERFACE_ANGLE = 67.0  # as a feature angle, it lets the edges of a patch leave its tangent plane by 50°
 ITERATIONS = 6  # of resizing round the cut, at the most
+LENIENCE = (
+    1.13  # on the length at which an edge is split, so that the diagonals of a lattice of cubes are not
+)
 SETTLED = 0.1  # of the first iteration's splits and collapses
+
+# Cells that are still below this mean ratio are repaired with no limit on how facets turn and tilt, and the
+# level of values gives way to them: by so many times its patch's sag, which is how well it is known there.
+ROUGH, MOST_YIELD = 0.55, 3.0
+YIELD_ROUNDS, YIELD_STEPS = 6, 5  # each step is half of the one before

@@ -1,34 +1,32 @@
 """`planish.cut`."""
 
-import dataclasses
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from planish.adaptation.schedule import follow
 from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
-from planish.adaptation.verbs import _check_reconnectable
+from planish.adaptation.verbs import check_reconnectable
 from planish.cutting.earlier import without_earlier_cut
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
-from planish.cutting.stages import CUT, CUT_AND_ADAPT, Cutting
+from planish.cutting.stages import Cutting, schedule_for
 from planish.cutting.tags import USUAL_INTERFACE, TagPlan, checked_tag, copies_of_tags, with_materials_kept
 from planish.domain.checks import checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
-from planish.mesh.exchange import like, on_host
+from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.problem import Problem, pose
 from planish.progress import Callback, Progress, interruptible
 
 
 def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
-    _check_reconnectable(mesh)
+    check_reconnectable(mesh)
     if found := ", ".join(
         f"{len(block.vertices):,} {block.kind}" for block in mesh.blocks if len(block.vertices)
     ):
@@ -56,26 +54,12 @@ def _at_own_sizes(input_mesh: InputMesh, options: Options) -> Problem:
     return pose(input_mesh, options, problem.metric, reconnecting=True) if problem.metric else problem
 
 
-def _after(first: Mesh, second: Mesh, options: Options) -> Mesh:
-    """`second` was made from `first`, and now tells of both jobs."""
-    before, after = first.summary, second.summary
-    old_to_new = np.append(on_host(after.old_to_new), np.int32(-1))[on_host(before.old_to_new)]
-    second.summary = dataclasses.replace(
-        after,
-        **{
-            name: getattr(before, name) + getattr(after, name)
-            for name in ("iterations", "splits", "collapses", "swaps")
-        },
-        deviation=max(before.deviation, after.deviation),
-        size_change={
-            tag: (1 + before.size_change.get(tag, 0)) * (1 + share) - 1
-            for tag, share in after.size_change.items()
-        },
-        seconds={phase: before.seconds.get(phase, 0) + seconds for phase, seconds in after.seconds.items()},
-        notes=list(dict.fromkeys(before.notes + after.notes)),
-        old_to_new=like(options.device_for(first, ADAPT_COST), old_to_new, after.old_to_new),
-    )
-    return second
+def _part_tolerances(options: Options, tag: int) -> tuple[Options, Options]:
+    """Those for the input, which does not have the interface's tag yet, and those for the interface."""
+    rest = dict(options.max_deviation) if isinstance(options.max_deviation, Mapping) else {}
+    if not (own := [rest.pop(key) for key in (tag, str(tag), f"facets:{tag}") if key in rest]):
+        return options, options
+    return replace(options, max_deviation=rest), replace(options, max_deviation=min(own))
 
 
 @interruptible()
@@ -130,6 +114,7 @@ def cut(
     resizing = any(option is not None for option in (metric, *limits.values()))
     shape = feature_angle, tolerance, None, geometry, max_deviation
     options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=not resizing)
+    options, tolerances = _part_tolerances(options, tag)
     place = options.device_for(mesh, ADAPT_COST if resizing else IMPROVE_COST)
     field, tag_fields = field_of(mesh, level_set), copies_of_tags(mesh, materials)
     mesh = without_earlier_cut(place, mesh, plan := TagPlan(mesh, materials, tags), tag)
@@ -149,7 +134,7 @@ def cut(
         "min_island": min_island,
     }
     while problem:
-        run = Cutting(problem, phases, sizes, budget, **own, tolerances=options)
-        follow(CUT_AND_ADAPT if sizes else CUT, run)
+        run = Cutting(problem, phases, sizes, budget, **own, tolerances=tolerances)
+        follow(schedule_for(run.level_set, resizing), run)
         problem = problem.after_check(run.work)
     return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields))
