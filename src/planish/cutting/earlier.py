@@ -82,7 +82,8 @@ def _model_without(device: Device, model: CarriedModel | None, facets: np.ndarra
     elsewhere = ~np.isin(model.rows, np.append(facets, ABSENT)).all(axis=1)
     if not (staying := np.isin(faces, faces[model.places[elsewhere]]))[model.patches.curved > 0].any():
         return None
-    kept, staying = staying[model.places], staying | (model.patches.ranks == 0)
+    kept = staying[model.places]
+    staying[-1] |= model.patches.ranks[-1] == 0  # a given model ends with a flat patch
     rows, numbers = model.rows[kept], np.append(np.cumsum(staying) - 1, ABSENT).astype(np.int32)
     patches = Patches._make(table[staying] for table in model.patches)
     used = np.isin(model.vertices, rows)

@@ -1,4 +1,4 @@
-"""The geometry after a cut: the input's patches, then a flat one, then those of the interface.
+"""The geometry after a cut: the input's patches, then those of the interface, then a flat one.
 
 The interface has no creases. However its facets bend, that is the level set's curvature.
 """
@@ -96,15 +96,15 @@ def _joined(device: Device, old: Array | None, flat: float, new: Array) -> Array
     table = device.full((count + 1 + len(new), *new.shape[1:]), flat, new.dtype)
     if old is not None:
         device.copy(old, table[:count])
-    device.copy(new, table[count + 1 :])
+    device.copy(new, table[count:-1])
     return table
 
 
-def _tie(work: WorkingMesh, before: GeometryModel, first: int, offset: int) -> None:
+def _tie(work: WorkingMesh, before: GeometryModel, first: int, offset: int, flat: int) -> None:
     """Give each element its patch. The interface's are those from `offset` on."""
     device, binding = work.device, before.binding
     if binding.patches is None:
-        work.add(PLACES, device.zeros(first, np.int32))
+        work.add(PLACES, device.full(first, flat, np.int32))
     elif PLACES not in work.attributes:
         table, start = binding.places_of_input()
         work.add(PLACES, gather(device, table, work[PARENTS][:first]))
@@ -123,18 +123,18 @@ def with_interface(
     `options` have the interface's tolerances.
     """
     device, mesh, old = work.device, before.input, before.binding.patches
-    new, offset = _interface_patches(mesh, work, first), 1 + (len(old.ranks) if old else 0)
+    new, offset = _interface_patches(mesh, work, first), len(old.ranks) if old else 0
     device.run(_shift, new.partners.size, new.partners.reshape((-1,)), offset)
     parts = zip(old[:4] if old else [None] * 4, (0.0, 0, 0, ABSENT), new[:4], strict=True)
     patches = Patches(*(_joined(device, *part) for part in parts))
-    device.copy(new.nets[:1], patches.nets[offset - 1 : offset])
+    device.copy(new.nets[:1], patches.nets[-1:])
     patches = measured(mesh, patches)
     tolerances = general_tolerances(
         mesh, patches, options, device.full(len(patches.ranks), math.inf, np.float64)
     )
     if before.patches:
-        device.copy(before.patches.tolerances, tolerances[: offset - 1])
-    _tie(work, before, first, offset)
+        device.copy(before.patches.tolerances, tolerances[:offset])
+    _tie(work, before, first, offset, len(patches.ranks) - 1)
     binding = before.binding._replace(patches=patches, places=work[PLACES], evident=False)
     return dataclasses.replace(
         before, binding=binding, patches=tied(patches, 0, tolerances, before.options)

@@ -32,14 +32,14 @@ from planish.cutting.model import with_interface
 from planish.cutting.projection import on_level
 from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
-from planish.cutting.tuning import ITERATIONS, LENIENCE, SETTLED
+from planish.cutting.tuning import BIAS, ITERATIONS, LENIENCE, SETTLED
 from planish.cutting.yielding import repair_roughly
 from planish.domain.options import Options
 from planish.domain.working import WorkingMesh
 from planish.geometry.model import PENDING, GeometryModel
 from planish.memory import Array
 from planish.metric.isotropic import unstretched_shapes
-from planish.topology.elements import is_cell
+from planish.topology.elements import ABSENT, is_cell
 
 
 @dataclass(eq=False, kw_only=True)
@@ -51,12 +51,16 @@ class Cutting(Adaptation):
     min_island: float
     tolerances: Options  # the interface's
     islands: int = field(default=0, init=False)
-    first_patch: int = field(default=0, init=False)  # of the interface, or 0 if there is none
+    first_patch: int = field(default=ABSENT, init=False)  # of the interface
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.work.add(LEVELS, self.level_set.at_vertices)
         self.work.add(CELL_SIDES, self.work.device.borrow(self.sides))
+
+    @property
+    def has_interface(self) -> bool:
+        return self.first_patch != ABSENT
 
     def use(self, geometry: GeometryModel) -> None:
         self.problem = dataclasses.replace(self.problem, geometry=geometry)
@@ -123,12 +127,14 @@ def _pass_over_layers(run: Cutting, cells: Array) -> None:
 
 
 def resize_nearby(run: Cutting) -> None:
-    """Bring the edges round the interface back to the sizes that the input had there."""
-    work, rules, most = run.work, resizing_rules(run.work.dimension, adapting.CALM, lenience=LENIENCE), 0
-    run.thresholds = rules.thresholds
+    """Bring the edges round the interface back to the input's sizes, and the vertices to their number."""
+    work, most = run.work, 0
     focus(work, cells := _cells_at(work, interface_vertices(work)))
     _pass_over_layers(run, cells)
-    for _ in range(ITERATIONS if run.first_patch else 0):
+    for _ in range(ITERATIONS if run.has_interface else 0):
+        bias = BIAS if run.live_vertices > run.problem.input.vertex_count else 1.0
+        rules = resizing_rules(work.dimension, adapting.CALM, bias, LENIENCE)
+        run.thresholds = rules.thresholds
         changes = repeat(run, rules.collapse, adapting.RESIZING_PASSES)
         changes += repeat(run, rules.split, adapting.RESIZING_PASSES, make_room)
         repeat(run, rules.swap, adapting.RESIZING_PASSES)
@@ -141,19 +147,19 @@ def resize_nearby(run: Cutting) -> None:
 
 
 def polish_nearby(run: Cutting) -> None:
-    if run.first_patch:
+    if run.has_interface:
         rules = polishing_rules(run.work.dimension, 0.0, True)
         run.thresholds = rules.thresholds
         polish_listed(run, rules)
 
 
 def follow_function(run: Cutting) -> None:
-    if run.first_patch and run.level_set.function:
+    if run.has_interface and run.level_set.function:
         _snap_to_level(run, interface_vertices(run.work))
 
 
 def repair_rough(run: Cutting) -> None:
-    if run.first_patch:
+    if run.has_interface:
         repair_roughly(run, run.first_patch, yielding=not run.level_set.function)
         if run.level_set.function:
             snap_pending(run)

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from planish.cutting.crossings import INSIDE, OUTSIDE, UNCUT
+from planish.compute import Device
+from planish.domain.materials import find_materials
 from planish.errors import PlanishError
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Group, Mesh
@@ -103,10 +105,11 @@ def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: s
             yield from (group._replace(tag=tag, label=None, values=()) for tag in plan.pairs[row].tolist())
 
 
-def with_materials_kept(mesh: Mesh, plan: TagPlan) -> Mesh:
+def with_materials_kept(device: Device, mesh: Mesh, plan: TagPlan) -> Mesh:
     """The mesh with the groups of the result, and a label if the new tags would join any materials."""
     materials, label = plan.materials(None if mesh.tags is None else on_host(mesh.tags)), None
-    if any(row and len(own) > 1 for row, own in materials.items()):
+    # Tags that only number the cells are no materials.
+    if any(row and len(own) > 1 for row, own in materials.items()) and find_materials(device, mesh, None) is not None:
         label = next(name for k in count() if (name := f"{OLD_TAGS}{k or ''}") not in mesh.cell_data)
         mesh = dataclasses.replace(
             mesh, cell_data=mesh.cell_data | {label: mesh.tags}, labels=(*mesh.labels, label)

@@ -20,6 +20,7 @@ ITERATIONS = 6  # of resizing round the cut, at the most
 LENIENCE = (
     1.13  # on the length at which an edge is split, so that the diagonals of a lattice of cubes are not
 )
+BIAS = 1.1  # on the unit range, while there are more vertices than before. Else each cut would add some
 SETTLED = 0.1  # of the first iteration's splits and collapses
 
 # Cells that are still below this mean ratio are repaired with no limit on how facets turn and tilt, and the

@@ -15,7 +15,7 @@ from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
 from planish.cutting.tags import USUAL_INTERFACE, TagPlan, checked_tag, copies_of_tags, with_materials_kept
-from planish.domain.checks import checked_number
+from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
@@ -26,6 +26,8 @@ from planish.progress import Callback, Progress, interruptible
 
 
 def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
+    if checked_mesh(mesh).mid_nodes is not None:
+        raise PlanishError("second-order cells cannot be cut; cut their first-order mesh")
     check_reconnectable(mesh)
     if found := ", ".join(
         f"{len(block.vertices):,} {block.kind}" for block in mesh.blocks if len(block.vertices)
@@ -120,7 +122,7 @@ def cut(
     mesh = without_earlier_cut(place, mesh, plan := TagPlan(mesh, materials, tags), tag)
     if interface_tag is None:
         _check_unused(mesh)
-    input_mesh = load(place, with_materials_kept(mesh, plan), materials)
+    input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
     sizes = budget = None
     if resizing:
         sizes = SizeControl(

@@ -39,7 +39,7 @@ def _give_way(
         return
     for place in star(mesh.stars, vertex):
         patch = patch_of(geometry, element_at(mesh.stars, place))
-        if not is_cell(row_at(mesh.stars, place)) and patch >= first_patch:
+        if not is_cell(row_at(mesh.stars, place)) and patch >= first_patch and geometry.ranks[patch]:
             sag = max(sag, greatest_sag(geometry.control_points[patch]))
     start, offset, metric = mesh.points[vertex], geometry.offsets[vertex], metric_at(mesh.metric, vertex)
     best, worst = start, worst_shape_at(mesh, vertex, start, metric)
