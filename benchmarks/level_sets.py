@@ -1,7 +1,8 @@
 """`planish.cut` beside MMG's `-ls` on one core, by CPU time: `python benchmarks/level_sets.py`.
 
-`--order` measures how the distance from the level falls with the size. `--device cuda --cells 1e7` times
-planish alone on a lattice of so many tetrahedra, by the clock.
+`--order` measures how the distance from the level falls with the size, and `--rounds` what fifty rounds of
+moving, cutting and adapting do to the count and the volume. `--device cuda --cells 1e7` times planish alone
+on a lattice of so many tetrahedra, by the clock.
 """
 
 import argparse
@@ -9,17 +10,18 @@ import math
 import time
 
 import numpy as np
-from workloads import grid
+from workloads import determinants, grid
 
 import planish
 
 HAUSDORFF = 0.005 * math.sqrt(3)  # planish's widest default in the unit cube
-REPEATS = 3
+REPEATS, ROUNDS = 3, 50
+RADIUS = 0.3
 WAVES, NOISE = 24, 0.1  # of the density, and the scatter of its values from one vertex to the next
 
 
 def sphere(points):
-    return np.linalg.norm(points - 0.5, axis=1) - 0.3
+    return np.linalg.norm(points - 0.5, axis=1) - RADIUS
 
 
 def torus(points):
@@ -94,6 +96,24 @@ def distances(sizes):
             print(f"| {size} | {level_set.__name__} | {' | '.join(f'{each:.1e}' for each in most)} |")
 
 
+def rounds(size):
+    """A ball goes round in a circle. Its distance is given at the vertices of each new mesh."""
+    mesh, rows = cube(size), []
+    for angle in np.linspace(0, 2 * np.pi, ROUNDS):
+        values = sphere(mesh.points - 0.15 * np.array([np.cos(angle), np.sin(angle), 0]))
+        mesh = planish.adapt(planish.cut(mesh, values, device="cpu"), size, device="cpu")
+        volume = np.abs(determinants(mesh.points, mesh.cells[mesh.tags == 3])).sum() / 6
+        rows.append(
+            [len(mesh.cells), 100 * (volume / (4 / 3 * np.pi * RADIUS**3) - 1), mesh.summary.worst.quality]
+        )
+    for name, column in zip(
+        ("cells", "error of the volume, in %", "worst cell"), np.transpose(rows), strict=True
+    ):
+        print(
+            f"{name}: first {column[0]:.6g}, last {column[-1]:.6g}, {column.min():.6g} to {column.max():.6g}"
+        )
+
+
 def alone(cells, device):
     mesh = planish.Mesh(*grid(round((cells / 6) ** (1 / 3)), 3))
     print(f"{len(mesh.cells):,} tetrahedra, from NumPy to NumPy")
@@ -102,22 +122,23 @@ def alone(cells, device):
         result, seconds = best_of(lambda: planish.cut(mesh, values, device=device), time.perf_counter)  # noqa: B023
         summary = result.summary
         phases = ", ".join(f"{phase} {taken:.2f}" for phase, taken in summary.seconds.items())
-        print(
-            f"{level_set.__name__}: {seconds:.2f} s on {summary.device} ({phases}), {len(result.cells):,} cells, "
-            f"worst {summary.worst.quality:.2f}"
-        )
+        print(f"{level_set.__name__}: {seconds:.2f} s on {summary.device} ({phases})")
+        print(f"  {len(result.cells):,} cells, worst {summary.worst.quality:.2f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=float, default=0.03, help="the edge length in the unit cube")
+    parser.add_argument("--size", type=float, default=0.05, help="the edge length in the unit cube")
     parser.add_argument("--order", action="store_true")
+    parser.add_argument("--rounds", action="store_true")
     parser.add_argument("--cells", type=float)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     if arguments.cells:
         alone(arguments.cells, arguments.device)
+    elif arguments.rounds:
+        rounds(arguments.size)
     elif arguments.order:
-        distances([4 * arguments.size / 2**k for k in range(4)])
+        distances([arguments.size * factor for factor in (2, 1, 0.5)])
     else:
         beside_mmg(arguments.size)

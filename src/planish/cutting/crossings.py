@@ -11,7 +11,7 @@ from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import add_scaled, contains, dot, filled, pick, scale, sub, take, widen
 from planish.compute.rows import gather, scatter
 from planish.cutting.level_set import LevelSet
-from planish.cutting.tuning import DOUBT, NEAR_LEVEL, ON_LEVEL, WARP_FLOOR, WARP_KEEP, WARP_SHARES
+from planish.cutting.tuning import DOUBT, NEAR_LEVEL, ON_LEVEL, ROUNDING, WARP_FLOOR, WARP_KEEP, WARP_SHARES
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
 from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.errors import PlanishError
@@ -24,7 +24,7 @@ from planish.numerics.simplex import determinant, shape_at, spokes_to
 from planish.topology.colouring import colour, group_by_colour
 from planish.topology.elements import ABSENT, is_cell, present
 from planish.topology.orbits import is_periodic, leader_of
-from planish.topology.stars import element_at, others_at, row_at, star
+from planish.topology.stars import Stars, element_at, others_at, row_at, star
 
 # A cell's side. Until the cut is made, all that are to be cut are OUTSIDE.
 UNCUT, INSIDE, OUTSIDE = range(3)
@@ -32,6 +32,7 @@ UNCUT, INSIDE, OUTSIDE = range(3)
 CELL_SIDES = Attribute("side of the level", ELEMENTS, np.int32, INHERITED)
 LEVELS = Attribute("level", VERTICES, np.float64, AVERAGED)
 GRADIENTS = Attribute("gradient of the level", VERTICES, np.float64, AVERAGED)  # only near the level
+EXACT = Attribute("given on the level", VERTICES, np.uint8, 0)
 
 
 class Field(NamedTuple):
@@ -105,12 +106,30 @@ def _recover_gradients(i: int, vertices: Table, mesh: Tables, field: Field) -> N
     field.gradients[vertex] = scale(total, 1.0 / weight)
 
 
+@kernel
+def _mark_exact(i: int, vertices: Table, stars: Stars, levels: Table, exact: Table) -> None:
+    vertex, greatest = widen(vertices[i]), 0.0
+    for place in star(stars, vertex):
+        for other in others_at(stars, place):
+            greatest = max(greatest, abs(levels[other]) if other != ABSENT else 0.0)
+    exact[vertex] = abs(levels[vertex]) <= ROUNDING * greatest
+
+
+@kernel
+def _zero_marked(vertex: int, mesh: Tables, marks: Table, levels: Table) -> None:
+    if marks[vertex] or marks[leader_of(mesh.periodic, vertex)]:
+        levels[vertex] = 0.0
+
+
 def near_level(work: WorkingMesh) -> Array:
-    """The vertices of the cells that the level touches. They are given their gradients."""
+    """The vertices of the cells that the level touches. They are given their gradients, and `EXACT`."""
     device, flags = work.device, work.device.zeros(work.vertex_count, np.uint8)
     work.add(GRADIENTS, device.zeros((work.vertex_count, work.space), np.float64))
     device.run(_mark_near, work.element_count, work.elements, field_on(work), flags)
     near = select(device, flags)
+    work.add(EXACT)
+    device.run(_mark_exact, len(near), near, work.stars, work[LEVELS], work[EXACT])
+    device.run(_zero_marked, work.vertex_count, work.tables, work[EXACT], work[LEVELS])
     device.run(_recover_gradients, len(near), near, work.tables, field_on(work))
     return near
 
@@ -198,8 +217,9 @@ def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: floa
     level = field.levels[vertex]
     for place in star(mesh.stars, vertex) if level != 0.0 else range(0):
         row = row_at(mesh.stars, place)
+        cut = is_cell(row) and field.sides[element_at(mesh.stars, place)] != UNCUT
         for other in row:
-            if is_cell(row) and opposite(level, field.levels[other]):
+            if cut and opposite(level, field.levels[other]):
                 share, bound = (
                     share_of(mesh, field, vertex, widen(other)),
                     mesh.classification[vertex] < len(row) - 1,
@@ -211,12 +231,6 @@ def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: floa
                 )
                 if share < (NEAR_LEVEL if doubtful else ON_LEVEL):
                     marks[leader_of(mesh.periodic, vertex)] = 1
-
-
-@kernel
-def _zero_marked(vertex: int, mesh: Tables, marks: Table, levels: Table) -> None:
-    if marks[leader_of(mesh.periodic, vertex)]:
-        levels[vertex] = 0.0
 
 
 def round_to_level(work: WorkingMesh, level_set: LevelSet, near: Array) -> None:
@@ -243,6 +257,6 @@ def check_periodic(work: WorkingMesh) -> None:
         work.device.run(_mark_unlike, len(marks), work.tables, work[LEVELS], marks)
         if len(unlike := work.device.fetch(select(work.device, marks))):
             raise PlanishError(
-                f"level_set is not periodic as the mesh is: the vertex at {place_of(work, int(unlike[0]))} and "
-                "its image are on different sides. Give images like values, or drop mesh.periodic"
+                f"level_set is not periodic as the mesh is: the vertex at {place_of(work, int(unlike[0]))} "
+                "and its image are on different sides. Give images like values, or drop mesh.periodic"
             )

@@ -52,7 +52,7 @@ def _old_interface(device: Device, mesh: Mesh, plan: TagPlan, tag: int) -> tuple
 
 
 def _joined_entities(entities: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """A Gmsh file has given each side entities of its own. Those that met take the lowest of their numbers."""
+    """A Gmsh file has given each side entities of its own. Those that met take their lowest number."""
     names, numbers = np.unique(entities, return_inverse=True)
     meeting, roots = np.unique(numbers[cells], axis=0), np.arange(len(names))
     while np.ptp(roots[meeting], axis=1).any():

@@ -3,18 +3,22 @@
 Each of these elements has a cell of the input for its parent, which tells it from the input's own.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from planish.adaptation.state import Adaptation
 from planish.adaptation.tuning import GROWTH
 from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import Row, set_entry, widen
+from planish.compute.primitives import Row, add, add_scaled, dot, entry, set_entry, sub, take, widen
 from planish.compute.rows import arange
-from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
+from planish.cutting.crossings import CELL_SIDES, EXACT, INSIDE, OUTSIDE
 from planish.domain.attributes import ELEMENTS, INHERITED, Column, inherit
 from planish.domain.input import InputMesh
 from planish.domain.working import FIXED, ON_CURVE, ON_FACE, PARENTS, Tables, WorkingMesh
+from planish.geometry.recovery.features import chord_of
 from planish.memory import Array
+from planish.numerics.vectors import norm, unit
 from planish.topology.elements import (
     ABSENT,
     facet_ends,
@@ -24,10 +28,17 @@ from planish.topology.elements import (
     others,
     padded,
     present,
+    wing_of,
 )
-from planish.topology.stars import Stars, element_at, row_at, smallest_star, star
+from planish.topology.location import Background
+from planish.topology.stars import Stars, element_at, others_at, row_at, smallest_star, star
 
 CORNERS = 4  # flags for each element, one for the side opposite each corner
+
+
+class Creases(NamedTuple):
+    exact: Table
+    chord: float  # of the feature angle
 
 
 @kernel
@@ -86,20 +97,31 @@ def _mark_facets(
     marks[i] = faced
 
 
+@device_function
+def _is_crease(points: Table, creases: Creases, ends: Row, wings: Row) -> bool:
+    """Whether two elements of the input lie on the level and bend sharply. Two lines meet in equal `ends`."""
+    start, side = points[ends[0]], unit(sub(points[ends[1]], points[ends[0]]))
+    near, far = sub(points[wings[0]], start), sub(points[wings[1]], start)
+    near, far = add_scaled(near, side, -dot(near, side)), add_scaled(far, side, -dot(far, side))
+    return min(take(creases.exact, ends + wings)) != 0 and norm(add(unit(near), unit(far))) > creases.chord
+
+
 @kernel
-def _mark_ridges(i: int, facets: Table, stars: Stars, marks: Table) -> None:
-    """An edge is a ridge unless two of the new facets, and nothing else, meet there."""
+def _mark_ridges(i: int, facets: Table, mesh: Background, creases: Creases, marks: Table) -> None:
+    """An edge is a ridge unless two of the new facets, and nothing else, meet there without a crease."""
     facet, corner, marks[i] = widen(facets[i // CORNERS]), i % CORNERS, 0
     if corner >= 3:
         return
-    edge, old, new = facet_ends(others(stars.elements, member_of(facet, corner))), 0, 0
+    stars, own = mesh.stars, entry(mesh.stars.elements, facet, corner)
+    edge, old, new, wing = facet_ends(others(stars.elements, member_of(facet, corner))), 0, 0, own
     for place in smallest_star(stars, edge):
-        element, row = element_at(stars, place), row_at(stars, place)
+        element, row = element_at(stars, place), widen(row_at(stars, place))
         if not is_cell(row) and holds_all(row, edge):
             if present(row) == 2 or facets[0] <= element < facet:
                 return
             old, new = old + (element < facets[0]), new + (element >= facets[0])
-    marks[i] = old > 0 or new != 2
+            wing = wing_of(row, edge[0], edge[1])
+    marks[i] = old > 0 or new != 2 or _is_crease(mesh.points, creases, edge, (own, wing))
 
 
 @kernel
@@ -148,37 +170,44 @@ def unlisted_facets(work: WorkingMesh, input_mesh: InputMesh, side: int) -> Arra
 
 
 @device_function
-def _class_at(mesh: Tables, vertex: int, first: int) -> int:
+def _class_at(mesh: Tables, creases: Creases, vertex: int, first: int) -> int:
     """The elements from `first` on are the interface."""
     own, old_lines, new_lines, new_faces = widen(mesh.classification[vertex]), 0, 0, 0
+    wings = vertex, vertex
     for place in star(mesh.stars, vertex):
         new, corners = element_at(mesh.stars, place) >= first, present(row_at(mesh.stars, place))
         old_lines, new_lines = old_lines + (corners == 2 and not new), new_lines + (corners == 2 and new)
         new_faces += corners == 3 and new
+        if corners == 2:
+            wings = wings[1], facet_ends(others_at(mesh.stars, place))[0]
     if new_lines:
-        return min(own, ON_CURVE) if new_lines == 2 and not old_lines else FIXED
+        smooth = (
+            new_lines == 2 and not old_lines and not _is_crease(mesh.points, creases, (vertex, vertex), wings)
+        )
+        return min(own, ON_CURVE) if smooth else FIXED
     if new_faces and not old_lines:
         return ON_FACE if own > ON_FACE else FIXED  # where it only touches another face
     return own
 
 
 @kernel
-def _classify(vertex: int, mesh: Tables, first: int) -> None:
+def _classify(vertex: int, mesh: Tables, creases: Creases, first: int) -> None:
     places = star(mesh.stars, vertex)
     if len(places) and element_at(mesh.stars, places.stop - 1) >= first:
-        mesh.classification[vertex] = _class_at(mesh, vertex, first)
+        mesh.classification[vertex] = _class_at(mesh, creases, vertex, first)
 
 
 def add_interface(run: Adaptation) -> int:
     """Append its facets and ridges, classify their vertices, and return the number of the first."""
     work, device, first = run.work, run.work.device, run.work.element_count
     _append(work, *_facing(work, INSIDE, (0, run.problem.input.element_count)))
+    creases = Creases(work[EXACT], chord_of(run.problem.geometry.options.angle))
     if work.dimension == 3:
         facets = arange(device, work.element_count - first, first)
         marks = device.empty(CORNERS * len(facets), np.uint8)
-        device.run(_mark_ridges, len(marks), facets, work.stars, marks)
+        device.run(_mark_ridges, len(marks), facets, Background(work.points, work.stars), creases, marks)
         _append(work, facets, select(device, marks))
-    device.run(_classify, work.vertex_count, work.tables, first)
+    device.run(_classify, work.vertex_count, work.tables, creases, first)
     run.assess(first)
     return first
 

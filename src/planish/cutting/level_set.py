@@ -80,8 +80,8 @@ class LevelSet:
             level, place = (device.fetch(table[first : first + 1])[0] for table in (levels, points))
             where = f"vertex {first}, at" if noun == "vertex" else "the point"
             raise PlanishError(
-                f"level_set is {level} at {where} ({', '.join(f'{x:.6g}' for x in place)}), and not finite in "
-                f"{len(wrong):,} of {count:,} places; give a finite number everywhere"
+                f"level_set is {level} at {where} ({', '.join(f'{x:.6g}' for x in place)}), and not finite "
+                f"in {len(wrong):,} of {count:,} places; give a finite number everywhere"
             )
         return levels
 

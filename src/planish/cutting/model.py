@@ -1,6 +1,6 @@
 """The geometry after a cut: the input's patches, then those of the interface, then a flat one.
 
-The interface has no creases. However its facets bend, that is the level set's curvature.
+The interface has only the ridges that it was given. Any other bend is the level set's curvature.
 """
 
 import dataclasses
@@ -135,7 +135,9 @@ def with_interface(
     if before.patches:
         device.copy(before.patches.tolerances, tolerances[:offset])
     _tie(work, before, first, offset, len(patches.ranks) - 1)
-    binding = before.binding._replace(patches=patches, places=work[PLACES], evident=False)
+    # A fixed boundary has no patches even if it is curved, so the next job must find its own.
+    unknown = old is None and before.options.boundary == "fixed"
+    binding = before.binding._replace(patches=patches, places=work[PLACES], evident=unknown)
     return dataclasses.replace(
-        before, binding=binding, patches=tied(patches, 0, tolerances, before.options)
+        before, binding=binding, patches=tied(mesh, patches, 0, tolerances, before.options)
     ), offset

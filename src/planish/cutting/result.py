@@ -18,13 +18,14 @@ from planish.cutting.interface import interface_vertices, unlisted_facets, witho
 from planish.cutting.projection import LevelGeometry
 from planish.cutting.sides import discard
 from planish.cutting.stages import Cutting
-from planish.cutting.tags import TagPlan
+from planish.cutting.tags import OLD_TAGS, TagPlan
 from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.fields.arrays import is_continuous
 from planish.geometry.carried import Survivors
 from planish.geometry.model import GeometryModel
+from planish.mesh.blocks import SETS
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
 from planish.problem import Changes, Problem
@@ -58,9 +59,11 @@ def _notes(run: Cutting, vertices: Any) -> Iterator[str]:
         yield "the level crosses no cell, so there is no interface"
     if run.islands:
         yield f"{run.islands:,} islands were removed"
+    if OLD_TAGS in run.problem.input.mesh.labels:
+        yield f"the old materials are in the cell field {OLD_TAGS!r}; tags= or --tags gives each its own pair"
     geometry = run.problem.geometry
     if isinstance(geometry, LevelGeometry) and (off := geometry.count_off_level(run.work, vertices)):
-        yield f"{off:,} vertices of the interface are off the level, where the cells are too large to follow it"
+        yield f"{off:,} vertices of the interface are off the level, which the cells there cannot follow"
 
 
 def _with_rows(device: Device, table: Any, rows: np.ndarray, example: Any) -> Any:
@@ -72,7 +75,7 @@ def _with_rows(device: Device, table: Any, rows: np.ndarray, example: Any) -> An
 
 
 def _list_interface(device: Device, mesh: Mesh, rows: np.ndarray, tag: int) -> None:
-    """Fields on facets are zero there."""
+    """Fields on facets are zero there, but for that of a deck, in which 0 is a kind of element."""
     if not len(rows):
         return
     if mesh.facets is not None and mesh.facet_tags is None:
@@ -80,8 +83,8 @@ def _list_interface(device: Device, mesh: Mesh, rows: np.ndarray, tag: int) -> N
     mesh.facets = _with_rows(device, mesh.facets, rows, mesh.cells)
     mesh.facet_tags = _with_rows(device, mesh.facet_tags, np.full(len(rows), tag, np.int32), mesh.cells)
     for name, values in mesh.facet_data.items():
-        zeros = np.zeros((len(rows), *values.shape[1:]), on_host(values).dtype)
-        mesh.facet_data[name] = _with_rows(device, values, zeros, values)
+        blank = np.full((len(rows), *values.shape[1:]), ABSENT * (name == SETS), on_host(values).dtype)
+        mesh.facet_data[name] = _with_rows(device, values, blank, values)
 
 
 def _forget_discarded(device: Device, mesh: Mesh) -> None:
@@ -102,11 +105,13 @@ def _forget_discarded(device: Device, mesh: Mesh) -> None:
 def _retag(run: Cutting, mesh: Mesh, wanted: Wanted) -> None:
     work, device = run.work, run.work.device
     cells = cells_below(work, run.shapes, ABOVE_ANY_SHAPE)
-    parents, sides = (device.fetch(gather(device, work[each], cells)) for each in (PARENTS, CELL_SIDES))
-    tags = wanted.plan.tags_of(parents, sides, None if mesh.tags is None else on_host(mesh.tags))
+    parents, sides = (gather(device, work[each], cells) for each in (PARENTS, CELL_SIDES))
+    tags = wanted.plan.tags_of(device, parents, sides, mesh.tags)
     mesh.tags = like(device, tags, mesh.cells)
     for name in mesh.cell_data.keys() & wanted.tag_fields:
-        mesh.cell_data[name] = like(device, tags.reshape(mesh.cell_data[name].shape), mesh.cell_data[name])
+        mesh.cell_data[name] = like(
+            device, device.clone(tags).reshape(tuple(mesh.cell_data[name].shape)), mesh.cell_data[name]
+        )
 
 
 def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
@@ -125,7 +130,7 @@ def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     geometry = GeometryModel(problem.geometry.binding, problem.geometry.patches, problem.geometry.options)
     plain = copy.copy(run)
     plain.work = without_interface(work, problem.input)
-    plain.problem = _Measured(**vars(problem) | {"geometry": geometry}, measured=changes)
+    plain.problem = _Measured(**vars(dataclasses.replace(problem, geometry=geometry)), measured=changes)
     mesh, vertices = result(plain, metric), live_vertices(work)
     new = np.full(work.vertex_count, ABSENT, np.int32)
     new[device.fetch(vertices)] = np.arange(len(vertices))

@@ -97,8 +97,9 @@ def _refuse_held(work: WorkingMesh, edges: Crossings) -> None:
             int(device.fetch(gather(device, table, held))[0]) for table in (edges.vertices, reasons)
         )
         raise PlanishError(
-            f"the level crosses {len(held):,} edges that may not be split, as one at {place_of(work, vertex)}, "
-            f"which is {REASONS[reason]}. Release that part, or leave its material uncut with tags="
+            f"the level crosses {len(held):,} edges that may not be split, as one at "
+            f"{place_of(work, vertex)}, which is {REASONS[reason]}. Release that part, or leave its material "
+            "uncut with tags="
         )
 
 
@@ -153,7 +154,7 @@ def _hold_children(
 
 
 def split_crossed(run: Adaptation, level_set: LevelSet, near: Array) -> None:
-    """Afterwards no cell that is to be cut has corners on both sides. The new vertices are not yet snapped."""
+    """Afterwards no cell that is to be cut has corners on both sides. New vertices are not yet snapped."""
     work, device, edges = run.work, run.work.device, _crossed_edges(run.work, near)
     first_vertex, first = work.vertex_count, work.element_count
     _refuse_held(work, edges)

@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from planish.compute import Device, Table, kernel
+from planish.compute.rows import as_type, gather
 from planish.cutting.crossings import INSIDE, OUTSIDE, UNCUT
-from planish.compute import Device
 from planish.domain.materials import find_materials
 from planish.errors import PlanishError
+from planish.memory import Array
+from planish.mesh.blocks import SETS
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Group, Mesh
 from planish.mesh.parts import PartFinder, material_tags
@@ -36,6 +39,13 @@ def _checked_pair(pair: Any) -> Pair | None:
     if np.shape(pair) != (2,) or pair[0] == pair[1]:
         raise PlanishError(f"tags: {pair!r} is not two different tags, for the inside and the outside")
     return checked_tag("the inside's tag", pair[0]), checked_tag("the outside's tag", pair[1])
+
+
+@kernel
+def _choose_tags(cell: int, parents: Table, sides: Table, choices: Table, pairs: Table, tags: Table) -> None:
+    if sides[cell] != UNCUT:
+        inside, outside = pairs[choices[parents[cell]]]
+        tags[cell] = inside if sides[cell] == INSIDE else outside
 
 
 class TagPlan:
@@ -65,14 +75,19 @@ class TagPlan:
                 raise PlanishError(f"tags: {key!r} names {kind}, and not a material")
             self.choices[cells] = rows.index(pair)
 
-    def sides(self) -> np.ndarray:
+    def sides(self, device: Device) -> Array:
         """As the cut starts with them."""
-        return np.where(self.choices > 0, np.int32(OUTSIDE), np.int32(UNCUT))
+        sides = np.array([UNCUT, *[OUTSIDE] * (len(self.pairs) - 1)], np.int32)
+        return gather(device, device.borrow(sides), device.borrow(self.choices))
 
-    def tags_of(self, cells: np.ndarray, sides: np.ndarray, old: np.ndarray | None) -> np.ndarray:
-        """Of the descendants of these cells, given their sides and the tags that they have inherited."""
-        tags = self.pairs.ravel()[2 * self.choices[cells] + (sides != INSIDE)]
-        return tags if old is None else np.where(sides == UNCUT, old, tags)
+    def tags_of(self, device: Device, parents: Array, sides: Array, old: Any) -> Array:
+        """Of cells with these parents and sides, which have inherited the tags `old`."""
+        kind = np.int64 if old is not None and "64" in str(old.dtype) else np.int32
+        tags = device.zeros(len(sides), kind) if old is None else device.clone(as_type(device, old, kind))
+        device.run(
+            _choose_tags, len(tags), parents, sides, *map(device.borrow, (self.choices, self.pairs)), tags
+        )
+        return tags
 
     def materials(self, tags: np.ndarray | None) -> dict[int, list[int]]:
         """For each row of `pairs` that is used, the tags of its cells."""
@@ -85,31 +100,35 @@ class TagPlan:
 def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: str | None) -> Iterator[Group]:
     """Each name stays with its cells, and a group gains none because its tag is now that of a side."""
     top, taken = mesh.cells.shape[1] - 1, set(plan.pairs[1:].ravel().tolist())
-    used = [
-        *taken,
-        *(group.tag for group in mesh.groups),
-        *(tag for own in materials.values() for tag in own),
-    ]
-    spare = count(max(used, default=0) + 1)
     rows = {tag: row for row, own in materials.items() for tag in own}
+    spare = count(max([0, *taken, *rows, *(group.tag for group in mesh.groups)]) + 1)
     for group in mesh.groups:
         row = rows.get(group.tag)
         if group.dimension != top or row == 0 or (row is None and group.tag not in taken):
             yield group
             continue
+        moved = group._replace(tag=next(spare)) if group.tag in taken else group
+        if label == SETS:
+            sets = np.unique(on_host(mesh.cell_data[SETS])[on_host(mesh.tags) == group.tag]).tolist()
+            yield moved._replace(label=SETS, values=tuple(sorted({*group.values, *sets})))
+            continue
         if group.values:
-            yield group._replace(tag=next(spare))
+            yield moved
         if row and len(materials[row]) > 1:
-            yield group._replace(tag=next(spare), label=label, values=(group.tag,))
+            yield moved._replace(label=label, values=(group.tag,))
         elif row:
             yield from (group._replace(tag=tag, label=None, values=()) for tag in plan.pairs[row].tolist())
 
 
 def with_materials_kept(device: Device, mesh: Mesh, plan: TagPlan) -> Mesh:
-    """The mesh with the groups of the result, and a label if the new tags would join any materials."""
-    materials, label = plan.materials(None if mesh.tags is None else on_host(mesh.tags)), None
-    # Tags that only number the cells are no materials.
-    if any(row and len(own) > 1 for row, own in materials.items()) and find_materials(device, mesh, None) is not None:
+    """The mesh with the groups of the result, and a label if the new tags would join any materials.
+
+    A deck's label tells its materials apart already, and its sections need each set to stay one group.
+    """
+    materials = plan.materials(None if mesh.tags is None else on_host(mesh.tags))
+    label = SETS if SETS in mesh.labels and SETS in mesh.cell_data and materials else None
+    joins = any(row and len(own) > 1 for row, own in materials.items())
+    if joins and not label and find_materials(device, mesh, None) is not None:
         label = next(name for k in count() if (name := f"{OLD_TAGS}{k or ''}") not in mesh.cell_data)
         mesh = dataclasses.replace(
             mesh, cell_data=mesh.cell_data | {label: mesh.tags}, labels=(*mesh.labels, label)

@@ -4,6 +4,7 @@
 # stuffing. The nearest go first, so that a neighbour's move does not stand in their way.
 WARP_SHARES = 0.15, 0.35
 WARP_FLOOR, WARP_KEEP = 0.3, 0.5  # a mean ratio that is good enough for now; else this share of the old shape
+ROUNDING = 1e-12  # of the levels next to it: a smaller one is zero
 # A vertex that stays counts as on the level within the first share. Within the second it does if it is on the
 # boundary, and its value is below the third times the bend of the values, which is how well they are known.
 ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, 1.0
@@ -16,6 +17,7 @@ LEVEL_FLOOR = 0.2  # a mean ratio, below which no cell is squeezed to reach that
 OFF_LEVEL = 1e-6  # of the reach: a vertex that is further from a function's level is reported
 
 INTERFACE_ANGLE = 67.0  # as a feature angle, it lets the edges of a patch leave its tangent plane by 50°
+RINGS = 2  # of vertices round the interface that are resized and polished
 ITERATIONS = 6  # of resizing round the cut, at the most
 LENIENCE = (
     1.13  # on the length at which an edge is split, so that the diagonals of a lattice of cubes are not

@@ -27,7 +27,7 @@ from planish.progress import Callback, Progress, interruptible
 
 def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
     if checked_mesh(mesh).mid_nodes is not None:
-        raise PlanishError("second-order cells cannot be cut; cut their first-order mesh")
+        raise PlanishError("second-order cells cannot be cut; cut mesh.with_order(1), or give --order 1")
     check_reconnectable(mesh)
     if found := ", ".join(
         f"{len(block.vertices):,} {block.kind}" for block in mesh.blocks if len(block.vertices)
@@ -130,13 +130,18 @@ def cut(
         )
         budget = Budget(sizes.problem.input, max_cells, forecast(sizes))
     problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
-    own = {
-        "level_set": LevelSet(input_mesh, level_set, value),
-        "sides": plan.sides(),
-        "min_island": min_island,
-    }
+    levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
     while problem:
-        run = Cutting(problem, phases, sizes, budget, **own, tolerances=tolerances)
-        follow(schedule_for(run.level_set, resizing), run)
+        run = Cutting(
+            problem,
+            phases,
+            sizes,
+            budget,
+            level_set=levels,
+            sides=sides,
+            min_island=min_island,
+            tolerances=tolerances,
+        )
+        follow(schedule_for(levels, resizing), run)
         problem = problem.after_check(run.work)
     return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields))
