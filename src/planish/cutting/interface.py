@@ -15,6 +15,7 @@ from planish.compute.rows import arange
 from planish.cutting.crossings import CELL_SIDES, EXACT, INSIDE, OUTSIDE
 from planish.domain.attributes import ELEMENTS, INHERITED, Column, inherit
 from planish.domain.input import InputMesh
+from planish.domain.invariants import FIRST_POINTS
 from planish.domain.working import FIXED, ON_CURVE, ON_FACE, PARENTS, Tables, WorkingMesh
 from planish.geometry.recovery.features import chord_of
 from planish.memory import Array
@@ -208,6 +209,7 @@ def add_interface(run: Adaptation) -> int:
         device.run(_mark_ridges, len(marks), facets, Background(work.points, work.stars), creases, marks)
         _append(work, facets, select(device, marks))
     device.run(_classify, work.vertex_count, work.tables, creases, first)
+    work.attributes.pop(FIRST_POINTS, None)  # the new corners were free to move until now
     run.assess(first)
     return first
 
