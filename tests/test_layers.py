@@ -12,7 +12,8 @@ PACKAGE = Path(planish.__file__).parent
 LAYERS = [
     "capacity",
     *("memory", "errors", "progress", "compute", "numerics", "mesh", "io", "topology", "domain", "geometry"),
-    *("fields", "metric", "problem", "smoothing", "adaptation", "report", "cli", "__main__"),
+    *("fields", "metric", "problem", "smoothing", "adaptation", "cutting"),
+    *("report", "cli", "__main__"),
 ]
 MOST_FILES = 18
 MODULES = {

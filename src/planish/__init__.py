@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from planish import memory as memory
     from planish import metric as metric
     from planish.adaptation.verbs import adapt, improve
+    from planish.cutting.verb import cut
     from planish.errors import PlanishError, TangleError
     from planish.fields.between import transfer
     from planish.io import read, write
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = ["Mesh", "PlanishError", "Smoother", "TangleError"]
-__all__ += ["adapt", "improve", "plot", "quality", "read", "smooth", "transfer", "write"]
+__all__ += ["adapt", "cut", "improve", "plot", "quality", "read", "smooth", "transfer", "write"]
 
 # Names load on first use, so that `planish.memory` and `planish --help` pay for no mesh code.
 _MODULES = {
@@ -29,6 +30,7 @@ _MODULES = {
     "Smoother": "planish.smoothing.smoother",
     "TangleError": "planish.errors",
     "adapt": "planish.adaptation.verbs",
+    "cut": "planish.cutting.verb",
     "improve": "planish.adaptation.verbs",
     "plot": "planish.report.plot",
     "quality": "planish.report.quality",

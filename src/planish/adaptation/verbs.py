@@ -23,7 +23,7 @@ from planish.problem import pose
 from planish.progress import Callback, Progress, interruptible
 
 
-def _check_reconnectable(mesh: Mesh) -> None:
+def check_reconnectable(mesh: Mesh) -> None:
     if reason := getattr(checked_mesh(mesh).source, "fixed_topology", None):
         raise PlanishError(f"the cells cannot be changed, as {reason}; smooth only moves vertices")
 
@@ -83,7 +83,7 @@ def adapt(
     """
     phases = Progress(progress)
     phases.begin("load")
-    _check_reconnectable(mesh)
+    check_reconnectable(mesh)
     shape = feature_angle, tolerance, projection, geometry, max_deviation
     options = Options(device, threads, boundary, frozen, materials, *shape)
     asked = SizeOptions(metric, size, min_size, max_size, gradation, first_layer, layer_growth)
@@ -129,7 +129,7 @@ def improve(
     phases.begin("load")
     if threshold is not None and checked_number("threshold", threshold) >= 1:
         raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
-    _check_reconnectable(mesh)
+    check_reconnectable(mesh)
     schedule = for_solver(solver, mesh, IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE)
     shape = feature_angle, tolerance, projection, geometry, max_deviation
     options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True)

@@ -123,6 +123,27 @@ def adapt(
     _run("verbs", verb="adapt", **own, **common)
 
 
+@_verb
+def cut(
+    level_set: o.LevelSet = None,
+    value: o.Value = None,
+    keep: o.Keep = None,
+    tags: o.SideTags = None,
+    interface_tag: o.InterfaceTag = None,
+    min_island: o.MinIsland = None,
+    size: o.Size = None,
+    min_size: o.MinSize = None,
+    max_size: o.MaxSize = None,
+    gradation: o.Gradation = None,
+    max_cells: o.MaxCells = None,
+    **common: Any,
+) -> None:
+    """Make a level set an interface of the mesh."""
+    own = {name: given for name, given in locals().items() if name != "common"}
+    own["size"] = o.parse_lengths(size, "--size") if size else None
+    _run("cutting", **own, **common)
+
+
 @app.command()
 def quality(
     source: o.Source,

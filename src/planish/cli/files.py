@@ -88,21 +88,22 @@ def check_metric_output(
         raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
 
 
-def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | None:
+def attach_metric(mesh: Mesh, metric: str | None, target: Path | None, role: str = "metric") -> str | None:
     """The `metric=` for a `--metric`. A file becomes a vertex field, which the verbs then keep up to date."""
     if metric is None or metric in mesh.point_data or Path(metric).suffix.lower() not in SOLUTIONS:
         return metric
     values, *more = read_solution(metric, mesh).values()
     if more:
+        option = f"--{role.replace('_', '-')}"
         raise PlanishError(
-            f"--metric: {metric} holds {1 + len(more)} fields, not one. Beside a Medit mesh of the same name "
-            "they are read as sol0, sol1 and so on, and --metric takes one of those names"
+            f"{option}: {metric} holds {1 + len(more)} fields, not one. Beside a Medit mesh of the same name "
+            f"they are read as sol0, sol1 and so on, and {option} takes one of those names"
         )
     for name, field in mesh.point_data.items():
         if name.startswith("sol") and np.array_equal(field, values):  # the file beside the mesh
             return name
     medit = target is not None and _is_medit(target)
-    names = (f"sol{k}" if medit else f"metric{k or ''}" for k in count())
+    names = (f"sol{k}" if medit else f"{role}{k or ''}" for k in count())
     name = next(name for name in names if name not in mesh.point_data)
     mesh.point_data[name] = values
     return name

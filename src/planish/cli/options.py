@@ -96,6 +96,15 @@ Norm = Annotated[Real, _real("P", "With --field: the Lp norm of the error, or in
 MaxStretch = Annotated[Real, _real("X", "With --field: the most that a cell is stretched.")]
 WriteMetric = Annotated[File, _text("FILE.sol", "Write the metric at the vertices of the new mesh.")]
 
+LevelSet = Annotated[Text, _text("SOURCE", "A vertex field or a .sol file.  [default: the one scalar field]")]
+Value = Annotated[Real, _real("X", "The level; the inside is below it.  [default: 0]", _number)]
+Keep = Annotated[Literal["both", "inside", "outside"] | None, Option(help="[default: both]")]
+SideTags = Annotated[
+    Texts, _text("[TAG=]IN,OUT", "The tags of the two sides, or TAG=uncut. Repeatable.  [default: 3,2]")
+]
+InterfaceTag = Annotated[int | None, Option(metavar="N", help="The tag of the new facets.  [default: 10]")]
+MinIsland = Annotated[Real, _real("X", "Remove the parts of either side below this share of the mesh.")]
+
 _FAILING = "Exit with 1 if a cell's mean ratio is below this."
 Least = Annotated[Real, Option("--min", metavar="Q", callback=_number, help=_FAILING)]
 Devices = Annotated[str, _text("NAME", "cpu, cuda, cuda:N, or auto for all here.")]

@@ -1,7 +1,7 @@
 """`planish smooth`, `improve` and `adapt`: read, run the verb, write, and say how it went."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -142,9 +142,10 @@ def run(
     binary: bool | None = None,
     format_version: str | None = None,
     periodic: Sequence[tuple[str, str]] = (),
+    prepare: Callable[[Mesh, dict[str, Any]], None] | None = None,
     **options: Any,
 ) -> None:
-    """`options` holds only what the user gave, and the device."""
+    """`options` holds only what the user gave, and the device. `prepare` adds what depends on the mesh."""
     files.check_outputs(
         target, report, write_metric, reconnecting=verb != "smooth" or to_simplices or bool(order)
     )
@@ -155,6 +156,8 @@ def run(
 
     phases.begin("read")
     mesh, given = io.read(source, solution=solution), options.pop("metric", None)
+    if prepare:
+        prepare(mesh, options)
     metric, titles = files.attach_metric(mesh, given, target), _metric_titles(verb, given, options)
     if write_metric:
         fields = [name for name in mesh.point_data if name != metric]
@@ -171,7 +174,7 @@ def run(
         metric = _field_metric(mesh, solved, options)
     phases.begin(None)
 
-    result = getattr(planish, verb)(mesh, metric, progress=console.progress, **options)
+    result = getattr(planish, verb)(mesh, metric=metric, progress=console.progress, **options)
     summary = result.summary
     for phase, seconds in summary.seconds.items():
         phases.seconds[phase] = phases.seconds.get(phase, 0.0) + seconds

@@ -17,7 +17,9 @@ from planish.report.quality import quality, result_range
 from planish.smoothing.methods import METHODS
 
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
-JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
+JOBS = list(
+    itertools.product(("adapt", "smooth", "improve", "cut", "quality"), ("volume", "plane", "surface"))
+)
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 # It leaves a square or a cube with wedges of 8.5°, which are so sharp that every remedy is tried.
 SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])
@@ -92,6 +94,13 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
     space = mesh.points.shape[1]
     tensors = np.diag([1.0, 3.0, 2.0][:space]) / sizes[:, None, None] ** 2
     sheared = dataclasses.replace(mesh, points=mesh.points @ SHEAR[:space, :space])
+    tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
+    if verb == "cut":
+        ripples = np.sin(2 * np.pi * mesh.points[:, :2] + 0.3).sum(axis=1)
+        for metric in (None, sizes, tensors):
+            yield mesh, metric, {"level_set": ripples, "keep": "inside", "min_island": 1e-6}
+            yield mesh, metric, {"level_set": lambda points: np.sin(4 * points[:, 1]) - 0.4}
+        return
     yield _tangled(mesh), sizes, {}
     yield mesh, sizes, {"geometry": mesh}
     if verb != "smooth":
@@ -130,7 +139,7 @@ def warm_up(device: str, verb: str, shape: str) -> None:
         _measure(_curved(mesh), None, device, in_full=verb == "quality")
         for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
-                result = getattr(planish, verb)(given, metric, device=device, **options)
+                result = getattr(planish, verb)(given, metric=metric, device=device, **options)
                 if "geometry" in options:  # and once more, with the model that it carries
                     getattr(planish, verb)(result, 0.3, device=device)
         if verb == "adapt" and mesh.point_data and shape != "surface":

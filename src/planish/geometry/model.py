@@ -198,8 +198,13 @@ def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodi
         return GeometryModel(binding, None, options)
     places, first = binding.places_of_input()
     tolerances = find_tolerances(binding, places, first, options)
+    return GeometryModel(binding, tied(input_mesh, patches, first, tolerances, options), options)
+
+
+def tied(
+    input_mesh: InputMesh, patches: Patches, first: int, tolerances: Array, options: Options
+) -> Geometry:
     told = input_mesh.mesh.mid_nodes is not None and options.feature_angle is None  # by the result's nodes
     angle = math.radians(max(MOST_TURN * (ENTITY_ANGLE if told else options.angle), LEAST_TURN))
     limits = math.tan(angle / 4) / 2, math.sin(angle / 2), CLOSE_FOR_LAYERS if options.stretches else CLOSE
-    geometry = Geometry(first, patches.partners, patches.curved, patches.nets, tolerances, *limits)
-    return GeometryModel(binding, geometry, options)
+    return Geometry(first, patches.partners, patches.curved, patches.nets, tolerances, *limits)

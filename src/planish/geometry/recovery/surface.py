@@ -17,7 +17,7 @@ from planish.geometry.recovery.control_points import (
     find_rises,
     set_control_points,
 )
-from planish.geometry.recovery.features import find_features
+from planish.geometry.recovery.features import Features, find_features
 from planish.geometry.recovery.flats import flood
 from planish.geometry.recovery.normals import Outline, find_normals, find_tips
 from planish.memory import Array
@@ -59,9 +59,11 @@ def recover(
     input_mesh: InputMesh, options: Options, periodicity: Periodicity | None, wanted: bool
 ) -> Binding:
     """Unless patches are `wanted` in any case, there are none if no vertex can move on anything curved."""
-    mesh, classification, adjacency, flat, bent, told = find_features(
-        input_mesh, options.feature_angle, periodicity
-    )
+    return with_patches(find_features(input_mesh, options.feature_angle, periodicity), options, wanted)
+
+
+def with_patches(features: Features, options: Options, wanted: bool) -> Binding:
+    mesh, classification, adjacency, flat, bent, told = features
     device, count, space, wanted = mesh.device, len(flat), mesh.space, wanted or mesh.is_surface
     if not wanted and (options.boundary == "fixed" or not bent):
         return Binding(mesh, classification, None, evident=True)
