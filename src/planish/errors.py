@@ -13,3 +13,7 @@ class TangleError(PlanishError):
     def __init__(self, message: str, cells: Sequence[int] = ()) -> None:
         super().__init__(message)
         self.cells = cells
+
+
+class RemeshNeeded(TangleError):
+    """A motion that would invert `cells` on its way. A `Smoother` that raises it keeps its last good mesh."""

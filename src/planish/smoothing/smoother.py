@@ -1,26 +1,23 @@
-"""A mesh that stays on its device between calls."""
+"""A mesh that stays on its device while it is smoothed: what `smooth` and `Smoother` have in common."""
 
-import contextlib
 import dataclasses
-import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from planish import memory
 from planish.compute import reduce
 from planish.compute.rows import arange, mark_nonzero, scatter
 from planish.domain.attributes import VERTICES
 from planish.domain.constraints import Constraints
 from planish.domain.entities import source_after_moves
 from planish.domain.input import InputMesh, load
-from planish.domain.options import SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Options, Projection
+from planish.domain.options import SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Options
 from planish.domain.scoring import rate, refuse_tangle, shapes_of, worst_shape
 from planish.domain.working import METRIC, WorkingMesh
 from planish.errors import PlanishError
-from planish.fields import moved_cell_fields, moved_fields
+from planish.fields import Carried, moved_cell_fields, moved_fields
 from planish.geometry.markers import broken_matches
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
@@ -29,7 +26,6 @@ from planish.metric.packing import unpack
 from planish.metric.stretching import STRETCHING_KEPT
 from planish.numerics.simplex import FLAT
 from planish.problem import Changes, Problem, pose
-from planish.smoothing.in_place import CallersPoints
 from planish.smoothing.methods import check_method, method_for
 from planish.smoothing.patch import score_lipnikov
 from planish.smoothing.second_order import SecondOrder
@@ -44,51 +40,18 @@ DEFAULT_SWEEPS = 20
 WORTH_REORDERING = 3  # sweeps
 
 
-class Smoother:
-    """Smooths one mesh again and again, for solvers that move it at every time step.
+class Relaxation:
+    """The sweeps over one mesh, and what can be asked about them."""
 
-    It takes the options of `smooth`. Arrays come back as the kind that `mesh.points` is: NumPy, or a
-    device array of the same library. Use each smoother from one thread at a time.
-
-    Args:
-        stream: the CUDA stream on which all work is ordered.
-        in_place: work on `mesh.points` itself, which must be writable. Each run first takes up what the
-            caller has changed in it, and returns once the new coordinates are there.
-    """
-
-    def __init__(
-        self,
-        mesh: Mesh,
-        metric: Any = None,
-        *,
-        method: str = "newton",
-        boundary: str = "slide",
-        frozen: Any = None,
-        materials: str | None = None,
-        feature_angle: float | None = None,
-        tolerance: float | None = None,
-        projection: Projection | None = None,
-        geometry: Mesh | str | os.PathLike[str] | None = None,
-        max_deviation: float | Mapping[Any, float] | None = None,
-        device: str = "auto",
-        threads: int | None = None,
-        stream: Any = None,
-        in_place: bool = False,
-    ) -> None:
-        shared = boundary, frozen, materials, feature_angle, tolerance, projection, geometry, max_deviation
-        self._options = Options(device, threads, *shared, stream)
-        self._method = check_method(method)
+    def __init__(self, mesh: Mesh, metric: Any, method: str, options: Options) -> None:
+        self._options, self._method = options, check_method(method)
         cost = SMOOTH_COST if metric is None else SMOOTH_WITH_METRIC_COST
-        self._device = self._options.device_for(mesh, cost)
-        self._input: InputMesh = load(self._device, mesh, materials)
-        self._field_points = self._input.points  # the coordinates that the mesh's fields belong to
-        self._in_place = CallersPoints(self._device, mesh.points) if in_place else None
+        self._device = options.device_for(mesh, cost)
+        self._input: InputMesh = load(self._device, mesh, options.materials)
         self._metric, self._metric_name = metric, field_name(mesh, metric)
         self._plain = False  # a mesh found to have no layers gets none from a boundary that squeezes it
         self.notes: list[str] = []  # what the last `result` has to say
         self._start(self._input, metric, None)
-
-    cuda_available = staticmethod(memory.cuda_available)
 
     def _start(self, input_mesh: InputMesh, metric: Any, earlier: Constraints | None) -> None:
         """Take these coordinates as the metric's background, with all vertices active."""
@@ -137,78 +100,17 @@ class Smoother:
         self._method, self._sweeper, self._worst = check_method(method), None, None
         wake_all(self._work)
 
-    @property
-    def points(self) -> Any:
-        """A copy of the coordinates, as float64.
-
-        Setting them makes all vertices active, and finds the geometry afresh if the boundary has moved. A
-        metric function is evaluated at the new points; under any other metric each vertex keeps its tensor,
-        and these are the background.
-        """
-        points = self._device.clone(self._work.points)
-        return self._hand_back(self._coordinates(points))
-
-    @points.setter
-    def points(self, points: Any) -> None:
-        self._renew(points)
-        self._write_back()
-
-    def _renew(self, points: Any) -> None:
-        points = points if hasattr(points, "shape") else np.asarray(points, np.float64)
-        if tuple(points.shape) != (shape := (self._work.vertex_count, self._input.given.shape[1])):
-            raise PlanishError(f"points must have the shape {shape}, not {tuple(points.shape)}")
-        self._restart(points)
-        self._field_points = self._problem.input.points
-
-    def _restart(self, points: Any, *new_metric: Any) -> None:
-        """If the points or the metric are refused, the smoother goes on with those that it had."""
-        before = self._coordinates(self._work.points)
-        metric = self._metric
-        earlier = self._problem.constraints
-        if not callable(metric) and self._problem.varying_metric:
-            metric = self._tensors()
-
-        geometry, work = self._problem.geometry, self._work
-
-        def start_from(points: Any, metric: Any) -> None:
-            moved = self._input.moved_to(before if points is None else points)
-            model = geometry.carried(work) if geometry.holds_at(work, moved.points) else None
-            mesh = moved.mesh if model is moved.mesh.model else dataclasses.replace(moved.mesh, model=model)
-            self._input = dataclasses.replace(moved, mesh=mesh)
-            self._start(self._input, metric, earlier)
-
-        try:
-            start_from(points, *(new_metric or [metric]))
-        except BaseException:
-            with contextlib.ExitStack() as failing:
-                failing.callback(self.close)
-                start_from(None, metric)
-                failing.pop_all()
-            raise
+    def _copy_of_points(self) -> Any:
+        return self._hand_back(self._coordinates(self._device.clone(self._work.points)))
 
     @property
     def metric(self) -> Any:
-        """The (n, d, d) tensors at the vertices, or None. It can be set to a metric in any form."""
+        """The (n, d, d) tensors at the vertices, or None."""
         given = self._work.metric is not None and self._metric is not None
         return self._hand_back(self._tensors()) if given else None
 
-    @metric.setter
-    def metric(self, metric: Any) -> None:
-        self._take_up_changes()
-        self._restart(None, metric)
-        self._metric, self._metric_name = metric, field_name(self._input.mesh, metric)
-
     def _tensors(self) -> Array:
         return unpack(self._device, self._work[METRIC], self._work.space)
-
-    def _take_up_changes(self) -> None:
-        if self._in_place and (now := self._in_place.changed()) is not None:
-            self._renew(now)
-            self._in_place.seen = now
-
-    def _write_back(self) -> None:
-        if self._in_place:
-            self._in_place.write(self._coordinates(self._work.points))
 
     def _colouring(self) -> tuple[Array, list[Array]]:
         if not self._colours:
@@ -216,7 +118,6 @@ class Smoother:
         return self._colours
 
     def _prepare(self) -> None:
-        self._take_up_changes()
         work = self._work
         self._flags.moved.fill(0)
         if self._worst is None:
@@ -290,7 +191,6 @@ class Smoother:
     def _finish_moves(self) -> None:
         if self._mid_nodes:
             self._mid_nodes.follow(self._flags.moved)
-        self._write_back()
 
     @property
     def colour_count(self) -> int:
@@ -333,24 +233,30 @@ class Smoother:
         """Whether no vertex is active."""
         return not reduce(self._device, self._flags.active, "sum")
 
-    def result(self) -> Mesh:
-        """The mesh as it is now, with its floating-point vertex fields interpolated.
-
-        The fields of the mesh that was loaded are taken to belong to the coordinates that were last given.
-        """
-        work, input_mesh = self._work, self._problem.input
-        source, point_data = Background(self._field_points, work.stars), input_mesh.mesh.point_data
+    def _read_fields(self, given: InputMesh) -> Carried:
+        """The fields of a mesh with the same cells, which belong to its coordinates, at the present ones."""
+        work, source = self._work, Background(given.points, self._work.stars)
         if self._mid_nodes:
             point_data = self._mid_nodes.fields(source)
         else:
-            point_data = moved_fields(self._device, source, work.points, point_data, input_mesh.materials)
+            point_data = moved_fields(
+                self._device, source, work.points, given.mesh.point_data, given.materials
+            )
+        return Carried(point_data, *moved_cell_fields(given, source, work.points))
+
+    def _fields(self) -> Carried:
+        return self._read_fields(self._input)
+
+    def result(self) -> Mesh:
+        """The mesh as it is now, with its floating-point fields interpolated."""
+        work, input_mesh = self._work, self._problem.input
+        point_data, cell_data, self.notes = self._fields()
         if work.metric is not None:
             point_data = with_metric_field(input_mesh, self._metric_name, work.metric, point_data)
-        cell_data, self.notes = moved_cell_fields(input_mesh, source, work.points)
         if self._metric is None and self._problem.metric:
             self.notes.append(STRETCHING_KEPT)
         self.notes += self._problem.notes(work)
-        changed = {"points": self.points, "point_data": point_data, "cell_data": cell_data}
+        changed = {"points": self._copy_of_points(), "point_data": point_data, "cell_data": cell_data}
         changed["source"] = source_after_moves(input_mesh, work.points)
         model = self._problem.geometry.carried(work)
         result = dataclasses.replace(input_mesh.mesh, **changed, model=model, summary=None)
@@ -363,8 +269,8 @@ class Smoother:
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""
-        self._open = self._sweeper = self._colours = self._in_place = self._mid_nodes = None
-        for name in ("_input", "_problem", "_field_points"):
+        self._open = self._sweeper = self._colours = self._mid_nodes = None
+        for name in ("_input", "_problem"):
             vars(self).pop(name, None)
 
     def __enter__(self) -> Self:

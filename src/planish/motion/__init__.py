@@ -1,0 +1,1 @@
+"""Carrying a mesh along with a boundary that moves: `move` and `Smoother`."""

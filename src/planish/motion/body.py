@@ -1,0 +1,130 @@
+"""The vertices that move, and how they lie among the other boundaries. It is found on the host."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.compute.rows import as_type, gather
+from planish.domain.checks import checked_vertices
+from planish.domain.input import InputMesh
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.mesh.exchange import on_host
+from planish.mesh.mesh import Mesh
+from planish.mesh.parts import Part, frozen_parts
+from planish.mesh.periodicity import components
+from planish.motion.wall import Wall
+from planish.topology.components import find_components, find_partners
+from planish.topology.elements import ABSENT
+
+
+class Surroundings(NamedTuple):
+    """The other vertices of the boundary."""
+
+    adjoining: np.ndarray  # on the faces and curves that meet the body
+    apart: np.ndarray
+
+
+def check_movable(mesh: InputMesh) -> None:
+    if mesh.is_surface:
+        raise PlanishError(
+            "a surface in space has no volume to move; set its points, and smooth or improve it"
+        )
+    if mesh.mesh.mid_nodes is not None:
+        raise PlanishError("second-order cells cannot follow a boundary; move their first-order mesh")
+
+
+def boundary_rows(mesh: InputMesh) -> np.ndarray:
+    """The facets and ridges, each with its first vertex in place of those that it lacks."""
+    return padded(mesh.device.fetch(mesh.elements[mesh.cell_count : mesh.element_count]))
+
+
+def padded(rows: np.ndarray) -> np.ndarray:
+    return np.where(rows == ABSENT, rows[:, :1], rows)
+
+
+def vertices_in(mesh: Mesh, parts: list[Part]) -> np.ndarray:
+    found = [
+        rows if kind == "vertices" else on_host(getattr(mesh, kind))[rows].ravel() for kind, rows in parts
+    ]
+    return np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+
+
+def named_vertices(mesh: Mesh, materials: str | None, moving: Any) -> np.ndarray:
+    if not len(vertices := vertices_in(mesh, frozen_parts(mesh, materials, moving, "moving"))):
+        raise PlanishError("moving: no vertex is named; give tags, names or a boolean mask, or leave it out")
+    return checked_vertices("moving", vertices, len(mesh.points))
+
+
+def refuse_torn_blocks(mesh: Mesh, moves: np.ndarray) -> None:
+    """`moves` has a flag for each vertex."""
+    for block in mesh.blocks:
+        if len(
+            torn := np.flatnonzero(moves[block.vertices].any(axis=1) & ~moves[block.vertices].all(axis=1))
+        ):
+            raise PlanishError(
+                f"only some vertices of the {block.kind} {torn[0]} would move, and such elements cannot "
+                "follow; name them all in moving, or cut them with to_simplices"
+            )
+
+
+class Body:
+    """All the vertices that are told where to go, which may make up several pieces.
+
+    Attributes:
+        vertices: their numbers, in rising order until the mesh is reconnected.
+        wall: their facets, or None if they have none.
+    """
+
+    def __init__(self, mesh: InputMesh, vertices: np.ndarray) -> None:
+        self._device, self.vertices = mesh.device, vertices
+        own = np.full(mesh.vertex_count, ABSENT, np.int32)
+        own[vertices] = np.arange(len(vertices))
+        rows = mesh.device.fetch(mesh.elements[mesh.cell_count : mesh.facets_end])
+        self._rows = own[padded(rows)]
+        whole = (self._rows != ABSENT).all(axis=1) & (rows[:, mesh.space - 1] != ABSENT)
+        facets = np.where(rows == ABSENT, rows, self._rows)[whole]
+        self._elements = [self._rows, *(own[block.vertices] for block in mesh.mesh.blocks)]
+        if not np.isin(np.arange(len(vertices)), self._rows).all():  # a solid, which turns with its surface
+            self._elements.append(own[mesh.device.fetch(mesh.cells)])
+        self.wall = Wall(mesh.device, facets, len(vertices)) if len(facets) else None
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """For each vertex, a number from 0 that it shares with those that elements join it to."""
+        ends = np.hstack([[rows.ravel(), np.roll(rows, 1, axis=1).ravel()] for rows in self._elements])
+        labels = components(len(self.vertices), *ends[:, (ends != ABSENT).all(axis=0)])
+        return np.unique(labels, return_inverse=True)[1]
+
+    @cached_property
+    def afloat(self) -> np.ndarray:
+        """For each piece, whether it meets no other boundary."""
+        shared = self._rows[(self._rows == ABSENT).any(axis=1)]
+        return np.bincount(self.pieces[shared[shared != ABSENT]], minlength=self.pieces.max() + 1) == 0
+
+    @property
+    def numbers(self) -> Array:
+        """`vertices` on the device."""
+        return as_type(self._device, self.vertices, np.int32)
+
+    def points_in(self, points: Array) -> Array:
+        return gather(self._device, points, self.numbers)
+
+    def flags(self, count: int) -> np.ndarray:
+        """For each of the mesh's vertices, whether it moves."""
+        flags = np.zeros(count, bool)
+        flags[self.vertices] = True
+        return flags
+
+    def surroundings(self, mesh: InputMesh) -> Surroundings:
+        """`mesh` has its ridges."""
+        device, span, rows = mesh.device, (mesh.cell_count, mesh.element_count), boundary_rows(mesh)
+        faces = device.fetch(find_components(device, find_partners(device, mesh.background, *span), *span))
+        moves = self.flags(mesh.vertex_count)
+        meeting = moves[rows].any(axis=1) & ~moves[rows].all(axis=1)
+        marks = np.zeros(mesh.vertex_count, np.uint8)
+        marks[rows] = 1
+        marks[rows[np.isin(faces >> 1, faces[meeting] >> 1)]] = 2
+        marks[moves] = 0
+        return Surroundings(np.flatnonzero(marks == 2), np.flatnonzero(marks == 1))

@@ -1,0 +1,156 @@
+"""One run of `move`: steps along the course, with a reconnection after each that calls for one."""
+
+import dataclasses
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from planish.adaptation.result import result
+from planish.adaptation.state import Adaptation
+from planish.compute import reduce
+from planish.compute.rows import as_type
+from planish.domain.constraints import FROZEN_PART, LAYER, with_more
+from planish.domain.entities import source_after_moves
+from planish.domain.input import InputMesh, load
+from planish.domain.options import Options
+from planish.domain.scoring import centre_of, refuse_tangle
+from planish.errors import RemeshNeeded
+from planish.memory import Array
+from planish.mesh.exchange import on_host
+from planish.mesh.parts import frozen_parts
+from planish.metric.field import ISOTROPIC, MetricField
+from planish.metric.stretching import STRETCHING_KEPT
+from planish.motion.body import vertices_in
+from planish.motion.course import Course
+from planish.motion.fields import with_rows, without_continuous
+from planish.motion.model import after_motion, moved_model
+from planish.motion.paths import strains
+from planish.motion.reconnection import FAILING, WORN, cells_past, in_layer, reconnect, unstrained
+from planish.motion.sizes import Memory, MovingMetric, checksum, metric_to_keep
+from planish.motion.spreading import Spread, Spreader
+from planish.problem import Problem, pose
+from planish.progress import Progress
+from planish.topology.elements import ABSENT
+
+KEPT, AIMED_AT = (
+    0.3,
+    0.45,
+)  # the share of its size and shape that each cell must keep in a step, and is meant to
+SHORTEST_STEP = 1e-6  # of the way; steps towards a collision shrink without end
+MOST_GROWTH, MOST_SHORTENING = 2.0, 0.1  # from one try to the next
+MOST_STEPS = 100_000
+
+
+class Journey:
+    """A mesh on its way. Its floating-point fields are `riding` with the vertices, or are left behind.
+
+    Attributes:
+        mesh: as it is by now, without the ridges.
+        done: the share of the way that is behind it.
+        old_to_new: for each vertex of the first mesh its number now, or ABSENT.
+    """
+
+    def __init__(self, mesh: InputMesh, options: Options, course: Course, metric: Any, riding: bool) -> None:
+        self.mesh = mesh if riding else dataclasses.replace(mesh, mesh=without_continuous(mesh.mesh))
+        self._options, self._course, self._body = options, course, course.body
+        self._device, self._length = mesh.device, 1.0
+        self.done, self.counts, self.notes = 0.0, Counter[str](), dict[str, None]()
+        self.old_to_new = np.arange(mesh.vertex_count, dtype=np.int32)
+        start = metric_to_keep(mesh, metric)
+        self.problem = pose(mesh, options, ISOTROPIC, reconnecting=False)
+        refuse_tangle(self.problem.working_mesh(), "Repair the mesh with improve before it is moved.")
+        self._frozen = None  # the vertices of a mask, which unlike a tag must be renumbered
+        if options.frozen is not None and on_host(options.frozen).dtype == bool:
+            parts = frozen_parts(mesh.mesh, options.materials, options.frozen)
+            self._frozen = vertices_in(mesh.mesh, parts)
+        self.metric = MovingMetric(mesh, start, self._body, self._body.surroundings(self.problem.input).apart)
+        self._layers = self._device.fetch(
+            in_layer(mesh, start.rows, self.metric.by_wall)
+        )  # on walls that stay
+        self.problem = self._holding(self.problem, self._layers, LAYER)
+
+    def _holding(self, problem: Problem, vertices: Any, reason: int) -> Problem:
+        held = as_type(self._device, vertices, np.int32)
+        constraints = with_more(problem.input, problem.periodicity, problem.constraints, held, reason)
+        return dataclasses.replace(problem, constraints=constraints)
+
+    def _posed(self, metric: Any, reconnecting: bool) -> Problem:
+        options = after_motion(self._options, self.mesh.mesh.model)
+        if self._frozen is not None:
+            options = dataclasses.replace(
+                options, frozen=np.isin(np.arange(self.mesh.vertex_count), self._frozen)
+            )
+        return self._holding(pose(self.mesh, options, metric, reconnecting), self._layers, LAYER)
+
+    def _longest_step(self) -> tuple[Spread, Array]:
+        """That leaves every cell enough of itself, with the `strains` of those."""
+        spreader = Spreader(self.problem, self.mesh.points, self._body)
+        while True:
+            goal = 1.0 if self.done + self._length > 1.0 - SHORTEST_STEP else self.done + self._length
+            while not self._course.is_direct(self.done, goal):
+                goal = (self.done + goal) / 2
+            spread = spreader.to(self._course.at(goal))
+            changes = strains(self.mesh, spread.points)
+            kept = float(reduce(self._device, changes, "min")[2])
+            factor = (1 - AIMED_AT) / max(1 - kept, 1e-300) if np.isfinite(kept) else 0.0
+            self._length = (goal - self.done) * min(max(factor, MOST_SHORTENING), MOST_GROWTH)
+            if kept >= KEPT and self.counts["steps"] < MOST_STEPS:
+                self.done = goal
+                return spread, changes
+            if self._length < SHORTEST_STEP or self.counts["steps"] >= MOST_STEPS:
+                cell = np.nan_to_num(self._device.fetch(changes)[:, 2], nan=-1.0).argmin()
+                place = ", ".join(f"{x:.6g}" for x in centre_of(self.mesh, int(cell)))
+                raise RemeshNeeded(
+                    f"the motion stops at {self.done:.2%} of its way, as the cells near ({place}) are "
+                    "crushed however they are joined. Check whether the boundary runs into itself there, or "
+                    "into something that stays."
+                )
+
+    def _go_to(self, points: Array) -> None:
+        problem, mesh = self.problem, self.mesh
+        model = moved_model(
+            self._device, problem.geometry.carried(problem.working_mesh()), self._body, mesh.points, points
+        )
+        source, coordinates = (
+            source_after_moves(problem.input, points),
+            mesh.with_height(points, own_rows=True),
+        )
+        moved = dataclasses.replace(mesh.mesh, points=mesh.hand_back(coordinates), model=model, source=source)
+        self.mesh = dataclasses.replace(mesh.moved_to(coordinates), mesh=moved)
+
+    def _reconnect(self, rows: Array, rigid: Array, changes: Array) -> None:
+        device, before = self._device, self.mesh.mesh
+        problem = self._posed(MetricField(device, rows, self.metric.isotropic), reconnecting=True)
+        problem = self._holding(problem, self._body.vertices, FROZEN_PART)
+        problem = self._holding(problem, in_layer(self.mesh, rows, rigid), LAYER)
+        attempt: Problem | None = self._holding(problem, unstrained(self.mesh, changes, rigid), LAYER)
+        cells = cells_past(self.mesh, rows, changes, WORN)
+        while attempt:
+            reconnect(run := Adaptation(attempt, Progress()), cells)
+            attempt = attempt.after_check(run.work)
+        mesh = result(run, None)
+        summary, mesh.summary = mesh.summary, None
+        self.counts.update({name: getattr(summary, name) for name in ("splits", "collapses", "swaps")})
+        self.notes |= dict.fromkeys(note for note in summary.notes if note != STRETCHING_KEPT)
+        new = on_host(summary.old_to_new)
+        kept = np.flatnonzero(new != ABSENT)
+        mesh.point_data = with_rows(device, mesh.point_data, new[kept], before.point_data, kept)
+        self.old_to_new = np.where(self.old_to_new == ABSENT, self.old_to_new, new[self.old_to_new])
+        self._body.vertices, self._layers = new[self._body.vertices], new[self._layers]
+        if self._frozen is not None:
+            self._frozen = new[self._frozen]
+        self.mesh = load(device, mesh, self._options.materials)
+
+    def memory(self, rows: Array) -> Memory:
+        return Memory(self._device.fetch(rows), self.metric.isotropic, checksum(self.mesh))
+
+    def step(self) -> None:
+        spread, changes = self._longest_step()
+        self._go_to(spread.points)
+        self.counts["steps"] += 1
+        rows = self.metric.at(self.mesh.points)
+        if len(cells_past(self.mesh, rows, changes, FAILING)):
+            self._reconnect(rows, spread.rigid, changes)
+            self.counts["reconnections"] += 1
+        self.problem = self._posed(ISOTROPIC, reconnecting=False)

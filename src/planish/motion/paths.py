@@ -1,0 +1,88 @@
+"""What happens to each cell while its corners go straight from one place to another."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from planish.compute import Table, device_function, kernel, select
+from planish.compute.primitives import Row, add_scaled, sub, take
+from planish.compute.rows import gather
+from planish.domain.input import InputMesh
+from planish.domain.scoring import name_cells
+from planish.errors import RemeshNeeded
+from planish.memory import Array
+from planish.numerics.simplex import FLAT, determinant, shape, spokes_of
+
+VANISHED = 1e-9  # of a cell's size at both ends; half way through a half turn, only rounding is left of it
+
+
+@device_function
+def _size_at(old: Row, new: Row, share: float) -> float:
+    a, b = add_scaled(old[0], sub(new[0], old[0]), share), add_scaled(old[1], sub(new[1], old[1]), share)
+    if len(old) == 2:
+        return determinant((a, b))
+    return determinant((a, b, add_scaled(old[2], sub(new[2], old[2]), share)))
+
+
+@device_function
+def _least_size(old: Row, new: Row) -> float:
+    """The determinant is a cubic in the share of the way, so four values give its one inner minimum."""
+    first, last = determinant(old), determinant(new)
+    early, late = _size_at(old, new, 1.0 / 3.0) - first, _size_at(old, new, 2.0 / 3.0) - first
+    second, third = late - 2.0 * early, last - first - 3.0 * (late - early)
+    a, b, c = 0.5 * third, second - third, early - 0.5 * second + third / 3.0  # of the slope, in thirds
+    root = math.sqrt(max(b * b - 4.0 * a * c, 0.0))
+    above, below = (-2.0 * c, b + root) if b > 0.0 else (root - b, 2.0 * a)
+    if below > 0.0 and 0.0 < above < 3.0 * below:
+        return min(first, last, _size_at(old, new, above / below / 3.0))
+    return min(first, last)
+
+
+@kernel
+def _mark_inverting(cell: int, cells: Table, before: Table, after: Table, least: float, flags: Table) -> None:
+    old, new = spokes_of(take(before, cells[cell])), spokes_of(take(after, cells[cell]))
+    ends = min(determinant(old), determinant(new))
+    flags[cell] = not (shape(new, None) > FLAT and _least_size(old, new) > least * abs(ends))
+
+
+def inverting_cells(mesh: InputMesh, before: Array, after: Array, least: float = VANISHED) -> Array:
+    """Those that are flat or inverted anywhere on the way between two sets of points.
+
+    Flat is below the share `least` of the lesser of a cell's sizes at the two ends.
+    """
+    flags = mesh.device.empty(mesh.cell_count, np.uint8)
+    mesh.device.run(_mark_inverting, len(flags), mesh.elements, before, after, least, flags)
+    return select(mesh.device, flags)
+
+
+@kernel
+def _measure(cell: int, cells: Table, before: Table, after: Table, strains: Table) -> None:
+    old, new = spokes_of(take(before, cells[cell])), spokes_of(take(after, cells[cell]))
+    size, form = determinant(new) / determinant(old), shape(new, None) / shape(old, None)
+    strains[cell] = size, form, min(_least_size(old, new) / determinant(old), form, 1.0 / max(size, 1.0))
+
+
+def strains(mesh: InputMesh, after: Array) -> Array:
+    """For each cell, the factors on its size and on its shape, and the share of either that it keeps.
+
+    That share counts the whole way, and growth as it does shrinking.
+    """
+    result = mesh.device.empty((mesh.cell_count, 3), np.float64)
+    mesh.device.run(_measure, len(result), mesh.elements, mesh.points, after, result)
+    return result
+
+
+def corners_of(mesh: InputMesh, cells: Array) -> Array:
+    return gather(mesh.device, mesh.elements, cells).reshape((-1,))
+
+
+def refuse_inverting(mesh: InputMesh, before: Array, after: Array) -> None:
+    if len(cells := mesh.device.fetch(inverting_cells(mesh, before, after))):
+        count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+        named = name_cells(dataclasses.replace(mesh, points=before), cells, cells.tolist())
+        raise RemeshNeeded(
+            f"{count} would invert on the way from the last valid mesh, which is kept: {named}. Take a "
+            "shorter step, or give that mesh to planish.move, which reconnects.",
+            cells.tolist(),
+        )
