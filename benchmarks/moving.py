@@ -20,7 +20,7 @@ import moving_body
 from moving_body import BODY
 
 # The size in the channel, that on the body, and the first height.
-SIZES = {2: (0.1, 0.02, 1e-4), 3: (0.4, 0.12, 5e-3)}
+SIZES = {2: (0.1, 0.02, 1e-4), 3: (0.5, 0.15, 5e-3)}
 CALLS, LOOKS = 60, 6
 
 

@@ -93,6 +93,7 @@ def first_heights(mesh):
 
 def main(picture):
     from matplotlib import pyplot
+    from PIL import Image
 
     first = channel(2)
     meshes = [first, *journey(first, 3)]
@@ -103,6 +104,7 @@ def main(picture):
         worst = planish.quality(mesh, metric).min
         ax.set_title(f"{120 * k}°: {len(mesh.cells):,} triangles, worst {worst:.2f}", fontsize=11)
     figure.savefig(picture, dpi=100)
+    Image.open(picture).convert("RGB").quantize(32, Image.Quantize.FASTOCTREE).save(picture, optimize=True)
 
 
 if __name__ == "__main__":

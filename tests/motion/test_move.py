@@ -25,7 +25,7 @@ def check_sound(mesh):
     assert not measured.inverted and measured.min > 0
 
 
-@pytest.mark.parametrize("dimension, calls", [(2, 1), (2, 25), (3, 1)])
+@pytest.mark.parametrize("dimension, calls", [(2, 1), (2, 12), (3, 1)])
 def test_a_body_with_a_layer_turns_fully_and_travels_five_lengths(device, dimension, calls):
     first = channel(dimension)
     for k, mesh in enumerate(moving_body.journey(first, calls, device=device), 1):

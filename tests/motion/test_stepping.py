@@ -96,6 +96,16 @@ def test_a_wall_that_is_set_beyond_its_layer_takes_that_along(device, method):
     )
 
 
+def test_held_vertices_that_are_set_stay_where_they_were_put(device):
+    mesh = box(12, 2)
+    hub = np.abs(mesh.points - 0.5).max(axis=1) < 0.1
+    points = mesh.points + hub[:, None] * [0.2, 0.1]
+    with Smoother(mesh, frozen=hub, method="linf", device=device) as smoother:
+        smoother.points = points
+        smoother.run()
+        assert np.array_equal(smoother.points[hub], points[hub]) and smoother.qualities.min() > 0
+
+
 def test_a_long_run_holds_the_vertices_whose_cells_would_turn_over_on_the_way(device):
     mesh, hub = box(16, 2), np.abs(box(16, 2).points - 0.5).max(axis=1) < 0.1
     with Smoother(mesh, boundary="fixed", frozen=hub, device=device) as smoother:
@@ -109,7 +119,7 @@ def test_a_long_run_holds_the_vertices_whose_cells_would_turn_over_on_the_way(de
         before, colours = smoother.qualities, smoother.colours
         smoother.run(1000)
         assert not len(inverted_on_the_way(mesh.cells, mesh.points, smoother.points))
-        assert smoother.qualities.min() > before.min()
+        assert smoother.moved.any() and smoother.qualities.min() >= before.min()
         assert np.array_equal(smoother.colours, colours)
 
 

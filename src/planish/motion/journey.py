@@ -56,6 +56,7 @@ class Journey:
         self._options, self._course, self._body = options, course, course.body
         self._device, self._length = mesh.device, 1.0
         self.done, self.counts, self.notes = 0.0, Counter[str](), dict[str, None]()
+        self._rows: tuple[InputMesh, Array] | None = None
         self.old_to_new = np.arange(mesh.vertex_count, dtype=np.int32)
         start = metric_to_keep(mesh, metric)
         self.problem = pose(mesh, options, ISOTROPIC, reconnecting=False)
@@ -64,9 +65,11 @@ class Journey:
         if options.frozen is not None and on_host(options.frozen).dtype == bool:
             parts = frozen_parts(mesh.mesh, options.materials, options.frozen)
             self._frozen = vertices_in(mesh.mesh, parts)
-        self.metric = MovingMetric(mesh, start, self._body, self._body.surroundings(self.problem.input).apart)
+        self._metric = MovingMetric(
+            mesh, start, self._body, self._body.surroundings(self.problem.input).apart
+        )
         self._layers = self._device.fetch(
-            in_layer(mesh, start.rows, self.metric.by_wall)
+            in_layer(mesh, start.rows, self._metric.by_wall)
         )  # on walls that stay
         self.problem = self._holding(self.problem, self._layers, LAYER)
 
@@ -121,7 +124,7 @@ class Journey:
 
     def _reconnect(self, rows: Array, rigid: Array, changes: Array) -> None:
         device, before = self._device, self.mesh.mesh
-        problem = self._posed(MetricField(device, rows, self.metric.isotropic), reconnecting=True)
+        problem = self._posed(MetricField(device, rows, self._metric.isotropic), reconnecting=True)
         problem = self._holding(problem, self._body.vertices, FROZEN_PART)
         problem = self._holding(problem, in_layer(self.mesh, rows, rigid), LAYER)
         attempt: Problem | None = self._holding(problem, unstrained(self.mesh, changes, rigid), LAYER)
@@ -142,15 +145,22 @@ class Journey:
             self._frozen = new[self._frozen]
         self.mesh = load(device, mesh, self._options.materials)
 
-    def memory(self, rows: Array) -> Memory:
-        return Memory(self._device.fetch(rows), self.metric.isotropic, checksum(self.mesh))
+    @property
+    def rows(self) -> Array:
+        """The metric at the vertices as they are now."""
+        if not self._rows or self._rows[0] is not self.mesh:
+            self._rows = self.mesh, self._metric.at(self.mesh.points)
+        return self._rows[1]
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(self._device.fetch(self.rows), self._metric.isotropic, checksum(self.mesh))
 
     def step(self) -> None:
         spread, changes = self._longest_step()
         self._go_to(spread.points)
         self.counts["steps"] += 1
-        rows = self.metric.at(self.mesh.points)
-        if len(cells_past(self.mesh, rows, changes, FAILING)):
-            self._reconnect(rows, spread.rigid, changes)
+        if len(cells_past(self.mesh, self.rows, changes, FAILING)):
+            self._reconnect(self.rows, spread.rigid, changes)
             self.counts["reconnections"] += 1
         self.problem = self._posed(ISOTROPIC, reconnecting=False)

@@ -10,29 +10,32 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, reduce
-from planish.compute.primitives import Row, filled, take
+from planish.compute.primitives import Row, add, filled, scale, take
 from planish.domain.input import InputMesh
 from planish.domain.working import FIXED
 from planish.fields.source import Places, Source
 from planish.memory import Array
 from planish.metric.field import FunctionMetric, MetricField, logarithms_of, metric_field
 from planish.metric.isotropic import as_rows, implied_isotropic
+from planish.metric.prediction import MEAN_CELL, UNIT_CELL
 from planish.metric.stretching import deliberate_stretching
 from planish.motion.body import Body
 from planish.motion.fields import places_in
 from planish.motion.laplace import relax
 from planish.motion.spreading import Spread
 from planish.motion.wall import Followers, as_matrix, nearest_place, point_tree
-from planish.numerics.ellipsoids import in_frame, intersection, least
-from planish.numerics.frames import transposed
-from planish.numerics.simplex import blend
+from planish.numerics.ellipsoids import greatest, in_frame, intersection, inverse, least
+from planish.numerics.frames import extent_of, transposed
+from planish.numerics.simplex import blend, spokes_to
 from planish.numerics.spectral import eigen, exponential
 from planish.numerics.tensors import as_metric, diagonal
 from planish.numerics.vectors import distance
+from planish.topology.elements import is_cell
 from planish.topology.facet_tree import FacetTree
 from planish.topology.location import Background
-from planish.topology.stars import star_size
+from planish.topology.stars import others_at, star, star_size
 
+MILD_STRETCH = 1.5  # a vertex of a well-made isotropic mesh has less
 LAYER_DEPTH = 2.0  # of its longest size: the furthest that a vertex of a layer is from one of its wall
 SAME_DEPTH = 0.5  # a point that is looked up much nearer to the wall than it is has come to another piece
 
@@ -115,6 +118,24 @@ def checksum(mesh: InputMesh) -> np.ndarray:
     return reduce(mesh.device, mesh.points, "sum")
 
 
+@kernel
+def _amend(vertex: int, mesh: Background, layered: int, factor: float, rows: Table) -> None:
+    """A layer fades out through stretching that alone would pass for noise.
+
+    The passes make cells smaller than the unit one, which `factor` allows for, so that the count stays.
+    """
+    point, tensor = mesh.points[vertex], rows[vertex][:-1]
+    extent, cells = diagonal(point, 0.0), 0
+    for place in star(mesh.stars, vertex) if layered else range(0):
+        rest = others_at(mesh.stars, place)
+        if is_cell(rest):
+            extent, cells = add(extent, extent_of(spokes_to(point, take(mesh.points, rest)))), cells + 1
+    values, _ = eigen(extent)
+    if greatest(values) > MILD_STRETCH * MILD_STRETCH * least(values):
+        tensor = inverse(scale(extent, 1.0 / cells))
+    rows[vertex] = as_metric(scale(tensor, factor))
+
+
 def metric_to_keep(mesh: InputMesh, metric: object) -> MetricField:
     """The given one; or else that of the last `move`; or else the mesh's own sizes and stretching."""
     if given := metric_field(mesh, metric):
@@ -122,9 +143,12 @@ def metric_to_keep(mesh: InputMesh, metric: object) -> MetricField:
     known = getattr(mesh.mesh.summary, "memory", None) if metric is None else None
     if known and len(known.rows) == mesh.vertex_count and np.array_equal(known.checksum, checksum(mesh)):
         return MetricField(mesh.device, mesh.device.borrow(known.rows), known.isotropic)
-    if metric is None and (rows := deliberate_stretching(mesh)) is not None:
-        return MetricField(mesh.device, rows)
-    return MetricField(mesh.device, as_rows(mesh, implied_isotropic(mesh)), isotropic=True)
+    stretched = deliberate_stretching(mesh) if metric is None else None
+    rows = as_rows(mesh, implied_isotropic(mesh)) if stretched is None else stretched
+    corners = mesh.dimension + 1
+    factor = (MEAN_CELL[corners] / UNIT_CELL[corners]) ** (2 / mesh.dimension)
+    mesh.device.run(_amend, len(rows), mesh.background, stretched is not None, factor, rows)
+    return MetricField(mesh.device, rows, isotropic=stretched is None)
 
 
 class MovingMetric:

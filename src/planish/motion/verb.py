@@ -14,7 +14,6 @@ from planish.domain.options import ADAPT_COST, Options
 from planish.domain.scoring import worst_shape
 from planish.errors import PlanishError
 from planish.fields import Carried
-from planish.mesh.exchange import like
 from planish.mesh.mesh import Mesh
 from planish.metric.field import field_name, with_metric_field
 from planish.metric.packing import unpack
@@ -137,17 +136,17 @@ def move(
             cell_data | read.cell_data,
             notes + read.notes,
         )
-    rows = journey.metric.at(last.points)
+    rows = journey.rows
     point_data = with_metric_field(first, name, rows, {key: point_data[key] for key in mesh.point_data})
     summary = MoveSummary(
-        place.description,
-        *(journey.counts[key] for key in ("steps", "reconnections", "splits", "collapses", "swaps")),
-        mean_ratio(worst_shape(last, rows), last.dimension),
-        phases.seconds,
-        notes,
-        like(place, journey.old_to_new, mesh.points),
-        first.hand_back(unpack(place, rows, last.space)),
-        journey.memory(rows),
+        device=place.description,
+        **{key: journey.counts[key] for key in ("steps", "reconnections", "splits", "collapses", "swaps")},
+        worst=mean_ratio(worst_shape(last, rows), last.dimension),
+        seconds=phases.seconds,
+        notes=notes,
+        old_to_new=first.hand_back(place.borrow(journey.old_to_new)),
+        metric=first.hand_back(unpack(place, rows, last.space)),
+        memory=journey.memory,
     )
     phases.begin(None)
     cell_data = {key: cell_data[key] for key in mesh.cell_data}
