@@ -2,17 +2,18 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
+from planish.compute import Device, Table, kernel, select
 from planish.domain.checks import checked_points, copy_checked
 from planish.domain.materials import find_materials, kinds_of, label_columns
-from planish.domain.mid_nodes import MidNodes, checked_mid_nodes
+from planish.domain.mid_nodes import MidNodes, checked_mid_nodes, find_curved_boundary, mark_mid_nodes
 from planish.errors import PlanishError
+from planish.io.ids import cell_name
 from planish.memory import Array
 from planish.mesh.exchange import like
 from planish.mesh.mesh import Mesh
@@ -89,6 +90,30 @@ class InputMesh(Triangulation):
     def mid_nodes(self) -> MidNodes:
         """Of a second-order mesh. Only the jobs that move them ask."""
         return checked_mid_nodes(self.topology, self.mesh.mid_nodes, self.turned)
+
+    @cached_property
+    def mid_node_numbers(self) -> Array:
+        """The vertices that are the middle of a cell's edge, in rising order."""
+        if self.mesh.mid_nodes is None:
+            return self.device.empty(0, np.int32)
+        marks = self.device.zeros(self.vertex_count, np.uint8)
+        self.device.run(mark_mid_nodes, self.cell_count, self.mid_nodes.nodes.mids, 1, marks)
+        return select(self.device, marks)
+
+    @property
+    def corner_count(self) -> int:
+        """The vertices without the mid-side nodes."""
+        return self.vertex_count - len(self.mid_node_numbers)
+
+    @cached_property
+    def is_curved(self) -> bool:
+        """Whether mid-side nodes bend the boundary. If none does, they say nothing of the geometry."""
+        if self.mesh.mid_nodes is None:
+            return False
+        first, found = 0 if self.is_surface else self.cell_count, self.device.zeros(1, np.uint8)
+        tables = self.background, self.mid_nodes.nodes, first, found
+        self.device.run(find_curved_boundary, self.facets_end - first, *tables)
+        return bool(self.device.fetch(found)[0])
 
     def first_of(self, kind: str) -> int:
         """The number of the first of the caller's "cells", "facets" or "edges"."""
@@ -177,11 +202,12 @@ def load(device: Device, mesh: Mesh, material_field: str | None = None) -> Input
         turned, topology = device.zeros(count, np.uint8), connected()
     else:
         turned, topology = orient_by_size(device, points, elements[:count]), connected()
-        if add_boundary_facets(topology, count, materials) is not None:
+        if add_boundary_facets(topology, count, materials, partial(cell_name, mesh)) is not None:
             orient_by_neighbours(device, points, topology.stars, turned)
             if (cell := add_boundary_facets(topology := connected(), count, materials)) is not None:
                 raise PlanishError(
-                    f"the cells round cell {cell} are joined like a Möbius strip and have no inside"
+                    f"the cells round {cell_name(mesh, cell)} are joined like a Möbius strip "
+                    "and have no inside"
                 )
     end = topology.element_count
     return InputMesh(mesh, topology, points, given, box, labels, materials, turned, count, end)
