@@ -29,7 +29,8 @@ def _displacement(mesh: Mesh, given: str) -> Any:
         return given
 
 
-def _describe(verb: str, summary: Any, _: str) -> list[str]:
+def _describe(verb: str, result: Mesh, _: str) -> list[str]:
+    summary = result.summary
     counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
     steps = f"{summary.steps:,} step{'s' * (summary.steps != 1)}"
     changes = (

@@ -32,7 +32,7 @@ def check_movable(mesh: InputMesh) -> None:
             "a surface in space has no volume to move; set its points, and smooth or improve it"
         )
     if mesh.mesh.mid_nodes is not None:
-        raise PlanishError("second-order cells cannot follow a boundary; move their first-order mesh")
+        raise PlanishError("second-order cells cannot follow a boundary; move the mesh of with_order(1)")
 
 
 def boundary_rows(mesh: InputMesh) -> np.ndarray:

@@ -60,7 +60,9 @@ class Journey:
         self.old_to_new = np.arange(mesh.vertex_count, dtype=np.int32)
         start = metric_to_keep(mesh, metric)
         self.problem = pose(mesh, options, ISOTROPIC, reconnecting=False)
-        refuse_tangle(self.problem.working_mesh(), "Repair the mesh with improve before it is moved.")
+        refuse_tangle(
+            self.problem.working_mesh(), mesh.mesh, "Repair the mesh with improve before it is moved."
+        )
         self._frozen = None  # the vertices of a mask, which unlike a tag must be renumbered
         if options.frozen is not None and on_host(options.frozen).dtype == bool:
             parts = frozen_parts(mesh.mesh, options.materials, options.frozen)

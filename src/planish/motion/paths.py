@@ -80,7 +80,7 @@ def corners_of(mesh: InputMesh, cells: Array) -> Array:
 def refuse_inverting(mesh: InputMesh, before: Array, after: Array) -> None:
     if len(cells := mesh.device.fetch(inverting_cells(mesh, before, after))):
         count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
-        named = name_cells(dataclasses.replace(mesh, points=before), cells, cells.tolist())
+        named = name_cells(dataclasses.replace(mesh, points=before), mesh.mesh, cells, cells.tolist())
         raise RemeshNeeded(
             f"{count} would invert on the way from the last valid mesh, which is kept: {named}. Take a "
             "shorter step, or give that mesh to planish.move, which reconnects.",
