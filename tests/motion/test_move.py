@@ -7,7 +7,7 @@ from channels import along, body_of, channel
 from invariants import check, distances, signed_sizes
 from moving_body import BODY
 from round_shapes import ball
-from shapes import boundary_facets, box, centres, on_boundary, with_halves
+from shapes import boundary_facets, box, centres, hollow, on_boundary, with_halves
 
 import planish
 from planish import Mesh, PlanishError, RemeshNeeded
@@ -169,6 +169,16 @@ def test_a_solid_turns_with_its_surface(device):
     solid = np.unique(mesh.cells[mesh.tags == 1])
     assert out.points[out.summary.old_to_new[solid]] == pytest.approx(1 - mesh.points[solid])
     assert out.summary.worst > 0.3
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_interface_that_ends_on_the_body_bends_only_if_it_must(device, dimension, axis):
+    mesh = with_halves(hollow(8, dimension))
+    hole = on_boundary(mesh) & (np.abs(mesh.points - 0.5).max(axis=1) < 0.3)
+    out = planish.move(mesh, along(dimension, 0.15, axis), hole, device=device)
+    check_sound(out)
+    interface = np.intersect1d(*(out.cells[out.tags == tag] for tag in np.unique(out.tags)))
+    assert np.ptp(out.points[interface, 0]) == pytest.approx(0.15 * (axis == 0)) and out.summary.worst > 0.3
 
 
 def test_single_vertices_can_be_dragged(device):

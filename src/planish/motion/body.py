@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from planish.compute import Table, kernel
+from planish.compute.primitives import dot, sub, take, widen
 from planish.compute.rows import as_type, gather
 from planish.domain.checks import checked_vertices
 from planish.domain.input import InputMesh
@@ -15,8 +17,12 @@ from planish.mesh.mesh import Mesh
 from planish.mesh.parts import Part, frozen_parts
 from planish.mesh.periodicity import components
 from planish.motion.wall import Wall
+from planish.numerics.vectors import perpendicular, unit
 from planish.topology.components import find_components, find_partners
-from planish.topology.elements import ABSENT
+from planish.topology.elements import ABSENT, present
+from planish.topology.facet_tree import as_triangle
+from planish.topology.location import Background
+from planish.topology.stars import count_at
 
 
 class Surroundings(NamedTuple):
@@ -24,6 +30,17 @@ class Surroundings(NamedTuple):
 
     adjoining: np.ndarray  # on the faces and curves that meet the body
     apart: np.ndarray
+
+
+@kernel
+def _measure_pulls(i: int, elements: Table, mesh: Background, shifts: Table, pulls: Table) -> None:
+    """How far a facet between two cells is shifted along its normal."""
+    row, pulls[i] = widen(mesh.stars.elements[elements[i]]), 0.0
+    vertices = as_triangle(row)
+    if present(row) == len(row) - 1 and count_at(mesh.stars, vertices, len(row)) == 2:
+        a, b, c = take(mesh.points, vertices)
+        for shift in take(shifts, vertices):
+            pulls[i] = max(pulls[i], abs(dot(shift, unit(perpendicular(sub(b, a), sub(c, a))))))
 
 
 def check_movable(mesh: InputMesh) -> None:
@@ -119,12 +136,29 @@ class Body:
 
     def surroundings(self, mesh: InputMesh) -> Surroundings:
         """`mesh` has its ridges."""
-        device, span, rows = mesh.device, (mesh.cell_count, mesh.element_count), boundary_rows(mesh)
-        faces = device.fetch(find_components(device, find_partners(device, mesh.background, *span), *span))
-        moves = self.flags(mesh.vertex_count)
-        meeting = moves[rows].any(axis=1) & ~moves[rows].all(axis=1)
+        rows, faces, meeting = self._faces(mesh)
         marks = np.zeros(mesh.vertex_count, np.uint8)
         marks[rows] = 1
-        marks[rows[np.isin(faces >> 1, faces[meeting] >> 1)]] = 2
-        marks[moves] = 0
+        marks[rows[np.isin(faces, faces[meeting])]] = 2
+        marks[self.vertices] = 0
         return Surroundings(np.flatnonzero(marks == 2), np.flatnonzero(marks == 1))
+
+    def _faces(self, mesh: InputMesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The `boundary_rows`, the face or curve of each, and the numbers of those that move in part."""
+        device, span, rows = mesh.device, (mesh.cell_count, mesh.element_count), boundary_rows(mesh)
+        faces = device.fetch(find_components(device, find_partners(device, mesh.background, *span), *span))
+        moves = self.flags(mesh.vertex_count)[rows]
+        return rows, faces >> 1, np.flatnonzero(moves.any(axis=1) & ~moves.all(axis=1))
+
+    def dragged(self, mesh: InputMesh, points: Array, shifts: Array, slack: float) -> np.ndarray:
+        """The inner vertices of the interfaces that the body pulls sideways by more than a length."""
+        if self.afloat.all():
+            return np.empty(0, np.int32)
+        device, (rows, faces, meeting) = mesh.device, self._faces(mesh)
+        elements, pulls = (
+            as_type(device, meeting + mesh.cell_count, np.int32),
+            device.empty(len(meeting), np.float64),
+        )
+        device.run(_measure_pulls, len(pulls), elements, Background(points, mesh.stars), shifts, pulls)
+        bent = np.isin(faces, faces[meeting[device.fetch(pulls) > slack]])
+        return np.setdiff1d(rows[bent], rows[~bent]).astype(np.int32)

@@ -25,7 +25,7 @@ from planish.topology.stars import others_at, star
 # The error in the energy that is left, over the energy of an even strain across the whole mesh. The residual
 # understates that error by the square of the number of vertices across.
 SETTLED = 0.01
-STEPS_PER_WIDTH = 40  # the most, for each vertex across the mesh; about three are usual
+MOST_EFFORT = 40.0  # steps for each vertex across the mesh; about two are usual
 
 
 class System(NamedTuple):
@@ -103,7 +103,14 @@ def _turn(vertex: int, system: System, at: Iterate, memory: float) -> None:
     at.headings[vertex] = add_scaled(downhill, at.headings[vertex], memory)
 
 
-def relax(mesh: InputMesh, points: Array, classification: Array, guides: Array, start: Array) -> Array:
+def relax(
+    mesh: InputMesh,
+    points: Array,
+    classification: Array,
+    guides: Array,
+    start: Array,
+    effort: float = MOST_EFFORT,
+) -> Array:
     """The solution that differs from `start` only by what each vertex's classification allows."""
     device, count = mesh.device, mesh.vertex_count
     neighbours = find_neighbours(device, mesh.stars, count)
@@ -122,7 +129,7 @@ def relax(mesh: InputMesh, points: Array, classification: Array, guides: Array, 
     device.run(_respond, count, system, at)
     square, memory, across = summed(_advance, 1.0), 0.0, count ** (1 / mesh.dimension)
     strain = np.max(reduce(device, start, "max") - reduce(device, start, "min")) / math.dist(*mesh.box)
-    for _ in range(int(STEPS_PER_WIDTH * across) if strain else 0):
+    for _ in range(int(effort * across) if strain else 0):
         if not square > SETTLED * count * (strain / across) ** 2:
             break
         device.run(_turn, count, system, at, memory)

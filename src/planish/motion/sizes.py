@@ -36,6 +36,7 @@ from planish.topology.location import Background
 from planish.topology.stars import others_at, star, star_size
 
 MILD_STRETCH = 1.5  # a vertex of a well-made isotropic mesh has less
+ROUGHLY = 1.0  # the effort for continuing sizes, which a thin layer would draw out for no gain
 LAYER_DEPTH = 2.0  # of its longest size: the furthest that a vertex of a layer is from one of its wall
 SAME_DEPTH = 0.5  # a point that is looked up much nearer to the wall than it is has come to another piece
 
@@ -180,7 +181,7 @@ class MovingMetric:
             )
             device.run(_blank, count, near_body, float(reduce(device, coarsest, "min")[0]), coarsest)
             if len(apart):  # no vertex slides, so any guides will do
-                coarsest = relax(mesh, mesh.points, near_body, feet, coarsest)
+                coarsest = relax(mesh, mesh.points, near_body, feet, coarsest, ROUGHLY)
             device.run(_fill, count, coarsest, self._reference)
 
     def at(self, points: Array) -> Array:

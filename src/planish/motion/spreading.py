@@ -12,7 +12,7 @@ import numpy as np
 
 from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import add, sub, widen
-from planish.compute.rows import as_type, scatter
+from planish.compute.rows import as_type, gather, scatter
 from planish.domain.working import FIXED, ON_CURVE
 from planish.geometry.checks import patch_at
 from planish.geometry.projection import Geometry, project
@@ -36,6 +36,7 @@ OFF_BOUNDARY, ACROSS_GAP = 1e-6, 1e-3
 # A wall that bends swings its rods apart. An edge may be strained by this share of the greatest displacement
 # over the body's size, and by no more than the second.
 FANNING, MOST_FANNING = 0.5, 0.25
+SIDEWAYS = 1e-3  # of the greatest displacement: what the end of an interface may move off it
 STAGES = 4  # of a motion that is too large to be spread at once
 
 ADJOINING, PERIODIC = 1, 2  # what else decides whether a vertex slides
@@ -129,7 +130,7 @@ def _keep_on_patches(
 ) -> None:
     """Those that have slid along a tangent, which are then held. Past its face's end, the tangent must do."""
     (own, classification), point = dimensions, mesh.points[vertex]
-    if curved[vertex] and classification[vertex] != FIXED:
+    if curved[vertex] and classification[vertex] == own[vertex]:
         patch = patch_at(mesh.stars, geometry, vertex, widen(own[vertex]))
         start = project(geometry, patch, point, point)
         end = project(geometry, start.patch, point, add(start.point, shifts[vertex]))
@@ -166,8 +167,17 @@ class Spreader:
     def _set(self, flags: Array, vertices: Array, value: int) -> None:
         scatter(self._device, self._device.full(len(vertices), value, np.uint8), vertices, flags)
 
-    def _conflicts(self, followers: Followers, before: np.ndarray, after: np.ndarray) -> FacetTree:
-        device, classification = self._device, self._device.clone(self._classification)
+    def _free_dragged(self, classification: Array, shifts: Array, most: float) -> None:
+        """An interface that ends on the body cannot keep its shape if that moves sideways, and so bends."""
+        mesh, device = self._problem.input, self._device
+        vertices = self._body.dragged(mesh, self._mesh.points, shifts, SIDEWAYS * most)
+        held = device.fetch(gather(device, self._problem.constraints.lasting, device.borrow(vertices))) != 0
+        self._set(classification, device.borrow(vertices[~held]), mesh.space)
+
+    def _conflicts(
+        self, classification: Array, followers: Followers, before: np.ndarray, after: np.ndarray
+    ) -> FacetTree:
+        device, classification = self._device, self._device.clone(classification)
         self._set(classification, self._body.numbers, before.shape[1])
         most, size = np.linalg.norm(after - before, axis=1).max(), np.linalg.norm(np.ptp(before, axis=0))
         slack = Slack(OFF_BOUNDARY * most, ACROSS_GAP * most, min(FANNING * most / size, MOST_FANNING))
@@ -183,12 +193,13 @@ class Spreader:
         count, before = len(mesh.points), body.points_in(mesh.points)
         shifts, rigid = device.zeros(mesh.points.shape, np.float64), device.zeros(count, np.uint8)
         classification = device.clone(self._classification)
-        self._set(classification, body.numbers, FIXED)
         self._set(rigid, body.numbers, 1)
         scatter(device, device.borrow(after - device.fetch(before)), body.numbers, shifts)
+        self._free_dragged(classification, shifts, np.abs(after - device.fetch(before)).max())
+        self._set(classification, body.numbers, FIXED)
         if body.wall and not np.array_equal(after, device.fetch(before)):
             followers = body.wall.followers(before, device.borrow(after), mesh.points)
-            conflicts = self._conflicts(followers, device.fetch(before), after)
+            conflicts = self._conflicts(classification, followers, device.fetch(before), after)
             device.run(
                 _follow_in_zone,
                 count,
