@@ -133,7 +133,7 @@ def test_what_is_fixed_or_frozen_stays(device):
         ({"frozen": far}, far),
         ({"frozen": far[mesh.cells].all(axis=1)}, mesh.points[:, 0] > 5.5),
     ]:
-        out = planish.move(mesh, [2, 0.3], BODY, device=device, **options)
+        out = planish.move(mesh, [2.6, 0.3], BODY, device=device, **options)
         assert out.summary.reconnections > 1 and out.summary.worst > 0.3
         assert np.array_equal(out.points[out.summary.old_to_new[held]], mesh.points[held])
 
