@@ -2,9 +2,9 @@
 
     python benchmarks/moving.py [2|3]
 
-The worst cell is measured at six places on the way, in the metric that the first mesh was adapted to, carried
-rigidly. mmgpy spreads by a Laplacian and then remeshes. Its own steps end at the first remeshing, so it gets
-a call for each. It keeps the walls and is told the channel's size, but takes no metric along.
+The worst cell is measured after up to six of the calls, in the metric that the first mesh was adapted to,
+carried rigidly. mmgpy spreads by a Laplacian and then remeshes. Its own steps end at the first remeshing, so
+it gets a call for each. It keeps the walls and is told the channel's size, but takes no metric along.
 """
 
 import sys
