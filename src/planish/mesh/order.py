@@ -7,15 +7,8 @@ from typing import Any
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh.blocks import KINDS, LINEAR, MID_EDGES, PARTS, Block, vertex_numbers
+from planish.mesh.blocks import KINDS, NODE_SETS, PARTS, Block, first_order, keys_of_edges, vertex_numbers
 from planish.mesh.periodicity import ABSENT, find_motions
-
-
-def _edge_keys(rows: np.ndarray, count: int) -> np.ndarray:
-    """One number for each edge of each row, in the order of its mid-side nodes."""
-    corners = rows.shape[1]
-    first, second = (rows[:, ends] for ends in MID_EDGES[: corners * (corners - 1) // 2].T)
-    return np.minimum(first, second).astype(np.int64) * count + np.maximum(first, second)
 
 
 def _between(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -40,13 +33,27 @@ def _with_node_pairs(mesh: Any, keys: np.ndarray) -> np.ndarray:
     is_surface = (mesh.points[:, corners - 1 :] != mesh.points[0, corners - 1 :]).any()
     for motion in () if is_surface else find_motions(mesh.points[:, : corners - 1], facets, pairs):
         carried = facets[(motion.images[facets] != ABSENT).all(axis=1)]
-        wanted = np.column_stack(
-            [_edge_keys(rows, count).ravel() for rows in (motion.images[carried], carried)]
-        )
+        wanted = np.column_stack([keys_of_edges(rows).ravel() for rows in (motion.images[carried], carried)])
         edges = np.searchsorted(keys, wanted) % len(keys)
         edges = edges[(keys[edges] == wanted).all(axis=1) & (edges[:, 0] != edges[:, 1])]
         found.append(count + np.unique(edges, axis=0))
     return np.concatenate(found).astype(np.int32)
+
+
+def _with_node_sets(mesh: Any, ends: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    """A new node joins the node sets that hold both ends of its edge. This amends its entry in `labels`."""
+    count, held = len(mesh.points), np.zeros(len(mesh.points), bool)
+    held[vertex_numbers(mesh.required, count, "required entry")] = True
+    edges = np.flatnonzero(held[ends].all(axis=0))
+    pairs, which = np.unique(np.sort(labels[ends[:, edges].T]), axis=0, return_inverse=True)
+    values = np.where(pairs[:, 0] == pairs[:, 1], pairs[:, 0], labels.max() + 1 + np.arange(len(pairs)))
+    labels[count + edges], groups, joining = values[which], [], np.zeros(len(pairs), bool)
+    for group in mesh.groups:
+        if group.label == NODE_SETS:
+            joining |= (within := np.isin(pairs, group.values).all(axis=1))
+            group = group._replace(values=tuple(sorted({*group.values, *values[within].tolist()})))
+        groups.append(group)
+    return {"groups": groups, "required": np.concatenate([mesh.required, count + edges[joining[which]]])}
 
 
 def _raised(mesh: Any) -> Any:
@@ -54,27 +61,27 @@ def _raised(mesh: Any) -> Any:
         kinds = ", ".join(block.kind for block in mesh.blocks)
         raise PlanishError(f"only simplices can get mid-side nodes; first cut the {kinds} with to_simplices")
     count, parts = len(mesh.points), [part for part in PARTS if getattr(mesh, part[0]) is not None]
-    own = [_edge_keys(vertex_numbers(getattr(mesh, name), count, name[:-1]), count) for name, *_ in parts]
+    own = [keys_of_edges(vertex_numbers(getattr(mesh, name), count, name[:-1])) for name, *_ in parts]
     keys, numbers = np.unique(np.concatenate([each.ravel() for each in own]), return_inverse=True)
     if count + len(keys) >= 2**31:
         raise PlanishError(f"{count + len(keys):,} nodes are too many; the limit is 2,147,483,647")
-    ends, nodes = np.array(np.divmod(keys, count)), (count + numbers).astype(np.int32)
+    ends, nodes = np.array(np.divmod(keys, 1 << 32)), (count + numbers).astype(np.int32)
     tables = np.split(nodes, np.cumsum([each.size for each in own])[:-1])
-    changed = {
+    changed: dict[str, Any] = {
         part[-1]: table.reshape(each.shape) for part, table, each in zip(parts, tables, own, strict=True)
     }
     if mesh.periodic is not None and len(mesh.periodic):
         changed["periodic"] = _with_node_pairs(mesh, keys)
     fields = {name: _between(values, ends) for name, values in mesh.point_data.items()}
+    if NODE_SETS in fields and mesh.required is not None:
+        changed |= _with_node_sets(mesh, ends, fields[NODE_SETS])
     points = _between(mesh.points.astype(np.float64), ends)
     return dataclasses.replace(mesh, points=points, point_data=fields, summary=None, **changed)
 
 
 def _first_order(block: Block) -> Block:
-    kind = block.kind.rstrip("0123456789")
-    return (
-        block._replace(kind=kind, vertices=block.vertices[:, : KINDS[kind].size]) if kind in LINEAR else block
-    )
+    kind = first_order(block.kind)
+    return block._replace(kind=kind, vertices=block.vertices[:, : KINDS[kind].size])
 
 
 def _lowered(mesh: Any) -> Any:
@@ -113,7 +120,7 @@ def _lowered(mesh: Any) -> Any:
 def with_order(mesh: Any, order: int) -> Any:
     if isinstance(order, bool) or order not in (1, 2):
         raise PlanishError(f"order must be 1 or 2, not {order!r}")
-    linear = mesh.mid_nodes is None and all(_first_order(block).kind == block.kind for block in mesh.blocks)
+    linear = mesh.mid_nodes is None and all(first_order(block.kind) == block.kind for block in mesh.blocks)
     if linear if order == 1 else mesh.mid_nodes is not None:
         return mesh
     if reason := getattr(mesh.source, "fixed_topology", None):
