@@ -12,7 +12,7 @@ PACKAGE = Path(planish.__file__).parent
 LAYERS = [
     "capacity",
     *("memory", "errors", "progress", "compute", "numerics", "mesh", "io", "topology", "domain", "geometry"),
-    *("fields", "metric", "problem", "smoothing", "adaptation", "cutting"),
+    *("fields", "metric", "problem", "smoothing", "adaptation", "cutting", "motion"),
     *("report", "cli", "__main__"),
 ]
 MOST_FILES = 18

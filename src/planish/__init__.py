@@ -9,29 +9,32 @@ if TYPE_CHECKING:
     from planish import metric as metric
     from planish.adaptation.verbs import adapt, improve
     from planish.cutting.verb import cut
-    from planish.errors import PlanishError, TangleError
+    from planish.errors import PlanishError, RemeshNeeded, TangleError
     from planish.fields.between import transfer
     from planish.io import read, write
     from planish.mesh.mesh import Mesh
+    from planish.motion.smoother import Smoother
+    from planish.motion.verb import move
     from planish.report.plot import plot
     from planish.report.quality import quality
-    from planish.smoothing.smoother import Smoother
     from planish.smoothing.verb import smooth
 
 __version__ = "0.1.0"
 
-__all__ = ["Mesh", "PlanishError", "Smoother", "TangleError"]
-__all__ += ["adapt", "cut", "improve", "plot", "quality", "read", "smooth", "transfer", "write"]
+__all__ = ["Mesh", "PlanishError", "RemeshNeeded", "Smoother", "TangleError"]
+__all__ += ["adapt", "cut", "improve", "move", "plot", "quality", "read", "smooth", "transfer", "write"]
 
 # Names load on first use, so that `planish.memory` and `planish --help` pay for no mesh code.
 _MODULES = {
     "Mesh": "planish.mesh.mesh",
     "PlanishError": "planish.errors",
-    "Smoother": "planish.smoothing.smoother",
+    "RemeshNeeded": "planish.errors",
+    "Smoother": "planish.motion.smoother",
     "TangleError": "planish.errors",
     "adapt": "planish.adaptation.verbs",
     "cut": "planish.cutting.verb",
     "improve": "planish.adaptation.verbs",
+    "move": "planish.motion.verb",
     "plot": "planish.report.plot",
     "quality": "planish.report.quality",
     "read": "planish.io",

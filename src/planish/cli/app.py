@@ -144,6 +144,21 @@ def cut(
     _run("cutting", **own, **common)
 
 
+@_verb
+def move(
+    *,
+    displacement: o.Displacement,
+    moving: o.Moving = None,
+    fields: o.Fields = None,
+    write_metric: o.WriteMetric = None,
+    **common: Any,
+) -> None:
+    """Displace some boundaries, and carry the mesh along."""
+    _run(
+        "moving", displacement=displacement, moving=moving, fields=fields, write_metric=write_metric, **common
+    )
+
+
 @app.command()
 def quality(
     source: o.Source,

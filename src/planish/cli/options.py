@@ -105,6 +105,12 @@ SideTags = Annotated[
 InterfaceTag = Annotated[int | None, Option(metavar="N", help="The tag of the new facets.  [default: 10]")]
 MinIsland = Annotated[Real, _real("X", "Remove the parts of either side below this share of the mesh.")]
 
+_VECTORS = "One vector, as in 0.5,0; the name of a vertex field; or a .sol or .solb file."
+Displacement = Annotated[str, _text("SOURCE", _VECTORS)]
+Moving = Annotated[Texts, _text("TAG", "What is displaced. Repeatable.  [default: all that is not 0]")]
+_RIDING = "Whether fields stay in space or ride with the vertices.  [default: stay]"
+Fields = Annotated[Literal["stay", "ride"] | None, Option(help=_RIDING)]
+
 _FAILING = "Exit with 1 if a cell's mean ratio is below this."
 Least = Annotated[Real, Option("--min", metavar="Q", callback=_number, help=_FAILING)]
 Devices = Annotated[str, _text("NAME", "cpu, cuda, cuda:N, or auto for all here.")]

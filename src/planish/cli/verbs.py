@@ -22,7 +22,6 @@ STRESS = "STRESS"  # as CalculiX calls it
 SOLID_STRETCH = 2.0  # solid elements that are stretched further lock
 MATERIALS_SHOWN = 8
 SHAPE_OPTIONS = ("materials", "feature_angle", "geometry")
-ARRAYS = ("old_to_new", "metric")  # of a summary
 
 
 def _field_metric(mesh: Mesh, solved: Mesh, options: dict[str, Any]) -> Any:
@@ -143,9 +142,14 @@ def run(
     format_version: str | None = None,
     periodic: Sequence[tuple[str, str]] = (),
     prepare: Callable[[Mesh, dict[str, Any]], None] | None = None,
+    call: Callable[..., Mesh] | None = None,
+    describe: Callable[[str, Mesh, str], list[str]] = _outcome,
     **options: Any,
 ) -> None:
-    """`options` holds only what the user gave, and the device. `prepare` adds what depends on the mesh."""
+    """`options` holds only what the user gave, and the device.
+
+    `prepare` adds what depends on the mesh, and `call` stands in for the verb's function.
+    """
     files.check_outputs(
         target, report, write_metric, reconnecting=verb != "smooth" or to_simplices or bool(order)
     )
@@ -174,7 +178,7 @@ def run(
         metric = _field_metric(mesh, solved, options)
     phases.begin(None)
 
-    result = getattr(planish, verb)(mesh, metric=metric, progress=console.progress, **options)
+    result = (call or getattr(planish, verb))(mesh, metric=metric, progress=console.progress, **options)
     summary = result.summary
     for phase, seconds in summary.seconds.items():
         phases.seconds[phase] = phases.seconds.get(phase, 0.0) + seconds
@@ -187,7 +191,7 @@ def run(
     phases.begin("measure")
     result = ids.as_written(result, formats.format_of(target).name)
     figures, measured = _compare(verb, mesh, result, metric, options, in_full=report is not None)
-    outcome = _outcome(verb, result, "volume" if mesh.cells.shape[1] == 4 else "area")
+    outcome = describe(verb, result, "volume" if mesh.cells.shape[1] == 4 else "area")
     if report:
         title = f"planish {verb}: {source.name} to {target.name}"
         files.save_report(
@@ -200,7 +204,7 @@ def run(
         )
     phases.begin(None)
 
-    ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in ARRAYS}
+    ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.repr}
     record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
     written = ", ".join(str(path) for path in (target, write_solution, write_metric, report) if path)
     lines = [*_table(cell_kind(mesh), figures, titles), *outcome, f"wrote {written}"]

@@ -94,7 +94,6 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
     space = mesh.points.shape[1]
     tensors = np.diag([1.0, 3.0, 2.0][:space]) / sizes[:, None, None] ** 2
     sheared = dataclasses.replace(mesh, points=mesh.points @ SHEAR[:space, :space])
-    tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
     if verb == "cut":
         ripples = np.sin(2 * np.pi * mesh.points[:, :2] + 0.3).sum(axis=1)
         for metric in (None, sizes, tensors):
@@ -142,6 +141,11 @@ def warm_up(device: str, verb: str, shape: str) -> None:
                 result = getattr(planish, verb)(given, metric=metric, device=device, **options)
                 if "geometry" in options:  # and once more, with the model that it carries
                     getattr(planish, verb)(result, 0.3, device=device)
+        if verb == "improve" and mesh.point_data and shape != "surface":
+            for metric in (None, np.diag([9.0, 27.0, 18.0][: mesh.cells.shape[1] - 1])):
+                push = 0.4 * np.eye(mesh.points.shape[1])[0]
+                with contextlib.suppress(TangleError):
+                    planish.move(mesh, push, mesh.points[:, 0] == 0, metric=metric, device=device)
         if verb == "adapt" and mesh.point_data and shape != "surface":
             for fields in ("u", ["v", "p"]):
                 planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)

@@ -48,19 +48,25 @@ def centre_of(work: Triangulation, cell: int) -> tuple[float, ...]:
     return tuple(np.mean(corners, axis=0).tolist())
 
 
+def name_cells(work: Triangulation, mesh: Mesh, cells: np.ndarray, numbers: list[int]) -> str:
+    """The first few of some cells, each with its place. `numbers` are theirs in `mesh`."""
+    places = [", ".join(f"{x:.6g}" for x in centre_of(work, int(cell))) for cell in cells[:NAMED_CELLS]]
+    named = "; ".join(
+        f"{cell_name(mesh, cell)} at ({place})" for cell, place in zip(numbers, places, strict=False)
+    )
+    return named + f" and {len(cells) - NAMED_CELLS} more" * (len(cells) > NAMED_CELLS)
+
+
 def refuse_tangle(work: WorkingMesh, mesh: Mesh, advice: str, origins: Array | None = None) -> None:
     """Raise if any cell is flat or inverted. `origins` gives the caller's number of each element."""
     cells = work.device.fetch(cells_below(work, shapes_of(work, None), FLAT))
     if not len(cells):
         return
     numbers = (cells if origins is None else work.device.fetch(origins)[cells]).tolist()
-    places = [", ".join(f"{x:.6g}" for x in centre_of(work, int(cell))) for cell in cells[:NAMED_CELLS]]
-    named = "; ".join(
-        f"{cell_name(mesh, cell)} at ({place})" for cell, place in zip(numbers, places, strict=False)
-    )
-    more = f" and {len(cells) - NAMED_CELLS} more" if len(cells) > NAMED_CELLS else ""
     count = "1 cell is" if len(cells) == 1 else f"{len(cells)} cells are"
-    raise TangleError(f"{count} flat or inverted: {named}{more}. {advice}", numbers)
+    raise TangleError(
+        f"{count} flat or inverted: {name_cells(work, mesh, cells, numbers)}. {advice}", numbers
+    )
 
 
 @kernel

@@ -74,7 +74,7 @@ def _foot_near(walls: Walls, probe: Row, point: Row) -> Foot:
     search = walls.search
     place = nearest_facet(search, probe, place_near(search.tree, probe), 0.0)[1]
     corners = corners_at(search, place)
-    flat = blend(corners, nearest(corners, 3, point)[0])
+    flat = blend(corners, nearest(corners, len(point), point)[0])
     frame, gap = flat_frame(corners, flat), distance(point, flat)
     if gap < span_of(corners):
         frame = on_patches(walls.geometry, widen(walls.patches[search.elements[place]]), frame, point)

@@ -101,25 +101,25 @@ class PartFinder:
         return next(iter(found.items()))
 
 
-def frozen_parts(mesh: Mesh, materials: str | None, frozen: Any) -> list[Part]:
+def frozen_parts(mesh: Mesh, materials: str | None, frozen: Any, keyword: str = "frozen") -> list[Part]:
     if frozen is None:
         return []
     if hasattr(frozen, "shape"):
         frozen = on_host(frozen)
     if isinstance(frozen, Mapping):
-        raise PlanishError("frozen takes tags, names or a boolean mask, not a mapping")
+        raise PlanishError(f"{keyword} takes tags, names or a boolean mask, not a mapping")
     several = isinstance(frozen, Iterable) and not isinstance(frozen, str)
     items = np.atleast_1d(frozen) if isinstance(frozen, np.ndarray) else list(frozen) if several else [frozen]
     if not len(items) or not isinstance(items[0], (bool, np.bool_)):
         fits_as_mask = len(items) in (len(mesh.points), len(mesh.cells)) and len(items) > 2
         if fits_as_mask and all(i in (0, 1) for i in items):
-            raise PlanishError("frozen: integers are tags; if these are a mask, give them as booleans")
-        finder = PartFinder(mesh, materials, "frozen")
+            raise PlanishError(f"{keyword}: integers are tags; if these are a mask, give them as booleans")
+        finder = PartFinder(mesh, materials, keyword)
         return [part for tag in items for part in finder.find(tag)]
     for group, count in (("vertices", len(mesh.points)), ("cells", len(mesh.cells))):
         if len(items) == count:
             return [(group, np.flatnonzero(items))]
     raise PlanishError(
-        f"frozen: the mask has {len(items)} entries, but there are {len(mesh.points)} vertices "
+        f"{keyword}: the mask has {len(items)} entries, but there are {len(mesh.points)} vertices "
         f"and {len(mesh.cells)} cells"
     )

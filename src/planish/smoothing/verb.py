@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from planish.domain.options import Projection
+from planish.domain.options import Options, Projection
 from planish.mesh.mesh import Mesh
 from planish.progress import Callback, Progress, interruptible
-from planish.smoothing.smoother import DEFAULT_SWEEPS, Smoother
+from planish.smoothing.smoother import DEFAULT_SWEEPS, Relaxation
 
 
 @dataclass(frozen=True)
@@ -76,21 +76,9 @@ def smooth(
     """
     phases = Progress(progress)
     phases.begin("load")
-    with Smoother(
-        mesh,
-        metric,
-        method=method,
-        boundary=boundary,
-        frozen=frozen,
-        materials=materials,
-        feature_angle=feature_angle,
-        tolerance=tolerance,
-        projection=projection,
-        geometry=geometry,
-        max_deviation=max_deviation,
-        device=device,
-        threads=threads,
-    ) as smoother:
+    shape = feature_angle, tolerance, projection, geometry, max_deviation
+    options = Options(device, threads, boundary, frozen, materials, *shape)
+    with Relaxation(mesh, metric, method, options) as smoother:
         phases.begin("smooth", sweeps)
         done = smoother.run(sweeps, phases.step)
         phases.begin("fields")
