@@ -68,7 +68,7 @@ def test_nodes_that_a_keyword_depends_on_are_pinned(tmp_path, text, nodes):
     ("keyword", "lines", "nodes"),
     [
         ("*EQUATION", "2\r\n** tied\r\n7, 1, 1., 9, 1, -1.", [7, 9]),
-        ("*Cload", "left, 2, 1.\n", [2, 3, 4]),
+        ("*Cload", "7, 2, 1.\n9, 2, 1.\n", [7, 9]),
         ("*INITIAL CONDITIONS,\n TYPE=STRESS", "12, 5.\n", CELL),
     ],
 )

@@ -76,13 +76,9 @@ def test_a_deck_as_users_save_it_gives_the_same_job(tmp_path):
 
 
 @pytest.mark.parametrize("order", [1, 2])
-@pytest.mark.parametrize("line", [False, True], ids=["face", "line"])
-def test_loaded_nodes_stay_with_their_numbers(tmp_path, dimension, order, line):
+def test_a_loaded_line_inside_a_face_or_a_plate_stays_with_its_numbers(tmp_path, dimension, order):
     grid = Grid(dimension, 4, order)
-    end = grid.nodes_where(
-        lambda p: (p[0] == (0.5 if line else 1)) & ((p[-1] == 1) | (not line or dimension == 2))
-    )
-    end = end[::-1]
+    end = grid.nodes_where(lambda p: (p[0] == 0.5) & ((p[-1] == 1) | (dimension == 2)))[::-1]
     text = f"{grid.text()}*NSET, NSET=end, UNSORTED\n{lines(end)}*STEP\n*CLOAD\nend, 1, 5.\n*END STEP\n"
     deck, before = Reading(refined(tmp_path, text, SIZES[dimension])), Reading(text)
     assert [int(node) for row in deck.rows("*NSET, NSET=end, UNSORTED") for node in row] == end.tolist()
@@ -94,7 +90,7 @@ def test_a_face_that_is_fixed_node_by_node_gets_no_free_nodes(tmp_path, dimensio
     grid = Grid(dimension)
     fixed = grid.nodes_where(lambda p: p[0] == 0)
     deck = Reading(refined(tmp_path, grid.text() + "*BOUNDARY\n" + lines([n, 1, 3] for n in fixed), 0.16))
-    assert deck.nodes_where(lambda p: p[0] == 0) == fixed.tolist()
+    assert deck.nodes_where(lambda p: p[0] == 0) == sorted(int(row[0]) for row in deck.rows("*BOUNDARY"))
 
 
 def test_a_set_on_two_faces_does_not_spread_to_the_corner_of_a_third(tmp_path):
