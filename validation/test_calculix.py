@@ -177,3 +177,22 @@ def test_forces_on_nodes_have_the_same_total(ccx, tmp_path, order):
     )
     last, _ = adapted(ccx, deck, 1500, 1500)
     np.testing.assert_allclose(totals(last)[1], [0, -7, 2 * len(end)], atol=1e-4)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_job_that_is_given_node_by_node_keeps_its_exact_answer(ccx, tmp_path, order):
+    """A cube on three planes of symmetry, which is heated evenly and pulled through a node set."""
+    grid = Grid(3, 3, order)
+    end, wall = (grid.nodes_where(lambda p, x=x: p[0] == x) for x in (1, 0))
+    text = (
+        f"{grid.text()}*NSET, NSET=end\n{lines(end)}*NSET, NSET=wall\n{lines(wall)}{STEEL}*EXPANSION\n1e-5\n"
+    )
+    text += "*SOLID SECTION, ELSET=all, MATERIAL=steel\n*INITIAL CONDITIONS, TYPE=TEMPERATURE\nall, 0.\n"
+    supports = lines([n, i + 1] for i in range(3) for n in grid.nodes_where(lambda p, i=i: p[i] == 0))
+    loads = f"*TEMPERATURE\n{lines([n, 50] for n in grid.nodes)}*CLOAD\nend, 1, {210 / len(end):.12g}"
+    (deck := tmp_path / "job.inp").write_text(text + step(supports.strip(), loads, "wall"))
+    for size in (0.2, 0.45):
+        command("adapt", deck, deck := tmp_path / f"size{100 * size:.0f}.inp", "--size", size)
+        mesh = ccx(deck)
+        assert (mesh.points[:, 0] == 1).sum() != len(end)
+        np.testing.assert_allclose(mesh.point_data["DISP"], mesh.points * [15e-4, 2e-4, 2e-4], atol=1e-7)

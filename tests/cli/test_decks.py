@@ -67,3 +67,20 @@ def test_faults_name_the_elements_of_the_deck(run, tmp_path):
     (tmp_path / "flat.inp").write_text(f"{grid.text()}*BOUNDARY\n{held}")
     for verb in ("smooth", "improve"):
         assert "element 120 at" in run(verb, "flat.inp out.inp").error
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("*NODE\n7, nan, 0.", "node 7 has a coordinate that is not finite"),
+        ("*NODE\n7, 1e35, 0.", "node 7 is at"),
+        ("*ELEMENT, TYPE=CPS6\n7, 100, 103, 103, 1, 2, 3", "element 7 has the nodes [100, 103, 103]"),
+        ("*ELEMENT, TYPE=CPS6\n7, 100, 112, 1, 2, 3, 4", "the facet with the nodes [100, 112]"),
+        ("*ELEMENT, TYPE=CPS6\n7, 127, 1, 2, 3, 4, 5", "node 127 is the middle of an edge and also"),
+        ("*ELEMENT, TYPE=CPS6\n7, 100, 103, 1, 5, 3, 4", "node 5 at ("),
+    ],
+)
+def test_faults_name_the_nodes_of_the_deck(run, tmp_path, more, message):
+    nodes = "*NODE\n1, -1., 0.\n2, -1., 1.\n3, -0.5, 0.25\n4, -0.5, 0.\n5, 0., 0.25\n"
+    (tmp_path / "job.inp").write_text(f"{Grid(2, 2, 2).text()}{nodes}{more}\n")
+    assert message in run("improve job.inp out.inp").error

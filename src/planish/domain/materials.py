@@ -7,6 +7,7 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce
 from planish.domain.checks import integers
+from planish.io.ids import has_deck_cells
 from planish.memory import Array
 from planish.mesh.blocks import ENTITY, SETS
 from planish.mesh.mesh import Mesh, host_arrays
@@ -68,6 +69,21 @@ def vertex_parts(mesh: Mesh) -> np.ndarray | None:
     parts = np.zeros(len(mesh.points), np.int64)
     parts[host_arrays(mesh.cells)] = layout.scopes.take(host_arrays(labels), mode="clip")[:, None]
     return parts
+
+
+def side_by_side(device: Device, points: Array, parts: np.ndarray | None) -> Array:
+    """The points with each of the `vertex_parts` shifted clear of the others, which it cannot meet."""
+    if parts is None:
+        return points
+    shifted = np.array(device.fetch(points[: len(parts)]))
+    shifted[:, 0] += 2 * np.ptp(shifted, axis=0).max() * np.unique(parts, return_inverse=True)[1]
+    return device.borrow(shifted)
+
+
+def listed_nodes(mesh: Mesh) -> np.ndarray:
+    """The vertices that a deck fixes, loads or heats node by node, while the cells are still its own."""
+    nodes = np.asarray(getattr(getattr(mesh.source, "layout", None), "listed_nodes", ()), np.int32)
+    return nodes if len(nodes) and has_deck_cells(mesh) else nodes[:0]
 
 
 def without_cell_numbers(device: Device, mesh: Mesh, materials: Array | None) -> tuple[Mesh, list[str]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from planish.io.source import Job, Source, fingerprint, listed
+from planish.io.source import Job, Source, checksum, fingerprint, listed
 from planish.mesh.blocks import joined
 from planish.mesh.mesh import Mesh, host_arrays, host_mesh, to_blocks
 
@@ -18,28 +18,48 @@ def is_deck(mesh: Mesh) -> bool:
     return getattr(mesh.source, "format", None) == "Abaqus"
 
 
+def has_deck_cells(mesh: Mesh) -> bool:
+    """Whether the cells are still those that a deck lists."""
+    layout = mesh.source.layout if is_deck(mesh) else None
+    return layout is not None and checksum(host_arrays(mesh.cells)) == layout.cell_checksum
+
+
 def cell_word(mesh: Mesh) -> str:
     """What goes before one of `cell_numbers`."""
     return "element" if is_deck(mesh) else "cell"
+
+
+def _numbers(mesh: Mesh, ids: np.ndarray) -> list[str]:
+    from planish.io.abaqus.model import SCOPE
+
+    owners = mesh.source.layout.owners if mesh.source.layout else {}
+    parts = ((each % SCOPE, owners.get(each - each % SCOPE)) for each in ids.tolist())
+    return [f"{number}" + f" of {part}" * bool(part) for number, part in parts]
 
 
 def cell_numbers(mesh: Mesh, cells: Sequence[int]) -> list[str]:
     """How users know these rows of `mesh.cells`: by the row, or by their number and part in a deck."""
     if not is_deck(mesh):
         return list(map(str, cells))
-    from planish.io.abaqus.model import SCOPE
     from planish.io.abaqus.numbering import Numbers, given_ids
 
     layout = mesh.source.layout
     if (ids := given_ids(host_arrays(mesh.cells), layout)) is None:
         ids = Numbers(own := host_mesh(mesh), to_blocks(own), layout).elements[0]
-    owners, chosen = layout.owners if layout else {}, ids[list(cells)].tolist()
-    parts = (owners.get(each - each % SCOPE) for each in chosen)
-    return [f"{each % SCOPE}" + f" of {part}" * bool(part) for each, part in zip(chosen, parts, strict=True)]
+    return _numbers(mesh, ids[list(cells)])
 
 
 def cell_name(mesh: Mesh, cell: int) -> str:
     return f"{cell_word(mesh)} {cell_numbers(mesh, [cell])[0]}"
+
+
+def vertex_names(mesh: Mesh, vertices: Sequence[int], word: str = "vertex") -> str:
+    """Such as "vertex 3" or "the vertices [3, 4]"; by the deck's own numbers while the cells are its own."""
+    numbers = list(map(str, vertices))
+    if has_deck_cells(mesh):
+        numbers, word = _numbers(mesh, mesh.source.layout.node_ids.take(vertices, mode="clip")), "node"
+    plural = "vertices" if word == "vertex" else "nodes"
+    return f"{word} {numbers[0]}" if len(numbers) == 1 else f"the {plural} [{', '.join(numbers)}]"
 
 
 def as_written(mesh: Mesh, format_name: str) -> Mesh:

@@ -342,3 +342,33 @@ def test_a_change_of_order_changes_the_types_and_keeps_the_sets(tmp_path):
         mesh = from_text(tmp_path, "d.inp", (tmp_path / path).read_text() + "*CLOAD\nline, 1, 1.\n")
         with pytest.raises(PlanishError, match=rf"\*CLOAD on line \d+ of 'd.inp' depends on node .*{cause}"):
             write(tmp_path / "e.inp", mesh.with_order(order))
+
+
+@pytest.mark.parametrize("side", range(1, 7))
+def test_a_surface_on_a_second_order_hexahedron_follows_its_pieces(tmp_path, side):
+    corners = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
+    edges = [(n + k, n + (k + 1) % 4) for n in (0, 4) for k in range(4)] + [(k, k + 4) for k in range(4)]
+    points = np.vstack([corners, corners[edges].mean(axis=1)]) + 5
+    text = f"{Grid(3, 1, 2).text()}*NODE\n{lines([str(n), *p] for n, p in enumerate(points, 1))}"
+    text += f"*ELEMENT, TYPE=C3D20R\n1, {lines([range(1, 21)])}*SURFACE, NAME=s\n1, S{side}\n"
+    mesh = from_text(tmp_path, "a.inp", text)
+    outward = np.array([[0, 0, -1], [0, 0, 1], [0, -1, 0], [1, 0, 0], [0, 1, 0], [-1, 0, 0]])[side - 1]
+    (face,) = (block.vertices[0] for block in mesh.blocks if block.kind == "quad8")
+    own = mesh.points[face]
+    np.testing.assert_allclose(own[4:], (own[:4] + np.roll(own[:4], -1, axis=0)) / 2)
+    deck = Reading(saved(tmp_path, mesh.with_order(1).to_simplices(), "b.inp").read_text())
+    np.testing.assert_allclose(deck.resultant("*SURFACE"), outward, atol=1e-12)
+
+
+def test_parts_at_the_same_local_coordinates_do_not_cross(tmp_path, device):
+    grid = Grid(3, 4)
+    centred = grid.points - 0.5
+    lengths = np.maximum(np.linalg.norm(centred, axis=1), 1e-9)
+    grid.points = centred * (np.abs(centred).max(axis=1) / lengths)[:, None]  # a ball
+    text = "".join(f"*Part, name={name}\n{grid.text()}*End Part\n" for name in "AB")
+    text += (
+        "*Instance, name=A-1, part=A\n*End Instance\n*Instance, name=B-1, part=B\n2, 0, 0\n*End Instance\n"
+    )
+    result = planish.adapt(from_text(tmp_path, "a.inp", text), 0.15, device=device)
+    assert not any("crossed" in note for note in result.summary.notes)
+    assert result.summary.deviation > 0 and planish.quality(result, device=device).soundness.crossings == 0

@@ -45,3 +45,15 @@ def test_refusals(tmp_path):
     mesh.points = np.column_stack([mesh.points, mesh.points[:, 0]])
     with pytest.raises(PlanishError, match="shells"):
         stress_error(mesh, np.ones(9))
+
+
+def test_a_jump_at_a_step_in_the_thickness_is_no_error(tmp_path):
+    grid, text = Grid(2, 8), "*MATERIAL, NAME=m\n*ELASTIC\n1., 0.3\n"
+    for side in (-1, 1):
+        cells = grid.elements_where(lambda p, side=side: side * (p[0] - 0.5) > 0)
+        text += (
+            f"*ELSET, ELSET=e{side}\n{lines(cells)}*SOLID SECTION, ELSET=e{side}, MATERIAL=m\n{2 + side}\n"
+        )
+    mesh = from_text(tmp_path, "a.inp", grid.text() + text)
+    errors = stress_error(mesh, mesh.points[:, 1] + 100 * np.sign(mesh.points[:, 0] - 0.5))
+    np.testing.assert_allclose(errors, errors.min())

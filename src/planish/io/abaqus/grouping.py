@@ -9,17 +9,21 @@ import numpy as np
 from planish.io.abaqus.cards import Card
 from planish.io.abaqus.layout import (
     ElementTables,
+    FieldLines,
     Item,
     Key,
     Lining,
+    LoadLines,
     NodeTable,
     NumberLines,
+    Section,
     SetList,
     SideLines,
     quoted,
 )
 from planish.io.abaqus.model import SCOPE, Members, Model
-from planish.io.abaqus.node_sets import covers
+from planish.io.abaqus.node_lines import NodeField, NodePatch
+from planish.io.abaqus.node_sets import Cover, covers
 from planish.io.abaqus.references import Lines, Patch, References
 from planish.io.abaqus.sides import SIDES, Facets, by_kind, corners_of, handedness, side_kind
 from planish.io.naming import tags_for
@@ -31,6 +35,7 @@ from planish.mesh.tagging import GroupRow, Memberships
 
 ROW = "\0row"  # a field of blocks while they are read: each element's place among all
 _NONE = np.empty(0, np.int32)
+TEMPERATURES = "abaqus:temperature_"  # and the number of the card, among those that become vertex fields
 _SET_FLAGS = ("INTERNAL", "UNSORTED")
 
 
@@ -114,7 +119,8 @@ class Grouping:
         self.node_labels = Memberships(np.zeros(len(model.points), np.int32), 1)
         self.coupled: list[tuple[Card, np.ndarray]] = []
         self.staying: list[tuple[Card, np.ndarray]] = []
-        self.sections: list[tuple[Key, str]] = []
+        self.sections: list[tuple[Key, Section]] = []
+        self.fields: dict[str, np.ndarray] = {}
         self.plan: dict[int, list[Item]] = {}
         self._plan_tables()
 
@@ -124,10 +130,14 @@ class Grouping:
         self._nodes = {each.key: self._vertices(each) for each in self._node_sets}
         self._sides: dict[Key, Facets] = {}
         self._wholes: dict[Key, np.ndarray] = {}
+        self._covers: dict[Key, Cover] = {}
+        self._faces: dict[tuple[bool, bytes], Key] = {}
         for lines in references.lines:
             self.plan[lines.card.line] = [model.deck.head(lines.card), *self._items(lines)]
-        found = covers(list(self._nodes.values()), model.points, self._cells)
-        self._covers = dict(zip(self._nodes, found, strict=True))
+        sought = {key: nodes for key, nodes in self._nodes.items() if key not in self._covers}
+        found = covers(list(sought.values()), model.points, self._cells)
+        self._covers = dict(zip(sought, found, strict=True)) | self._covers
+        found = list(self._covers.values())
         self.ends, self.loose = [cover.ends for cover in found], [cover.loose for cover in found]
         self._element_sets([each for each in sets if each.keyword == "ELSET"])
         self._label_the_rest()
@@ -155,12 +165,29 @@ class Grouping:
                 yield encode(_line(entry) + "\n")
                 continue
             before = f"{quoted(entry.instance)}." if entry.instance else ""
+            if isinstance(entry, NodeField):
+                self.fields[name := f"{TEMPERATURES}{len(self.fields) + 1}"] = entry.values
+                yield FieldLines(name, before)
+                continue
             after = f", {_line(entry.rest)}" if entry.rest else ""
-            if lines.nodal:
-                self._nodes[key := self._new_key(lines)] = np.unique(self._model.nodes.known_rows(entry.ids))
-                yield NumberLines(True, key, before, after)
+            if isinstance(entry, NodePatch):
+                yield self._node_item(lines, entry, before, after)
             else:
                 yield from self._element_items(lines, entry, before, after)
+
+    def _node_item(self, lines: Lines, patch: NodePatch, before: str, after: str) -> Item:
+        """The directions and the steps of one support or load share a group."""
+        face = patch.cover is None, patch.vertices.tobytes()
+        if lines.card.keyword == "SURFACE":
+            key = self._new_key(lines)
+        else:
+            key = self._faces[face] = self._faces.get(face) or self._new_key(lines)
+        self._nodes[key] = patch.vertices
+        if patch.cover is None or patch.traction is None:
+            return NumberLines(True, key, before, after)
+        self._covers[key] = patch.cover
+        ((kind, rows),) = patch.cover.facets.items()
+        return LoadLines(key, before, after, patch.traction, Block(kind, rows, None, {}))
 
     def _element_items(self, lines: Lines, patch: Patch, before: str, after: str) -> Iterator[Item]:
         known = self._elements.has(patch.ids)

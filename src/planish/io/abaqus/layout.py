@@ -7,6 +7,8 @@ import numpy as np
 
 from planish.io.abaqus.cards import Card, Deck
 from planish.io.abaqus.sides import Label
+from planish.io.abaqus.tractions import Traction
+from planish.mesh.blocks import Block
 
 # A vertex field: from 1, the place in `Named` of each node that keeps its number. Others copy such values.
 NAMED_NODES = "abaqus:nodes"
@@ -49,6 +51,23 @@ class NumberLines(NamedTuple):
     after: str
 
 
+class LoadLines(NamedTuple):
+    """A data line for each node of a group of facets, with its part of a traction."""
+
+    key: Key
+    before: str
+    after: str
+    traction: Traction
+    facets: Block  # as they were read
+
+
+class FieldLines(NamedTuple):
+    """A data line for each node of the cells, with its value in a vertex field."""
+
+    name: str
+    before: str
+
+
 class SideLines(NamedTuple):
     """A data line for each facet of a group, which names the cell behind it or else the one before it."""
 
@@ -59,7 +78,15 @@ class SideLines(NamedTuple):
     after: str
 
 
-Item = bytes | NodeTable | ElementTables | SetList | Lining | NumberLines | SideLines
+Item = bytes | NodeTable | ElementTables | SetList | Lining | NumberLines | LoadLines | FieldLines | SideLines
+
+
+class Section(NamedTuple):
+    """The stress jumps between cells that differ in any of these."""
+
+    material: str
+    orientation: str
+    thickness: bytes
 
 
 class Named(NamedTuple):
@@ -90,7 +117,9 @@ class Layout(NamedTuple):
         reserved_nodes, reserved_elements: ids that cards name and the mesh lacks, which nothing new may take.
         plan: what takes the place of each card that lists nodes or elements.
         keys: all groups that the plan writes.
-        sections: the groups that have a section, with the name of its material.
+        sections: the groups that have a section, each with that.
+        listed_nodes: the vertices whose own lines are written anew for a new mesh.
+        fields: the vertex fields that the plan writes, with the checksum of each as it was read.
     """
 
     original: bytes
@@ -110,7 +139,9 @@ class Layout(NamedTuple):
     reserved_elements: np.ndarray
     plan: dict[int, list[Item]]
     keys: set[Key]
-    sections: list[tuple[Key, str]]
+    sections: list[tuple[Key, Section]]
+    listed_nodes: np.ndarray
+    fields: dict[str, int]
 
 
 def quoted(name: str) -> str:

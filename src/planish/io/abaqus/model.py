@@ -9,6 +9,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io.abaqus.cards import BEAMS, LINE3_ORDER, Card, Deck, kind_of
+from planish.io.abaqus.layout import Section
 from planish.io.ragged import gather, partition
 from planish.io.scan import Numbering, parse
 from planish.mesh.blocks import KINDS, joined
@@ -59,7 +60,7 @@ class Model:
         self.elements: list[Elements] = []
         self.sets: dict[str, dict[tuple[int, str], Members]] = {"NSET": {}, "ELSET": {}}
         self.listed: set[tuple[int, str]] = set()  # element sets with a keyword of their own
-        self.sections: dict[tuple[int, str], str] = {}  # element sets, with the name of their material
+        self.sections: dict[tuple[int, str], Section] = {}  # by their element sets
         self.uses: list[tuple[Card, int]] = []  # all other cards, with their scopes
         self.held_nodes: list[tuple[Card, np.ndarray]] = []  # by an element or by their own line
         self.unread: list[tuple[Card, str]] = []  # what lines of nodes and elements say beyond a mesh
@@ -125,7 +126,9 @@ class Model:
         else:
             self.uses.append((card, scope))
             if card.keyword.endswith("SECTION"):
-                self.sections[scope, options.get("ELSET", "").upper()] = options.get("MATERIAL", "").upper()
+                material, axes = (options.get(key, "").upper() for key in ("MATERIAL", "ORIENTATION"))
+                thickness = b" ".join(deck.scanner.data[card.start : card.end].split())
+                self.sections[scope, options.get("ELSET", "").upper()] = Section(material, axes, thickness)
 
     def _add(self, keyword: str, card: Card, scope: int, parts: ByInstance) -> None:
         if name := card.options.get(keyword):
@@ -146,6 +149,9 @@ class Model:
                 raise self.deck.error(card, f"node {ids[rows][0]} has fewer than two coordinates")
             points[rows, :width] = gather(values, offsets[:-1][rows] + 1, width)
             self.dimension = max(self.dimension, width)
+        if not np.isfinite(points).all():
+            node = ids[np.isfinite(points).all(axis=1).argmin()]
+            raise self.deck.error(card, f"node {node} has a coordinate that is not finite")
         for beyond in range(4, 7):  # the normal of a shell, which holds only at its place
             longer = np.flatnonzero(np.diff(offsets) > beyond)
             self._hold(card, ids[longer[values[offsets[longer] + beyond] != 0]] + scope, "normals")
@@ -229,24 +235,30 @@ class Model:
             inside = ids[slice(*np.searchsorted(ids, [scope + first, scope + last + 1]))]
             yield inside[(inside - scope - first) % step == 0]
 
-    def _split(self, field: str) -> tuple[str, str]:
+    def split(self, field: str) -> tuple[str, str]:
+        """The instance that a field starts with, or "", and the rest."""
         instance, _, rest = field.partition(".")
         return (instance, rest) if instance and rest and instance in self.instances else ("", field)
 
     def key(self, field: str, scope: int) -> tuple[int, str]:
         """The scope and the bare name of a field, which may start with the name of an instance."""
-        instance, name = self._split(field)
+        instance, name = self.split(field)
         return self.instances[instance] if instance else scope, name
 
     def is_number(self, field: str) -> bool:
-        return bool(_NUMBER.fullmatch(self._split(field)[1]))
+        return bool(_NUMBER.fullmatch(self.split(field)[1]))
+
+    def number(self, field: str, scope: int) -> int:
+        """The id of a field that `is_number`."""
+        own, name = self.key(field, scope)
+        return own + int(name)
 
     def by_instance(self, fields: list[str], keyword: str, scope: int) -> ByInstance:
         """The ids that fields stand for: numbers, and sets of the kind that `keyword` says, if any."""
         numbers: dict[str, list[int]] = {}
         parts: ByInstance = {}
         sets = self.sets.get(keyword, {})
-        for instance, name in map(self._split, dict.fromkeys(fields)):
+        for instance, name in map(self.split, dict.fromkeys(fields)):
             key = self.instances[instance] if instance else scope, name
             if _NUMBER.fullmatch(name):
                 numbers.setdefault(instance, []).append(key[0] + int(name))

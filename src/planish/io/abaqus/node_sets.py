@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.io.abaqus.sides import SIDES, Facets, by_kind, side_kind
 from planish.io.ragged import same_vertices
-from planish.mesh.blocks import MID_EDGES, Block, joined
+from planish.mesh.blocks import MID_EDGES, Block, dimension_of, joined
 from planish.mesh.members import Index, ascending
 
 _CREASE = math.cos(math.radians(30))  # facets that bend by more are taken for different faces of a body
@@ -26,6 +26,11 @@ class Cover(NamedTuple):
 def _unshared(rows: np.ndarray) -> np.ndarray:
     firsts, which = same_vertices(rows)
     return rows[firsts[np.bincount(which) == 1]]
+
+
+def facet_cover(facets: Facets, block_count: int, loose: np.ndarray = _NONE) -> Cover:
+    ends = joined([_NONE, *(rows[:, :2].ravel() for kind, rows in facets.items() if kind.startswith("line"))])
+    return Cover([_NONE] * block_count, facets, _unshared(ends[:, None]).ravel(), loose)
 
 
 def covers(sets: list[np.ndarray], points: np.ndarray, blocks: Sequence[Block]) -> list[Cover]:
@@ -47,6 +52,31 @@ def covers(sets: list[np.ndarray], points: np.ndarray, blocks: Sequence[Block]) 
         found.append(_cover(nodes, inside, points, blocks, near))
         inside[nodes] = False
     return found
+
+
+def with_ends(nodes: np.ndarray, cells: Sequence[Block]) -> np.ndarray:
+    """With the ends of the edges of those that are mid-side nodes, as a node follows them."""
+    for block in cells:
+        if block.kind in ("triangle6", "tetra10") and len(nodes):
+            cell, edge = np.nonzero(np.isin(block.vertices[:, dimension_of(block) + 1 :], nodes))
+            nodes = np.union1d(nodes, block.vertices[cell[:, None], MID_EDGES[edge]])
+    return nodes
+
+
+def between(
+    sets: list[np.ndarray], union: np.ndarray, points: np.ndarray, blocks: Sequence[Block]
+) -> np.ndarray:
+    """The nodes of the cells or facets that the union covers, and that are in none of the sets alone."""
+    (cover,), inside, found = covers([union], points, blocks), np.zeros(len(points), bool), [_NONE]
+    cells = (block.vertices[rows] for block, rows in zip(blocks, cover.cells, strict=True))
+    for rows in (*cells, *cover.facets.values()):
+        index, whole = Index(rows[:, 0]), np.zeros(len(rows), bool)
+        for nodes in sets:
+            inside[nodes], near = True, index.places(nodes)
+            whole[near] |= inside[rows[near]].all(axis=1)
+            inside[nodes] = False
+        found.append(rows[~whole].ravel())
+    return np.unique(joined(found))
 
 
 def _ears(facets: np.ndarray, covered: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -132,8 +162,7 @@ def _cover(
         return region
     facets = _with_lines(_facets(inside, points, touched), nodes, inside, points, touched)
     loose = _without(nodes, facets)
-    ends = joined([_NONE, *(rows[:, :2].ravel() for kind, rows in facets.items() if kind.startswith("line"))])
     # A face may hold all nodes of a cell in a corner by chance, and a region has faces.
     if len(region.loose) < len(loose):
         return region
-    return Cover([_NONE] * len(blocks), facets, _unshared(ends[:, None]).ravel(), loose)
+    return facet_cover(facets, len(blocks), loose)

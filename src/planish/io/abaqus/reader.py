@@ -10,11 +10,12 @@ from planish.io.abaqus.cards import MESH_KEYWORDS, Card, Deck, is_shell
 from planish.io.abaqus.grouping import ROW, Grouping, places_in
 from planish.io.abaqus.layout import NAMED_NODES, Kept, Layout, Named
 from planish.io.abaqus.model import SCOPE, Model
+from planish.io.abaqus.node_sets import with_ends
 from planish.io.abaqus.references import References
 from planish.io.abaqus.sides import SIDES
 from planish.io.scan import Numbering
 from planish.io.source import Source, checksum, listed, warn, warn_if_unended
-from planish.mesh.blocks import KINDS, MID_EDGES, NODE_SETS, SIMPLICES, dimension_of, joined, merge_kinds
+from planish.mesh.blocks import KINDS, NODE_SETS, SIMPLICES, dimension_of, joined, merge_kinds
 from planish.mesh.mesh import Block, Group, Mesh, from_blocks
 from planish.mesh.tagging import Memberships
 
@@ -42,16 +43,16 @@ def read(path: Path, data: bytes) -> Mesh:
         np.repeat([origins[run.type, run.scope] for run in runs], np.diff(bounds)), len(origins) + 1
     )
     shells = top == 2 and any(is_shell(run.type) for run in runs if KINDS[str(run.kind)].dimension == top)
-    references = References(model, shells)
+    references = References(model, [block for block in cells if block.kind in SIDES], shells)
     stated = dict(blocks)  # without the facets that sets and surfaces add
     grouping = Grouping(model, references, blocks, top, elements, labels)
 
     staying = [*((card, elements.known_rows(own)) for card, own in references.elements), *grouping.staying]
     users = _users(path, model, references, [*grouping.coupled, *_vertices_of(staying, stated)])
     grouping.plan_node_sets(users >= 0)
-    needed = _with_ends(np.flatnonzero(users >= 0), cells)
+    needed = with_ends(np.flatnonzero(users >= 0), cells)
     loose = joined([_NONE, *grouping.loose, _unused(model, stated)])
-    named = np.union1d(needed, _with_ends(np.unique(loose), cells)).astype(np.int32)
+    named = np.union1d(needed, with_ends(np.unique(loose), cells)).astype(np.int32)
     places = np.zeros(len(model.points), np.int32)
     places[named] = np.arange(1, len(named) + 1)
 
@@ -79,8 +80,12 @@ def read(path: Path, data: bytes) -> Mesh:
         plan=grouping.plan,
         keys={(name, tag) for name, _, tag, *_ in groups},
         sections=grouping.sections,
+        listed_nodes=joined([_NONE, *references.listed_nodes]),
+        fields={name: checksum(values, np.float64) for name, values in grouping.fields.items()},
     )
-    point_data = {NODE_SETS: grouping.node_labels.values} if grouping.node_labels.added else {}
+    point_data = grouping.fields | (
+        {NODE_SETS: grouping.node_labels.values} if grouping.node_labels.added else {}
+    )
     pinned = np.unique(joined([needed, *grouping.ends])).astype(np.int32)
     mesh = from_blocks(
         model.points,
@@ -128,15 +133,6 @@ def _unused(model: Model, blocks: dict[str, Block]) -> np.ndarray:
     for block in blocks.values():
         unused[block.vertices] = False
     return np.flatnonzero(unused)
-
-
-def _with_ends(nodes: np.ndarray, cells: list[Block]) -> np.ndarray:
-    """A mid-side node follows the ends of its edge, so those must stay too."""
-    for block in cells:
-        if block.kind in ("triangle6", "tetra10") and len(nodes):
-            cell, edge = np.nonzero(np.isin(block.vertices[:, dimension_of(block) + 1 :], nodes))
-            nodes = np.union1d(nodes, block.vertices[cell[:, None], MID_EDGES[edge]])
-    return nodes
 
 
 def _kept(rows: np.ndarray, blocks: dict[str, Block], ids: np.ndarray, places: np.ndarray) -> Iterator[Kept]:

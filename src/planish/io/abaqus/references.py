@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,15 @@ import numpy as np
 from planish.io.abaqus import vocabulary as words
 from planish.io.abaqus.cards import Card
 from planish.io.abaqus.model import Model
+from planish.io.abaqus.node_lines import NodeField, NodeLines, NodePatch
 from planish.io.abaqus.sides import Label, parsed_label
+from planish.mesh.blocks import Block
 
 _WITH_NODE = re.compile(r"[A-Z]+[1-6]?(NP|FC)\w*")  # P2NP, F1FC: the value is that at a node of a network
 
 
 class Patch(NamedTuple):
-    """Data lines that differ only in their element or node, and in its side. Those follow a new mesh."""
+    """Data lines that differ only in their element and in its side. Those follow a new mesh."""
 
     instance: str
     label: Label | None  # None for lines without a side
@@ -29,9 +32,8 @@ class Lines(NamedTuple):
 
     card: Card
     scope: int
-    entries: list[Patch | list[str]]
-    nodal: bool
-    rigid: bool  # whether a coupling holds all its nodes
+    entries: Sequence[Patch | NodePatch | NodeField | list[str]]
+    rigid: bool = False  # whether a coupling holds all its nodes
 
 
 class _Likeness(NamedTuple):
@@ -54,9 +56,10 @@ class References:
         names: every word that may be the name of an element set, but for those that only come with a side.
         node_sets: the same for node sets.
         with_sides: the element sets that come with a side.
+        listed_nodes: the vertices whose own lines are written anew for a new mesh.
     """
 
-    def __init__(self, model: Model, shells: bool) -> None:
+    def __init__(self, model: Model, cells: list[Block], shells: bool) -> None:
         self.nodes = list(model.held_nodes)
         self.elements: list[tuple[Card, np.ndarray]] = []
         self.lines: list[Lines] = []
@@ -65,7 +68,10 @@ class References:
         self.names: set[str] = set()
         self.node_sets: set[str] = set()
         self.with_sides: set[tuple[int, str]] = set()
+        self.listed_nodes: list[np.ndarray] = []
         self._model, self._shells = model, shells
+        self._by_node = (by_node := NodeLines(model, cells)).entries
+        self.nodes += [(card, model.node_ids[vertices]) for card, vertices in by_node.seams]
         self._coupled = {
             model.key(card.options.get("SURFACE", "").upper(), scope)
             for card, scope in model.uses
@@ -127,7 +133,7 @@ class References:
             self._hold_elements(card, scope, self._fields(card, slice(None)), "")
         elif keyword in words.ON_NODES or keyword in words.ON_EACH_NODE:
             sets = "NSET" if keyword in words.ON_EACH_NODE else ""
-            self._hold_nodes(card, scope, self._fields(card, slice(1), may_be_elements=False), sets)
+            self._hold_nodes(card, scope, self._single_nodes(card, scope), sets)
         else:
             rows = self._model.deck.fields(card, linked=False)
             self._note(fields := [field for row in rows for field in row])
@@ -145,6 +151,13 @@ class References:
         fields = [field for row in rows for field in row[chosen]]
         self._note(fields if may_be_elements else [])
         return fields
+
+    def _single_nodes(self, card: Card, scope: int) -> list[str]:
+        if (entries := self._by_node.get(card.line)) is None:
+            return self._fields(card, slice(1), may_be_elements=False)
+        self.lines.append(Lines(card, scope, entries))
+        self.listed_nodes += [entry.vertices for entry in entries if not isinstance(entry, list)]
+        return [entry[0] for entry in entries if isinstance(entry, list)]
 
     def _surface(self, card: Card, scope: int) -> None:
         rigid = (scope, card.options.get("NAME", "").upper()) in self._coupled
@@ -164,9 +177,9 @@ class References:
         bare = [row[0] for row in rows if len(row) == 1 and model.is_number(row[0])]
         others = [row for row in rows if len(row) > 1 or not model.is_number(row[0])]
         self._hold_nodes(card, scope, [row[0] for row in others], "")
-        parts = model.by_instance(bare, "", scope)
-        if patches := [Patch(instance, None, (), ids, ids[:0]) for instance, (ids,) in parts.items()]:
-            self.lines.append(Lines(card, scope, [*others, *patches], nodal=True, rigid=False))
+        parts = model.by_instance(bare, "", scope).items()
+        if patches := [NodePatch(name, (), np.unique(model.nodes.known_rows(ids))) for name, (ids,) in parts]:
+            self.lines.append(Lines(card, scope, [*others, *patches]))
 
     def _sides(self, card: Card, scope: int, rigid: bool) -> None:
         model, seen = self._model, Counter[tuple[str, ...]]()
@@ -196,7 +209,7 @@ class References:
         for entry in order:
             entries += [entry] if isinstance(entry, list) else self._patches(entry, alike[entry], scope)
         if alike:
-            self.lines.append(Lines(card, scope, entries, nodal=False, rigid=rigid))
+            self.lines.append(Lines(card, scope, entries, rigid))
 
     def _patches(self, like: _Likeness, names: dict[int, list[str]], scope: int) -> list[Patch]:
         found: dict[str, list[np.ndarray]] = {}

@@ -14,11 +14,12 @@ from planish.io.abaqus.layout import Item, Key, Layout, quoted
 from planish.io.abaqus.model import SCOPE
 from planish.io.abaqus.numbering import Numbers
 from planish.io.abaqus.sides import SURFACE_LABEL, Label, corners_of, sides_at
+from planish.io.abaqus.tractions import SHARES, Face
 from planish.io.naming import distinct_names, named_groups
 from planish.io.ragged import partition
 from planish.io.source import Job
-from planish.mesh.blocks import MID_EDGES, dimension_of, joined
-from planish.mesh.members import Members, held_vertices
+from planish.mesh.blocks import MID_EDGES, Block, dimension_of, joined
+from planish.mesh.members import Members, ascending, held_vertices
 from planish.mesh.mesh import Group
 
 _FIELD_WIDTH = 20  # Abaqus and CalculiX read no more of a number
@@ -64,6 +65,13 @@ def _side_lines(sides: np.ndarray, before: str, label: Label, after: str) -> Ite
     sides = np.unique(sides[sides[:, 0] > 0], axis=0)
     pattern = f"{_literal(before)}%d, {label.before}%d{label.after}{_literal(after)}\n"
     return render.table(sides[:, 0] % SCOPE, sides[:, 1] + label.first, pattern=pattern)
+
+
+def _lacking(card: str, what: str, attribute: str) -> PlanishError:
+    return PlanishError(
+        f"{what} of {card} is no longer in `mesh.{attribute}`; "
+        "put it back, or set `mesh.source` to None to write the mesh alone"
+    )
 
 
 class Rewriter:
@@ -187,6 +195,28 @@ class Rewriter:
     def _ids(self, keyword: str, groups: list[Group]) -> np.ndarray:
         return self._numbers.nodes[self._vertices(groups)] if keyword == "NSET" else self._element_ids(groups)
 
+    def _loaded(self, key: Key) -> Block | None:
+        """The facets of a group, if they are all of one kind that can take a traction."""
+        job, groups = self._job, self._groups.get(key, [])
+        found = [pair for g in groups if g.dimension == job.top - 1 for pair in self._members.of(g)]
+        blocks = [Block(job.blocks[n].kind, job.blocks[n].vertices[rows], None, {}) for n, rows in found]
+        blocks = [block for block in blocks if len(block.vertices)]
+        return blocks[0] if len(blocks) == 1 and blocks[0].kind in SHARES else None
+
+    def _load_lines(self, item: plan.LoadLines, facets: Block) -> Iterator[bytes]:
+        face = Face.of(self._job.mesh.points, facets)
+        taking = face.shares > 0
+        return self._values(face.nodes[taking], face.forces(item.traction)[taking], item.before, item.after)
+
+    def _field_lines(self, name: str, before: str) -> Iterator[bytes]:
+        job, values = self._job, self._job.mesh.point_data[name]
+        vertices = ascending((block.vertices for block in job.blocks_of(job.top)), len(values))
+        return self._values(vertices, values[vertices], before, "")
+
+    def _values(self, vertices: np.ndarray, values: np.ndarray, before: str, after: str) -> Iterator[bytes]:
+        pattern = f"{_literal(before)}%d{after}, %.12e\n"  # which fits into _FIELD_WIDTH
+        return render.table(self._numbers.nodes[vertices] % SCOPE, values, pattern=pattern)
+
     def _item(self, item: Item) -> Iterable[bytes]:
         match item:
             case plan.NodeTable(scope):
@@ -205,6 +235,10 @@ class Rewriter:
             case plan.NumberLines(nodal, key, before, after):
                 ids = self._ids("NSET" if nodal else "ELSET", self._groups[key])
                 return render.table(ids % SCOPE, pattern=f"{_literal(before)}%d{_literal(after)}\n")
+            case plan.LoadLines(key) if facets := self._loaded(key):
+                return self._load_lines(item, facets)
+            case plan.FieldLines(name, before):
+                return self._field_lines(name, before)
             case plan.SideLines(key, behind, before, label, after):
                 return _side_lines(self._sides_of(self._groups[key], behind), before, label, after)
             case bytes():
@@ -217,14 +251,15 @@ class Rewriter:
             return
         for card in layout.deck.cards:
             for item in layout.plan.get(card.line, ()):
-                lines = isinstance(item, plan.NumberLines | plan.SideLines)
+                if isinstance(item, plan.FieldLines) and item.name not in self._job.mesh.point_data:
+                    raise _lacking(layout.deck.cited(card), f"the field {item.name!r}", "point_data")
+                lines = isinstance(item, plan.NumberLines | plan.LoadLines | plan.SideLines)
                 needed = lines or (isinstance(item, plan.SetList) and item.needed)
-                if needed and (key := getattr(item, "key", None)) and key not in self._groups:
+                key = getattr(item, "key", None)
+                bare = isinstance(item, plan.LoadLines) and not self._loaded(item.key)
+                if needed and key and (bare or key not in self._groups):
                     name = repr(key[0]) if key[0] else f"with the tag {key[1]}"
-                    raise PlanishError(
-                        f"the group {name} of {layout.deck.cited(card)} is no longer in `mesh.groups`; "
-                        "put it back, or set `mesh.source` to None to write the mesh alone"
-                    )
+                    raise _lacking(layout.deck.cited(card), f"the group {name}", "groups")
         _ = self._numbers.nodes, self._numbers.elements
 
     def mesh_alone(self) -> Iterator[bytes]:

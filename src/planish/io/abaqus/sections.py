@@ -24,16 +24,17 @@ def _moduli(deck: Deck) -> dict[str, float]:
 
 
 def cell_materials(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
-    """A number for the material of each cell of a host mesh, and its modulus: 1, unless all are known."""
+    """A number for the section of each cell of a host mesh, and its modulus: 1, unless all are known."""
     layout, count, top = getattr(mesh.source, "layout", None), len(mesh.cells), mesh.cells.shape[1] - 1
     if not isinstance(layout, Layout) or not layout.sections:
         return np.zeros(count, np.int32) if mesh.tags is None else mesh.tags, np.ones(count)
-    names = {name: number for number, name in enumerate(dict.fromkeys(name for _, name in layout.sections))}
-    sections, materials = dict(layout.sections), np.full(count, len(names))
+    sections = dict(layout.sections)
+    kinds = {section: number for number, section in enumerate(dict.fromkeys(sections.values()))}
+    materials = np.full(count, len(kinds))
     members = Members([Block(SIMPLICES[top][0], mesh.cells, mesh.tags, mesh.cell_data)])
     for group in mesh.groups:
         for _, rows in members.of(group) if (group.name, group.tag) in sections else ():
-            materials[rows] = names[sections[group.name, group.tag]]
+            materials[rows] = kinds[sections[group.name, group.tag]]
     known = _moduli(layout.deck)
-    moduli = np.array([*(known.get(name, np.nan) for name in names), np.nan])[materials]
+    moduli = np.array([*(known.get(kind.material, np.nan) for kind in kinds), np.nan])[materials]
     return materials, moduli if np.isfinite(moduli).all() else np.ones(count)

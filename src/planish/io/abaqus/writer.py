@@ -9,13 +9,22 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import render
 from planish.io.abaqus.keywords import can_include, relocated
-from planish.io.abaqus.layout import Layout
+from planish.io.abaqus.layout import Layout, LoadLines
 from planish.io.abaqus.rewriter import Rewriter, coordinates
-from planish.io.source import Job
+from planish.io.abaqus.tractions import Face
+from planish.io.source import Job, checksum
 
 
 def _only_moved(job: Job) -> bool:
-    return job.only_moved() and job.mesh.points.shape == job.source.layout.points.shape
+    """Whether the old lines still hold. Forces on a face do not, once its nodes have slid over it."""
+    layout, points = job.source.layout, job.mesh.points
+    if not job.only_moved() or points.shape != layout.points.shape:
+        return False
+    loaded = (item.facets for items in layout.plan.values() for item in items if isinstance(item, LoadLines))
+    alike = all(Face.of(points, facets).is_like(Face.of(layout.points, facets)) for facets in loaded)
+    fields = {name: job.mesh.point_data[name] for name in layout.fields if name in job.mesh.point_data}
+    same = all(checksum(values, np.float64) == layout.fields[name] for name, values in fields.items())
+    return (alike and same) or bool(job.source.fixed_topology)
 
 
 def check(job: Job) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from planish.domain.checks import checked_mesh
 from planish.errors import PlanishError
 from planish.io.abaqus.sections import cell_materials
+from planish.io.source import is_bookkeeping, listed
 from planish.mesh.blocks import MID_EDGES
 from planish.mesh.mesh import Mesh, host_arrays, host_mesh
 
@@ -21,7 +22,7 @@ _COMPONENTS = np.sqrt([1, 1, 1, 2, 2, 2])  # xx, yy, zz, xy, yz, zx: a tensor ha
 def _stress(mesh: Mesh, stress: Any) -> np.ndarray:
     title = f"the field {stress!r}" if isinstance(stress, str) else "the stress"
     if isinstance(stress, str) and stress not in mesh.point_data:
-        known = ", ".join(map(repr, mesh.point_data)) or "none"
+        known = listed(name for name in mesh.point_data if not is_bookkeeping(name)) or "none"
         raise PlanishError(
             f"there is no vertex field {stress!r}; the mesh has {known}. CalculiX writes STRESS if the step "
             "has *EL FILE with S, and --solution or `solution=` reads it"
