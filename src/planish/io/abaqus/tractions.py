@@ -15,8 +15,16 @@ SHARES = {
     "triangle6": [0, 0, 0, 1 / 3, 1 / 3, 1 / 3],
     "quad": [1 / 4, 1 / 4, 1 / 4, 1 / 4],
 }
+# The straight pieces between the nodes of a curved facet.
+_PIECES = {"line3": [[0, 2], [2, 1]], "triangle6": [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]]}
 _FLAT = 1e-4  # of a face's width; printed coordinates can be this far from its plane
 _MISFIT = 0.05  # of the greatest force, as programs measure the area of a curved facet in different ways
+
+
+def _sizes(corners: np.ndarray) -> np.ndarray:
+    """Lengths, or twice the areas."""
+    a, b, *c = corners.swapaxes(0, 1)
+    return np.linalg.norm(np.cross(c[0] - a, c[-1] - b) if c else b - a, axis=1)
 
 
 class Traction(NamedTuple):
@@ -36,11 +44,14 @@ class Face(NamedTuple):
     @classmethod
     def of(cls, points: np.ndarray, facets: Block) -> "Face":
         nodes, which = np.unique(facets.vertices.ravel(), return_inverse=True)
-        a, b, *c = (with_z(points[corner].astype(np.float64)) for corner in corners_of(facets).T)
-        sizes = np.linalg.norm(np.cross(c[0] - a, c[-1] - b) if c else b - a, axis=1)
-        whole, places = max(sizes.sum(), np.finfo(float).tiny), with_z(points[nodes].astype(np.float64))
+        places, corners = with_z(points[nodes].astype(np.float64)), corners_of(facets).shape[1]
+        rows = places[which.reshape(facets.vertices.shape)]
+        sizes = _sizes(rows[:, :corners])
+        if pieces := _PIECES.get(facets.kind):  # their chords miss a quarter of what the facet's own do
+            sizes = np.abs(4 * sum(_sizes(rows[:, piece]) for piece in pieces) - sizes) / 3
+        whole = max(sizes.sum(), np.finfo(float).tiny)
         shares = np.bincount(which, np.outer(sizes / whole, SHARES[facets.kind]).ravel())
-        return cls(nodes, shares, (places - shares @ places) / whole ** (0.5 if c else 1))
+        return cls(nodes, shares, (places - shares @ places) / whole ** (1 if corners == 2 else 0.5))
 
     def forces(self, traction: Traction) -> np.ndarray:
         inertia = self.arms.T * self.shares @ self.arms
