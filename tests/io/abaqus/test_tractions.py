@@ -12,7 +12,7 @@ def test_curved_facets_count_with_their_true_size():
 
 
 def test_equal_forces_on_crowded_nodes_are_no_traction():
-    edges = Block("line", np.column_stack([np.arange(4), 1 + np.arange(4)]), None, {})
-    for places, spreads in (([0, 1, 2, 3, 5], True), ([0, 1, 2, 3, 50], False)):
-        face = Face.of(np.column_stack([places, np.zeros(5)]), edges)
-        assert (face.traction(np.ones(5)) is not None) == spreads
+    edges = Block("line", np.column_stack([np.arange(8), 1 + np.arange(8)]), None, {})
+    for power, spreads in ((1.2, True), (5, False)):
+        face = Face.of(np.column_stack([np.arange(9) ** power, np.zeros(9)]), edges)
+        assert (face.traction(np.ones(9)) is not None) == spreads
