@@ -10,6 +10,7 @@ from planish.compute import Device, Table, kernel, reduce
 from planish.compute.primitives import atomic_min, entry, set_entry
 from planish.compute.rows import as_type
 from planish.errors import PlanishError
+from planish.io.ids import cell_name, vertex_names
 from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
@@ -23,7 +24,7 @@ SMALLEST_EXTENT = 1e-30
 OUT_OF_RANGE, REPEATED = range(2)
 
 
-def checked_points(device: Device, points: Any) -> tuple[Array, np.ndarray]:
+def checked_points(device: Device, mesh: Mesh, points: Any) -> tuple[Array, np.ndarray]:
     """The coordinates as float64, perhaps still the caller's own, and their lowest and highest values."""
     array = as_type(device, points, np.float64)
     box = np.array([reduce(device, array, "min"), reduce(device, array, "max")])
@@ -31,7 +32,7 @@ def checked_points(device: Device, points: Any) -> tuple[Array, np.ndarray]:
         values = device.fetch(array)
         vertex = int(np.argmin((np.abs(values) <= LARGEST_COORDINATE).all(axis=1)))
         raise PlanishError(
-            f"vertex {vertex} is at {tuple(values[vertex].tolist())}: "
+            f"{vertex_names(mesh, [vertex])} is at {tuple(values[vertex].tolist())}: "
             f"coordinates must be finite, and at most {LARGEST_COORDINATE:g} in size"
         )
     if math.dist(*box) < SMALLEST_EXTENT:
@@ -59,17 +60,18 @@ def integers(device: Device, values: Any, name: str) -> Array:
     return array if array.dtype == np.int32 else as_type(device, array, np.int64)
 
 
-def copy_checked(device: Device, given: Any, name: str, vertex_count: int, rows: Array) -> None:
+def copy_checked(device: Device, mesh: Mesh, given: Any, name: str, rows: Array) -> None:
     """Fill `rows` with the vertex numbers of cells, facets or edges, padded with ABSENT."""
     array = integers(device, given, f"{name}s")
-    count, width = array.shape
+    (count, width), vertex_count = array.shape, len(mesh.points)
     faults = Faults(device, 2)
     device.run(_copy_rows, count, array.reshape((count * width,)), width, vertex_count, rows, faults.table)
     causes = f"but they run from 0 to {vertex_count - 1}", "which names one of them twice"
     for number, cause in zip(faults.first(), causes, strict=True):
         if number is not None:
-            vertices = device.fetch(array[number : number + 1])[0].tolist()
-            raise PlanishError(f"{name} {number} has the vertices {vertices}, {cause}")
+            vertices = vertex_names(mesh, device.fetch(array[number : number + 1])[0].tolist())
+            owner = cell_name(mesh, number) if given is mesh.cells else f"{name} {number}"
+            raise PlanishError(f"{owner} has {vertices}, {cause}")
 
 
 def checked_number(name: str, value: Any, above: float = 0.0, *, or_equal: bool = False) -> float:

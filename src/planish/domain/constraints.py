@@ -16,6 +16,7 @@ from planish.domain.attributes import ELEMENTS, Attribute
 from planish.domain.checks import checked_vertices
 from planish.domain.coincidence import coincident_pairs, hold_pairs
 from planish.domain.input import InputMesh
+from planish.domain.materials import listed_nodes
 from planish.domain.mid_nodes import hold_edges, hold_second_order
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity
@@ -160,10 +161,13 @@ def find_constraints(
     for reason, vertices in found.items():
         device.run(_hold, len(vertices), vertices, reason, reasons)
     second_order = input_mesh.mesh.mid_nodes is not None
+    if not reconnecting:
+        _hold_given(device, listed_nodes(input_mesh.mesh), PINNED, reasons)
     if reconnecting:
         elements = device.zeros(input_mesh.element_count, np.uint8)
         if second_order:
-            hold_edges(device, input_mesh.background, input_mesh.mid_nodes, CURVED_CELL, reasons, elements)
+            meshes = input_mesh.mesh, input_mesh.background, input_mesh.mid_nodes
+            hold_edges(device, *meshes, CURVED_CELL, reasons, elements)
     if input_mesh.mesh.periodic is not None:
         _hold_periodic(input_mesh, periodicity, reasons)
     if second_order and not reconnecting:

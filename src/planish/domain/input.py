@@ -13,7 +13,7 @@ from planish.domain.checks import checked_points, copy_checked
 from planish.domain.materials import find_materials, kinds_of, label_columns
 from planish.domain.mid_nodes import MidNodes, checked_mid_nodes, find_curved_boundary, mark_mid_nodes
 from planish.errors import PlanishError
-from planish.io.ids import cell_name
+from planish.io.ids import cell_name, vertex_names
 from planish.memory import Array
 from planish.mesh.exchange import like
 from planish.mesh.mesh import Mesh
@@ -89,7 +89,7 @@ class InputMesh(Triangulation):
     @cached_property
     def mid_nodes(self) -> MidNodes:
         """Of a second-order mesh. Only the jobs that move them ask."""
-        return checked_mid_nodes(self.topology, self.mesh.mid_nodes, self.turned)
+        return checked_mid_nodes(self.topology, self.mesh, self.turned)
 
     @cached_property
     def mid_node_numbers(self) -> Array:
@@ -128,7 +128,7 @@ class InputMesh(Triangulation):
 
     def moved_to(self, points: Any) -> "InputMesh":
         """The same elements at other coordinates."""
-        given, box = checked_points(self.device, points)
+        given, box = checked_points(self.device, self.mesh, points)
         if given.shape[1] > self.space and not _is_planar(box):
             raise PlanishError("the mesh was loaded as planar, but these points do not have a constant z")
         given = self.device.clone(given)
@@ -173,10 +173,10 @@ def _listed_elements(device: Device, mesh: Mesh) -> tuple[Array, Array]:
             f"the mesh has more than {MOST_ELEMENTS:,} vertices or elements, which is the limit"
         )
     elements = device.empty((listed + int(cell_count * (1 + BOUNDARY_SHARE)), mesh.cells.shape[1]), np.int32)
-    copy_checked(device, mesh.cells, "cell", vertex_count, elements)
+    copy_checked(device, mesh, mesh.cells, "cell", elements)
     labels, first = device.zeros(listed, np.int64), 0
     for name, rows, columns in groups:
-        copy_checked(device, rows, name, vertex_count, elements[cell_count + first :])
+        copy_checked(device, mesh, rows, name, elements[cell_count + first :])
         kinds_of(device, columns, labels[first : first + len(rows)])
         first += len(rows)
     return elements, labels
@@ -187,7 +187,7 @@ def load(device: Device, mesh: Mesh, material_field: str | None = None) -> Input
     if not (count := len(mesh.cells)) or not len(mesh.points):
         advice = "; `mesh.to_simplices()` cuts its other cells into those" * bool(mesh.blocks)
         raise PlanishError(f"the mesh has no triangles or tetrahedra{advice}")
-    given, box = checked_points(device, mesh.points)
+    given, box = checked_points(device, mesh, mesh.points)
     given, triangles = device.clone(given), mesh.cells.shape[1] == 3
     points = _in_space(device, given, 2 if triangles and _is_planar(box) else 3)
     materials = find_materials(device, mesh, material_field)
@@ -202,7 +202,8 @@ def load(device: Device, mesh: Mesh, material_field: str | None = None) -> Input
         turned, topology = device.zeros(count, np.uint8), connected()
     else:
         turned, topology = orient_by_size(device, points, elements[:count]), connected()
-        if add_boundary_facets(topology, count, materials, partial(cell_name, mesh)) is not None:
+        names = partial(cell_name, mesh), partial(vertex_names, mesh)
+        if add_boundary_facets(topology, count, materials, *names) is not None:
             orient_by_neighbours(device, points, topology.stars, turned)
             if (cell := add_boundary_facets(topology := connected(), count, materials)) is not None:
                 raise PlanishError(

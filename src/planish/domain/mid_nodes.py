@@ -1,6 +1,6 @@
 """The mid-side nodes of a second-order mesh, and the corners that they hold."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -8,7 +8,9 @@ from planish.compute import Device, Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, atomic_max, atomic_min, dot, entry, pick, sub, widen
 from planish.domain.checks import copy_checked
 from planish.errors import PlanishError
+from planish.io.ids import vertex_names
 from planish.memory import Array
+from planish.mesh.mesh import Mesh
 from planish.numerics.quadratic import Nodes, chord_middle, node_of
 from planish.numerics.vectors import EPSILON, distance, norm, unit
 from planish.topology.elements import ABSENT, holds_all, is_cell, present
@@ -46,14 +48,15 @@ def _find_owners(cell: int, stars: Stars, nodes: Nodes, owners: Table, faults: T
                 atomic_min(faults, 0, node)
 
 
-def checked_mid_nodes(topology: Topology, given: Any, turned: Array) -> MidNodes:
-    device, faults = topology.device, Faults(topology.device)
+def checked_mid_nodes(topology: Topology, mesh: Mesh, turned: Array) -> MidNodes:
+    device, faults, given = topology.device, Faults(topology.device), cast(Any, mesh.mid_nodes)
     nodes = Nodes(topology.stars.elements, device.empty(tuple(given.shape), np.int32), turned)
-    copy_checked(device, given, "mid_nodes row", topology.vertex_count, nodes.mids)
+    copy_checked(device, mesh, given, "mid_nodes row", nodes.mids)
     owners = device.full(topology.vertex_count, ABSENT, np.int32)
     device.run(_find_owners, len(turned), topology.stars, nodes, owners, faults.table)
     if (node := faults.first()[0]) is not None:
-        raise PlanishError(f"node {node} is the middle of an edge and also the corner of a cell")
+        name = vertex_names(mesh, [node], "node")
+        raise PlanishError(f"{name} is the middle of an edge and also the corner of a cell")
     return MidNodes(nodes, owners)
 
 
@@ -156,7 +159,13 @@ def _hold_edges(
 
 
 def hold_edges(
-    device: Device, mesh: Background, mid_nodes: MidNodes, reason: int, reasons: Array, marks: Array
+    device: Device,
+    given: Mesh,
+    mesh: Background,
+    mid_nodes: MidNodes,
+    reason: int,
+    reasons: Array,
+    marks: Array,
 ) -> None:
     """For a job that reconnects: an edge must stay if its node has a reason to, or is a quarter point.
 
@@ -168,8 +177,9 @@ def hold_edges(
     )
     if (node := faults.first()[0]) is not None:
         place = ", ".join(f"{x:.6g}" for x in device.fetch(mesh.points[node : node + 1])[0])
+        name = vertex_names(given, [node], "node")
         raise PlanishError(
-            f"node {node} at ({place}) is the middle of an edge for which another cell has another node; "
+            f"{name} at ({place}) is the middle of an edge for which another cell has another node; "
             "merge the two, or give each side its own corners too"
         )
 

@@ -5,6 +5,7 @@ import numpy as np
 from planish.compute import Table, kernel, select
 from planish.compute.primitives import pick, substitute, widen
 from planish.domain.input import InputMesh, Triangulation
+from planish.domain.materials import side_by_side, vertex_parts
 from planish.domain.scoring import centre_of
 from planish.domain.working import PARENTS, WorkingMesh
 from planish.errors import PlanishError
@@ -71,9 +72,20 @@ def _boundary_vertices(mesh: Triangulation) -> Array:
     return _vertices_of(mesh, mesh.device.full(mesh.element_count, 1, np.uint8), mesh.space)
 
 
-def _faults(mesh: Triangulation, reconnected: bool) -> Array:
+def _inherited(parts: np.ndarray | None, input_mesh: InputMesh, work: WorkingMesh) -> np.ndarray | None:
+    """The `vertex_parts` of the working mesh."""
+    if parts is None:
+        return None
+    fetch, count, found = work.device.fetch, work.element_count, np.zeros(work.vertex_count + 1, np.int64)
+    live = (rows := fetch(work.elements[:count]))[:, 0] != ABSENT
+    firsts = fetch(input_mesh.elements[: input_mesh.element_count])[fetch(work[PARENTS][:count])[live], :1]
+    found[rows[live]] = parts[firsts]
+    return found[:-1]  # the last is that of ABSENT
+
+
+def _faults(mesh: Triangulation, parts: np.ndarray | None, reconnected: bool) -> Array:
     device, count = mesh.device, mesh.element_count
-    flags = find_crossings(device, mesh.points, mesh.elements[:count]).flags
+    flags = find_crossings(device, side_by_side(device, mesh.points, parts), mesh.elements[:count]).flags
     if reconnected:
         device.run(_flag_overlaps, count, mesh.stars, _boundary_vertices(mesh), mesh.space, flags)
     return flags
@@ -105,9 +117,10 @@ def vertices_to_hold(
     A face that crosses another in the input, as contact faces do, is not checked.
     """
     device, count, space = work.device, input_mesh.element_count, work.space
-    if not len(select(device, faulty := _faults(work, reconnected))):
+    parts = vertex_parts(input_mesh.mesh)
+    if not len(select(device, faulty := _faults(work, _inherited(parts, input_mesh, work), reconnected))):
         return None
-    excused, blamed = _faults(input_mesh, reconnected), device.zeros(count, np.uint8)
+    excused, blamed = _faults(input_mesh, parts, reconnected), device.zeros(count, np.uint8)
     _spread_over_faces(input_mesh, excused)
     _widen(input_mesh, excused, space + 1)
     device.run(_blame_parents, work.element_count, faulty, work[PARENTS], excused, blamed)

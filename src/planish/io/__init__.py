@@ -59,7 +59,7 @@ def write(
     with atomic.naming("write", path) as path:
         target, job = _prepare(path, mesh, binary, version)
     files: Files = {}
-    elsewhere = solutions.names_of_results(mesh) if target is formats.ABAQUS else []
+    elsewhere = solutions.names_in_deck(mesh) if target is formats.ABAQUS else []
     if solution is not None:
         with atomic.naming("write", solution) as solution:
             elsewhere, contents_of = _prepare_solution(solution, path, mesh)

@@ -139,9 +139,10 @@ def names_read(mesh: Mesh) -> list[str]:
     return [name for each in _earlier(mesh) if not each.module for name in each.point_data]
 
 
-def names_of_results(mesh: Mesh) -> list[str]:
-    """The fields that came from CalculiX. A deck has no place for them, and the solver finds them anew."""
-    return [name for each in _earlier(mesh) if each.module.endswith(".frd") for name in each.point_data]
+def names_in_deck(mesh: Mesh) -> list[str]:
+    """The fields that a deck does not lose: those of its own cards, and CalculiX's, which it finds anew."""
+    results = [name for each in _earlier(mesh) if each.module.endswith(".frd") for name in each.point_data]
+    return [*results, *getattr(getattr(mesh.source, "layout", None), "fields", ())]
 
 
 def check_target(path: Path) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.domain.input import InputMesh
+from planish.domain.materials import side_by_side, vertex_parts
 from planish.io.surfaces.precision import precision_of
 from planish.io.surfaces.welding import edge_counts, ends_of, sides_of
 from planish.mesh.blocks import KINDS
@@ -42,5 +43,6 @@ def _rounding(given: InputMesh, mesh: Mesh) -> float:
 def soundness_of(given: InputMesh, mesh: Mesh) -> Soundness:
     """`given` was loaded from the points and cells of `mesh` alone."""
     counts, elements = _faces_per_edge(given, mesh), given.elements[: given.facets_end]
-    crossings = find_crossings(given.device, given.points, elements, _rounding(given, mesh)).total
+    points = side_by_side(given.device, given.points, vertex_parts(mesh))
+    crossings = find_crossings(given.device, points, elements, _rounding(given, mesh)).total
     return Soundness(int(np.count_nonzero(counts == 1)), int(np.count_nonzero(counts > 2)), crossings)

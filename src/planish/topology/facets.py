@@ -133,6 +133,7 @@ def add_boundary_facets(
     cell_count: int,
     materials: Array | None,
     name: Callable[[int], str] = "cell {}".format,
+    name_vertices: Callable[[list[int]], str] = "the vertices {}".format,
 ) -> int | None:
     """Add the missing facets, facing out of their cells, and return None.
 
@@ -149,7 +150,7 @@ def add_boundary_facets(
         row = device.fetch(topology.stars.elements[cell : cell + 1])
         facet = sorted(np.delete(row, corner_of(crowded)).tolist())
         raise PlanishError(
-            f"{name(cell)} and two or more others share the facet with the vertices {facet}: "
+            f"{name(cell)} and two or more others share the facet with {name_vertices(facet)}: "
             "remove the cells that overlap or are listed twice"
         )
     if disagreeing is None:
