@@ -123,6 +123,42 @@ def adapt(
     _run("verbs", verb="adapt", **own, **common)
 
 
+@_verb
+def cut(
+    level_set: o.LevelSet = None,
+    value: o.Value = None,
+    keep: o.Keep = None,
+    tags: o.SideTags = None,
+    interface_tag: o.InterfaceTag = None,
+    min_island: o.MinIsland = None,
+    size: o.Size = None,
+    min_size: o.MinSize = None,
+    max_size: o.MaxSize = None,
+    gradation: o.Gradation = None,
+    max_cells: o.MaxCells = None,
+    **common: Any,
+) -> None:
+    """Make a level set an interface of the mesh."""
+    own = {name: given for name, given in locals().items() if name != "common"}
+    own["size"] = o.parse_lengths(size, "--size") if size else None
+    _run("cutting", **own, **common)
+
+
+@_verb
+def move(
+    *,
+    displacement: o.Displacement,
+    moving: o.Moving = None,
+    fields: o.Fields = None,
+    write_metric: o.WriteMetric = None,
+    **common: Any,
+) -> None:
+    """Displace some boundaries, and carry the mesh along."""
+    _run(
+        "moving", displacement=displacement, moving=moving, fields=fields, write_metric=write_metric, **common
+    )
+
+
 @app.command()
 def quality(
     source: o.Source,
@@ -130,6 +166,7 @@ def quality(
     metric: o.Metric = None,
     solution: o.Solution = None,
     to_simplices: o.ToSimplices = False,
+    order: o.Order = None,
     least: o.Least = None,
     materials: o.Materials = None,
     device: o.Device = "auto",

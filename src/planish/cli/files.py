@@ -69,6 +69,13 @@ def check_simplices(mesh: Mesh) -> None:
         raise PlanishError(f"the mesh has no {cell_kind(mesh)}, but {found}; cut those with --to-simplices")
 
 
+def as_simplices(mesh: Mesh, to_simplices: bool, order: int | None) -> Mesh:
+    """Lowered first, as only cells of first order can be cut. Raising is left to the caller."""
+    mesh = mesh.with_order(1) if order == 1 else mesh
+    check_simplices(mesh := mesh.to_simplices() if to_simplices else mesh)
+    return mesh
+
+
 def check_metric_output(
     path: Path, source: Path, target: Path, given: Iterable[Path | str], fields: list[str]
 ) -> None:
@@ -81,21 +88,22 @@ def check_metric_output(
         raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
 
 
-def attach_metric(mesh: Mesh, metric: str | None, target: Path | None) -> str | None:
+def attach_metric(mesh: Mesh, metric: str | None, target: Path | None, role: str = "metric") -> str | None:
     """The `metric=` for a `--metric`. A file becomes a vertex field, which the verbs then keep up to date."""
     if metric is None or metric in mesh.point_data or Path(metric).suffix.lower() not in SOLUTIONS:
         return metric
     values, *more = read_solution(metric, mesh).values()
     if more:
+        option = f"--{role.replace('_', '-')}"
         raise PlanishError(
-            f"--metric: {metric} holds {1 + len(more)} fields, not one. Beside a Medit mesh of the same name "
-            "they are read as sol0, sol1 and so on, and --metric takes one of those names"
+            f"{option}: {metric} holds {1 + len(more)} fields, not one. Beside a Medit mesh of the same name "
+            f"they are read as sol0, sol1 and so on, and {option} takes one of those names"
         )
     for name, field in mesh.point_data.items():
         if name.startswith("sol") and np.array_equal(field, values):  # the file beside the mesh
             return name
     medit = target is not None and _is_medit(target)
-    names = (f"sol{k}" if medit else f"metric{k or ''}" for k in count())
+    names = (f"sol{k}" if medit else f"{role}{k or ''}" for k in count())
     name = next(name for name in names if name not in mesh.point_data)
     mesh.point_data[name] = values
     return name

@@ -17,9 +17,14 @@ from planish.report.quality import quality, result_range
 from planish.smoothing.methods import METHODS
 
 # Neighbours in this order share few kernels, so processes that run side by side repeat little work.
-JOBS = list(itertools.product(("adapt", "smooth", "improve", "quality"), ("volume", "plane", "surface")))
+JOBS = list(
+    itertools.product(("adapt", "smooth", "improve", "cut", "quality"), ("volume", "plane", "surface"))
+)
 LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
-SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])  # it leaves a cube with wedges of 8.5°
+# It leaves a square or a cube with wedges of 8.5°, which are so sharp that every remedy is tried.
+SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])
+# A metric that closes right angles so far that it is corrected there, and cells are split even after that.
+CLOSING = SHEAR @ np.diag([30.0, 1, 1]) @ SHEAR.T
 
 
 def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
@@ -86,7 +91,15 @@ def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
 
 
 def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh, Any, dict[str, Any]]]:
-    tensors = np.diag([1.0, 3.0, 2.0][: mesh.points.shape[1]]) / sizes[:, None, None] ** 2
+    space = mesh.points.shape[1]
+    tensors = np.diag([1.0, 3.0, 2.0][:space]) / sizes[:, None, None] ** 2
+    sheared = dataclasses.replace(mesh, points=mesh.points @ SHEAR[:space, :space])
+    if verb == "cut":
+        ripples = np.sin(2 * np.pi * mesh.points[:, :2] + 0.3).sum(axis=1)
+        for metric in (None, sizes, tensors):
+            yield mesh, metric, {"level_set": ripples, "keep": "inside", "min_island": 1e-6}
+            yield mesh, metric, {"level_set": lambda points: np.sin(4 * points[:, 1]) - 0.4}
+        return
     yield _tangled(mesh), sizes, {}
     yield mesh, sizes, {"geometry": mesh}
     if verb != "smooth":
@@ -95,6 +108,11 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
         )
     if verb == "adapt":
         yield from ((mesh, metric, {}) for metric in (0.3, 0.1, sizes, tensors))
+        yield sheared, sizes, {}
+        yield mesh, CLOSING[:space, :space] / sizes[:, None, None] ** 2, {}
+        # Where no vertex may move or go, the last poor cells are repaired by new vertices.
+        pinned = dataclasses.replace(mesh, pinned=np.arange(len(mesh.points)))
+        yield from ((pinned, tensors / coarser**2, {}) for coarser in (3, 4))
         yield mesh, sizes, LIMITS
         if mesh.facets is not None:
             yield mesh, None, {"size": {None: 0.3, "facets:7": 0.1}}
@@ -102,9 +120,9 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
             yield mesh, None, {"first_layer": {"facets:7": 0.03}, "layer_growth": 2.0}
         return
     yield _tangled(mesh), None, {}
-    if verb == "improve" and mesh.cells.shape[1] == 4:  # its wedges are so sharp that every remedy is tried
-        yield dataclasses.replace(mesh, points=mesh.points @ SHEAR), None, {"solver": "openfoam"}
-    squeezed = dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[: mesh.points.shape[1]])
+    if verb == "improve" and mesh.cells.shape[1] == 4:
+        yield sheared, None, {"solver": "openfoam"}
+    squeezed = dataclasses.replace(mesh, points=mesh.points * (1, 0.01, 1)[:space])
     yield squeezed, None, {}
     yield (mesh.with_order(2), None, {}) if verb == "smooth" else (squeezed, "isotropic", {})
     # No cell meets so high a threshold, so every kind of repair is tried.
@@ -120,9 +138,14 @@ def warm_up(device: str, verb: str, shape: str) -> None:
         _measure(_curved(mesh), None, device, in_full=verb == "quality")
         for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
-                result = getattr(planish, verb)(given, metric, device=device, **options)
+                result = getattr(planish, verb)(given, metric=metric, device=device, **options)
                 if "geometry" in options:  # and once more, with the model that it carries
                     getattr(planish, verb)(result, 0.3, device=device)
+        if verb == "improve" and mesh.point_data and shape != "surface":
+            for metric in (None, np.diag([9.0, 27.0, 18.0][: mesh.cells.shape[1] - 1])):
+                push = 0.4 * np.eye(mesh.points.shape[1])[0]
+                with contextlib.suppress(TangleError):
+                    planish.move(mesh, push, mesh.points[:, 0] == 0, metric=metric, device=device)
         if verb == "adapt" and mesh.point_data and shape != "surface":
             for fields in ("u", ["v", "p"]):
                 planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)

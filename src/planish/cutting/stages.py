@@ -1,0 +1,132 @@
+"""The stages of a cut: divide the cells, and then make those round the interface sound."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from planish.adaptation.compaction import reorder_if_scattered
+from planish.adaptation.moves import snap_pending
+from planish.adaptation.resizing import resize
+from planish.adaptation.schedule import ADAPT
+from planish.adaptation.sizing.following import FollowedMetric
+from planish.adaptation.stages import open_cells, remove_slivers, snap
+from planish.adaptation.state import Adaptation
+from planish.compute.rows import scatter
+from planish.cutting.crossings import (
+    CELL_SIDES,
+    GRADIENTS,
+    LEVELS,
+    check_periodic,
+    near_level,
+    round_to_level,
+    warp,
+)
+from planish.cutting.interface import add_interface, interface_vertices
+from planish.cutting.level_set import LevelSet
+from planish.cutting.model import with_interface
+from planish.cutting.nearby import focus_on_interface, polish_nearby, resize_nearby, review_all
+from planish.cutting.projection import on_level
+from planish.cutting.sides import remove_islands, take_sides
+from planish.cutting.splitting import split_crossed
+from planish.cutting.yielding import repair_roughly
+from planish.domain.options import Options
+from planish.geometry.model import PENDING, GeometryModel
+from planish.memory import Array
+from planish.topology.elements import ABSENT
+
+
+@dataclass(eq=False, kw_only=True)
+class Cutting(Adaptation):
+    """A run whose problem gains the interface on the way."""
+
+    level_set: LevelSet
+    sides: Array  # of the input's cells
+    min_island: float
+    tolerances: Options  # the interface's
+    islands: int = field(default=0, init=False)
+    first_patch: int = field(default=ABSENT, init=False)  # of the interface
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.work.add(LEVELS, self.level_set.at_vertices)
+        self.work.add(CELL_SIDES, self.sides)
+
+    @property
+    def has_interface(self) -> bool:
+        return self.first_patch != ABSENT
+
+    def use(self, geometry: GeometryModel) -> None:
+        self.problem = dataclasses.replace(self.problem, geometry=geometry)
+
+
+def _snap_to_level(run: Cutting, vertices: Array) -> None:
+    """From now on a function decides where the interface's vertices are."""
+    device = run.work.device
+    run.use(on_level(run.problem.geometry, run.level_set))
+    scatter(device, device.full(len(vertices), 1, np.uint8), vertices, run.work[PENDING])
+    snap_pending(run)
+
+
+def divide(run: Cutting) -> None:
+    work, near = run.work, near_level(run.work)
+    warp(run, run.level_set, near)
+    round_to_level(work, run.level_set, near)
+    check_periodic(work)
+    split_crossed(run, run.level_set, near)
+    take_sides(work, run.level_set)
+    run.islands = remove_islands(work, run.min_island)
+    del work.attributes[LEVELS], work.attributes[GRADIENTS]
+
+
+def reach_boundary(run: Cutting) -> None:
+    """Vertices were put on the chords of a curved boundary. Its patches and the interface's must meet."""
+    geometry = run.problem.geometry
+    snap_pending(run)
+    if geometry.patches and run.level_set.function:
+        _snap_to_level(run, interface_vertices(run.work))
+        run.use(geometry)
+
+
+def model_interface(run: Cutting) -> None:
+    if (first := add_interface(run)) < run.work.element_count:
+        geometry, run.first_patch = with_interface(run.problem.geometry, run.work, first, run.tolerances)
+        run.use(geometry)
+        run.followed = run.sizes and FollowedMetric(run.sizes, run.work, run.problem)
+
+
+def follow_function(run: Cutting) -> None:
+    if run.has_interface and run.level_set.function:
+        _snap_to_level(run, interface_vertices(run.work))
+
+
+def repair_rough(run: Cutting) -> None:
+    if run.has_interface:
+        repair_roughly(run, run.first_patch, yielding=not run.level_set.function)
+        if run.level_set.function:
+            snap_pending(run)
+
+
+def read_function(run: Cutting) -> None:
+    run.work.add(LEVELS, run.level_set.on_device(run.work.points[: run.work.vertex_count]))
+
+
+def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callable[[Any], None], ...]]:
+    """A function is cut at the new sizes, as the old ones may miss it. Values are cut as they are given."""
+    dividing = divide, reach_boundary, model_interface
+    if not resizing:
+        polishing = polish_nearby, follow_function, remove_slivers, snap, repair_rough, review_all
+        return {
+            "load": (open_cells,),
+            "cut": dividing,
+            "resize": (focus_on_interface, resize_nearby),
+            "polish": polishing,
+        }
+    return {
+        "load": (open_cells, reorder_if_scattered),
+        "cut": (resize, read_function, *dividing) if level_set.function else dividing,
+        "resize": (resize,),
+        "polish": (follow_function, *ADAPT["polish"], repair_rough),
+    }
