@@ -12,6 +12,7 @@ from planish.mesh.mesh import Group
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "su2"
 EULER, RANS = (read_settings(EXAMPLE / name) for name in ("euler.cfg", "rans.cfg"))
+RANS |= {"CFL_ADAPT_PARAM": "( 0.5, 1.2, 10, 50 )", "ITER": 2000}  # quicker, and stable on the RAE 2822
 
 
 class Case(NamedTuple):
