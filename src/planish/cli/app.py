@@ -111,8 +111,8 @@ def adapt(
         raise typer.BadParameter(
             "give one of --size, --metric, --field and --indicator, or --first-layer alone"
         )
-    if layer_growth is not None and not first_layer:
-        raise typer.BadParameter("--layer-growth needs --first-layer")
+    if layer_growth is not None and not (first_layer or field):
+        raise typer.BadParameter("--layer-growth needs --first-layer or --field")
     own["first_layer"] = heights = o.parse_lengths(first_layer, "--first-layer") if first_layer else None
     if isinstance(heights, float) or None in (heights or ()):
         raise typer.BadParameter("name the wall, as in airfoil=1e-5", param_hint="--first-layer")

@@ -18,6 +18,7 @@ from planish.report.quality import Quality, cell_kind, quality, result_range
 from planish.report.text import number, position
 
 FIELD_OPTIONS = ("cells", "error", "norm", "max_stretch", "min_size", "max_size", "gradation")
+LAYER_OPTIONS = ("first_layer", "layer_growth")
 STRESS = "STRESS"  # as CalculiX calls it
 SOLID_STRETCH = 2.0  # solid elements that are stretched further lock
 MATERIALS_SHOWN = 8
@@ -36,6 +37,9 @@ def _field_metric(mesh: Mesh, solved: Mesh, options: dict[str, Any]) -> Any:
         if names == [STRESS] and not wanted.keys() & {"error", "norm", "max_stretch"}:
             return planish.metric.from_error(mesh, planish.metric.stress_error(solved), order=order, **wanted)
         wanted.setdefault("max_stretch", SOLID_STRETCH)
+    wanted |= {key: options[key] for key in LAYER_OPTIONS if key in options}
+    if "first_layer" not in options:  # the growth was meant for the layer that the mesh has
+        options.pop("layer_growth", None)
     return planish.metric.from_field(mesh, names, **wanted)
 
 

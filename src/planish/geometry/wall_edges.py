@@ -36,7 +36,7 @@ def _angle_at_side(points: Table, cell: Row, a: int, b: int) -> float:
 
 
 @device_function
-def _angle_in(points: Table, cell: Row, a: int, b: int) -> float:
+def angle_in(points: Table, cell: Row, a: int, b: int) -> float:
     if a != b or len(cell) == 3:
         return _angle_at_side(points, cell, a, b)
     excess = -math.pi  # a solid angle is that of its three dihedral ones
@@ -52,7 +52,7 @@ def filled_angle(mesh: Background, a: int, b: int) -> float:
     for place in smallest_star(mesh.stars, (a, b)):
         row = widen(row_at(mesh.stars, place))
         if is_cell(row) and contains(row, a) and contains(row, b):
-            angle += _angle_in(mesh.points, row, a, b)
+            angle += angle_in(mesh.points, row, a, b)
     return angle
 
 

@@ -22,8 +22,9 @@ from planish.metric.gradation import Graph, growth_rate, spread_sizes
 from planish.metric.inputs import take_field
 from planish.metric.isotropic import as_rows
 from planish.metric.limits import Limits, clamp, limits_for
+from planish.metric.multiscale.fitting import COUNT_TOLERANCE, FLAT_SHARE, LARGEST_SHARE, UNMET
 from planish.metric.multiscale.normalisation import find_factor
-from planish.metric.multiscale.solution import COUNT_TOLERANCE, FLAT_SHARE, GRADATION, LARGEST_SHARE, UNMET
+from planish.metric.multiscale.solution import GRADATION
 from planish.metric.prediction import MEAN_CELL, Predictor
 from planish.numerics.quadratic import Nodes, node_of
 from planish.numerics.simplex import measure, spokes_of

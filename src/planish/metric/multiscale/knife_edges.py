@@ -9,7 +9,7 @@ import math
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import add_scaled, contains, sub, widen
 from planish.domain.input import InputMesh
-from planish.geometry.wall_edges import _angle_in
+from planish.geometry.wall_edges import angle_in
 from planish.memory import Array
 from planish.metric.layers import two_shortest
 from planish.metric.limits import free_along
@@ -31,7 +31,7 @@ def _is_knife(mesh: Background, a: int, b: int) -> bool:
     for place in star(mesh.stars, a):
         row = widen(row_at(mesh.stars, place))
         if is_cell(row) and contains(row, b):
-            angle += _angle_in(mesh.points, row, a, b)
+            angle += angle_in(mesh.points, row, a, b)
             for corner in row:
                 unpaired ^= corner if corner != a and corner != b else 0
     return angle > KNIFE and unpaired != 0  # in a closed ring, as at an interface, each corner comes twice
