@@ -62,6 +62,10 @@ class Problem:
         """The metric, if it must be read again wherever a vertex goes."""
         return self.metric if self.metric and self.metric.varies else None
 
+    def in_all(self, cells: int, expected: float) -> tuple[int, float]:
+        """The counts that steer the whole mesh, from those of the working mesh, which may be a piece of it."""
+        return cells, expected
+
     def after_check(self, work: working.WorkingMesh) -> "Problem | None":
         """None if what has become of the mesh is valid; else the problem to try instead."""
         reconnected = self.constraints.elements is not None

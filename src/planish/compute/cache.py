@@ -31,17 +31,41 @@ def machine_code(
     identity = "\n".join([target, describe(signature), *fingerprint(kernel.function, set())])
     key = hashlib.sha256(toolchain.digest() + identity.encode()).hexdigest()
     path = folder() / f"{kernel.name}-{key[:32]}"
+    if found := _stored(path):
+        return found
+    with _one_at_a_time(path):
+        if found := _stored(path):
+            return found
+        log.info("compiling %s", kernel.name)
+        with _interrupts_held():
+            symbol, code = build()
+            _store(path, symbol.encode() + b"\0" + code)
+    return symbol, code
+
+
+def _stored(path: Path) -> tuple[str, bytes] | None:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         checksum, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         if hashlib.sha256(content).digest() == checksum:
             name, _, code = content.partition(b"\0")
             return name.decode(), code
-    log.info("compiling %s", kernel.name)
-    with _interrupts_held():
-        symbol, code = build()
-        _store(path, symbol.encode() + b"\0" + code)
-    return symbol, code
+    return None
+
+
+@contextlib.contextmanager
+def _one_at_a_time(path: Path) -> Iterator[None]:
+    """Processes that need the same code wait for the first to make it. Without locks, each makes its own."""
+    lock = path.with_name(f"{path.name}.lock")
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            file = held.enter_context(open(lock, "wb"))
+            held.callback(lock.unlink, missing_ok=True)
+            fcntl.lockf(file, fcntl.LOCK_EX)  # unlike `flock`'s, a forked child does not inherit it
+        yield
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ def choose_device(
     stream: Any = None,
     core_seconds: float = 0.0,
     launch_seconds: float = 0.0,
+    turn: int | None = None,
 ) -> Device:
     """`auto` follows `data` to its GPU, and otherwise takes the GPU only where that should finish first.
 
@@ -36,6 +37,7 @@ def choose_device(
     Args:
         core_seconds: about how long the job takes on one core.
         launch_seconds: about how much longer it takes on a GPU if it is tiny.
+        turn: which of the processes that share out the machine's GPUs this is, in place of the current GPU.
     """
     named = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if not named:
@@ -48,10 +50,16 @@ def choose_device(
         speedup = 1 + min(THREAD_EFFICIENCY * (threads - 1), core_seconds / SHARE_SECONDS)
         started = "cuda.bindings.driver" in sys.modules
         worth_it = core_seconds / speedup > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
-        return (_working_gpu() if worth_it and has_cuda_compiler() else None) or Cpu(threads)
+        return (_working_gpu(turn) if worth_it and has_cuda_compiler() else None) or Cpu(threads)
     if device == "cpu":
         return Cpu(threads)
-    return _gpu(stream, int(named[1]) if named[1] else memory.asarray(data).device if resident else None)
+    if named[1] or resident:
+        return _gpu(stream, int(named[1]) if named[1] else memory.asarray(data).device)
+    return _gpu(stream, _index_for(turn))
+
+
+def _index_for(turn: int | None) -> int | None:
+    return None if turn is None else turn % max(memory.device_count(), 1)
 
 
 def _gpu(stream: Any = None, index: int | None = None) -> Device:
@@ -60,10 +68,10 @@ def _gpu(stream: Any = None, index: int | None = None) -> Device:
     return Cuda(stream, index)
 
 
-def _working_gpu() -> Device | None:
+def _working_gpu(turn: int | None = None) -> Device | None:
     """Says why there is none, unless the machine shows no GPU at all."""
     try:
-        return _gpu()
+        return _gpu() if turn is None else _gpu(None, _index_for(turn))
     except memory.CudaError as error:
         if error.code != NO_DEVICE:
             cause = error.description.removesuffix(f", {HOST_ADVICE}")

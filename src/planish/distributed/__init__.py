@@ -1,0 +1,7 @@
+"""Meshes in parts on the ranks of MPI. Importing this does not start MPI; the first call does."""
+
+from planish.distributed.part import Part
+from planish.distributed.verbs import adapt, improve, smooth
+from planish.distributed.whole import gather, scatter
+
+__all__ = ["Part", "adapt", "gather", "improve", "scatter", "smooth"]

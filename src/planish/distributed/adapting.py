@@ -1,0 +1,331 @@
+"""What `adapt` does to a piece, and how a small mesh is led to a large one."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from planish.adaptation import tuning
+from planish.adaptation.schedule import ADAPT, follow
+from planish.adaptation.sizing.diagnosis import sizing_notes
+from planish.adaptation.sizing.following import Cause, Departure, needs_cap
+from planish.adaptation.sizing.size_control import SizeOptions
+from planish.adaptation.sizing.tag_sizes import TagSizes
+from planish.adaptation.state import Adaptation
+from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
+from planish.distributed.exchange.directory import Directory
+from planish.distributed.exchange.shard import ORIGIN, Shard, count_in_rows, places_in
+from planish.distributed.job import Job
+from planish.distributed.pieces.metric import AT_VERTICES, FUNCTION, NONE, graded, grader
+from planish.distributed.pieces.piece import Piece, by_element, pose_piece, remeshed
+from planish.distributed.pieces.sizes import PieceSizes, PieceTagSizes, SharedBudget, SharedFollowing
+from planish.distributed.pieces.tables import DENSITY, GRADED, KIND, METRIC, UNFINISHED, cell_sizes
+from planish.distributed.rounds import FEWEST_CELLS, Plan, pieces_for
+from planish.distributed.tasks import Reconnecting
+from planish.domain.input import InputMesh
+from planish.domain.options import ADAPT_COST
+from planish.errors import PlanishError
+from planish.memory import Array
+from planish.metric.boundary_layer import DEFAULT_GROWTH, Layers
+from planish.metric.corrections.caps import graph_of
+from planish.metric.corrections.curvature import least_facets
+from planish.metric.corrections.turning import find_turning, most_shear
+from planish.metric.field import FunctionMetric, MetricField
+from planish.metric.isotropic import metric_rows
+from planish.metric.layer_count import layer_cells
+from planish.metric.prediction import MEAN_CELL, predicted_cells
+from planish.metric.sampling import sampled_cells
+from planish.progress import Progress
+
+# A cut stays as coarse as it was, so the mesh grows in rounds while more than this share of the cells to come
+# would be made in cells that are asked for more than so many each.
+MOST_FAR, FAR = 0.2, 5.0
+NEAR, GROWTH = 2.5, 8.0  # such a round ends this far from what is asked for, or at this many times its cells
+GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 8, 30
+SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
+COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
+TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
+NOTICED = 1.2  # a factor on a density that one piece passes to another
+
+
+class _Grown(Exception):
+    """Ends a run between two iterations."""
+
+
+def _beside_cuts(shard: Shard, cut: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """The vertices that are far from the metric, and joined to a cut by others that are."""
+    reached = cut & (far | shard.vertices[UNFINISHED])
+    rows = shard.rows[count_in_rows(far & ~reached, shard.rows) > 0]
+    while (touched := count_in_rows(reached, rows) > 0).any():
+        vertices, rows = rows[touched].ravel(), rows[~touched]
+        reached[vertices[far[vertices]]] = True
+    return reached
+
+
+class Adapting(Reconnecting):
+    def __init__(self, job: Job, asked: SizeOptions, max_cells: Any) -> None:
+        super().__init__(job)
+        if max_cells is not None and not (isinstance(max_cells, Real) and float(max_cells) >= 1):
+            raise PlanishError(f"max_cells must be a number of at least 1, not {max_cells!r}")
+        self._asked, by_tag, metric, team = asked, isinstance(asked.size, Mapping), job.metric, job.team
+        own_sizes = metric.form == NONE
+        if own_sizes:
+            job.home = metric.implied(job.host, job.home, job.frame, bool(asked.first_layer), sizes=True)
+        job.home, field = metric.evaluated(job.home, job.local)
+        if asked.gradation and metric.form == AT_VERTICES and not by_tag:
+            rows = graded(team, job.home.ids, job.home.vertices[METRIC], grader(job.local, asked.gradation))
+            job.home = job.home.with_vertices({METRIC: rows})
+        self.predicted = team.sum(self._forecast(job.local, field) if job.local else 0.0)
+        del field
+        device = job.placement.device(
+            job.options.device, ADAPT_COST, job.dimension, max(self.predicted, job.cell_count)
+        )
+        stretches = bool(asked.first_layer) or not metric.isotropic
+        job.pose(device, dataclasses.replace(job.options, stretches=stretches), reconnecting=True)
+        self._tag_sizes = self._sizes_by_tag() if by_tag else None
+        self._layers = (
+            self._wall_layers(replacing=own_sizes and not metric.isotropic) if asked.first_layer else None
+        )
+        self._spreading = by_tag or job.shell.curved or bool(asked.gradation and metric.form == FUNCTION)
+        self._set_budgets(max_cells)
+
+    def _forecast(self, mesh: InputMesh, field: MetricField | None) -> float:
+        if isinstance(field, FunctionMetric):
+            return sum(sampled_cells(mesh, field, None, float(self._asked.min_size or 0.0)))
+        return predicted_cells(
+            mesh.device, mesh.points, mesh.cells, mesh.device.borrow(self.job.home.vertices[METRIC])
+        )
+
+    def _sizes_by_tag(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each kind of cell, and each element and vertex of the shell."""
+        job, asked, shell = self.job, self._asked, self.job.shell
+        shell.check_names("size", asked.size)
+        bounds = float(asked.min_size or 0.0), asked.max_size or math.inf
+        whole = TagSizes(shell.problem.input, job.options.materials, asked.size, bounds)
+        (elements, vertices), kinds = PieceTagSizes.tables_of(whole), np.empty(job.kinds.total)
+        kinds[shell.shard.cells[KIND]] = elements[: len(shell.shard.rows)]
+        return kinds, elements, np.append(vertices, math.inf)
+
+    def _wall_layers(self, replacing: bool) -> Layers:
+        asked, shell = self._asked, self.job.shell
+        shell.check_names("first_layer", asked.first_layer)
+        return Layers(
+            shell.problem.geometry, asked.first_layer, asked.layer_growth or DEFAULT_GROWTH, replacing
+        )
+
+    def _set_budgets(self, max_cells: Any) -> None:
+        """And refuse a job that is too large."""
+        job, model = self.job, self.job.shell.problem.geometry
+        at_shell = MetricField(
+            job.device, job.device.borrow(job.shell.shard.vertices[METRIC]), job.metric.isotropic
+        )
+        counts = {"metric": self.predicted}
+        if job.shell.curved:
+            least = least_facets(model, at_shell, float(self._asked.min_size or 0.0))
+            counts["curvature"] = max(least - self.predicted, 0.0)
+        if self._layers:
+            counts["layers"] = layer_cells(model, self._layers, at_shell.rows)
+        counts, free = job.team.first(counts), job.placement.free_bytes(job.device)
+        own, total = free / tuning.BYTES_PER_CELL, job.team.sum(free)
+        limit = total / tuning.BYTES_PER_CELL, f"that fit the {total / 1e9:.1f} GB of free memory"
+        self._own_limit = own, f"that fit the {free / 1e9:.1f} GB of free memory of rank {job.team.rank}"
+        if max_cells is not None:
+            limit = self._own_limit = float(max_cells), "that max_cells allows"
+        self._cause, self.predicted = max(counts, key=counts.__getitem__), sum(counts.values())
+        self._budget = SharedBudget(model.input, limit, self._cause)
+        if not counts["metric"] + tuning.SURE_SHARE * (self.predicted - counts["metric"]) <= limit[0]:
+            self._budget.check(self.predicted, "asks for")
+
+    def start(self) -> Shard:
+        shard = super().start()
+        self._shear, self._capping, self._whole_rounds = 0.0, False, 0
+        rows = shard.vertices[METRIC]
+        return shard.with_vertices(
+            {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._spreading else {})
+        )
+
+    def _asked_cells(self, shard: Shard) -> np.ndarray:
+        logarithms, corners = np.log(shard.vertices[DENSITY]), shard.rows.shape[1]
+        means = np.exp(sum(logarithms.take(corner) for corner in shard.rows.T) / corners)
+        return np.abs(cell_sizes(self.job.host, shard)) * means / MEAN_CELL[corners]
+
+    def weights(self, shard: Shard) -> np.ndarray:
+        return np.maximum(self._asked_cells(shard), COARSENING_COST)
+
+    def plan_whole(self, shard: Shard) -> Plan:
+        job, asked = self.job, self._asked_cells(shard)
+        self._whole_rounds += 1
+        cells, total, far = job.team.sum(
+            np.array([len(asked), asked.sum(), np.maximum(asked - FAR, 0).sum()])
+        )
+        if self._whole_rounds == 1 and (
+            self._tag_sizes or (job.team.size > 1 and (self._spreading or self._layers))
+        ):
+            return Plan("survey", np.ones(len(asked)), pieces_for(job, cells))
+        if self._whole_rounds > 2 and cells > job.cell_count:
+            self._budget.check(cells / tuning.OVERSHOOT, "has made")
+        if far > MOST_FAR * total and job.team.size > 1 and self._whole_rounds < MOST_WHOLE_ROUNDS:
+            return Plan("growth", np.clip(asked / NEAR, 1.0, GROWTH), pieces_for(job, cells))
+        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
+
+    def _most_added(self, piece: Piece, plan: Plan) -> float:
+        """The cells that a piece may gain before it is stopped."""
+        asked = self._asked_cells(piece.shard)
+        if plan.kind == "band" or self.job.team.size == 1 or self._whole_rounds >= MOST_WHOLE_ROUNDS:
+            return math.inf
+        if plan.kind == "whole":
+            return SURPRISE * asked.sum() + GROWTH * FEWEST_CELLS
+        wanted = float((np.clip(asked / NEAR, 1.0, GROWTH) - 1).sum())
+        return wanted if plan.pieces > 1 else max(wanted, GROWTH * FEWEST_CELLS)
+
+    def _sizes(self, piece: Piece, plan: Plan) -> PieceSizes | None:
+        if not (problem := pose_piece(self.job, piece)):
+            return None
+        shard, mesh, tags = piece.shard, problem.input, None
+        if self._tag_sizes:
+            kinds, elements, vertices = self._tag_sizes
+            sizes = by_element(mesh, kinds[shard.cells[KIND]], elements[shard.boundary[ORIGIN]], math.inf)
+            tags = PieceTagSizes(mesh, sizes, vertices[places_in(self.job.shell.shard.ids, shard.ids)])
+        pool = self._pooled if plan.kind != "growth" else None if plan.pieces == 1 else lambda *_: (0, 0.0)
+        return PieceSizes(dataclasses.replace(problem, pool=pool), self._asked, tags, self._layers)
+
+    def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
+        """A piece that has settled waits for the others. One that has ended still counts, as it last did."""
+        self._counted = cells, expected
+        counts = self.job.team.gather((cells, expected, True))
+        return sum(each[0] for each in counts), sum(each[1] for each in counts)
+
+    def _outlast_pooling(self) -> None:
+        while any(each[2] for each in self.job.team.gather((*self._counted, False))):
+            pass
+
+    def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
+        """Until no piece asks more of a vertex on a cut than another does."""
+        team, device, cut = self.job.team, self.job.device, np.flatnonzero(piece.cut)
+        directory, seeds = Directory(team, piece.shard.ids[cut]), np.zeros_like(piece.shard.vertices[GRADED])
+        best = own = piece.shard.vertices[GRADED][cut]
+        stale = bool(len(cut))
+        while True:
+            if stale and run and sizes:
+                own = device.fetch(sizes.asked_rows(run.work))[cut]
+            offered = np.where(best[:, -1:] > own[:, -1:], best, own)
+            best = directory.best(offered, offered[:, -1])
+            raised = best[:, -1] > NOTICED * np.maximum(own[:, -1], seeds[cut, -1])
+            if not team.any(stale := bool(raised.any())):
+                return
+            if stale and sizes:
+                seeds[cut[raised]] = best[raised]
+                sizes.seeds = device.borrow(seeds)
+
+    def _look_at_turning(self, piece: Piece, run: Adaptation | None) -> None:
+        """At a cut, a star is too lopsided to tell how the metric turns."""
+        found, device = (0.0, 0.0, False), self.job.device
+        if run and run.work.metric is not None and run.sizes and run.sizes.base.varies and not self._capping:
+            work = run.work
+            shears = device.fetch(
+                find_turning(device, graph_of(work), metric_rows(work)[: work.vertex_count])[1]
+            )
+            shear, on_walls = float(shears[~piece.cut].max(initial=0.0)), most_shear(work)[1]
+            found = shear, on_walls, needs_cap(work, shear, on_walls)
+        shears, _, capping = zip(*self.job.team.gather(found), strict=True)
+        self._shear, self._capping = max(shears), self._capping or any(capping)
+
+    def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
+        """What the later rounds need to know of each vertex."""
+        work, device = run.work, run.work.device
+        rows, state = metric_rows(work)[: work.vertex_count], {}
+        densities = device.fetch(device.borrow(rows[:, -1]))
+        if self._spreading or plan.kind != "band":
+            rows = sizes.asked_rows(work)
+            state = {GRADED: device.clone(rows)} if self._spreading else {}
+            if sizes.layers:
+                sizes.layers.impose(work.points, rows)
+            asked = device.fetch(device.borrow(rows[:, -1]))
+            densities = asked if plan.kind == "survey" else np.maximum(densities, asked)
+        return state | {DENSITY: device.borrow(densities)}
+
+    def _result(self, piece: Piece, run: Adaptation, sizes: PieceSizes, plan: Plan, stopped: bool) -> Shard:
+        work, state = run.work, self._state(run, sizes, plan)
+        if stopped or not (plan.widening and piece.cut.any()):
+            return remeshed(piece, work, state)[0]
+        work[TO_SPLIT].fill(0)
+        work[TO_COLLAPSE].fill(0)
+        run.review(Thresholds(TOO_LONG, tuning.FAR_TOO_SHORT, 0.0))
+        shard, cut = remeshed(piece, work, state | {"long": work[TO_SPLIT], "short": work[TO_COLLAPSE]})
+        far = (shard.vertices.pop("long") | shard.vertices.pop("short")) > 0
+        return shard.with_vertices({UNFINISHED: _beside_cuts(shard, cut, far)})
+
+    def _tell(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
+        """Only whole rounds say where the metric was changed. Sizes beside a cut are not for the user."""
+        team, merged = self.job.team, dict[Cause, Departure]()
+        own = run.followed.departures if run and run.followed and plan.kind != "band" else []
+        for each in team.gather([one for one in own if one.cause != Cause.STEPS or not piece.cut.any()]):
+            for departure in each:
+                earlier = merged.get(departure.cause, departure._replace(vertices=0))
+                greatest = max(earlier, departure, key=lambda one: one.factor)
+                merged[departure.cause] = greatest._replace(vertices=earlier.vertices + departure.vertices)
+        if run and run.followed:
+            run.followed.departures = list(merged.values())
+        for note in (
+            note for each in team.gather(list(sizing_notes(run, 0)) if run else []) for note in each
+        ):
+            if not any(known.partition(":")[0] == note.partition(":")[0] for known in self.notes):
+                self.notes.append(note)
+
+    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
+        job, team, run = self.job, self.job.team, None
+        sizes, most, alone = (
+            self._sizes(piece, plan),
+            self._most_added(piece, plan),
+            plan.pieces == 1 and plan.kind != "band",
+        )
+        partial = plan.kind == "survey" or (plan.kind == "growth" and not alone)
+
+        def after_iteration(phase: str, done: int, _: int | None) -> None:
+            team.heed()
+            if run and phase == "resize":
+                added = (run.live_vertices - len(piece.cut)) * tuning.CELLS_PER_VERTEX[job.dimension]
+                if (
+                    plan.kind == "survey"
+                    or (done and added > most)
+                    or (partial and done >= GROWTH_ITERATIONS)
+                ):
+                    raise _Grown
+            if partial and phase == "polish":
+                raise _Grown
+
+        if sizes:
+            budget = SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
+            run = Adaptation(sizes.problem, Progress(after_iteration), sizes, budget)
+            follow({"load": ADAPT["load"]}, run)
+        if self._spreading:
+            self._exchange_seeds(piece, run, sizes)
+        if plan.kind in ("growth", "whole") and not alone:
+            self._look_at_turning(piece, run)
+        if plan.kind == "survey" and self._tag_sizes:
+            self._check_tag_sizes(sizes)
+        self._counted, stopped, shard, turning = (0, 0.0), partial, piece.shard, None
+        if run and sizes:
+            run.followed = followed = SharedFollowing(sizes, run.work, self._shear, self._capping, alone)
+            try:
+                follow({phase: stages for phase, stages in ADAPT.items() if phase != "load"}, run)
+            except _Grown:
+                stopped = True
+            turning = followed.shear, followed.capping
+        self._outlast_pooling()
+        if stopped := team.any(stopped):
+            self._shear, self._capping = max(filter(None, team.gather(turning)))
+        else:
+            self._tell(piece, run, plan)
+        self.take_note(run, last=not stopped)
+        if run and sizes:
+            shard = self._result(piece, run, sizes, plan, stopped)
+        return shard, stopped
+
+    def _check_tag_sizes(self, sizes: PieceSizes | None) -> None:
+        own = sizes.tags.predict(sizes.base.rows, sizes.gradation) if sizes and sizes.tags else 0.0
+        self.predicted = self.job.team.sum(own)
+        self._budget.check(self.predicted, "asks for")

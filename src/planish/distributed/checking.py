@@ -1,0 +1,83 @@
+"""The last check of a job on a curved boundary, for which rank 0 collects the new boundary."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.distributed.contents import FIELD, TAG
+from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Shard, flagged, merged, picked
+from planish.distributed.job import Job
+from planish.distributed.pieces import tables
+from planish.distributed.pieces.tables import KIND, PATCH, cell_sizes, topology_of
+from planish.distributed.rounds import Rounds
+from planish.domain import working
+from planish.domain.changes import NO_CHANGE, deviation
+from planish.geometry.model import OFFSETS, PENDING
+from planish.geometry.patches import PLACES
+from planish.topology.elements import ABSENT
+
+
+class Verdict(NamedTuple):
+    deviation: float
+    notes: list[str]
+
+
+def _boundary_of(shard: Shard) -> Shard:
+    used = flagged(len(shard.ids) + 1, shard.boundary[ROW])[:-1]
+    old_to_new = np.append(np.cumsum(used) - 1, ABSENT).astype(np.int32)
+    names = ID, POINT, tables.CLASSIFICATION, tables.OFFSET, tables.PENDING
+    vertices = picked({name: shard.vertices[name] for name in names}, used)
+    return Shard(vertices, {ROW: shard.rows[:0]}, shard.boundary | {ROW: old_to_new[shard.boundary[ROW]]})
+
+
+def _judge(job: Job, whole: Shard) -> Verdict | np.ndarray:
+    """If surfaces cross, the reasons of the shell's vertices for another attempt."""
+    device, shell = job.device, job.shell
+    work = working.WorkingMesh(topology_of(device, [whole.boundary[ROW]], job.dimension + 1, len(whole.ids)))
+    for attribute, column in (
+        (working.POINTS, whole.points),
+        (working.CLASSIFICATION, whole.vertices[tables.CLASSIFICATION]),
+        (OFFSETS, whole.vertices[tables.OFFSET]),
+        (PENDING, whole.vertices[tables.PENDING]),
+        (working.PARENTS, whole.boundary[ORIGIN]),
+        (PLACES, whole.boundary[PATCH]),
+    ):
+        work.add(attribute, device.borrow(column))
+    if stricter := shell.problem.after_check(work):
+        shell.problem = stricter
+        return device.fetch(stricter.constraints.vertices)
+    geometry = shell.model_for(shell.problem.input, work.classification, work[PLACES])
+    notes = list(dataclasses.replace(shell.problem, geometry=geometry).notes(work))
+    if job.reconnecting and (stranded := len(geometry.pending(work))):
+        notes.append(f"{stranded} boundary vertices could not reach the geometry without inverting a cell")
+    return Verdict(deviation(shell.problem.input, work), notes)
+
+
+def valid_result(job: Job, rounds: Rounds) -> tuple[Shard, Verdict]:
+    """Where surfaces have come to cross, hold them and start again."""
+    while True:
+        shard = rounds.run()
+        if not job.shell.curved:
+            return shard, Verdict(0.0, [])
+        shards = list(job.team.deliver({0: _boundary_of(shard)}).values())
+        outcome = job.team.first(_judge(job, merged(shards)) if shards else None)
+        if isinstance(outcome, Verdict):
+            return shard, outcome
+        job.held = outcome
+
+
+def size_change(job: Job, shard: Shard) -> dict[int | None, float]:
+    tags = job.kinds.columns.get(TAG if job.options.materials is None else (FIELD, job.options.materials))
+    names, slots = np.unique(
+        np.zeros(job.kinds.total, int) if tags is None else tags.ravel(), return_inverse=True
+    )
+    shares = np.zeros(len(names))
+    if job.shell.curved:
+        before, after = (
+            job.team.sum(np.bincount(slots[each.cells[KIND]], cell_sizes(job.host, each), len(names)))
+            for each in (job.home, shard)
+        )
+        shares = (after - before) / np.abs(before)
+        shares[~(np.abs(shares) > NO_CHANGE)] = 0.0
+    return dict(zip([None] if tags is None else names.tolist(), shares.tolist(), strict=True))

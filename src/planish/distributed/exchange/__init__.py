@@ -1,0 +1,1 @@
+"""Moving data between ranks. Nothing here knows what is done with a mesh."""

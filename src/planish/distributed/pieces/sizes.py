@@ -1,0 +1,147 @@
+"""The size control of a piece, which follows what has been settled for the whole mesh."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.sizing.budget import MOST_CELLS, Budget
+from planish.adaptation.sizing.following import FollowedMetric
+from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
+from planish.adaptation.sizing.tag_sizes import TagSizes
+from planish.adaptation.tuning import TAG_GRADATION
+from planish.compute import Table, kernel
+from planish.domain.input import InputMesh
+from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
+from planish.memory import Array
+from planish.metric.boundary_layer import Layers
+from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
+from planish.metric.field import FunctionMetric, MetricField, refresh
+from planish.metric.gradation import Graph, growth_rate, spread_sizes
+from planish.metric.isotropic import as_tensors, metric_rows
+from planish.metric.packing import row_width
+from planish.numerics.ellipsoids import intersection
+from planish.numerics.tensors import as_metric, diagonal
+from planish.problem import Problem
+from planish.topology.adjacency import find_neighbours
+
+
+@kernel
+def _plant(
+    vertex: int, mesh: Tables, origins: Table, seeds: Table, sizes: Table, rows: Table, flags: Table
+) -> None:
+    """With `sizes`, the rows become shares of those."""
+    origin = origins[vertex]
+    flags[vertex] = planted = origin >= 0 and seeds[origin][-1] > 0.0
+    if sizes is not None:
+        share = max(seeds[origin][0] / sizes[vertex], 1.0) if planted else 1.0
+        rows[vertex] = as_metric(diagonal(mesh.points[vertex], share))
+    elif planted:
+        rows[vertex] = as_metric(intersection(rows[vertex][:-1], seeds[origin][:-1]))
+
+
+@kernel
+def _take_shares(vertex: int, shares: Table, sizes: Table) -> None:
+    sizes[vertex] *= shares[vertex][0]
+
+
+def spread_seeds(work: WorkingMesh, seeds: Array, gradation: float | None) -> None:
+    """Let small sizes spread from the input's vertices that have a row in `seeds`, as they do from walls."""
+    device, count = work.device, work.vertex_count
+    flags, neighbours = device.empty(count, np.uint8), find_neighbours(device, work.stars, count, lazily=True)
+
+    def spread(rows: Array, sizes: Array | None, rate: float) -> None:
+        device.run(_plant, count, work.tables, work[ORIGINS], seeds, sizes, rows, flags)
+        spread_sizes(device, Graph(work.points, neighbours, sizes, work.stars), rows, rate, None, flags)
+
+    if gradation or work.isotropic is None:
+        with as_tensors(work) as rows:
+            spread(rows, None, growth_rate(gradation) if gradation else TENSOR_GROWTH)
+    else:
+        spread(
+            shares := device.empty((count, row_width(work.space)), np.float64), work.isotropic, SIZE_GROWTH
+        )
+        device.run(_take_shares, count, shares, work.isotropic)
+
+
+class PieceTagSizes(TagSizes):
+    def __init__(self, mesh: InputMesh, of_elements: np.ndarray, of_vertices: np.ndarray) -> None:
+        self._input, self._of_elements = mesh, of_elements
+        self._tables = mesh.device.borrow(of_elements), mesh.device.borrow(of_vertices)
+
+    @staticmethod
+    def tables_of(whole: TagSizes) -> list[np.ndarray]:
+        return [whole._input.device.fetch(table) for table in whole._tables]
+
+
+class PieceSizes(SizeControl):
+    """`seeds` has a row for each vertex of the input: what other pieces ask of it, or zeros."""
+
+    def __init__(
+        self, problem: Problem, asked: SizeOptions, tags: TagSizes | None, layers: Layers | None
+    ) -> None:
+        assert problem.metric
+        self.problem, self.base, self.tags, self.layers = problem, problem.metric, tags, layers
+        self.min_size = float(asked.min_size or 0.0)
+        self.gradation = asked.gradation or (TAG_GRADATION if tags else None)
+        self._regraded = tags is not None or bool(self.gradation and isinstance(self.base, FunctionMetric))
+        self.seeds: Array | None = None
+        if self.is_composed:
+            carried = MetricField(self.base.device, self.base.rows, self.base.isotropic and not layers)
+            self.problem = dataclasses.replace(problem, metric=carried)
+
+    @property
+    def is_composed(self) -> bool:
+        return super().is_composed or self.seeds is not None
+
+    def compose(self, work: WorkingMesh) -> None:
+        super().compose(work)
+        if self.seeds is not None:
+            spread_seeds(work, self.seeds, self.gradation if self._regraded else None)
+
+    def asked_rows(self, work: WorkingMesh) -> Array:
+        """What the caller and the geometry ask of the working vertices, but for the layers."""
+        view, attribute = work.view(), METRIC if work.isotropic is None else ISOTROPIC_METRIC
+        view.add(attribute, work[attribute])
+        refresh(view, self.base, work.device.full(work.vertex_count, 1, np.uint8))
+        self.compose(view)
+        if self.problem.geometry.patches:
+            resolve_curvature(view, self.problem.geometry, self.min_size)
+        return metric_rows(view)[: work.vertex_count]
+
+
+class SharedFollowing(FollowedMetric):
+    """Whether the metric is capped is decided for all pieces at once. A piece that is alone decides itself."""
+
+    def __init__(
+        self, sizes: SizeControl, work: WorkingMesh, shear: float, capping: bool, alone: bool
+    ) -> None:
+        super().__init__(sizes, work, sizes.problem)
+        self._shear, self.capping, self._alone = shear, self.capping or capping, alone
+
+    def _look_at_turning(self) -> None:
+        if self._alone:
+            super()._look_at_turning()
+
+    @property
+    def shear(self) -> float:
+        return self._shear
+
+
+class SharedBudget(Budget):
+    """For all ranks together, or for one."""
+
+    def __init__(self, mesh: InputMesh, limit: tuple[float, str], cause: str) -> None:
+        self._input, self._cause, self._given, self.predicted = mesh, cause, False, 0.0
+        self._limit: Any = int(min(limit[0], math.ldexp(1, 62))), limit[1]
+
+    def check(self, cells: float, verb: str) -> None:
+        self._check(cells, verb, self._cause)
+
+    @staticmethod
+    def of_rank(mesh: InputMesh, limit: tuple[float, str], cause: str) -> "SharedBudget":
+        return SharedBudget(
+            mesh, min(limit, (MOST_CELLS, "that 32-bit numbers can index on one rank")), cause
+        )

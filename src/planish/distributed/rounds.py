@@ -1,0 +1,127 @@
+"""Work on pieces with their cuts held, and then on the band round the cuts, cut elsewhere, until none is left."""
+
+import time
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.distributed.exchange.directory import Directory
+from planish.distributed.exchange.partition import bisect
+from planish.distributed.exchange.shard import ID, Shard, count_in_rows, merged, migrated
+from planish.distributed.job import Job
+from planish.distributed.pieces.piece import Piece
+from planish.distributed.pieces.tables import UNFINISHED
+from planish.progress import Callback
+from planish.topology.elements import ABSENT
+
+RINGS = 2  # of cells round an unfinished vertex
+FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
+# So many rounds on bands may each add what lies beside their cuts. Later ones have ever fewer pieces, which
+# makes sure of an end.
+WIDENING_ROUNDS, FULL_ROUNDS = 3, 6
+
+
+class Round(NamedTuple):
+    """The times are in seconds: that of the slowest rank, and the means over all ranks."""
+
+    kind: str  # "survey", "growth", "whole" or "band"
+    pieces: int
+    cells: int  # that it started from
+    seconds: float
+    messages: float
+    waiting: float
+
+
+class Plan(NamedTuple):
+    kind: str
+    weights: np.ndarray  # the work that each cell stands for
+    pieces: int
+    widening: bool = True
+
+
+def pieces_for(job: Job, cells: float) -> int:
+    return max(min(int(cells / FEWEST_CELLS), job.team.size), 1)
+
+
+class Task(ABC):
+    """What a verb does to pieces. Its methods are collective."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.notes, self.converged = job, list[str](), True
+
+    def start(self) -> Shard:
+        self.notes, self.converged = [], True
+        return self.job.start()
+
+    def weights(self, shard: Shard) -> np.ndarray:
+        return np.ones(len(shard.rows))
+
+    def plan_whole(self, shard: Shard) -> Plan:
+        return Plan("whole", self.weights(shard), pieces_for(self.job, self.job.team.sum(len(shard.rows))))
+
+    @abstractmethod
+    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
+        """What it has made of the piece; and whether, on any rank, it has stopped before its end."""
+
+
+class Rounds:
+    def __init__(self, task: Task, progress: Callback | None) -> None:
+        self._task, self._job, self._team, self._progress = task, task.job, task.job.team, progress
+        self.records: list[Round] = []
+        self._clock = self._read_clock()
+
+    def _read_clock(self) -> np.ndarray:
+        return np.array([time.perf_counter(), self._team.messaging, self._team.waiting])
+
+    def _with_new_ids(self, shard: Shard) -> Shard:
+        ids, count = shard.ids.copy(), int(np.count_nonzero(shard.ids == ABSENT))
+        first, total = self._team.span(count)
+        ids[len(ids) - count :] = self._job.next_id + first + np.arange(count)
+        self._job.next_id += total
+        return shard.with_vertices({ID: ids})
+
+    def _play(self, shard: Shard, rest: Shard, plan: Plan) -> tuple[Shard, bool]:
+        team, cells = self._team, len(shard.rows)
+        if self._progress:
+            self._progress("round", len(self.records), None)
+        # The cuts that stay longest are square to the axes, as most walls are.
+        aligned = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
+        turn = 0 if aligned else 1 + len(self.records)
+        shard = migrated(team, shard, bisect(team, shard, plan.weights, plan.pieces, turn))
+        cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
+        shard, stopped = self._task.work_on(Piece(shard, cut), plan)
+        shard = merged([self._with_new_ids(shard), rest] if len(rest.rows) else [self._with_new_ids(shard)])
+        before, self._clock = self._clock, self._read_clock()
+        figures = np.array(team.gather((cells, *(self._clock - before).tolist())))
+        times = float(figures[:, 1].max()), *figures[:, 2:].mean(axis=0).tolist()
+        self.records.append(Round(plan.kind, plan.pieces, int(figures[:, 0].sum()), *times))
+        return shard, stopped
+
+    def _band(self, shard: Shard) -> tuple[Shard, np.ndarray]:
+        """The shard with the same flags on all copies of a vertex, and a flag for each cell of the band."""
+        shared = np.flatnonzero(Directory(self._team, shard.ids).shared())
+        directory, near = Directory(self._team, shard.ids[shared]), shard.vertices[UNFINISHED].copy()
+        for ring in range(RINGS):
+            near[shared] = directory.reduce(near[shared], np.logical_or)
+            if not ring:
+                shard = shard.with_vertices({UNFINISHED: near.copy()})
+            band = count_in_rows(near, shard.rows) > 0
+            near[shard.rows[band]] = True
+        return shard, band
+
+    def run(self) -> Shard:
+        team, task, stopped = self._team, self._task, True
+        shard, self._clock = task.start(), self._read_clock()
+        while stopped:
+            shard = shard.with_vertices({UNFINISHED: np.ones(len(shard.ids), bool)})
+            shard, stopped = self._play(shard, shard.emptied(), task.plan_whole(shard))
+        done = 0
+        while team.any(shard.vertices[UNFINISHED].any()):
+            shard, flags = self._band(shard)
+            band, rest = shard.select(flags), shard.select(~flags)
+            del shard
+            pieces = pieces_for(self._job, team.sum(len(band.rows))) >> max(done - FULL_ROUNDS, 0)
+            plan = Plan("band", task.weights(band), max(pieces, 1), done < WIDENING_ROUNDS)
+            shard, done = self._play(band, rest, plan)[0], done + 1
+        return shard

@@ -1,0 +1,79 @@
+"""What `improve` and `smooth` do to a piece, and what all that reconnects does after a round."""
+
+from collections import Counter
+
+from planish.adaptation.schedule import IMPROVE, IMPROVE_BELOW_THRESHOLD, follow
+from planish.adaptation.state import Adaptation
+from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, TO_SWAP
+from planish.distributed.exchange.shard import Shard
+from planish.distributed.job import Job
+from planish.distributed.pieces.piece import Piece, moved, pose_piece, remeshed
+from planish.distributed.rounds import Plan, Task
+from planish.domain.working import WorkingMesh
+from planish.problem import Problem
+from planish.progress import Progress
+from planish.smoothing.smoother import Smoother
+
+OPERATIONS = {"splits": TO_SPLIT, "collapses": TO_COLLAPSE, "swaps": TO_SWAP}
+
+
+class Reconnecting(Task):
+    """`counts` are this rank's."""
+
+    def start(self) -> Shard:
+        self.counts, self.iterations = Counter[str](), 0
+        return super().start()
+
+    def take_note(self, run: Adaptation | None, last: bool) -> None:
+        """`last` says that what the run has left is final, but for its cuts."""
+        if run:
+            self.counts.update({name: run.counts[task] for name, task in OPERATIONS.items()})
+        endings = self.job.team.gather((run.iterations or run.rounds, run.converged) if run else (0, True))
+        self.iterations += max(iterations for iterations, _ in endings)
+        self.converged &= not last or all(converged for _, converged in endings)
+
+
+class Improving(Reconnecting):
+    def __init__(self, job: Job, threshold: float | None) -> None:
+        super().__init__(job)
+        self._threshold = threshold
+
+    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
+        shard, run = piece.shard, None
+        if problem := pose_piece(self.job, piece):
+            run = Adaptation(problem, Progress(lambda *_: self.job.team.heed()), threshold=self._threshold)
+            follow(IMPROVE_BELOW_THRESHOLD if self._threshold else IMPROVE, run)
+            shard = remeshed(piece, run.work, {})[0]
+        self.take_note(run, last=True)
+        return shard, False
+
+
+class _PieceSmoother(Smoother):
+    def __init__(self, problem: Problem, method: str) -> None:
+        self._method, self._input, self._device, self._in_place = (
+            method,
+            problem.input,
+            problem.input.device,
+            None,
+        )
+        self._take(problem)
+
+    @property
+    def work(self) -> WorkingMesh:
+        return self._work
+
+
+class Smoothing(Task):
+    def __init__(self, job: Job, method: str, sweeps: int) -> None:
+        super().__init__(job)
+        self._method, self._most, self.sweeps = method, sweeps, 0
+
+    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
+        shard, team, ending = piece.shard, self.job.team, (0, True)
+        if problem := pose_piece(self.job, piece):
+            with _PieceSmoother(problem, self._method) as smoother:
+                ending = smoother.run(self._most, lambda _: team.heed()), smoother.converged
+                shard = moved(piece, smoother.work)
+        sweeps, converged = zip(*team.gather(ending), strict=True)
+        self.sweeps, self.converged = max(self.sweeps, *sweeps), self.converged and all(converged)
+        return shard, False

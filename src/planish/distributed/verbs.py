@@ -1,0 +1,204 @@
+"""`adapt`, `improve` and `smooth` for parts. Every rank of the communicator must make the same call."""
+
+import os
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+from planish.adaptation.sizing.size_control import SizeOptions
+from planish.distributed.adapting import Adapting
+from planish.distributed.checking import valid_result
+from planish.distributed.contents import refuse, team_of
+from planish.distributed.job import Job, check_same
+from planish.distributed.part import Part
+from planish.distributed.pieces.metric import NONE
+from planish.distributed.results import RemeshedSummary, SmoothedSummary, remeshed_part, smoothed_part
+from planish.distributed.rounds import Rounds
+from planish.distributed.tasks import OPERATIONS, Improving, Reconnecting, Smoothing
+from planish.domain.checks import checked_number
+from planish.domain.options import (
+    IMPROVE_COST,
+    SMOOTH_COST,
+    SMOOTH_WITH_METRIC_COST,
+    Cost,
+    Options,
+    Projection,
+)
+from planish.errors import PlanishError
+from planish.mesh.mesh import Mesh
+from planish.metric.limits import given_limits
+from planish.progress import Callback, Progress
+from planish.smoothing.methods import check_method
+from planish.smoothing.smoother import DEFAULT_SWEEPS
+
+
+def _seconds(job: Job, phases: Progress) -> dict[str, float]:
+    """Each phase on the slowest rank; and the mean time in messages and in waiting, which is part of those."""
+    phases.begin(None)
+    team = job.team
+    each, messages, waiting = zip(*team.gather((phases.seconds, team.messaging, team.waiting)), strict=True)
+    slowest = {phase: max(own[phase] for own in each) for phase in phases.seconds}
+    return slowest | {"messages": sum(messages) / team.size, "waiting": sum(waiting) / team.size}
+
+
+def _remeshed(
+    task: Reconnecting, phases: Progress, progress: Callback | None, layered: bool
+) -> tuple[Part, dict[str, Any]]:
+    job, rounds = task.job, Rounds(task, progress)
+    phases.begin("rounds")
+    ending = list(valid_result(job, rounds))
+    phases.begin("fields")
+    part, summary = remeshed_part(job, ending.pop(0), ending.pop(), layered)
+    summary |= {name: job.team.sum(task.counts[name]) for name in OPERATIONS}
+    summary |= {
+        "iterations": task.iterations,
+        "notes": summary["notes"] + task.notes,
+        "rounds": rounds.records,
+    }
+    return part, summary | {"seconds": _seconds(job, phases)}
+
+
+def _at_own_sizes(job: Job, cost: Cost, reconnecting: bool) -> None:
+    """Pose a job for which a metric says which shapes are good."""
+    if job.metric.form == NONE:
+        job.home = job.metric.implied(job.host, job.home, job.frame, stretching=True, sizes=False)
+    job.home = job.metric.evaluated(job.home, job.local)[0]
+    job.pose(
+        job.placement.device(job.options.device, cost, job.dimension, job.cell_count),
+        job.options,
+        reconnecting,
+    )
+
+
+def adapt(
+    part: Part,
+    metric: Any = None,
+    *,
+    size: float | Mapping[Any, float] | None = None,
+    min_size: float | None = None,
+    max_size: float | None = None,
+    gradation: float | None = None,
+    first_layer: Mapping[Any, float] | None = None,
+    layer_growth: float | None = None,
+    max_cells: int | None = None,
+    boundary: str = "slide",
+    frozen: Any = None,
+    materials: str | None = None,
+    feature_angle: float | None = None,
+    tolerance: float | None = None,
+    projection: Projection | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Part:
+    """As `planish.adapt`. The result is balanced, and its ids run from 0.
+
+    Arrays and masks are for this rank's vertices or cells. `max_cells` is for all ranks together.
+    """
+    with team_of(part) as team:
+        phases = Progress()
+        phases.begin("load")
+        shape = feature_angle, tolerance, projection, geometry, max_deviation
+        options = Options(device, threads, boundary, frozen, materials, *shape)
+        stand_in = "elsewhere" if team.any(metric is not None) else None  # an empty rank may give none
+        asked = SizeOptions(stand_in, size, min_size, max_size, gradation, first_layer, layer_growth)
+        check_same(team, **vars(asked), max_cells=max_cells)
+        general = size.get(None) if isinstance(size, Mapping) else size
+        given = metric if general is None else checked_number("size", general)
+        job = Job(team, part, options, given, given_limits(min_size, max_size))
+        task = Adapting(job, asked, max_cells)
+        result, summary = _remeshed(task, phases, progress, bool(first_layer or job.metric.sagging))
+        assert result.mesh
+        result.mesh.summary = RemeshedSummary(
+            converged=task.converged, predicted_cells=round(task.predicted), **summary
+        )
+        return result
+
+
+def improve(
+    part: Part,
+    metric: Any = None,
+    *,
+    threshold: float | None = None,
+    solver: str | None = None,
+    boundary: str = "slide",
+    frozen: Any = None,
+    materials: str | None = None,
+    feature_angle: float | None = None,
+    tolerance: float | None = None,
+    projection: Projection | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Part:
+    """As `planish.improve`, but for `solver`. The result is balanced, and its ids run from 0."""
+    with team_of(part) as team:
+        phases = Progress()
+        phases.begin("load")
+        if solver is not None:
+            refuse(f"solver={solver!r}")
+        if threshold is not None and checked_number("threshold", threshold) >= 1:
+            raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
+        check_same(team, threshold=threshold)
+        shape = feature_angle, tolerance, projection, geometry, max_deviation
+        job = Job(
+            team,
+            part,
+            Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True),
+            metric,
+        )
+        _at_own_sizes(job, IMPROVE_COST, reconnecting=True)
+        result, summary = _remeshed(task := Improving(job, threshold), phases, progress, layered=False)
+        converged = summary["worst"].quality >= threshold if threshold else task.converged
+        if not (converged or threshold):
+            summary["notes"].append("refining the thin cells has stopped at its limit")
+        assert result.mesh
+        result.mesh.summary = RemeshedSummary(converged=converged, predicted_cells=job.cell_count, **summary)
+        return result
+
+
+def smooth(
+    part: Part,
+    metric: Any = None,
+    method: str = "newton",
+    sweeps: int = DEFAULT_SWEEPS,
+    boundary: str = "slide",
+    *,
+    frozen: Any = None,
+    materials: str | None = None,
+    feature_angle: float | None = None,
+    tolerance: float | None = None,
+    projection: Projection | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Callback | None = None,
+) -> Part:
+    """As `planish.smooth`, with `sweeps` for each round. Each rank keeps its cells and its ids."""
+    with team_of(part) as team:
+        phases = Progress()
+        phases.begin("load")
+        if not isinstance(sweeps, Integral) or sweeps < 0:
+            raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
+        check_same(team, method=check_method(method), sweeps=sweeps)
+        shape = feature_angle, tolerance, projection, geometry, max_deviation
+        job = Job(team, part, Options(device, threads, boundary, frozen, materials, *shape), metric)
+        _at_own_sizes(
+            job, SMOOTH_COST if job.metric.form == NONE else SMOOTH_WITH_METRIC_COST, reconnecting=False
+        )
+        phases.begin("rounds")
+        rounds = Rounds(task := Smoothing(job, method, sweeps), progress)
+        shard, verdict = valid_result(job, rounds)
+        phases.begin("fields")
+        result, summary = smoothed_part(job, shard, verdict)
+        summary |= {"seconds": _seconds(job, phases), "rounds": rounds.records}
+        assert result.mesh
+        result.mesh.summary = SmoothedSummary(
+            method=method, sweeps=task.sweeps, converged=task.converged, **summary
+        )
+        return result
