@@ -3,12 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from planish.adaptation import tuning
+from planish.adaptation.resizing import renew_metric
 from planish.adaptation.schedule import ADAPT, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.sizing.following import Cause, Departure, needs_cap
@@ -22,9 +24,10 @@ from planish.distributed.job import Job
 from planish.distributed.pieces.metric import AT_VERTICES, FUNCTION, NONE, graded, grader
 from planish.distributed.pieces.piece import Piece, by_element, pose_piece, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, PieceTagSizes, SharedBudget, SharedFollowing
-from planish.distributed.pieces.tables import DENSITY, GRADED, KIND, METRIC, UNFINISHED, cell_sizes
+from planish.distributed.pieces.tables import DENSITY, GRADED, KIND, METRIC, REASON, UNFINISHED, cell_sizes
 from planish.distributed.rounds import FEWEST_CELLS, Plan, pieces_for
 from planish.distributed.tasks import Reconnecting
+from planish.domain.constraints import KEEPS_FACETS
 from planish.domain.input import InputMesh
 from planish.domain.options import ADAPT_COST
 from planish.errors import PlanishError
@@ -40,19 +43,31 @@ from planish.metric.prediction import MEAN_CELL, predicted_cells
 from planish.metric.sampling import sampled_cells
 from planish.progress import Progress
 
-# A cut stays as coarse as it was, so the mesh grows in rounds while more than this share of the cells to come
-# would be made in cells that are asked for more than so many each.
-MOST_FAR, FAR = 0.2, 5.0
-NEAR, GROWTH = 2.5, 8.0  # such a round ends this far from what is asked for, or at this many times its cells
-GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 8, 30
+# A cut stays as coarse as it was. So the mesh grows in short rounds, with the cuts elsewhere in each, for as
+# long as more than this share of the cells to come lies at edges that are longer than that.
+MOST_FAR, FAR = 0.1, 3.0
+GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
+GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 4, 40
+LEAST_GROWTH = 0.02  # of the cells; long edges that outlast a round with less are held
+PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
+TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
 
 
-class _Grown(Exception):
+class _Enough(Exception):
     """Ends a run between two iterations."""
+
+
+def _far_vertices(run: Adaptation, long: float, short: float) -> tuple[Array, Array]:
+    """Flags on those with an edge that is longer than the one, and on those with one shorter than the other."""
+    lists = run.work[TO_SPLIT], run.work[TO_COLLAPSE]
+    for flags in lists:
+        flags.fill(0)
+    run.review(Thresholds(long, short, 0.0))
+    return lists
 
 
 def _beside_cuts(shard: Shard, cut: np.ndarray, far: np.ndarray) -> np.ndarray:
@@ -141,7 +156,9 @@ class Adapting(Reconnecting):
 
     def start(self) -> Shard:
         shard = super().start()
-        self._shear, self._capping, self._whole_rounds = 0.0, False, 0
+        self._shear, self._capping, self._whole_rounds, self.growing = 0.0, False, 0, False
+        self._cells = self.job.cell_count
+        self._holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
             {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._spreading else {})
@@ -155,31 +172,35 @@ class Adapting(Reconnecting):
     def weights(self, shard: Shard) -> np.ndarray:
         return np.maximum(self._asked_cells(shard), COARSENING_COST)
 
-    def plan_whole(self, shard: Shard) -> Plan:
+    def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
         job, asked = self.job, self._asked_cells(shard)
         self._whole_rounds += 1
-        cells, total, far = job.team.sum(
-            np.array([len(asked), asked.sum(), np.maximum(asked - FAR, 0).sum()])
-        )
-        if self._whole_rounds == 1 and (
-            self._tag_sizes or (job.team.size > 1 and (self._spreading or self._layers))
-        ):
+        cells, total = job.team.sum(np.array([len(asked), asked.sum()]))
+        composed = job.team.size > 1 and (self._spreading or self._layers)
+        if self._whole_rounds == 1 and (self._tag_sizes or composed):
             return Plan("survey", np.ones(len(asked)), pieces_for(job, cells))
-        if self._whole_rounds > 2 and cells > job.cell_count:
-            self._budget.check(cells / tuning.OVERSHOOT, "has made")
-        if far > MOST_FAR * total and job.team.size > 1 and self._whole_rounds < MOST_WHOLE_ROUNDS:
-            return Plan("growth", np.clip(asked / NEAR, 1.0, GROWTH), pieces_for(job, cells))
+        far = self.growing or (self._whole_rounds == 1 and max(total, self.predicted) > GROWTH * cells)
+        if far and job.team.size > 1:
+            return Plan("growth", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells), not is_band)
         return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
 
-    def _most_added(self, piece: Piece, plan: Plan) -> float:
-        """The cells that a piece may gain before it is stopped."""
-        asked = self._asked_cells(piece.shard)
+    def _most_cells(self, piece: Piece, plan: Plan) -> float:
+        """At which a piece is stopped."""
         if plan.kind == "band" or self.job.team.size == 1 or self._whole_rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
         if plan.kind == "whole":
-            return SURPRISE * asked.sum() + GROWTH * FEWEST_CELLS
-        wanted = float((np.clip(asked / NEAR, 1.0, GROWTH) - 1).sum())
-        return wanted if plan.pieces > 1 else max(wanted, GROWTH * FEWEST_CELLS)
+            return (
+                len(piece.shard.rows)
+                + SURPRISE * self._asked_cells(piece.shard).sum()
+                + GROWTH * FEWEST_CELLS
+            )
+        return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
+
+    def _is_far(self, shard: Shard, far: np.ndarray) -> bool:
+        """Given the vertices that have a long edge."""
+        asked = self._asked_cells(shard)
+        beyond, total = self.job.team.sum(np.array([asked @ count_in_rows(far, shard.rows), asked.sum()]))
+        return bool(beyond > MOST_FAR * total * shard.rows.shape[1])
 
     def _sizes(self, piece: Piece, plan: Plan) -> PieceSizes | None:
         if not (problem := pose_piece(self.job, piece)):
@@ -189,11 +210,13 @@ class Adapting(Reconnecting):
             kinds, elements, vertices = self._tag_sizes
             sizes = by_element(mesh, kinds[shard.cells[KIND]], elements[shard.boundary[ORIGIN]], math.inf)
             tags = PieceTagSizes(mesh, sizes, vertices[places_in(self.job.shell.shard.ids, shard.ids)])
-        pool = self._pooled if plan.kind != "growth" else None if plan.pieces == 1 else lambda *_: (0, 0.0)
+        pool = None if plan.is_alone else self._pooled
         return PieceSizes(dataclasses.replace(problem, pool=pool), self._asked, tags, self._layers)
 
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
         """A piece that has settled waits for the others. One that has ended still counts, as it last did."""
+        if self._kind != "whole":
+            return 0, 0.0
         self._counted = cells, expected
         counts = self.job.team.gather((cells, expected, True))
         return sum(each[0] for each in counts), sum(each[1] for each in counts)
@@ -248,15 +271,14 @@ class Adapting(Reconnecting):
         return state | {DENSITY: device.borrow(densities)}
 
     def _result(self, piece: Piece, run: Adaptation, sizes: PieceSizes, plan: Plan, stopped: bool) -> Shard:
-        work, state = run.work, self._state(run, sizes, plan)
-        if stopped or not (plan.widening and piece.cut.any()):
-            return remeshed(piece, work, state)[0]
-        work[TO_SPLIT].fill(0)
-        work[TO_COLLAPSE].fill(0)
-        run.review(Thresholds(TOO_LONG, tuning.FAR_TOO_SHORT, 0.0))
-        shard, cut = remeshed(piece, work, state | {"long": work[TO_SPLIT], "short": work[TO_COLLAPSE]})
+        """Of a round that was `stopped`, it has the vertices at long edges for the unfinished ones."""
+        state = self._state(run, sizes, plan)
+        if not (stopped or (plan.widening and piece.cut.any())):
+            return remeshed(piece, run.work, state)[0]
+        long, short = _far_vertices(run, *((FAR, TINY) if stopped else (TOO_LONG, tuning.FAR_TOO_SHORT)))
+        shard, cut = remeshed(piece, run.work, state | {"long": long, "short": short})
         far = (shard.vertices.pop("long") | shard.vertices.pop("short")) > 0
-        return shard.with_vertices({UNFINISHED: _beside_cuts(shard, cut, far)})
+        return shard.with_vertices({UNFINISHED: far if stopped else _beside_cuts(shard, cut, far)})
 
     def _tell(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
         """Only whole rounds say where the metric was changed. Sizes beside a cut are not for the user."""
@@ -275,48 +297,62 @@ class Adapting(Reconnecting):
             if not any(known.partition(":")[0] == note.partition(":")[0] for known in self.notes):
                 self.notes.append(note)
 
-    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
-        job, team, run = self.job, self.job.team, None
-        sizes, most, alone = (
-            self._sizes(piece, plan),
-            self._most_added(piece, plan),
-            plan.pieces == 1 and plan.kind != "band",
-        )
-        partial = plan.kind == "survey" or (plan.kind == "growth" and not alone)
-
-        def after_iteration(phase: str, done: int, _: int | None) -> None:
-            team.heed()
-            if run and phase == "resize":
-                added = (run.live_vertices - len(piece.cut)) * tuning.CELLS_PER_VERTEX[job.dimension]
-                if (
-                    plan.kind == "survey"
-                    or (done and added > most)
-                    or (partial and done >= GROWTH_ITERATIONS)
-                ):
-                    raise _Grown
-            if partial and phase == "polish":
-                raise _Grown
-
+    def _prepared(self, piece: Piece, plan: Plan) -> tuple[Adaptation | None, PieceSizes | None, Plan]:
+        """Settle what the pieces must agree on. A first round may turn out to be one of growth."""
+        run, sizes = None, self._sizes(piece, plan)
         if sizes:
             budget = SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
-            run = Adaptation(sizes.problem, Progress(after_iteration), sizes, budget)
+            run = Adaptation(sizes.problem, Progress(), sizes, budget)
             follow({"load": ADAPT["load"]}, run)
         if self._spreading:
             self._exchange_seeds(piece, run, sizes)
-        if plan.kind in ("growth", "whole") and not alone:
-            self._look_at_turning(piece, run)
         if plan.kind == "survey" and self._tag_sizes:
             self._check_tag_sizes(sizes)
-        self._counted, stopped, shard, turning = (0, 0.0), partial, piece.shard, None
+        if plan.kind in ("growth", "whole") and not plan.is_alone:
+            self._look_at_turning(piece, run)
+        if plan.kind == "whole" and self._whole_rounds == 1 and not plan.is_alone:
+            far = self.job.device.fetch(_far_vertices(run, FAR, TINY)[0]) if run else piece.cut
+            plan = (
+                plan._replace(kind="growth") if self._is_far(piece.shard, far[: len(piece.cut)] > 0) else plan
+            )
         if run and sizes:
-            run.followed = followed = SharedFollowing(sizes, run.work, self._shear, self._capping, alone)
-            try:
-                follow({phase: stages for phase, stages in ADAPT.items() if phase != "load"}, run)
-            except _Grown:
-                stopped = True
-            turning = followed.shear, followed.capping
+            turning = self._shear, self._capping, plan.is_alone
+            run.followed = SharedFollowing(sizes, run.work, *turning, self._holding)
+        self._kind, self._counted = plan.kind, (0, 0.0)
+        return run, sizes, plan
+
+    def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
+        """Returns whether it has been stopped before polishing."""
+        most, brief = self._most_cells(piece, plan), plan.kind == "growth" and not plan.is_alone
+        first, per_vertex = len(piece.shard.rows), tuning.CELLS_PER_VERTEX[self.job.dimension]
+
+        def is_grown() -> bool:
+            return first + (run.live_vertices - len(piece.cut)) * per_vertex > most
+
+        def after_iteration(phase: str, done: int, _: int | None) -> None:
+            self.job.team.heed()
+            hindered = done >= PATIENCE and piece.cut.any() and run.followed and run.followed.stepping
+            if done and (is_grown() or hindered or (brief and done >= GROWTH_ITERATIONS)):
+                raise _Enough
+
+        if plan.kind == "survey":
+            renew_metric(run, far=True, final=False)
+            return True
+        run.progress = Progress(after_iteration)
+        with suppress(_Enough):
+            follow({"resize": ADAPT["resize"]}, run)
+        if brief or is_grown():
+            return True
+        follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
+        return False
+
+    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
+        team, shard, (run, sizes, plan) = self.job.team, piece.shard, self._prepared(piece, plan)
+        stopped = run is not None and self._run(run, piece, plan)
         self._outlast_pooling()
         if stopped := team.any(stopped):
+            followed = run and run.followed
+            turning = (followed.shear, followed.capping) if isinstance(followed, SharedFollowing) else None
             self._shear, self._capping = max(filter(None, team.gather(turning)))
         else:
             self._tell(piece, run, plan)
@@ -324,6 +360,15 @@ class Adapting(Reconnecting):
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
         return shard, stopped
+
+    def look_back(self, shard: Shard, stopped: bool) -> None:
+        job, before = self.job, self._cells
+        self._cells = job.team.sum(len(shard.rows))
+        if self._cells > job.cell_count:
+            self._budget.check(self._cells / tuning.OVERSHOOT, "has made")
+        gaining = self._kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
+        may_grow = stopped and gaining and job.team.size > 1 and self._whole_rounds < MOST_WHOLE_ROUNDS
+        self.growing = may_grow and self._is_far(shard, shard.vertices[UNFINISHED])
 
     def _check_tag_sizes(self, sizes: PieceSizes | None) -> None:
         own = sizes.tags.predict(sizes.base.rows, sizes.gradation) if sizes and sizes.tags else 0.0

@@ -19,7 +19,7 @@ RINGS = 2  # of cells round an unfinished vertex
 FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
 # So many rounds on bands may each add what lies beside their cuts. Later ones have ever fewer pieces, which
 # makes sure of an end.
-WIDENING_ROUNDS, FULL_ROUNDS = 3, 6
+WIDENING_ROUNDS, FULL_ROUNDS = 6, 6
 
 
 class Round(NamedTuple):
@@ -37,7 +37,13 @@ class Plan(NamedTuple):
     kind: str
     weights: np.ndarray  # the work that each cell stands for
     pieces: int
+    everywhere: bool = True
     widening: bool = True
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether one piece is the whole mesh."""
+        return self.pieces == 1 and self.everywhere
 
 
 def pieces_for(job: Job, cells: float) -> int:
@@ -46,6 +52,8 @@ def pieces_for(job: Job, cells: float) -> int:
 
 class Task(ABC):
     """What a verb does to pieces. Its methods are collective."""
+
+    growing = False  # whether the unfinished vertices need more rounds before the whole mesh has its turn
 
     def __init__(self, job: Job) -> None:
         self.job, self.notes, self.converged = job, list[str](), True
@@ -57,8 +65,11 @@ class Task(ABC):
     def weights(self, shard: Shard) -> np.ndarray:
         return np.ones(len(shard.rows))
 
-    def plan_whole(self, shard: Shard) -> Plan:
+    def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
         return Plan("whole", self.weights(shard), pieces_for(self.job, self.job.team.sum(len(shard.rows))))
+
+    def look_back(self, shard: Shard, stopped: bool) -> None:  # noqa: B027
+        """At all the rank's cells, after a round."""
 
     @abstractmethod
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
@@ -92,6 +103,7 @@ class Rounds:
         cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
         shard, stopped = self._task.work_on(Piece(shard, cut), plan)
         shard = merged([self._with_new_ids(shard), rest] if len(rest.rows) else [self._with_new_ids(shard)])
+        self._task.look_back(shard, stopped)
         before, self._clock = self._clock, self._read_clock()
         figures = np.array(team.gather((cells, *(self._clock - before).tolist())))
         times = float(figures[:, 1].max()), *figures[:, 2:].mean(axis=0).tolist()
@@ -110,18 +122,22 @@ class Rounds:
             near[shard.rows[band]] = True
         return shard, band
 
+    def _split(self, shard: Shard) -> tuple[Shard, Shard]:
+        shard, flags = self._band(shard)
+        return (shard, shard.emptied()) if flags.all() else (shard.select(flags), shard.select(~flags))
+
     def run(self) -> Shard:
         team, task, stopped = self._team, self._task, True
         shard, self._clock = task.start(), self._read_clock()
         while stopped:
-            shard = shard.with_vertices({UNFINISHED: np.ones(len(shard.ids), bool)})
-            shard, stopped = self._play(shard, shard.emptied(), task.plan_whole(shard))
+            if not task.growing:
+                shard = shard.with_vertices({UNFINISHED: np.ones(len(shard.ids), bool)})
+            shard, rest = self._split(shard) if task.growing else (shard, shard.emptied())
+            shard, stopped = self._play(shard, rest, task.plan_whole(shard, team.any(len(rest.rows))))
         done = 0
         while team.any(shard.vertices[UNFINISHED].any()):
-            shard, flags = self._band(shard)
-            band, rest = shard.select(flags), shard.select(~flags)
-            del shard
-            pieces = pieces_for(self._job, team.sum(len(band.rows))) >> max(done - FULL_ROUNDS, 0)
-            plan = Plan("band", task.weights(band), max(pieces, 1), done < WIDENING_ROUNDS)
-            shard, done = self._play(band, rest, plan)[0], done + 1
+            shard, rest = self._split(shard)
+            pieces = pieces_for(self._job, team.sum(len(shard.rows))) >> max(done - FULL_ROUNDS, 0)
+            plan = Plan("band", task.weights(shard), max(pieces, 1), False, done < WIDENING_ROUNDS)
+            shard, done = self._play(shard, rest, plan)[0], done + 1
         return shard

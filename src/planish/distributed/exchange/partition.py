@@ -11,12 +11,8 @@ from planish.distributed.exchange.team import Team
 
 SAMPLES = 8192  # for each part; they balance it to about a hundredth
 BINS, PASSES = 256, 4  # of the search for a plane, which ends within 2⁻³² of the mesh's extent
+UNEVEN = 0.3, 0.7  # the range of a half's share
 SKEW = 1e-3  # radians, by which unturned axes miss the planes of a lattice, where many centres would tie
-
-
-def _axes(dimension: int, turn: int) -> np.ndarray:
-    noise = np.random.default_rng(turn).normal(size=(dimension, dimension))
-    return np.linalg.qr(noise if turn else np.eye(dimension) + SKEW * noise)[0]
 
 
 def _drawn(team: Team, weights: np.ndarray, count: int) -> np.ndarray:
@@ -43,11 +39,16 @@ def _quantiles(team: Team, places: np.ndarray, groups: np.ndarray, shares: np.nd
 
 
 def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int = 0) -> np.ndarray:
-    """A part for each cell, so that all have the same weight. Each `turn` has other axes, and 0 the mesh's."""
+    """A part for each cell, so that all have the same weight.
+
+    With `turn` 0 the cuts are as small as may be. Each other has its own axes, and its own uneven halves, or
+    all would pass through the centre. For that, part 0 is made of two bits, the first and the last.
+    """
     if parts == 1:
         return np.zeros(len(weights), np.int32)
-    dimension = shard.points.shape[1]
-    places = shard.points @ _axes(dimension, turn)
+    dimension, random = shard.points.shape[1], np.random.default_rng(turn)
+    noise = random.normal(size=(dimension, dimension))
+    places = shard.points @ np.linalg.qr(noise if turn else np.eye(dimension) + SKEW * noise)[0]
     bounds = np.array(team.gather((places.min(initial=np.inf), places.max(initial=-np.inf))))
     places = (places - bounds[:, 0].min()) / (bounds[:, 1].max() - bounds[:, 0].min())
     centres = sum(places.take(corner, axis=0) for corner in shard.rows.T) / (dimension + 1)
@@ -56,21 +57,23 @@ def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int 
     lows, highs = corners.min(axis=1), corners.max(axis=1)
     # A cell that is to become w has w^(1-1/d) of those on a plane through it, and is drawn w times as often.
     harm = np.ceil(BINS * weights[samples] ** (-1 / dimension))
-    firsts, counts, groups = np.array([0]), np.array([parts]), np.zeros(len(weights), np.int32)
-    while counts.max() > 1:
-        own, halves = groups[samples], counts // 2
-        planes = _quantiles(team, centres[samples], own, halves / counts)
+    ends = np.r_[0, np.arange(parts) + random.uniform(*UNEVEN), parts] if turn else np.arange(parts + 1)
+    # The group k has the bits from `firsts[k]` to the next group's.
+    firsts, groups = np.array([0, len(ends) - 1]), np.zeros(len(weights), np.int32)
+    rows = np.arange(0, centres.size, dimension)
+    while (counts := np.diff(firsts)).max() > 1:
+        halves = np.round(counts * random.uniform(*UNEVEN, len(counts))).astype(int) if turn else counts // 2
+        own, middles = groups[samples], firsts[:-1] + np.where(counts > 1, np.clip(halves, 1, counts - 1), 0)
+        shares = (ends[middles] - ends[firsts[:-1]]) / np.diff(ends[firsts])
+        planes = _quantiles(team, centres[samples], own, shares)
         crossed = (lows < planes[own]) & (planes[own] < highs)
         costs = team.add_up(np.array([np.bincount(own, harm * each, len(counts)) for each in crossed.T]))
         axes = costs.argmin(axis=0)
-        chosen = np.where(halves > 0, planes[np.arange(len(counts)), axes], -np.inf)
-        along = centres.ravel().take(np.arange(0, centres.size, dimension) + axes.take(groups))
-        groups = 2 * groups + (along > chosen.take(groups))
-        firsts, counts = (
-            np.column_stack(pair).ravel() for pair in ((firsts, firsts + halves), (halves, counts - halves))
-        )
-        counts = np.maximum(counts, 1)  # an empty half has no cells, whatever its count
-    return firsts.take(groups)
+        chosen = np.where(counts > 1, planes[np.arange(len(counts)), axes], np.inf)
+        beyond = centres.ravel().take(rows + axes.take(groups)) > chosen.take(groups)
+        before, firsts = firsts, np.union1d(firsts, middles)
+        groups = np.searchsorted(firsts, before).astype(np.int32).take(groups) + beyond
+    return groups % parts
 
 
 def balanced(team: Team, shard: Shard) -> Shard:

@@ -11,7 +11,7 @@ from planish.adaptation.sizing.budget import MOST_CELLS, Budget
 from planish.adaptation.sizing.following import FollowedMetric
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
-from planish.adaptation.tuning import TAG_GRADATION
+from planish.adaptation.tuning import STEP, TAG_GRADATION
 from planish.compute import Table, kernel
 from planish.domain.input import InputMesh
 from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
@@ -116,10 +116,11 @@ class SharedFollowing(FollowedMetric):
     """Whether the metric is capped is decided for all pieces at once. A piece that is alone decides itself."""
 
     def __init__(
-        self, sizes: SizeControl, work: WorkingMesh, shear: float, capping: bool, alone: bool
+        self, sizes: SizeControl, work: WorkingMesh, shear: float, capping: bool, alone: bool, holding: bool
     ) -> None:
         super().__init__(sizes, work, sizes.problem)
         self._shear, self.capping, self._alone = shear, self.capping or capping, alone
+        self._step = self._step if holding else STEP
 
     def _look_at_turning(self) -> None:
         if self._alone:
