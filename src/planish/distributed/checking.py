@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.distributed.contents import FIELD, TAG
 from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Shard, flagged, merged, picked
 from planish.distributed.job import Job
 from planish.distributed.pieces import tables
@@ -68,16 +67,10 @@ def valid_result(job: Job, rounds: Rounds) -> tuple[Shard, Verdict]:
 
 
 def size_change(job: Job, shard: Shard) -> dict[int | None, float]:
-    tags = job.kinds.columns.get(TAG if job.options.materials is None else (FIELD, job.options.materials))
-    names, slots = np.unique(
-        np.zeros(job.kinds.total, int) if tags is None else tags.ravel(), return_inverse=True
-    )
-    shares = np.zeros(len(names))
-    if job.shell.curved:
-        before, after = (
-            job.team.sum(np.bincount(slots[each.cells[KIND]], cell_sizes(job.host, each), len(names)))
-            for each in (job.home, shard)
-        )
-        shares = (after - before) / np.abs(before)
-        shares[~(np.abs(shares) > NO_CHANGE)] = 0.0
-    return dict(zip([None] if tags is None else names.tolist(), shares.tolist(), strict=True))
+    def sizes_in(each: Shard) -> dict[int | None, float]:
+        return job.kinds.totals(job.team, job.options.materials, each.cells[KIND], cell_sizes(job.host, each))
+
+    before = sizes_in(job.home)
+    after = sizes_in(shard) if job.shell.curved else before
+    shares = {tag: (after[tag] - size) / abs(size) for tag, size in before.items() if size}
+    return {tag: share if abs(share) > NO_CHANGE else 0.0 for tag, share in shares.items()}

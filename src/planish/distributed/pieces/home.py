@@ -31,6 +31,17 @@ class Kinds(NamedTuple):
     total: int
     numbering: list[Any]
 
+    def totals(
+        self, team: Team, materials: str | None, kinds: np.ndarray, values: np.ndarray
+    ) -> dict[int | None, float]:
+        """Sums over the cells of all ranks, by the tags or by the field `materials`."""
+        tags = self.columns.get(TAG if materials is None else (FIELD, materials))
+        names, slots = np.unique(
+            np.zeros(self.total, int) if tags is None else tags.ravel(), return_inverse=True
+        )
+        sums = team.sum(np.bincount(slots.take(kinds), values, len(names)))
+        return dict(zip([None] if tags is None else names.tolist(), sums.tolist(), strict=True))
+
 
 def in_plane(team: Team, shard: Shard) -> tuple[Shard, Frame]:
     """Triangles with two coordinates."""
