@@ -23,9 +23,9 @@ from planish.distributed.exchange.shard import ORIGIN, Shard, count_in_rows, pla
 from planish.distributed.job import Job
 from planish.distributed.pieces.metric import AT_VERTICES, FUNCTION, NONE, graded, grader
 from planish.distributed.pieces.piece import Piece, by_element, pose_piece, remeshed
-from planish.distributed.pieces.sizes import PieceSizes, PieceTagSizes, SharedBudget, SharedFollowing
+from planish.distributed.pieces.sizes import Course, PieceSizes, PieceTagSizes, SharedBudget, SharedFollowing
 from planish.distributed.pieces.tables import DENSITY, GRADED, KIND, METRIC, REASON, UNFINISHED, cell_sizes
-from planish.distributed.rounds import FEWEST_CELLS, Plan, pieces_for
+from planish.distributed.rounds import FEWEST_CELLS, THINNESS, Plan, pieces_for
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
 from planish.domain.input import InputMesh
@@ -43,12 +43,16 @@ from planish.metric.prediction import MEAN_CELL, predicted_cells
 from planish.metric.sampling import sampled_cells
 from planish.progress import Progress
 
-# A cut stays as coarse as it was. So the mesh grows in short rounds, with the cuts elsewhere in each, for as
-# long as more than this share of the cells to come lies at edges that are longer than that.
+# A cut stays as coarse as it was. So a mesh that is to grow much is first adapted to all sizes at a multiple,
+# which falls by a step from one level to the next.
+SCALE_STEP, LEVEL_ITERATIONS = 2.0, 8
+# And a mesh grows where it is far from the metric, in short rounds with other cuts in each, for as long as
+# more than this share of the cells to come lies at edges that are longer than that.
 MOST_FAR, FAR = 0.1, 3.0
+MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is left
 GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
-GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 4, 40
-LEAST_GROWTH = 0.02  # of the cells; long edges that outlast a round with less are held
+GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 4, 60
+LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
 PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
@@ -156,9 +160,8 @@ class Adapting(Reconnecting):
 
     def start(self) -> Shard:
         shard = super().start()
-        self._shear, self._capping, self._whole_rounds, self.growing = 0.0, False, 0, False
-        self._cells = self.job.cell_count
-        self._holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+        self._whole_rounds, self._cells, self.growing, self._planned = 0, self.job.cell_count, False, False
+        self._course = Course(1.0, self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS))
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
             {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._spreading else {})
@@ -167,40 +170,56 @@ class Adapting(Reconnecting):
     def _asked_cells(self, shard: Shard) -> np.ndarray:
         logarithms, corners = np.log(shard.vertices[DENSITY]), shard.rows.shape[1]
         means = np.exp(sum(logarithms.take(corner) for corner in shard.rows.T) / corners)
-        return np.abs(cell_sizes(self.job.host, shard)) * means / MEAN_CELL[corners]
+        return (
+            np.abs(cell_sizes(self.job.host, shard))
+            * means
+            / (MEAN_CELL[corners] * self._course.scale ** (corners - 1))
+        )
 
-    def weights(self, shard: Shard) -> np.ndarray:
-        return np.maximum(self._asked_cells(shard), COARSENING_COST)
+    def _first_scale(self) -> float:
+        """The greatest at which the mesh still grows."""
+        job, scale = self.job, 1.0
+        fewest = max(self._cells, FEWEST_CELLS) * SCALE_STEP
+        while job.team.size > 1 and self.predicted / (scale * SCALE_STEP) ** job.dimension > fewest:
+            scale *= SCALE_STEP
+        return scale
 
     def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
-        job, asked = self.job, self._asked_cells(shard)
+        job, course, cells = self.job, self._course, self.job.team.sum(len(shard.rows))
         self._whole_rounds += 1
-        cells, total = job.team.sum(np.array([len(asked), asked.sum()]))
         composed = job.team.size > 1 and (self._spreading or self._layers)
         if self._whole_rounds == 1 and (self._tag_sizes or composed):
-            return Plan("survey", np.ones(len(asked)), pieces_for(job, cells))
-        far = self.growing or (self._whole_rounds == 1 and max(total, self.predicted) > GROWTH * cells)
-        if far and job.team.size > 1:
-            return Plan("growth", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells), not is_band)
+            return Plan("survey", np.ones(len(shard.rows)), pieces_for(job, cells))
+        if not self._planned:
+            self._course, self._planned = course._replace(scale=self._first_scale()), True
+        elif course.scale > 1 and not self.growing:
+            self._course = Course(course.scale / SCALE_STEP, course.holding)
+        asked = self._asked_cells(shard)
+        if is_band:
+            return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
+        if self.growing or self._course.scale > 1:
+            return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / THINNESS))
+        total = job.team.sum(asked.sum())
         return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
 
     def _most_cells(self, piece: Piece, plan: Plan) -> float:
         """At which a piece is stopped."""
         if plan.kind == "band" or self.job.team.size == 1 or self._whole_rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
-        if plan.kind == "whole":
+        if plan.kind != "growth" and not plan.is_alone:
             return (
                 len(piece.shard.rows)
                 + SURPRISE * self._asked_cells(piece.shard).sum()
                 + GROWTH * FEWEST_CELLS
             )
-        return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
+        return SURPRISE * GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
 
     def _is_far(self, shard: Shard, far: np.ndarray) -> bool:
         """Given the vertices that have a long edge."""
         asked = self._asked_cells(shard)
         beyond, total = self.job.team.sum(np.array([asked @ count_in_rows(far, shard.rows), asked.sum()]))
-        return bool(beyond > MOST_FAR * total * shard.rows.shape[1])
+        most = MOST_FAR_AT_LEVEL if self._course.scale > 1 else MOST_FAR
+        return bool(beyond > most * total * shard.rows.shape[1])
 
     def _sizes(self, piece: Piece, plan: Plan) -> PieceSizes | None:
         if not (problem := pose_piece(self.job, piece)):
@@ -246,7 +265,13 @@ class Adapting(Reconnecting):
     def _look_at_turning(self, piece: Piece, run: Adaptation | None) -> None:
         """At a cut, a star is too lopsided to tell how the metric turns."""
         found, device = (0.0, 0.0, False), self.job.device
-        if run and run.work.metric is not None and run.sizes and run.sizes.base.varies and not self._capping:
+        if (
+            run
+            and run.work.metric is not None
+            and run.sizes
+            and run.sizes.base.varies
+            and not self._course.capping
+        ):
             work = run.work
             shears = device.fetch(
                 find_turning(device, graph_of(work), metric_rows(work)[: work.vertex_count])[1]
@@ -254,13 +279,13 @@ class Adapting(Reconnecting):
             shear, on_walls = float(shears[~piece.cut].max(initial=0.0)), most_shear(work)[1]
             found = shear, on_walls, needs_cap(work, shear, on_walls)
         shears, _, capping = zip(*self.job.team.gather(found), strict=True)
-        self._shear, self._capping = max(shears), self._capping or any(capping)
+        self._course = self._course._replace(shear=max(shears), capping=self._course.capping or any(capping))
 
     def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
         """What the later rounds need to know of each vertex."""
         work, device = run.work, run.work.device
         rows, state = metric_rows(work)[: work.vertex_count], {}
-        densities = device.fetch(device.borrow(rows[:, -1]))
+        densities = device.fetch(device.borrow(rows[:, -1])) * self._course.scale**work.dimension
         if self._spreading or plan.kind != "band":
             rows = sizes.asked_rows(work)
             state = {GRADED: device.clone(rows)} if self._spreading else {}
@@ -275,7 +300,8 @@ class Adapting(Reconnecting):
         state = self._state(run, sizes, plan)
         if not (stopped or (plan.widening and piece.cut.any())):
             return remeshed(piece, run.work, state)[0]
-        long, short = _far_vertices(run, *((FAR, TINY) if stopped else (TOO_LONG, tuning.FAR_TOO_SHORT)))
+        too_long = FAR_AT_LEVEL if self._course.scale > 1 else FAR
+        long, short = _far_vertices(run, *((too_long, TINY) if stopped else (TOO_LONG, tuning.FAR_TOO_SHORT)))
         shard, cut = remeshed(piece, run.work, state | {"long": long, "short": short})
         far = (shard.vertices.pop("long") | shard.vertices.pop("short")) > 0
         return shard.with_vertices({UNFINISHED: far if stopped else _beside_cuts(shard, cut, far)})
@@ -308,7 +334,7 @@ class Adapting(Reconnecting):
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._tag_sizes:
             self._check_tag_sizes(sizes)
-        if plan.kind in ("growth", "whole") and not plan.is_alone:
+        if plan.kind not in ("survey", "band") and not plan.is_alone:
             self._look_at_turning(piece, run)
         if plan.kind == "whole" and self._whole_rounds == 1 and not plan.is_alone:
             far = self.job.device.fetch(_far_vertices(run, FAR, TINY)[0]) if run else piece.cut
@@ -316,14 +342,14 @@ class Adapting(Reconnecting):
                 plan._replace(kind="growth") if self._is_far(piece.shard, far[: len(piece.cut)] > 0) else plan
             )
         if run and sizes:
-            turning = self._shear, self._capping, plan.is_alone
-            run.followed = SharedFollowing(sizes, run.work, *turning, self._holding)
+            run.followed = SharedFollowing(sizes, run.work, self._course, plan.is_alone)
         self._kind, self._counted = plan.kind, (0, 0.0)
         return run, sizes, plan
 
     def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
         """Returns whether it has been stopped before polishing."""
-        most, brief = self._most_cells(piece, plan), plan.kind == "growth" and not plan.is_alone
+        most, brief = self._most_cells(piece, plan), plan.kind in ("level", "growth")
+        longest = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS}.get(plan.kind, math.inf)
         first, per_vertex = len(piece.shard.rows), tuning.CELLS_PER_VERTEX[self.job.dimension]
 
         def is_grown() -> bool:
@@ -332,7 +358,7 @@ class Adapting(Reconnecting):
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
             hindered = done >= PATIENCE and piece.cut.any() and run.followed and run.followed.stepping
-            if done and (is_grown() or hindered or (brief and done >= GROWTH_ITERATIONS)):
+            if done and (is_grown() or hindered or (done >= longest and not plan.is_alone)):
                 raise _Enough
 
         if plan.kind == "survey":
@@ -352,8 +378,9 @@ class Adapting(Reconnecting):
         self._outlast_pooling()
         if stopped := team.any(stopped):
             followed = run and run.followed
-            turning = (followed.shear, followed.capping) if isinstance(followed, SharedFollowing) else None
-            self._shear, self._capping = max(filter(None, team.gather(turning)))
+            turning = followed.turning if isinstance(followed, SharedFollowing) else None
+            shear, capping = max(filter(None, team.gather(turning)))
+            self._course = self._course._replace(shear=shear, capping=capping)
         else:
             self._tell(piece, run, plan)
         self.take_note(run, last=not stopped)
@@ -368,6 +395,8 @@ class Adapting(Reconnecting):
             self._budget.check(self._cells / tuning.OVERSHOOT, "has made")
         gaining = self._kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
         may_grow = stopped and gaining and job.team.size > 1 and self._whole_rounds < MOST_WHOLE_ROUNDS
+        if self._kind == "survey" and self._first_scale() > 1:
+            return
         self.growing = may_grow and self._is_far(shard, shard.vertices[UNFINISHED])
 
     def _check_tag_sizes(self, sizes: PieceSizes | None) -> None:

@@ -17,6 +17,7 @@ from planish.topology.elements import ABSENT
 
 RINGS = 2  # of cells round an unfinished vertex
 FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
+THINNESS = 4  # a piece of a band needs so many times as many, as so much of it is at its rim
 # So many rounds on bands may each add what lies beside their cuts. Later ones have ever fewer pieces, which
 # makes sure of an end.
 WIDENING_ROUNDS, FULL_ROUNDS = 6, 6
@@ -137,7 +138,7 @@ class Rounds:
         done = 0
         while team.any(shard.vertices[UNFINISHED].any()):
             shard, rest = self._split(shard)
-            pieces = pieces_for(self._job, team.sum(len(shard.rows))) >> max(done - FULL_ROUNDS, 0)
+            pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS) >> max(done - FULL_ROUNDS, 0)
             plan = Plan("band", task.weights(shard), max(pieces, 1), False, done < WIDENING_ROUNDS)
             shard, done = self._play(shard, rest, plan)[0], done + 1
         return shard

@@ -9,7 +9,7 @@ import numpy as np
 from planish.distributed.exchange.shard import Shard, migrated
 from planish.distributed.exchange.team import Team
 
-SAMPLES = 8192  # for each part; they balance it to about a hundredth
+SAMPLES = 4096  # for each part; they balance it to about a hundredth
 BINS, PASSES = 256, 4  # of the search for a plane, which ends within 2⁻³² of the mesh's extent
 UNEVEN = 0.3, 0.7  # the range of a half's share
 SKEW = 1e-3  # radians, by which unturned axes miss the planes of a lattice, where many centres would tie

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.adaptation.tuning import STEP, TAG_GRADATION
 from planish.compute import Table, kernel
+from planish.compute.primitives import entry, set_entry
 from planish.domain.input import InputMesh
 from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
 from planish.memory import Array
@@ -112,23 +113,52 @@ class PieceSizes(SizeControl):
         return metric_rows(view)[: work.vertex_count]
 
 
-class SharedFollowing(FollowedMetric):
-    """Whether the metric is capped is decided for all pieces at once. A piece that is alone decides itself."""
+class Course(NamedTuple):
+    """What has been settled for all pieces about the metric that they follow."""
 
-    def __init__(
-        self, sizes: SizeControl, work: WorkingMesh, shear: float, capping: bool, alone: bool, holding: bool
-    ) -> None:
+    scale: float  # a factor on all its sizes
+    holding: bool  # whether the caller holds any elements, as cuts do not count
+    shear: float = 0.0
+    capping: bool = False
+
+
+@kernel
+def _coarsen(vertex: int, scale: float, power: float, rows: Table) -> None:
+    """The last entry of a row is a density, which falls by this power of the scale."""
+    last = len(rows[0]) - 1
+    for column in range(last + 1):
+        factor = scale**-power if column == last else 1.0 / (scale * scale)
+        set_entry(rows, vertex, column, factor * entry(rows, vertex, column))
+
+
+def coarsen(work: WorkingMesh, scale: float) -> None:
+    """Make all sizes so many times larger."""
+    table, power = (work[METRIC], work.dimension) if work.isotropic is None else (work.isotropic, 2)
+    work.device.run(_coarsen, work.vertex_count, scale, float(power), table.reshape((len(table), -1)))
+
+
+class SharedFollowing(FollowedMetric):
+    """A piece that is `alone` sees for itself whether the metric must be capped."""
+
+    def __init__(self, sizes: SizeControl, work: WorkingMesh, course: Course, alone: bool) -> None:
         super().__init__(sizes, work, sizes.problem)
-        self._shear, self.capping, self._alone = shear, self.capping or capping, alone
-        self._step = self._step if holding else STEP
+        self._course, self._alone = course, alone
+        self._shear, self.capping = course.shear, self.capping or course.capping
+        self._step = self._step if course.holding else STEP
+        self._altered = self._lasting = self._lasting or course.scale != 1.0
+
+    def _meet_geometry(self, noting: bool) -> None:
+        super()._meet_geometry(noting)
+        if self._course.scale != 1.0:
+            coarsen(self._work, self._course.scale)
 
     def _look_at_turning(self) -> None:
         if self._alone:
             super()._look_at_turning()
 
     @property
-    def shear(self) -> float:
-        return self._shear
+    def turning(self) -> tuple[float, bool]:
+        return self._shear, self.capping
 
 
 class SharedBudget(Budget):
