@@ -46,6 +46,7 @@ from planish.progress import Progress
 # A cut stays as coarse as it was. So a mesh that is to grow much is first adapted to all sizes at a multiple,
 # which falls by a step from one level to the next.
 SCALE_STEP, LEVEL_ITERATIONS = 2.0, 8
+STRICTNESS = 3  # a power on an excess of cells after such steps, which tend to leave a refined lattice
 # And a mesh grows where it is far from the metric, in short rounds with other cuts in each, for as long as
 # more than this share of the cells to come lies at edges that are longer than that.
 MOST_FAR, FAR = 0.1, 3.0
@@ -141,7 +142,7 @@ class Adapting(Reconnecting):
         at_shell = MetricField(
             job.device, job.device.borrow(job.shell.shard.vertices[METRIC]), job.metric.isotropic
         )
-        counts = {"metric": self.predicted}
+        counts, self._scalable = {"metric": self.predicted}, self.predicted
         if job.shell.curved:
             least = least_facets(model, at_shell, float(self._asked.min_size or 0.0))
             counts["curvature"] = max(least - self.predicted, 0.0)
@@ -177,10 +178,10 @@ class Adapting(Reconnecting):
         )
 
     def _first_scale(self) -> float:
-        """The greatest at which the mesh still grows."""
+        """The greatest at which the mesh still grows. Cells for curvature and layers do not fall with it."""
         job, scale = self.job, 1.0
         fewest = max(self._cells, FEWEST_CELLS) * SCALE_STEP
-        while job.team.size > 1 and self.predicted / (scale * SCALE_STEP) ** job.dimension > fewest:
+        while job.team.size > 1 and self._scalable / (scale * SCALE_STEP) ** job.dimension > fewest:
             scale *= SCALE_STEP
         return scale
 
@@ -192,6 +193,7 @@ class Adapting(Reconnecting):
             return Plan("survey", np.ones(len(shard.rows)), pieces_for(job, cells))
         if not self._planned:
             self._course, self._planned = course._replace(scale=self._first_scale()), True
+            self._levelled = self._course.scale > 1
         elif course.scale > 1 and not self.growing:
             self._course = Course(course.scale / SCALE_STEP, course.holding)
         asked = self._asked_cells(shard)
@@ -212,7 +214,7 @@ class Adapting(Reconnecting):
                 + SURPRISE * self._asked_cells(piece.shard).sum()
                 + GROWTH * FEWEST_CELLS
             )
-        return SURPRISE * GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
+        return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
 
     def _is_far(self, shard: Shard, far: np.ndarray) -> bool:
         """Given the vertices that have a long edge."""
@@ -238,7 +240,9 @@ class Adapting(Reconnecting):
             return 0, 0.0
         self._counted = cells, expected
         counts = self.job.team.gather((cells, expected, True))
-        return sum(each[0] for each in counts), sum(each[1] for each in counts)
+        cells, expected = sum(each[0] for each in counts), sum(each[1] for each in counts)
+        excess = max(cells / expected, 1.0) if self._levelled and expected else 1.0
+        return cells, expected / excess ** (STRICTNESS - 1)
 
     def _outlast_pooling(self) -> None:
         while any(each[2] for each in self.job.team.gather((*self._counted, False))):
@@ -342,7 +346,10 @@ class Adapting(Reconnecting):
                 plan._replace(kind="growth") if self._is_far(piece.shard, far[: len(piece.cut)] > 0) else plan
             )
         if run and sizes:
-            run.followed = SharedFollowing(sizes, run.work, self._course, plan.is_alone)
+            rim, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
+            if plan.kind == "band":
+                kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
+            run.followed = SharedFollowing(sizes, run.work, self._course, plan.is_alone, kept)
         self._kind, self._counted = plan.kind, (0, 0.0)
         return run, sizes, plan
 
@@ -401,5 +408,5 @@ class Adapting(Reconnecting):
 
     def _check_tag_sizes(self, sizes: PieceSizes | None) -> None:
         own = sizes.tags.predict(sizes.base.rows, sizes.gradation) if sizes and sizes.tags else 0.0
-        self.predicted = self.job.team.sum(own)
+        self.predicted = self._scalable = self.job.team.sum(own)
         self._budget.check(self.predicted, "asks for")

@@ -137,12 +137,30 @@ def coarsen(work: WorkingMesh, scale: float) -> None:
     work.device.run(_coarsen, work.vertex_count, scale, float(power), table.reshape((len(table), -1)))
 
 
-class SharedFollowing(FollowedMetric):
-    """A piece that is `alone` sees for itself whether the metric must be capped."""
+@kernel
+def _restore(vertex: int, origins: Table, kept: Table, rows: Table) -> None:
+    origin = origins[vertex]
+    if origin >= 0 and kept[origin][-1] > 0.0:
+        rows[vertex] = kept[origin]
 
-    def __init__(self, sizes: SizeControl, work: WorkingMesh, course: Course, alone: bool) -> None:
+
+def restore(work: WorkingMesh, kept: Array) -> None:
+    """Give the input's vertices their rows in `kept`, but for those that are zero."""
+    with as_tensors(work) as rows:
+        work.device.run(_restore, work.vertex_count, work[ORIGINS], kept, rows)
+
+
+class SharedFollowing(FollowedMetric):
+    """A piece that is `alone` sees for itself whether the metric must be capped.
+
+    `kept` has the rows of the finished vertices on its rim, which the cells beyond were made for.
+    """
+
+    def __init__(
+        self, sizes: SizeControl, work: WorkingMesh, course: Course, alone: bool, kept: Array | None
+    ) -> None:
         super().__init__(sizes, work, sizes.problem)
-        self._course, self._alone = course, alone
+        self._course, self._alone, self._kept = course, alone, kept
         self._shear, self.capping = course.shear, self.capping or course.capping
         self._step = self._step if course.holding else STEP
         self._altered = self._lasting = self._lasting or course.scale != 1.0
@@ -151,6 +169,12 @@ class SharedFollowing(FollowedMetric):
         super()._meet_geometry(noting)
         if self._course.scale != 1.0:
             coarsen(self._work, self._course.scale)
+
+    def _make_attainable(self, far: bool, noting: bool, step: float) -> bool:
+        corrected = super()._make_attainable(far, noting, step)
+        if self._kept is not None and (corrected or self._lasting):
+            restore(self._work, self._kept)
+        return corrected
 
     def _look_at_turning(self) -> None:
         if self._alone:

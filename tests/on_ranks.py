@@ -1,0 +1,421 @@
+"""What the tests check on real ranks. `python on_ranks.py NAME...` runs these functions on each.
+
+Starting a rank costs more than most of them, so several share one `mpiexec`.
+"""
+
+import dataclasses
+import json
+import os
+import signal
+import sys
+import zlib
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import invariants
+import numpy as np
+import pytest
+import round_shapes
+import shapes
+from mpi4py import MPI
+
+import planish
+from planish import Mesh, PlanishError, distributed
+from planish.cli.app import app
+from planish.distributed import Part, adapting, rounds
+from planish.distributed.exchange.team import together
+from planish.mesh.mesh import Group
+
+WORLD = MPI.COMM_WORLD
+RANK, SIZE = WORLD.rank, WORLD.size
+PLACE = {"device": os.environ.get("RANKS_DEVICE", "cpu"), "threads": 1}
+rounds.FEWEST_CELLS = adapting.FEWEST_CELLS = 150  # so that tiny meshes are cut too
+
+
+def of_all(value):
+    with together() as team:
+        return team.gather(value)
+
+
+def by_hand(mesh, ranks, ids=None):
+    """This rank's part, given a rank for each cell. Each lists all the facets whose vertices it has."""
+    own = ranks == RANK
+    vertices, cells = np.unique(mesh.cells[own], return_inverse=True)
+    given = {"point_data": {name: rows[vertices] for name, rows in mesh.point_data.items()}}
+    given["cell_data"] = {name: rows[own] for name, rows in mesh.cell_data.items()}
+    if mesh.facets is not None:
+        near = np.isin(mesh.facets, vertices).all(axis=1)
+        given |= {"facets": np.searchsorted(vertices, mesh.facets[near]), "facet_tags": mesh.facet_tags[near]}
+    tags = None if mesh.tags is None else mesh.tags[own]
+    local = Mesh(mesh.points[vertices], cells.reshape(-1, mesh.cells.shape[1]), tags=tags, **given)
+    return Part(local, vertices if ids is None else ids[vertices])
+
+
+def with_fields(mesh):
+    mesh.point_data["linear"] = mesh.points @ np.arange(1, 1 + mesh.points.shape[1])
+    mesh.cell_data["density"] = np.random.default_rng(0).random(len(mesh.cells))
+    return mesh
+
+
+def mass(mesh):
+    return np.abs(invariants.signed_sizes(mesh.points, mesh.cells)) @ mesh.cell_data["density"]
+
+
+def checked(mesh, part, **how):
+    """The whole of a result on all ranks, once that and its layout have been checked."""
+    counts, ids = of_all(len(part.mesh.cells)), of_all(part.ids)
+    assert max(counts) <= 1.05 * np.mean(counts) + 2
+    whole = of_all(distributed.gather(part))[0]
+    assert np.array_equal(np.concatenate(of_all(part.ids[part.owners == RANK])), np.arange(len(whole.points)))
+    assert np.array_equal(whole.points[part.ids], part.mesh.points)
+    for rank in set(range(SIZE)) - {RANK}:
+        shared = part.shared.get(rank, [])
+        assert np.array_equal(np.sort(part.ids[shared]), np.intersect1d(part.ids, ids[rank]))
+    theirs = of_all({rank: part.ids[vertices] for rank, vertices in part.shared.items()})
+    assert all(np.array_equal(theirs[rank][RANK], own) for rank, own in theirs[RANK].items())
+    if not RANK:
+        invariants.check(mesh, whole, **how)
+    return whole
+
+
+def assert_like_serial(part, serial, count=0.08, mean=0.01):
+    ours = distributed.quality(part, part.summary.metric, **PLACE)
+    theirs = planish.quality(serial, serial.summary.metric, **PLACE)
+    assert ours.cells == pytest.approx(len(serial.cells), rel=count), (ours, theirs)
+    assert ours.mean > theirs.mean - mean and ours.min > 0.75 * theirs.min, (ours, theirs)
+    assert ours.min == pytest.approx(part.summary.worst.quality)
+
+
+def raised(kind, match, call, *arguments, **options):
+    """Outside any block, as a user's call is."""
+    with pytest.raises(kind, match=match):
+        call(*arguments, **options)
+
+
+def tags_fields_and_large_ids_come_through():
+    mesh = with_fields(shapes.assorted(2))
+    ids = 2**40 + 2**33 * np.arange(len(mesh.points))
+    # Cells are dealt out at random, and the last rank of many gets none.
+    part = by_hand(mesh, np.random.default_rng(0).integers(max(SIZE - 1, 1), size=len(mesh.cells)), ids)
+    result = distributed.adapt(part, 0.035, **PLACE)
+    whole = checked(mesh, result)
+    np.testing.assert_allclose(whole.point_data["linear"], whole.points @ [1, 2], atol=1e-12)
+    assert mass(whole) == pytest.approx(mass(mesh), rel=1e-11) and not result.summary.notes
+    kept = result.summary.old_to_new >= 0
+    moves = whole.points[result.summary.old_to_new[kept]] - part.mesh.points[kept]
+    assert np.abs(moves).max(initial=0) < 0.2 and any(of_all(kept.any()))
+    assert max(each.pieces for each in result.summary.rounds) == SIZE
+    assert_like_serial(result, planish.adapt(mesh, 0.035, **PLACE))
+    return f"{zlib.crc32(whole.points.tobytes() + whole.cells.tobytes())}"
+
+
+def two_cells_grow_to_a_front():
+    def metric(points):
+        return shapes.tensor(
+            np.column_stack([0.002 + 0.15 * np.abs(points[:, 0] - 0.4), np.full(len(points), 0.04)])
+        )
+
+    mesh = shapes.box(1, 2)
+    part = by_hand(mesh, np.array([0, SIZE - 1]))
+    result = distributed.adapt(part if len(part.mesh.cells) else Part(None), metric, **PLACE)
+    checked(mesh, result)
+    assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
+
+
+def a_ball_stays_round_under_a_metric_at_vertices():
+    mesh = round_shapes.ball(3, 3)
+    mesh.point_data["size"] = 0.27 + 0.08 * mesh.points[:, 0]
+    mesh.tags = 1 + (shapes.centres(mesh)[:, 0] > 0)
+    result, serial = (
+        verbs.adapt(each, "size", max_deviation=0.05, **PLACE)
+        for verbs, each in ((distributed, distributed.scatter(mesh)), (planish, mesh))
+    )
+    whole = checked(mesh, result, tolerance=0.05)
+    off = [
+        np.abs(np.linalg.norm(each.points[shapes.on_boundary(each)], axis=1) - 1).max()
+        for each in (whole, serial)
+    ]
+    assert off[0] < 1.2 * off[1] and result.summary.deviation == pytest.approx(
+        serial.summary.deviation, rel=0.3
+    )
+    assert result.summary.size_change == pytest.approx(serial.summary.size_change, abs=0.005)
+    inner = np.linalg.norm(whole.points, axis=1) < 0.9  # where it is read as it is, and was never blurred
+    logarithms = dataclasses.replace(mesh, point_data={"exact": np.log(mesh.point_data["size"])})
+    exact = np.exp(planish.transfer(logarithms, whole, "exact", **PLACE).point_data["exact"])
+    np.testing.assert_allclose(whole.point_data["size"][inner], exact[inner], rtol=1e-9)
+    assert_like_serial(result, serial)
+
+
+def a_loop_keeps_its_geometry():
+    part = distributed.scatter(round_shapes.ball(6, 2))
+    for size in (0.5, 0.08):
+        part = distributed.adapt(part, size, tolerance=0.02, **PLACE)
+    whole = of_all(distributed.gather(part))[0]
+    assert np.abs(np.linalg.norm(whole.points[shapes.on_boundary(whole)], axis=1) - 1).max() < 2e-5
+
+
+def layers_sizes_by_tag_and_held_parts_are_as_on_one_rank():
+    mesh = shapes.with_sides(shapes.with_halves(shapes.box(16, 2)))
+    mesh.groups, mesh.pinned, mesh.corners = (Group("floor", 1, 3),), np.array([40]), np.array([60])
+    options = {"size": {1: 0.01, None: 0.07}, "first_layer": {"floor": 0.004}, "frozen": "facets:2"} | PLACE
+    result = distributed.adapt(distributed.scatter(mesh), **options)
+    whole = checked(mesh, result)
+    assert np.count_nonzero(whole.facet_tags == 2) == 16 and whole.groups == mesh.groups
+    assert_like_serial(result, planish.adapt(mesh, **options))
+
+
+def improve_and_smooth_are_as_good_as_on_one_rank():
+    mesh = with_fields(shapes.with_sides(shapes.box(18, 2, jitter=0.45)))
+    mesh.points = np.column_stack([mesh.points, np.full(len(mesh.points), 7.0)])
+    ranks = np.minimum(shapes.centres(mesh)[:, 1] ** 2 * SIZE, SIZE - 1).astype(int)
+    part = by_hand(mesh, ranks)
+    frozen = part.mesh.points[:, 0] < 0.1
+    improved, smoothed = (
+        verb(part, frozen=frozen, **PLACE) for verb in (distributed.improve, distributed.smooth)
+    )
+    whole = checked(mesh, improved)
+    assert np.array_equal(whole.points[improved.summary.old_to_new[frozen]], part.mesh.points[frozen])
+    assert smoothed.mesh.cells is part.mesh.cells and smoothed.ids is part.ids
+    assert np.array_equal(smoothed.mesh.points[frozen], part.mesh.points[frozen])
+    for result, verb in ((improved, planish.improve), (smoothed, planish.smooth)):
+        whole = of_all(distributed.gather(result))[0]
+        serial = planish.quality(verb(mesh, frozen=mesh.points[:, 0] < 0.1, **PLACE))
+        assert planish.quality(whole).mean > serial.mean - 0.01 and mass(whole) == pytest.approx(mass(mesh))
+        np.testing.assert_allclose(whole.point_data["linear"], whole.points[:, :2] @ [1, 2], atol=1e-12)
+
+
+def quality_is_that_of_the_whole():
+    mesh, metric = shapes.assorted(3), shapes.wavy_metric(3, 0.15)
+    ranks = (shapes.centres(mesh)[:, 0] * 3).astype(int) % SIZE
+    ours, whole = (
+        distributed.quality(by_hand(mesh, ranks), metric, **PLACE),
+        planish.quality(mesh, metric, **PLACE),
+    )
+    assert (ours.cells, ours.vertices, ours.inverted) == (len(mesh.cells), len(mesh.points), 0)
+    assert (ours.min, ours.mean, ours.unit) == pytest.approx((whole.min, whole.mean, whole.unit))
+    assert ours.material_sizes == pytest.approx(whole.material_sizes)
+    assert ours.range_of("edge_length") == pytest.approx(whole.range_of("edge_length"))
+    np.testing.assert_allclose(ours.array("size_jump"), whole.size_jump[ranks == RANK])
+    assert [bad.quality for bad in ours.worst(3)] == pytest.approx([bad.quality for bad in whole.worst(3)])
+
+
+def an_error_on_one_rank_is_raised_on_all():
+    mesh, last = shapes.box(16, 2), RANK == SIZE - 1
+    part = distributed.scatter(mesh)
+    sizes = np.where(last & (np.arange(len(part.ids)) == 3), np.nan, 0.1)
+    bad_id = of_all(int(part.ids[3]))[-1]
+    raised(
+        PlanishError,
+        f"the vertex with the id {bad_id} is not finite",
+        distributed.adapt,
+        part,
+        sizes,
+        **PLACE,
+    )
+
+    def failing(action):
+        calls = iter(range(10**6))
+
+        def metric(points):
+            if last and next(calls) == 20:  # in the midst of a round
+                action()
+            return np.full(len(points), 0.03)
+
+        return metric
+
+    class Unpicklable(Exception):
+        pass
+
+    def throw():
+        raise Unpicklable("its class is local")
+
+    raised(MemoryError, "allocate", distributed.adapt, part, failing(lambda: np.empty(2**59)), **PLACE)
+    raised(
+        KeyboardInterrupt,
+        None,
+        distributed.adapt,
+        part,
+        failing(lambda: signal.raise_signal(signal.SIGINT)),
+        **PLACE,
+    )
+    raised(Exception, "its class is local", distributed.adapt, part, failing(throw), **PLACE)
+    raised(
+        PlanishError,
+        "asks for about .* that max_cells allows",
+        distributed.adapt,
+        part,
+        0.01,
+        max_cells=999,
+        **PLACE,
+    )
+    raised(PlanishError, "free memory", distributed.adapt, part, 1e-7, **PLACE)
+    raised(
+        PlanishError, "no cells, facets or edges have the tag 5", distributed.improve, part, frozen=5, **PLACE
+    )
+    assert distributed.quality(part).cells == len(mesh.cells)  # the ranks are still in step
+
+
+def mistakes_and_other_kinds_of_mesh_are_refused():
+    mesh, last = shapes.with_sides(shapes.box(6, 2)), RANK == SIZE - 1
+    part = distributed.scatter(mesh)
+
+    def refused(match, **changes):
+        ids = changes.pop("ids", part.ids)
+        changed = Part(dataclasses.replace(part.mesh, **changes), ids) if last else Part(part.mesh, part.ids)
+        raised(PlanishError, match, distributed.adapt, changed, 0.2, **PLACE)
+
+    count = len(part.ids)
+    refused("periodic boundaries cannot be handled on many ranks", periodic=[[0, 1]])
+    refused("second-order cells cannot", mid_nodes=part.mesh.cells)
+    refused("two vertices with the id 0", ids=np.zeros(count, int))
+    refused("ids must be one integer for each", ids=part.ids[1:])
+    refused("there is no vertex", cells=part.mesh.cells + 1)
+    refused("ids must name the same vertex on all ranks", points=part.mesh.points + 0.01)
+    refused("differ in their field 'u'", point_data={"u": np.zeros(count)})
+    refused("facets that are on no cell", facets=[[0, count - 1]], facet_tags=[1])
+    raised(
+        PlanishError,
+        "listed twice|on two ranks|to one rank only",
+        distributed.smooth,
+        Part(mesh, np.arange(len(mesh.points))),
+    )
+    raised(
+        PlanishError,
+        "gradation must be the same on all ranks",
+        distributed.adapt,
+        part,
+        0.2,
+        gradation=2 + RANK,
+    )
+    raised(PlanishError, "surfaces cannot", distributed.improve, distributed.scatter(round_shapes.torus(6)))
+    raised(PlanishError, "solver='openfoam' cannot", distributed.improve, part, solver="openfoam")
+    raised(PlanishError, "expected a planish.distributed.Part", distributed.smooth, mesh if last else part)
+    raised(PlanishError, "no triangles or tetrahedra on any rank", distributed.smooth, Part(None))
+
+
+def assert_same(first, second):
+    invariants.check_identical(first, second)
+    for name in ("corners", "pinned", "required"):
+        assert np.array_equal(getattr(first, name), getattr(second, name)), name
+    for name in ("point_data", "cell_data", "edge_data"):
+        np.testing.assert_equal(getattr(first, name), getattr(second, name))
+
+
+def sample_for_files():
+    mesh = shapes.with_sides(shapes.with_halves(shapes.box(4, 3, jitter=0.2)))
+    mesh.points = np.vstack([mesh.points, [[2, 2, 2]]])  # which is in no cell
+    count, random = len(mesh.points), np.random.default_rng(0)
+    mesh.edges, mesh.edge_tags, mesh.corners, mesh.pinned = [[0, 1], [1, 2]], [8, 9], [0, count - 1], [7, 70]
+    mesh.edge_data = {"medit:ridge": np.array([0, 1], np.int32)}
+    mesh.point_data = {
+        "medit:ref": np.arange(count, dtype=np.int32) % 3,
+        "sol0": shapes.wavy_metric(3, 0.3)(mesh.points),
+    }
+    mesh.point_data["sol1"] = mesh.point_data["sol0"] + (np.arange(count) == 5)[:, None, None] * np.tri(3)
+    return dataclasses.replace(mesh, cell_data={"cell_sol0": random.random(len(mesh.cells))})
+
+
+def medit_files_go_through_all_ranks_unchanged():
+    with together():
+        if not RANK:
+            planish.write("a.meshb", sample_for_files(), solution="a.solb")
+            Path("a.sol").unlink(missing_ok=True)
+    serial, part = planish.read("a.meshb"), distributed.read("a.meshb")
+    assert not part.mesh.source.fingerprint, "it has passed through the serial reader"
+    assert_same(of_all(distributed.gather(part))[0], serial)
+    for name, version in (("b: é.meshb", None), ("c.meshb", "4")):
+        distributed.write(name, part, version=version)
+        assert_same(planish.read(name), serial)
+    distributed.write("d.meshb", Part(part.mesh, part.ids * 2**35, numbers=part.numbers))
+    assert_same(planish.read("d.meshb"), serial)
+    distributed.write("e.mesh", part)
+    assert_same(of_all(distributed.gather(distributed.read("e.mesh")))[0], serial)
+
+    with together():
+        if not RANK:
+            Path("short.meshb").write_bytes(Path("a.meshb").read_bytes()[:5000])
+    raised(PlanishError, "cannot read short.meshb", distributed.read, "short.meshb")
+    raised(PlanishError, "cannot read absent.meshb", distributed.read, "absent.meshb")
+    raised(PlanishError, "cannot write no/a.meshb: the folder", distributed.write, "no/a.meshb", part)
+
+
+def a_write_that_fails_on_one_rank_leaves_the_old_files():
+    import resource
+
+    part = distributed.scatter(sample_for_files())
+    for name in ("old.meshb", "old.pvtu"):
+        distributed.write(name, part)
+        before, limits = (
+            {path: path.read_bytes() for path in Path().iterdir()},
+            resource.getrlimit(resource.RLIMIT_FSIZE),
+        )
+        of_all(None)
+        if RANK == SIZE - 1:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+        moved = dataclasses.replace(part, mesh=dataclasses.replace(part.mesh, points=2 * part.mesh.points))
+        raised(PlanishError, f"cannot write {name}", distributed.write, name, moved)
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert {path: path.read_bytes() for path in Path().iterdir()} == before
+        of_all(None)
+
+
+def pvtu_has_a_piece_for_each_rank():
+    mesh = with_fields(shapes.with_sides(shapes.with_halves(shapes.box(4, 3))))
+    mesh.groups = (Group("inlet", 2, 1),)
+    distributed.write("run.pvtu", distributed.scatter(mesh))
+    assert len(list(Path().glob("run_*.vtu"))) == SIZE
+    alone = distributed.read("run.pvtu", MPI.COMM_SELF)
+    assert not alone.mesh.source.fingerprint, "it has passed through the serial reader"
+    for whole in (
+        planish.read("run.pvtu"),
+        alone.mesh,
+        of_all(distributed.gather(distributed.read("run.pvtu")))[0],
+    ):
+        invariants.check(mesh, whole)
+        assert (len(whole.points), len(whole.facets), whole.names) == (
+            len(mesh.points),
+            len(mesh.facets),
+            mesh.names,
+        )
+        assert mass(whole) == pytest.approx(mass(mesh))
+
+
+def command(line):
+    with (
+        redirect_stdout(StringIO()) as out,
+        redirect_stderr(StringIO()) as errors,
+        pytest.raises(SystemExit) as end,
+    ):
+        app([*line.split(), "--mpi", "--threads", "1", "--device", PLACE["device"]])
+    assert not RANK or not out.getvalue() + errors.getvalue()
+    return end.value.code, *of_all((out.getvalue(), errors.getvalue()))[0]
+
+
+def the_command_prints_once():
+    mesh = shapes.with_sides(shapes.box(12, 2))
+    with together():
+        if not RANK:
+            planish.write("in.meshb", mesh)
+            for name in ("sizes.solb", "sizes.sol"):
+                planish.io.write_solution(name, {"size": 0.04 + 0.04 * mesh.points[:, 0]}, mesh)
+    code, printed, _ = command("adapt in.meshb out.meshb --metric sizes.solb --write-metric used.solb --json")
+    record, result = json.loads(printed), planish.read("out.meshb")
+    assert code == 0 and record["after"]["cells"] == len(result.cells) and record["rounds"]
+    invariants.check(planish.read("in.meshb"), result)
+    (used,) = planish.io.read_solution("used.solb", result).values()
+    np.testing.assert_allclose(used[:, 0, 0], result.point_data["sol0"] ** -2)
+    assert planish.quality(result, used).mean == pytest.approx(record["after"]["mean"])
+    assert "wrote out.vtu" in command("smooth in.meshb out.vtu --metric sizes.sol")[1]
+    assert np.array_equal(planish.read("out.vtu").cells, mesh.cells)
+    code, printed, errors = command("quality out.meshb --metric sol0 --min 0.99")
+    assert code == 1 and f"{len(result.cells):,} triangles" in printed and "below --min" in errors
+    code, _, errors = command("improve in.meshb never.meshb --report page.html")
+    assert code == 1 and errors.count("error: --report cannot") == 1 and not Path("never.meshb").exists()
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        outcome = globals()[name]()
+        if len(set(of_all(outcome))) == 1 and not RANK:
+            print(name, outcome or "passed", flush=True)
