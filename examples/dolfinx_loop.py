@@ -20,7 +20,7 @@ domain = mesh.create_unit_square(MPI.COMM_WORLD, 32, 32, ghost_mode=mesh.GhostMo
 facets = mesh.locate_entities_boundary(domain, 1, lambda x: np.full(x.shape[1], True))
 walls, before = mesh.meshtags(domain, 1, facets, WALL), None
 
-for step in range(4):
+for _ in range(4):
     # Poisson's equation, for a solution with a steep circular front
     x, space = ufl.SpatialCoordinate(domain), fem.functionspace(domain, ("Lagrange", 1))
     exact = ufl.tanh(60 * (ufl.dot(x, x) - 0.4))

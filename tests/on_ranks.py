@@ -23,14 +23,14 @@ from mpi4py import MPI
 import planish
 from planish import Mesh, PlanishError, distributed
 from planish.cli.app import app
-from planish.distributed import Part, adapting, rounds
+from planish.distributed import Part, adapting, multiscale, rounds
 from planish.distributed.exchange.team import together
 from planish.mesh.mesh import Group
 
 WORLD = MPI.COMM_WORLD
 RANK, SIZE = WORLD.rank, WORLD.size
 PLACE = {"device": os.environ.get("RANKS_DEVICE", "cpu"), "threads": 1}
-rounds.FEWEST_CELLS = adapting.FEWEST_CELLS = 150  # so that tiny meshes are cut too
+rounds.FEWEST_CELLS = adapting.FEWEST_CELLS = multiscale.FEWEST_CELLS = 60  # so that tiny meshes are cut too
 
 
 def of_all(value):
@@ -155,6 +155,23 @@ def a_loop_keeps_its_geometry():
     assert np.abs(np.linalg.norm(whole.points[shapes.on_boundary(whole)], axis=1) - 1).max() < 2e-5
 
 
+def small_sizes_spread_from_a_curved_wall_through_the_cuts():
+    mesh, options = round_shapes.ball(8, 2), {"size": 1.0, "max_deviation": 1e-4} | PLACE
+    result = distributed.adapt(distributed.scatter(mesh), **options)
+    checked(mesh, result, tolerance=0.01)
+    assert_like_serial(result, planish.adapt(mesh, **options), count=0.04)
+
+
+def a_tangle_across_the_cuts_is_opened():
+    mesh = shapes.box(16, 2)
+    inner = ~shapes.on_boundary(mesh)
+    mesh.points[inner] += np.random.default_rng(0).uniform(-0.06, 0.06, (inner.sum(), 2))
+    part = distributed.scatter(mesh)
+    result = distributed.smooth(part, **PLACE)
+    assert distributed.quality(part).inverted > 20 and distributed.quality(result).min > 0.5
+    assert [each.kind for each in result.summary.rounds].count("whole") > 1
+
+
 def layers_sizes_by_tag_and_held_parts_are_as_on_one_rank():
     mesh = shapes.with_sides(shapes.with_halves(shapes.box(16, 2)))
     mesh.groups, mesh.pinned, mesh.corners = (Group("floor", 1, 3),), np.array([40]), np.array([60])
@@ -200,6 +217,20 @@ def quality_is_that_of_the_whole():
     assert [bad.quality for bad in ours.worst(3)] == pytest.approx([bad.quality for bad in whole.worst(3)])
 
 
+def the_metric_from_a_field_is_that_of_the_whole():
+    plain, layered = shapes.box(24, 2, jitter=0.2), shapes.box(24, 2)
+    layered.points[:, 1] **= 3  # which rank 0 takes alone
+    for mesh in (plain, layered):
+        ranks = np.minimum(shapes.centres(mesh)[:, 0] * SIZE, SIZE - 1).astype(int)
+        mesh.point_data["front"] = np.tanh(20 * (mesh.points[:, 1] - mesh.points[:, 0] ** 2))
+        part, waves = by_hand(mesh, ranks), np.sin(5 * shapes.centres(mesh)[:, 0])
+        ours = distributed.from_field(part, ["front", waves[ranks == RANK]], cells=3000, **PLACE)
+        theirs = planish.metric.from_field(mesh, ["front", waves], cells=3000, **PLACE)[part.ids]
+        ratios = np.linalg.eigvals(np.linalg.solve(theirs, ours)).real ** 0.5
+        assert np.abs(np.log(ratios)).mean() < 0.01 and np.abs(np.log(ratios)).max() < 0.15
+    raised(PlanishError, "'absent' must be there on every rank", distributed.from_field, part, "absent")
+
+
 def an_error_on_one_rank_is_raised_on_all():
     mesh, last = shapes.box(16, 2), RANK == SIZE - 1
     part = distributed.scatter(mesh)
@@ -214,15 +245,23 @@ def an_error_on_one_rank_is_raised_on_all():
         **PLACE,
     )
 
-    def failing(action):
-        calls = iter(range(10**6))
+    def failing(kind, match, action):
+        rounds_begun = []
 
         def metric(points):
-            if last and next(calls) == 20:  # in the midst of a round
+            if last and rounds_begun:
                 action()
-            return np.full(len(points), 0.03)
+            return np.full(len(points), 0.05)
 
-        return metric
+        raised(
+            kind,
+            match,
+            distributed.adapt,
+            part,
+            metric,
+            progress=lambda *step: rounds_begun.append(step),
+            **PLACE,
+        )
 
     class Unpicklable(Exception):
         pass
@@ -230,16 +269,9 @@ def an_error_on_one_rank_is_raised_on_all():
     def throw():
         raise Unpicklable("its class is local")
 
-    raised(MemoryError, "allocate", distributed.adapt, part, failing(lambda: np.empty(2**59)), **PLACE)
-    raised(
-        KeyboardInterrupt,
-        None,
-        distributed.adapt,
-        part,
-        failing(lambda: signal.raise_signal(signal.SIGINT)),
-        **PLACE,
-    )
-    raised(Exception, "its class is local", distributed.adapt, part, failing(throw), **PLACE)
+    failing(MemoryError, "allocate", lambda: np.empty(2**59))
+    failing(KeyboardInterrupt, None, lambda: signal.raise_signal(signal.SIGINT))
+    failing(Exception, "its class is local", throw)
     raised(
         PlanishError,
         "asks for about .* that max_cells allows",

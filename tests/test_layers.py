@@ -12,7 +12,8 @@ PACKAGE = Path(planish.__file__).parent
 LAYERS = [
     "capacity",
     *("memory", "errors", "progress", "compute", "numerics", "mesh", "io", "topology", "domain", "geometry"),
-    *("fields", "metric", "problem", "smoothing", "adaptation", "report", "cli", "__main__"),
+    *("fields", "metric", "problem", "smoothing", "adaptation", "report", "distributed", "bridges"),
+    *("cli", "__main__"),
 ]
 MOST_FILES = 18
 MODULES = {
@@ -79,6 +80,16 @@ def test_only_the_compiler_knows_numba_and_llvm(library, others):
         module for module, names in IMPORTS.items() if any(name.split(".")[0] == library for name in names)
     }
     assert {module for module in users if not module.startswith("planish.compute.jit.")} == others
+
+
+@pytest.mark.parametrize(
+    ("library", "user"),
+    [("mpi4py", "planish.distributed.exchange.team"), ("dolfinx", "planish.bridges.dolfinx")],
+)
+def test_one_module_knows_mpi_and_one_dolfinx(library, user):
+    assert {
+        module for module, names in IMPORTS.items() if any(name.startswith(library) for name in names)
+    } == {user}
 
 
 def test_one_module_knows_opencascade():

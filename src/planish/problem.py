@@ -63,7 +63,7 @@ class Problem:
         return self.metric if self.metric and self.metric.varies else None
 
     def in_all(self, cells: int, expected: float) -> tuple[int, float]:
-        """The counts that steer the whole mesh, from those of the working mesh, which may be a piece of it."""
+        """The counts that steer the whole mesh, given those of the working mesh, which may be a piece."""
         return cells, expected
 
     def after_check(self, work: working.WorkingMesh) -> "Problem | None":

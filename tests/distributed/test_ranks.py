@@ -16,6 +16,7 @@ CHECKS = {
     2: [
         "a_ball_stays_round_under_a_metric_at_vertices",
         "a_loop_keeps_its_geometry",
+        "a_tangle_across_the_cuts_is_opened",
         "mistakes_and_other_kinds_of_mesh_are_refused",
         "a_write_that_fails_on_one_rank_leaves_the_old_files",
         "the_command_prints_once",
@@ -26,6 +27,8 @@ CHECKS = {
         "layers_sizes_by_tag_and_held_parts_are_as_on_one_rank",
         "improve_and_smooth_are_as_good_as_on_one_rank",
         "quality_is_that_of_the_whole",
+        "small_sizes_spread_from_a_curved_wall_through_the_cuts",
+        "the_metric_from_a_field_is_that_of_the_whole",
         "an_error_on_one_rank_is_raised_on_all",
         "medit_files_go_through_all_ranks_unchanged",
         "pvtu_has_a_piece_for_each_rank",

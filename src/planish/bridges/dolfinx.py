@@ -87,7 +87,10 @@ def _part(mesh: Any, tags: list[Any]) -> distributed.Part:
             data[name][np.searchsorted(entities, each.indices[known])] = each.values[known]
         given |= {kind: rows if dimension else rows[:, 0], f"{kind[:-1]}_data": data}
     # With a name among the cells, tags that happen to differ in every cell are not taken for their numbers.
-    named = {"labels": [_label(k) for k in range(len(tags))], "groups": [Group("cells", top, 0)]}
+    named: dict[str, Any] = {
+        "labels": [_label(k) for k in range(len(tags))],
+        "groups": [Group("cells", top, 0)],
+    }
     local = Mesh(mesh.geometry.x[:, : mesh.geometry.dim], **given, **named)
     return distributed.Part(local, mesh.geometry.input_global_indices, mesh.comm, model=_models.get(mesh))
 

@@ -22,7 +22,7 @@ from planish.progress import Progress
 from planish.report.quality import CELL_MEASURES, cell_kind
 from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position
 
-SERIAL_ONLY = "report", "periodic", "to_simplices", "order"
+SERIAL_ONLY = "report", "periodic", "to_simplices", "order", "indicator"
 WORST_SHOWN = 5
 
 
@@ -90,7 +90,7 @@ def _verb(
             files.check_solution_output(write_solution, source, write_metric)
     phases, given = Progress(console.progress), options.pop("metric", None)
     encoding: dict[str, Any] = {"solution": write_solution, "binary": binary, "version": format_version}
-    place = {name: options.get(name) for name in ("device", "threads")}
+    place: dict[str, Any] = {name: options.get(name) for name in ("device", "threads")}
 
     phases.begin("read")
     part = distributed.read(source, solution=solution)
@@ -160,14 +160,15 @@ def _quality(
     record |= {"measures": ranges, "worst": worst, "passed": least is None or measured.min >= least}
     record["materials"] = [{"tag": tag, "size": size} for tag, size in measured.material_sizes.items()]
     within = "as plain shape" if metric in (None, ISOTROPIC) else f"in the metric {metric}"
+    counts = f"{measured.cells:,} {cell_kind(part.mesh)} and {measured.vertices:,} vertices"
     sizes = [[material(tag, ""), f"{size:.10g}"] for tag, size in measured.material_sizes.items()]
     lines = [
-        f"{source}: {measured.cells:,} {cell_kind(part.mesh)} and {measured.vertices:,} vertices, measured {within}",
+        f"{source}: {counts}, measured {within}",
         "",
         *table(
             [
                 ["", "min", "mean", "max"],
-                *([title, *map(number, ranges[name])] for name, title in TITLES.items()),
+                *([title, *map(number, ranges[name])] for name, title in TITLES.items() if name in ranges),
             ]
         ),
         "",

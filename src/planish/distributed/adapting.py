@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -22,7 +23,7 @@ from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import ORIGIN, Shard, count_in_rows, places_in
 from planish.distributed.job import Job
 from planish.distributed.pieces.metric import AT_VERTICES, FUNCTION, NONE, graded, grader
-from planish.distributed.pieces.piece import Piece, by_element, pose_piece, remeshed
+from planish.distributed.pieces.piece import Piece, beside_cuts, by_element, pose_piece, remeshed
 from planish.distributed.pieces.sizes import Course, PieceSizes, PieceTagSizes, SharedBudget, SharedFollowing
 from planish.distributed.pieces.tables import DENSITY, GRADED, KIND, METRIC, REASON, UNFINISHED, cell_sizes
 from planish.distributed.rounds import FEWEST_CELLS, THINNESS, Plan, pieces_for
@@ -67,22 +68,12 @@ class _Enough(Exception):
 
 
 def _far_vertices(run: Adaptation, long: float, short: float) -> tuple[Array, Array]:
-    """Flags on those with an edge that is longer than the one, and on those with one shorter than the other."""
+    """Flags on those with an edge above the one length, and on those with one below the other."""
     lists = run.work[TO_SPLIT], run.work[TO_COLLAPSE]
     for flags in lists:
         flags.fill(0)
     run.review(Thresholds(long, short, 0.0))
     return lists
-
-
-def _beside_cuts(shard: Shard, cut: np.ndarray, far: np.ndarray) -> np.ndarray:
-    """The vertices that are far from the metric, and joined to a cut by others that are."""
-    reached = cut & (far | shard.vertices[UNFINISHED])
-    rows = shard.rows[count_in_rows(far & ~reached, shard.rows) > 0]
-    while (touched := count_in_rows(reached, rows) > 0).any():
-        vertices, rows = rows[touched].ravel(), rows[~touched]
-        reached[vertices[far[vertices]]] = True
-    return reached
 
 
 class Adapting(Reconnecting):
@@ -282,8 +273,10 @@ class Adapting(Reconnecting):
             )
             shear, on_walls = float(shears[~piece.cut].max(initial=0.0)), most_shear(work)[1]
             found = shear, on_walls, needs_cap(work, shear, on_walls)
-        shears, _, capping = zip(*self.job.team.gather(found), strict=True)
-        self._course = self._course._replace(shear=max(shears), capping=self._course.capping or any(capping))
+        greatest, _, capping = zip(*self.job.team.gather(found), strict=True)
+        self._course = self._course._replace(
+            shear=max(greatest), capping=self._course.capping or any(capping)
+        )
 
     def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
         """What the later rounds need to know of each vertex."""
@@ -308,7 +301,7 @@ class Adapting(Reconnecting):
         long, short = _far_vertices(run, *((too_long, TINY) if stopped else (TOO_LONG, tuning.FAR_TOO_SHORT)))
         shard, cut = remeshed(piece, run.work, state | {"long": long, "short": short})
         far = (shard.vertices.pop("long") | shard.vertices.pop("short")) > 0
-        return shard.with_vertices({UNFINISHED: far if stopped else _beside_cuts(shard, cut, far)})
+        return shard.with_vertices({UNFINISHED: far if stopped else beside_cuts(shard, cut, far)})
 
     def _tell(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
         """Only whole rounds say where the metric was changed. Sizes beside a cut are not for the user."""
@@ -333,7 +326,8 @@ class Adapting(Reconnecting):
         if sizes:
             budget = SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
             run = Adaptation(sizes.problem, Progress(), sizes, budget)
-            follow({"load": ADAPT["load"]}, run)
+        if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
+            plan = plan._replace(kind="survey")
         if self._spreading:
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._tag_sizes:

@@ -1,4 +1,4 @@
-"""The last check of a job on a curved boundary, for which rank 0 collects the new boundary."""
+"""The last check of a job on a curved or tagged boundary, for which rank 0 collects the new boundary."""
 
 import dataclasses
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from planish.distributed.pieces.tables import KIND, PATCH, cell_sizes, topology_
 from planish.distributed.rounds import Rounds
 from planish.domain import working
 from planish.domain.changes import NO_CHANGE, deviation
+from planish.geometry.markers import broken_matches
 from planish.geometry.model import OFFSETS, PENDING
 from planish.geometry.patches import PLACES
+from planish.mesh.mesh import Mesh
 from planish.topology.elements import ABSENT
 
 
@@ -26,12 +28,23 @@ def _boundary_of(shard: Shard) -> Shard:
     used = flagged(len(shard.ids) + 1, shard.boundary[ROW])[:-1]
     old_to_new = np.append(np.cumsum(used) - 1, ABSENT).astype(np.int32)
     names = ID, POINT, tables.CLASSIFICATION, tables.OFFSET, tables.PENDING
-    vertices = picked({name: shard.vertices[name] for name in names}, used)
+    vertices = picked({name: shard.vertices[name] for name in names if name in shard.vertices}, used)
     return Shard(vertices, {ROW: shard.rows[:0]}, shard.boundary | {ROW: old_to_new[shard.boundary[ROW]]})
+
+
+def _broken_matches(job: Job, whole: Shard) -> list[str]:
+    given, mesh = job.shell.problem.input, job.shell.mesh
+    if mesh.facet_tags is None:
+        return []
+    own = picked(whole.boundary, whole.boundary[ORIGIN] < given.cell_count + len(mesh.facet_tags))
+    listed = {"facets": own[ROW], "facet_tags": mesh.facet_tags[own[ORIGIN] - given.cell_count]}
+    return broken_matches(given, None, Mesh(whole.points, whole.rows, groups=mesh.groups, **listed))
 
 
 def _judge(job: Job, whole: Shard) -> Verdict | np.ndarray:
     """If surfaces cross, the reasons of the shell's vertices for another attempt."""
+    if not job.shell.curved:
+        return Verdict(0.0, _broken_matches(job, whole))
     device, shell = job.device, job.shell
     work = working.WorkingMesh(topology_of(device, [whole.boundary[ROW]], job.dimension + 1, len(whole.ids)))
     for attribute, column in (
@@ -50,14 +63,14 @@ def _judge(job: Job, whole: Shard) -> Verdict | np.ndarray:
     notes = list(dataclasses.replace(shell.problem, geometry=geometry).notes(work))
     if job.reconnecting and (stranded := len(geometry.pending(work))):
         notes.append(f"{stranded} boundary vertices could not reach the geometry without inverting a cell")
-    return Verdict(deviation(shell.problem.input, work), notes)
+    return Verdict(deviation(shell.problem.input, work), notes + _broken_matches(job, whole))
 
 
 def valid_result(job: Job, rounds: Rounds) -> tuple[Shard, Verdict]:
     """Where surfaces have come to cross, hold them and start again."""
     while True:
         shard = rounds.run()
-        if not job.shell.curved:
+        if not job.shell.curved and job.shell.mesh.facet_tags is None:
             return shard, Verdict(0.0, [])
         shards = list(job.team.deliver({0: _boundary_of(shard)}).values())
         outcome = job.team.first(_judge(job, merged(shards)) if shards else None)

@@ -78,7 +78,8 @@ class Quality:
                 [np.count_nonzero((each >= SHORTEST) & (each <= LONGEST)), len(each)]
                 for each in (lengths, copies)
             ]
-            self.unit = float(np.divide(*team.sum(np.subtract(*counts))))
+            unit, total = team.sum(np.subtract(counts[0], counts[1]))
+            self.unit = float(unit / total)
 
     def _measured(self, shard: Shard) -> serial.Quality | None:
         if not len(shard.rows):

@@ -22,7 +22,6 @@ from planish.distributed.contents import (
     part_of,
 )
 from planish.distributed.exchange.directory import Lookup
-from planish.distributed.exchange.partition import balanced
 from planish.distributed.exchange.shard import (
     ID,
     ORIGIN,
@@ -42,12 +41,12 @@ from planish.distributed.pieces import tables
 from planish.distributed.pieces.metric import CARRIED, NONE
 from planish.distributed.pieces.tables import KIND, METRIC, PATCH, REASON, TURNED, lifted, padded
 from planish.distributed.rounds import Round
+from planish.distributed.whole import given_ids
 from planish.domain.constraints import REASONS
 from planish.domain.scoring import score
 from planish.domain.working import FIXED
 from planish.fields.arrays import is_continuous
 from planish.geometry.carried import CarriedModel
-from planish.mesh.exchange import on_host
 from planish.mesh.mesh import host_mesh
 from planish.metric.packing import unpack
 from planish.metric.stretching import STRETCHING_KEPT
@@ -103,7 +102,7 @@ def _listed(job: Job, shard: Shard, boundary: Columns) -> dict[str, Columns]:
     """Only the descendants of listed facets and edges are listed."""
     listed, first = {}, len(job.shell.shard.rows)
     for kind, given in job.shell.listed.items():
-        table = {name: column for name, column in given.items() if name != NUMBER}
+        table = {name: column for name, column in given.items() if name != NUMBER or kind == "corners"}
         if kind == "corners":
             found = on_cells(shard, table[ROW])
             listed[kind] = picked(table, found[first_copies(job.team, found[:, None])])
@@ -157,10 +156,6 @@ def _without_evidence(part: Part) -> Any:
     return source and dataclasses.replace(source, evidence=None)
 
 
-def _given_ids(part: Part) -> np.ndarray:
-    return on_host(() if part.mesh is None or part.ids is None else part.ids).astype(np.int64)
-
-
 def _common(job: Job, shard: Shard, verdict: Verdict, notes: list[str]) -> dict[str, Any]:
     """Of both kinds of summary."""
     ranks = f"{job.team.size} rank{'s' * (job.team.size > 1)}"
@@ -174,7 +169,7 @@ def _common(job: Job, shard: Shard, verdict: Verdict, notes: list[str]) -> dict[
 
 def remeshed_part(job: Job, shard: Shard, verdict: Verdict, layered: bool) -> tuple[Part, dict[str, Any]]:
     """And most of its summary."""
-    team, shard, strays = job.team, balanced(job.team, shard), job.strays
+    team, strays = job.team, job.strays
     own = *job.kinds.columns, *job.kinds.numbering
     cell_names = [name for name in fields_in(job.home.cells) if (FIELD, name) not in own]
     carried = carried_fields(job, shard, list(fields_in(job.home.vertices)), cell_names, layered)
@@ -199,14 +194,14 @@ def remeshed_part(job: Job, shard: Shard, verdict: Verdict, layered: bool) -> tu
     part.model = _model(job, shard, boundary, part.ids[places_in(whole.ids, shard.ids)])
 
     old = whole.ids < job.first_new_id
-    summary["old_to_new"] = Lookup(team, whole.ids[old], _given_ids(job.part))(part.ids[old], ABSENT)
+    summary["old_to_new"] = Lookup(team, whole.ids[old], given_ids(job.part))(part.ids[old], ABSENT)
     given = job.metric.form not in (NONE, CARRIED)
     return part, summary | {"metric": _unpacked(job, whole.vertices[METRIC]) if given else None}
 
 
 def smoothed_part(job: Job, shard: Shard, verdict: Verdict) -> tuple[Part, dict[str, Any]]:
     """With the cells and the ids that the caller has. And most of its summary."""
-    team, part, shard = job.team, job.part, balanced(job.team, shard)
+    team, part = job.team, job.part
     point_names, cell_names = (
         [name for name, values in fields_in(table).items() if is_continuous(values)] for table in job.home[:2]
     )
@@ -214,7 +209,7 @@ def smoothed_part(job: Job, shard: Shard, verdict: Verdict) -> tuple[Part, dict[
     summary = _common(job, shard, verdict, carried.notes)
     model = _model(job, shard, _own_boundary(job, shard), shard.ids)
     count = 0 if part.mesh is None else len(part.mesh.cells)
-    of_vertices = Lookup(team, shard.ids, _given_ids(part))
+    of_vertices = Lookup(team, shard.ids, given_ids(part))
     found = of_vertices(np.ones(len(shard.ids), bool))  # all but the vertices that are in no cell
     columns = {POINT: lifted(shard.points, job.frame.height)} | _with_metric_field(job, shard, carried)
     vertices = {name: of_vertices(column) for name, column in columns.items()}

@@ -1,7 +1,8 @@
-"""Work on pieces with their cuts held, and then on the band round the cuts, cut elsewhere, until none is left."""
+"""Work on pieces with their cuts held; then on the band round those, cut elsewhere; until none is left."""
 
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from planish.distributed.exchange.shard import ID, Shard, count_in_rows, merged,
 from planish.distributed.job import Job
 from planish.distributed.pieces.piece import Piece
 from planish.distributed.pieces.tables import UNFINISHED
+from planish.errors import TangleError
 from planish.progress import Callback
 from planish.topology.elements import ABSENT
 
@@ -21,12 +23,13 @@ THINNESS = 4  # a piece of a band needs so many times as many, as so much of it 
 # So many rounds on bands may each add what lies beside their cuts. Later ones have ever fewer pieces, which
 # makes sure of an end.
 WIDENING_ROUNDS, FULL_ROUNDS = 6, 6
+MOST_TANGLED_ROUNDS = 10
 
 
 class Round(NamedTuple):
     """The times are in seconds: that of the slowest rank, and the means over all ranks."""
 
-    kind: str  # "survey", "growth", "whole" or "band"
+    kind: str  # "survey", "level", "growth", "whole" or "band"
     pieces: int
     cells: int  # that it started from
     seconds: float
@@ -60,14 +63,27 @@ class Task(ABC):
         self.job, self.notes, self.converged = job, list[str](), True
 
     def start(self) -> Shard:
-        self.notes, self.converged = [], True
+        self.notes, self.converged, self._tangled_rounds = [], True, 0
         return self.job.start()
 
-    def weights(self, shard: Shard) -> np.ndarray:
-        return np.ones(len(shard.rows))
+    def stays_tangled(self, piece: Piece, untangle: Callable[[], None] | None) -> bool:
+        """Whether cuts may have kept any piece from being untangled, so that others are worth a round."""
+        tangled = False
+        try:
+            if untangle:
+                untangle()
+        except TangleError:
+            if not piece.cut.any() or self._tangled_rounds == MOST_TANGLED_ROUNDS:
+                raise
+            tangled = True
+        tangled = self.job.team.any(tangled)
+        self._tangled_rounds += tangled
+        return tangled
 
     def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
-        return Plan("whole", self.weights(shard), pieces_for(self.job, self.job.team.sum(len(shard.rows))))
+        return Plan(
+            "whole", np.ones(len(shard.rows)), pieces_for(self.job, self.job.team.sum(len(shard.rows)))
+        )
 
     def look_back(self, shard: Shard, stopped: bool) -> None:  # noqa: B027
         """At all the rank's cells, after a round."""
@@ -139,6 +155,6 @@ class Rounds:
         while team.any(shard.vertices[UNFINISHED].any()):
             shard, rest = self._split(shard)
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS) >> max(done - FULL_ROUNDS, 0)
-            plan = Plan("band", task.weights(shard), max(pieces, 1), False, done < WIDENING_ROUNDS)
+            plan = Plan("band", np.ones(len(shard.rows)), max(pieces, 1), False, done < WIDENING_ROUNDS)
             shard, done = self._play(shard, rest, plan)[0], done + 1
         return shard

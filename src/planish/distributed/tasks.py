@@ -1,15 +1,21 @@
 """What `improve` and `smooth` do to a piece, and what all that reconnects does after a round."""
 
 from collections import Counter
+from functools import partial
 
+from planish.adaptation import tuning
 from planish.adaptation.schedule import IMPROVE, IMPROVE_BELOW_THRESHOLD, follow
 from planish.adaptation.state import Adaptation
-from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, TO_SWAP
+from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, TO_SWAP, focus
 from planish.distributed.exchange.shard import Shard
 from planish.distributed.job import Job
-from planish.distributed.pieces.piece import Piece, moved, pose_piece, remeshed
+from planish.distributed.pieces.piece import Piece, beside_cuts, moved, pose_piece, remeshed
+from planish.distributed.pieces.tables import UNFINISHED
 from planish.distributed.rounds import Plan, Task
+from planish.domain.scoring import cells_below
 from planish.domain.working import WorkingMesh
+from planish.metric.isotropic import unstretched_shapes
+from planish.numerics.simplex import shape_at
 from planish.problem import Problem
 from planish.progress import Progress
 from planish.smoothing.smoother import Smoother
@@ -39,13 +45,25 @@ class Improving(Reconnecting):
         self._threshold = threshold
 
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
-        shard, run = piece.shard, None
-        if problem := pose_piece(self.job, piece):
-            run = Adaptation(problem, Progress(lambda *_: self.job.team.heed()), threshold=self._threshold)
-            follow(IMPROVE_BELOW_THRESHOLD if self._threshold else IMPROVE, run)
-            shard = remeshed(piece, run.work, {})[0]
-        self.take_note(run, last=True)
-        return shard, False
+        shard, problem = piece.shard, pose_piece(self.job, piece)
+        schedule = dict(IMPROVE_BELOW_THRESHOLD if self._threshold else IMPROVE)
+        progress = Progress(lambda *_: self.job.team.heed())
+        run = Adaptation(problem, progress, threshold=self._threshold) if problem else None
+        stopped = self.stays_tangled(
+            piece, partial(follow, {"load": schedule.pop("load")}, run) if run else None
+        )
+        if run and not stopped:
+            follow(schedule, run)
+        if run:  # thin cells are refined no further than the held edges beside them allow
+            work, bar = run.work, min(tuning.THIN[run.work.dimension], self._threshold or 1.0)
+            focus(
+                work, cells_below(work, unstretched_shapes(work, run.shapes), shape_at(bar, work.dimension))
+            )
+            shard, cut = remeshed(piece, work, {"thin": work[TO_SWAP]})
+            if (thin := shard.vertices.pop("thin") > 0).any() and plan.widening:
+                shard = shard.with_vertices({UNFINISHED: beside_cuts(shard, cut, thin)})
+        self.take_note(run, last=not stopped)
+        return shard, stopped
 
 
 class _PieceSmoother(Smoother):
@@ -62,6 +80,9 @@ class _PieceSmoother(Smoother):
     def work(self) -> WorkingMesh:
         return self._work
 
+    def untangle(self) -> None:
+        self._prepare()
+
 
 class Smoothing(Task):
     def __init__(self, job: Job, method: str, sweeps: int) -> None:
@@ -70,10 +91,13 @@ class Smoothing(Task):
 
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
         shard, team, ending = piece.shard, self.job.team, (0, True)
-        if problem := pose_piece(self.job, piece):
-            with _PieceSmoother(problem, self._method) as smoother:
-                ending = smoother.run(self._most, lambda _: team.heed()), smoother.converged
-                shard = moved(piece, smoother.work)
+        problem = pose_piece(self.job, piece)
+        smoother = _PieceSmoother(problem, self._method) if problem else None
+        stopped = self.stays_tangled(piece, smoother.untangle if smoother else None)
+        if smoother and not stopped:
+            ending = smoother.run(self._most, lambda _: team.heed()), smoother.converged
+        if smoother:
+            shard = moved(piece, smoother.work)
         sweeps, converged = zip(*team.gather(ending), strict=True)
         self.sweeps, self.converged = max(self.sweeps, *sweeps), self.converged and all(converged)
-        return shard, False
+        return shard, stopped

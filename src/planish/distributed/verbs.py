@@ -9,6 +9,7 @@ from planish.adaptation.sizing.size_control import SizeOptions
 from planish.distributed.adapting import Adapting
 from planish.distributed.checking import valid_result
 from planish.distributed.contents import refuse, team_of
+from planish.distributed.exchange.partition import balanced
 from planish.distributed.job import Job, check_same
 from planish.distributed.part import Part
 from planish.distributed.pieces.metric import NONE
@@ -33,7 +34,7 @@ from planish.smoothing.smoother import DEFAULT_SWEEPS
 
 
 def _seconds(job: Job, phases: Progress) -> dict[str, float]:
-    """Each phase on the slowest rank; and the mean time in messages and in waiting, which is part of those."""
+    """Each phase on the slowest rank; and of all those, the mean time in messages and in waiting."""
     phases.begin(None)
     team = job.team
     each, messages, waiting = zip(*team.gather((phases.seconds, team.messaging, team.waiting)), strict=True)
@@ -46,9 +47,10 @@ def _remeshed(
 ) -> tuple[Part, dict[str, Any]]:
     job, rounds = task.job, Rounds(task, progress)
     phases.begin("rounds")
-    ending = list(valid_result(job, rounds))
+    shard, verdict = valid_result(job, rounds)
+    shard = balanced(job.team, shard)
     phases.begin("fields")
-    part, summary = remeshed_part(job, ending.pop(0), ending.pop(), layered)
+    part, summary = remeshed_part(job, shard, verdict, layered)
     summary |= {name: job.team.sum(task.counts[name]) for name in OPERATIONS}
     summary |= {
         "iterations": task.iterations,
@@ -195,7 +197,7 @@ def smooth(
         rounds = Rounds(task := Smoothing(job, method, sweeps), progress)
         shard, verdict = valid_result(job, rounds)
         phases.begin("fields")
-        result, summary = smoothed_part(job, shard, verdict)
+        result, summary = smoothed_part(job, balanced(team, shard), verdict)
         summary |= {"seconds": _seconds(job, phases), "rounds": rounds.records}
         assert result.mesh
         result.mesh.summary = SmoothedSummary(

@@ -22,7 +22,12 @@ from planish.distributed.exchange.shard import merged, picked
 from planish.distributed.exchange.team import Team, together
 from planish.distributed.part import Part
 from planish.domain.checks import checked_mesh
+from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
+
+
+def given_ids(part: Part) -> np.ndarray:
+    return on_host(() if part.mesh is None or part.ids is None else part.ids).astype(np.int64)
 
 
 def shared_out(team: Team, contents: Contents, source: Any) -> Part:

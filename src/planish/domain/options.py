@@ -85,5 +85,8 @@ class Options:
     def device_for(self, mesh: Mesh, cost: Cost, cells: float = 0.0) -> Device:
         """Where to work on a mesh, in a job that makes or reads this many `cells` if those are more."""
         each = cost.triangle if checked_mesh(mesh).cells.shape[1] == 3 else cost.tetrahedron
-        times = {"core_seconds": each * max(cells, len(mesh.cells)), "launch_seconds": cost.launches}
+        times: dict[str, Any] = {
+            "core_seconds": each * max(cells, len(mesh.cells)),
+            "launch_seconds": cost.launches,
+        }
         return choose_device(self.device, self.threads, data=mesh.points, stream=self.stream, **times)

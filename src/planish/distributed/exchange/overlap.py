@@ -59,7 +59,7 @@ def boxes_round(shard: Shard) -> np.ndarray:
         [extreme.reduceat(axis.take(order), starts) for axis in table]
         for extreme, table in ((np.minimum, lows), (np.maximum, highs))
     ]
-    return np.ascontiguousarray(np.moveaxis(ends, 2, 0))
+    return np.ascontiguousarray(np.moveaxis(np.array(ends), 2, 0))
 
 
 def cells_in(device: Device, shard: Shard, boxes: np.ndarray, margin: float) -> np.ndarray:

@@ -194,6 +194,8 @@ def _new_team(comm: Any) -> Iterator[Team]:
             signal.signal(signal.SIGINT, handler)
         _active.team = outer
         team.comm.Free()
+    if team.interrupted:  # after the last agreement
+        raise KeyboardInterrupt
 
 
 @contextmanager

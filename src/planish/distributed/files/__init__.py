@@ -85,7 +85,7 @@ def _source_of(team: Team, part: Part) -> Source | None:
 
 
 def _sample(team: Team, contents: Contents, source: Source | None) -> Any:
-    """On the first rank that has cells, its own as a mesh; for the checks and warnings of the serial writer."""
+    """On one rank, a mesh of one of its cells; for the checks and warnings of the serial writer."""
     first = next(rank for rank, count in enumerate(team.gather(len(contents.shard.rows))) if count)
     if team.rank != first:
         return None

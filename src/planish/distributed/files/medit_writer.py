@@ -84,7 +84,7 @@ def _write(team: Team, draft: Path, encoding: Encoding, dimension: int, tables: 
 
 def field_table(team: Team, section: str, fields: dict[str, np.ndarray], dimension: int) -> Table:
     """A field is a symmetric tensor, or planar, only if it is so on all ranks."""
-    types, columns = [], []
+    types, columns = list[int](), []
     for rows in fields.values():
         whole = rows.astype(np.float64).reshape(len(rows), int(np.prod(rows.shape[1:])))
         own, packed = solution._pack(rows, dimension) if len(rows) else (None, whole)

@@ -86,8 +86,8 @@ def _piece_mesh(contents: Contents, source: Source | None) -> Mesh:
             mesh, **{key: rows.astype(np.result_type(*tags.values())) for key, rows in tags.items()}
         )
     origin = "" if source is None or source.format == "VTU" else source.format
-    mesh.source = Source(origin, tag_field=source and source.tag_field, id_fields={("point", name)})
-    mesh.source.fixed_format = source and source.fixed_format
+    mesh.source = Source(origin, tag_field=getattr(source, "tag_field", None), id_fields={("point", name)})
+    mesh.source.fixed_format = getattr(source, "fixed_format", None)
     return mesh
 
 

@@ -1,4 +1,4 @@
-"""The input of a job, checked, oriented and shared out evenly. It stays so, as metrics and fields are read in it."""
+"""The input of a job, checked, oriented and shared out evenly. Metrics and fields are read in it."""
 
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ class Frame(NamedTuple):
 
 
 class Kinds(NamedTuple):
-    """The materials. `columns` has the tags and labels of each; `numbering` names those that divide nothing."""
+    """The materials, with their tags and labels. `numbering` names those that only number the cells."""
 
     columns: Columns
     total: int

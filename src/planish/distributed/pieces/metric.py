@@ -130,7 +130,7 @@ class WholeMetric:
         """With the rows of one value or of a function; and that field, on this rank's share."""
         if self.form not in (COMMON, FUNCTION):
             return home, None
-        field = mesh and metric_field(mesh, self._given, self._limits)
+        field = metric_field(mesh, self._given, self._limits) if mesh else None
         if len(forms := set(self._team.gather(field and field.isotropic)) - {None}) > 1:
             raise PlanishError("the metric function has returned both sizes and tensors; it must keep to one")
         self.isotropic, blank = forms.pop(), np.empty((0, row_width(home.points.shape[1])))
@@ -141,7 +141,7 @@ class WholeMetric:
 
         With `sizes` it is then read in the input, and otherwise it stays with its vertices.
         """
-        if isinstance(self._given, str) and self._given == ISOTROPIC and not sizes:
+        if self._team.any(isinstance(self._given, str) and self._given == ISOTROPIC) and not sizes:
             return home
         bare = Shard(
             {name: home.vertices[name] for name in (ID, POINT)},
@@ -179,7 +179,7 @@ class WholeMetric:
             self.sagging = sagging_walls(shell.problem.geometry, at_shell)
 
     def field_for(self, shard: Shard, mesh: InputMesh | None) -> tuple[MetricField | None, Array | None]:
-        """For a piece, if there is one; and the background cells of its vertices, if those are not its own."""
+        """For a piece, if there is one; and its vertices' background cells, if those are not its own."""
         under = self._background.under(shard) if self.form == AT_VERTICES else None
         if mesh is None or self.form == NONE:
             return None, None

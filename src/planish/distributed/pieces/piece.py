@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.adaptation.export import extract
 from planish.compute.rows import arange, gather
-from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Columns, Shard, picked
+from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Columns, Shard, count_in_rows, picked
 from planish.distributed.job import Job
 from planish.distributed.pieces import tables
 from planish.distributed.pieces.tables import FROZEN_CELL, KIND, PATCH, REASON, lifted, open_input
@@ -159,3 +159,13 @@ def remeshed(piece: Piece, work: WorkingMesh, further: dict[str, Array]) -> tupl
     if PLACES in work.attributes:
         boundary[PATCH] = device.fetch(gather(device, work[PLACES], new.boundary_origins))[true]
     return Shard(vertices, cells, boundary), cut
+
+
+def beside_cuts(shard: Shard, cut: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """Those unfinished on the cut, and those that are `far` from good and joined to it by others that are."""
+    reached = cut & (far | shard.vertices[tables.UNFINISHED])
+    rows = shard.rows[count_in_rows(far & ~reached, shard.rows) > 0]
+    while (touched := count_in_rows(reached, rows) > 0).any():
+        vertices, rows = rows[touched].ravel(), rows[~touched]
+        reached[vertices[far[vertices]]] = True
+    return reached

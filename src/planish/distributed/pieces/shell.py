@@ -71,8 +71,10 @@ def _evidence_in(mesh: Mesh, ids: np.ndarray, known: evidence.Evidence | None) -
         normals = np.zeros((len(ids) + 1, 3))
         normals[vertices] = known.normals
     found = evidence.record(mesh, incidences[owners != ABSENT], None if normals is None else normals[:-1])
-    places = found and known.places[np.searchsorted(known.vertices, ids[found.vertices])]
-    return found and Source("", evidence=found._replace(places=places))
+    if found is None:
+        return None
+    places = known.places[np.searchsorted(known.vertices, ids[found.vertices])]
+    return Source("", evidence=found._replace(places=places))
 
 
 def _model_in(ids: np.ndarray, shares: list[CarriedModel | None]) -> CarriedModel | None:

@@ -44,12 +44,15 @@ def _plant(
 
 
 @kernel
-def _take_shares(vertex: int, shares: Table, sizes: Table) -> None:
-    sizes[vertex] *= shares[vertex][0]
+def _take_shares(vertex: int, shares: Table, base: Table, sizes: Table) -> None:
+    sizes[vertex] = max(sizes[vertex], base[vertex] * shares[vertex][0])
 
 
-def spread_seeds(work: WorkingMesh, seeds: Array, gradation: float | None) -> None:
-    """Let small sizes spread from the input's vertices that have a row in `seeds`, as they do from walls."""
+def spread_seeds(work: WorkingMesh, seeds: Array, gradation: float | None, base: Array | None) -> None:
+    """Let small sizes spread from the input's vertices that have a row in `seeds`, as they do from walls.
+
+    Without a `gradation`, an isotropic metric is graded as shares of its `base`.
+    """
     device, count = work.device, work.vertex_count
     flags, neighbours = device.empty(count, np.uint8), find_neighbours(device, work.stars, count, lazily=True)
 
@@ -61,10 +64,8 @@ def spread_seeds(work: WorkingMesh, seeds: Array, gradation: float | None) -> No
         with as_tensors(work) as rows:
             spread(rows, None, growth_rate(gradation) if gradation else TENSOR_GROWTH)
     else:
-        spread(
-            shares := device.empty((count, row_width(work.space)), np.float64), work.isotropic, SIZE_GROWTH
-        )
-        device.run(_take_shares, count, shares, work.isotropic)
+        spread(shares := device.empty((count, row_width(work.space)), np.float64), base, SIZE_GROWTH)
+        device.run(_take_shares, count, shares, base, work.isotropic)
 
 
 class PieceTagSizes(TagSizes):
@@ -98,9 +99,17 @@ class PieceSizes(SizeControl):
         return super().is_composed or self.seeds is not None
 
     def compose(self, work: WorkingMesh) -> None:
+        """Tensors are seeded before the layers are laid on. Sizes wait for `after_curvature`, or that
+        would be graded as shares of the seeds, and so twice as steeply."""
         super().compose(work)
-        if self.seeds is not None:
-            spread_seeds(work, self.seeds, self.gradation if self._regraded else None)
+        if self.seeds is not None and work.isotropic is None:
+            spread_seeds(work, self.seeds, self.gradation if self._regraded else None, None)
+        elif self.seeds is not None and work.isotropic is not None:
+            self._unseeded = work.device.clone(work.isotropic)
+
+    def after_curvature(self, work: WorkingMesh) -> None:
+        if self.seeds is not None and work.isotropic is not None:
+            spread_seeds(work, self.seeds, self.gradation if self._regraded else None, self._unseeded)
 
     def asked_rows(self, work: WorkingMesh) -> Array:
         """What the caller and the geometry ask of the working vertices, but for the layers."""
@@ -110,6 +119,7 @@ class PieceSizes(SizeControl):
         self.compose(view)
         if self.problem.geometry.patches:
             resolve_curvature(view, self.problem.geometry, self.min_size)
+        self.after_curvature(view)
         return metric_rows(view)[: work.vertex_count]
 
 
@@ -157,16 +167,17 @@ class SharedFollowing(FollowedMetric):
     """
 
     def __init__(
-        self, sizes: SizeControl, work: WorkingMesh, course: Course, alone: bool, kept: Array | None
+        self, sizes: PieceSizes, work: WorkingMesh, course: Course, alone: bool, kept: Array | None
     ) -> None:
         super().__init__(sizes, work, sizes.problem)
-        self._course, self._alone, self._kept = course, alone, kept
+        self._seeding, self._course, self._alone, self._kept = sizes, course, alone, kept
         self._shear, self.capping = course.shear, self.capping or course.capping
         self._step = self._step if course.holding else STEP
         self._altered = self._lasting = self._lasting or course.scale != 1.0
 
     def _meet_geometry(self, noting: bool) -> None:
         super()._meet_geometry(noting)
+        self._seeding.after_curvature(self._work)
         if self._course.scale != 1.0:
             coarsen(self._work, self._course.scale)
 

@@ -61,5 +61,7 @@ def cell_sizes(device: Device, shard: Shard) -> np.ndarray:
     """Areas or volumes."""
     sizes = device.empty(len(shard.rows), np.float64)
     if len(sizes):
-        device.run(measure_size, len(sizes), device.borrow(shard.points), device.borrow(shard.rows), sizes)
+        device.run(
+            measure_size, len(sizes), device.borrow(shard.points), device.borrow(shard.rows), None, sizes
+        )
     return device.fetch(sizes)
