@@ -48,20 +48,15 @@ def cube():
     return planish.Mesh(*workloads.grid(*CUBE))
 
 
-def figures(quality, cells):
-    return {
-        "cells": cells,
-        "min": round(quality.min, 4),
-        "mean": round(quality.mean, 4),
-        "unit": round(quality.unit, 4),
-    }
+def figures(quality):
+    return {name: getattr(quality, name) for name in ("cells", "min", "mean", "unit", "inverted")}
 
 
 def record_of(team, part, seconds):
     measured = distributed.quality(part, part.summary.metric, **PLACE)
     rounds = [each._asdict() for each in part.summary.rounds]
     ending = {"ranks": team.size, "seconds": seconds, "phases": part.summary.seconds, "rounds": rounds}
-    return ending | figures(measured, measured.cells) | {"inverted": measured.inverted}
+    return ending | figures(measured)
 
 
 def timed(team):
@@ -89,16 +84,17 @@ def near_cuts(team, part, quality):
 
 
 def compared(team):
+    """The serial result is cut in the same way, to tell what the mean at the cuts would be without them."""
     for name, mesh, given in (case for case in cases() if options.only in case[0]):
         part = distributed.adapt(distributed.scatter(mesh), **given, **PLACE)
-        measured = distributed.quality(part, part.summary.metric, **PLACE)
-        record = figures(measured, measured.cells) | {"deviation": part.summary.deviation}
-        record |= {"inverted": measured.inverted, "mean at cuts": near_cuts(team, part, measured)}
-        yield {"case": name, "ranks": team.size} | record
-        if not team.rank:
-            result = planish.adapt(mesh, **given, **PLACE)
-            record = figures(planish.quality(result, result.summary.metric, **PLACE), len(result.cells))
-            yield {"case": name, "ranks": "serial"} | record | {"deviation": result.summary.deviation}
+        whole = None if team.rank else planish.adapt(mesh, **given, **PLACE)
+        for ranks, result in ((team.size, part.mesh), ("serial", whole)):
+            if result:
+                result.point_data["metric"], deviation = result.summary.metric, result.summary.deviation
+            each = part if ranks == team.size else distributed.scatter(whole)
+            measured = distributed.quality(each, "metric", **PLACE)
+            record = {"case": name, "ranks": ranks, **figures(measured), "deviation": deviation}
+            yield record | {"mean at cuts": near_cuts(team, each, measured)}
 
 
 def from_file_to_file(team):

@@ -13,8 +13,10 @@ from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 
+import field_samples
 import invariants
 import numpy as np
+import parts
 import pytest
 import round_shapes
 import shapes
@@ -23,14 +25,14 @@ from mpi4py import MPI
 import planish
 from planish import Mesh, PlanishError, distributed
 from planish.cli.app import app
-from planish.distributed import Part, adapting, multiscale, rounds
+from planish.distributed import Part, growth, multiscale, rounds
 from planish.distributed.exchange.team import together
 from planish.mesh.mesh import Group
 
 WORLD = MPI.COMM_WORLD
 RANK, SIZE = WORLD.rank, WORLD.size
 PLACE = {"device": os.environ.get("RANKS_DEVICE", "cpu"), "threads": 1}
-rounds.FEWEST_CELLS = adapting.FEWEST_CELLS = multiscale.FEWEST_CELLS = 60  # so that tiny meshes are cut too
+rounds.FEWEST_CELLS = growth.FEWEST_CELLS = multiscale.FEWEST_CELLS = 60  # so that tiny meshes are cut too
 
 
 def of_all(value):
@@ -160,6 +162,20 @@ def small_sizes_spread_from_a_curved_wall_through_the_cuts():
     result = distributed.adapt(distributed.scatter(mesh), **options)
     checked(mesh, result, tolerance=0.01)
     assert_like_serial(result, planish.adapt(mesh, **options), count=0.04)
+
+
+def walls_that_would_cross_are_held():
+    turns, rings = np.exp(1j * np.random.default_rng(0).uniform(-0.05, 0.05, 40)), []
+    for inner, outer in ((0.8, 1), (1 + 1e-5, 1.5)):
+        ring = field_samples.annulus(40, rings=1)
+        places = (ring.points[:40] @ [1, 1j]) * turns * [[inner], [outer]]
+        rings.append(Mesh(places.ravel().view(float).reshape(-1, 2), ring.cells))
+    mesh = parts.together(*rings)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("planish.geometry.surroundings.NO_GAP", 1.0)  # so that no gap is seen
+        result = distributed.adapt(distributed.scatter(mesh), 0.3, **PLACE)
+    assert not planish.quality(checked(mesh, result, tolerance=0.03), **PLACE).crossings
+    assert any("would have crossed" in note for note in result.summary.notes)
 
 
 def a_tangle_across_the_cuts_is_opened():
@@ -442,6 +458,8 @@ def the_command_prints_once():
     assert np.array_equal(planish.read("out.vtu").cells, mesh.cells)
     code, printed, errors = command("quality out.meshb --metric sol0 --min 0.99")
     assert code == 1 and f"{len(result.cells):,} triangles" in printed and "below --min" in errors
+    assert "from sol0" in command("adapt out.meshb again.pvtu --field sol0 --cells 200")[1]
+    assert command("improve in.meshb out.su2")[0] == 0 and len(planish.read("out.su2").facets)
     code, _, errors = command("improve in.meshb never.meshb --report page.html")
     assert code == 1 and errors.count("error: --report cannot") == 1 and not Path("never.meshb").exists()
 

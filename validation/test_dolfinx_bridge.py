@@ -20,7 +20,7 @@ SETTINGS = (
 @pytest.fixture
 def run(solver, tmp_path):
     def on_ranks(count, script):
-        launcher = "env", *SETTINGS, "mpiexec", "--oversubscribe", "-n", count
+        launcher = "env", *SETTINGS, "mpiexec", "-n", count
         return solver("dolfinx")(*launcher, "python", "-m", "mpi4py", script, cwd=tmp_path)
 
     return on_ranks

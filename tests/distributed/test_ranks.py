@@ -12,10 +12,11 @@ SCRIPT = Path(__file__).parents[1] / "on_ranks.py"
 MOST_SECONDS = 900  # with all kernels still to compile; so that ranks that hang fail their test
 COMMON = "tags_fields_and_large_ids_come_through"
 CHECKS = {
-    1: [COMMON, "an_error_on_one_rank_is_raised_on_all"],
+    1: [COMMON],
     2: [
         "a_ball_stays_round_under_a_metric_at_vertices",
         "a_loop_keeps_its_geometry",
+        "walls_that_would_cross_are_held",
         "a_tangle_across_the_cuts_is_opened",
         "mistakes_and_other_kinds_of_mesh_are_refused",
         "a_write_that_fails_on_one_rank_leaves_the_old_files",

@@ -17,6 +17,7 @@ from planish.distributed.contents import refuse
 from planish.distributed.exchange.team import Team, mpi, together
 from planish.distributed.measuring import Quality
 from planish.errors import PlanishError
+from planish.io import ids
 from planish.metric.field import ISOTROPIC
 from planish.progress import Progress
 from planish.report.quality import CELL_MEASURES, cell_kind
@@ -103,7 +104,12 @@ def _verb(
     part_files.check_writable(target, part, **encoding)
     if "field" in options:
         phases.begin("metric from fields")
+        if verbs.STRESS in options["field"] and team.any(ids.is_deck(part.mesh)):
+            refuse(f"--field {verbs.STRESS} on a deck")
         wanted = {key: options.pop(key) for key in verbs.FIELD_OPTIONS if key in options}
+        wanted |= {key: options[key] for key in ("first_layer", "layer_growth") if key in options}
+        if "first_layer" not in options:  # a growth is then for the layer that the mesh has
+            options.pop("layer_growth", None)
         metric = distributed.from_field(part, options.pop("field"), **wanted, **place)
     phases.begin(verb)
     result = getattr(distributed, verb)(part, metric, progress=console.progress, **options)
@@ -122,7 +128,11 @@ def _verb(
     phases.begin(None)
 
     elapsed = dataclasses.replace(summary, seconds={verb: phases.seconds[verb]})
-    outcome = verbs._outcome(verb, elapsed, "volume" if kind == "tetrahedra" else "area")
+    outcome = verbs._outcome(
+        verb,
+        dataclasses.replace(result.mesh, source=None, summary=elapsed),
+        "volume" if kind == "tetrahedra" else "area",
+    )
     ending = {
         f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in verbs.ARRAYS
     }

@@ -9,11 +9,10 @@ from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.overlap import Background
 from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Columns, Shard, merged, places_in
 from planish.distributed.job import Job
-from planish.distributed.pieces.metric import MARGIN, cells_under
+from planish.distributed.pieces.metric import MARGIN, cells_under, source_for
 from planish.distributed.pieces.tables import KIND, cell_sizes, open_input, padded
 from planish.fields.arrays import Fields, is_continuous
 from planish.fields.cellwise import CHANGE_WORTH_A_NOTE, centres_of, read_cell_fields
-from planish.fields.source import Source
 from planish.fields.vertex import Remeshed, remeshed_vertex_fields
 from planish.geometry.distance import flattened_points
 from planish.mesh.mesh import Mesh
@@ -50,10 +49,8 @@ def _read(job: Job, under: Shard, shard: Shard, layered: bool) -> tuple[Fields, 
     """`under` has the whole boundary, so that a vertex reads the face that it has come from."""
     device, shell, kinds = job.device, job.shell, under.cells[KIND]
     old = open_input(device, Mesh(under.points, under.rows), [under.boundary[ROW]], job.frame.box)
-    source = Source(device, old.background, device.borrow(kinds.astype(np.int64)), device.borrow(kinds))
-    of_kind = np.zeros(job.kinds.total, np.int32)
-    of_kind[kinds] = np.arange(len(kinds))
-    points, cells, ancestors = map(device.borrow, (shard.points, shard.rows, of_kind[shard.cells[KIND]]))
+    source, alike = source_for(old, under, shard)
+    points, cells, ancestors = map(device.borrow, (shard.points, shard.rows, alike))
     point_data, cell_data = fields_in(under.vertices), fields_in(under.cells)
     if cell_data:
         source.start_nearby(centres := centres_of(device, points, cells, ancestors))
@@ -70,7 +67,13 @@ def _read(job: Job, under: Shard, shard: Shard, layered: bool) -> tuple[Fields, 
         parents = shard.boundary[ORIGIN] + np.int32(len(kinds) - len(shell.shard.rows))
         boundary = device.borrow(padded(shard.boundary[ROW], job.dimension + 1)), device.borrow(parents)
         new = Remeshed(
-            points, device.borrow(origins), cells_under(source, shard), cells, ancestors, *boundary, lookups
+            points,
+            device.borrow(origins),
+            cells_under(source, shard, alike),
+            cells,
+            ancestors,
+            *boundary,
+            lookups,
         )
         point_data = remeshed_vertex_fields(source, new, point_data)
     return point_data, cell_data

@@ -74,7 +74,7 @@ class Quality:
         self.unit = None
         if self.has_metric:
             lengths, copies = self._edge_lengths(team)
-            counts = [
+            counts: list[Any] = [
                 [np.count_nonzero((each >= SHORTEST) & (each <= LONGEST)), len(each)]
                 for each in (lengths, copies)
             ]

@@ -9,6 +9,7 @@ from planish.adaptation.sizing.size_control import SizeOptions
 from planish.distributed.adapting import Adapting
 from planish.distributed.checking import valid_result
 from planish.distributed.contents import refuse, team_of
+from planish.distributed.demand import Demand
 from planish.distributed.exchange.partition import balanced
 from planish.distributed.job import Job, check_same
 from planish.distributed.part import Part
@@ -110,11 +111,11 @@ def adapt(
         general = size.get(None) if isinstance(size, Mapping) else size
         given = metric if general is None else checked_number("size", general)
         job = Job(team, part, options, given, given_limits(min_size, max_size))
-        task = Adapting(job, asked, max_cells)
+        task = Adapting(demand := Demand(job, asked, max_cells))
         result, summary = _remeshed(task, phases, progress, bool(first_layer or job.metric.sagging))
         assert result.mesh
         result.mesh.summary = RemeshedSummary(
-            converged=task.converged, predicted_cells=round(task.predicted), **summary
+            converged=task.converged, predicted_cells=round(demand.predicted), **summary
         )
         return result
 

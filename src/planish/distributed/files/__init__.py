@@ -11,6 +11,7 @@ import numpy as np
 from planish import io
 from planish.distributed.contents import Contents, contents_of, mesh_of, team_of
 from planish.distributed.exchange.directory import Lookup
+from planish.distributed.exchange.shard import ROW, picked
 from planish.distributed.exchange.team import Team, together
 from planish.distributed.files import medit_reader, medit_writer, pvtu
 from planish.distributed.files.slices import fetched, in_order
@@ -21,6 +22,7 @@ from planish.errors import PlanishError
 from planish.io import FileName, atomic, formats
 from planish.io.medit.sections import Encoding
 from planish.io.source import Source
+from planish.mesh.mesh import Mesh
 
 FEWEST_DIGITS = "1"  # the version of Medit that has 32-bit coordinates
 
@@ -84,16 +86,19 @@ def _source_of(team: Team, part: Part) -> Source | None:
     return next(filter(None, team.gather(source)), None)
 
 
-def _sample(team: Team, contents: Contents, source: Source | None) -> Any:
-    """On one rank, a mesh of one of its cells; for the checks and warnings of the serial writer."""
-    first = next(rank for rank, count in enumerate(team.gather(len(contents.shard.rows))) if count)
-    if team.rank != first:
+def _sample(team: Team, contents: Contents, source: Source | None) -> Mesh | None:
+    """On one rank, a mesh with one element of each kind; for the checks and warnings of the serial writer."""
+    own = {kind: picked(table, np.arange(1)) for kind, table in contents.listed.items() if len(table[ROW])}
+    counts, samples = zip(*team.gather((len(contents.shard.rows), own)), strict=True)
+    if team.rank != np.flatnonzero(counts)[0]:
         return None
     shard = contents.shard.select(np.arange(1))
-    found = {
-        kind: {name: column[:0] for name, column in table.items()} for kind, table in contents.listed.items()
+    listed = {
+        kind: table | {ROW: shard.ids[None, : table[ROW].shape[1]]}
+        for each in samples
+        for kind, table in each.items()
     }
-    return mesh_of(Contents(shard, found, contents.attributes), source=source)
+    return mesh_of(Contents(shard, listed, contents.attributes), source=source)
 
 
 def _is_plain_medit(path: FileName, solution: FileName | None, version: str | None) -> bool:

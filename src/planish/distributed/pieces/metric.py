@@ -29,7 +29,6 @@ from planish.metric.layers import layer_vertices
 from planish.metric.limits import Limits, clamp
 from planish.metric.packing import pack, row_width, side_of
 from planish.metric.stretching import deliberate_stretching
-from planish.topology.elements import ABSENT
 
 NONE, COMMON, FUNCTION, AT_VERTICES, CARRIED = (
     "none",
@@ -67,13 +66,24 @@ def grader(mesh: InputMesh | None, gradation: float) -> Callable[[np.ndarray], n
     return grade
 
 
-def cells_under(source: Source, shard: Shard) -> Array:
+def source_for(mesh: InputMesh, under: Shard, shard: Shard) -> tuple[Source, np.ndarray]:
+    """`mesh` is made of `under`, in which each cell of the shard is to look only among its own kind.
+
+    For that it has one of those as an ancestor.
+    """
+    kinds, device = under.cells[KIND], mesh.device
+    of_kind = np.zeros(1 + max(kinds.max(), shard.cells[KIND].max()), np.int32)
+    of_kind[kinds] = np.arange(len(kinds))
+    source = Source(device, mesh.background, device.borrow(kinds.astype(np.int64)), device.borrow(kinds))
+    return source, of_kind.take(shard.cells[KIND])
+
+
+def cells_under(source: Source, shard: Shard, ancestors: np.ndarray) -> Array:
     """For each vertex, a cell of the source to walk from: that at the centre of one of its own."""
     device, own = source.device, np.empty(len(shard.ids), np.int32)
     own[shard.rows] = np.arange(len(shard.rows), dtype=np.int32)[:, None]
-    tables = map(device.borrow, (shard.points, shard.rows[own]))
-    centres = centres_of(device, *tables, device.full(len(own), ABSENT, np.int32))  # type: ignore[call-arg]
-    source.start_nearby(centres)
+    points, cells, parents = map(device.borrow, (shard.points, shard.rows[own], ancestors[own]))
+    source.start_nearby(centres := centres_of(device, points, cells, parents))
     source.locate(centres)
     return centres.elements
 
@@ -172,7 +182,10 @@ class WholeMetric:
         if self.form == AT_VERTICES:
             vertices = {name: home.vertices[name] for name in (ID, POINT, METRIC)}
             self._background = Background(
-                self._team, host, Shard(vertices, {ROW: home.rows}, home.boundary), MARGIN
+                self._team,
+                host,
+                Shard(vertices, {ROW: home.rows, KIND: home.cells[KIND]}, home.boundary),
+                MARGIN,
             )
             device = shell.problem.input.device
             at_shell = MetricField(device, device.borrow(shell.shard.vertices[METRIC]), self.isotropic)
@@ -191,7 +204,8 @@ class WholeMetric:
         background = open_input(device, Mesh(under.points, under.rows), [], mesh.box)
         flat = VertexMetric(background, device.borrow(under.vertices[METRIC]), self.isotropic)
         field = CurvedMetric(flat, *self.sagging) if self.sagging else flat
-        source = Source(device, background.background, regions=device.zeros(len(under.rows), np.int32))
-        cells, field.rows = cells_under(source, shard), device.empty((count, flat.rows.shape[1]), np.float64)
+        source, ancestors = source_for(background, under, shard)
+        cells = cells_under(source, shard, ancestors)
+        field.rows = device.empty((count, flat.rows.shape[1]), np.float64)
         field.sample(Probes(device.full(count, 1, np.uint8), mesh.points, cells, field.rows), count)
         return field, cells

@@ -109,10 +109,12 @@ def _input(device: Device, mesh: Mesh, facets: np.ndarray, frame: Frame) -> Inpu
 
 
 class Shell:
-    """Attributes:
-    shard: without a boundary.
-    listed: all the listed elements.
-    problem: on the shell. Its elements are the `ORIGIN` of the pieces' boundary elements.
+    """Making one and calling `pose` are collective.
+
+    Attributes:
+        shard: without a boundary.
+        listed: all the listed elements.
+        problem: on the shell. Its elements are the `ORIGIN` of the pieces' boundary elements.
     """
 
     def __init__(

@@ -1,0 +1,114 @@
+"""The rounds that lead a mesh to its size, before the one that finishes all but its cuts."""
+
+import math
+
+import numpy as np
+
+from planish.adaptation import tuning
+from planish.distributed.demand import Demand
+from planish.distributed.exchange.shard import Shard, count_in_rows
+from planish.distributed.pieces.piece import Piece
+from planish.distributed.pieces.sizes import Course
+from planish.distributed.pieces.tables import DENSITY, UNFINISHED, cell_sizes
+from planish.distributed.rounds import FEWEST_CELLS, THINNESS, Plan, pieces_for
+from planish.metric.prediction import MEAN_CELL
+
+# A cut stays as coarse as it was. So a mesh that is to grow much is first adapted to all sizes at a multiple,
+# which falls by a step from one level to the next.
+SCALE_STEP, LEVEL_ITERATIONS = 2.0, 8
+KEPT = 0.1  # the fewest cells that a level may ask for in place of one of the input
+# And a mesh grows where it is far from the metric, in short rounds with other cuts in each, for as long as
+# more than this share of the cells to come lies at edges that are longer than that.
+MOST_FAR, FAR = 0.1, 3.0
+MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is left
+GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
+GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 4, 60
+LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
+SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
+COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
+
+
+class Growth:
+    """Its methods are collective, but for `most_cells`.
+
+    Attributes:
+        course: what the pieces of the next round follow.
+        growing: whether that round is only for where the mesh is far from the metric.
+        rounds: how many have been planned.
+        levelled: whether the metric has been reached through coarser ones.
+    """
+
+    def __init__(self, demand: Demand, holding: bool) -> None:
+        self.job, self._demand, self.course = demand.job, demand, Course(1.0, holding)
+        self.rounds, self._cells = 0, demand.job.cell_count
+        self.growing = self.levelled = self._planned = False
+
+    @property
+    def too_long(self) -> float:
+        return FAR_AT_LEVEL if self.course.scale > 1 else FAR
+
+    def _asked_cells(self, shard: Shard) -> np.ndarray:
+        logarithms, corners = np.log(shard.vertices[DENSITY]), shard.rows.shape[1]
+        means = np.exp(sum(logarithms.take(corner) for corner in shard.rows.T) / corners)
+        return (
+            np.abs(cell_sizes(self.job.host, shard))
+            * means
+            / (MEAN_CELL[corners] * self.course.scale ** (corners - 1))
+        )
+
+    def _first_scale(self, shard: Shard) -> float:
+        """The greatest at which the mesh still grows, and loses no detail that only its vertices see."""
+        job, scale, fewest = self.job, 1.0, max(self._cells, FEWEST_CELLS) * SCALE_STEP
+        least = min(job.team.gather(float(self._asked_cells(shard).min(initial=math.inf))))
+        room = min(self._demand.scalable / fewest, least * self.course.scale**job.dimension / KEPT)
+        while job.team.size > 1 and (scale * SCALE_STEP) ** job.dimension < room:
+            scale *= SCALE_STEP
+        return scale
+
+    def plan(self, shard: Shard, is_band: bool) -> Plan:
+        job, course, cells = self.job, self.course, self.job.team.sum(len(shard.rows))
+        self.rounds += 1
+        if self.rounds == 1 and (self._demand.by_tag or (self._demand.composed and job.team.size > 1)):
+            return Plan("survey", np.ones(len(shard.rows)), pieces_for(job, cells))
+        if not self._planned:
+            self.course, self._planned = course._replace(scale=self._first_scale(shard)), True
+            self.levelled = self.course.scale > 1
+        elif course.scale > 1 and not self.growing:
+            self.course = Course(course.scale / SCALE_STEP, course.holding)
+        asked = self._asked_cells(shard)
+        if is_band:
+            return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
+        if self.growing or self.course.scale > 1:
+            return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / THINNESS))
+        total = job.team.sum(asked.sum())
+        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
+
+    def most_cells(self, piece: Piece, plan: Plan) -> float:
+        """At which a piece is stopped."""
+        if plan.kind == "band" or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
+            return math.inf
+        if plan.kind != "growth" and not plan.is_alone:
+            return (
+                len(piece.shard.rows)
+                + SURPRISE * self._asked_cells(piece.shard).sum()
+                + GROWTH * FEWEST_CELLS
+            )
+        return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
+
+    def is_far(self, shard: Shard, far: np.ndarray) -> bool:
+        """Given the vertices that have a long edge."""
+        asked = self._asked_cells(shard)
+        beyond, total = self.job.team.sum(np.array([asked @ count_in_rows(far, shard.rows), asked.sum()]))
+        most = MOST_FAR_AT_LEVEL if self.course.scale > 1 else MOST_FAR
+        return bool(beyond > most * total * shard.rows.shape[1])
+
+    def look_back(self, shard: Shard, kind: str, stopped: bool) -> None:
+        job, before = self.job, self._cells
+        self._cells = job.team.sum(len(shard.rows))
+        if self._cells > job.cell_count:
+            self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
+        gaining = kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
+        may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
+        if kind == "survey" and self._first_scale(shard) > 1:
+            return
+        self.growing = may_grow and self.is_far(shard, shard.vertices[UNFINISHED])
