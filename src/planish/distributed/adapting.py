@@ -1,0 +1,238 @@
+"""What `adapt` does to a piece."""
+
+import math
+from contextlib import suppress
+from functools import partial
+
+import numpy as np
+
+from planish.adaptation import tuning
+from planish.adaptation.resizing import renew_metric
+from planish.adaptation.schedule import ADAPT, follow
+from planish.adaptation.sizing.diagnosis import sizing_notes
+from planish.adaptation.sizing.following import Cause, Departure, needs_cap
+from planish.adaptation.state import Adaptation
+from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
+from planish.distributed.demand import Demand
+from planish.distributed.exchange.directory import Directory
+from planish.distributed.exchange.shard import Shard
+from planish.distributed.growth import FAR, GROWTH_ITERATIONS, LEVEL_ITERATIONS, Growth
+from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
+from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing
+from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
+from planish.distributed.rounds import Plan
+from planish.distributed.tasks import Reconnecting
+from planish.domain.constraints import KEEPS_FACETS
+from planish.memory import Array
+from planish.metric.corrections.caps import graph_of
+from planish.metric.corrections.turning import find_turning, most_shear
+from planish.metric.isotropic import metric_rows
+from planish.progress import Progress
+
+PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
+STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend to leave a refined lattice
+SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
+TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
+TINY = 1e-30  # a length that no edge is below
+NOTICED = 1.2  # a factor on a density that one piece passes to another
+
+
+class _Enough(Exception):
+    """Ends a run between two iterations."""
+
+
+def _far_vertices(run: Adaptation, long: float, short: float) -> tuple[Array, Array]:
+    """Flags on those with an edge above the one length, and on those with one below the other."""
+    lists = run.work[TO_SPLIT], run.work[TO_COLLAPSE]
+    for flags in lists:
+        flags.fill(0)
+    run.review(Thresholds(long, short, 0.0))
+    return lists
+
+
+class Adapting(Reconnecting):
+    def __init__(self, demand: Demand) -> None:
+        super().__init__(demand.job)
+        self._demand = demand
+
+    def start(self) -> Shard:
+        shard = super().start()
+        holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+        self._growth = Growth(self._demand, holding)
+        rows = shard.vertices[METRIC]
+        return shard.with_vertices(
+            {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._demand.spreading else {})
+        )
+
+    def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
+        return self._growth.plan(shard, is_band)
+
+    def look_back(self, shard: Shard, stopped: bool) -> None:
+        self._growth.look_back(shard, self._kind, stopped)
+        self.growing = self._growth.growing
+
+    def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
+        """A piece that has settled waits for the others. One that has ended still counts, as it last did."""
+        if self._kind != "whole":
+            return 0, 0.0
+        self._counted = cells, expected
+        counts = self.job.team.gather((cells, expected, True))
+        cells, expected = sum(each[0] for each in counts), sum(each[1] for each in counts)
+        excess = max(cells / expected, 1.0) if self._growth.levelled and expected else 1.0
+        return cells, expected / excess ** (STRICTNESS - 1)
+
+    def _outlast_pooling(self) -> None:
+        while any(each[2] for each in self.job.team.gather((*self._counted, False))):
+            pass
+
+    def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
+        """Until no piece asks more of a vertex on a cut than another does."""
+        team, device, cut = self.job.team, self.job.device, np.flatnonzero(piece.cut)
+        directory, seeds = Directory(team, piece.shard.ids[cut]), np.zeros_like(piece.shard.vertices[GRADED])
+        best = own = piece.shard.vertices[GRADED][cut]
+        stale = bool(len(cut))
+        while True:
+            if stale and run and sizes:
+                own = device.fetch(sizes.asked_rows(run.work))[cut]
+            offered = np.where(best[:, -1:] > own[:, -1:], best, own)
+            best = directory.best(offered, offered[:, -1])
+            raised = best[:, -1] > NOTICED * np.maximum(own[:, -1], seeds[cut, -1])
+            if not team.any(stale := bool(raised.any())):
+                return
+            if stale and sizes:
+                seeds[cut[raised]] = best[raised]
+                sizes.seeds = device.borrow(seeds)
+
+    def _look_at_turning(self, piece: Piece, run: Adaptation | None) -> None:
+        """At a cut, a star is too lopsided to tell how the metric turns."""
+        found, device = (0.0, 0.0, False), self.job.device
+        if (
+            run
+            and run.work.metric is not None
+            and run.sizes
+            and run.sizes.base.varies
+            and not self._growth.course.capping
+        ):
+            work = run.work
+            shears = device.fetch(
+                find_turning(device, graph_of(work), metric_rows(work)[: work.vertex_count])[1]
+            )
+            shear, on_walls = float(shears[~piece.cut].max(initial=0.0)), most_shear(work)[1]
+            found = shear, on_walls, needs_cap(work, shear, on_walls)
+        greatest, _, capping = zip(*self.job.team.gather(found), strict=True)
+        self._growth.course = self._growth.course._replace(
+            shear=max(greatest), capping=self._growth.course.capping or any(capping)
+        )
+
+    def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
+        """What the later rounds need to know of each vertex."""
+        work, device = run.work, run.work.device
+        rows, state = metric_rows(work)[: work.vertex_count], {}
+        densities = device.fetch(device.borrow(rows[:, -1])) * self._growth.course.scale**work.dimension
+        if self._demand.spreading or plan.kind != "band":
+            rows = sizes.asked_rows(work)
+            state = {GRADED: device.clone(rows)} if self._demand.spreading else {}
+            if sizes.layers:
+                sizes.layers.impose(work.points, rows)
+            asked = device.fetch(device.borrow(rows[:, -1]))
+            densities = asked if plan.kind == "survey" else np.maximum(densities, asked)
+        return state | {DENSITY: device.borrow(densities)}
+
+    def _result(self, piece: Piece, run: Adaptation, sizes: PieceSizes, plan: Plan, stopped: bool) -> Shard:
+        """Of a round that was `stopped`, it has the vertices at long edges for the unfinished ones."""
+        state = self._state(run, sizes, plan)
+        if not (stopped or (plan.widening and piece.cut.any())):
+            return remeshed(piece, run.work, state)[0]
+        too_long = self._growth.too_long
+        long, short = _far_vertices(run, *((too_long, TINY) if stopped else (TOO_LONG, tuning.FAR_TOO_SHORT)))
+        shard, cut = remeshed(piece, run.work, state | {"long": long, "short": short})
+        far = (shard.vertices.pop("long") | shard.vertices.pop("short")) > 0
+        return shard.with_vertices({UNFINISHED: far if stopped else beside_cuts(shard, cut, far)})
+
+    def _tell(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
+        """Only whole rounds say where the metric was changed. Sizes beside a cut are not for the user."""
+        team, merged = self.job.team, dict[Cause, Departure]()
+        own = run.followed.departures if run and run.followed and plan.kind != "band" else []
+        for each in team.gather([one for one in own if one.cause != Cause.STEPS or not piece.cut.any()]):
+            for departure in each:
+                earlier = merged.get(departure.cause, departure._replace(vertices=0))
+                greatest = max(earlier, departure, key=lambda one: one.factor)
+                merged[departure.cause] = greatest._replace(vertices=earlier.vertices + departure.vertices)
+        if run and run.followed:
+            run.followed.departures = list(merged.values())
+        for note in (
+            note for each in team.gather(list(sizing_notes(run, 0)) if run else []) for note in each
+        ):
+            if not any(known.partition(":")[0] == note.partition(":")[0] for known in self.notes):
+                self.notes.append(note)
+
+    def _prepared(self, piece: Piece, plan: Plan) -> tuple[Adaptation | None, PieceSizes | None, Plan]:
+        """Settle what the pieces must agree on. A first round may turn out to be one of growth."""
+        run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
+        if sizes:
+            budget = self._demand.budget_for(sizes)
+            run = Adaptation(sizes.problem, Progress(), sizes, budget)
+        if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
+            plan = plan._replace(kind="survey")
+        if self._demand.spreading:
+            self._exchange_seeds(piece, run, sizes)
+        if plan.kind == "survey" and self._demand.by_tag:
+            self._demand.predict_by_tag(sizes)
+        if plan.kind not in ("survey", "band") and not plan.is_alone:
+            self._look_at_turning(piece, run)
+        if plan.kind == "whole" and self._growth.rounds == 1 and not plan.is_alone:
+            far = self.job.device.fetch(_far_vertices(run, FAR, TINY)[0]) if run else piece.cut
+            plan = (
+                plan._replace(kind="growth")
+                if self._growth.is_far(piece.shard, far[: len(piece.cut)] > 0)
+                else plan
+            )
+        if run and sizes:
+            rim, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
+            if plan.kind == "band":
+                kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
+            run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
+        self._kind, self._counted = plan.kind, (0, 0.0)
+        return run, sizes, plan
+
+    def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
+        """Returns whether it has been stopped before polishing."""
+        most, brief = self._growth.most_cells(piece, plan), plan.kind in ("level", "growth")
+        longest = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS}.get(plan.kind, math.inf)
+        first, per_vertex = len(piece.shard.rows), tuning.CELLS_PER_VERTEX[self.job.dimension]
+
+        def is_grown() -> bool:
+            return first + (run.live_vertices - len(piece.cut)) * per_vertex > most
+
+        def after_iteration(phase: str, done: int, _: int | None) -> None:
+            self.job.team.heed()
+            hindered = done >= PATIENCE and piece.cut.any() and run.followed and run.followed.stepping
+            if done and (is_grown() or hindered or (done >= longest and not plan.is_alone)):
+                raise _Enough
+
+        if plan.kind == "survey":
+            renew_metric(run, far=True, final=False)
+            return True
+        run.progress = Progress(after_iteration)
+        with suppress(_Enough):
+            follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
+        if brief or is_grown():
+            return True
+        follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
+        return False
+
+    def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
+        team, shard, (run, sizes, plan) = self.job.team, piece.shard, self._prepared(piece, plan)
+        stopped = run is not None and self._run(run, piece, plan)
+        self._outlast_pooling()
+        if stopped := team.any(stopped):
+            followed = run and run.followed
+            turning = followed.turning if isinstance(followed, SharedFollowing) else None
+            shear, capping = max(filter(None, team.gather(turning)))
+            self._growth.course = self._growth.course._replace(shear=shear, capping=capping)
+        else:
+            self._tell(piece, run, plan)
+        self.take_note(run, last=not stopped)
+        if run and sizes:
+            shard = self._result(piece, run, sizes, plan, stopped)
+        return shard, stopped
