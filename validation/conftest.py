@@ -15,7 +15,7 @@ sys.path += [
 
 PACKAGES = {
     "openfoam": ["openfoam=2412"],
-    "dolfinx": ["fenics-dolfinx=0.11"],
+    "dolfinx": ["fenics-dolfinx=0.11", "numba>=0.64,<0.69"],
     "su2": ["su2=8.5"],
     "calculix": ["calculix=2.23"],
 }

@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from planish import bridges as bridges
+    from planish import distributed as distributed
     from planish import io as io
     from planish import memory as memory
     from planish import metric as metric
@@ -42,7 +44,7 @@ _MODULES = {
     "transfer": "planish.fields.between",
     "write": "planish.io",
 }
-_SUBPACKAGES = ("io", "memory", "metric")
+_SUBPACKAGES = ("bridges", "distributed", "io", "memory", "metric")
 
 
 def __getattr__(name: str) -> Any:

@@ -52,6 +52,7 @@ def _common(
     binary: o.Binary = None,
     format_version: o.FormatVersion = None,
     report: o.Report = None,
+    mpi: o.Mpi = False,
     json: o.Json = False,
 ) -> None:
     """The parameters of every verb. Its own come in place of the star."""
@@ -69,8 +70,10 @@ def _run(module: str, json: bool, **parameters: Any) -> None:
         parameters["max_deviation"] = o.parse_lengths(entries, "--max-deviation")
     if entries := parameters.get("periodic"):
         parameters["periodic"] = [o.parse_pair(entry, "--periodic") for entry in entries]
+    given = {name: value for name, value in parameters.items() if value is not None and value != []}
+    if given.pop("mpi", False):
+        return import_module("planish.cli.ranks").run(json, **given)
     with Console(json) as console:
-        given = {name: value for name, value in parameters.items() if value is not None and value != []}
         import_module(f"planish.cli.{module}").run(console, **given)
 
 
@@ -174,6 +177,7 @@ def quality(
     binary: o.Binary = None,
     format_version: o.FormatVersion = None,
     report: o.Report = None,
+    mpi: o.Mpi = False,
     json: o.Json = False,
 ) -> None:
     """Measure the cells of a mesh."""

@@ -69,6 +69,7 @@ Report = Annotated[File, _text("PAGE.html", "Write a page of pictures and figure
 _ENCODING = "How OUT is encoded.  [default: as IN, if that has the same format]"
 Binary = Annotated[bool | None, Option("--binary/--text", help=_ENCODING, show_default=False)]
 FormatVersion = Annotated[Text, _text("V", "The version of OUT's format, such as 2.2 for Gmsh.")]
+Mpi = Annotated[bool, Option("--mpi", help="Share the work among the ranks that mpiexec has started.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 Methods = Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"]

@@ -18,7 +18,7 @@ from planish.metric.isotropic import unstretched_shapes
 from planish.numerics.simplex import shape_at
 from planish.problem import Problem
 from planish.progress import Progress
-from planish.smoothing.smoother import Smoother
+from planish.smoothing.smoother import Relaxation
 
 OPERATIONS = {"splits": TO_SPLIT, "collapses": TO_COLLAPSE, "swaps": TO_SWAP}
 
@@ -66,7 +66,7 @@ class Improving(Reconnecting):
         return shard, stopped
 
 
-class _PieceSmoother(Smoother):
+class _PieceSmoother(Relaxation):
     def __init__(self, problem: Problem, method: str) -> None:
         self._method, self._input, self._device, self._in_place = (
             method,

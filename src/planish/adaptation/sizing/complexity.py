@@ -45,7 +45,7 @@ class ComplexityControl:
         assert run.followed
         if self._tries == tuning.MOST_BIASES or run.followed.turns_freely:
             return False
-        work, (cells, expected) = run.work, _counts(run)
+        work, (cells, expected) = run.work, run.problem.in_all(*_counts(run))
         if expected < tuning.FEWEST_CELLS:
             return False
         ratio, regular = cells / expected, work.dimension == 2 and work.isotropic is not None
