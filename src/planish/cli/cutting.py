@@ -7,6 +7,7 @@ from typing import Any
 
 from typer import BadParameter
 
+import planish
 from planish.cli import files, verbs
 from planish.cli.console import Console
 from planish.errors import PlanishError
@@ -51,9 +52,14 @@ def _find_level_set(given: str | None, target: Path, mesh: Mesh, options: dict[s
     options["level_set"] = files.attach_metric(mesh, given, target, "level_set")
 
 
+def _cut(mesh: Mesh, metric: Any, **options: Any) -> Mesh:
+    return planish.cut(mesh, metric=metric, **options)
+
+
 def run(
     console: Console, target: Path, level_set: str | None = None, tags: Sequence[str] = (), **options: Any
 ) -> None:
     if tags:
         options["tags"] = parse_tags(tags)
-    verbs.run(console, "cut", target=target, prepare=partial(_find_level_set, level_set, target), **options)
+    prepare = partial(_find_level_set, level_set, target)
+    verbs.run(console, "cut", target=target, prepare=prepare, call=_cut, **options)

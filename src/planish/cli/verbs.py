@@ -182,7 +182,7 @@ def run(
         metric = _field_metric(mesh, solved, options)
     phases.begin(None)
 
-    result = (call or getattr(planish, verb))(mesh, metric=metric, progress=console.progress, **options)
+    result = (call or getattr(planish, verb))(mesh, metric, progress=console.progress, **options)
     summary = result.summary
     for phase, seconds in summary.seconds.items():
         phases.seconds[phase] = phases.seconds.get(phase, 0.0) + seconds
