@@ -8,13 +8,14 @@ from planish.compute import Table, device_function, kernel, reduce
 from planish.compute.primitives import Row, add_scaled, dot, pick, scale, sub, take, widen
 from planish.geometry.distance import POINT, Foot, foot_on, middle_of
 from planish.geometry.model import GeometryModel
+from planish.geometry.wall_edges import filled_angle
 from planish.memory import Array
 from planish.metric.boundary_layer import Layer, Layers, across_wall
-from planish.metric.corrections.turning import CAPPED_CELLS, SHEAR
+from planish.metric.corrections.turning import CAPPED_CELLS, SHEAR, together
 from planish.metric.prediction import MEAN_CELL
 from planish.numerics.ellipsoids import intersection
 from planish.numerics.simplex import blend, cell_density, spokes_of
-from planish.numerics.spectral import exponential, logarithm
+from planish.numerics.spectral import eigen, exponential, logarithm
 from planish.numerics.tensors import as_metric, diagonal, trace
 from planish.numerics.vectors import norm, perpendicular, unit
 from planish.topology.adjacency import corner_off
@@ -23,15 +24,18 @@ from planish.topology.location import Background, first_cell
 from planish.topology.stars import count_at, row_at, smallest_star
 
 DEPTH_STEP = 0.25  # of the distance from the wall
+MET, REACH_STEP = 0.8, 1.5  # a column has met another once a wall is nearer than this share of its depth
+JUNCTION_CELLS = 1.25, 1.7  # in 2D and 3D, where the thin direction jumps, over what the metric implies
+NARROWEST = 0.1  # of a column on a hollow wall
 
 
 @device_function
-def _girth(dimension: int, rank: int, corners: Row, depth: float, more: float) -> float:
-    """The size of the set of points at this distance from a wall's element, for a wall in a half space."""
+def _girth(dimension: int, rank: int, corners: Row, depth: float, angle: float, more: float) -> float:
+    """The size of the set of points at this distance from a wall's element, within an angle round it."""
     first, second = sub(corners[1], corners[0]), sub(corners[2], corners[0])
     own = 1.0 if rank == 0 else norm(first) if rank == 1 else 0.5 * norm(perpendicular(first, second))
     around = dimension - 1 - rank
-    return own * (1.0 if around == 0 else (math.pi * depth + more) * depth ** (around - 1))
+    return own * (1.0 if around == 0 else (angle * depth + more) * depth ** (around - 1))
 
 
 @device_function
@@ -42,21 +46,26 @@ def _curvature_of(curvatures: Table, patch: int, like: Row) -> Row:
 
 
 @device_function
-def _reach(mesh: Background, layer: Layer, facet: Row, foot: Foot, deepest: float) -> float:
-    """About how far a layer on a facet goes before it meets the one from across the domain."""
+def _inward(mesh: Background, facet: Row, foot: Foot) -> Row:
     inward = unit(perpendicular(foot.frame.along, foot.frame.across))
     for place in smallest_star(mesh.stars, facet):
         row = widen(row_at(mesh.stars, place))
         if is_cell(row) and holds_all(row, facet):
             apex = mesh.points[pick(row, corner_off(row, facet))]
             inward = scale(inward, math.copysign(1.0, dot(inward, sub(apex, foot.flat))))
+    return inward
+
+
+@device_function
+def _reach(layer: Layer, foot: Foot, inward: Row, deepest: float) -> float:
+    """About how far a layer on a facet goes before it meets the one from across the domain."""
     depth = layer.first
     while (
         depth < deepest
-        and foot_on(layer.walls, add_scaled(foot.frame.point, inward, depth)).distance > 0.5 * depth
+        and foot_on(layer.walls, add_scaled(foot.frame.point, inward, depth)).distance > MET * depth
     ):
-        depth *= 2.0
-    return min(0.5 * depth, deepest)
+        depth *= REACH_STEP
+    return min(depth * MET / math.sqrt(REACH_STEP), deepest)
 
 
 @kernel
@@ -74,20 +83,26 @@ def _measure(
     dimension, sides = len(mesh.stars.elements[0]) - 1, 1
     if layer.rank == dimension - 1:
         sides = count_at(mesh.stars, vertices, dimension + 1)  # two for an interface or a baffle
+    angle = filled_angle(mesh, vertices[0], vertices[1]) if layer.rank < dimension - 1 else 0.0
+    convexity, ending = trace(bends), layer.beside * pick(JUNCTION_CELLS, dimension - 2)
     if layer.rank == len(foot.flat) - 1:
-        deepest = _reach(mesh, layer, vertices, foot, deepest)
+        inward = _inward(mesh, vertices, foot)
+        deepest = _reach(layer, foot, inward, deepest)
+        convexity *= (sides == 1) * math.copysign(1.0, dot(inward, sub(foot.frame.point, foot.flat)))
+    bends = scale(bends, together(eigen(bends)[0]))
     spokes = spokes_of(take(mesh.points, mesh.stars.elements[first_cell(mesh.stars, vertices[0], 0)]))
     low, total, added = 0.0, 0.0, 1.0
     while low < deepest and added > 0.0:
         step = DEPTH_STEP * (low + layer.first / layer.rate)
         depth = low + 0.5 * step
         size = layer.first + layer.rate * depth
-        cap = scale(bends, 1.0 / (SHEAR * size * (1.0 + trace(bends) * depth)))
+        widening = max(1.0 + convexity * depth, NARROWEST)
+        cap = scale(bends, 1.0 / (SHEAR * size * widening))
         layered = as_metric(intersection(base[:-1], add_scaled(cap, across, size**-2.0)))
         added = cell_density(spokes, layered) - cell_density(spokes, base)
         # Round an edge, the layers of the walls that end there are cut as finely across as the edge asks.
-        beside = layer.beside * size * math.log(size / layer.first)
-        girth = _girth(dimension, layer.rank, foot.corners, depth, beside) * (1.0 + trace(bends) * depth)
+        beside = ending * (size * math.log(size / layer.first) - size + layer.first)
+        girth = _girth(dimension, layer.rank, foot.corners, depth, angle, beside) * widening
         total, low = total + added * step * girth, low + step
     sizes[i] = total * sides
 
