@@ -72,7 +72,7 @@ def _run(module: str, json: bool, **parameters: Any) -> None:
         parameters["periodic"] = [o.parse_pair(entry, "--periodic") for entry in entries]
     given = {name: value for name, value in parameters.items() if value is not None and value != []}
     if given.pop("mpi", False):
-        return import_module("planish.cli.ranks").run(json, **given)
+        return import_module("planish.cli.ranks").run(json, module, **given)
     with Console(json) as console:
         import_module(f"planish.cli.{module}").run(console, **given)
 

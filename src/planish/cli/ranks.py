@@ -133,9 +133,7 @@ def _verb(
         dataclasses.replace(result.mesh, source=None, summary=elapsed),
         "volume" if kind == "tetrahedra" else "area",
     )
-    ending = {
-        f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.name not in verbs.ARRAYS
-    }
+    ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.repr}
     record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
     record |= {"measured_in": titles, "seconds": summary.seconds | phases.seconds}
     written = ", ".join(str(path) for path in (target, write_solution, write_metric) if path)
@@ -204,8 +202,11 @@ def _quality(
         )
 
 
-def run(as_json: bool, **parameters: Any) -> None:
-    """`parameters` are those of `verbs.run`, or without a verb those of `measuring.run`."""
+COMMANDS: dict[str, Callable[..., None]] = {"verbs": _verb, "measuring": _quality}
+
+
+def run(as_json: bool, module: str, **parameters: Any) -> None:
+    """`parameters` are those of `run` in the module that has the serial command."""
     with RankConsole(as_json) as console:
         console.rank = mpi().COMM_WORLD.Get_rank()
         try:
@@ -213,7 +214,9 @@ def run(as_json: bool, **parameters: Any) -> None:
                 for name in SERIAL_ONLY:
                     if parameters.pop(name, None):
                         refuse(f"--{name.replace('_', '-')}")
-                (_verb if "verb" in parameters else _quality)(console, team, **parameters)
+                if module not in COMMANDS:
+                    refuse("cutting or moving")
+                COMMANDS[module](console, team, **parameters)
         except BaseException:
             if console.rank:
                 sys.exit(1)
