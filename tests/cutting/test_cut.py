@@ -169,7 +169,7 @@ def test_materials_are_mapped_or_left_uncut(dimension, device):
 def test_materials_that_share_a_pair_stay_apart(device):
     mesh = with_halves(box(6, 2))
     mesh = replace(mesh, tags=mesh.tags // 10 + 1, groups=[Group("left", 2, 2), Group("right", 2, 3)])
-    out = planish.cut(mesh, round_about(0.3)(mesh.points), device=device)
+    out = planish.cut(mesh, round_about(0.3)(mesh.points), tags=(3, 2), device=device)
     out = planish.cut(out, round_about(0.4)(out.points), device=device)
     assert list(out.cell_data) == ["old_tags"]
     assert np.array_equal(out.cell_data["old_tags"], np.where(centres(out)[:, 0] < 0.5, 2, 3))
