@@ -9,10 +9,11 @@ from planish.adaptation.cavity.elements import COLOURS
 from planish.adaptation.state import Adaptation
 from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import add_scaled, contains, dot, filled, pick, scale, sub, take, widen
-from planish.compute.rows import gather, scatter
+from planish.compute.rows import arange, gather, scatter
 from planish.cutting.level_set import LevelSet
 from planish.cutting.tuning import DOUBT, NEAR_LEVEL, ON_LEVEL, ROUNDING, WARP_FLOOR, WARP_KEEP, WARP_SHARES
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
+from planish.domain.input import InputMesh
 from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.errors import PlanishError
 from planish.geometry.checks import UPRIGHT, folds
@@ -23,6 +24,7 @@ from planish.numerics.frames import duals
 from planish.numerics.simplex import determinant, shape_at, spokes_to
 from planish.topology.colouring import colour, group_by_colour
 from planish.topology.elements import ABSENT, is_cell, present
+from planish.topology.location import Background
 from planish.topology.orbits import is_periodic, leader_of
 from planish.topology.stars import Stars, element_at, others_at, row_at, star
 
@@ -91,7 +93,7 @@ def _mark_near(element: int, elements: Table, field: Field, near: Table) -> None
 
 
 @kernel
-def _recover_gradients(i: int, vertices: Table, mesh: Tables, field: Field) -> None:
+def _recover_gradients(i: int, vertices: Table, mesh: Tables | Background, field: Field) -> None:
     vertex = widen(vertices[i])
     total, weight = filled(mesh.points[vertex], 0.0), 0.0
     for place in star(mesh.stars, vertex):
@@ -103,7 +105,7 @@ def _recover_gradients(i: int, vertices: Table, mesh: Tables, field: Field) -> N
                 rise = field.levels[pick(rest, k)] - field.levels[vertex]
                 total = add_scaled(total, pick(slopes, k), size * rise)
             weight += size
-    field.gradients[vertex] = scale(total, 1.0 / weight)
+    field.gradients[vertex] = scale(total, 1.0 / weight if weight else 0.0)
 
 
 @kernel
@@ -132,6 +134,18 @@ def near_level(work: WorkingMesh) -> Array:
     device.run(_zero_marked, work.vertex_count, work.tables, work[EXACT], work[LEVELS])
     device.run(_recover_gradients, len(near), near, work.tables, field_on(work))
     return near
+
+
+def gradients_of(mesh: InputMesh, level_set: LevelSet) -> Array:
+    """At all vertices of the input."""
+    device, count = mesh.device, mesh.vertex_count
+    sides, gradients = (
+        device.full(mesh.cell_count, OUTSIDE, np.int32),
+        device.empty((count, mesh.space), np.float64),
+    )
+    field = Field(level_set.at_vertices, gradients, sides)
+    device.run(_recover_gradients, count, arange(device, count), mesh.background, field)
+    return gradients
 
 
 def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -> None:

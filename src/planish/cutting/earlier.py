@@ -31,22 +31,26 @@ def _find_cells(i: int, facets: Table, stars: Stars, cells: Table) -> None:
             found += 1
 
 
-def _old_interface(device: Device, mesh: Mesh, plan: TagPlan, tag: int) -> tuple[np.ndarray, np.ndarray]:
-    """The facets with this tag that part the inside of a pair from its outside, and their two cells."""
-    none = np.empty(0, np.int64)
-    if (
-        mesh.tags is None
-        or mesh.facet_tags is None
-        or not len(facets := np.flatnonzero(on_host(mesh.facet_tags) == tag))
-    ):
-        return none, none
+def cells_beside(device: Device, mesh: Mesh, tag: int) -> tuple[np.ndarray, np.ndarray]:
+    """The facets with this tag that lie between two cells, and those cells."""
+    if mesh.facet_tags is None or not len(facets := np.flatnonzero(on_host(mesh.facet_tags) == tag)):
+        return np.empty(0, np.int64), np.empty((0, 2), np.int32)
     loaded, found = load(device, mesh), device.empty((len(facets), 2), np.int32)
     device.run(
         _find_cells, len(facets), as_type(device, loaded.cell_count + facets, np.int32), loaded.stars, found
     )
-    cells = device.fetch(found)
+    inner = (cells := device.fetch(found))[:, 1] != ABSENT
+    return facets[inner], cells[inner]
+
+
+def _old_interface(
+    mesh: Mesh, plan: TagPlan, facets: np.ndarray, cells: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of these facets and their cells, those that part the inside of a pair from its outside."""
+    if mesh.tags is None or not len(facets):
+        return facets[:0], cells[:0]
     rows, tags = plan.choices[cells], np.sort(on_host(mesh.tags)[cells], axis=1)
-    between = (cells[:, 1] != ABSENT) & (rows[:, 0] == rows[:, 1]) & (rows[:, 0] > 0)
+    between = (rows[:, 0] == rows[:, 1]) & (rows[:, 0] > 0)
     between &= (tags == np.sort(plan.pairs, axis=1)[rows[:, 0]]).all(axis=1)
     return facets[between], cells[between]
 
@@ -100,14 +104,16 @@ def _model_without(device: Device, model: CarriedModel | None, facets: np.ndarra
     )
 
 
-def without_earlier_cut(device: Device, mesh: Mesh, plan: TagPlan, tag: int) -> Mesh:
+def without_earlier_cut(
+    device: Device, mesh: Mesh, plan: TagPlan, beside: tuple[np.ndarray, np.ndarray]
+) -> Mesh:
     """Both sides of an old interface get the outside's tag, and its facets are no longer listed."""
-    facets, cells = _old_interface(device, mesh, plan, tag)
+    facets, cells = _old_interface(mesh, plan, *beside)
     if not len(facets):
         return mesh
     tags, cell_data = on_host(mesh.tags).copy(), dict(mesh.cell_data)
-    for row in np.unique(plan.choices[cells]):
-        tags[(plan.choices == row) & (tags == plan.pairs[row, 0])] = plan.pairs[row, 1]
+    inside = (plan.choices > 0) & (tags == plan.pairs[plan.choices, 0])
+    tags[inside] = plan.pairs[plan.choices[inside], 1]
     if ENTITY in mesh.labels and ENTITY in cell_data:
         cell_data[ENTITY] = like(
             device, _joined_entities(on_host(cell_data[ENTITY]), cells), cell_data[ENTITY]

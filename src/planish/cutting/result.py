@@ -13,6 +13,7 @@ from planish.adaptation.result import result
 from planish.adaptation.state import ABOVE_ANY_SHAPE
 from planish.compute import Device
 from planish.compute.rows import gather
+from planish.cutting.carrying import correct_field, with_slopes
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.interface import interface_vertices, unlisted_facets, without_interface
 from planish.cutting.projection import LevelGeometry
@@ -42,6 +43,7 @@ class Wanted(NamedTuple):
     field: str | None  # the vertex field that the level set is
     value: float
     tag_fields: list[str]
+    notes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +57,10 @@ class _Measured(Problem):
 
 
 def _notes(run: Cutting, vertices: Any) -> Iterator[str]:
-    if not len(vertices):
-        yield "the level crosses no cell, so there is no interface"
     if run.islands:
         yield f"{run.islands:,} islands were removed"
+    if not len(vertices):
+        yield "no interface is left" if run.islands else "the level crosses no cell, so there is no interface"
     if OLD_TAGS in run.problem.input.mesh.labels:
         yield f"the old materials are in the cell field {OLD_TAGS!r}; tags= or --tags gives each its own pair"
     geometry = run.problem.geometry
@@ -117,7 +119,7 @@ def _retag(run: Cutting, mesh: Mesh, wanted: Wanted) -> None:
 def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     work, device, problem, gone = run.work, run.work.device, run.problem, DISCARDED[wanted.keep]
     facets = device.fetch(unlisted_facets(work, problem.input, OUTSIDE if gone == INSIDE else INSIDE))
-    notes = list(_notes(run, on_level := interface_vertices(work)))
+    notes = [*_notes(run, on_level := interface_vertices(work)), *wanted.notes]
     corners = device.fetch(on_level)[device.fetch(gather(device, work.classification, on_level)) == FIXED]
     changes = problem.changes(without_interface(work, problem.input))
     if gone:
@@ -130,7 +132,13 @@ def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     geometry = GeometryModel(problem.geometry.binding, problem.geometry.patches, problem.geometry.options)
     plain = copy.copy(run)
     plain.work = without_interface(work, problem.input)
-    plain.problem = _Measured(**vars(dataclasses.replace(problem, geometry=geometry)), measured=changes)
+    field = (
+        wanted.field if wanted.field and is_continuous(problem.input.mesh.point_data[wanted.field]) else None
+    )
+    source = with_slopes(problem.input, run.level_set) if field else problem.input
+    plain.problem = _Measured(
+        **vars(dataclasses.replace(problem, input=source, geometry=geometry)), measured=changes
+    )
     mesh, vertices = result(plain, metric), live_vertices(work)
     new = np.full(work.vertex_count, ABSENT, np.int32)
     new[device.fetch(vertices)] = np.arange(len(vertices))
@@ -139,10 +147,8 @@ def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     _retag(run, mesh, wanted)
     _list_interface(device, mesh, new[facets[:, :-1]], wanted.interface_tag)
     _forget_discarded(device, mesh)
-    if wanted.field and is_continuous(given := mesh.point_data[wanted.field]):
-        values = on_host(given).copy()
-        values[new[device.fetch(on_level)]] = wanted.value
-        mesh.point_data[wanted.field] = like(device, values, given)
+    if field:
+        correct_field(problem.input, mesh, field, wanted.value, new[device.fetch(on_level)])
     notes += [note for note in mesh.summary.notes if not (gone and note.startswith(CHANGED_INTEGRAL))]
     mesh.summary = dataclasses.replace(mesh.summary, notes=notes)
     return mesh

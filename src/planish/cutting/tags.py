@@ -1,6 +1,7 @@
 """Which materials are cut, and the tags and groups that they have afterwards."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import count
 from numbers import Integral
@@ -48,32 +49,50 @@ def _choose_tags(cell: int, parents: Table, sides: Table, choices: Table, pairs:
         tags[cell] = inside if sides[cell] == INSIDE else outside
 
 
+@dataclasses.dataclass(frozen=True)
 class TagPlan:
     """For each cell of a mesh, the pair of tags that it takes one of.
 
     Attributes:
         pairs: a row of the inside's and the outside's tag for each distinct pair, after one for no cut.
         choices: for each cell, its row.
+        keeps_tags: whether the inside takes the outside's tag, as only one of them stays.
     """
 
-    def __init__(self, mesh: Mesh, materials: str | None, tags: Any) -> None:
-        given = tags if isinstance(tags, Mapping) else {None: USUAL_PAIR if tags is None else tags}
+    pairs: np.ndarray
+    choices: np.ndarray
+    keeps_tags: bool = False
+
+    @classmethod
+    def by_tag(cls, pairs: np.ndarray, places: np.ndarray, keeps_tags: bool = False) -> "TagPlan":
+        """From any pairs, and the place of each cell's among them."""
+        distinct, rows = np.unique(pairs, axis=0, return_inverse=True)
+        choices = (rows.ravel() + 1).astype(np.int32)[places]
+        return cls(np.vstack([(0, 0), distinct]).astype(np.int32), choices, keeps_tags)
+
+    @classmethod
+    def asked(cls, mesh: Mesh, materials: str | None, tags: Any) -> "TagPlan":
+        given = tags if isinstance(tags, Mapping) else {None: tags}
         asked = {key: _checked_pair(pair) for key, pair in given.items()}
         rows = [None, *dict.fromkeys(filter(None, asked.values()))]
-        self.pairs = np.array([pair or (0, 0) for pair in rows], np.int32)
-        self.choices = np.full(len(mesh.cells), rows.index(asked.pop(None, None)), np.int32)
+        choices = np.full(len(mesh.cells), rows.index(asked.pop(None, None)), np.int32)
         own = None if mesh.tags is None or not asked else on_host(mesh.tags)
         present = material_tags(mesh, materials) if asked else None
         finder, named = PartFinder(mesh, materials, "tags"), []
         for key, pair in asked.items():
             earlier = np.isin(own, pair) if own is not None and pair else np.zeros(0, bool)
-            self.choices[np.flatnonzero(earlier)] = rows.index(pair)
+            choices[np.flatnonzero(earlier)] = rows.index(pair)
             if not (earlier.any() and isinstance(key, Integral) and int(key) not in on_host(present)):
                 named += [(key, pair, *part) for part in finder.find(key, "cells")]
         for key, pair, kind, cells in named:
             if kind != "cells":
                 raise PlanishError(f"tags: {key!r} names {kind}, and not a material")
-            self.choices[cells] = rows.index(pair)
+            choices[cells] = rows.index(pair)
+        return cls(np.array([pair or (0, 0) for pair in rows], np.int32), choices)
+
+    @property
+    def final_pairs(self) -> np.ndarray:
+        return self.pairs[:, 1:].repeat(2, axis=1) if self.keeps_tags else self.pairs
 
     def sides(self, device: Device) -> Array:
         """As the cut starts with them."""
@@ -85,7 +104,12 @@ class TagPlan:
         kind = np.int64 if old is not None and "64" in str(old.dtype) else np.int32
         tags = device.zeros(len(sides), kind) if old is None else device.clone(as_type(device, old, kind))
         device.run(
-            _choose_tags, len(tags), parents, sides, *map(device.borrow, (self.choices, self.pairs)), tags
+            _choose_tags,
+            len(tags),
+            parents,
+            sides,
+            *map(device.borrow, (self.choices, self.final_pairs)),
+            tags,
         )
         return tags
 
@@ -93,13 +117,17 @@ class TagPlan:
         """For each row of `pairs` that is used, the tags of its cells."""
         if tags is None:
             return {}
-        rows = np.flatnonzero(np.bincount(self.choices)).tolist()
-        return {row: np.unique(tags[self.choices == row]).tolist() for row in rows}
+        own, places = np.unique(tags, return_inverse=True)
+        rows, places = np.divmod(np.unique(self.choices.astype(np.int64) * len(own) + places), len(own))
+        starts = np.flatnonzero(np.diff(rows, prepend=-1))
+        runs = zip(rows[starts].tolist(), np.split(own[places], starts[1:]), strict=False)
+        return {row: run.tolist() for row, run in runs}
 
 
 def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: str | None) -> Iterator[Group]:
     """Each name stays with its cells, and a group gains none because its tag is now that of a side."""
-    top, taken = mesh.cells.shape[1] - 1, set(plan.pairs[1:].ravel().tolist())
+    top, pairs = mesh.cells.shape[1] - 1, plan.final_pairs.tolist()
+    taken = Counter(tag for pair in pairs[1:] for tag in set(pair))
     rows = {tag: row for row, own in materials.items() for tag in own}
     spare = count(max([0, *taken, *rows, *(group.tag for group in mesh.groups)]) + 1)
     for group in mesh.groups:
@@ -107,7 +135,8 @@ def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: s
         if group.dimension != top or row == 0 or (row is None and group.tag not in taken):
             yield group
             continue
-        moved = group._replace(tag=next(spare)) if group.tag in taken else group
+        alone = row is not None and len(materials[row]) == 1 and group.tag in pairs[row]
+        moved = group._replace(tag=next(spare)) if taken[group.tag] > alone else group
         if label == SETS:
             sets = np.unique(on_host(mesh.cell_data[SETS])[on_host(mesh.tags) == group.tag]).tolist()
             yield moved._replace(label=SETS, values=tuple(sorted({*group.values, *sets})))
@@ -117,7 +146,11 @@ def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: s
         if row and len(materials[row]) > 1:
             yield moved._replace(label=label, values=(group.tag,))
         elif row:
-            yield from (group._replace(tag=tag, label=None, values=()) for tag in plan.pairs[row].tolist())
+            yield from (
+                group._replace(tag=tag, label=None, values=())
+                for tag in pairs[row]
+                if not (group.values and tag == moved.tag)
+            )
 
 
 def with_materials_kept(device: Device, mesh: Mesh, plan: TagPlan) -> Mesh:

@@ -8,6 +8,7 @@ ROUNDING = 1e-12  # of the levels next to it: a smaller one is zero
 # A vertex that stays counts as on the level within the first share. Within the second it does if it is on the
 # boundary, and its value is below the third times the bend of the values, which is how well they are known.
 ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, 1.0
+MOST_CORRECTION = 0.5  # of a carried value's distance from the level, by which the parabolas may change it
 
 ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
 ROOT_TOLERANCE = 1e-12  # of the segment that is searched

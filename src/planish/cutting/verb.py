@@ -10,7 +10,8 @@ from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.verbs import check_reconnectable
-from planish.cutting.earlier import without_earlier_cut
+from planish.cutting.defaults import check_unused, default_interface, default_plan
+from planish.cutting.earlier import cells_beside, without_earlier_cut
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
@@ -19,7 +20,6 @@ from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
-from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.problem import Problem, pose
 from planish.progress import Callback, Progress, interruptible
@@ -40,14 +40,6 @@ def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
         raise PlanishError(f"keep must be 'both', 'inside' or 'outside', not {keep!r}")
     if checked_number("min_island", min_island, or_equal=True) >= 1:
         raise PlanishError(f"min_island must be a share of the mesh, below 1, not {min_island!r}")
-
-
-def _check_unused(mesh: Mesh) -> None:
-    if mesh.facet_tags is not None and USUAL_INTERFACE in on_host(mesh.facet_tags):
-        raise PlanishError(
-            f"facets of the mesh have the tag {USUAL_INTERFACE}, which is the interface's by default; choose "
-            f"another with interface_tag= or --interface-tag, or give {USUAL_INTERFACE} there to share it"
-        )
 
 
 def _at_own_sizes(input_mesh: InputMesh, options: Options) -> Problem:
@@ -100,18 +92,17 @@ def cut(
         level_set: a number for each vertex, the name of a vertex field, or a function of (n, d) points.
         value: the level. The inside is where the level set is below it.
         keep: "both" sides, the "inside" or the "outside".
-        tags: those of the inside and the outside, (3, 2) by default; or such pairs by material, where the
-            key None stands for the rest. A material without a pair is left uncut.
-        interface_tag: that of the new facets, 10 by default.
+        tags: those of the inside and the outside; or such pairs by material, where the key None stands for
+            the rest, and one without a pair is left uncut. By default one material gets (3, 2). Of several,
+            each keeps its tag outside, and adds 100 or a higher power of ten to it inside.
+        interface_tag: that of the new facets: by default 10, or in a deck the next that no set has.
         min_island: a part of either side that is smaller than this share of the mesh joins the other.
     """
     phases = Progress(progress)
     phases.begin("load")
     _check(mesh, keep, min_island)
-    value, tag = (
-        checked_value(value),
-        checked_tag("interface_tag", USUAL_INTERFACE if interface_tag is None else interface_tag),
-    )
+    value = checked_value(value)
+    tag = default_interface(mesh) if interface_tag is None else checked_tag("interface_tag", interface_tag)
     limits = {"size": size, "min_size": min_size, "max_size": max_size, "gradation": gradation}
     resizing = any(option is not None for option in (metric, *limits.values()))
     shape = feature_angle, tolerance, None, geometry, max_deviation
@@ -119,9 +110,17 @@ def cut(
     options, tolerances = _part_tolerances(options, tag)
     place = options.device_for(mesh, ADAPT_COST if resizing else IMPROVE_COST)
     field, tag_fields = field_of(mesh, level_set), copies_of_tags(mesh, materials)
-    mesh = without_earlier_cut(place, mesh, plan := TagPlan(mesh, materials, tags), tag)
+    beside = cells_beside(place, mesh, tag)
+    if tags is None:
+        plan, notes = default_plan(place, mesh, beside[1], keep == "both")
+    else:
+        plan, notes = TagPlan.asked(mesh, materials, tags), []
+    mesh = without_earlier_cut(place, mesh, plan, beside)
     if interface_tag is None:
-        _check_unused(mesh)
+        check_unused(mesh, tag)
+        notes += [f"the interface has the tag {tag}, as the mesh's sets have lower ones"] * (
+            tag != USUAL_INTERFACE
+        )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
     sizes = budget = None
     if resizing:
@@ -144,4 +143,4 @@ def cut(
         )
         follow(schedule_for(levels, resizing), run)
         problem = problem.after_check(run.work)
-    return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields))
+    return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields, notes))
