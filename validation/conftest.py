@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("validation", "benchmarks")]
+sys.path += [
+    str(Path(__file__).parents[1] / folder) for folder in ("validation", "benchmarks", "examples/su2")
+]
 
 PACKAGES = {
     "openfoam": ["openfoam=2412"],
-    "dolfinx": ["fenics-dolfinx=0.11"],
+    "dolfinx": ["fenics-dolfinx=0.11", "numba>=0.64,<0.69"],
     "su2": ["su2=8.5"],
     "calculix": ["calculix=2.23"],
 }

@@ -52,6 +52,7 @@ def _common(
     binary: o.Binary = None,
     format_version: o.FormatVersion = None,
     report: o.Report = None,
+    mpi: o.Mpi = False,
     json: o.Json = False,
 ) -> None:
     """The parameters of every verb. Its own come in place of the star."""
@@ -69,8 +70,10 @@ def _run(module: str, json: bool, **parameters: Any) -> None:
         parameters["max_deviation"] = o.parse_lengths(entries, "--max-deviation")
     if entries := parameters.get("periodic"):
         parameters["periodic"] = [o.parse_pair(entry, "--periodic") for entry in entries]
+    given = {name: value for name, value in parameters.items() if value is not None and value != []}
+    if given.pop("mpi", False):
+        return import_module("planish.cli.ranks").run(json, **given)
     with Console(json) as console:
-        given = {name: value for name, value in parameters.items() if value is not None and value != []}
         import_module(f"planish.cli.{module}").run(console, **given)
 
 
@@ -111,8 +114,8 @@ def adapt(
         raise typer.BadParameter(
             "give one of --size, --metric, --field and --indicator, or --first-layer alone"
         )
-    if layer_growth is not None and not first_layer:
-        raise typer.BadParameter("--layer-growth needs --first-layer")
+    if layer_growth is not None and not (first_layer or field):
+        raise typer.BadParameter("--layer-growth needs --first-layer or --field")
     own["first_layer"] = heights = o.parse_lengths(first_layer, "--first-layer") if first_layer else None
     if isinstance(heights, float) or None in (heights or ()):
         raise typer.BadParameter("name the wall, as in airfoil=1e-5", param_hint="--first-layer")
@@ -144,6 +147,21 @@ def cut(
     _run("cutting", **own, **common)
 
 
+@_verb
+def move(
+    *,
+    displacement: o.Displacement,
+    moving: o.Moving = None,
+    fields: o.Fields = None,
+    write_metric: o.WriteMetric = None,
+    **common: Any,
+) -> None:
+    """Displace some boundaries, and carry the mesh along."""
+    _run(
+        "moving", displacement=displacement, moving=moving, fields=fields, write_metric=write_metric, **common
+    )
+
+
 @app.command()
 def quality(
     source: o.Source,
@@ -159,6 +177,7 @@ def quality(
     binary: o.Binary = None,
     format_version: o.FormatVersion = None,
     report: o.Report = None,
+    mpi: o.Mpi = False,
     json: o.Json = False,
 ) -> None:
     """Measure the cells of a mesh."""

@@ -69,6 +69,7 @@ Report = Annotated[File, _text("PAGE.html", "Write a page of pictures and figure
 _ENCODING = "How OUT is encoded.  [default: as IN, if that has the same format]"
 Binary = Annotated[bool | None, Option("--binary/--text", help=_ENCODING, show_default=False)]
 FormatVersion = Annotated[Text, _text("V", "The version of OUT's format, such as 2.2 for Gmsh.")]
+Mpi = Annotated[bool, Option("--mpi", help="Share the work among the ranks that mpiexec has started.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 Methods = Literal["newton", "laplacian", "smart-laplacian", "smart-laplacian-search", "linf"]
@@ -104,6 +105,12 @@ SideTags = Annotated[
 ]
 InterfaceTag = Annotated[int | None, Option(metavar="N", help="The tag of the new facets.  [default: 10]")]
 MinIsland = Annotated[Real, _real("X", "Remove the parts of either side below this share of the mesh.")]
+
+_VECTORS = "One vector, as in 0.5,0; the name of a vertex field; or a .sol or .solb file."
+Displacement = Annotated[str, _text("SOURCE", _VECTORS)]
+Moving = Annotated[Texts, _text("TAG", "What is displaced. Repeatable.  [default: all that is not 0]")]
+_RIDING = "Whether fields stay in space or ride with the vertices.  [default: stay]"
+Fields = Annotated[Literal["stay", "ride"] | None, Option(help=_RIDING)]
 
 _FAILING = "Exit with 1 if a cell's mean ratio is below this."
 Least = Annotated[Real, Option("--min", metavar="Q", callback=_number, help=_FAILING)]

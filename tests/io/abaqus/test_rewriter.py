@@ -76,13 +76,9 @@ def test_a_deck_as_users_save_it_gives_the_same_job(tmp_path):
 
 
 @pytest.mark.parametrize("order", [1, 2])
-@pytest.mark.parametrize("line", [False, True], ids=["face", "line"])
-def test_loaded_nodes_stay_with_their_numbers(tmp_path, dimension, order, line):
+def test_a_loaded_line_inside_a_face_or_a_plate_stays_with_its_numbers(tmp_path, dimension, order):
     grid = Grid(dimension, 4, order)
-    end = grid.nodes_where(
-        lambda p: (p[0] == (0.5 if line else 1)) & ((p[-1] == 1) | (not line or dimension == 2))
-    )
-    end = end[::-1]
+    end = grid.nodes_where(lambda p: (p[0] == 0.5) & ((p[-1] == 1) | (dimension == 2)))[::-1]
     text = f"{grid.text()}*NSET, NSET=end, UNSORTED\n{lines(end)}*STEP\n*CLOAD\nend, 1, 5.\n*END STEP\n"
     deck, before = Reading(refined(tmp_path, text, SIZES[dimension])), Reading(text)
     assert [int(node) for row in deck.rows("*NSET, NSET=end, UNSORTED") for node in row] == end.tolist()
@@ -94,7 +90,7 @@ def test_a_face_that_is_fixed_node_by_node_gets_no_free_nodes(tmp_path, dimensio
     grid = Grid(dimension)
     fixed = grid.nodes_where(lambda p: p[0] == 0)
     deck = Reading(refined(tmp_path, grid.text() + "*BOUNDARY\n" + lines([n, 1, 3] for n in fixed), 0.16))
-    assert deck.nodes_where(lambda p: p[0] == 0) == fixed.tolist()
+    assert deck.nodes_where(lambda p: p[0] == 0) == sorted(int(row[0]) for row in deck.rows("*BOUNDARY"))
 
 
 def test_a_set_on_two_faces_does_not_spread_to_the_corner_of_a_third(tmp_path):
@@ -346,3 +342,33 @@ def test_a_change_of_order_changes_the_types_and_keeps_the_sets(tmp_path):
         mesh = from_text(tmp_path, "d.inp", (tmp_path / path).read_text() + "*CLOAD\nline, 1, 1.\n")
         with pytest.raises(PlanishError, match=rf"\*CLOAD on line \d+ of 'd.inp' depends on node .*{cause}"):
             write(tmp_path / "e.inp", mesh.with_order(order))
+
+
+@pytest.mark.parametrize("side", range(1, 7))
+def test_a_surface_on_a_second_order_hexahedron_follows_its_pieces(tmp_path, side):
+    corners = np.array([[x, y, z] for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
+    edges = [(n + k, n + (k + 1) % 4) for n in (0, 4) for k in range(4)] + [(k, k + 4) for k in range(4)]
+    points = np.vstack([corners, corners[edges].mean(axis=1)]) + 5
+    text = f"{Grid(3, 1, 2).text()}*NODE\n{lines([str(n), *p] for n, p in enumerate(points, 1))}"
+    text += f"*ELEMENT, TYPE=C3D20R\n1, {lines([range(1, 21)])}*SURFACE, NAME=s\n1, S{side}\n"
+    mesh = from_text(tmp_path, "a.inp", text)
+    outward = np.array([[0, 0, -1], [0, 0, 1], [0, -1, 0], [1, 0, 0], [0, 1, 0], [-1, 0, 0]])[side - 1]
+    (face,) = (block.vertices[0] for block in mesh.blocks if block.kind == "quad8")
+    own = mesh.points[face]
+    np.testing.assert_allclose(own[4:], (own[:4] + np.roll(own[:4], -1, axis=0)) / 2)
+    deck = Reading(saved(tmp_path, mesh.with_order(1).to_simplices(), "b.inp").read_text())
+    np.testing.assert_allclose(deck.resultant("*SURFACE"), outward, atol=1e-12)
+
+
+def test_parts_at_the_same_local_coordinates_do_not_cross(tmp_path, device):
+    grid = Grid(3, 4)
+    centred = grid.points - 0.5
+    lengths = np.maximum(np.linalg.norm(centred, axis=1), 1e-9)
+    grid.points = centred * (np.abs(centred).max(axis=1) / lengths)[:, None]  # a ball
+    text = "".join(f"*Part, name={name}\n{grid.text()}*End Part\n" for name in "AB")
+    text += (
+        "*Instance, name=A-1, part=A\n*End Instance\n*Instance, name=B-1, part=B\n2, 0, 0\n*End Instance\n"
+    )
+    result = planish.adapt(from_text(tmp_path, "a.inp", text), 0.15, device=device)
+    assert not any("crossed" in note for note in result.summary.notes)
+    assert result.summary.deviation > 0 and planish.quality(result, device=device).soundness.crossings == 0

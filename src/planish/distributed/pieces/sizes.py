@@ -1,0 +1,213 @@
+"""The size control of a piece, which follows what has been settled for the whole mesh."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.sizing.budget import MOST_CELLS, Budget
+from planish.adaptation.sizing.following import FollowedMetric
+from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
+from planish.adaptation.sizing.tag_sizes import TagSizes
+from planish.adaptation.tuning import STEP, TAG_GRADATION
+from planish.compute import Table, kernel
+from planish.compute.primitives import entry, set_entry
+from planish.domain.input import InputMesh
+from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
+from planish.memory import Array
+from planish.metric.boundary_layer import Layers
+from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
+from planish.metric.field import FunctionMetric, MetricField, refresh
+from planish.metric.gradation import Graph, growth_rate, spread_sizes
+from planish.metric.isotropic import as_tensors, metric_rows
+from planish.metric.packing import row_width
+from planish.numerics.ellipsoids import intersection
+from planish.numerics.tensors import as_metric, diagonal
+from planish.problem import Problem
+from planish.topology.adjacency import find_neighbours
+
+
+@kernel
+def _plant(
+    vertex: int, mesh: Tables, origins: Table, seeds: Table, sizes: Table, rows: Table, flags: Table
+) -> None:
+    """With `sizes`, the rows become shares of those."""
+    origin = origins[vertex]
+    flags[vertex] = planted = origin >= 0 and seeds[origin][-1] > 0.0
+    if sizes is not None:
+        share = max(seeds[origin][0] / sizes[vertex], 1.0) if planted else 1.0
+        rows[vertex] = as_metric(diagonal(mesh.points[vertex], share))
+    elif planted:
+        rows[vertex] = as_metric(intersection(rows[vertex][:-1], seeds[origin][:-1]))
+
+
+@kernel
+def _take_shares(vertex: int, shares: Table, base: Table, sizes: Table) -> None:
+    sizes[vertex] = max(sizes[vertex], base[vertex] * shares[vertex][0])
+
+
+def spread_seeds(work: WorkingMesh, seeds: Array, gradation: float | None, base: Array | None) -> None:
+    """Let small sizes spread from the input's vertices that have a row in `seeds`, as they do from walls.
+
+    Without a `gradation`, an isotropic metric is graded as shares of its `base`.
+    """
+    device, count = work.device, work.vertex_count
+    flags, neighbours = device.empty(count, np.uint8), find_neighbours(device, work.stars, count, lazily=True)
+
+    def spread(rows: Array, sizes: Array | None, rate: float) -> None:
+        device.run(_plant, count, work.tables, work[ORIGINS], seeds, sizes, rows, flags)
+        spread_sizes(device, Graph(work.points, neighbours, sizes, work.stars), rows, rate, None, flags)
+
+    if gradation or work.isotropic is None:
+        with as_tensors(work) as rows:
+            spread(rows, None, growth_rate(gradation) if gradation else TENSOR_GROWTH)
+    else:
+        spread(shares := device.empty((count, row_width(work.space)), np.float64), base, SIZE_GROWTH)
+        device.run(_take_shares, count, shares, base, work.isotropic)
+
+
+class PieceTagSizes(TagSizes):
+    def __init__(self, mesh: InputMesh, of_elements: np.ndarray, of_vertices: np.ndarray) -> None:
+        self._input, self._of_elements = mesh, of_elements
+        self._tables = mesh.device.borrow(of_elements), mesh.device.borrow(of_vertices)
+
+    @staticmethod
+    def tables_of(whole: TagSizes) -> list[np.ndarray]:
+        return [whole._input.device.fetch(table) for table in whole._tables]
+
+
+class PieceSizes(SizeControl):
+    """`seeds` has a row for each vertex of the input: what other pieces ask of it, or zeros."""
+
+    def __init__(
+        self, problem: Problem, asked: SizeOptions, tags: TagSizes | None, layers: Layers | None
+    ) -> None:
+        assert problem.metric
+        self.problem, self.base, self.tags, self.layers = problem, problem.metric, tags, layers
+        self.min_size = float(asked.min_size or 0.0)
+        self.gradation = asked.gradation or (TAG_GRADATION if tags else None)
+        self._regraded = tags is not None or bool(self.gradation and isinstance(self.base, FunctionMetric))
+        self.seeds: Array | None = None
+        if self.is_composed:
+            carried = MetricField(self.base.device, self.base.rows, self.base.isotropic and not layers)
+            self.problem = dataclasses.replace(problem, metric=carried)
+
+    @property
+    def is_composed(self) -> bool:
+        return super().is_composed or self.seeds is not None
+
+    def compose(self, work: WorkingMesh) -> None:
+        """Tensors are seeded before the layers are laid on. Sizes wait for `after_curvature`, or that
+        would be graded as shares of the seeds, and so twice as steeply."""
+        super().compose(work)
+        if self.seeds is not None and work.isotropic is None:
+            spread_seeds(work, self.seeds, self.gradation if self._regraded else None, None)
+        elif self.seeds is not None and work.isotropic is not None:
+            self._unseeded = work.device.clone(work.isotropic)
+
+    def after_curvature(self, work: WorkingMesh) -> None:
+        if self.seeds is not None and work.isotropic is not None:
+            spread_seeds(work, self.seeds, self.gradation if self._regraded else None, self._unseeded)
+
+    def asked_rows(self, work: WorkingMesh) -> Array:
+        """What the caller and the geometry ask of the working vertices, but for the layers."""
+        view, attribute = work.view(), METRIC if work.isotropic is None else ISOTROPIC_METRIC
+        view.add(attribute, work[attribute])
+        refresh(view, self.base, work.device.full(work.vertex_count, 1, np.uint8))
+        self.compose(view)
+        if self.problem.geometry.patches:
+            resolve_curvature(view, self.problem.geometry, self.min_size)
+        self.after_curvature(view)
+        return metric_rows(view)[: work.vertex_count]
+
+
+class Course(NamedTuple):
+    """What has been settled for all pieces about the metric that they follow."""
+
+    scale: float  # a factor on all its sizes
+    holding: bool  # whether the caller holds any elements, as cuts do not count
+    shear: float = 0.0
+    capping: bool = False
+
+
+@kernel
+def _coarsen(vertex: int, scale: float, power: float, rows: Table) -> None:
+    """The last entry of a row is a density, which falls by this power of the scale."""
+    last = len(rows[0]) - 1
+    for column in range(last + 1):
+        factor = scale**-power if column == last else 1.0 / (scale * scale)
+        set_entry(rows, vertex, column, factor * entry(rows, vertex, column))
+
+
+def coarsen(work: WorkingMesh, scale: float) -> None:
+    """Make all sizes so many times larger."""
+    table, power = (work[METRIC], work.dimension) if work.isotropic is None else (work.isotropic, 2)
+    work.device.run(_coarsen, work.vertex_count, scale, float(power), table.reshape((len(table), -1)))
+
+
+@kernel
+def _restore(vertex: int, origins: Table, kept: Table, rows: Table) -> None:
+    origin = origins[vertex]
+    if origin >= 0 and kept[origin][-1] > 0.0:
+        rows[vertex] = kept[origin]
+
+
+def restore(work: WorkingMesh, kept: Array) -> None:
+    """Give the input's vertices their rows in `kept`, but for those that are zero."""
+    with as_tensors(work) as rows:
+        work.device.run(_restore, work.vertex_count, work[ORIGINS], kept, rows)
+
+
+class SharedFollowing(FollowedMetric):
+    """A piece that is `alone` sees for itself whether the metric must be capped.
+
+    `kept` has the rows of the finished vertices on its rim, which the cells beyond were made for.
+    """
+
+    def __init__(
+        self, sizes: PieceSizes, work: WorkingMesh, course: Course, alone: bool, kept: Array | None
+    ) -> None:
+        super().__init__(sizes, work, sizes.problem)
+        self._seeding, self._course, self._alone, self._kept = sizes, course, alone, kept
+        self._shear, self.capping = course.shear, self.capping or course.capping
+        self._step = self._step if course.holding else STEP
+        self._altered = self._lasting = self._lasting or course.scale != 1.0
+
+    def _meet_geometry(self, noting: bool) -> None:
+        super()._meet_geometry(noting)
+        self._seeding.after_curvature(self._work)
+        if self._course.scale != 1.0:
+            coarsen(self._work, self._course.scale)
+
+    def _make_attainable(self, far: bool, noting: bool, step: float) -> bool:
+        corrected = super()._make_attainable(far, noting, step)
+        if self._kept is not None and (corrected or self._lasting):
+            restore(self._work, self._kept)
+        return corrected
+
+    def _look_at_turning(self) -> None:
+        if self._alone:
+            super()._look_at_turning()
+
+    @property
+    def turning(self) -> tuple[float, bool]:
+        return self._shear, self.capping
+
+
+class SharedBudget(Budget):
+    """For all ranks together, or for one."""
+
+    def __init__(self, mesh: InputMesh, limit: tuple[float, str], cause: str) -> None:
+        self._input, self._cause, self._given, self.predicted = mesh, cause, False, 0.0
+        self._limit: Any = int(min(limit[0], math.ldexp(1, 62))), limit[1]
+
+    def check(self, cells: float, verb: str) -> None:
+        self._check(cells, verb, self._cause)
+
+    @staticmethod
+    def of_rank(mesh: InputMesh, limit: tuple[float, str], cause: str) -> "SharedBudget":
+        return SharedBudget(
+            mesh, min(limit, (MOST_CELLS, "that 32-bit numbers can index on one rank")), cause
+        )
