@@ -115,6 +115,17 @@ def test_a_deck_keeps_its_shells_and_sets(tmp_path, materials, keep, share):
     np.testing.assert_allclose(out.points[out.vertices_of("tag_10"), 1], 0.4)
 
 
+@pytest.mark.parametrize("materials", [["ALL"], ["LEFT", "RIGHT"]])
+def test_a_deck_is_written_after_several_cuts(tmp_path, materials):
+    mesh = planish.read(deck(tmp_path / "in.inp", materials))
+    for value in (0.7, 0.2):
+        mesh = planish.cut(mesh, mesh.points[:, 0], value)
+    planish.write(tmp_path / "out.inp", mesh)
+    out = planish.read(tmp_path / "out.inp")
+    assert np.array_equal(out.vertices_of("LEFT"), np.flatnonzero(out.points[:, 0] <= 0.5))
+    np.testing.assert_allclose(out.points[out.vertices_of("tag_10"), 0], 0.2)
+
+
 def test_the_interface_takes_a_tag_that_no_set_of_a_deck_has(tmp_path):
     out = cut_file(deck(tmp_path / "in.inp", ["ALL"], spare_sets=8), tmp_path / "out.inp", 0.4)
     assert not any(out.points[out.vertices_of(f"COAT{k}"), 0].any() for k in range(8))

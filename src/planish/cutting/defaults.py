@@ -50,10 +50,10 @@ def _own_pairs(mesh: Mesh, tags: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     return np.column_stack([tags + offset, tags])
 
 
-def _sets_have_usual_tags(mesh: Mesh, own: np.ndarray) -> bool:
+def _sets_have_usual_tags(mesh: Mesh) -> bool:
     """A deck's cards know their sets by tag, so no side may take one."""
     taken = {group.tag for group in mesh.groups if group.dimension == mesh.cells.shape[1] - 1}
-    return SETS in mesh.labels and not taken.difference(own.tolist()).isdisjoint(USUAL_PAIR)
+    return SETS in mesh.labels and not taken.isdisjoint(USUAL_PAIR)
 
 
 def default_plan(device: Device, mesh: Mesh, beside: np.ndarray, both: bool) -> tuple[TagPlan, list[str]]:
@@ -66,7 +66,7 @@ def default_plan(device: Device, mesh: Mesh, beside: np.ndarray, both: bool) -> 
         return usual, []
     tags = on_host(mesh.tags).astype(np.int64)
     alone = find_materials(device, dataclasses.replace(mesh, labels=()), None) is None
-    if alone and not _sets_have_usual_tags(mesh, tags[:1]):
+    if alone and not _sets_have_usual_tags(mesh):
         return usual, []
     own, places = np.unique(tags, return_inverse=True)
     parted = np.sort(tags[beside], axis=1)
