@@ -101,7 +101,11 @@ LevelSet = Annotated[Text, _text("SOURCE", "A vertex field or a .sol file.  [def
 Value = Annotated[Real, _real("X", "The level; the inside is below it.  [default: 0]", _number)]
 Keep = Annotated[Literal["both", "inside", "outside"] | None, Option(help="[default: both]")]
 SideTags = Annotated[
-    Texts, _text("[TAG=]IN,OUT", "The tags of the two sides, or TAG=uncut. Repeatable.  [default: 3,2]")
+    Texts,
+    _text(
+        "[TAG=]IN,OUT",
+        "The tags of the two sides, or TAG=uncut. Repeatable.  [default: 3,2, or a pair for each material]",
+    ),
 ]
 InterfaceTag = Annotated[int | None, Option(metavar="N", help="The tag of the new facets.  [default: 10]")]
 MinIsland = Annotated[Real, _real("X", "Remove the parts of either side below this share of the mesh.")]

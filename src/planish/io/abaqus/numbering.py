@@ -70,12 +70,18 @@ class Numbers:
         layout, labels = self._layout, block.data.get(SETS)
         top = dimension_of(block) == self._mesh.cells.shape[1] - 1
         default = Run(_default_type(self._mesh.points, block.kind) if top else "", self._home, None)
-        if layout is None or labels is None or labels.min() < 0 or labels.max() >= len(layout.types):
+        if (
+            layout is None
+            or labels is None
+            or labels.min() < (0 if top else -1)
+            or labels.max() >= len(layout.types)
+        ):
             if top and layout and len(set(layout.scopes[np.array(layout.types) != ""])) > 1:
                 raise PlanishError(f"the cells have lost the field {SETS!r}, which says what part each is in")
             return [default._replace(rows=slice(None))] * top
         heads: dict[tuple[str, int], int] = {}
-        origins = zip(layout.types, layout.scopes.tolist(), strict=True)
+        # A facet that is new has the label -1, and is no element.
+        origins = [*zip(layout.types, layout.scopes.tolist(), strict=True), ("", 0)]
         codes = np.array([heads.setdefault(head if head[0] else default[:2], len(heads)) for head in origins])
         names = list(heads)
         found = ((*names[code], rows) for code, rows in partition(codes[labels]))
