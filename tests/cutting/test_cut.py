@@ -315,3 +315,13 @@ X = box(2, 2).points[:, 0]
 def test_bad_input_is_refused(options, message):
     with pytest.raises(PlanishError, match=message):
         planish.cut(**{"mesh": box(2, 2), "level_set": X} | options)
+
+
+def test_values_far_from_the_level_may_be_anything_of_their_sign(device):
+    mesh = box(14, 3)
+    radii = np.linalg.norm(mesh.points - 0.5, axis=1)
+    volumes = []
+    for values in (radii - 0.3, np.where(radii < 0.45, radii - 0.3, 1e10)):
+        out = planish.cut(mesh, values, device=device)
+        volumes.append(measures(out.points, out.cells[out.tags == 3]).sum())
+    assert volumes[1] == pytest.approx(volumes[0], rel=0.01)

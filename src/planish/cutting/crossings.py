@@ -8,10 +8,19 @@ import numpy as np
 from planish.adaptation.cavity.elements import COLOURS
 from planish.adaptation.state import Adaptation
 from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import add_scaled, contains, dot, filled, pick, scale, sub, take, widen
+from planish.compute.primitives import Row, add_scaled, contains, dot, filled, pick, scale, sub, take, widen
 from planish.compute.rows import arange, gather, scatter
 from planish.cutting.level_set import LevelSet
-from planish.cutting.tuning import DOUBT, NEAR_LEVEL, ON_LEVEL, ROUNDING, WARP_FLOOR, WARP_KEEP, WARP_SHARES
+from planish.cutting.tuning import (
+    DOUBT,
+    NEAR_LEVEL,
+    OFF_BAND,
+    ON_LEVEL,
+    ROUNDING,
+    WARP_FLOOR,
+    WARP_KEEP,
+    WARP_SHARES,
+)
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
 from planish.domain.input import InputMesh
 from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
@@ -22,6 +31,7 @@ from planish.memory import Array
 from planish.metric.field import refresh
 from planish.numerics.frames import duals
 from planish.numerics.simplex import determinant, shape_at, spokes_to
+from planish.numerics.vectors import norm
 from planish.topology.colouring import colour, group_by_colour
 from planish.topology.elements import ABSENT, is_cell, present
 from planish.topology.location import Background
@@ -92,19 +102,31 @@ def _mark_near(element: int, elements: Table, field: Field, near: Table) -> None
                 near[vertex] = 1
 
 
+@device_function
+def _gradient_in(mesh: Tables | Background, field: Field, vertex: int, place: int) -> tuple[Row, float, bool]:
+    """Of a member of a star; its size, or 0 if it is no cell to cut; and whether the level touches it."""
+    rest, gradient = others_at(mesh.stars, place), filled(mesh.points[vertex], 0.0)
+    if not is_cell(rest) or field.sides[element_at(mesh.stars, place)] == UNCUT:
+        return gradient, 0.0, False
+    spokes, own = spokes_to(mesh.points[vertex], take(mesh.points, rest)), field.levels[vertex]
+    slopes, levels = duals(spokes), take(field.levels, rest)
+    for k in range(len(rest)):
+        gradient = add_scaled(gradient, pick(slopes, k), pick(levels, k) - own)
+    return gradient, determinant(spokes), min(min(levels), own) <= 0.0 <= max(max(levels), own)
+
+
 @kernel
 def _recover_gradients(i: int, vertices: Table, mesh: Tables | Background, field: Field) -> None:
-    vertex = widen(vertices[i])
+    """Cells that are far steeper than those on the level reach out of a narrow band, and do not count."""
+    vertex, steepest = widen(vertices[i]), 0.0
+    for place in star(mesh.stars, vertex):
+        gradient, _, touched = _gradient_in(mesh, field, vertex, place)
+        steepest = max(steepest, norm(gradient) if touched else 0.0)
     total, weight = filled(mesh.points[vertex], 0.0), 0.0
     for place in star(mesh.stars, vertex):
-        rest = others_at(mesh.stars, place)
-        if is_cell(rest) and field.sides[element_at(mesh.stars, place)] != UNCUT:
-            spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
-            size, slopes = determinant(spokes), duals(spokes)
-            for k in range(len(rest)):
-                rise = field.levels[pick(rest, k)] - field.levels[vertex]
-                total = add_scaled(total, pick(slopes, k), size * rise)
-            weight += size
+        gradient, size, _ = _gradient_in(mesh, field, vertex, place)
+        if not norm(gradient) > OFF_BAND * steepest > 0.0:
+            total, weight = add_scaled(total, gradient, size), weight + size
     field.gradients[vertex] = scale(total, 1.0 / weight if weight else 0.0)
 
 

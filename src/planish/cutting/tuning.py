@@ -30,3 +30,5 @@ SETTLED = 0.1  # of the first iteration's splits and collapses
 # level of values gives way to them: by so many times its patch's sag, which is how well it is known there.
 ROUGH, MOST_YIELD = 0.55, 3.0
 YIELD_ROUNDS, YIELD_STEPS = 6, 5  # each step is half of the one before
+
+OFF_BAND = 4.0  # a slope, over the steepest on the level, that no smooth field has one cell away
