@@ -129,7 +129,7 @@ def test_refinement_stops_where_the_thin_direction_jumps(device):
     )
 
 
-@pytest.mark.parametrize("dimension, seed", itertools.product((2, 3), range(3)))
+@pytest.mark.parametrize("dimension, seed", list(itertools.product((2, 3), range(3))))
 def test_no_cell_is_flattened_against_a_fixed_boundary(device, dimension, seed):
     random, mesh = np.random.default_rng(seed), box(3, dimension)
     normal = random.normal(size=dimension)

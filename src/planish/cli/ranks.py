@@ -134,6 +134,7 @@ def _verb(
         "volume" if kind == "tetrahedra" else "area",
     )
     ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.repr}
+    ending["rounds"] = summary.rounds
     record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
     record |= {"measured_in": titles, "seconds": summary.seconds | phases.seconds}
     written = ", ".join(str(path) for path in (target, write_solution, write_metric) if path)
