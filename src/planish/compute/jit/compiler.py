@@ -1,9 +1,11 @@
 """Numba's part: turn a kernel and a signature into machine code for the CPU or for a GPU."""
 
+import gc
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from importlib.machinery import PathFinder, SourceFileLoader
@@ -17,6 +19,7 @@ from numba.extending import overload
 
 from planish.compute.debug import CheckedLaunch, CheckedTable
 from planish.compute.jit import bounds, lowering, team_lowering
+from planish.compute.jit.libraries import only_inlined
 from planish.compute.kernel import DEVICE_FUNCTIONS, Kernel, used_globals
 from planish.compute.primitives import PRIMITIVES
 from planish.memory import Array
@@ -29,6 +32,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 _lock = threading.Lock()
+_linked: set[str] = set()  # the names of device functions
 _target: ContextVar[Any] = ContextVar("target")  # the GPU for which this thread is compiling
 
 
@@ -46,6 +50,7 @@ def _link(function: Callable[..., Any]) -> Any:
     }
     scope["__name__"] = function.__module__
     copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
+    _linked.add(copy.__qualname__)
     passes_none = hasattr(function, "passes_none")
     options: Any = {"forceinline": True, **_OPTIONS}
 
@@ -79,9 +84,21 @@ def _body(kernel: Kernel, signature: Any) -> Any:
     return bounds.guarded(_link(kernel.function)) if checked else _link(kernel.function)
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """The compiler makes many objects that live on, and the collector would go over them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def compile_for_cpu(kernel: Kernel, signature: Any) -> tuple[str, bytes]:
     """An object file and its symbol: `int32 f(void*, void*, void* arguments, int64 start, int64 stop)`."""
-    with _lock:
+    with _lock, _without_collector(), only_inlined(_linked):
         body = _body(kernel, signature)
 
         def run(arguments: Any, start: int, stop: int) -> None:
@@ -131,7 +148,7 @@ def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]
     """
     from cuda.core import Program, ProgramOptions
 
-    with _lock:
+    with _lock, _without_collector():
         cuda, body = _numba_cuda(), _body(kernel, signature)
 
         def run(count: int, values: Any) -> None:
