@@ -148,3 +148,25 @@ def test_an_evenly_stretched_grid_has_no_layer_but_a_slow_growth_is_one():
         values = np.exp(-mesh.points[:, 1] / 1e-3)
         plain = from_field(mesh, values, keep_layers=False)
         assert np.array_equal(from_field(mesh, values), plain) != has_layer
+
+
+def wall_function(depths, height):
+    """Half of its range lies across a first cell of this height, as at a y+ of 50."""
+    return np.log1p(450 * depths / height)
+
+
+@pytest.mark.parametrize(
+    ("mesh", "distance", "height", "cells"),
+    [
+        (extruded_ring(1e-3), off_circle, 1e-3, 4000),
+        (extruded_slab(2, 2e-4, rows=28), off_floor, 2e-4, 1000),
+        (extruded_slab(3, 1e-3), off_floor, 1e-3, 6000),
+    ],
+    ids=["circle", "line", "plane"],
+)
+def test_a_layer_for_wall_functions_keeps_its_height(mesh, distance, height, cells):
+    for _ in range(5):
+        mesh = next_round(mesh, wall_function(distance(mesh.points).clip(0), height), cells=cells)
+        assert np.median(first_cells(mesh, on_wall(mesh, distance, height))) == pytest.approx(
+            height, rel=0.15
+        )

@@ -35,6 +35,7 @@ from planish.topology.elements import ABSENT
 
 DEFAULT_GROWTH = 1.2
 CELL_HEIGHT = {2: 0.87, 3: 0.82}  # of a unit cell
+MADE = {2: 1.0, 3: 0.89}  # the median height of first cells, over what they are made for. Measured
 MOST_GROWTH = 2.0  # from one cell to the next; the cells of a steeper layer cannot all be of unit size
 AROUND_EDGES = 0.4  # the rate round edges and corners, to save cells; but at most twice the wall's
 OLD_CORNERS = 4.0  # first heights: up to this size, all that an old layer has made finer is undone

@@ -7,17 +7,20 @@ that bias: once for each wall, and in factors of two where a wall's own heights 
 """
 
 import math
+from enum import IntEnum
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, dot, pick, sub, take, widen
+from planish.compute import Table, kernel
+from planish.compute.primitives import dot, pick, sub, take, widen
+from planish.compute.rows import as_type
 from planish.domain.input import InputMesh
-from planish.geometry.distance import Walls, boundary_walls, foot_on, span_of
-from planish.geometry.model import GeometryModel
+from planish.geometry.distance import span_of
+from planish.metric.inputs import Field
 from planish.metric.multiscale.bodies import points_at, wall_numbers
+from planish.metric.multiscale.steps import steps_at
 from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.adjacency import corner_off
 from planish.topology.elements import holds_all, is_cell, rank_of
@@ -33,10 +36,32 @@ USUAL = 0.05, 0.85  # the quantiles of a wall's heights beyond which they are fl
 SWEEPS = 8  # of averaging along a wall, which leave the scatter of single cells well within a factor of two
 FEWEST = 16  # facets whose median is sure to find its rung; a smaller wall takes that of all the walls
 RUNG = math.log(10) / 7  # 18% to either side; the median of first cells has been seen off by 12%
+DOUBLING = math.log(2)
 A_RUNG = 0.95  # times any power of ten: just below the heights that are usually chosen
 UPRIGHT = 0.5  # how far, in heights, a cell's last vertex may be from standing over another, in a column
-SNUG = 0.1  # of a rung: an exact height is rounded down, unless it is as near as this to the next
 EXTRUDED = 0.9  # the share of such cells in a layer that has been extruded, and whose height is thus exact
+LOW = 0.05  # the share of an extruded wall that may get higher cells than it has
+LEVEL = 0.03  # half of a level row is so near to its median; of a row that follows a field, a quarter
+# By `FirstRow`. A height is rounded down, as y+ must not rise, unless it is within this of the next rung.
+SNUG = 0.5, 0.3, 0.1
+# Where wall friction peaks, as at a leading edge, shorter facets find it higher than the given ones did. So
+# that y+ does not rise there, heights fall to this share as a field's slope goes to these times the median.
+RELIEF, PEAK = 0.82, (1.5, 2.5)
+
+
+class FirstRow(IntEnum):
+    """The later ones are the surer sign of a design, and tell its height more exactly."""
+
+    SCATTERED = 0
+    LEVEL = 1  # as `adapt` leaves a layer that has one height
+    EXTRUDED = 2
+
+
+class FirstHeights(NamedTuple):
+    """For each element of the input."""
+
+    heights: np.ndarray  # of the layer on it, or 0
+    rows: np.ndarray  # that layer's `FirstRow`
 
 
 class Facets(NamedTuple):
@@ -49,38 +74,29 @@ class Facets(NamedTuple):
     upright: np.ndarray  # whether that vertex stands over one of the facet's
 
 
-@device_function
-def _height_of(walls: Walls | None, corners: Row, apex: Row) -> float:
-    if walls is not None:
-        return foot_on(walls, apex).distance
-    a, b, c = corners
-    return abs(dot(sub(apex, a), unit(perpendicular(sub(b, a), sub(c, a)))))
-
-
 @kernel
-def _measure(i: int, mesh: Background, first: int, on_boundary: Table, walls: Walls, found: Table) -> None:
-    """Of a facet's lowest cell, the height over the `walls` or else over the facet, and the shortest edge to
-    its last vertex; and the facet's width.
-    """
+def _measure(i: int, mesh: Background, first: int, on_boundary: Table, found: Table) -> None:
+    """Of a facet's lowest cell, the height and the shortest edge to its apex; and the facet's width."""
     row, height, shortest = widen(mesh.stars.elements[first + i]), math.inf, math.inf
     vertices = as_triangle(row)
     a, b, c = corners = take(mesh.points, vertices)
+    normal = perpendicular(sub(b, a), sub(c, a))
     for place in smallest_star(mesh.stars, vertices) if rank_of(row) == len(a) - 1 else range(0):
         cell = widen(row_at(mesh.stars, place))
         if is_cell(cell) and holds_all(cell, vertices):
             last = pick(cell, corner_off(cell, vertices))
             apex = mesh.points[last]
             if not on_boundary[last]:
-                height = min(height, _height_of(walls, corners, apex))
+                height = min(height, abs(dot(sub(apex, a), unit(normal))))
                 shortest = min(shortest, distance(apex, a), distance(apex, b), distance(apex, c))
-    width = norm(perpendicular(sub(b, a), sub(c, a)))
+    width = norm(normal)
     found[i] = height, shortest, width if len(a) == 2 or width == 0.0 else width / span_of(corners)
 
 
-def _facets_of(mesh: InputMesh, walls: Walls | None) -> Facets:
+def _facets_of(mesh: InputMesh) -> Facets:
     device, first = mesh.device, mesh.cell_count
     found = device.empty((mesh.facets_end - first, 3), np.float64)
-    device.run(_measure, len(found), mesh.background, first, mesh.facets_at(), walls, found)
+    device.run(_measure, len(found), mesh.background, first, mesh.facets_at(), found)
     measures = device.fetch(found)
     kept = np.flatnonzero((measures > 0.0).all(axis=1))
     heights, shortest, widths = measures[kept].T
@@ -131,34 +147,52 @@ def _layered(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarr
     return (shares >= WHOLE_SHARE) | (stretched & (shares >= LEAST_SHARE))
 
 
-def may_have_layer(mesh: InputMesh) -> bool:
-    """A quick look, which needs no model of the boundary."""
-    facets = _facets_of(mesh, None)
+def _surveyed(mesh: InputMesh) -> tuple[Facets, np.ndarray, np.ndarray] | None:
+    """The facets, their walls and the mean logarithms of their heights; unless none is stretched."""
+    facets = _facets_of(mesh)
     if not (facets.widths > STRETCHED * facets.heights).any():
-        return False
-    walls = wall_numbers(mesh)[facets.numbers - mesh.cell_count]
-    return bool(
-        _stretched(mesh, facets, walls, _averaged(np.log(facets.heights), facets.vertices, walls)).any()
-    )
-
-
-def first_heights(model: GeometryModel) -> tuple[np.ndarray, np.ndarray]:
-    """For each element of the input, the first height of the layer on it, or 0; and if it is extruded."""
-    mesh, result = model.input, np.zeros(model.input.element_count)
-    facets, in_columns = _facets_of(mesh, boundary_walls(model)), np.zeros(len(result), bool)
+        return None
     walls = np.unique(wall_numbers(mesh)[facets.numbers - mesh.cell_count], return_inverse=True)[1]
+    return facets, walls, _averaged(np.log(facets.heights), facets.vertices, walls)
+
+
+def may_have_layer(mesh: InputMesh) -> bool:
+    found = _surveyed(mesh)
+    return found is not None and bool(_stretched(mesh, *found).any())
+
+
+def _relief(mesh: InputMesh, facets: Facets, walls: np.ndarray, weights: np.ndarray, field: Field) -> Any:
+    """The logarithm of a factor on the heights, which is below 1 where the field is steepest on its wall."""
+    corners = as_type(mesh.device, facets.vertices.ravel(), np.int32)
+    steps = steps_at(mesh, corners, field.columns, field.on_cells).reshape(facets.vertices.shape)
+    slopes = _averaged(steps.mean(axis=1) / facets.heights, facets.vertices, walls)
+    usual = _quantiles(slopes, walls, weights)
+    ratios = np.divide(slopes, usual, out=np.ones(len(slopes)), where=usual > 0.0)
+    return np.interp(ratios, PEAK, (0.0, math.log(RELIEF)))
+
+
+def first_heights(mesh: InputMesh, fields: list[Field]) -> FirstHeights | None:
+    if not (found := _surveyed(mesh)):
+        return None
+    (facets, walls, means), layered = found, _layered(mesh, *found)
     heights = np.log(facets.heights)
-    means = _averaged(heights, facets.vertices, walls)
-    layered = _layered(mesh, facets, walls, means)
     if not (measured := layered & np.isfinite(heights)).any():
-        return result, in_columns
+        return None
     # By their width, so that the many facets in the fan of a corner do not decide.
-    of_wall = partial(_quantiles, walls=walls, weights=facets.widths * measured)
+    of_wall = partial(_quantiles, walls=walls, weights=(weights := facets.widths * measured))
     usual = np.clip(means, *(of_wall(means, share=share) for share in USUAL))
-    doublings = np.round((usual - of_wall(heights)) / math.log(2)) * math.log(2)
-    steps = (of_wall(heights - doublings) - math.log(A_RUNG)) / RUNG
+    doublings = np.round((usual - of_wall(heights)) / DOUBLING) * DOUBLING
+    middle, low = (of_wall(heights - doublings, share=share) for share in (0.5, LOW))
+    level = of_wall(np.abs(heights - doublings - middle)) < LEVEL
     extruded = of_wall(facets.upright * 1.0, share=1.0 - EXTRUDED) > 0.0
-    steps = np.where(extruded, np.floor(steps + SNUG), np.round(steps))
-    result[facets.numbers[layered]] = A_RUNG * np.exp(steps * RUNG + doublings)[layered]
-    in_columns[facets.numbers] = extruded
-    return result, in_columns
+    row = np.select([extruded, level], [FirstRow.EXTRUDED, FirstRow.LEVEL], FirstRow.SCATTERED)
+    steps = np.floor((np.where(extruded, low, middle) - math.log(A_RUNG)) / RUNG + np.take(SNUG, row))
+    rungs = math.log(A_RUNG) + steps * RUNG
+    doublings = np.where(
+        extruded, np.floor((usual - rungs + SNUG[-1] * RUNG) / DOUBLING) * DOUBLING, doublings
+    )
+    relief = np.min([_relief(mesh, facets, walls, weights, field) for field in fields], axis=0)
+    result, rows = np.zeros(mesh.element_count), np.zeros(mesh.element_count, np.uint8)
+    result[facets.numbers[layered]] = np.exp(rungs + doublings + relief)[layered]
+    rows[facets.numbers] = row
+    return FirstHeights(result, rows)

@@ -8,8 +8,10 @@ import numpy as np
 
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
+from planish.memory import Array
 from planish.metric.gradation import Ellipsoids, Graph, new_ellipsoids, spread_sizes
 from planish.metric.limits import Limits
+from planish.metric.multiscale.curved_count import CurvedCount
 from planish.metric.multiscale.normalisation import find_factor, write_scaled
 from planish.metric.multiscale.wall_layers import WallLayers
 from planish.metric.packing import row_width
@@ -18,8 +20,9 @@ from planish.topology.adjacency import Neighbours
 
 LARGEST_SHARE = 0.125  # of the bounding box's diagonal: with fewer cells across, counts cannot be foretold
 FLAT_SHARE = 0.25  # of the cells: the most that the default largest size may ask for by itself
+LEAST_SHARE = 0.2  # of the cells: what the field gets, however many curved boundaries take
 COUNT_TOLERANCE = 0.005
-GRADED_TOLERANCE = 0.1  # what is left is made up by scaling, which alters the gradation by a few per cent
+GRADED_TOLERANCE = 0.08  # of the sizes. Scaling makes up the rest, and alters the gradation by as much
 UNMET = 0.1  # a count that the limits miss by more is refused
 
 
@@ -32,6 +35,7 @@ class Fitter:
         self.dimension = input_mesh.dimension
         self.graph, self.rate = Graph(self.points, neighbours, mixed=1), rate
         self.layers: WallLayers | None = None
+        self.curved: CurvedCount | None = None
         self.shrunk = False  # whether the last gradation changed anything
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
         self.written = new_ellipsoids(self.device, *self.points.shape)
@@ -46,7 +50,21 @@ class Fitter:
 
     def count(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> float:
         self.write(shapes, factor, limits, graded)
-        return self.layers.count(self.rows, self.predict) if self.layers else self.predict(self.rows)
+        return self.layers.count(self.rows, self._cells_of) if self.layers else self._cells_of(self.rows)
+
+    def _cells_of(self, rows: Array) -> float:
+        return self.predict(rows) + (self.curved(rows) if self.curved else 0.0)
+
+    def allow_for(
+        self, curved: CurvedCount, shapes: Ellipsoids, limits: Limits, cells: float, factor: float
+    ) -> float:
+        """Count what curved boundaries add, unless that is little at about this factor. Returns the aim."""
+        self.write(shapes, factor, limits)
+        if curved(self.rows) < COUNT_TOLERANCE * cells:
+            return cells
+        plain, self.curved = self.count(shapes, 1.0, uniform(limits.low)), curved
+        alone = self.count(shapes, 1.0, uniform(limits.low))
+        return max(cells, alone + min(LEAST_SHARE * cells, cells - plain))
 
     def volume(self, shapes: Ellipsoids, limits: Limits) -> float:
         """The size of the domain in the metric, in mean cells."""
@@ -60,7 +78,7 @@ class Fitter:
 
         if self.rate is not None:
             factor = solve(shapes, factor, False, GRADED_TOLERANCE)
-            factor = solve(shapes, factor, True, GRADED_TOLERANCE)
+            factor = solve(shapes, factor, True, self.dimension * GRADED_TOLERANCE)
         if self.shrunk:
             shapes, self.written, factor = self.written, shapes, 1.0
         solve(shapes, factor, False, COUNT_TOLERANCE)

@@ -25,7 +25,7 @@ FINEST = 1e-6  # of the body: each round would shrink the cells there again, and
 
 
 @device_function
-def _is_knife(mesh: Background, a: int, b: int) -> bool:
+def is_knife(mesh: Background, a: int, b: int) -> bool:
     """Of an edge; or in 2D of a vertex, which is given twice."""
     angle, unpaired = 0.0, 0
     for place in star(mesh.stars, a):
@@ -44,7 +44,7 @@ def _sharpen(vertex: int, mesh: Background, gain: float, finest: float, curvatur
         rest = others_at(mesh.stars, place)
         for other in rest:
             end = vertex if len(point) == 2 else widen(other)
-            if not is_cell(rest) and other != ABSENT and _is_knife(mesh, vertex, end):
+            if not is_cell(rest) and other != ABSENT and is_knife(mesh, vertex, end):
                 if distance(point, mesh.points[two_shortest(mesh, vertex)[0]]) < finest:
                     return
                 across = free_along(tensor, sub(mesh.points[end], point))

@@ -2,20 +2,20 @@
 
 The first is held at its height. The second must go on following the field, or the error would stop falling.
 A designed layer grows from its very first cell, though the field is smooth there; cells that follow a field
-grow so fast only while they fail to resolve it.
+grow so fast only while they fail to resolve it. Nor do the first cells of a layer for wall functions, but
+those all have one height.
 """
 
 import math
 
 import numpy as np
 
-from planish.compute import Table, kernel
 from planish.compute.rows import select_between
 from planish.domain.input import InputMesh
 from planish.memory import Array
 from planish.metric.inputs import Field
-from planish.topology.elements import is_cell
-from planish.topology.stars import Stars, element_at, row_at, star
+from planish.metric.multiscale.first_heights import FirstRow
+from planish.metric.multiscale.steps import steps_at
 
 FIRST_ROW = 0.5, 1.5  # its distance from the wall, in first heights, as the others are
 # For rows between two distances, the spacing that shows a designed growth: of 1.13 in the rows that are
@@ -26,47 +26,23 @@ RESOLVED = 0.15  # of a field's range: the most that it may change across a firs
 MOSTLY = 75  # per cent of the first row must resolve it
 
 
-@kernel
-def _find_steps(
-    i: int, stars: Stars, vertices: Table, values: Table, width: int, on_cells: int, steps: Table
-) -> None:
-    """The most that a column changes from one row of cells to the next. A star has two such rows."""
-    steps[i] = 0.0
-    for column in range(width):
-        low, high = math.inf, -math.inf
-        for place in star(stars, vertices[i]):
-            row = row_at(stars, place)
-            for corner in row:
-                if is_cell(row):
-                    value = values[(element_at(stars, place) if on_cells else corner) * width + column]
-                    low, high = min(low, value), max(high, value)
-        steps[i] = max(steps[i], (high - low) * (1.0 if on_cells else 0.5))
-
-
-def _steps(mesh: InputMesh, vertices: Array, columns: Array, on_cells: bool) -> np.ndarray:
-    steps, width = mesh.device.empty(len(vertices), np.float64), columns.size // len(columns)
-    values = columns.reshape((columns.size,))
-    mesh.device.run(_find_steps, len(steps), mesh.stars, vertices, values, width, int(on_cells), steps)
-    return mesh.device.fetch(steps)
-
-
 def _spacing(mesh: InputMesh, depths: Array, rows: tuple[float, float]) -> float:
     vertices = select_between(mesh.device, depths, *rows)
-    return float(np.median(_steps(mesh, vertices, depths, False))) if len(vertices) else math.nan
+    return float(np.median(steps_at(mesh, vertices, depths, False))) if len(vertices) else math.nan
 
 
-def is_deliberate(mesh: InputMesh, depths: Array, fields: list[Field], extruded: bool) -> bool:
+def is_deliberate(mesh: InputMesh, depths: Array, fields: list[Field], row: FirstRow) -> bool:
     """`depths` are the distances of the vertices from the nearest wall with a layer, in its first heights.
 
-    No field makes columns, so an `extruded` layer need only differ from a grid that is evenly stretched.
+    No field makes columns, so an extruded layer need only differ from a grid that is evenly stretched.
     """
     spacings = {rows: _spacing(mesh, depths, rows) for rows in GROWN}
-    if extruded:
+    if row is FirstRow.EXTRUDED:
         return any(each > UNEVEN * _spacing(mesh, depths, FIRST_ROW) for each in spacings.values())
     first = select_between(mesh.device, depths, *FIRST_ROW)
     if not (len(first) and any(spacings[rows] > grown for rows, grown in GROWN.items())):
         return False
-    return all(
-        np.percentile(_steps(mesh, first, field.columns, field.on_cells), MOSTLY) <= RESOLVED * field.span
+    return row is FirstRow.LEVEL or all(
+        np.percentile(steps_at(mesh, first, field.columns, field.on_cells), MOSTLY) <= RESOLVED * field.span
         for field in fields
     )

@@ -1,6 +1,7 @@
 """`planish.metric.from_field` and `planish.metric.hessian`."""
 
 import math
+import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -10,7 +11,10 @@ import numpy as np
 from planish.compute import reduce
 from planish.domain.checks import checked_number
 from planish.domain.input import InputMesh
+from planish.domain.options import Options
+from planish.domain.periodicity import find_periodicity
 from planish.errors import PlanishError
+from planish.geometry.model import build_geometry
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.metric.algebra import load_for_metric, tensors_of
@@ -19,6 +23,7 @@ from planish.metric.gradation import growth_rate
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import limits_for
 from planish.metric.multiscale.bodies import find_body, sharpen_body
+from planish.metric.multiscale.curved_count import CurvedCount
 from planish.metric.multiscale.fitting import Fitter, default_max_size, reachable, uniform
 from planish.metric.multiscale.knife_edges import sharpen_knife_edges
 from planish.metric.multiscale.normalisation import merge_curvature, optimal_shapes
@@ -94,6 +99,11 @@ def from_field(
     first_layer: Mapping[Any, float] | None = None,
     layer_growth: float | None = None,
     keep_layers: bool = True,
+    boundary: str = "slide",
+    feature_angle: float | None = None,
+    tolerance: float | None = None,
+    geometry: Mesh | str | os.PathLike[str] | None = None,
+    max_deviation: float | Mapping[Any, float] | None = None,
     device: str = "auto",
     threads: int | None = None,
 ) -> Any:
@@ -102,8 +112,8 @@ def from_field(
     Args:
         values: a vertex or cell field with rows of any shape, its name, or a list of such. Each is measured
             against its own range of values, and every component is resolved.
-        cells: how many cells the adapted mesh is to have, with limits, gradation and boundary layers. By
-            default, as many as the mesh has now.
+        cells: how many cells the adapted mesh is to have, with limits, gradation, boundary layers and
+            curved boundaries. By default, as many as the mesh has now.
         error: instead of `cells`, the interpolation error to aim at, as a share of the field's range.
         norm: the p of the Lp norm of the error. 1 attends to weak features, and `inf` to the strongest only.
             By default 2; but for a count, 4 round a body in a far field or with a boundary layer.
@@ -114,6 +124,8 @@ def from_field(
         first_layer, layer_growth: those that `adapt` will be given. The metric leaves their layers room in
             the count, and does not keep the layers that those walls have now.
         keep_layers: whether the boundary layers that the mesh has keep their first height.
+        boundary, feature_angle, tolerance, geometry, max_deviation: those that `adapt` will be given. The
+            count includes the cells that they ask for on curved boundaries.
 
     Raises:
         PlanishError: a field is unknown or not finite, or the limits or the layers rule out the count.
@@ -123,11 +135,14 @@ def from_field(
     norm = None if norm is None else checked_number("norm", norm, 1, or_equal=True)
     limits = limits_for(min_size, max_size, max_stretch)
     rate = None if gradation is None else growth_rate(gradation)
+    shape = feature_angle, tolerance, None, geometry, max_deviation
+    options = Options(device, threads, boundary, None, None, *shape, stretches=True)
     input_mesh = load_for_metric(mesh, device, threads)
     fields, neighbours = take_fields(input_mesh, values), _neighbours(input_mesh)
+    model = build_geometry(input_mesh, options, find_periodicity(input_mesh))
     fitter, dimension = Fitter(input_mesh, neighbours, rate), input_mesh.dimension
     asked = LayerOptions(first_layer, layer_growth, keep_layers)
-    layers, body = find_layers(input_mesh, fitter.graph, fields, asked), find_body(input_mesh)
+    layers, body = find_layers(model, fitter.graph, fields, asked), find_body(input_mesh)
     norm = norm or (FLOW_NORM if error is None and (layers or body) else NORM)
 
     merged, diagonal = _curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
@@ -151,7 +166,11 @@ def from_field(
         if layers:
             alone = partial(fitter.count, shapes, 1.0, uniform(limits.low))
             wanted = layers.make_room(alone, wanted, cells is not None)
-        fitter.meet(shapes, limits, wanted, (wanted / complexity) ** (2.0 / dimension))
+        factor = (wanted / complexity) ** (2.0 / dimension)
+        if model.patches:
+            curved = CurvedCount(model, fitter.predict, min_size or 0.0)
+            wanted = fitter.allow_for(curved, shapes, limits, wanted, factor)
+        fitter.meet(shapes, limits, wanted, factor)
     else:
         # A unit cell's mean error is trace(M⁻¹|H|) / 4(d + 2).
         mean = complexity / fitter.volume(shapes, uniform(1.0))

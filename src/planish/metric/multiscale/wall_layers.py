@@ -7,14 +7,12 @@ import numpy as np
 
 from planish.compute import Table, kernel
 from planish.compute.primitives import scale
-from planish.domain.input import InputMesh
-from planish.domain.options import Options
-from planish.domain.periodicity import find_periodicity
 from planish.errors import PlanishError
-from planish.geometry.model import GeometryModel, build_geometry
+from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.boundary_layer import (
     DEFAULT_GROWTH,
+    MADE,
     Layers,
     flag_walls,
     rate_for,
@@ -27,7 +25,7 @@ from planish.metric.gradation import Ellipsoids, Graph
 from planish.metric.inputs import Field
 from planish.metric.layer_count import layer_cells
 from planish.metric.limits import at_least, free_along
-from planish.metric.multiscale.first_heights import first_heights, may_have_layer
+from planish.metric.multiscale.first_heights import FirstHeights, FirstRow, first_heights
 from planish.metric.multiscale.layer_origin import is_deliberate
 from planish.metric.multiscale.nearness import Nearness, nearness_to, normal_of
 from planish.metric.multiscale.wall_hessians import smooth_along_walls
@@ -39,7 +37,6 @@ from planish.topology.elements import ABSENT
 HELD, RELEASE, RELEASED = 8.0, 0.4, 20.0
 # A layer that is kept takes the gentlest of these growths that leaves it no more than a share of the cells.
 GROWTHS, MOST_SHARE = (DEFAULT_GROWTH, 1.25, 1.3, 1.4, 1.5), 0.6
-MADE = {2: 1.0, 3: 0.89}  # the median height of first cells, over what they are made for. Measured
 UNEVEN = {2: 1.08, 3: 1.0}  # the cells that `adapt` makes where it caps a metric, over what that implies
 
 
@@ -142,22 +139,22 @@ class WallLayers:
         return cells if given else least / MOST_SHARE
 
 
-def _kept_layers(model: GeometryModel, fields: list[Field], asked: LayerOptions) -> list[Nearness]:
-    """All, if they look designed or a growth has been given for them; or else the extruded ones alone."""
-    heights, extruded = first_heights(model)
-    heights[_given_heights(model, asked.heights or {}) > 0.0] = 0.0
+def _kept_layers(
+    model: GeometryModel, found: FirstHeights, fields: list[Field], asked: LayerOptions
+) -> list[Nearness]:
+    """All, if they look designed or a growth has been given for them; or else the surer ones alone."""
+    heights = np.where(_given_heights(model, asked.heights or {}) > 0.0, 0.0, found.heights)
     while near := list(nearness_to(model, heights)):
-        only_extruded = bool(extruded[heights > 0.0].all())
-        if asked.growth or is_deliberate(model.input, near[0].depths, fields, only_extruded):
+        row = FirstRow(found.rows[heights > 0.0].min())
+        if asked.growth or is_deliberate(model.input, near[0].depths, fields, row):
             break
-        heights = heights * (extruded & (not only_extruded))
+        heights = heights * (found.rows > row)
     return near
 
 
-def find_layers(mesh: InputMesh, graph: Graph, fields: list[Field], asked: LayerOptions) -> WallLayers | None:
-    looking = asked.keep and may_have_layer(mesh)
-    if not (looking or asked.heights):
-        return None
-    model = build_geometry(mesh, Options(stretches=True), find_periodicity(mesh))
-    kept = _kept_layers(model, fields, asked) if looking else []
+def find_layers(
+    model: GeometryModel, graph: Graph, fields: list[Field], asked: LayerOptions
+) -> WallLayers | None:
+    found = first_heights(model.input, fields) if asked.keep else None
+    kept = _kept_layers(model, found, fields, asked) if found else []
     return WallLayers(model, graph, kept, asked) if kept or asked.heights else None

@@ -1,0 +1,29 @@
+"""How many cells `adapt` adds to a metric to keep within the tolerance on curved boundaries."""
+
+import numpy as np
+
+from planish.compute.rows import arange
+from planish.domain.working import CLASSIFICATION, METRIC, PARENTS, POINTS, WorkingMesh
+from planish.geometry.model import GeometryModel
+from planish.memory import Array
+from planish.metric.corrections.curvature import resolve_curvature
+from planish.metric.prediction import Predictor
+
+
+class CurvedCount:
+    """For a model that has patches, and any rows at the vertices of its input."""
+
+    def __init__(self, model: GeometryModel, predict: Predictor, min_size: float) -> None:
+        self._model, self._predict, self._min_size, mesh = model, predict, min_size, model.input
+        self._work = work = WorkingMesh(mesh.topology)
+        work.add(POINTS, mesh.points)
+        work.add(CLASSIFICATION, model.classification)
+        work.add(PARENTS, arange(mesh.device, mesh.element_count))
+        model.attach(work, mesh.device.zeros(mesh.vertex_count, np.uint8))
+
+    def __call__(self, rows: Array) -> float:
+        self._work.add(METRIC, rows)
+        if not resolve_curvature(self._work, self._model, self._min_size):
+            return 0.0
+        resolved = self._work[METRIC][: len(rows)]
+        return max(self._predict(resolved, graded=True) - self._predict(rows, graded=True), 0.0)
