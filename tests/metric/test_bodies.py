@@ -3,6 +3,7 @@ import pytest
 from field_samples import box, cracked, sizes_of
 from layer_samples import extruded_ring
 
+import planish
 from planish.metric import from_field
 
 
@@ -40,3 +41,18 @@ def test_the_norm_is_4_for_a_count_round_a_body(far, goal, norm):
     mesh = extruded_ring(0.05, 1.15, far, around=48)
     values = 1 / bowl(mesh)
     assert np.array_equal(from_field(mesh, values, **goal), from_field(mesh, values, norm=norm, **goal))
+
+
+@pytest.mark.parametrize(
+    "options", [{"tolerance": 4e-5}, {"max_deviation": {1: 4e-5}}, {"tolerance": 4e-5, "boundary": "fixed"}]
+)
+def test_the_count_includes_the_cells_that_curved_boundaries_add(options, device):
+    mesh = extruded_ring(0.05, 1.15, 1.0)
+    tensors = from_field(mesh, mesh.points[:, 0], cells=5000, device=device, **options)
+    assert len(planish.adapt(mesh, tensors, device=device, **options).cells) == pytest.approx(5000, rel=0.15)
+
+
+def test_the_field_keeps_a_share_of_a_count_that_curved_boundaries_exceed():
+    mesh = extruded_ring(0.05, 1.15, 1.0)
+    tensors = from_field(mesh, bowl(mesh), cells=1000, tolerance=1e-6)
+    assert 200 < planish.metric.predicted_cells(mesh, tensors) < 1000

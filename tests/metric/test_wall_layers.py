@@ -81,7 +81,7 @@ def test_an_extruded_layer_is_rounded_down():
     for height in 1.2e-4, 1.5e-4, 1.7e-4:
         mesh = extruded_slab(2, height, rows=30)
         out = next_round(mesh, mesh.points[:, 0] ** 2)
-        assert 0.7 < np.median(first_cells(out, on_wall(out, off_floor, height))) / height < 1.08
+        assert 0.82 < np.median(first_cells(out, on_wall(out, off_floor, height))) / height < 1.02
 
 
 def test_a_field_on_cells_finds_the_layer_too():
@@ -131,11 +131,12 @@ def test_layer_growth_sets_that_of_a_layer_that_is_kept():
     assert np.sqrt(slow / fast) == pytest.approx(np.log(1.4) / np.log(1.1), rel=0.1)
 
 
+@pytest.mark.parametrize("waves", [4, 0])
 @pytest.mark.parametrize("thickness", [1e-2, 1e-3, 1e-4])
-def test_thin_cells_that_a_field_has_asked_for_go_on_following_it(thickness):
+def test_thin_cells_that_a_field_has_asked_for_go_on_following_it(thickness, waves):
     mesh, heights = box(2), {}
     for cells in (1000,) * 6 + (16000,) * 2 + (300,):
-        values = np.exp(-mesh.points[:, 1] / thickness) * (2 + np.sin(4 * mesh.points[:, 0]))
+        values = np.exp(-mesh.points[:, 1] / thickness) * (2 + np.sin(waves * mesh.points[:, 0]))
         mesh = next_round(mesh, values, cells=cells)
         heights[cells] = np.median(first_cells(mesh, np.flatnonzero(mesh.points[:, 1] == 0)))
     assert heights[16000] < heights[1000] / 2.5 and heights[300] > heights[1000]
@@ -170,3 +171,22 @@ def test_a_layer_for_wall_functions_keeps_its_height(mesh, distance, height, cel
         assert np.median(first_cells(mesh, on_wall(mesh, distance, height))) == pytest.approx(
             height, rel=0.15
         )
+
+
+def test_no_first_cell_is_higher_than_those_given_and_they_are_lower_where_friction_peaks():
+    mesh, height = extruded_ring(1e-3), 1e-3
+    for _ in range(10):
+        peak = 1 + 3 * np.exp(-20 * (mesh.points[:, 0] / np.hypot(*mesh.points.T) + 1))
+        mesh = next_round(mesh, np.tanh(10 * peak * off_circle(mesh.points)), cells=4000)
+        wall = on_wall(mesh, off_circle, height)
+        heights, at_peak = (
+            first_cells(mesh, some) / height for some in (wall, wall[mesh.points[wall, 0] < -0.49])
+        )
+        assert 0.9 < np.percentile(heights, 75) and np.percentile(heights, 99) < 1.05 and at_peak.max() < 0.85
+
+
+def test_a_layer_that_was_made_by_first_layer_is_kept_for_wall_functions():
+    mesh = planish.adapt(extruded_ring(0.03), first_layer={1: 1.25e-3})
+    for _ in range(3):
+        mesh = next_round(mesh, wall_function(off_circle(mesh.points), 1e-3), cells=4000)
+    assert 0.85 < np.median(first_cells(mesh, on_wall(mesh, off_circle, 1e-3))) / 1.25e-3 < 1.05

@@ -25,6 +25,7 @@ LIMITS: dict[str, Any] = {"min_size": 0.05, "max_size": 0.5, "gradation": 1.5}
 SHEAR = np.array([[1.0, 0, 0], [1, 0.15, 0], [0, 0, 1]])
 # A metric that closes right angles so far that it is corrected there, and cells are split even after that.
 CLOSING = SHEAR @ np.diag([30.0, 1, 1]) @ SHEAR.T
+FIRST_HEIGHT = 3e-3  # low enough for a boundary layer on a unit wall
 
 
 def tiny_mesh(shape: str, divisions: int = 4, bend: float = 0.2) -> Mesh:
@@ -82,6 +83,28 @@ def _curved(mesh: Mesh) -> Mesh:
     return dataclasses.replace(raised, points=points)
 
 
+def _keep_layers(shape: str, device: str) -> None:
+    """A straight layer and a bent one, each as it was extruded, beside a new one, and as `adapt` left it."""
+    for bend in (0.0, 0.05):
+        lattice = tiny_mesh(shape, bend=0.0)
+        points, layer = np.round(4 * lattice.points) / 4, {"facets:7": 0.03}
+        points[:, -1] = FIRST_HEIGHT * (16 ** points[:, -1] - 1)
+        fields = {"u": points[:, -1].copy()}
+        points[:, -1] += bend * np.sin(3 * points[:, 0])
+        mesh = Mesh(points, lattice.cells, point_data=fields, facets=lattice.cells[:1, :-1], facet_tags=[7])
+        planish.metric.from_field(mesh, "u", first_layer=layer, device=device)
+        for _ in range(2):
+            mesh = planish.adapt(mesh, planish.metric.from_field(mesh, "u", device=device), device=device)
+
+
+def _with_body(shape: str) -> Mesh:
+    """A hole of one cell in a far field."""
+    mesh = tiny_mesh(shape, 5, bend=0.0)
+    points = np.sinh(12 * (mesh.points - 0.5))
+    hole = np.linalg.norm(points[mesh.cells], axis=2).max(axis=1).argmin()
+    return Mesh(points, np.delete(mesh.cells, hole, axis=0), point_data={"u": np.hypot(*points.T[:2])})
+
+
 def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
     measured = quality(mesh, metric, device=device)
     repr(measured)
@@ -131,6 +154,9 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
 
 
 def warm_up(device: str, verb: str, shape: str) -> None:
+    if verb == "adapt" and shape != "surface":
+        _keep_layers(shape, device)
+        planish.metric.from_field(_with_body(shape), "u", device=device)
     for mesh in _variants(shape):
         sizes = 0.15 + 0.3 * mesh.points[:, 0]
         for metric in (None, sizes):

@@ -23,7 +23,7 @@ from planish.metric.multiscale.bodies import points_at, wall_numbers
 from planish.metric.multiscale.steps import steps_at
 from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.adjacency import corner_off
-from planish.topology.elements import holds_all, is_cell, rank_of
+from planish.topology.elements import ABSENT, holds_all, is_cell, rank_of
 from planish.topology.facet_tree import as_triangle
 from planish.topology.location import Background
 from planish.topology.stars import row_at, smallest_star
@@ -35,15 +35,17 @@ WHOLE_SHARE = 0.8  # beyond it the rest has a layer too, whose facets are short,
 USUAL = 0.05, 0.85  # the quantiles of a wall's heights beyond which they are flaws, which must not spread
 SWEEPS = 8  # of averaging along a wall, which leave the scatter of single cells well within a factor of two
 FEWEST = 16  # facets whose median is sure to find its rung; a smaller wall takes that of all the walls
-RUNG = math.log(10) / 7  # 18% to either side; the median of first cells has been seen off by 12%
 DOUBLING = math.log(2)
 A_RUNG = 0.95  # times any power of ten: just below the heights that are usually chosen
 UPRIGHT = 0.5  # how far, in heights, a cell's last vertex may be from standing over another, in a column
 EXTRUDED = 0.9  # the share of such cells in a layer that has been extruded, and whose height is thus exact
-LOW = 0.05  # the share of an extruded wall that may get higher cells than it has
 LEVEL = 0.03  # half of a level row is so near to its median; of a row that follows a field, a quarter
-# By `FirstRow`. A height is rounded down, as y+ must not rise, unless it is within this of the next rung.
-SNUG = 0.5, 0.3, 0.1
+# By `FirstRow`, the quantile that tells the height. Levelling leaves some cells too low but few too high, and
+# hardly any part of an extruded wall is to get higher cells than it has.
+TYPICAL = 0.5, 0.75, 0.05
+# Likewise, the logarithm of the ladder's steps; the median of a scattered row has been seen off by 12%.
+RUNGS = math.log(10) / 7, math.log(10) / 14, math.log(10) / 14
+SNUG = RUNGS[0] / 2, 0.07, 0.02  # a height is rounded down, as y+ must not rise, unless a rung is this near
 # Where wall friction peaks, as at a leading edge, shorter facets find it higher than the given ones did. So
 # that y+ does not rise there, heights fall to this share as a field's slope goes to these times the median.
 RELIEF, PEAK = 0.82, (1.5, 2.5)
@@ -76,8 +78,8 @@ class Facets(NamedTuple):
 
 @kernel
 def _measure(i: int, mesh: Background, first: int, on_boundary: Table, found: Table) -> None:
-    """Of a facet's lowest cell, the height and the shortest edge to its apex; and the facet's width."""
-    row, height, shortest = widen(mesh.stars.elements[first + i]), math.inf, math.inf
+    """Of a facet's lowest cell, the height and the shortest edge to its apex; its width; and that apex."""
+    row, height, shortest, top = widen(mesh.stars.elements[first + i]), math.inf, math.inf, ABSENT
     vertices = as_triangle(row)
     a, b, c = corners = take(mesh.points, vertices)
     normal = perpendicular(sub(b, a), sub(c, a))
@@ -86,20 +88,31 @@ def _measure(i: int, mesh: Background, first: int, on_boundary: Table, found: Ta
         if is_cell(cell) and holds_all(cell, vertices):
             last = pick(cell, corner_off(cell, vertices))
             apex = mesh.points[last]
-            if not on_boundary[last]:
-                height = min(height, abs(dot(sub(apex, a), unit(normal))))
-                shortest = min(shortest, distance(apex, a), distance(apex, b), distance(apex, c))
+            own = abs(dot(sub(apex, a), unit(normal)))
+            if own < height and not on_boundary[last]:
+                height, top = own, last
+                shortest = min(distance(apex, a), distance(apex, b), distance(apex, c))
     width = norm(normal)
-    found[i] = height, shortest, width if len(a) == 2 or width == 0.0 else width / span_of(corners)
+    found[i] = (
+        height,
+        shortest,
+        width if len(a) == 2 or width == 0.0 else width / span_of(corners),
+        float(top),
+    )
 
 
 def _facets_of(mesh: InputMesh) -> Facets:
     device, first = mesh.device, mesh.cell_count
-    found = device.empty((mesh.facets_end - first, 3), np.float64)
+    found = device.empty((mesh.facets_end - first, 4), np.float64)
     device.run(_measure, len(found), mesh.background, first, mesh.facets_at(), found)
     measures = device.fetch(found)
-    kept = np.flatnonzero((measures > 0.0).all(axis=1))
-    heights, shortest, widths = measures[kept].T
+    kept = np.flatnonzero((measures[:, :3] > 0.0).all(axis=1))
+    heights, shortest, widths, tops = measures[kept].T
+    # On a curved wall, cells that share an apex differ in height. The highest is the one that was levelled.
+    apexes, shared = np.unique(tops, return_inverse=True)
+    highest = np.zeros(len(apexes))
+    np.maximum.at(highest, shared, heights)
+    heights = highest[shared]
     vertices = device.fetch(mesh.elements[first : mesh.facets_end])[kept, : mesh.dimension]
     return Facets(kept + first, vertices, heights, widths, shortest < math.hypot(1.0, UPRIGHT) * heights)
 
@@ -161,6 +174,12 @@ def may_have_layer(mesh: InputMesh) -> bool:
     return found is not None and bool(_stretched(mesh, *found).any())
 
 
+def _rounded(heights: np.ndarray, row: np.ndarray) -> np.ndarray:
+    """Of logarithms."""
+    rung, origin = np.take(RUNGS, row), math.log(A_RUNG)
+    return np.floor((heights + np.take(SNUG, row) - origin) / rung) * rung + origin
+
+
 def _relief(mesh: InputMesh, facets: Facets, walls: np.ndarray, weights: np.ndarray, field: Field) -> Any:
     """The logarithm of a factor on the heights, which is below 1 where the field is steepest on its wall."""
     corners = as_type(mesh.device, facets.vertices.ravel(), np.int32)
@@ -182,15 +201,13 @@ def first_heights(mesh: InputMesh, fields: list[Field]) -> FirstHeights | None:
     of_wall = partial(_quantiles, walls=walls, weights=(weights := facets.widths * measured))
     usual = np.clip(means, *(of_wall(means, share=share) for share in USUAL))
     doublings = np.round((usual - of_wall(heights)) / DOUBLING) * DOUBLING
-    middle, low = (of_wall(heights - doublings, share=share) for share in (0.5, LOW))
-    level = of_wall(np.abs(heights - doublings - middle)) < LEVEL
+    typical = [of_wall(heights - doublings, share=share) for share in TYPICAL]
+    level = of_wall(np.abs(heights - doublings - typical[FirstRow.SCATTERED])) < LEVEL
     extruded = of_wall(facets.upright * 1.0, share=1.0 - EXTRUDED) > 0.0
     row = np.select([extruded, level], [FirstRow.EXTRUDED, FirstRow.LEVEL], FirstRow.SCATTERED)
-    steps = np.floor((np.where(extruded, low, middle) - math.log(A_RUNG)) / RUNG + np.take(SNUG, row))
-    rungs = math.log(A_RUNG) + steps * RUNG
-    doublings = np.where(
-        extruded, np.floor((usual - rungs + SNUG[-1] * RUNG) / DOUBLING) * DOUBLING, doublings
-    )
+    rungs = _rounded(np.choose(row, typical), row)
+    fitting = np.floor((usual - rungs + SNUG[FirstRow.EXTRUDED]) / DOUBLING) * DOUBLING
+    doublings = np.where(extruded, fitting, doublings)
     relief = np.min([_relief(mesh, facets, walls, weights, field) for field in fields], axis=0)
     result, rows = np.zeros(mesh.element_count), np.zeros(mesh.element_count, np.uint8)
     result[facets.numbers[layered]] = np.exp(rungs + doublings + relief)[layered]
