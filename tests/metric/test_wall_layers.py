@@ -182,7 +182,7 @@ def test_no_first_cell_is_higher_than_those_given_and_they_are_lower_where_frict
         heights, at_peak = (
             first_cells(mesh, some) / height for some in (wall, wall[mesh.points[wall, 0] < -0.49])
         )
-        assert 0.9 < np.percentile(heights, 75) and np.percentile(heights, 99) < 1.05 and at_peak.max() < 0.85
+        assert np.percentile(heights, 75) > 0.9 and np.percentile(heights, 99) < 1.05 and at_peak.max() < 0.85
 
 
 def test_a_layer_that_was_made_by_first_layer_is_kept_for_wall_functions():

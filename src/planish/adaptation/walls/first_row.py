@@ -23,7 +23,6 @@ ACROSS = 0.95  # of a tensor's trace that lies across the wall, in a layer: cell
 RATES = 0.03, 0.9  # of the size across a layer with the distance from its wall: growths of 1.03 to 2
 NEAR_ENOUGH = 0.01  # of a height
 SWEEPS = 3  # a move that a neighbour is in the way of may succeed once that has moved
-TOO_HIGH, LAST_RESORT = 0.08, 0.5  # a cell that is still so much too high is lowered down to this quality
 
 
 @device_function
@@ -44,9 +43,9 @@ def _rise_over(mesh: Tables, vertex: int, facet: Row, unit_height: float) -> tup
 
 
 @kernel
-def _plan(vertex: int, mesh: Tables, setting: Row, ways: Table, listed: Table) -> None:
-    """The highest of the first cells that a vertex is the apex of decides. A rise in a range is let be."""
-    (unit_height, low, high), rise, point = setting, math.inf, mesh.points[vertex]
+def _plan(vertex: int, mesh: Tables, unit_height: float, ways: Table, listed: Table) -> None:
+    """The highest of the first cells that a vertex is the apex of decides."""
+    rise, point = math.inf, mesh.points[vertex]
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
         on_wall = is_cell(rest) and FIXED < greatest(take(mesh.classification, rest)) < len(point)
@@ -54,7 +53,7 @@ def _plan(vertex: int, mesh: Tables, setting: Row, ways: Table, listed: Table) -
             own, up = _rise_over(mesh, vertex, rest, unit_height)
             if own < rise:
                 rise, ways[vertex] = own, scale(up, own)
-    listed[vertex] = rise < low or high < rise < math.inf
+    listed[vertex] = NEAR_ENOUGH < abs(rise) < math.inf
 
 
 def level_first_row(run: Adaptation) -> None:
@@ -62,6 +61,5 @@ def level_first_row(run: Adaptation) -> None:
     if work.metric is None or work.dimension < work.space:
         return
     for _ in range(SWEEPS):
-        if not take_steps(run, _plan, (height, -NEAR_ENOUGH, NEAR_ENOUGH)):
+        if not take_steps(run, _plan, height):
             return
-    take_steps(run, _plan, (height, -TOO_HIGH, math.inf), LAST_RESORT)

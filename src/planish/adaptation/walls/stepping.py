@@ -1,6 +1,6 @@
 """Move chosen vertices by given steps, as far as their cells allow."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,9 +40,9 @@ def _step(i: int, mesh: Tables, visits: Visits, steps: Steps) -> None:
             return
 
 
-def take_steps(run: Adaptation, plan: Kernel, setting: Any, least: float = tuning.SLIVER) -> int:
-    """Those that `plan` lists; returns how many they were. No quality falls to below `least`."""
+def take_steps(run: Adaptation, plan: Kernel, setting: float) -> int:
+    """Those that `plan` lists; returns how many they were. This makes no sliver, and none worse."""
     work = run.work
     ways = work.device.empty((work.vertex_count, work.space), np.float64)
     work.device.run(plan, len(ways), work.tables, setting, ways, work[TO_SMOOTH])
-    return smooth_listed(run, Steps(ways, shape_at(least, work.dimension)), _step)
+    return smooth_listed(run, Steps(ways, shape_at(tuning.SLIVER, work.dimension)), _step)

@@ -37,6 +37,7 @@ SWEEPS = 8  # of averaging along a wall, which leave the scatter of single cells
 FEWEST = 16  # facets whose median is sure to find its rung; a smaller wall takes that of all the walls
 DOUBLING = math.log(2)
 A_RUNG = 0.95  # times any power of ten: just below the heights that are usually chosen
+ALIKE = 1.6  # cells with one apex whose heights differ by more are on two walls that meet
 UPRIGHT = 0.5  # how far, in heights, a cell's last vertex may be from standing over another, in a column
 EXTRUDED = 0.9  # the share of such cells in a layer that has been extruded, and whose height is thus exact
 LEVEL = 0.03  # half of a level row is so near to its median; of a row that follows a field, a quarter
@@ -112,7 +113,7 @@ def _facets_of(mesh: InputMesh) -> Facets:
     apexes, shared = np.unique(tops, return_inverse=True)
     highest = np.zeros(len(apexes))
     np.maximum.at(highest, shared, heights)
-    heights = highest[shared]
+    heights = np.where(highest[shared] < ALIKE * heights, highest[shared], heights)
     vertices = device.fetch(mesh.elements[first : mesh.facets_end])[kept, : mesh.dimension]
     return Facets(kept + first, vertices, heights, widths, shortest < math.hypot(1.0, UPRIGHT) * heights)
 

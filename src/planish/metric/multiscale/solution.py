@@ -10,8 +10,8 @@ import numpy as np
 
 from planish.compute import reduce
 from planish.domain.checks import checked_number
-from planish.domain.input import InputMesh
-from planish.domain.options import Options
+from planish.domain.input import InputMesh, load
+from planish.domain.options import METRIC_COST, Options
 from planish.domain.periodicity import find_periodicity
 from planish.errors import PlanishError
 from planish.geometry.model import build_geometry
@@ -100,6 +100,7 @@ def from_field(
     layer_growth: float | None = None,
     keep_layers: bool = True,
     boundary: str = "slide",
+    materials: str | None = None,
     feature_angle: float | None = None,
     tolerance: float | None = None,
     geometry: Mesh | str | os.PathLike[str] | None = None,
@@ -124,8 +125,8 @@ def from_field(
         first_layer, layer_growth: those that `adapt` will be given. The metric leaves their layers room in
             the count, and does not keep the layers that those walls have now.
         keep_layers: whether the boundary layers that the mesh has keep their first height.
-        boundary, feature_angle, tolerance, geometry, max_deviation: those that `adapt` will be given. The
-            count includes the cells that they ask for on curved boundaries.
+        boundary, materials, feature_angle, tolerance, geometry, max_deviation: those that `adapt` will be
+            given. The count includes the cells that they ask for on curved boundaries.
 
     Raises:
         PlanishError: a field is unknown or not finite, or the limits or the layers rule out the count.
@@ -136,8 +137,8 @@ def from_field(
     limits = limits_for(min_size, max_size, max_stretch)
     rate = None if gradation is None else growth_rate(gradation)
     shape = feature_angle, tolerance, None, geometry, max_deviation
-    options = Options(device, threads, boundary, None, None, *shape, stretches=True)
-    input_mesh = load_for_metric(mesh, device, threads)
+    options = Options(device, threads, boundary, None, materials, *shape, stretches=True)
+    input_mesh = load(options.device_for(mesh, METRIC_COST), mesh, materials)
     fields, neighbours = take_fields(input_mesh, values), _neighbours(input_mesh)
     model = build_geometry(input_mesh, options, find_periodicity(input_mesh))
     fitter, dimension = Fitter(input_mesh, neighbours, rate), input_mesh.dimension
