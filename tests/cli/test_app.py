@@ -3,7 +3,9 @@ import subprocess
 import sys
 from typing import get_args
 
+import numpy as np
 import pytest
+from layer_samples import extruded_ring
 
 import planish
 from planish.cli import compiling, options, warmup
@@ -86,8 +88,15 @@ from planish.cli import main, warmup
 from planish.compute import cpu
 warmup.warm_up("cpu", {verb!r}, "plane")
 cpu._load = lambda kernel, signature: exit(f"{{kernel.name}} {{signature}}")
-main([{verb!r}, "plate.vtu", "out.vtu", *{["--field", "front", "--cells", "500"] * (verb == "adapt")}])
+for name in {["plate.vtu", "layer.vtu"][: 1 + (verb == "adapt")]}:
+    try:
+        main([{verb!r}, name, "out.vtu", *{["--field", "front", "--cells", "5000"] * (verb == "adapt")}])
+    except SystemExit as end:
+        assert not end.code, end.code
 """
+    layer = extruded_ring(1e-3, far=20.0)
+    layer.point_data["front"] = np.tanh(np.hypot(*layer.points.T))
+    planish.write(tmp_path / "layer.vtu", layer)
     assert (verb, "plane") in warmup.JOBS
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

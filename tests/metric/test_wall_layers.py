@@ -160,10 +160,11 @@ def wall_function(depths, height):
     ("mesh", "distance", "height", "cells"),
     [
         (extruded_ring(1e-3), off_circle, 1e-3, 4000),
+        (extruded_ring(4e-3, around=48), off_circle, 4e-3, 3500),
         (extruded_slab(2, 2e-4, rows=28), off_floor, 2e-4, 1000),
         (extruded_slab(3, 1e-3), off_floor, 1e-3, 6000),
     ],
-    ids=["circle", "line", "plane"],
+    ids=["circle", "short facets", "line", "plane"],
 )
 def test_a_layer_for_wall_functions_keeps_its_height(mesh, distance, height, cells):
     for _ in range(5):

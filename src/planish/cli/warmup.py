@@ -84,7 +84,7 @@ def _curved(mesh: Mesh) -> Mesh:
 
 
 def _keep_layers(shape: str, device: str) -> None:
-    """A straight layer and a bent one, each as it was extruded, beside a new one, and as `adapt` left it."""
+    """A straight layer and a bent one, each beside a new one and alone."""
     for bend in (0.0, 0.05):
         lattice = tiny_mesh(shape, bend=0.0)
         points, layer = np.round(4 * lattice.points) / 4, {"facets:7": 0.03}
@@ -93,8 +93,7 @@ def _keep_layers(shape: str, device: str) -> None:
         points[:, -1] += bend * np.sin(3 * points[:, 0])
         mesh = Mesh(points, lattice.cells, point_data=fields, facets=lattice.cells[:1, :-1], facet_tags=[7])
         planish.metric.from_field(mesh, "u", first_layer=layer, device=device)
-        for _ in range(2):
-            mesh = planish.adapt(mesh, planish.metric.from_field(mesh, "u", device=device), device=device)
+        planish.adapt(mesh, planish.metric.from_field(mesh, "u", device=device), device=device)
 
 
 def _with_body(shape: str) -> Mesh:

@@ -29,6 +29,7 @@ from planish.topology.location import Background
 from planish.topology.stars import row_at, smallest_star
 
 STRETCHED = 8.0  # the width of a facet over the height of its cell, which slivers seldom reach side by side
+STRETCHED_IF_LEVEL = 4.0  # on a wall of one height; a curved one gets shorter facets than it was given
 THIN = 1 / 300  # of the extent of such facets; higher cells follow the field like any others
 LEAST_SHARE = 0.2  # of a wall; stretched cells on less of it are taken for chance
 WHOLE_SHARE = 0.8  # beyond it the rest has a layer too, whose facets are short, as at a shock or a corner
@@ -148,7 +149,10 @@ def _quantiles(values: np.ndarray, walls: np.ndarray, weights: np.ndarray, share
 
 def _stretched(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarray) -> np.ndarray:
     """Which facets are among thin, stretched cells, given the mean logarithms of their heights."""
-    found = _averaged(np.log(facets.widths), facets.vertices, walls) - means > math.log(STRETCHED)
+    heights = np.log(facets.heights)
+    of_wall = partial(_quantiles, walls=walls, weights=facets.widths * np.isfinite(heights))
+    least = np.where(of_wall(np.abs(heights - of_wall(heights))) < LEVEL, STRETCHED_IF_LEVEL, STRETCHED)
+    found = _averaged(np.log(facets.widths), facets.vertices, walls) - means > np.log(least)
     if found.any():
         corners = points_at(mesh, facets.vertices[found].ravel())
         found &= means < math.log(THIN * math.hypot(*np.ptp(corners, axis=0)))
@@ -164,7 +168,7 @@ def _layered(mesh: InputMesh, facets: Facets, walls: np.ndarray, means: np.ndarr
 def _surveyed(mesh: InputMesh) -> tuple[Facets, np.ndarray, np.ndarray] | None:
     """The facets, their walls and the mean logarithms of their heights; unless none is stretched."""
     facets = _facets_of(mesh)
-    if not (facets.widths > STRETCHED * facets.heights).any():
+    if not (facets.widths > STRETCHED_IF_LEVEL * facets.heights).any():
         return None
     walls = np.unique(wall_numbers(mesh)[facets.numbers - mesh.cell_count], return_inverse=True)[1]
     return facets, walls, _averaged(np.log(facets.heights), facets.vertices, walls)
