@@ -20,7 +20,7 @@ class Case(NamedTuple):
     wall: str
     settings: dict
     counts: tuple  # for each round
-    reference: tuple | None = None  # lift and drag, as `su2_forces.py --refinements 2` finds them
+    reference: tuple | None = None  # lift and drag, by `su2_forces.py`: its last uniform mesh, or its tip
     geometry: str | None = None
 
     def mesh(self, folder):
@@ -89,7 +89,7 @@ CASES = {
         (0.0, 1.538),
     ),
     "naca0012": Case(
-        "naca0012_inv.su2", "airfoil", EULER, (*[3100] * 4, 10000, 10000, 30000, 30000), (0.3329, 0.02152)
+        "naca0012_inv.su2", "airfoil", EULER, (*[3100] * 4, 10000, 10000, 30000, 30000), (0.3291, 0.02148)
     ),
     "rae2822": Case(
         "rae2822_turb.su2",

@@ -3,6 +3,7 @@
     python benchmarks/su2_forces.py cylinder build/cylinder
     python benchmarks/su2_forces.py naca0012 build/naca --meshes FOLDER --ways planish mmg
 
+The way "tip" refines an aerofoil's mesh once uniformly, and then round its trailing edge.
 It needs SU2_CFD on the PATH. A round that the folder has solved already is not solved again.
 """
 
@@ -27,6 +28,7 @@ from rounds import Forces, adapt, solve
 from su2_cases import CASES
 
 CANDIDATES = 8  # facets among which the nearest is looked for
+TIP_SIZES, TIP_REACH = (3e-5, 5e-6, 1e-6, 3e-7, 1e-7), 0.05  # in chords
 
 
 def wall_curve(mesh, wall):
@@ -79,6 +81,18 @@ def quartered(mesh, wall):
     )
 
 
+def with_fine_tip(mesh, wall):
+    """An inviscid lift has an error in proportion to √h, for cells of size h at the trailing edge."""
+    tip = wall_curve(mesh, wall)[0]
+    for size in TIP_SIZES:
+        sizes = size + 0.25 * np.linalg.norm(mesh.points - tip, axis=1)
+        away = np.linalg.norm(mesh.points[mesh.cells].mean(axis=1) - tip, axis=1) > TIP_REACH
+        mesh = planish.adapt(
+            mesh, planish.metric.intersect(mesh, planish.metric.implied(mesh), sizes), frozen=away
+        )
+    return mesh
+
+
 def by_mmg(mesh, tensors):
     """Without a gradation of its own, and within 1e-3 of the boundary."""
     import mmgpy
@@ -104,6 +118,8 @@ def remesh(way, case, folder, onward, cells):
     mesh = planish.read(folder / "mesh.su2", solution=folder / "restart.csv").to_simplices()
     if way == "uniform":
         made = quartered(mesh, case.wall)
+    elif way == "tip":
+        made = with_fine_tip(quartered(mesh, case.wall), case.wall)
     else:
         mach = planish.read(folder / "mesh.su2", solution=folder / "flow.vtu").point_data["Mach"]
         made = by_mmg(mesh, planish.metric.from_field(mesh, mach, cells=cells))
@@ -126,7 +142,9 @@ def main():
     parser.add_argument("case", choices=[name for name, case in CASES.items() if case.reference])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--meshes", type=Path, default=Path(), help="the folder of the real meshes")
-    parser.add_argument("--ways", nargs="+", choices=(ways := ["uniform", "planish", "mmg"]), default=ways)
+    parser.add_argument(
+        "--ways", nargs="+", choices=[*(ways := ["uniform", "planish", "mmg"]), "tip"], default=ways
+    )
     parser.add_argument("--refinements", type=int, default=2)
     options = parser.parse_args()
     warnings.simplefilter("ignore", FormatWarning)
@@ -137,7 +155,8 @@ def main():
     report("given", case, given)
     for way in options.ways:
         folder = given
-        for turn, cells in enumerate([None] * options.refinements if way == "uniform" else case.counts, 1):
+        counts = {"uniform": [None] * options.refinements, "tip": [None]}.get(way, case.counts)
+        for turn, cells in enumerate(counts, 1):
             if not (onward := options.folder / f"{way}{turn}").exists():
                 remesh(way, case, folder, onward, cells)
             try:
