@@ -1,7 +1,7 @@
 """The files beside the mesh that a run reads or writes, and what can be refused before any work starts."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -77,22 +77,31 @@ def as_simplices(mesh: Mesh, to_simplices: bool, order: int | None) -> Mesh:
 
 
 def check_metric_output(
-    path: Path, source: Path, target: Path, given: Iterable[Path | str], fields: list[str]
+    path: Path, source: Path, target: Path, given: Iterable[Path | str | None], mesh: Mesh, metric: Any
 ) -> None:
-    """The metric may take the place neither of an input nor of the `fields` that go beside a Medit mesh."""
-    inputs = (solution.companions(source) if _is_medit(source) else []) + list(map(Path, given))
+    """The metric may take the place neither of an input nor of the other fields beside a Medit mesh."""
+    inputs = (solution.companions(source) if _is_medit(source) else []) + [
+        Path(each) for each in given if each
+    ]
     if path.exists() and _among(path, inputs):
         raise PlanishError(f"--write-metric would overwrite the input {path}; choose another name")
-    carried = [name for name in fields if not is_bookkeeping(name)]
+    carried = [name for name in mesh.point_data if name != metric and not is_bookkeeping(name)]
     if carried and _is_medit(target) and _among(path, solution.companions(target)):
         raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
 
 
-def attach_metric(mesh: Mesh, metric: str | None, target: Path | None, role: str = "metric") -> str | None:
+def attach_metric(
+    mesh: Mesh,
+    metric: str | None,
+    target: Path | None,
+    role: str = "metric",
+    read: Callable[[str, Mesh], dict[str, np.ndarray]] = read_solution,
+    equal: Callable[[np.ndarray, np.ndarray], bool] = np.array_equal,
+) -> str | None:
     """The `metric=` for a `--metric`. A file becomes a vertex field, which the verbs then keep up to date."""
     if metric is None or metric in mesh.point_data or Path(metric).suffix.lower() not in SOLUTIONS:
         return metric
-    values, *more = read_solution(metric, mesh).values()
+    values, *more = read(metric, mesh).values()
     if more:
         option = f"--{role.replace('_', '-')}"
         raise PlanishError(
@@ -100,7 +109,7 @@ def attach_metric(mesh: Mesh, metric: str | None, target: Path | None, role: str
             f"they are read as sol0, sol1 and so on, and {option} takes one of those names"
         )
     for name, field in mesh.point_data.items():
-        if name.startswith("sol") and np.array_equal(field, values):  # the file beside the mesh
+        if name.startswith("sol") and equal(field, values):  # the file beside the mesh
             return name
     medit = target is not None and _is_medit(target)
     names = (f"sol{k}" if medit else f"{role}{k or ''}" for k in count())

@@ -15,26 +15,26 @@ from planish.errors import PlanishError
 from planish.io import ids
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
-from planish.report.quality import Quality, cell_kind, quality
+from planish.report.quality import BadCell, Quality, cell_kind, quality
 from planish.report.text import FAULTS, MATERIALS_SHOWN, material, number, position
 
 PREFIX = "quality:"  # of the cell fields, so that they replace none of the user's
 
 
-def _lines(source: Path, measured: Quality, summary: dict[str, Any], metric: str | None) -> Iterator[str]:
-    counts = f"{summary['cells']:,} {cell_kind(measured.mesh)} and {summary['vertices']:,} vertices"
-    within = f"in the metric {metric}" if measured.has_metric else "as plain shape"
-    yield f"{source}: {counts}, measured {within} on {measured.device}"
-    if others := ", ".join(f"{len(block.vertices):,} {block.kind}" for block in measured.mesh.blocks):
+def lines_of(
+    source: Path, mesh: Mesh, summary: dict[str, Any], titles: dict[str, str], metric: str | None, device: str
+) -> Iterator[str]:
+    counts = f"{summary['cells']:,} {cell_kind(mesh)} and {summary['vertices']:,} vertices"
+    within = "as plain shape" if summary["unit"] is None else f"in the metric {metric}"
+    yield f"{source}: {counts}, measured {within} on {device}"
+    if others := ", ".join(f"{len(block.vertices):,} {block.kind}" for block in mesh.blocks):
         yield f"not measured: {others}"
     yield ""
-    ranges = [
-        [title, *map(number, summary["measures"][name].values())] for name, title in measured.titles.items()
-    ]
+    ranges = [[title, *map(number, summary["measures"][name].values())] for name, title in titles.items()]
     yield from table([["", "min", "mean", "max"], *ranges])
     yield ""
     yield f"flat or inverted cells: {summary['inverted']:,}"
-    yield from (f"{title}: {summary[name]:,}" for name, title in FAULTS.items())
+    yield from (f"{title}: {summary[name]:,}" for name, title in FAULTS.items() if name in summary)
     if summary["unit"] is not None:
         yield f"unit edges: {summary['unit']:.1%}"
     yield ""
@@ -43,11 +43,16 @@ def _lines(source: Path, measured: Quality, summary: dict[str, Any], metric: str
     if len(sizes) > MATERIALS_SHOWN:
         yield f"and {len(sizes) - MATERIALS_SHOWN:,} more, which --json lists"
     yield ""
-    named = zip(
-        ids.cell_numbers(measured.mesh, [c["cell"] for c in summary["worst"]]), summary["worst"], strict=True
-    )
+    named = zip(ids.cell_numbers(mesh, [c["cell"] for c in summary["worst"]]), summary["worst"], strict=True)
     worst = [[name, number(c["quality"]), position(c["position"])] for name, c in named]
-    yield from table([[f"worst {ids.cell_word(measured.mesh)}", "mean ratio", "centre"], *worst], left=3)
+    yield from table([[f"worst {ids.cell_word(mesh)}", "mean ratio", "centre"], *worst], left=3)
+
+
+def shortfall(count: int, least: float, cell: Any, worst: BadCell, what: str = "") -> str:
+    return (
+        f"{count:,} {'cell is' if count == 1 else 'cells are'} below --min {least:g}; "
+        f"the worst, {cell} at {position(worst.position)}, has {what}{worst.quality:.4g}"
+    )
 
 
 def _with_measures(mesh: Mesh, measured: Quality) -> Mesh:
@@ -57,16 +62,13 @@ def _with_measures(mesh: Mesh, measured: Quality) -> Mesh:
     return dataclasses.replace(mesh, cell_data={**mesh.cell_data, **fields})
 
 
-def _shortfall(measured: Quality, least: float) -> str | None:
+def _below(measured: Quality, least: float) -> str | None:
     """What is below a `--min`, which second-order cells must also meet with their Jacobians."""
     for name, what in (("mean_ratio", ""), ("scaled_jacobian", "the scaled Jacobian ")):
         if name in measured.measures and not measured.range_of(name).min >= least:
             count, (worst,) = int(np.count_nonzero(measured.fetch(name) < least)), measured.worst(1, name)
             (cell,) = ids.cell_numbers(measured.mesh, [worst.cell])
-            return (
-                f"{count:,} {'cell is' if count == 1 else 'cells are'} below --min {least:g}; "
-                f"the worst, {cell} at {position(worst.position)}, has {what}{worst.quality:.4g}"
-            )
+            return shortfall(count, least, cell, worst, what)
     return None
 
 
@@ -110,10 +112,9 @@ def run(
     phases.begin(None)
 
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
-    failure = None if least is None else _shortfall(measured, least)
+    failure = None if least is None else _below(measured, least)
     passed = failure is None
-    console.result(
-        {**record, "passed": passed, "seconds": phases.seconds}, _lines(source, measured, summary, given)
-    )
+    lines = lines_of(source, measured.mesh, summary, measured.titles, given, measured.device)
+    console.result({**record, "passed": passed, "seconds": phases.seconds}, lines)
     if not passed:
         raise PlanishError(f"{source}: {failure}")

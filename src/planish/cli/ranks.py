@@ -3,28 +3,24 @@
 import dataclasses
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planish import distributed
-from planish.cli import files, verbs
-from planish.cli.console import Console, table
+from planish.cli import files, measuring, outcome, verbs
+from planish.cli.console import Console
 from planish.distributed import files as part_files
 from planish.distributed.contents import refuse
 from planish.distributed.exchange.team import Team, mpi, together
 from planish.distributed.measuring import Quality
 from planish.errors import PlanishError
 from planish.io import ids
-from planish.metric.field import ISOTROPIC
 from planish.progress import Progress
-from planish.report.quality import CELL_MEASURES, cell_kind
-from planish.report.text import MATERIALS_SHOWN, TITLES, material, number, position
+from planish.report.text import TITLES
 
 SERIAL_ONLY = "report", "periodic", "to_simplices", "order", "indicator"
-WORST_SHOWN = 5
 
 
 class RankConsole(Console):
@@ -48,28 +44,18 @@ class RankConsole(Console):
 
 
 def _attach_metric(team: Team, part: distributed.Part, metric: str | None, target: Path | None) -> str | None:
-    """As `files.attach_metric`."""
     assert part.mesh
-    fields = part.mesh.point_data
-    if metric is None or metric in fields or Path(metric).suffix.lower() not in files.SOLUTIONS:
-        return metric
-    values, *more = part_files.read_solution(metric, part).values()
-    if more:
-        raise PlanishError(
-            f"--metric: {metric} holds {1 + len(more)} fields, not one; name one of the mesh's"
-        )
-    for name, field in fields.items():
-        if name.startswith("sol") and not team.any(not np.array_equal(field, values)):
-            return name
-    medit = target is not None and target.suffix.lower() in (".mesh", ".meshb")
-    names = (f"sol{k}" if medit else f"metric{k or ''}" for k in count())
-    fields[name := next(name for name in names if name not in fields)] = values
-    return name
+    return files.attach_metric(
+        part.mesh,
+        metric,
+        target,
+        read=lambda path, _: part_files.read_solution(path, part),
+        equal=lambda field, values: not team.any(not np.array_equal(field, values)),
+    )
 
 
 def _figures(measured: Quality, with_unit: bool) -> dict[str, Any]:
-    figures = {name: getattr(measured, name) for name in ("cells", "vertices", "min", "mean", "inverted")}
-    return figures | {"unit": measured.unit if with_unit else None}
+    return outcome.figures_of(measured, measured.cells, measured.vertices, with_unit)
 
 
 def _verb(
@@ -89,6 +75,7 @@ def _verb(
         files.check_outputs(target, None, write_metric, reconnecting=verb != "smooth")
         if write_solution:
             files.check_solution_output(write_solution, source, write_metric)
+    files.check_device(options["device"])
     phases, given = Progress(console.progress), options.pop("metric", None)
     encoding: dict[str, Any] = {"solution": write_solution, "binary": binary, "version": format_version}
     place: dict[str, Any] = {name: options.get(name) for name in ("device", "threads")}
@@ -97,20 +84,16 @@ def _verb(
     part = distributed.read(source, solution=solution)
     assert part.mesh
     metric: Any = _attach_metric(team, part, given, target)
-    titles, kind = verbs._metric_titles(verb, given, options), cell_kind(part.mesh)
+    titles = outcome.metric_titles(verb, given, options)
     if write_metric and not team.rank:
-        fields = [name for name in part.mesh.point_data if name != metric]
-        files.check_metric_output(write_metric, source, target, [*solution, *filter(None, [given])], fields)
+        files.check_metric_output(write_metric, source, target, [*solution, given], part.mesh, metric)
     part_files.check_writable(target, part, **encoding)
     if "field" in options:
         phases.begin("metric from fields")
         if verbs.STRESS in options["field"] and team.any(ids.is_deck(part.mesh)):
             refuse(f"--field {verbs.STRESS} on a deck")
-        wanted = {key: options.pop(key) for key in verbs.FIELD_OPTIONS if key in options}
-        wanted |= {key: options[key] for key in ("first_layer", "layer_growth") if key in options}
-        if "first_layer" not in options:  # a growth is then for the layer that the mesh has
-            options.pop("layer_growth", None)
-        metric = distributed.from_field(part, options.pop("field"), **wanted, **place)
+        wanted = verbs.take_field_options(options) | verbs.take_layer_options(options)
+        metric = distributed.from_field(part, options.pop("field"), **wanted)
     phases.begin(verb)
     result = getattr(distributed, verb)(part, metric, progress=console.progress, **options)
     summary = result.summary
@@ -120,7 +103,7 @@ def _verb(
     if write_metric:
         part_files.write_solution(write_metric, {"metric": summary.metric}, result)
     phases.begin("measure")
-    metrics = verbs._metrics_to_judge_by(verb, metric, options.get("size"), result.mesh)
+    metrics = outcome.metrics_to_judge_by(verb, metric, options.get("size"), result.mesh)
     figures = {
         when: _figures(distributed.quality(each, judge, **place), with_unit=verb == "adapt")
         for when, each, judge in zip(("before", "after"), (part, result), metrics, strict=True)
@@ -128,17 +111,13 @@ def _verb(
     phases.begin(None)
 
     elapsed = dataclasses.replace(summary, seconds={verb: phases.seconds[verb]})
-    outcome = verbs._outcome(
-        verb,
-        dataclasses.replace(result.mesh, source=None, summary=elapsed),
-        "volume" if kind == "tetrahedra" else "area",
+    unnamed = dataclasses.replace(result.mesh, source=None, summary=elapsed)  # cells count through the ranks
+    sentences = outcome.describe(verb, unnamed, outcome.measure_of(unnamed))
+    paths = source, target, write_solution, write_metric
+    record, lines = outcome.record_and_lines(verb, result.mesh, paths, figures, titles, sentences)
+    console.finish(
+        team, record | {"rounds": summary.rounds, "seconds": summary.seconds | phases.seconds}, lines
     )
-    ending = {f.name: getattr(summary, f.name) for f in dataclasses.fields(summary) if f.repr}
-    ending["rounds"] = summary.rounds
-    record = {"command": verb, "input": str(source), "output": str(target), **ending, **figures}
-    record |= {"measured_in": titles, "seconds": summary.seconds | phases.seconds}
-    written = ", ".join(str(path) for path in (target, write_solution, write_metric) if path)
-    console.finish(team, record, [*verbs._table(kind, figures, titles), *outcome, f"wrote {written}"])
 
 
 def _quality(
@@ -153,54 +132,19 @@ def _quality(
 ) -> None:
     if target:
         refuse("a file of measures")
+    files.check_device(options["device"])
     part = distributed.read(source, solution=solution)
     assert part.mesh
     measured = distributed.quality(part, _attach_metric(team, part, metric, None), **options)
-    ranges, worst = (
-        {name: measured.range_of(name) for name in (*CELL_MEASURES, "edge_length")},
-        measured.worst(WORST_SHOWN),
-    )
-    record = {
-        "command": "quality",
-        "input": str(source),
-        "device": measured.device,
-        **_figures(measured, True),
-    }
-    record |= {"measures": ranges, "worst": worst, "passed": least is None or measured.min >= least}
-    record["materials"] = [{"tag": tag, "size": size} for tag, size in measured.material_sizes.items()]
-    within = "as plain shape" if metric in (None, ISOTROPIC) else f"in the metric {metric}"
-    counts = f"{measured.cells:,} {cell_kind(part.mesh)} and {measured.vertices:,} vertices"
-    sizes = [[material(tag, ""), f"{size:.10g}"] for tag, size in measured.material_sizes.items()]
-    lines = [
-        f"{source}: {counts}, measured {within}",
-        "",
-        *table(
-            [
-                ["", "min", "mean", "max"],
-                *([title, *map(number, ranges[name])] for name, title in TITLES.items() if name in ranges),
-            ]
-        ),
-        "",
-        f"flat or inverted cells: {measured.inverted:,}",
-        *([] if measured.unit is None else [f"unit edges: {measured.unit:.1%}"]),
-        "",
-        *table([["material", "size"], *sizes[:MATERIALS_SHOWN]]),
-        "",
-        *table(
-            [
-                ["worst mean ratio", "centre"],
-                *([number(bad.quality), position(bad.position)] for bad in worst),
-            ],
-            left=2,
-        ),
-    ]
-    console.finish(team, record, lines)
-    if not record["passed"]:
-        below = team.sum(int(np.count_nonzero(measured.values < least)))
-        raise PlanishError(
-            f"{source}: {below:,} {'cell is' if below == 1 else 'cells are'} below --min {least:g}; "
-            f"the worst, at {position(worst[0].position)}, has {worst[0].quality:.4g}"
-        )
+    summary, passed = measured.summary(), least is None or measured.min >= least
+    titles = {name: title for name, title in TITLES.items() if name in summary["measures"]}
+    record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
+    unnamed = dataclasses.replace(part.mesh, source=None)  # cells count through the ranks
+    lines = measuring.lines_of(source, unnamed, summary, titles, metric, measured.device)
+    console.finish(team, record | {"passed": passed}, lines)
+    if least is not None and not passed:
+        below, (worst,) = team.sum(int(np.count_nonzero(measured.values < least))), measured.worst(1)
+        raise PlanishError(f"{source}: {measuring.shortfall(below, least, worst.cell, worst)}")
 
 
 COMMANDS: dict[str, Callable[..., None]] = {"verbs": _verb, "measuring": _quality}

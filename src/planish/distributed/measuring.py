@@ -1,5 +1,6 @@
 """`quality` for parts."""
 
+from collections import defaultdict
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -71,6 +72,10 @@ class Quality:
         self.min, self.mean, _ = self.range_of("mean_ratio")
         self.inverted = team.sum(self._local.inverted if self._local else 0)
         self.material_sizes = kinds.totals(team, materials, shard.cells[KIND], self.array("size"))
+        self._material_names = defaultdict[int | None, list[str]](list)
+        for group in contents.attributes["groups"] if materials is None else ():
+            if group.name and group.dimension == shard.points.shape[1]:
+                self._material_names[group.tag].append(group.name)
         self.unit = None
         if self.has_metric:
             lengths, copies = self._edge_lengths(team)
@@ -152,6 +157,18 @@ class Quality:
             return sorted((bad for each in team.gather(own) for bad in each), key=lambda bad: bad.quality)[
                 :count
             ]
+
+    def summary(self, worst: int = 5) -> dict[str, Any]:
+        """All the figures, as plain numbers, lists and dicts."""
+        counts = "cells", "vertices", "min", "mean", "inverted", "unit"
+        sizes, names = self.material_sizes, self._material_names
+        return {name: getattr(self, name) for name in counts} | {
+            "measures": {
+                name: self.range_of(name)._asdict() for name in (*serial.CELL_MEASURES, "edge_length")
+            },
+            "materials": [{"tag": tag, "name": ", ".join(names[tag]), "size": sizes[tag]} for tag in sizes],
+            "worst": [cell._asdict() for cell in self.worst(worst)],
+        }
 
     def __repr__(self) -> str:
         unit = "" if self.unit is None else f", {self.unit:.1%} unit edges"

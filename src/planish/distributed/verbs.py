@@ -1,16 +1,20 @@
 """`adapt`, `improve` and `smooth` for parts. Every rank of the communicator must make the same call."""
 
-import os
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from functools import wraps
 from numbers import Integral
-from typing import Any
+from typing import Any, Concatenate
 
+from planish.adaptation import verbs as serial_verbs
 from planish.adaptation.sizing.size_control import SizeOptions
 from planish.distributed.adapting import Adapting
 from planish.distributed.checking import valid_result
 from planish.distributed.contents import refuse, team_of
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.partition import balanced
+from planish.distributed.exchange.team import Team
 from planish.distributed.job import Job, check_same
 from planish.distributed.part import Part
 from planish.distributed.pieces.metric import NONE
@@ -18,20 +22,15 @@ from planish.distributed.results import RemeshedSummary, SmoothedSummary, remesh
 from planish.distributed.rounds import Rounds
 from planish.distributed.tasks import OPERATIONS, Improving, Reconnecting, Smoothing
 from planish.domain.checks import checked_number
-from planish.domain.options import (
-    IMPROVE_COST,
-    SMOOTH_COST,
-    SMOOTH_WITH_METRIC_COST,
-    Cost,
-    Options,
-    Projection,
-)
+from planish.domain.options import IMPROVE_COST, SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Cost, Options
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.metric.limits import given_limits
 from planish.progress import Callback, Progress
 from planish.smoothing.methods import check_method
-from planish.smoothing.smoother import DEFAULT_SWEEPS
+from planish.smoothing.verb import smooth as serial_smooth
+
+Verb = Callable[..., Part]
 
 
 def _seconds(job: Job, phases: Progress) -> dict[str, float]:
@@ -73,135 +72,110 @@ def _at_own_sizes(job: Job, cost: Cost, reconnecting: bool) -> None:
     )
 
 
+def _like[**P](
+    serial: Callable[Concatenate[Mesh, P], Mesh],
+) -> Callable[[Verb], Callable[Concatenate[Part, P], Part]]:
+    """A verb gets the arguments and the defaults of the serial one, by name, after its team and its part."""
+    signature = inspect.signature(serial)
+    mesh, *others = signature.parameters.values()
+    signature = signature.replace(
+        parameters=[mesh.replace(name="part", annotation=Part), *others], return_annotation=Part
+    )
+
+    def decorate(verb: Verb) -> Any:
+        @wraps(verb)
+        def call(part: Part, *arguments: Any, **options: Any) -> Part:
+            with team_of(part) as team:
+                (bound := signature.bind(part, *arguments, **options)).apply_defaults()
+                (phases := Progress()).begin("load")
+                return verb(team, phases, **bound.arguments)
+
+        call.__signature__ = signature  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+@_like(serial_verbs.adapt)
 def adapt(
-    part: Part,
-    metric: Any = None,
-    *,
-    size: float | Mapping[Any, float] | None = None,
-    min_size: float | None = None,
-    max_size: float | None = None,
-    gradation: float | None = None,
-    first_layer: Mapping[Any, float] | None = None,
-    layer_growth: float | None = None,
-    max_cells: int | None = None,
-    boundary: str = "slide",
-    frozen: Any = None,
-    materials: str | None = None,
-    feature_angle: float | None = None,
-    tolerance: float | None = None,
-    projection: Projection | None = None,
-    geometry: Mesh | str | os.PathLike[str] | None = None,
-    max_deviation: float | Mapping[Any, float] | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    progress: Callback | None = None,
+    team: Team, phases: Progress, part: Part, max_cells: Any, progress: Callback | None, **given: Any
 ) -> Part:
     """As `planish.adapt`. The result is balanced, and its ids run from 0.
 
     Arrays and masks are for this rank's vertices or cells. `max_cells` is for all ranks together.
     """
-    with team_of(part) as team:
-        phases = Progress()
-        phases.begin("load")
-        shape = feature_angle, tolerance, projection, geometry, max_deviation
-        options = Options(device, threads, boundary, frozen, materials, *shape)
-        stand_in = "elsewhere" if team.any(metric is not None) else None  # an empty rank may give none
-        asked = SizeOptions(stand_in, size, min_size, max_size, gradation, first_layer, layer_growth)
-        check_same(team, **vars(asked), max_cells=max_cells)
-        general = size.get(None) if isinstance(size, Mapping) else size
-        given = metric if general is None else checked_number("size", general)
-        job = Job(team, part, options, given, given_limits(min_size, max_size))
-        task = Adapting(demand := Demand(job, asked, max_cells))
-        result, summary = _remeshed(task, phases, progress, bool(first_layer or job.metric.sagging))
-        assert result.mesh
-        result.mesh.summary = RemeshedSummary(
-            converged=task.converged, predicted_cells=round(demand.predicted), **summary
-        )
-        return result
+    sizing = {field.name: given.pop(field.name) for field in fields(SizeOptions)}
+    options, metric = Options(**given), sizing["metric"]
+    stand_in = "elsewhere" if team.any(metric is not None) else None  # an empty rank may give none
+    asked = SizeOptions(**sizing | {"metric": stand_in})
+    check_same(team, **vars(asked), max_cells=max_cells)
+    if (size := asked.size.get(None) if isinstance(asked.size, Mapping) else asked.size) is not None:
+        metric = checked_number("size", size)
+    job = Job(team, part, options, metric, given_limits(asked.min_size, asked.max_size))
+    task = Adapting(demand := Demand(job, asked, max_cells))
+    result, summary = _remeshed(task, phases, progress, bool(asked.first_layer or job.metric.sagging))
+    assert result.mesh
+    result.mesh.summary = RemeshedSummary(
+        converged=task.converged, predicted_cells=round(demand.predicted), **summary
+    )
+    return result
 
 
+@_like(serial_verbs.improve)
 def improve(
+    team: Team,
+    phases: Progress,
     part: Part,
-    metric: Any = None,
-    *,
-    threshold: float | None = None,
-    solver: str | None = None,
-    boundary: str = "slide",
-    frozen: Any = None,
-    materials: str | None = None,
-    feature_angle: float | None = None,
-    tolerance: float | None = None,
-    projection: Projection | None = None,
-    geometry: Mesh | str | os.PathLike[str] | None = None,
-    max_deviation: float | Mapping[Any, float] | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    progress: Callback | None = None,
+    metric: Any,
+    threshold: float | None,
+    solver: str | None,
+    progress: Callback | None,
+    **given: Any,
 ) -> Part:
     """As `planish.improve`, but for `solver`. The result is balanced, and its ids run from 0."""
-    with team_of(part) as team:
-        phases = Progress()
-        phases.begin("load")
-        if solver is not None:
-            refuse(f"solver={solver!r}")
-        if threshold is not None and checked_number("threshold", threshold) >= 1:
-            raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
-        check_same(team, threshold=threshold)
-        shape = feature_angle, tolerance, projection, geometry, max_deviation
-        job = Job(
-            team,
-            part,
-            Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True),
-            metric,
-        )
-        _at_own_sizes(job, IMPROVE_COST, reconnecting=True)
-        result, summary = _remeshed(task := Improving(job, threshold), phases, progress, layered=False)
-        converged = summary["worst"].quality >= threshold if threshold else task.converged
-        if not (converged or threshold):
-            summary["notes"].append("refining the thin cells has stopped at its limit")
-        assert result.mesh
-        result.mesh.summary = RemeshedSummary(converged=converged, predicted_cells=job.cell_count, **summary)
-        return result
+    if solver is not None:
+        refuse(f"solver={solver!r}")
+    if threshold is not None and checked_number("threshold", threshold) >= 1:
+        raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
+    check_same(team, threshold=threshold)
+    job = Job(team, part, Options(**given, keeps_sizes=True), metric)
+    _at_own_sizes(job, IMPROVE_COST, reconnecting=True)
+    result, summary = _remeshed(task := Improving(job, threshold), phases, progress, layered=False)
+    converged = summary["worst"].quality >= threshold if threshold else task.converged
+    if not (converged or threshold):
+        summary["notes"].append("refining the thin cells has stopped at its limit")
+    assert result.mesh
+    result.mesh.summary = RemeshedSummary(converged=converged, predicted_cells=job.cell_count, **summary)
+    return result
 
 
+@_like(serial_smooth)
 def smooth(
+    team: Team,
+    phases: Progress,
     part: Part,
-    metric: Any = None,
-    method: str = "newton",
-    sweeps: int = DEFAULT_SWEEPS,
-    boundary: str = "slide",
-    *,
-    frozen: Any = None,
-    materials: str | None = None,
-    feature_angle: float | None = None,
-    tolerance: float | None = None,
-    projection: Projection | None = None,
-    geometry: Mesh | str | os.PathLike[str] | None = None,
-    max_deviation: float | Mapping[Any, float] | None = None,
-    device: str = "auto",
-    threads: int | None = None,
-    progress: Callback | None = None,
+    metric: Any,
+    method: str,
+    sweeps: int,
+    progress: Callback | None,
+    **given: Any,
 ) -> Part:
     """As `planish.smooth`, with `sweeps` for each round. Each rank keeps its cells and its ids."""
-    with team_of(part) as team:
-        phases = Progress()
-        phases.begin("load")
-        if not isinstance(sweeps, Integral) or sweeps < 0:
-            raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
-        check_same(team, method=check_method(method), sweeps=sweeps)
-        shape = feature_angle, tolerance, projection, geometry, max_deviation
-        job = Job(team, part, Options(device, threads, boundary, frozen, materials, *shape), metric)
-        _at_own_sizes(
-            job, SMOOTH_COST if job.metric.form == NONE else SMOOTH_WITH_METRIC_COST, reconnecting=False
-        )
-        phases.begin("rounds")
-        rounds = Rounds(task := Smoothing(job, method, sweeps), progress)
-        shard, verdict = valid_result(job, rounds)
-        phases.begin("fields")
-        result, summary = smoothed_part(job, balanced(team, shard), verdict)
-        summary |= {"seconds": _seconds(job, phases), "rounds": rounds.records}
-        assert result.mesh
-        result.mesh.summary = SmoothedSummary(
-            method=method, sweeps=task.sweeps, converged=task.converged, **summary
-        )
-        return result
+    if not isinstance(sweeps, Integral) or sweeps < 0:
+        raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
+    check_same(team, method=check_method(method), sweeps=sweeps)
+    job = Job(team, part, Options(**given), metric)
+    _at_own_sizes(
+        job, SMOOTH_COST if job.metric.form == NONE else SMOOTH_WITH_METRIC_COST, reconnecting=False
+    )
+    phases.begin("rounds")
+    rounds = Rounds(task := Smoothing(job, method, sweeps), progress)
+    shard, verdict = valid_result(job, rounds)
+    phases.begin("fields")
+    result, summary = smoothed_part(job, balanced(team, shard), verdict)
+    summary |= {"seconds": _seconds(job, phases), "rounds": rounds.records}
+    assert result.mesh
+    result.mesh.summary = SmoothedSummary(
+        method=method, sweeps=task.sweeps, converged=task.converged, **summary
+    )
+    return result

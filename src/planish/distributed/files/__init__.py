@@ -21,6 +21,7 @@ from planish.distributed.whole import gather, scatter
 from planish.errors import PlanishError
 from planish.io import FileName, atomic, formats
 from planish.io.medit.sections import Encoding
+from planish.io.preparing import check_fields, prepare
 from planish.io.source import Source
 from planish.mesh.mesh import Mesh
 
@@ -41,7 +42,7 @@ def read(path: FileName, comm: Any = None, *, solution: FileName | Iterable[File
     """Read a mesh into balanced parts, as `planish.read` does. A vertex's id is its number in the file."""
     with together(comm) as team:
         check_same(team, path=os.fspath(path))
-        solutions = [] if solution is None else io._paths(solution)
+        solutions = [] if solution is None else io.solution_paths(solution)
         with _naming(team, "read", path) as path:
             if _suffix(path) == ".meshb":
                 if indices := team.first(None if team.rank else medit_reader.mesh_indices(path, solutions)):
@@ -151,9 +152,9 @@ def write(
                 return
             chosen = None
             if sample := _sample(team, contents, source):
-                io._check_fields(sample.point_data | sample.cell_data)
+                check_fields(sample.point_data | sample.cell_data)
                 sample.point_data, sample.cell_data = {}, {}
-                target, job = io._prepare(path, sample, binary, version)
+                target, job = prepare(path, sample, binary, version)
                 job.warn_lost(*formats.losses(job, target))
                 chosen = max(int(job.version), 2)
             chosen = next(filter(None, team.gather(chosen)))

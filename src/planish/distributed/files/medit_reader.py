@@ -117,9 +117,7 @@ def own_fields(team: Team, index: Index, section: str, prefix: str) -> Columns:
         return {}
     with np.errstate(invalid="ignore"):
         columns = index.read(section, own_rows(team, extent.rows))["reals"].astype(np.float64)
-    ends = np.cumsum([field_width(code, index.dimension) for code in extent.types])
-    parts = zip(extent.types, np.split(columns, ends[:-1], axis=1), strict=True)
-    return {f"{prefix}{k}": solution._unpack(*part, index.dimension) for k, part in enumerate(parts)}
+    return solution.split_fields(prefix, extent.types, columns, index.dimension)
 
 
 def _numbers(index: Index, name: str, given: np.ndarray, counted: str, first: int = 0) -> np.ndarray:

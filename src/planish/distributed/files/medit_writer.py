@@ -1,7 +1,7 @@
 """Binary Medit meshes and fields, written by all ranks at once."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,11 @@ from planish.distributed.exchange.team import Team
 from planish.distributed.files.medit_reader import FLAGS, SIMPLICES
 from planish.distributed.files.slices import in_order, opened, own_rows, write_bytes
 from planish.distributed.files.staging import staged
-from planish.errors import PlanishError
 from planish.io import render
 from planish.io.medit import solution
 from planish.io.medit.mesh import REFERENCE, REQUIRED
 from planish.io.medit.sections import CODES, Encoding, Table
-from planish.io.source import Source, is_bookkeeping, listed, warn
+from planish.io.source import Source, listed, warn
 
 SECTIONS = {corners: name for name, corners in SIMPLICES.items()}
 SHORT = 2**31 - 1  # the greatest position before version 3, and the greatest integer before version 4
@@ -87,7 +86,7 @@ def field_table(team: Team, section: str, fields: dict[str, np.ndarray], dimensi
     types, columns = list[int](), []
     for rows in fields.values():
         whole = rows.astype(np.float64).reshape(len(rows), int(np.prod(rows.shape[1:])))
-        own, packed = solution._pack(rows, dimension) if len(rows) else (None, whole)
+        own, packed = solution.pack(rows, dimension) if len(rows) else (None, whole)
         forms = {each for each in team.gather(own and (tuple(own), packed.shape[1])) if each}
         general = (
             (solution.MATRIX,) if whole.shape[1] == dimension**2 else (solution.SCALAR,) * whole.shape[1]
@@ -127,32 +126,21 @@ def _element_tables(team: Team, elements: Columns) -> list[Table]:
     return tables
 
 
-def _field_file(team: Team, path: Path, chosen: Path | None, names: list[list[str]]) -> Path | None:
-    """Where the vertex and cell fields of these names go. Rank 0 warns."""
-    beside, needed = solution.companions(path), bool(names[0]) or "cell_sol0" in names[1]
-    target = chosen or (beside[0] if needed else None)
+def _field_file(team: Team, path: Path, chosen: Path | None, fields: list[Columns]) -> Path | None:
+    """Where these vertex and cell fields go. Rank 0 warns."""
+    beside = solution.companions(path)
+    target = chosen or (beside[0] if solution.need_file(*fields) else None)
     if team.rank:
         return target
-    if target and not chosen and target.exists() and not path.exists():
-        raise PlanishError(
-            f"the mesh's fields would overwrite {target.name}, which is there without {path.name}; "
-            "remove it or choose another name"
-        )
+    if target and not chosen:
+        solution.check_unowned(path, [target])
     for other in beside:
         if other.exists() and other != target:
             warn(path, f"{other.name} was left as it is, and does not belong to the new mesh")
-    usual = [
-        f"{prefix}{k}"
-        for prefix, own in zip(("sol", "cell_sol"), names, strict=True)
-        for k in range(len(own))
-    ]
-    if not target and names[1]:
-        warn(path, f"this format does not keep the cell fields {listed(names[1])} on their own")
-    elif target and names[0] + names[1] != usual:
-        warn(
-            path,
-            f"{target.name} holds the fields without their names, in the order {listed(names[0] + names[1])}",
-        )
+    if target:
+        solution.warn_of_names(path, target, *fields)
+    elif fields[1]:
+        warn(path, f"this format does not keep the cell fields {listed(list(fields[1]))} on their own")
     return target
 
 
@@ -190,16 +178,13 @@ def write(
     fixed = vertices["pinned"] if flags_all else vertices["pinned"] | vertices["required"]
     tables.append(Table("RequiredVertices", [first + 1 + np.flatnonzero(fixed)]))
 
-    tag_field, dimension, documents = source and source.tag_field, points.shape[1], [Document(path, tables)]
-    fields: list[dict[str, Any]] = [
-        {
-            name: rows
-            for name, rows in fields_in(table).items()
-            if not is_bookkeeping(name) and name != tag_field
-        }
-        for table in (vertices, cells)
-    ]
-    if target := _field_file(team, path, field_path, [list(each) for each in fields]):
+    tag_field, dimension, documents = (
+        source.tag_field if source else None,
+        points.shape[1],
+        [Document(path, tables)],
+    )
+    fields = [solution.user_fields(fields_in(table), tag_field) for table in (vertices, cells)]
+    if target := _field_file(team, path, field_path, fields):
         sections = zip(("SolAtVertices", f"SolAt{SECTIONS[shard.rows.shape[1]]}"), fields, strict=True)
         documents.insert(
             0, Document(target, [field_table(team, name, each, dimension) for name, each in sections if each])

@@ -15,6 +15,7 @@ from planish.distributed.files.staging import staged
 from planish.distributed.part import Part
 from planish.distributed.whole import shared_out
 from planish.errors import PlanishError
+from planish.io.preparing import fit, prepare
 from planish.io.scan import contents as read_bytes
 from planish.io.source import Source
 from planish.io.vtk import markup, pvtu, vtu
@@ -102,8 +103,8 @@ def write(team: Team, path: Path, contents: Contents, source: Source | None, bin
     team.agree()
     files = {}
     if team.rank in ranks:
-        target, job = io._prepare(path, _piece_mesh(contents, source), binary, None)
-        io._fit(job, target)
+        target, job = prepare(path, _piece_mesh(contents, source), binary, None)
+        fit(job, target)
         files = vtu.write(job)
     with staged(team, [*names, path]) as drafts:
         if files:

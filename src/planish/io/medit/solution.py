@@ -1,7 +1,7 @@
 """Medit's .sol and .solb files, alone or beside their mesh."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,15 +39,20 @@ def load(data: bytes, mesh: Mesh | None) -> Solution:
         types, columns = sections.solution(section)
         if count is not None and len(columns) != count:
             raise PlanishError(f"it has values for {len(columns)} {what}, but the mesh has {count}")
-        ends = np.cumsum([field_width(code, sections.dimension) for code in types])
-        parts = zip(types, np.split(columns, ends[:-1], axis=1), strict=True)
-        return {f"{prefix}{k}": _unpack(*part, sections.dimension) for k, part in enumerate(parts)}
+        return split_fields(prefix, types, columns, sections.dimension)
 
     point_data = fields("SolAtVertices", "sol", mesh.points.shape[0] if mesh else None, "vertices")
     cell_data = fields(_cell_section(mesh), "cell_sol", mesh.cells.shape[0], "cells") if mesh else {}
     if not sections.ended and not data[-1:].isspace():
         raise PlanishError("it stops in mid-line without End; if it is not cut short, add End")
     return Solution(point_data, cell_data, sections.encoding, sections.rest(), zlib.crc32(data))
+
+
+def split_fields(prefix: str, types: list[int], columns: np.ndarray, dimension: int) -> dict[str, np.ndarray]:
+    """The numbered fields in a section's columns."""
+    ends = np.cumsum([field_width(code, dimension) for code in types])
+    parts = zip(types, np.split(columns, ends[:-1], axis=1), strict=True)
+    return {f"{prefix}{k}": _unpack(*part, dimension) for k, part in enumerate(parts)}
 
 
 def _unpack(code: int, columns: np.ndarray, dimension: int) -> np.ndarray:
@@ -59,7 +64,7 @@ def _unpack(code: int, columns: np.ndarray, dimension: int) -> np.ndarray:
     return tensors
 
 
-def _pack(rows: np.ndarray, dimension: int) -> tuple[list[int], np.ndarray]:
+def pack(rows: np.ndarray, dimension: int) -> tuple[list[int], np.ndarray]:
     """A field's types and columns. One that is no scalar, vector or tensor becomes several scalars."""
     rows = rows.astype(np.float64, copy=False).reshape(len(rows), -1)
     if dimension == 2 and rows.shape[1] == 3 and not rows[:, 2].any():
@@ -78,7 +83,7 @@ def _pack(rows: np.ndarray, dimension: int) -> tuple[list[int], np.ndarray]:
 
 
 def _table(path: Path, section: str, fields: Mapping[str, np.ndarray], dimension: int) -> Table:
-    packed = {name: _pack(rows, dimension) for name, rows in fields.items()}
+    packed = {name: pack(rows, dimension) for name, rows in fields.items()}
     if split := [name for name, (types, _) in packed.items() if len(types) > 1]:
         cause = f"no vector or tensor in {dimension}D"
         warn(path, f"{listed(split)}: {cause}, so written as one scalar per column")
@@ -128,17 +133,34 @@ def attach(path: Path, mesh: Mesh) -> Solution | None:
     return None
 
 
+def user_fields(data: Mapping[str, np.ndarray], tag_field: str | None) -> dict[str, np.ndarray]:
+    return {name: rows for name, rows in data.items() if not is_bookkeeping(name) and name != tag_field}
+
+
 def _fields(job: Job) -> list[dict[str, np.ndarray]]:
-    return [
-        {name: rows for name, rows in data.items() if not is_bookkeeping(name) and name != job.tag_field}
-        for data in (job.mesh.point_data, job.mesh.cell_data)
-    ]
+    return [user_fields(data, job.tag_field) for data in (job.mesh.point_data, job.mesh.cell_data)]
 
 
-def _needs_file(job: Job) -> bool:
+def need_file(point_names: Collection[str], cell_names: Collection[str]) -> bool:
     # MMG stops at a file without vertex fields beside its mesh, so other cell fields alone make none.
-    point_data, cell_data = _fields(job)
-    return bool(point_data) or "cell_sol0" in cell_data
+    return bool(point_names) or "cell_sol0" in cell_names
+
+
+def check_unowned(path: Path, targets: list[Path]) -> None:
+    """Field files that belong to no mesh at `path` are not overwritten."""
+    for target in () if path.exists() else filter(Path.exists, targets):
+        raise PlanishError(
+            f"the mesh's fields would overwrite {target.name}, which is there without {path.name}; "
+            "remove it or choose another name"
+        )
+
+
+def warn_of_names(
+    path: Path, target: Path, point_names: Collection[str], cell_names: Collection[str]
+) -> None:
+    usual = [f"sol{k}" for k in range(len(point_names))] + [f"cell_sol{k}" for k in range(len(cell_names))]
+    if (names := [*point_names, *cell_names]) != usual:
+        warn(path, f"{target.name} holds the fields without their names, in the order {listed(names)}")
 
 
 def _targets(job: Job) -> list[Path]:
@@ -160,18 +182,14 @@ def _is_loaded(path: Path, loaded: Solution | None) -> bool:
 
 
 def check(job: Job) -> None:
-    if _needs_file(job) and not job.path.exists():
-        for target in filter(Path.exists, _targets(job)):
-            raise PlanishError(
-                f"the mesh's fields would overwrite {target.name}, which is there without {job.path.name}; "
-                "remove it or choose another name"
-            )
+    if need_file(*_fields(job)) and not job.path.exists():
+        check_unowned(job.path, _targets(job))
 
 
 def beside(job: Job, dimension: int, loaded: Solution | None) -> dict[Path, render.Chunks]:
     """The field file for a mesh that is being written, if it needs one."""
     (point_data, cell_data), paths = _fields(job), companions(job.path)
-    if not _needs_file(job):
+    if not need_file(point_data, cell_data):
         if cell_data:
             job.warn_lost(f"the cell fields {listed(list(cell_data))} on their own")
         for stale in filter(Path.exists, paths):
@@ -183,9 +201,7 @@ def beside(job: Job, dimension: int, loaded: Solution | None) -> dict[Path, rend
             job.warn(f"{other.name} was left as it is; the fields of the new mesh are in {first.name}")
         elif not _is_loaded(other, loaded):
             job.warn(f"{other.name}, which held the fields of the mesh being replaced, is replaced too")
-    names = [*point_data, *cell_data]
-    if names != [f"sol{k}" for k in range(len(point_data))] + [f"cell_sol{k}" for k in range(len(cell_data))]:
-        job.warn(f"{first.name} holds the fields without their names, in the order {listed(names)}")
+    warn_of_names(job.path, first, point_data, cell_data)
     parts = (("SolAtVertices", point_data), (_cell_section(job.mesh), cell_data))
     tables = [_table(first, name, data, dimension) for name, data in parts if data]
     return {target: _encoded(job, target, dimension, tables, loaded) for target in targets}
