@@ -82,7 +82,7 @@ class Adapting(Reconnecting):
         return cells, expected / excess ** (STRICTNESS - 1)
 
     def _outlast_pooling(self) -> None:
-        while any(each[2] for each in self.job.team.gather((*self._counted, False))):
+        while self._kind == "whole" and any(each[2] for each in self.job.team.gather((*self._counted, False))):
             pass
 
     def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
@@ -216,6 +216,7 @@ class Adapting(Reconnecting):
         run.progress = Progress(after_iteration)
         with suppress(_Enough):
             follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
+        self._outlast_pooling()  # or a piece that still resizes would wait for this one's polishing
         if brief or is_grown():
             return True
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
@@ -224,7 +225,8 @@ class Adapting(Reconnecting):
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
         team, shard, (run, sizes, plan) = self.job.team, piece.shard, self._prepared(piece, plan)
         stopped = run is not None and self._run(run, piece, plan)
-        self._outlast_pooling()
+        if not run:
+            self._outlast_pooling()
         if stopped := team.any(stopped):
             followed = run and run.followed
             turning = followed.turning if isinstance(followed, SharedFollowing) else None

@@ -9,15 +9,17 @@ import numpy as np
 
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.partition import bisect
+from planish.distributed.exchange.seams import NO_SEAM, by_seams, nearest_seams, seams_at
 from planish.distributed.exchange.shard import ID, Shard, count_in_rows, merged, migrated
 from planish.distributed.job import Job
 from planish.distributed.pieces.piece import Piece
-from planish.distributed.pieces.tables import UNFINISHED
+from planish.distributed.pieces.tables import SEAM, UNFINISHED
 from planish.errors import TangleError
 from planish.progress import Callback
 from planish.topology.elements import ABSENT
 
 RINGS = 2  # of cells round an unfinished vertex
+SEAM_RINGS = 4  # as a few vertices beside a seam are unfinished too
 FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
 THINNESS = 4  # a piece of a band needs so many times as many, as so much of it is at its rim
 # So many rounds on bands may each add what lies beside their cuts. Later ones have ever fewer pieces, which
@@ -109,15 +111,24 @@ class Rounds:
         self._job.next_id += total
         return shard.with_vertices({ID: ids})
 
+    def _ranks_for(self, shard: Shard, plan: Plan) -> np.ndarray:
+        team = self._team
+        if not plan.everywhere and plan.pieces > 1:
+            seams = nearest_seams(team, shard, shard.vertices[SEAM], SEAM_RINGS)
+            if (ranks := by_seams(team, shard, seams, plan.pieces)) is not None:
+                return ranks
+        # The cuts that stay longest are the smallest.
+        smallest = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
+        return bisect(team, shard, plan.weights, plan.pieces, 0 if smallest else 1 + len(self.records))
+
     def _play(self, shard: Shard, rest: Shard, plan: Plan) -> tuple[Shard, bool]:
         team, cells = self._team, len(shard.rows)
         if self._progress:
             self._progress("round", len(self.records), None)
-        # The cuts that stay longest are square to the axes, as most walls are.
-        aligned = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
-        turn = 0 if aligned else 1 + len(self.records)
-        shard = migrated(team, shard, bisect(team, shard, plan.weights, plan.pieces, turn))
+        shard = migrated(team, shard, self._ranks_for(shard, plan))
         cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
+        shard, rest = (each.with_vertices({SEAM: np.full(len(each.ids), NO_SEAM)}) for each in (shard, rest))
+        shard.vertices[SEAM][cut] = seams_at(team, shard.ids[cut])
         shard, stopped = self._task.work_on(Piece(shard, cut), plan)
         shard = merged([self._with_new_ids(shard), rest] if len(rest.rows) else [self._with_new_ids(shard)])
         self._task.look_back(shard, stopped)

@@ -1,7 +1,7 @@
 """Recursive coordinate bisection, on a sample of the cells that stays where it is.
 
-Its cuts are planes, which have fewer vertices than those of a space-filling curve, and its axes can be
-turned, so that one round's cuts lie across those of the round before.
+Its cuts are planes, which have fewer vertices than those of a space-filling curve. They are square to the
+axes, as most walls and layers are: in the metric of a layer, any slanted plane crosses all of its sheets.
 """
 
 import numpy as np
@@ -12,7 +12,13 @@ from planish.distributed.exchange.team import Team
 SAMPLES = 4096  # for each part; they balance it to about a hundredth
 BINS, PASSES = 256, 4  # of the search for a plane, which ends within 2⁻³² of the mesh's extent
 UNEVEN = 0.3, 0.7  # the range of a half's share
-SKEW = 1e-3  # radians, by which unturned axes miss the planes of a lattice, where many centres would tie
+SKEW = 1e-3  # radians, by which the axes miss the planes of a lattice, where many centres would tie
+
+
+def skewed(points: np.ndarray) -> np.ndarray:
+    dimension = points.shape[1]
+    noise = np.random.default_rng(0).normal(size=(dimension, dimension))
+    return points @ np.linalg.qr(np.eye(dimension) + SKEW * noise)[0]
 
 
 def _drawn(team: Team, weights: np.ndarray, count: int) -> np.ndarray:
@@ -41,14 +47,13 @@ def _quantiles(team: Team, places: np.ndarray, groups: np.ndarray, shares: np.nd
 def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int = 0) -> np.ndarray:
     """A part for each cell, so that all have the same weight.
 
-    With `turn` 0 the cuts are as small as may be. Each other has its own axes, and its own uneven halves, or
-    all would pass through the centre. For that, part 0 is made of two bits, the first and the last.
+    With `turn` 0 the cuts are as small as may be. Each other has its own uneven halves, so that its cuts are
+    elsewhere. For that, part 0 is made of two bits, the first and the last.
     """
     if parts == 1:
         return np.zeros(len(weights), np.int32)
     dimension, random = shard.points.shape[1], np.random.default_rng(turn)
-    noise = random.normal(size=(dimension, dimension))
-    places = shard.points @ np.linalg.qr(noise if turn else np.eye(dimension) + SKEW * noise)[0]
+    places = skewed(shard.points)
     bounds = np.array(team.gather((places.min(initial=np.inf), places.max(initial=-np.inf))))
     places = (places - bounds[:, 0].min()) / (bounds[:, 1].max() - bounds[:, 0].min())
     centres = sum(places.take(corner, axis=0) for corner in shard.rows.T) / (dimension + 1)

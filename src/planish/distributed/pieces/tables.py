@@ -18,6 +18,7 @@ METRIC = "metric"  # rows: at first what is asked for, and then what was followe
 DENSITY = "density"  # of what is asked for
 GRADED = "graded"  # the rows whose small sizes spread from piece to piece
 UNFINISHED = "unfinished"
+SEAM = "seam"  # that it was on in the last round
 # Of cells.
 KIND = "kind"  # equal where tags and labels are
 TURNED, FROZEN_CELL = "turned", "frozen"
