@@ -8,18 +8,19 @@ import numpy as np
 
 from planish.adaptation import tuning
 from planish.adaptation.resizing import renew_metric
-from planish.adaptation.schedule import ADAPT, follow
+from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.sizing.following import Cause, Departure, needs_cap
+from planish.adaptation.stages import remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
-from planish.distributed.exchange.shard import Shard
+from planish.distributed.exchange.shard import Shard, flagged
 from planish.distributed.growth import FAR, GROWTH_ITERATIONS, LEVEL_ITERATIONS, Growth
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing
-from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
+from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED, cell_shapes
 from planish.distributed.rounds import Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
@@ -27,6 +28,7 @@ from planish.memory import Array
 from planish.metric.corrections.caps import graph_of
 from planish.metric.corrections.turning import find_turning, most_shear
 from planish.metric.isotropic import metric_rows
+from planish.numerics.simplex import shape_at
 from planish.progress import Progress
 
 PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
@@ -35,6 +37,11 @@ SHAKES = 3  # a band looks settled at once, as most of it is; resized only once,
 TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
+REPAIR: Schedule = {"polish": (renew_metric, remove_slivers, search_round_worst, snap)}
+REPAIR_SPAN, MOST_REPAIRS = (
+    1.25,
+    3,
+)  # such a round takes the cells within this factor of the worst
 
 
 class _Enough(Exception):
@@ -59,6 +66,7 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
         self._growth = Growth(self._demand, holding)
+        self._worst_before: list[float] = []  # each round of repair
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
             {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._demand.spreading else {})
@@ -71,6 +79,20 @@ class Adapting(Reconnecting):
         self._growth.look_back(shard, self._kind, stopped)
         self.growing = self._growth.growing
 
+    def worst_vertices(self, shard: Shard) -> np.ndarray | None:
+        """A piece's last remedies go to its worst cells, which are those at its cuts. So others are left."""
+        shapes, earlier = cell_shapes(self.job.host, shard), self._worst_before
+        worst = min(self.job.team.gather(float(shapes.min(initial=math.inf))))
+        enough, span = (shape_at(each, self.job.dimension) for each in (tuning.SLIVER, REPAIR_SPAN))
+        if (
+            worst >= enough
+            or len(earlier) == MOST_REPAIRS
+            or (earlier and worst < tuning.BETTER * earlier[-1])
+        ):
+            return None
+        earlier.append(worst)
+        return flagged(len(shard.ids), shard.rows[shapes <= min(span * worst, enough)])
+
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
         """A piece that has settled waits for the others. One that has ended still counts, as it last did."""
         if self._kind != "whole":
@@ -82,7 +104,9 @@ class Adapting(Reconnecting):
         return cells, expected / excess ** (STRICTNESS - 1)
 
     def _outlast_pooling(self) -> None:
-        while self._kind == "whole" and any(each[2] for each in self.job.team.gather((*self._counted, False))):
+        while self._kind == "whole" and any(
+            each[2] for each in self.job.team.gather((*self._counted, False))
+        ):
             pass
 
     def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
@@ -129,7 +153,7 @@ class Adapting(Reconnecting):
         work, device = run.work, run.work.device
         rows, state = metric_rows(work)[: work.vertex_count], {}
         densities = device.fetch(device.borrow(rows[:, -1])) * self._growth.course.scale**work.dimension
-        if self._demand.spreading or plan.kind != "band":
+        if self._demand.spreading or not plan.follows_whole:
             rows = sizes.asked_rows(work)
             state = {GRADED: device.clone(rows)} if self._demand.spreading else {}
             if sizes.layers:
@@ -152,7 +176,7 @@ class Adapting(Reconnecting):
     def _tell(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
         """Only whole rounds say where the metric was changed. Sizes beside a cut are not for the user."""
         team, merged = self.job.team, dict[Cause, Departure]()
-        own = run.followed.departures if run and run.followed and plan.kind != "band" else []
+        own = run.followed.departures if run and run.followed and not plan.follows_whole else []
         for each in team.gather([one for one in own if one.cause != Cause.STEPS or not piece.cut.any()]):
             for departure in each:
                 earlier = merged.get(departure.cause, departure._replace(vertices=0))
@@ -178,7 +202,7 @@ class Adapting(Reconnecting):
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._demand.by_tag:
             self._demand.predict_by_tag(sizes)
-        if plan.kind not in ("survey", "band") and not plan.is_alone:
+        if not (plan.kind == "survey" or plan.follows_whole or plan.is_alone):
             self._look_at_turning(piece, run)
         if plan.kind == "whole" and self._growth.rounds == 1 and not plan.is_alone:
             far = self.job.device.fetch(_far_vertices(run, FAR, TINY)[0]) if run else piece.cut
@@ -189,7 +213,7 @@ class Adapting(Reconnecting):
             )
         if run and sizes:
             rim, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
-            if plan.kind == "band":
+            if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
         self._kind, self._counted = plan.kind, (0, 0.0)
@@ -213,6 +237,9 @@ class Adapting(Reconnecting):
         if plan.kind == "survey":
             renew_metric(run, far=True, final=False)
             return True
+        if plan.kind == "repair":
+            follow(REPAIR, run)
+            return False
         run.progress = Progress(after_iteration)
         with suppress(_Enough):
             follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)

@@ -15,7 +15,8 @@ from planish.metric.prediction import MEAN_CELL
 
 # A cut stays as coarse as it was. So a mesh that is to grow much is first adapted to all sizes at a multiple,
 # which falls by a step from one level to the next.
-SCALE_STEP, LEVEL_ITERATIONS = 2.0, 8
+SCALE_STEP, LEVEL_ITERATIONS = 2.0, 6
+LEVEL_PIECE = 2  # times the fewest cells; a smaller piece leaves its work to the rounds of growth
 KEPT = 0.1  # the fewest cells that a level may ask for in place of one of the input
 # And a mesh grows where it is far from the metric, in short rounds with other cuts in each, for as long as
 # more than this share of the cells to come lies at edges that are longer than that.
@@ -79,13 +80,13 @@ class Growth:
         if is_band:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
         if self.growing or self.course.scale > 1:
-            return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / THINNESS))
+            return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / LEVEL_PIECE))
         total = job.team.sum(asked.sum())
         return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
 
     def most_cells(self, piece: Piece, plan: Plan) -> float:
         """At which a piece is stopped."""
-        if plan.kind == "band" or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
+        if plan.follows_whole or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
         if plan.kind != "growth" and not plan.is_alone:
             return (

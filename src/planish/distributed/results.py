@@ -43,7 +43,6 @@ from planish.distributed.pieces.tables import KIND, METRIC, PATCH, REASON, TURNE
 from planish.distributed.rounds import Round
 from planish.distributed.whole import given_ids
 from planish.domain.constraints import REASONS
-from planish.domain.scoring import score
 from planish.domain.working import FIXED
 from planish.fields.arrays import is_continuous
 from planish.geometry.carried import CarriedModel
@@ -132,12 +131,10 @@ def _model(job: Job, shard: Shard, boundary: Columns, ids: np.ndarray) -> Carrie
 
 
 def _worst_cell(job: Job, shard: Shard) -> WorstCell:
-    host, rows, first, own = job.host, shard.vertices.get(METRIC), job.team.span(len(shard.rows))[0], None
-    if count := len(shard.rows):
-        shapes, metric = host.empty(count, np.float64), None if rows is None else host.borrow(rows)
-        host.run(score, count, host.borrow(shard.points), metric, host.borrow(shard.rows), shapes)
-        cell = int(host.fetch(shapes).argmin())
-        corners, quality = shard.rows[cell], mean_ratio(float(host.fetch(shapes)[cell]), job.dimension)
+    first, own, shapes = job.team.span(len(shard.rows))[0], None, tables.cell_shapes(job.host, shard)
+    if len(shapes):
+        cell = int(shapes.argmin())
+        corners, quality = shard.rows[cell], mean_ratio(float(shapes[cell]), job.dimension)
         reasons, dimensions = (
             shard.vertices[name][corners].tolist() for name in (REASON, tables.CLASSIFICATION)
         )

@@ -31,7 +31,7 @@ MOST_TANGLED_ROUNDS = 10
 class Round(NamedTuple):
     """The times are in seconds: that of the slowest rank, and the means over all ranks."""
 
-    kind: str  # "survey", "level", "growth", "whole" or "band"
+    kind: str  # "survey", "level", "growth", "whole", "band" or "repair"
     pieces: int
     cells: int  # that it started from
     seconds: float
@@ -45,6 +45,11 @@ class Plan(NamedTuple):
     pieces: int
     everywhere: bool = True
     widening: bool = True
+
+    @property
+    def follows_whole(self) -> bool:
+        """Whether the cells beyond its rim are finished."""
+        return self.kind in ("band", "repair")
 
     @property
     def is_alone(self) -> bool:
@@ -90,6 +95,10 @@ class Task(ABC):
     def look_back(self, shard: Shard, stopped: bool) -> None:  # noqa: B027
         """At all the rank's cells, after a round."""
 
+    def worst_vertices(self, shard: Shard) -> np.ndarray | None:
+        """Once all is finished, flags on those that are worth a round of repair, if any rank has some."""
+        return None
+
     @abstractmethod
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
         """What it has made of the piece; and whether, on any rank, it has stopped before its end."""
@@ -99,6 +108,7 @@ class Rounds:
     def __init__(self, task: Task, progress: Callback | None) -> None:
         self._task, self._job, self._team, self._progress = task, task.job, task.job.team, progress
         self.records: list[Round] = []
+        self._was_everywhere = False  # the last round
         self._clock = self._read_clock()
 
     def _read_clock(self) -> np.ndarray:
@@ -113,7 +123,8 @@ class Rounds:
 
     def _ranks_for(self, shard: Shard, plan: Plan) -> np.ndarray:
         team = self._team
-        if not plan.everywhere and plan.pieces > 1:
+        # Later bands lie along lines, which planes cut only at points, and seams into crumbs.
+        if self._was_everywhere and not plan.everywhere and plan.pieces > 1:
             seams = nearest_seams(team, shard, shard.vertices[SEAM], SEAM_RINGS)
             if (ranks := by_seams(team, shard, seams, plan.pieces)) is not None:
                 return ranks
@@ -128,7 +139,9 @@ class Rounds:
         shard = migrated(team, shard, self._ranks_for(shard, plan))
         cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
         shard, rest = (each.with_vertices({SEAM: np.full(len(each.ids), NO_SEAM)}) for each in (shard, rest))
-        shard.vertices[SEAM][cut] = seams_at(team, shard.ids[cut])
+        self._was_everywhere = plan.everywhere
+        if plan.everywhere:
+            shard.vertices[SEAM][cut] = seams_at(team, shard.ids[cut])
         shard, stopped = self._task.work_on(Piece(shard, cut), plan)
         shard = merged([self._with_new_ids(shard), rest] if len(rest.rows) else [self._with_new_ids(shard)])
         self._task.look_back(shard, stopped)
@@ -168,4 +181,8 @@ class Rounds:
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS) >> max(done - FULL_ROUNDS, 0)
             plan = Plan("band", np.ones(len(shard.rows)), max(pieces, 1), False, done < WIDENING_ROUNDS)
             shard, done = self._play(shard, rest, plan)[0], done + 1
+        while (flags := task.worst_vertices(shard)) is not None:
+            shard, rest = self._split(shard.with_vertices({UNFINISHED: flags}))
+            pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS)
+            shard = self._play(shard, rest, Plan("repair", np.ones(len(shard.rows)), pieces, False, False))[0]
         return shard

@@ -47,7 +47,10 @@ def nearest_seams(team: Team, shard: Shard, seams: np.ndarray, rings: int) -> np
 def _dealt(counts: Counter[int], parts: int) -> dict[int, Strips]:
     """The largest seam that is left goes to the rank that has least."""
     share, strips = counts.total() / parts, defaultdict[int, Strips](list)
-    loads, left = [(0.0, rank) for rank in range(parts)], sorted((-float(n), seam) for seam, n in counts.items())
+    loads, left = (
+        [(0.0, rank) for rank in range(parts)],
+        sorted((-float(n), seam) for seam, n in counts.items()),
+    )
     while left:
         (load, rank), (lack, seam) = loads[0], heapq.heappop(left)
         taken = -lack if load - lack <= OVERLOAD * share else share - load

@@ -5,6 +5,7 @@ import numpy as np
 from planish.compute import Device
 from planish.distributed.exchange.shard import Shard
 from planish.domain.input import BOUNDARY_SHARE, InputMesh
+from planish.domain.scoring import score
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.report.measures import measure_size
@@ -56,6 +57,15 @@ def open_input(device: Device, mesh: Mesh, boundary: list[np.ndarray], box: np.n
     given, points = device.borrow(mesh.points), device.borrow(mesh.points[:, : corners - 1])
     labels, turned = device.empty(0, np.int64), device.zeros(count, np.uint8)
     return InputMesh(mesh, topology, points, given, box, labels, None, turned, count, topology.element_count)
+
+
+def cell_shapes(device: Device, shard: Shard) -> np.ndarray:
+    """In the shard's metric, if it has one."""
+    shapes, rows = device.empty(len(shard.rows), np.float64), shard.vertices.get(METRIC)
+    if len(shapes):
+        metric = None if rows is None else device.borrow(rows)
+        device.run(score, len(shapes), device.borrow(shard.points), metric, device.borrow(shard.rows), shapes)
+    return device.fetch(shapes)
 
 
 def cell_sizes(device: Device, shard: Shard) -> np.ndarray:
