@@ -37,7 +37,7 @@ SHAKES = 3  # a band looks settled at once, as most of it is; resized only once,
 TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
-REPAIR: Schedule = {"polish": (renew_metric, remove_slivers, search_round_worst, snap)}
+REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
 REPAIR_SPAN, MOST_REPAIRS = (
     1.25,
     3,
@@ -81,6 +81,8 @@ class Adapting(Reconnecting):
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
         """A piece's last remedies go to its worst cells, which are those at its cuts. So others are left."""
+        if not self._was_cut:
+            return None
         shapes, earlier = cell_shapes(self.job.host, shard), self._worst_before
         worst = min(self.job.team.gather(float(shapes.min(initial=math.inf))))
         enough, span = (shape_at(each, self.job.dimension) for each in (tuning.SLIVER, REPAIR_SPAN))
@@ -147,6 +149,21 @@ class Adapting(Reconnecting):
         self._growth.course = self._growth.course._replace(
             shear=max(greatest), capping=self._growth.course.capping or any(capping)
         )
+
+    def _choose_opening(self, run: Adaptation | None) -> None:
+        """The greatest factor that the whole mesh can afford. No piece can tell that by itself."""
+        followed, counts = run and run.followed, np.zeros(1 + len(tuning.OPENINGS))
+        assert followed is None or isinstance(followed, SharedFollowing)
+        if followed and run and run.work.metric is not None and run.sizes and run.sizes.base.varies:
+            counts = followed.cells_if_opened(tuning.OPENINGS)
+        cells, *opened = self.job.team.sum(counts)
+        most = max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS) if cells else 0.0
+        opening = next(
+            (factor for factor, count in zip(tuning.OPENINGS, opened, strict=True) if count < most), 0.0
+        )
+        self._growth.course = self._growth.course._replace(opening=opening)
+        if followed:
+            followed.opening = opening
 
     def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
         """What the later rounds need to know of each vertex."""
@@ -216,6 +233,10 @@ class Adapting(Reconnecting):
             if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
+        if plan.kind == "whole":
+            self._was_cut = not plan.is_alone
+            if self._was_cut:
+                self._choose_opening(run)
         self._kind, self._counted = plan.kind, (0, 0.0)
         return run, sizes, plan
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,11 +19,14 @@ from planish.domain.input import InputMesh
 from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
 from planish.memory import Array
 from planish.metric.boundary_layer import Layers
+from planish.metric.corrections.angles import open_angles
 from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
+from planish.metric.corrections.turning import cap_turning
 from planish.metric.field import FunctionMetric, MetricField, refresh
 from planish.metric.gradation import Graph, growth_rate, spread_sizes
 from planish.metric.isotropic import as_tensors, metric_rows
 from planish.metric.packing import row_width
+from planish.metric.prediction import Predictor
 from planish.numerics.ellipsoids import intersection
 from planish.numerics.tensors import as_metric, diagonal
 from planish.problem import Problem
@@ -130,6 +134,7 @@ class Course(NamedTuple):
     holding: bool  # whether the caller holds any elements, as cuts do not count
     shear: float = 0.0
     capping: bool = False
+    opening: float = 0.0  # the most by which narrow angles of the boundary are opened, if they are
 
 
 @kernel
@@ -161,7 +166,7 @@ def restore(work: WorkingMesh, kept: Array) -> None:
 
 
 class SharedFollowing(FollowedMetric):
-    """A piece that is `alone` sees for itself whether the metric must be capped.
+    """A piece that is `alone` sees for itself whether the metric must be capped, and its angles opened.
 
     `kept` has the rows of the finished vertices on its rim, which the cells beyond were made for.
     """
@@ -172,6 +177,7 @@ class SharedFollowing(FollowedMetric):
         super().__init__(sizes, work, sizes.problem)
         self._seeding, self._course, self._alone, self._kept = sizes, course, alone, kept
         self._shear, self.capping = course.shear, self.capping or course.capping
+        self.opening = course.opening
         self._step = self._step if course.holding else STEP
         self._altered = self._lasting = self._lasting or course.scale != 1.0
 
@@ -182,10 +188,36 @@ class SharedFollowing(FollowedMetric):
             coarsen(self._work, self._course.scale)
 
     def _make_attainable(self, far: bool, noting: bool, step: float) -> bool:
+        self._opening |= self.opening > 0.0
         corrected = super()._make_attainable(far, noting, step)
         if self._kept is not None and (corrected or self._lasting):
             restore(self._work, self._kept)
         return corrected
+
+    def _open_if_cheap(self, work: WorkingMesh) -> bool:
+        if self._alone:
+            return super()._open_if_cheap(work)
+        return self.opening > 0.0 and open_angles(work, self.opening, self._sizes.min_size)
+
+    def cells_if_opened(self, factors: Sequence[float]) -> np.ndarray:
+        """How many the metric asks for as it is, and with its angles opened by each of the factors."""
+        work, device = self._work, self._work.device
+        rows = work[METRIC][: work.vertex_count]
+        kept, predict = (
+            device.clone(rows),
+            Predictor(device, work.points[: len(rows)], work.elements[: work.element_count]),
+        )
+        self._meet_geometry(noting=False)
+        if self.capping:
+            cap_turning(work, 0.0 if self._sizes.layers else self._sizes.min_size)
+        asked, counts = device.clone(rows), [predict(rows, graded=True)]
+        for factor in factors:
+            if not open_angles(work, factor, self._sizes.min_size):
+                break
+            counts.append(predict(rows, graded=True))
+            device.copy(asked, rows)
+        device.copy(kept, rows)
+        return np.array(counts + counts[:1] * (1 + len(factors) - len(counts)))
 
     def _look_at_turning(self) -> None:
         if self._alone:
