@@ -139,7 +139,7 @@ def _quality(
     summary, passed = measured.summary(), least is None or measured.min >= least
     titles = {name: title for name, title in TITLES.items() if name in summary["measures"]}
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
-    unnamed = dataclasses.replace(part.mesh, source=None)  # cells count through the ranks
+    unnamed = dataclasses.replace(part.mesh, source=None)  # a deck's numbers are for the whole mesh
     lines = measuring.lines_of(source, unnamed, summary, titles, metric, measured.device)
     console.finish(team, record | {"passed": passed}, lines)
     if least is not None and not passed:

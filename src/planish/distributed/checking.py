@@ -24,10 +24,11 @@ class Verdict(NamedTuple):
     notes: list[str]
 
 
-def _boundary_of(shard: Shard) -> Shard:
+def boundary_of(shard: Shard, *further: str) -> Shard:
+    """Without cells, and with these `further` columns of vertices."""
     used = flagged(len(shard.ids) + 1, shard.boundary[ROW])[:-1]
     old_to_new = np.append(np.cumsum(used) - 1, ABSENT).astype(np.int32)
-    names = ID, POINT, tables.CLASSIFICATION, tables.OFFSET, tables.PENDING
+    names = ID, POINT, tables.CLASSIFICATION, tables.OFFSET, tables.PENDING, *further
     vertices = picked({name: shard.vertices[name] for name in names if name in shard.vertices}, used)
     return Shard(vertices, {ROW: shard.rows[:0]}, shard.boundary | {ROW: old_to_new[shard.boundary[ROW]]})
 
@@ -72,7 +73,7 @@ def valid_result(job: Job, rounds: Rounds) -> tuple[Shard, Verdict]:
         shard = rounds.run()
         if not job.shell.curved and job.shell.mesh.facet_tags is None:
             return shard, Verdict(0.0, [])
-        shards = list(job.team.deliver({0: _boundary_of(shard)}).values())
+        shards = list(job.team.deliver({0: boundary_of(shard)}).values())
         outcome = job.team.first(_judge(job, merged(shards)) if shards else None)
         if isinstance(outcome, Verdict):
             return shard, outcome

@@ -122,7 +122,7 @@ class Job:
         return shard.with_vertices({FROZEN_VERTEX: vertices}).with_cells({FROZEN_CELL: cells})
 
     def pose(self, device: Device, options: Options, reconnecting: bool) -> None:
-        team, home, source = self.team, self.home, getattr(self.part.mesh, "source", None)
+        team, home, source = self.team, self.home, self.part.source
         self.device, self.options, self.reconnecting = device, options, reconnecting
         reasons = team.gather(getattr(source, "fixed_topology", None))
         if reconnecting and (reason := next(filter(None, reasons), None)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.compute import Table, kernel
 from planish.compute.primitives import sub
-from planish.distributed.contents import contents_of, team_of
+from planish.distributed.contents import NUMBER, contents_of, team_of
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.placement import Placement
 from planish.distributed.exchange.shard import ID, POINT, ROW, Shard, count_in_rows, first_copies, with_halo
@@ -57,7 +57,8 @@ class Quality:
         )
         (shard, frame), whole = in_plane(team, contents.shard), WholeMetric(team, part.mesh, metric)
         shard, kinds = with_kinds(team, whole.packed(placement.host, shard, order), contents, materials)
-        self._first, self.cells = team.span(len(shard.rows))
+        first, self.cells = team.span(len(shard.rows))
+        self._numbers = shard.cells.get(NUMBER, range(first, first + len(shard.rows)))
         self._device = placement.device(device, QUALITY_COST, shard.points.shape[1], self.cells)
         directory, self.device = Directory(team, shard.ids), team.first(self._device.description)
         self.vertices = team.sum(int(np.count_nonzero(directory.owners() == team.rank)))
@@ -147,13 +148,10 @@ class Quality:
             return serial.Range(min(least), sum(sums) / sum(counts), max(most))
 
     def worst(self, count: int = 10) -> list[serial.BadCell]:
-        """The cells of the lowest mean ratio, the worst first, numbered through the ranks."""
+        """The cells of the lowest mean ratio, the worst first, by `Part.numbers` or through the ranks."""
         with together(self._comm) as team:
-            own = (
-                [bad._replace(cell=self._first + bad.cell) for bad in self._local.worst(count)]
-                if self._local
-                else []
-            )
+            own = self._local.worst(count) if self._local else []
+            own = [bad._replace(cell=int(self._numbers[bad.cell])) for bad in own]
             return sorted((bad for each in team.gather(own) for bad in each), key=lambda bad: bad.quality)[
                 :count
             ]

@@ -23,6 +23,7 @@ from planish.domain.input import InputMesh, load
 from planish.domain.options import METRIC_COST, Options
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns
+from planish.io.source import listed
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.metric.gradation import Ellipsoids, growth_rate, spread_sizes
@@ -103,7 +104,8 @@ def _named(team: Team, part: Part, values: Any) -> tuple[Part, list[str]]:
         if mesh:
             if not len(places):
                 raise PlanishError(
-                    f"{title} must be there on every rank, with a row for each vertex or each cell"
+                    f"{title} must be there on every rank, with a row for each vertex or each cell; "
+                    f"rank {team.rank} has {listed([*mesh.point_data, *mesh.cell_data]) or 'no fields'}"
                 )
             rows = data[places[0]][name] = on_host(found[places[0]])
             if rows.dtype.kind not in "biufc" or not np.isfinite(rows).all():

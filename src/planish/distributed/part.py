@@ -39,5 +39,10 @@ class Part:
         """How the verb that made this part ended."""
         return self.mesh and self.mesh.summary
 
+    @property
+    def source(self) -> Any:
+        """How the file was laid out. Only rank 0 is sure to know."""
+        return getattr(self.mesh, "source", None)
+
     def __repr__(self) -> str:
         return f"<Part: {self.mesh!r}>"

@@ -8,7 +8,8 @@ import numpy as np
 
 from planish.adaptation.result import AdaptSummary, WorstCell
 from planish.compute.rows import as_type
-from planish.distributed.checking import Verdict, size_change
+from planish.distributed import evidence
+from planish.distributed.checking import Verdict, boundary_of, size_change
 from planish.distributed.contents import (
     FIELD,
     HELD,
@@ -43,15 +44,19 @@ from planish.distributed.pieces.tables import KIND, METRIC, PATCH, REASON, TURNE
 from planish.distributed.rounds import Round
 from planish.distributed.whole import given_ids
 from planish.domain.constraints import REASONS
+from planish.domain.entities import Descendants, source_after
 from planish.domain.working import FIXED
 from planish.fields.arrays import is_continuous
 from planish.geometry.carried import CarriedModel
+from planish.io.source import Source
 from planish.mesh.mesh import host_mesh
 from planish.metric.packing import unpack
 from planish.metric.stretching import STRETCHING_KEPT
 from planish.numerics.simplex import mean_ratio
 from planish.smoothing.verb import SmoothSummary
 from planish.topology.elements import ABSENT
+
+NEW_ID = "new id"
 
 
 @dataclass(frozen=True)
@@ -148,9 +153,22 @@ def _worst_cell(job: Job, shard: Shard) -> WorstCell:
     return min(filter(None, job.team.gather(own)), key=lambda worst: worst.quality)
 
 
-def _without_evidence(part: Part) -> Any:
-    source = part.mesh and part.mesh.source
-    return source and dataclasses.replace(source, evidence=None)
+def _source_after(job: Job, shard: Shard, ids: np.ndarray) -> Source | None:
+    """With the evidence that the new boundary inherits. `ids` are those that its vertices are to have."""
+    source, device, shell, found = job.part.source, job.device, job.shell, None
+    if shell.mesh.source.evidence is None:
+        return evidence.source_with(source, None)
+    if shards := job.team.deliver({0: boundary_of(shard.with_vertices({NEW_ID: ids}), NEW_ID)}):
+        whole, corners = merged(list(shards.values())), job.dimension + 1
+        cells = Descendants(device.empty((0, corners), np.int32), device.empty(0, np.int32))
+        boundary = Descendants(
+            *map(device.borrow, (padded(whole.boundary[ROW], corners), whole.boundary[ORIGIN]))
+        )
+        points = device.borrow(lifted(whole.points, job.frame.height))
+        old_to_new = device.borrow(places_in(whole.ids, shell.shard.ids).astype(np.int32))
+        found = source_after(shell.problem.geometry.input, points, cells, boundary, old_to_new).evidence
+        found = found and evidence.by_ids(found, whole.vertices[NEW_ID])
+    return evidence.source_with(source, found)
 
 
 def _common(job: Job, shard: Shard, verdict: Verdict, notes: list[str]) -> dict[str, Any]:
@@ -186,9 +204,11 @@ def remeshed_part(job: Job, shard: Shard, verdict: Verdict, layered: bool) -> tu
         whole = merged([whole, whole.emptied()._replace(vertices=passed)])
     whole = whole.with_vertices({POINT: lifted(whole.points, job.frame.height)})
     contents = Contents(whole, _listed(job, whole, boundary), job.contents.attributes)
-    part = part_of(team, contents, source=_without_evidence(job.part))
+    part = part_of(team, contents)
     part.ids = consecutive_ids(team, part)
-    part.model = _model(job, shard, boundary, part.ids[places_in(whole.ids, shard.ids)])
+    new_ids = part.ids[places_in(whole.ids, shard.ids)]
+    assert part.mesh
+    part.model, part.mesh.source = _model(job, shard, boundary, new_ids), _source_after(job, shard, new_ids)
 
     old = whole.ids < job.first_new_id
     summary["old_to_new"] = Lookup(team, whole.ids[old], given_ids(job.part))(part.ids[old], ABSENT)
@@ -225,4 +245,5 @@ def smoothed_part(job: Job, shard: Shard, verdict: Verdict) -> tuple[Part, dict[
             column[~found] = (mesh.points if name == POINT else mesh.point_data[name[1]])[~found]
         mesh.points, mesh.point_data = vertices[POINT], mesh.point_data | fields_in(vertices)
         mesh.cell_data, mesh.model = mesh.cell_data | (fields_in(cells) if count else {}), None
+    mesh.source = _source_after(job, shard, shard.ids)
     return dataclasses.replace(part, mesh=mesh, model=model), summary

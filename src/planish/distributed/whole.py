@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from planish.distributed import evidence
 from planish.distributed.contents import (
     LISTED,
     NUMBER,
@@ -23,7 +24,7 @@ from planish.distributed.exchange.team import Team, together
 from planish.distributed.part import Part
 from planish.domain.checks import checked_mesh
 from planish.mesh.exchange import on_host
-from planish.mesh.mesh import Mesh
+from planish.mesh.mesh import Mesh, host_mesh
 
 
 def given_ids(part: Part) -> np.ndarray:
@@ -50,6 +51,9 @@ def scatter(mesh: Mesh | None, comm: Any = None) -> Part:
                 Part(mesh, np.arange(len(mesh.points)), numbers=numbers, model=mesh.model),
                 mesh.source,
             )
+            if known := getattr(source, "evidence", None):  # later, only places tell whether it holds
+                on_cpu = host_mesh(mesh)
+                source = evidence.source_with(source, known.renumbered(on_cpu, on_cpu, whole.ids))
         return dataclasses.replace(shared_out(team, contents_of(team, whole)[0], source), model=whole.model)
 
 
@@ -64,4 +68,8 @@ def gather(part: Part) -> Mesh | None:
         shard = merged(list(shards.values()))
         if NUMBER in shard.cells:
             shard = shard._replace(cells=picked(shard.cells, np.argsort(shard.cells[NUMBER])))
-        return mesh_of(Contents(shard, listed, contents.attributes), source=part.mesh and part.mesh.source)
+        whole, source = mesh_of(Contents(shard, listed, contents.attributes)), part.source
+        whole.source = evidence.source_with(
+            source, evidence.in_mesh(source and source.evidence, whole, shard.ids)
+        )
+        return whole

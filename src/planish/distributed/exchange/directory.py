@@ -103,7 +103,7 @@ class Lookup:
         self._directory = Directory(team, np.concatenate([known, wanted]))
         self._merits = np.repeat([True, False], [len(known), len(wanted)])
 
-    def __call__(self, values: np.ndarray, missing: int = 0) -> np.ndarray:
+    def __call__(self, values: np.ndarray, missing: float = 0) -> np.ndarray:
         blanks = np.full((len(self._merits) - len(values), *values.shape[1:]), missing, values.dtype)
         return self._directory.best(np.concatenate([values, blanks]), self._merits)[len(values) :]
 

@@ -75,7 +75,7 @@ def read_solution(path: FileName, part: Part) -> dict[str, np.ndarray]:
 
 def _source_of(team: Team, part: Part) -> Source | None:
     """What all ranks must know of the first that there is."""
-    source = getattr(part.mesh, "source", None)
+    source = part.source
     if source:
         kept = "format", "binary", "version", "byte_order", "tag_field", "fixed_format"
         layout = (
@@ -110,10 +110,17 @@ def _is_plain_medit(path: FileName, solution: FileName | None, version: str | No
     )
 
 
+def _is_as_read(team: Team, part: Part) -> bool:
+    """Whether it has the cells of a Medit file that rank 0 has read, with sections that may count those."""
+    source = part.source
+    layout = source.layout if source and source.format == "Medit" and part.numbers else None
+    return team.any(layout and (layout.directions or layout.rest or (layout.fields and layout.fields.rest)))
+
+
 def check_writable(path: FileName, part: Part, **options: Any) -> None:
     """Raise now what `write` would raise later about the names, the folders or the change of format."""
     with team_of(part) as team:
-        contents, source = contents_of(team, part)[0], getattr(part.mesh, "source", None)
+        contents, source = contents_of(team, part)[0], part.source
         if sample := _sample(team, contents, source):
             if _is_plain_medit(path, options.get("solution"), options.get("version")):
                 sample.point_data, sample.cell_data, options = {}, {}, options | {"solution": None}
@@ -141,7 +148,7 @@ def write(
             version=version,
         )
         in_pieces = _suffix(path) == ".pvtu" and solution is None and version is None
-        if not (in_pieces or _is_plain_medit(path, solution, version)):
+        if not (in_pieces or (_is_plain_medit(path, solution, version) and not _is_as_read(team, part))):
             if whole := gather(part):
                 io.write(path, whole, solution=solution, binary=binary, version=version)
             return
@@ -150,16 +157,14 @@ def write(
             if in_pieces:
                 pvtu.write(team, path, contents, source, binary)
                 return
-            chosen = None
-            if sample := _sample(team, contents, source):
+            job = None
+            if sample := _sample(team, contents, part.source or source):
                 check_fields(sample.point_data | sample.cell_data)
                 sample.point_data, sample.cell_data = {}, {}
                 target, job = prepare(path, sample, binary, version)
                 job.warn_lost(*formats.losses(job, target))
-                chosen = max(int(job.version), 2)
-            chosen = next(filter(None, team.gather(chosen)))
             medit_writer.write(
-                team, path, contents, source, chosen, None if solution is None else Path(solution)
+                team, path, contents, source, job, None if solution is None else Path(solution)
             )
 
 
@@ -176,7 +181,5 @@ def write_solution(path: FileName, fields: Mapping[str, np.ndarray], part: Part)
             return
         dimension = max(team.gather(part.mesh.cells.shape[1] - 1 if part.mesh else 0))
         with _naming(team, "write", path) as path:
-            document = medit_writer.Document(
-                path, [medit_writer.field_table(team, "SolAtVertices", table, dimension)]
-            )
-            medit_writer.save(team, [document], Encoding(True, 2), dimension)
+            sections = [medit_writer.field_table(team, "SolAtVertices", table, dimension)]
+            medit_writer.save(team, [medit_writer.Document(path, Encoding(True, 2), sections)], dimension)

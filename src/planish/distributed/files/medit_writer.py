@@ -1,22 +1,26 @@
 """Binary Medit meshes and fields, written by all ranks at once."""
 
+import dataclasses
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from planish.distributed import evidence
 from planish.distributed.contents import FIELD, NUMBER, TAG, Contents, all_listed, fields_in
 from planish.distributed.exchange.directory import Directory, Lookup
-from planish.distributed.exchange.shard import ID, POINT, ROW, Columns, flagged, picked, places_in
+from planish.distributed.exchange.shard import ID, POINT, ROW, Columns, Shard, flagged, picked, places_in
 from planish.distributed.exchange.team import Team
 from planish.distributed.files.medit_reader import FLAGS, SIMPLICES
 from planish.distributed.files.slices import in_order, opened, own_rows, write_bytes
 from planish.distributed.files.staging import staged
 from planish.io import render
 from planish.io.medit import solution
-from planish.io.medit.mesh import REFERENCE, REQUIRED
-from planish.io.medit.sections import CODES, Encoding, Table
-from planish.io.source import Source, listed, warn
+from planish.io.medit.mesh import REFERENCE, REQUIRED, further_sections
+from planish.io.medit.sections import Encoding, Section, Table, body_of, code_of
+from planish.io.source import Job, Source, listed, warn
+from planish.mesh.mesh import Mesh
 
 SECTIONS = {corners: name for name, corners in SIMPLICES.items()}
 SHORT = 2**31 - 1  # the greatest position before version 3, and the greatest integer before version 4
@@ -24,7 +28,9 @@ SHORT = 2**31 - 1  # the greatest position before version 3, and the greatest in
 
 class Document(NamedTuple):
     path: Path
+    encoding: Encoding
     tables: list[Table]  # with this rank's rows
+    further: Sequence[Section] = ()  # whole, on every rank
 
 
 def _width(table: Table, encoding: Encoding) -> int:
@@ -34,14 +40,16 @@ def _width(table: Table, encoding: Encoding) -> int:
     return sum(size * int(np.prod(rows.shape[1:])) for size, rows in zip(sizes, table.columns, strict=True))
 
 
-def _write(team: Team, draft: Path, encoding: Encoding, dimension: int, tables: list[Table]) -> None:
-    """In the lowest version from that of `encoding` on that can hold it."""
+def _write(team: Team, draft: Path, document: Document, dimension: int) -> None:
+    """In the lowest version from the document's on that can hold it."""
+    _, encoding, tables, further = document
     spans = [team.span(len(table.columns[0])) for table in tables]
     integers = [rows for table in tables for rows in table.columns if rows.dtype.kind != "f" and rows.size]
     largest = max(
         [0, *(max(int(rows.max()), -int(rows.min())) for rows in integers), *(total for _, total in spans)]
     )
-    if team.any(largest > SHORT):
+    if team.any(largest > SHORT) and encoding.version < 4:
+        further = [section for section in further if isinstance(section, Table)]  # the others no longer fit
         encoding = encoding._replace(version=4)
     elif (
         sum(
@@ -58,7 +66,7 @@ def _write(team: Team, draft: Path, encoding: Encoding, dimension: int, tables: 
     def framed(name: str, start: int, head: bytes, rest: int) -> tuple[bytes, int]:
         """A section's first bytes, and its end."""
         end = start + 4 + int(encoding.position[-1]) + len(head) + rest
-        return packed(encoding.word, CODES[name]) + packed(
+        return packed(encoding.word, code_of(name)) + packed(
             encoding.position, end * (name != "End")
         ) + head, end
 
@@ -76,6 +84,9 @@ def _write(team: Team, draft: Path, encoding: Encoding, dimension: int, tables: 
             types = [encoding.real if rows.dtype.kind == "f" else encoding.integer for rows in table.columns]
             records = render.records(*zip(table.columns, types, strict=True))
             write_bytes(file, start + len(heads[start]) + first * width, records)
+        for section in further:
+            start = end
+            heads[start], end = framed(section.name, start, b"".join(body_of(encoding, section)), 0)
         heads[end] = framed("End", end, b"", 0)[0]
         for start, head in () if team.rank else heads.items():
             write_bytes(file, start, head)
@@ -144,10 +155,43 @@ def _field_file(team: Team, path: Path, chosen: Path | None, fields: list[Column
     return target
 
 
+def _further_sections(
+    team: Team,
+    shard: Shard,
+    job: Job | None,
+    encoding: Encoding,
+    numbers_of: Callable[[np.ndarray], np.ndarray],
+) -> list[Section]:
+    """Rank 0 judges them by just the vertices that are on the CAD model."""
+    layout = job.source.layout if job and not team.rank else None
+    if not team.first(bool(layout and (layout.ties or layout.directions or layout.rest))):
+        return []
+    known = job.source.evidence if job and layout else None
+    ids, sections = known.vertices if known else shard.ids[:0], []
+    points = Lookup(team, shard.ids, ids)(shard.points, np.nan)
+    ids, points = (each[np.isfinite(points[:, 0])] for each in (ids, points))
+    numbers = numbers_of(ids)
+    if job and layout:
+        mesh = Mesh(points, shard.rows[:0])
+        source = dataclasses.replace(job.source, evidence=evidence.in_mesh(known, mesh, ids))
+        sections = further_sections(
+            dataclasses.replace(job, mesh=mesh, source=source, intact=False), layout, encoding
+        )
+    for section in (each for each in sections if isinstance(each, Table)):
+        section.columns[0][:] = numbers[section.columns[0] - 1]
+    return team.first(sections)
+
+
 def write(
-    team: Team, path: Path, contents: Contents, source: Source | None, version: int, field_path: Path | None
+    team: Team,
+    path: Path,
+    contents: Contents,
+    source: Source | None,
+    job: Job | None,
+    field_path: Path | None,
 ) -> None:
-    """Vertices go in the order of their ids. `source` is the same on all ranks."""
+    """Vertices go in the order of their ids. All ranks have one `source`, and one has a sample's `job`."""
+    version = next(filter(None, team.gather(job and max(int(job.version), 2))))
     shard, lists = contents.shard, all_listed(team, contents.listed)
     directory = Directory(team, shard.ids)
     held = {name: directory.reduce(shard.vertices[name], np.logical_or) for name in ("pinned", "required")}
@@ -178,21 +222,23 @@ def write(
     fixed = vertices["pinned"] if flags_all else vertices["pinned"] | vertices["required"]
     tables.append(Table("RequiredVertices", [first + 1 + np.flatnonzero(fixed)]))
 
-    tag_field, dimension, documents = (
-        source.tag_field if source else None,
-        points.shape[1],
-        [Document(path, tables)],
-    )
+    encoding = Encoding(True, version, source.byte_order if source and is_own else "<")
+    documents = [Document(path, encoding, tables, _further_sections(team, shard, job, encoding, numbers_of))]
+    tag_field, dimension = source.tag_field if source else None, points.shape[1]
     fields = [solution.user_fields(fields_in(table), tag_field) for table in (vertices, cells)]
     if target := _field_file(team, path, field_path, fields):
         sections = zip(("SolAtVertices", f"SolAt{SECTIONS[shard.rows.shape[1]]}"), fields, strict=True)
-        documents.insert(
-            0, Document(target, [field_table(team, name, each, dimension) for name, each in sections if each])
+        tables = [field_table(team, name, each, dimension) for name, each in sections if each]
+        loaded = job and job.source.layout and job.source.layout.fields
+        encoding, kept = team.first(job and loaded and solution.further_sections(job, target, loaded)) or (
+            encoding,
+            (),
         )
-    save(team, documents, Encoding(True, version, source.byte_order if source and is_own else "<"), dimension)
+        documents.insert(0, Document(target, encoding, tables, kept))
+    save(team, documents, dimension)
 
 
-def save(team: Team, documents: list[Document], encoding: Encoding, dimension: int) -> None:
+def save(team: Team, documents: list[Document], dimension: int) -> None:
     with staged(team, [document.path for document in documents]) as drafts:
         for draft, document in zip(drafts, documents, strict=True):
-            _write(team, draft, encoding, dimension, document.tables)
+            _write(team, draft, document, dimension)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Device
+from planish.distributed import evidence
 from planish.distributed.contents import Contents, mesh_of, refuse
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import (
@@ -37,7 +38,6 @@ from planish.errors import PlanishError
 from planish.geometry.carried import CarriedModel
 from planish.geometry.model import GeometryModel
 from planish.geometry.patches import Binding
-from planish.io import evidence
 from planish.io.source import Source
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
@@ -59,22 +59,6 @@ def _cells_along(team: Team, home: Shard, facets: np.ndarray, listed: dict[str, 
     runs = np.flatnonzero(np.diff(kinds, prepend=-1))
     chosen[runs[np.unique(kinds[runs], return_index=True)[1]]] = True
     return chosen
-
-
-def _evidence_in(mesh: Mesh, ids: np.ndarray, known: evidence.Evidence | None) -> Source | None:
-    """`known` numbers the vertices by their ids."""
-    if known is None:
-        return None
-    vertices, owners = places_in(ids, known.vertices), places_in(ids, evidence.vertices_in(known.incidences))
-    incidences, normals = (owners << evidence.ENTITY_BITS | evidence.codes_in(known.incidences)), None
-    if known.normals is not None:
-        normals = np.zeros((len(ids) + 1, 3))
-        normals[vertices] = known.normals
-    found = evidence.record(mesh, incidences[owners != ABSENT], None if normals is None else normals[:-1])
-    if found is None:
-        return None
-    places = known.places[np.searchsorted(known.vertices, ids[found.vertices])]
-    return Source("", evidence=found._replace(places=places))
 
 
 def _model_in(ids: np.ndarray, shares: list[CarriedModel | None]) -> CarriedModel | None:
@@ -140,7 +124,7 @@ class Shell:
             )
         mesh = mesh_of(Contents(shard, listed, self._attributes), model=self._known[1])
         mesh.points = lifted(mesh.points, frame.height)
-        mesh.source = _evidence_in(mesh, shard.ids, self._known[0])
+        mesh.source = Source("", evidence=evidence.in_mesh(self._known[0], mesh, shard.ids))
         given = _input(device, mesh, self._facets, frame)
         self.problem: Problem = pose(
             given, dataclasses.replace(options, frozen=None), ISOTROPIC, reconnecting

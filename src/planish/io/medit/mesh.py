@@ -8,7 +8,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io import evidence, render
 from planish.io.medit import on_geometry, ordering, periodic, solution
-from planish.io.medit.sections import Encoding, Sections, Table, Verbatim, encode
+from planish.io.medit.sections import Encoding, Section, Sections, Table, Verbatim, encode
 from planish.io.source import Job, Source, listed, stated_dimension, warn
 from planish.mesh.blocks import KINDS, LINEAR, RIDGE, column, compact, vertex_numbers, with_field, with_z
 from planish.mesh.mesh import Block, Mesh, from_blocks
@@ -188,9 +188,16 @@ def write(job: Job) -> dict[Path, render.Chunks]:
             tables.append(Table(name, [vertices + 1, column([block], None)[0]]))
     tables += periodic.tables(job, layout.pairs)
     tables += _flag_tables(job)
-    tables += _direction_tables(job, layout.directions)
-    tables += on_geometry.tables(job, layout.ties)
     encoding = _encoding(job, tables)
+    sections = [*tables, *further_sections(job, layout, encoding)]
+    places = {name: place for place, name in enumerate(layout.order)}
+    sections.sort(key=lambda section: places.get(section.name, len(places)))
+    return {job.path: encode(encoding, dimension, sections), **solution.beside(job, dimension, layout.fields)}
+
+
+def further_sections(job: Job, layout: Layout, encoding: Encoding) -> list[Section]:
+    """What still holds of the normals, the ties to a CAD model, and the sections that were not read."""
+    tables = _direction_tables(job, layout.directions) + on_geometry.tables(job, layout.ties)
     fits = encoding[:2] == (job.source.binary, int(job.source.version))
     # Normals and tangents are numbered anew, so whatever else refers to them is wrong.
     renumbered = tuple(f"{each.name[:-1]}At" for each in layout.directions)
@@ -199,10 +206,7 @@ def write(job: Job) -> dict[Path, render.Chunks]:
         kept = dict(rest)
         lost = [section.name for section in layout.rest if section.name not in kept]
         job.warn(f"the sections {listed(lost)} no longer fit, and are left out")
-    sections: list[Table | Verbatim] = [*tables, *rest]
-    places = {name: place for place, name in enumerate(layout.order)}
-    sections.sort(key=lambda section: places.get(section.name, len(places)))
-    return {job.path: encode(encoding, dimension, sections), **solution.beside(job, dimension, layout.fields)}
+    return [*tables, *rest]
 
 
 def _encoding(job: Job, tables: list[Table]) -> Encoding:

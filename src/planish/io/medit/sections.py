@@ -282,22 +282,25 @@ def _text(version: int, dimension: int, sections: Sequence[Section]) -> Iterator
     yield b"\nEnd\n"
 
 
+def code_of(name: str) -> int:
+    return CODES[name] if name in CODES else int(name.removeprefix("keyword "))
+
+
 def _binary(encoding: Encoding, dimension: int, sections: Sequence[Section]) -> render.Chunks:
     bodies = [("Dimension", [np.array([dimension], encoding.word).tobytes()])]
-    bodies += [(section.name, _body(encoding, section)) for section in sections]
+    bodies += [(section.name, body_of(encoding, section)) for section in sections]
     if encoding.version < 3 and sum(len(part) for _, body in bodies for part in body) > _SHORT_FILE_BYTES:
         return _binary(encoding._replace(version=3), dimension, sections)
     chunks = [np.array([1, encoding.version], encoding.word).tobytes()]
     end = len(chunks[0])
     for name, body in [*bodies, ("End", [])]:
         end += 4 + int(encoding.position[-1]) + sum(map(len, body))
-        code = CODES[name] if name in CODES else int(name.removeprefix("keyword "))
-        chunks.append(np.array([code], encoding.word).tobytes())
+        chunks.append(np.array([code_of(name)], encoding.word).tobytes())
         chunks += [np.array([0 if name == "End" else end], encoding.position).tobytes(), *body]
     return chunks
 
 
-def _body(encoding: Encoding, section: Section) -> list:
+def body_of(encoding: Encoding, section: Section) -> list:
     if isinstance(section, Verbatim):
         return [section.body]
     head = np.array([len(section.columns[0])], encoding.integer).tobytes()

@@ -207,12 +207,18 @@ def beside(job: Job, dimension: int, loaded: Solution | None) -> dict[Path, rend
     return {target: _encoded(job, target, dimension, tables, loaded) for target in targets}
 
 
-def _encoded(
-    job: Job, target: Path, dimension: int, tables: list[Table], loaded: Solution | None
-) -> render.Chunks:
+def further_sections(job: Job, target: Path, loaded: Solution | None) -> tuple[Encoding, list[Verbatim]]:
+    """The encoding of a field file, and what it keeps of the one that was `loaded`."""
     encoding, kept = Encoding(target.suffix.lower() == ".solb", 2), []
     if loaded and loaded.encoding.binary == encoding.binary:
         encoding, kept = loaded.encoding, [section for section in loaded.rest if section.holds(job)]
     if loaded and (lost := dict(loaded.rest).keys() - dict(kept).keys()):
         job.warn(f"{target.name} does not keep the sections {listed(sorted(lost))}")
+    return encoding, kept
+
+
+def _encoded(
+    job: Job, target: Path, dimension: int, tables: list[Table], loaded: Solution | None
+) -> render.Chunks:
+    encoding, kept = further_sections(job, target, loaded)
     return encode(encoding, dimension, [*tables, *kept])
