@@ -16,13 +16,14 @@ import shlex
 import subprocess
 import sys
 import time
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import workloads
 
 import planish
-from planish import distributed
+from planish import distributed, memory
 from planish.distributed.exchange.team import together
 
 CUBE, SQUARE = (4, 3), (20, 2)
@@ -83,6 +84,17 @@ def near_cuts(team, part, quality):
     return round(team.sum(float(values.sum())) / max(team.sum(len(values)), 1), 4)
 
 
+def boundary_size(mesh):
+    """Of the sides that only one cell has. A crack between two parts would add to it."""
+    corners = mesh.cells.shape[1]
+    sides = np.sort(mesh.cells[:, list(combinations(range(corners), corners - 1))].reshape(-1, corners - 1))
+    keys = np.ravel_multi_index(sides.T, [len(mesh.points)] * (corners - 1))
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    points = mesh.points[sides[firsts[counts != 2]]]
+    spokes = points[:, 1:] - points[:, :1]
+    return float(np.sqrt(np.linalg.det(spokes @ spokes.mT)).sum()) / (corners - 2)
+
+
 def compared(team):
     """The serial result is cut in the same way, to tell what the mean at the cuts would be without them."""
     for name, mesh, given in (case for case in cases() if options.only in case[0]):
@@ -94,11 +106,20 @@ def compared(team):
             each = part if ranks == team.size else distributed.scatter(whole)
             measured = distributed.quality(each, "metric", **PLACE)
             record = {"case": name, "ranks": ranks, **figures(measured), "deviation": deviation}
+            joined = distributed.gather(each)
+            record |= {
+                "size": sum(measured.material_sizes.values()),
+                "boundary": joined and boundary_size(joined),
+            }
             yield record | {"mean at cuts": near_cuts(team, each, measured)}
 
 
 def from_file_to_file(team):
     """What `planish adapt in.meshb out.meshb --metric in.solb --mpi` does."""
+
+    def tell(_, done, __):
+        print(json.dumps({"round": done, "begins at": time.perf_counter() - times[0]}), flush=True)
+
     options.folder.mkdir(parents=True, exist_ok=True)
     source, target = options.folder / "in.meshb", options.folder / "out.meshb"
     part = distributed.adapt(distributed.scatter(cube()), workloads.linear(options.k / START_SCALE), **PLACE)
@@ -107,15 +128,19 @@ def from_file_to_file(team):
     times = [time.perf_counter()]
     part = distributed.read(source)
     times.append(time.perf_counter())
-    part = distributed.adapt(part, "sol0", **PLACE)
+    part = distributed.adapt(part, "sol0", progress=None if team.rank else tell, **PLACE)
     times.append(time.perf_counter())
     distributed.write(target, part)
     times.append(time.perf_counter())
-    peaks = team.gather(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
-    record = record_of(team, part, times[-1] - times[0])
-    record["phases"] |= dict(zip(("read", "adapt", "write"), np.diff(times).tolist(), strict=True))
-    memory = {"most GB": max(peaks) / 1e9, "mean GB": sum(peaks) / len(peaks) / 1e9}
-    yield record | memory | {"file GB": target.stat().st_size / 1e9}
+    peaks = {"host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
+    if options.device == "cuda":
+        peaks["GPU"] = sum(memory.pool(device=k).statistics().peak for k in range(memory.device_count()))
+    record = {"cells": team.sum(len(part.mesh.cells)), "file GB": target.stat().st_size / 1e9}
+    yield record | dict(zip(("read", "adapt", "write"), np.diff(times).tolist(), strict=True))
+    for kind, peak in peaks.items():
+        each = np.array(team.gather(peak)) / 1e9
+        yield {f"{kind} GB by rank": each.round(2).tolist(), "most over mean": each.max() / each.mean()}
+    yield record_of(team, part, times[-1] - times[0])
 
 
 def launch(ranks, k):
@@ -131,8 +156,10 @@ def launch(ranks, k):
         str(k),
     ]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return [json.loads(line) for line in printed.splitlines() if line.startswith("{")]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        yield from (json.loads(line) for line in process.stdout if line.startswith("{"))
+    if process.returncode:
+        sys.exit(f"{shlex.join(command)} has failed")
 
 
 def show(record, indent=""):

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import sys
+import warnings
 import zlib
 from contextlib import redirect_stderr, redirect_stdout
 from io import StringIO
@@ -26,7 +27,10 @@ import planish
 from planish import Mesh, PlanishError, distributed
 from planish.cli.app import app
 from planish.distributed import Part, growth, multiscale, rounds
+from planish.distributed.contents import contents_of
+from planish.distributed.exchange.seams import by_seams
 from planish.distributed.exchange.team import together
+from planish.io import FormatWarning, evidence
 from planish.mesh.mesh import Group
 
 WORLD = MPI.COMM_WORLD
@@ -123,6 +127,33 @@ def two_cells_grow_to_a_front():
     result = distributed.adapt(part if len(part.mesh.cells) else Part(None), metric, **PLACE)
     checked(mesh, result)
     assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
+
+
+def a_corner_that_a_front_closes_is_opened():
+    def metric(points):
+        across = np.minimum(2e-4 + 0.2 * points.sum(axis=1), 0.05)
+        return np.eye(2) / 0.05**2 + (across**-2 - 0.05**-2)[:, None, None] / 2
+
+    mesh = shapes.box(12, 2)
+    result = distributed.adapt(distributed.scatter(mesh), metric, **PLACE)
+    checked(mesh, result)
+    assert any("to open an angle" in note for note in result.summary.notes)
+    assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
+
+
+def a_seam_goes_whole_to_one_rank_if_it_fits():
+    mesh = shapes.box(30, 2)
+    centres = shapes.centres(mesh)
+    ranks = np.random.default_rng(0).integers(SIZE, size=len(centres))
+    names = np.digitize(centres[:, 1], [0.1, 0.2, 0.3, 0.4, 0.5])  # the last has half the cells
+    with together() as team:
+        shard = contents_of(team, by_hand(mesh, ranks))[0].shard
+        dealt = np.empty_like(ranks)
+        dealt[np.argsort(ranks, kind="stable")] = np.concatenate(
+            team.gather(by_seams(team, shard, names[ranks == RANK], SIZE))
+        )
+    assert [len(set(dealt[names == name])) > 1 for name in range(6)] == [False] * 5 + [True]
+    assert np.bincount(dealt).max() < 1.2 * len(dealt) / SIZE
 
 
 def a_ball_stays_round_under_a_metric_at_vertices():
@@ -231,6 +262,8 @@ def quality_is_that_of_the_whole():
     assert ours.range_of("edge_length") == pytest.approx(whole.range_of("edge_length"))
     np.testing.assert_allclose(ours.array("size_jump"), whole.size_jump[ranks == RANK])
     assert [bad.quality for bad in ours.worst(3)] == pytest.approx([bad.quality for bad in whole.worst(3)])
+    (worst,) = distributed.quality(distributed.scatter(mesh), metric, **PLACE).worst(1)
+    assert whole.mean_ratio[worst.cell] == pytest.approx(whole.min)
 
 
 def the_metric_from_a_field_is_that_of_the_whole():
@@ -301,6 +334,7 @@ def an_error_on_one_rank_is_raised_on_all():
     raised(
         PlanishError, "no cells, facets or edges have the tag 5", distributed.improve, part, frozen=5, **PLACE
     )
+    raised(TypeError, "sweep", distributed.smooth, part, **({"sweep": 1} if last else {}))
     assert distributed.quality(part).cells == len(mesh.cells)  # the ranks are still in step
 
 
@@ -386,6 +420,34 @@ def medit_files_go_through_all_ranks_unchanged():
     raised(PlanishError, "cannot read short.meshb", distributed.read, "short.meshb")
     raised(PlanishError, "cannot read absent.meshb", distributed.read, "absent.meshb")
     raised(PlanishError, "cannot write no/a.meshb: the folder", distributed.write, "no/a.meshb", part)
+
+
+def ties_to_a_cad_model_come_through():
+    mesh = round_shapes.ball(6, 2)
+    mesh.facets = shapes.boundary_facets(mesh)
+    mesh.facet_tags = 1 + (shapes.centres(mesh, mesh.facets)[:, 1] > 0)
+    with together():
+        if not RANK:
+            planish.write("disc.mesh", mesh)
+            ends = {
+                (vertex + 1, tag)
+                for row, tag in zip(mesh.facets, mesh.facet_tags, strict=True)
+                for vertex in row
+            }
+            ties = "".join(f"{vertex} {tag} {mesh.points[vertex - 1, 0]} 0\n" for vertex, tag in sorted(ends))
+            text = Path("disc.mesh").read_text()
+            Path("disc.mesh").write_text(
+                text.replace("End", f"VerticesOnGeometricEdges {len(ends)}\n{ties}End")
+            )
+    part = distributed.adapt(distributed.read("disc.mesh"), 0.1, **PLACE)
+    with warnings.catch_warnings(action="ignore", category=FormatWarning):  # of the vertices that have moved
+        distributed.write("finer.meshb", part)
+    for whole in (of_all(distributed.gather(part))[0], planish.read("finer.meshb")):
+        on_curves = evidence.whole_entities(whole, whole.source.evidence)
+        assert evidence.entities_in(on_curves) == {(1, 1), (1, 2)}
+        assert np.array_equal(np.unique(evidence.vertices_in(on_curves)), np.unique(whole.facets))
+    (ties,) = whole.source.layout.ties
+    assert len(ties.vertices) >= 4 and np.array_equal(ties.parameters[:, 0], ties.places[:, 0])
 
 
 def a_write_that_fails_on_one_rank_leaves_the_old_files():

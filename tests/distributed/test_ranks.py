@@ -20,6 +20,7 @@ CHECKS = {
         "a_tangle_across_the_cuts_is_opened",
         "mistakes_and_other_kinds_of_mesh_are_refused",
         "a_write_that_fails_on_one_rank_leaves_the_old_files",
+        "ties_to_a_cad_model_come_through",
         "the_command_prints_once",
     ],
     3: [
@@ -27,6 +28,7 @@ CHECKS = {
         COMMON,
         "layers_sizes_by_tag_and_held_parts_are_as_on_one_rank",
         "improve_and_smooth_are_as_good_as_on_one_rank",
+        "a_corner_that_a_front_closes_is_opened",
         "quality_is_that_of_the_whole",
         "small_sizes_spread_from_a_curved_wall_through_the_cuts",
         "the_metric_from_a_field_is_that_of_the_whole",
@@ -34,7 +36,7 @@ CHECKS = {
         "medit_files_go_through_all_ranks_unchanged",
         "pvtu_has_a_piece_for_each_rank",
     ],
-    5: [COMMON, "two_cells_grow_to_a_front"],
+    5: [COMMON, "two_cells_grow_to_a_front", "a_seam_goes_whole_to_one_rank_if_it_fits"],
 }
 
 
