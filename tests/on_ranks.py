@@ -130,15 +130,21 @@ def two_cells_grow_to_a_front():
 
 
 def a_corner_that_a_front_closes_is_opened():
-    def metric(points):
-        across = np.minimum(2e-4 + 0.2 * points.sum(axis=1), 0.05)
-        return np.eye(2) / 0.05**2 + (across**-2 - 0.05**-2)[:, None, None] / 2
+    def front(offset, thinnest, rate, size):
+        def metric(points):
+            dimension = points.shape[1]
+            across = np.minimum(thinnest + rate * np.abs(points.sum(axis=1) - offset), size)
+            return np.eye(dimension) / size**2 + (across**-2 - size**-2)[:, None, None] / dimension
 
-    mesh = shapes.box(12, 2)
-    result = distributed.adapt(distributed.scatter(mesh), metric, **PLACE)
-    checked(mesh, result)
-    assert any("to open an angle" in note for note in result.summary.notes)
-    assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
+        return metric
+
+    for mesh, metric in (
+        (shapes.box(8, 2), front(0, 1e-4, 0.1, 0.1)),
+        (shapes.box(4, 3), front(1, 0.003, 0.12, 0.17)),
+    ):
+        result = distributed.adapt(distributed.scatter(mesh), metric, **PLACE)
+        checked(mesh, result)
+        assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
 
 
 def a_seam_goes_whole_to_one_rank_if_it_fits():

@@ -19,7 +19,7 @@ from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard, flagged
 from planish.distributed.growth import FAR, GROWTH_ITERATIONS, LEVEL_ITERATIONS, Growth
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
-from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing
+from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_asked, cells_if_opened
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED, cell_shapes
 from planish.distributed.rounds import Plan
 from planish.distributed.tasks import Reconnecting
@@ -105,12 +105,6 @@ class Adapting(Reconnecting):
         excess = max(cells / expected, 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
 
-    def _outlast_pooling(self) -> None:
-        while self._kind == "whole" and any(
-            each[2] for each in self.job.team.gather((*self._counted, False))
-        ):
-            pass
-
     def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
         """Until no piece asks more of a vertex on a cut than another does."""
         team, device, cut = self.job.team, self.job.device, np.flatnonzero(piece.cut)
@@ -150,20 +144,43 @@ class Adapting(Reconnecting):
             shear=max(greatest), capping=self._growth.course.capping or any(capping)
         )
 
-    def _choose_opening(self, run: Adaptation | None) -> None:
-        """The greatest factor that the whole mesh can afford. No piece can tell that by itself."""
-        followed, counts = run and run.followed, np.zeros(1 + len(tuning.OPENINGS))
-        assert followed is None or isinstance(followed, SharedFollowing)
-        if followed and run and run.work.metric is not None and run.sizes and run.sizes.base.varies:
-            counts = followed.cells_if_opened(tuning.OPENINGS)
-        cells, *opened = self.job.team.sum(counts)
-        most = max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS) if cells else 0.0
-        opening = next(
-            (factor for factor, count in zip(tuning.OPENINGS, opened, strict=True) if count < most), 0.0
+    def _choose_opening(self, run: Adaptation | None) -> bool:
+        """The greatest factor that the whole mesh can afford, which only one at its sizes can tell.
+
+        Returns whether that changes this piece's metric.
+        """
+        team, factors, opening = self.job.team, tuning.OPENINGS, tuning.OPENINGS[0]
+        work = (
+            run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
         )
-        self._growth.course = self._growth.course._replace(opening=opening)
-        if followed:
-            followed.opening = opening
+        opened = cells_if_opened(work, self._demand.min_size, factors) if work else []
+        if team.any(opened):
+            own = cells_asked(work) if work else 0.0
+            cells, *counts = team.sum(np.array([own, *opened] + [own] * (len(factors) - len(opened))))
+            most = max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS)
+            opening = next(
+                (factor for factor, count in zip(factors, counts, strict=True) if count < most), 0.0
+            )
+        if run and isinstance(run.followed, SharedFollowing) and work:
+            run.followed.opening = opening
+        self._growth.course = self._growth.course._replace(opening=opening * team.any(work))
+        return bool(opening and opened)
+
+    def _resize(self, run: Adaptation | None, plan: Plan) -> None:
+        """Collective. Pieces go on together, or one that still resizes would wait for another's polishing."""
+        with suppress(_Enough):
+            if run:
+                follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
+        while plan.kind == "whole" and any(each[2] for each in self.job.team.gather((*self._counted, False))):
+            pass
+
+    def _reach_sizes(self, run: Adaptation | None, plan: Plan) -> None:
+        self._resize(run, plan)
+        if plan.kind == "whole" and not plan.is_alone:
+            again = run if self._choose_opening(run) else None
+            if again:
+                renew_metric(again, far=True, final=False)
+            self._resize(again, plan)
 
     def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
         """What the later rounds need to know of each vertex."""
@@ -228,15 +245,13 @@ class Adapting(Reconnecting):
                 if self._growth.is_far(piece.shard, far[: len(piece.cut)] > 0)
                 else plan
             )
+        if plan.kind == "whole":
+            self._was_cut, self._growth.course = not plan.is_alone, self._growth.course._replace(opening=0.0)
         if run and sizes:
             rim, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
             if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
-        if plan.kind == "whole":
-            self._was_cut = not plan.is_alone
-            if self._was_cut:
-                self._choose_opening(run)
         self._kind, self._counted = plan.kind, (0, 0.0)
         return run, sizes, plan
 
@@ -262,9 +277,7 @@ class Adapting(Reconnecting):
             follow(REPAIR, run)
             return False
         run.progress = Progress(after_iteration)
-        with suppress(_Enough):
-            follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
-        self._outlast_pooling()  # or a piece that still resizes would wait for this one's polishing
+        self._reach_sizes(run, plan)
         if brief or is_grown():
             return True
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
@@ -274,7 +287,7 @@ class Adapting(Reconnecting):
         team, shard, (run, sizes, plan) = self.job.team, piece.shard, self._prepared(piece, plan)
         stopped = run is not None and self._run(run, piece, plan)
         if not run:
-            self._outlast_pooling()
+            self._reach_sizes(None, plan)
         if stopped := team.any(stopped):
             followed = run and run.followed
             turning = followed.turning if isinstance(followed, SharedFollowing) else None

@@ -43,7 +43,7 @@ class Demand:
         if max_cells is not None and not (isinstance(max_cells, Real) and float(max_cells) >= 1):
             raise PlanishError(f"max_cells must be a number of at least 1, not {max_cells!r}")
         self._asked, by_tag, metric, team = asked, isinstance(asked.size, Mapping), job.metric, job.team
-        own_sizes = metric.form == NONE
+        own_sizes, self.min_size = metric.form == NONE, float(asked.min_size or 0.0)
         if own_sizes:
             job.home = metric.implied(job.host, job.home, job.frame, bool(asked.first_layer), sizes=True)
         job.home, field = metric.evaluated(job.home, job.local)
@@ -67,7 +67,7 @@ class Demand:
 
     def _forecast(self, mesh: InputMesh, field: MetricField | None) -> float:
         if isinstance(field, FunctionMetric):
-            return sum(sampled_cells(mesh, field, None, float(self._asked.min_size or 0.0)))
+            return sum(sampled_cells(mesh, field, None, self.min_size))
         return predicted_cells(
             mesh.device, mesh.points, mesh.cells, mesh.device.borrow(self.job.home.vertices[METRIC])
         )
@@ -76,7 +76,7 @@ class Demand:
         """For each kind of cell, and each element and vertex of the shell."""
         job, asked, shell = self.job, self._asked, self.job.shell
         shell.check_names("size", asked.size)
-        bounds = float(asked.min_size or 0.0), asked.max_size or math.inf
+        bounds = self.min_size, asked.max_size or math.inf
         whole = TagSizes(shell.problem.input, job.options.materials, asked.size, bounds)
         (elements, vertices), kinds = PieceTagSizes.tables_of(whole), np.empty(job.kinds.total)
         kinds[shell.shard.cells[KIND]] = elements[: len(shell.shard.rows)]
@@ -97,7 +97,7 @@ class Demand:
         )
         counts, self.scalable = {"metric": self.predicted}, self.predicted
         if job.shell.curved:
-            least = least_facets(model, at_shell, float(self._asked.min_size or 0.0))
+            least = least_facets(model, at_shell, self.min_size)
             counts["curvature"] = max(least - self.predicted, 0.0)
         if self._layers:
             counts["layers"] = layer_cells(model, self._layers, at_shell.rows)

@@ -130,8 +130,7 @@ class Rounds:
                 return ranks
         # The cuts that stay longest are the smallest.
         smallest = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
-        turn = 0 if smallest else 1 + len(self.records)
-        return bisect(team, shard, plan.weights, plan.pieces, turn, slanted=not plan.everywhere)
+        return bisect(team, shard, plan.weights, plan.pieces, 0 if smallest else 1 + len(self.records))
 
     def _play(self, shard: Shard, rest: Shard, plan: Plan) -> tuple[Shard, bool]:
         team, cells = self._team, len(shard.rows)

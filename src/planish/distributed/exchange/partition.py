@@ -1,7 +1,7 @@
 """Recursive coordinate bisection, on a sample of the cells that stays where it is.
 
-Its cuts are planes, which have fewer vertices than those of a space-filling curve. They are best square to
-the axes, as most walls and layers are: any slanted plane crosses all the sheets of a layer.
+Its cuts are planes, which have fewer vertices than those of a space-filling curve. They are square to the
+axes, as most walls and layers are: in the metric of a layer, any slanted plane crosses all of its sheets.
 """
 
 import numpy as np
@@ -16,11 +16,10 @@ UNEVEN = 0.3, 0.7  # the range of a half's share
 SKEW = 1e-3  # radians, by which the axes miss the planes of a lattice, where many centres would tie
 
 
-def turned(points: np.ndarray, turn: int = 0) -> np.ndarray:
-    """With `turn` 0 hardly at all, and otherwise at random."""
+def skewed(points: np.ndarray) -> np.ndarray:
     dimension = points.shape[1]
-    noise = np.random.default_rng(turn).normal(size=(dimension, dimension))
-    return points @ np.linalg.qr(noise if turn else np.eye(dimension) + SKEW * noise)[0]
+    noise = np.random.default_rng(0).normal(size=(dimension, dimension))
+    return points @ np.linalg.qr(np.eye(dimension) + SKEW * noise)[0]
 
 
 def _drawn(team: Team, weights: np.ndarray, count: int) -> np.ndarray:
@@ -46,19 +45,16 @@ def _quantiles(team: Team, places: np.ndarray, groups: np.ndarray, shares: np.nd
     return lows + width
 
 
-def bisect(
-    team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int = 0, slanted: bool = False
-) -> np.ndarray:
+def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int = 0) -> np.ndarray:
     """A part for each cell, so that all have the same weight.
 
     With `turn` 0 the cuts are as small as may be. Each other has its own uneven halves, so that its cuts are
-    elsewhere. For that, part 0 is made of two bits, the first and the last. `slanted` cuts cross the
-    lines where earlier ones have met, along which others would run.
+    elsewhere. For that, part 0 is made of two bits, the first and the last.
     """
     if parts == 1:
         return np.zeros(len(weights), np.int32)
     dimension, random = shard.points.shape[1], np.random.default_rng(turn)
-    places = turned(shard.points, turn * slanted)
+    places = skewed(shard.points)
     bounds = np.array(team.gather((places.min(initial=np.inf), places.max(initial=-np.inf))))
     places = (places - bounds[:, 0].min()) / (bounds[:, 1].max() - bounds[:, 0].min())
     centres = sum(places.take(corner, axis=0) for corner in shard.rows.T) / (dimension + 1)

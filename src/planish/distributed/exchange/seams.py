@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from planish.distributed.exchange.directory import Directory
-from planish.distributed.exchange.partition import turned
+from planish.distributed.exchange.partition import skewed
 from planish.distributed.exchange.shard import Shard
 from planish.distributed.exchange.team import Team
 
@@ -78,7 +78,7 @@ def by_seams(team: Team, shard: Shard, seams: np.ndarray, parts: int) -> np.ndar
         counts.update(each)
     if max(counts.values()) > WIDEST * (share := counts.total() / parts):
         return None
-    strips, points = _dealt(counts, parts), turned(shard.points)
+    strips, points = _dealt(counts, parts), skewed(shard.points)
     ranks = np.array([strips[seam][0][0] for seam in names.tolist()], np.int32)[places]
     cut = {seam: np.flatnonzero(seams == seam) for seam in names.tolist() if len(strips[seam]) > 1}
     step = max(int(share / SAMPLES), 1)

@@ -21,7 +21,6 @@ from planish.memory import Array
 from planish.metric.boundary_layer import Layers
 from planish.metric.corrections.angles import open_angles
 from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
-from planish.metric.corrections.turning import cap_turning
 from planish.metric.field import FunctionMetric, MetricField, refresh
 from planish.metric.gradation import Graph, growth_rate, spread_sizes
 from planish.metric.isotropic import as_tensors, metric_rows
@@ -199,26 +198,6 @@ class SharedFollowing(FollowedMetric):
             return super()._open_if_cheap(work)
         return self.opening > 0.0 and open_angles(work, self.opening, self._sizes.min_size)
 
-    def cells_if_opened(self, factors: Sequence[float]) -> np.ndarray:
-        """How many the metric asks for as it is, and with its angles opened by each of the factors."""
-        work, device = self._work, self._work.device
-        rows = work[METRIC][: work.vertex_count]
-        kept, predict = (
-            device.clone(rows),
-            Predictor(device, work.points[: len(rows)], work.elements[: work.element_count]),
-        )
-        self._meet_geometry(noting=False)
-        if self.capping:
-            cap_turning(work, 0.0 if self._sizes.layers else self._sizes.min_size)
-        asked, counts = device.clone(rows), [predict(rows, graded=True)]
-        for factor in factors:
-            if not open_angles(work, factor, self._sizes.min_size):
-                break
-            counts.append(predict(rows, graded=True))
-            device.copy(asked, rows)
-        device.copy(kept, rows)
-        return np.array(counts + counts[:1] * (1 + len(factors) - len(counts)))
-
     def _look_at_turning(self) -> None:
         if self._alone:
             super()._look_at_turning()
@@ -226,6 +205,23 @@ class SharedFollowing(FollowedMetric):
     @property
     def turning(self) -> tuple[float, bool]:
         return self._shear, self.capping
+
+
+def cells_asked(work: WorkingMesh) -> float:
+    predict = Predictor(work.device, work.points[: work.vertex_count], work.elements[: work.element_count])
+    return predict(work[METRIC][: work.vertex_count], graded=True)
+
+
+def cells_if_opened(work: WorkingMesh, min_size: float, factors: Sequence[float]) -> list[float]:
+    """How many the working metric asks for with its angles opened by each factor; none if that is idle."""
+    device, rows, counts = work.device, work[METRIC][: work.vertex_count], []
+    kept = device.clone(rows)
+    for factor in factors:
+        if not open_angles(work, factor, min_size):
+            break
+        counts.append(cells_asked(work))
+        device.copy(kept, rows)
+    return counts
 
 
 class SharedBudget(Budget):
