@@ -154,7 +154,7 @@ class Adapting(Reconnecting):
             run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
         )
         opened = cells_if_opened(work, self._demand.min_size, factors) if work else []
-        if team.any(opened):
+        if anywhere := team.any(opened):
             own = cells_asked(work) if work else 0.0
             cells, *counts = team.sum(np.array([own, *opened] + [own] * (len(factors) - len(opened))))
             most = max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS)
@@ -163,7 +163,8 @@ class Adapting(Reconnecting):
             )
         if run and isinstance(run.followed, SharedFollowing) and work:
             run.followed.opening = opening
-        self._growth.course = self._growth.course._replace(opening=opening * team.any(work))
+        opening *= team.any(work)
+        self._growth.course = self._growth.course._replace(opening=opening, opened=anywhere and opening > 0.0)
         return bool(opening and opened)
 
     def _resize(self, run: Adaptation | None, plan: Plan) -> None:
@@ -246,11 +247,14 @@ class Adapting(Reconnecting):
                 else plan
             )
         if plan.kind == "whole":
-            self._was_cut, self._growth.course = not plan.is_alone, self._growth.course._replace(opening=0.0)
+            self._was_cut, self._growth.course = (
+                not plan.is_alone,
+                self._growth.course._replace(opening=0.0, opened=False),
+            )
         if run and sizes:
-            rim, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
+            finished, kept = (piece.cut & ~piece.shard.vertices[UNFINISHED]) | (plan.kind == "repair"), None
             if plan.follows_whole:
-                kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
+                kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
         self._kind, self._counted = plan.kind, (0, 0.0)
         return run, sizes, plan

@@ -134,6 +134,7 @@ class Course(NamedTuple):
     shear: float = 0.0
     capping: bool = False
     opening: float = 0.0  # the most by which narrow angles of the boundary are opened, if they are
+    opened: bool = False  # whether any have been, which a piece beside such an angle cannot see
 
 
 @kernel
@@ -167,7 +168,7 @@ def restore(work: WorkingMesh, kept: Array) -> None:
 class SharedFollowing(FollowedMetric):
     """A piece that is `alone` sees for itself whether the metric must be capped, and its angles opened.
 
-    `kept` has the rows of the finished vertices on its rim, which the cells beyond were made for.
+    `kept` has the rows of finished vertices, which their cells were made for.
     """
 
     def __init__(
@@ -189,8 +190,9 @@ class SharedFollowing(FollowedMetric):
     def _make_attainable(self, far: bool, noting: bool, step: float) -> bool:
         self._opening |= self.opening > 0.0
         corrected = super()._make_attainable(far, noting, step)
-        if self._kept is not None and (corrected or self._lasting):
+        if self._kept is not None and (corrected or self._lasting or self._course.opened):
             restore(self._work, self._kept)
+            return corrected or self._course.opened
         return corrected
 
     def _open_if_cheap(self, work: WorkingMesh) -> bool:
