@@ -163,7 +163,7 @@ class Adapting(Reconnecting):
             )
         if run and isinstance(run.followed, SharedFollowing) and work:
             run.followed.opening = opening
-        opening *= team.any(work)
+        opening = opening if team.any(work) else 0.0
         self._growth.course = self._growth.course._replace(opening=opening, opened=anywhere and opening > 0.0)
         return bool(opening and opened)
 
@@ -180,6 +180,7 @@ class Adapting(Reconnecting):
         if plan.kind == "whole" and not plan.is_alone:
             again = run if self._choose_opening(run) else None
             if again:
+                self._patience = again.iterations + PATIENCE
                 renew_metric(again, far=True, final=False)
             self._resize(again, plan)
 
@@ -256,7 +257,7 @@ class Adapting(Reconnecting):
             if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
-        self._kind, self._counted = plan.kind, (0, 0.0)
+        self._kind, self._counted, self._patience = plan.kind, (0, 0.0), PATIENCE
         return run, sizes, plan
 
     def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
@@ -270,7 +271,7 @@ class Adapting(Reconnecting):
 
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
-            hindered = done >= PATIENCE and piece.cut.any() and run.followed and run.followed.stepping
+            hindered = done >= self._patience and piece.cut.any() and run.followed and run.followed.stepping
             if done and (is_grown() or hindered or (done >= longest and not plan.is_alone)):
                 raise _Enough
 
