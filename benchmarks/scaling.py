@@ -1,7 +1,7 @@
 """Adapt on many ranks, and print the time in each round and in messages.
 
 python benchmarks/scaling.py strong [--k 4] [--ranks 1 2 4 8 16]   one job on ever more ranks
-python benchmarks/scaling.py weak [--k 2] [--ranks ...]            linear/k for each rank
+python benchmarks/scaling.py weak --k 2 [--ranks ...]              linear/k for each rank
 python benchmarks/scaling.py compare [--ranks 4] [--meshes FOLDER] quality beside the serial run's
 python benchmarks/scaling.py files --k 15 --ranks 16               from file to file, with each rank's memory
 

@@ -76,6 +76,7 @@ class Job:
         self, team: Team, part: Part, options: Options, metric: Any, limits: Limits | None = None
     ) -> None:
         self.team, self.part, self.options = team, part, options
+        self.clock = team.messaging, team.waiting  # at its start, as a team may serve many jobs
         own = "frozen", "device", "threads", "geometry"
         check_same(team, **{name: value for name, value in vars(options).items() if name not in own})
         check_same(team, geometry=options.geometry and "given")

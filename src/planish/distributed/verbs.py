@@ -37,7 +37,8 @@ def _seconds(job: Job, phases: Progress) -> dict[str, float]:
     """Each phase on the slowest rank; and of all those, the mean time in messages and in waiting."""
     phases.begin(None)
     team = job.team
-    each, messages, waiting = zip(*team.gather((phases.seconds, team.messaging, team.waiting)), strict=True)
+    spent = team.messaging - job.clock[0], team.waiting - job.clock[1]
+    each, messages, waiting = zip(*team.gather((phases.seconds, *spent)), strict=True)
     slowest = {phase: max(own[phase] for own in each) for phase in phases.seconds}
     return slowest | {"messages": sum(messages) / team.size, "waiting": sum(waiting) / team.size}
 
