@@ -513,6 +513,9 @@ def the_command_prints_once():
     with together():
         if not RANK:
             planish.write("in.meshb", mesh)
+            planish.write("in.inp", mesh)
+            with open("in.inp", "a") as deck:
+                deck.write("*STEP\n*STATIC\n*CLOAD\n100,1,5.\n*END STEP\n")
             for name in ("sizes.solb", "sizes.sol"):
                 planish.io.write_solution(name, {"size": 0.04 + 0.04 * mesh.points[:, 0]}, mesh)
     code, printed, _ = command("adapt in.meshb out.meshb --metric sizes.solb --write-metric used.solb --json")
@@ -528,6 +531,10 @@ def the_command_prints_once():
     assert code == 1 and f"{len(result.cells):,} triangles" in printed and "below --min" in errors
     assert "from sol0" in command("adapt out.meshb again.pvtu --field sol0 --cells 200")[1]
     assert command("improve in.meshb out.su2")[0] == 0 and len(planish.read("out.su2").facets)
+    assert command("adapt in.inp out.inp --size 0.05")[0] == 0
+    nodes = Path("out.inp").read_text().partition("*ELEMENT")[0].splitlines()
+    (loaded,) = (line.split(",")[1:3] for line in nodes if line.split(",")[0].strip() == "100")
+    assert list(map(float, loaded)) == pytest.approx(mesh.points[99])
     code, _, errors = command("improve in.meshb never.meshb --report page.html")
     assert code == 1 and errors.count("error: --report cannot") == 1 and not Path("never.meshb").exists()
 

@@ -120,6 +120,10 @@ def _is_as_read(team: Team, part: Part) -> bool:
 def check_writable(path: FileName, part: Part, **options: Any) -> None:
     """Raise now what `write` would raise later about the names, the folders or the change of format."""
     with team_of(part) as team:
+        if _suffix(path) not in (".meshb", ".pvtu") and team.any(part.source and part.source.fingerprint):
+            if whole := gather(part):  # rank 0 has read it, and a deck may name any of its nodes
+                io.check_writable(path, whole, **options)
+            return
         contents, source = contents_of(team, part)[0], part.source
         if sample := _sample(team, contents, source):
             if _is_plain_medit(path, options.get("solution"), options.get("version")):
