@@ -98,6 +98,28 @@ def test_a_body_that_bends_or_swells_keeps_its_layer(device, scale, bend):
     assert now == pytest.approx(heights, rel=0.1)
 
 
+def test_a_layer_gives_way_where_a_strong_bend_would_crush_it(device):
+    mesh = channel(2)
+    out = planish.move(mesh, 3 * (mesh.points[:, :1] - 1.5) ** 2 * [0, 1], BODY, device=device)
+    check_sound(out)
+    assert np.median(moving_body.first_heights(out) / moving_body.first_heights(mesh)) == pytest.approx(
+        1, rel=0.1
+    )
+
+
+def test_cells_that_were_poor_already_fail_only_when_they_get_worse(device):
+    mesh = box(8, 2, 0.45)
+    piston = mesh.points[:, 0] == 0
+    out = planish.move(mesh, [1e-4, 0], piston, device=device)
+    assert out.summary.worst < 0.5 and np.array_equal(out.cells, mesh.cells)
+    mesh = box(8, 2)
+    for _ in range(30):
+        mesh = planish.move(
+            mesh, lambda p: p * [0.05, 0], np.ptp(mesh.points[:, 0]) == mesh.points[:, 0], device=device
+        )
+        assert planish.quality(mesh).min > 0.4
+
+
 @pytest.mark.parametrize("stroke", [0.5, -1.5])
 def test_walls_slide_with_a_piston_and_the_sizes_stay(device, dimension, stroke):
     mesh = box(10 if dimension == 2 else 5, dimension, 0.2)

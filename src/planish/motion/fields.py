@@ -17,6 +17,7 @@ from planish.fields.source import IN_CELLS, Places, Source, new_places
 from planish.fields.vertex import interpolated
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
+from planish.motion.paths import set_flags
 from planish.numerics.vectors import distance, norm
 from planish.topology.elements import ABSENT
 
@@ -106,9 +107,7 @@ class FieldsInSpace:
         self.mesh.device.run(mark_moved, len(before), before, after, classification, SINGLE, self._displaced)
 
     def displace(self, vertices: Array) -> None:
-        scatter(
-            self.mesh.device, self.mesh.device.full(len(vertices), 1, np.uint8), vertices, self._displaced
-        )
+        set_flags(self.mesh.device, self._displaced, vertices)
 
     def at_displaced(self, points: Array, fields: Fields) -> Fields:
         """`fields`, with those vertices reading the cells that they have come to."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.adaptation.result import result
 from planish.adaptation.state import Adaptation
-from planish.compute import reduce
+from planish.compute import reduce, select
 from planish.compute.rows import as_type
 from planish.domain.constraints import FROZEN_PART, LAYER, with_more
 from planish.domain.entities import source_after_moves
@@ -25,8 +25,8 @@ from planish.motion.body import vertices_in
 from planish.motion.course import Course
 from planish.motion.fields import with_rows, without_continuous
 from planish.motion.model import after_motion, moved_model
-from planish.motion.paths import strains
-from planish.motion.reconnection import FAILING, WORN, cells_past, in_layer, reconnect, unstrained
+from planish.motion.paths import corners_of, set_flags, strains
+from planish.motion.reconnection import Measured, Step, in_layer, reconnect, spoilt_cells, unstrained
 from planish.motion.sizes import Memory, MovingMetric, checksum, metric_to_keep
 from planish.motion.spreading import Spread, Spreader
 from planish.problem import Problem, pose
@@ -70,9 +70,8 @@ class Journey:
         self._metric = MovingMetric(
             mesh, start, self._body, self._body.surroundings(self.problem.input).apart
         )
-        self._layers = self._device.fetch(
-            in_layer(mesh, start.rows, self._metric.by_wall)
-        )  # on walls that stay
+        by_walls = in_layer(mesh, start.rows, self._metric.by_wall)  # those that stay
+        self._layers = self._device.fetch(select(self._device, by_walls))
         self.problem = self._holding(self.problem, self._layers, LAYER)
 
     def _holding(self, problem: Problem, vertices: Any, reason: int) -> Problem:
@@ -124,13 +123,15 @@ class Journey:
         moved = dataclasses.replace(mesh.mesh, points=mesh.hand_back(coordinates), model=model, source=source)
         self.mesh = dataclasses.replace(mesh.moved_to(coordinates), mesh=moved)
 
-    def _reconnect(self, rows: Array, rigid: Array, changes: Array) -> None:
+    def _reconnect(self, cells: Array, pinned: Array, held: list[Array]) -> None:
+        """Neither kind of vertex moves or goes, but the cells between `pinned` ones may be joined anew."""
         device, before = self._device, self.mesh.mesh
-        problem = self._posed(MetricField(device, rows, self._metric.isotropic), reconnecting=True)
+        problem = self._posed(MetricField(device, self.rows, self._metric.isotropic), reconnecting=True)
         problem = self._holding(problem, self._body.vertices, FROZEN_PART)
-        problem = self._holding(problem, in_layer(self.mesh, rows, rigid), LAYER)
-        attempt: Problem | None = self._holding(problem, unstrained(self.mesh, changes, rigid), LAYER)
-        cells = cells_past(self.mesh, rows, changes, WORN)
+        problem = self._holding(problem, pinned, FROZEN_PART)
+        for vertices in held:
+            problem = self._holding(problem, vertices, LAYER)
+        attempt: Problem | None = problem
         while attempt:
             reconnect(run := Adaptation(attempt, Progress()), cells)
             attempt = attempt.after_check(run.work)
@@ -160,9 +161,15 @@ class Journey:
 
     def step(self) -> None:
         spread, changes = self._longest_step()
+        device, before = self._device, Measured(self.mesh.points, self.rows)
         self._go_to(spread.points)
         self.counts["steps"] += 1
-        if len(cells_past(self.mesh, self.rows, changes, FAILING)):
-            self._reconnect(self.rows, spread.rigid, changes)
+        step = Step(before, Measured(self.mesh.points, self.rows), changes)
+        spoilt = spoilt_cells(self.mesh, step, layer := in_layer(self.mesh, self.rows, spread.rigid))
+        if len(spoilt.failing):
+            pinned = select(device, layer)
+            set_flags(device, layer, corners_of(self.mesh, spoilt.pinched), 0)
+            held = [select(device, layer), unstrained(self.mesh, changes, spread.rigid)]
+            self._reconnect(spoilt.worn, pinned, held)
             self.counts["reconnections"] += 1
         self.problem = self._posed(ISOTROPIC, reconnecting=False)

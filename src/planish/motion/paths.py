@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from planish.compute import Table, device_function, kernel, select
+from planish.compute import Device, Table, device_function, kernel, select
 from planish.compute.primitives import Row, add_scaled, sub, take
-from planish.compute.rows import gather
+from planish.compute.rows import gather, scatter
 from planish.domain.input import InputMesh
 from planish.domain.scoring import name_cells
 from planish.errors import RemeshNeeded
@@ -75,6 +75,10 @@ def strains(mesh: InputMesh, after: Array) -> Array:
 
 def corners_of(mesh: InputMesh, cells: Array) -> Array:
     return gather(mesh.device, mesh.elements, cells).reshape((-1,))
+
+
+def set_flags(device: Device, flags: Array, vertices: Array, value: int = 1) -> None:
+    scatter(device, device.full(len(vertices), value, np.uint8), vertices, flags)
 
 
 def refuse_inverting(mesh: InputMesh, before: Array, after: Array) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from planish import memory
 from planish.compute import select
-from planish.compute.rows import scatter
 from planish.domain.entities import source_after_moves
 from planish.domain.invariants import FIRST_POINTS
 from planish.domain.options import Options, Projection
@@ -28,7 +27,7 @@ from planish.motion.body import Body
 from planish.motion.course import Course
 from planish.motion.fields import FieldsInSpace, mark_moved, rides
 from planish.motion.model import after_motion, moved_model
-from planish.motion.paths import corners_of, inverting_cells, refuse_inverting
+from planish.motion.paths import corners_of, inverting_cells, refuse_inverting, set_flags
 from planish.motion.sizes import turned
 from planish.motion.spreading import spread_straight
 from planish.numerics.simplex import FLAT
@@ -258,7 +257,7 @@ class Smoother(Relaxation):
         while faults := [cells for each in (start, *earlier) if len(cells := self._inverting(each))]:
             held = device.full(count, (retries := retries + 1) > MOST_RETRIES, np.uint8)
             for corners in map(partial(corners_of, self._input), faults):
-                scatter(device, device.full(len(corners), 1, np.uint8), corners, held)
+                set_flags(device, held, corners)
             self._start_again(start, self._work.holding(held).classification)
             done = sweep()
             if retries > MOST_RETRIES:

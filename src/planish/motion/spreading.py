@@ -21,7 +21,7 @@ from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.motion.body import Body
 from planish.motion.laplace import allowed, relax
-from planish.motion.paths import inverting_cells, refuse_inverting
+from planish.motion.paths import inverting_cells, refuse_inverting, set_flags
 from planish.motion.wall import Followers, as_matrix, nearest_place, point_tree
 from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import distance, norm, perpendicular
@@ -152,9 +152,11 @@ class Spreader:
         mesh, geometry, constraints = problem.input, problem.geometry, problem.constraints
         adjoining, self._curved = body.surroundings(mesh).adjoining, geometry.curved_vertices()
         roles, self._classification = (device.zeros(mesh.vertex_count, np.uint8) for _ in range(2))
-        self._set(roles, as_type(device, adjoining, np.int32), ADJOINING)
+        set_flags(device, roles, as_type(device, adjoining, np.int32), ADJOINING)
         if mesh.mesh.periodic is not None:
-            self._set(roles, as_type(device, np.unique(on_host(mesh.mesh.periodic)), np.int32), PERIODIC)
+            set_flags(
+                device, roles, as_type(device, np.unique(on_host(mesh.mesh.periodic)), np.int32), PERIODIC
+            )
         facts = geometry.classification, mesh.space, (constraints.lasting, constraints.vertices), self._curved
         device.run(_classify, len(roles), *facts, roles, self._classification)
         self._guides, self._patches = device.empty(points.shape, np.float64), None
@@ -164,21 +166,18 @@ class Spreader:
             curved = self._patches, geometry.classification, self._curved
             device.run(_guide_by_patches, len(points), self._mesh, *curved, self._guides)
 
-    def _set(self, flags: Array, vertices: Array, value: int) -> None:
-        scatter(self._device, self._device.full(len(vertices), value, np.uint8), vertices, flags)
-
     def _free_dragged(self, classification: Array, shifts: Array, most: float) -> None:
         """An interface that ends on the body cannot keep its shape if that moves sideways, and so bends."""
         mesh, device = self._problem.input, self._device
         vertices = self._body.dragged(mesh, self._mesh.points, shifts, SIDEWAYS * most)
         held = device.fetch(gather(device, self._problem.constraints.lasting, device.borrow(vertices))) != 0
-        self._set(classification, device.borrow(vertices[~held]), mesh.space)
+        set_flags(device, classification, device.borrow(vertices[~held]), mesh.space)
 
     def _conflicts(
         self, classification: Array, followers: Followers, before: np.ndarray, after: np.ndarray
     ) -> FacetTree:
         device, classification = self._device, self._device.clone(classification)
-        self._set(classification, self._body.numbers, before.shape[1])
+        set_flags(device, classification, self._body.numbers, before.shape[1])
         most, size = np.linalg.norm(after - before, axis=1).max(), np.linalg.norm(np.ptp(before, axis=0))
         slack = Slack(OFF_BOUNDARY * most, ACROSS_GAP * most, min(FANNING * most / size, MOST_FANNING))
         flags = device.empty(len(classification), np.uint8)
@@ -193,10 +192,10 @@ class Spreader:
         count, before = len(mesh.points), body.points_in(mesh.points)
         shifts, rigid = device.zeros(mesh.points.shape, np.float64), device.zeros(count, np.uint8)
         classification = device.clone(self._classification)
-        self._set(rigid, body.numbers, 1)
+        set_flags(device, rigid, body.numbers, 1)
         scatter(device, device.borrow(after - device.fetch(before)), body.numbers, shifts)
         self._free_dragged(classification, shifts, np.abs(after - device.fetch(before)).max())
-        self._set(classification, body.numbers, FIXED)
+        set_flags(device, classification, body.numbers, FIXED)
         if body.wall and not np.array_equal(after, device.fetch(before)):
             followers = body.wall.followers(before, device.borrow(after), mesh.points)
             conflicts = self._conflicts(classification, followers, device.fetch(before), after)
