@@ -15,17 +15,17 @@ from planish.compute.primitives import Row, add_scaled, dot, filled, pick, scale
 from planish.domain.input import InputMesh
 from planish.domain.working import FIXED, ON_CURVE
 from planish.memory import Array
+from planish.motion.aggregates import Aggregates
 from planish.numerics.frames import duals
 from planish.numerics.simplex import spokes_to, total
 from planish.topology.adjacency import Neighbours, around, find_neighbours
 from planish.topology.elements import is_cell
 from planish.topology.location import Background
+from planish.topology.ordering import along_curve
 from planish.topology.stars import others_at, star
 
-# The error in the energy that is left, over the energy of an even strain across the whole mesh. The residual
-# understates that error by the square of the number of vertices across.
-SETTLED = 0.01
-MOST_EFFORT = 40.0  # steps for each vertex across the mesh; about two are usual
+SETTLED = 1e-3  # the energy of the error that is left, over that of an even strain across the whole mesh
+MOST_EFFORT = 40.0  # steps for each vertex across the mesh; fewer than one are usual
 
 
 class System(NamedTuple):
@@ -91,16 +91,23 @@ def _respond(vertex: int, system: System, at: Iterate) -> None:
 
 
 @kernel
-def _advance(vertex: int, system: System, at: Iterate, length: float) -> None:
+def _advance(vertex: int, at: Iterate, length: float) -> None:
     at.values[vertex] = add_scaled(at.values[vertex], at.headings[vertex], length)
-    at.residuals[vertex] = residual = add_scaled(at.residuals[vertex], at.responses[vertex], -length)
-    at.products[vertex] = dot(residual, residual) / system.diagonal[vertex]
+    at.residuals[vertex] = add_scaled(at.residuals[vertex], at.responses[vertex], -length)
 
 
 @kernel
-def _turn(vertex: int, system: System, at: Iterate, memory: float) -> None:
-    downhill = scale(at.residuals[vertex], 1.0 / system.diagonal[vertex])
-    at.headings[vertex] = add_scaled(downhill, at.headings[vertex], memory)
+def _precondition(vertex: int, system: System, at: Iterate, places: Table, coarse: Table) -> None:
+    """The way downhill takes the place of the response, which has been used."""
+    residual, classification = at.residuals[vertex], widen(system.classification[vertex])
+    step = allowed(coarse[places[vertex] >> len(residual)], classification, system.guides[vertex])
+    at.responses[vertex] = downhill = add_scaled(step, residual, 1.0 / system.diagonal[vertex])
+    at.products[vertex] = dot(residual, downhill)
+
+
+@kernel
+def _turn(vertex: int, at: Iterate, memory: float) -> None:
+    at.headings[vertex] = add_scaled(at.responses[vertex], at.headings[vertex], memory)
 
 
 def relax(
@@ -122,17 +129,24 @@ def relax(
     device.run(_assemble, count, Background(points, mesh.stars), system)
     at = Iterate(values, residuals, device.clone(start), responses, products)
 
-    def summed(step: Kernel, *arguments: float) -> float:
+    order = along_curve(device, points, mesh.box)
+    aggregates = Aggregates(device, order, (neighbours, weights), classification, mesh.space)
+
+    def summed(step: Kernel, *arguments: Array) -> float:
         device.run(step, count, system, at, *arguments)
         return float(reduce(device, products, "sum"))
 
+    def advance(length: float) -> float:
+        device.run(_advance, count, at, length)
+        return summed(_precondition, aggregates.places, aggregates.steps(residuals))
+
     device.run(_respond, count, system, at)
-    square, memory, across = summed(_advance, 1.0), 0.0, count ** (1 / mesh.dimension)
+    square, memory, across = advance(1.0), 0.0, count ** (1 / mesh.dimension)
     strain = np.max(reduce(device, start, "max") - reduce(device, start, "min")) / math.dist(*mesh.box)
     for _ in range(int(effort * across) if strain else 0):
-        if not square > SETTLED * count * (strain / across) ** 2:
+        if not square > SETTLED * count * strain**2:
             break
-        device.run(_turn, count, system, at, memory)
-        square, earlier = summed(_advance, square / summed(_respond)), square
+        device.run(_turn, count, at, memory)
+        square, earlier = advance(square / summed(_respond)), square
         memory = square / earlier
     return values

@@ -1,0 +1,14 @@
+import numpy as np
+from shapes import box, on_boundary
+
+from planish.domain.input import load
+from planish.motion.laplace import relax
+
+
+def test_a_linear_field_is_found_in_fewer_steps_than_the_mesh_has_vertices_across(backend):
+    mesh = box(256, 2)
+    expected, inner = mesh.points @ [[1.0, 0.3], [-0.5, 0.2]], ~on_boundary(mesh)
+    loaded, start = load(backend, mesh), backend.borrow(np.where(inner[:, None], 0.0, expected))
+    classification = backend.borrow(2 * inner.astype(np.uint8))
+    found = relax(loaded, loaded.points, classification, loaded.points, start, effort=0.5)
+    assert np.abs(backend.fetch(found) - expected).max() < 0.02
