@@ -222,6 +222,16 @@ def test_periodic_sides_stay_matched(device):
     assert np.abs(np.diff(out.points[out.periodic], axis=1) - [-1, 0]).max() < 1e-12
 
 
+def test_a_displacement_that_parts_periodic_images_is_refused(device):
+    mesh = box(6, 2)
+    mesh = replace(mesh, periodic=np.column_stack([np.flatnonzero(mesh.points[:, 0] == x) for x in (1, 0)]))
+    top = mesh.points[:, 1] == 1
+    out = planish.move(mesh, np.cos(2 * np.pi * mesh.points[:, :1]) * [0, 0.05], top, device=device)
+    assert np.abs(np.diff(out.points[out.periodic], axis=1) - [-1, 0]).max() < 1e-12
+    with pytest.raises(PlanishError, match="parts the periodic vertices 48 and 6"):
+        planish.move(mesh, mesh.points[:, :1] * [0, 0.05], top, device=device)
+
+
 def with_fields(mesh):
     point_data = {"x": mesh.points.copy(), "number": np.arange(len(mesh.points))}
     return replace(mesh, point_data=point_data, cell_data={"one": np.ones(len(mesh.cells), np.float32)})
@@ -271,10 +281,31 @@ def test_the_model_of_the_boundary_moves_along(device, dimension):
     assert np.abs(np.linalg.norm(finer.points[on_boundary(finer)] - vector, axis=1) - 1).max() < 2e-4
 
 
-def test_a_flat_face_that_is_bent_loses_its_model(device):
+def test_a_given_model_bends_with_the_body(device, dimension):
+    def bend(points):
+        return 0.4 * points[:, :1] ** 2 * along(dimension, 1, 1)
+
+    mesh = ball(4, dimension)
+    for _ in range(2):
+        geometry = None if mesh.model else ball(16, dimension)
+        mesh = planish.move(mesh, lambda p: bend(p) / 2, on_boundary(mesh), geometry=geometry, device=device)
+    assert mesh.model.given
+    finer = planish.adapt(mesh, 0.25, device=device)
+    wall = finer.points[on_boundary(finer)]
+    assert np.abs(np.linalg.norm(wall - bend(wall), axis=1) - 1).max() < 5e-4
+
+
+def test_a_flat_face_of_a_given_model_bends_unless_it_gets_a_crease(device):
     mesh = planish.adapt(box(2, 2), 0.1, geometry=box(1, 2), device=device)
     out = planish.move(mesh, lambda p: np.sin(np.pi * p[:, :1]) * (p[:, 1:] == 1) * [0, 0.2], device=device)
-    assert mesh.model and out.model is None
+    finer = planish.adapt(out, 0.03, device=device)
+    x, y = finer.points[on_boundary(finer)].T
+    assert np.abs(y - 1 - 0.2 * np.sin(np.pi * x))[y > 1].max() < 1e-3 and finer.model.given
+    assert ((x == 0) | (x == 1) | (y == 0) | (y > 1)).all()
+    out = planish.move(
+        mesh, lambda p: (0.5 - np.abs(p[:, :1] - 0.5)) * (p[:, 1:] == 1) * [0, 1], device=device
+    )
+    assert not out.model.given
 
 
 def test_a_collision_is_refused_with_its_place(device):
@@ -289,6 +320,10 @@ def test_a_boundary_that_passes_through_itself_is_refused(device):
     )
     with pytest.raises(PlanishError, match="through itself"):
         planish.move(mesh, [1.3, 0], mesh.points[:, 0] < 1.5, device=device)
+    with planish.Smoother(mesh, device=device) as smoother:
+        with pytest.raises(PlanishError, match="through itself"):
+            smoother.move([1.3, 0], mesh.points[:, 0] < 1.5)
+        assert np.array_equal(smoother.points, mesh.points)
 
 
 def test_bad_input_is_refused_by_its_cause(device):

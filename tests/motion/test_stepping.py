@@ -44,7 +44,7 @@ def test_no_cell_inverts_on_the_way_until_a_new_mesh_is_needed(device, how):
     mesh = channel(2, layer=False)
     mesh, body, step = replace(mesh, points=mesh.points.copy()), body_of(mesh), 0.03
     with Smoother(mesh, frozen=[BODY], device=device, in_place=how == "in place") as smoother:
-        with pytest.raises(RemeshNeeded, match="would invert") as caught:
+        with pytest.raises(RemeshNeeded, match="last valid mesh") as caught:
             for k in range(200):
                 old = smoother.points
                 vectors = moving_body.displacement(old, k * step, (k + 1) * step)
@@ -65,6 +65,30 @@ def test_no_cell_inverts_on_the_way_until_a_new_mesh_is_needed(device, how):
         )
         smoother.run(2)
         assert smoother.qualities.min() > 0
+
+
+def test_a_mesh_that_is_wound_up_is_refused_before_its_vertices_are_thrown(device):
+    mesh = channel(2, layer=False)
+    body, step = body_of(mesh), 0.015
+    with Smoother(mesh, frozen=[BODY], device=device) as smoother:
+        with pytest.raises(RemeshNeeded, match="worn out"):
+            for k in range(200):
+                old, points = smoother.points, smoother.points
+                points[body] += moving_body.displacement(old[body], k * step, (k + 1) * step)
+                smoother.points = points
+                smoother.run(10)
+        assert np.array_equal(smoother.points, old) and 0.02 < smoother.qualities.min() < 0.1
+
+
+def test_a_piston_that_is_set_may_squeeze_the_cells_flat(device):
+    mesh = box(8, 2)
+    with Smoother(mesh, device=device) as smoother:
+        for length in 0.8 ** np.arange(1, 15):
+            points = smoother.points
+            points[mesh.points[:, 0] == 1, 0] = length
+            smoother.points = points
+            smoother.run(10)
+        assert 0 < smoother.qualities.min() < 0.1
 
 
 def test_points_that_are_set_tangled_are_untangled(device, dimension):

@@ -1,14 +1,17 @@
 """A displacement in any of its forms, as the places of the body's vertices at each share of the way."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute.rows import as_type, gather
+from planish.compute.rows import as_type, gather, scatter
 from planish.domain.input import InputMesh
+from planish.domain.periodicity import find_periodicity
 from planish.errors import PlanishError
 from planish.geometry.callback import asks_where
 from planish.memory import Array
+from planish.mesh.exchange import on_host
 from planish.motion.body import Body, boundary_rows, check_movable, named_vertices, refuse_torn_blocks
 
 # Of the way: where a path is asked which vertices it moves. No periodic motion is at rest at the first.
@@ -86,6 +89,21 @@ class Course:
         refuse_torn_blocks(mesh.mesh, self.body.flags(mesh.vertex_count))
         self.start = mesh.device.fetch(self.body.points_in(points))
         self.end = self.start + self._shifts(vertices, 1.0) if len(vertices) else self.start
+        if mesh.mesh.periodic is not None:
+            self._refuse_parted_images()
+
+    def _refuse_parted_images(self) -> None:
+        mesh, device, pairs = self._mesh, self._mesh.device, on_host(self._mesh.mesh.periodic)
+        if not np.isin(pairs, self._vertices).any():
+            return
+        scatter(device, device.borrow(self.end), self.body.numbers, moved := device.clone(self._points))
+        found = (find_periodicity(dataclasses.replace(mesh, points=each)) for each in (self._points, moved))
+        before, after = (each.unexplained if each else pairs for each in found)
+        if len(parted := after[~np.isin(after, before).all(axis=1)]):
+            raise PlanishError(
+                f"the displacement parts the periodic vertices {parted[0, 0]} and {parted[0, 1]}; move all "
+                "images alike, or set mesh.periodic to None"
+            )
 
     def _shifts(self, vertices: np.ndarray, share: float) -> np.ndarray:
         mesh, device, given = self._mesh, self._mesh.device, self._displacement

@@ -111,10 +111,15 @@ class Journey:
                     "into something that stays."
                 )
 
-    def _go_to(self, points: Array) -> None:
+    def _go_to(self, points: Array, share: float) -> None:
         problem, mesh = self.problem, self.mesh
         model = moved_model(
-            self._device, problem.geometry.carried(problem.working_mesh()), self._body, mesh.points, points
+            self._device,
+            problem.geometry.carried(problem.working_mesh()),
+            self._body,
+            mesh.points,
+            points,
+            share,
         )
         source, coordinates = (
             source_after_moves(problem.input, points),
@@ -160,9 +165,10 @@ class Journey:
         return Memory(self._device.fetch(self.rows), self._metric.isotropic, checksum(self.mesh))
 
     def step(self) -> None:
+        start = self.done
         spread, changes = self._longest_step()
         device, before = self._device, Measured(self.mesh.points, self.rows)
-        self._go_to(spread.points)
+        self._go_to(spread.points, self.done - start)
         self.counts["steps"] += 1
         step = Step(before, Measured(self.mesh.points, self.rows), changes)
         spoilt = spoilt_cells(self.mesh, step, layer := in_layer(self.mesh, self.rows, spread.rigid))

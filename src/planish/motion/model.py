@@ -10,6 +10,7 @@ from planish.domain.options import Options
 from planish.geometry.carried import CarriedModel
 from planish.geometry.surroundings import faces_of
 from planish.memory import Array
+from planish.motion.bending import with_bent
 from planish.motion.body import Body, padded
 from planish.motion.course import moments
 from planish.motion.wall import Wall
@@ -28,12 +29,13 @@ def _directions(corners: np.ndarray) -> np.ndarray:
 
 
 def moved_model(
-    device: Device, model: CarriedModel | None, body: Body, earlier: Array, points: Array
+    device: Device, model: CarriedModel | None, body: Body, earlier: Array, points: Array, share: float = 1.0
 ) -> CarriedModel | None:
-    """The model of a mesh whose vertices go from `earlier` to `points`.
+    """The model of a mesh whose vertices go from `earlier` to `points`, in a `share` of their way.
 
-    None unless each piece of the body has been through an affine map, and the flat faces that meet it are
-    still flat. The next job then finds a model from the facets. A curved face that meets it is stretched.
+    A piece of the body that has been through an affine map takes its patches along, and a curved face that
+    meets it is stretched. If anything else changes shape, a given model is bent with it. Any other was found
+    from the facets, so the answer is None and the next job does that again.
     """
     if model is None or model.patches is None:
         return None
@@ -49,15 +51,19 @@ def moved_model(
     carried = ~np.isin(own, own[~moves.all(axis=1)])
     met = np.isin(own, own[moves.any(axis=1)]) & ~carried
     curved = patches.curved[model.places] != 0
-    turns = _directions(after[rows[met & ~curved]]) - _directions(before[rows[met & ~curved]])
-    if moves[met & curved].all(axis=1).any() or np.abs(turns).max(initial=0) > MISFIT:
-        return None
+    turns = np.abs(_directions(after[rows]) - _directions(before[rows])).max(axis=1)
     ends = (device.fetch(body.points_in(each)) for each in (earlier, points))
     centres, (old, new), squares, products = moments(body.pieces, *ends)
     maps = products @ np.linalg.pinv(squares, FLAT_PIECE)
     misfits = np.linalg.norm(np.einsum("nij,nj->ni", maps[body.pieces], old) - new, axis=1)
-    if (misfits > MISFIT * np.sqrt(np.trace(squares, axis1=1, axis2=2))[body.pieces]).any():
+    deformed = body.pieces[misfits > MISFIT * np.sqrt(np.trace(squares, axis1=1, axis2=2))[body.pieces]]
+    bent = carried & np.isin(pieces[rows[:, 0]], deformed) | met & np.where(
+        curved, moves.all(axis=1), turns > MISFIT
+    )
+    if not model.given and (len(deformed) or bent.any()):
         return None
+    bent = np.isin(own, own[bent]) & (patches.ranks[model.places] != 0)
+    carried, met = carried & ~bent, met & ~bent
     piece_of_face = np.full(len(faces), ABSENT)
     piece_of_face[own[carried]] = pieces[rows[carried, 0]]
     chosen = np.flatnonzero(piece_of_face[faces] != ABSENT)
@@ -68,7 +74,8 @@ def moved_model(
         wall = Wall(device, model.rows[met & (model.rows[:, space - 1] != ABSENT)], count)
         images = wall.followers(earlier, points, device.borrow(nets[stretched].reshape(-1, space))).images
         nets[stretched] = device.fetch(images).reshape(len(stretched), -1, space)
-    return dataclasses.replace(model, patches=patches._replace(nets=nets), points=now)
+    model = dataclasses.replace(model, patches=patches._replace(nets=nets), points=now)
+    return with_bent(device, model, faces, bent, (before, after), share) if bent.any() else model
 
 
 def after_motion(options: Options, model: CarriedModel | None) -> Options:

@@ -5,16 +5,20 @@ import math
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, kernel, select
+from planish.compute import Device, Table, device_function, kernel, reduce, select
 from planish.compute.primitives import Row, add_scaled, sub, take
 from planish.compute.rows import gather, scatter
 from planish.domain.input import InputMesh
 from planish.domain.scoring import name_cells
-from planish.errors import RemeshNeeded
+from planish.errors import PlanishError, RemeshNeeded
 from planish.memory import Array
-from planish.numerics.simplex import FLAT, determinant, shape, spokes_of
+from planish.numerics.simplex import FLAT, determinant, shape, shape_at, spokes_of
+from planish.numerics.vectors import distance
+from planish.topology.crossings import Crossings, find_crossings
 
 VANISHED = 1e-9  # of a cell's size at both ends; half way through a half turn, only rounding is left of it
+WORN_OUT = 0.05  # the share of its mean ratio that a cell has kept
+THROWN = 2.0  # a vertex's way over the longest that the caller gave to any
 
 
 @device_function
@@ -81,12 +85,62 @@ def set_flags(device: Device, flags: Array, vertices: Array, value: int = 1) -> 
     scatter(device, device.full(len(vertices), value, np.uint8), vertices, flags)
 
 
-def refuse_inverting(mesh: InputMesh, before: Array, after: Array) -> None:
-    if len(cells := mesh.device.fetch(inverting_cells(mesh, before, after))):
+def _refuse(mesh: InputMesh, before: Array, faulty: Array, fault: str, advice: str) -> None:
+    if len(cells := mesh.device.fetch(faulty)):
         count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
         named = name_cells(dataclasses.replace(mesh, points=before), mesh.mesh, cells, cells.tolist())
         raise RemeshNeeded(
-            f"{count} would invert on the way from the last valid mesh, which is kept: {named}. Take a "
-            "shorter step, or give that mesh to planish.move, which reconnects.",
+            f"{count} would {fault} on the way from the last valid mesh, which is kept: {named}. {advice} "
+            "that mesh to planish.move, which reconnects.",
             cells.tolist(),
+        )
+
+
+def refuse_inverting(mesh: InputMesh, before: Array, after: Array) -> None:
+    _refuse(mesh, before, inverting_cells(mesh, before, after), "invert", "Take a shorter step, or give")
+
+
+@kernel
+def _measure_ways(vertex: int, before: Table, after: Table, lengths: Table) -> None:
+    lengths[vertex] = distance(before[vertex], after[vertex])
+
+
+def _ways(device: Device, before: Array, after: Array) -> Array:
+    device.run(_measure_ways, len(before), before, after, lengths := device.empty(len(before), np.float64))
+    return lengths
+
+
+@kernel
+def _mark_thrown(cell: int, cells: Table, ends: Row, ways: Table, limits: Row, flags: Table) -> None:
+    (first, last), (share, furthest), corners = ends, limits, cells[cell]
+    worn = shape(spokes_of(take(last, corners)), None) < share * shape(spokes_of(take(first, corners)), None)
+    flags[cell] = 0
+    for vertex in corners:
+        if worn and ways[vertex] > furthest:
+            flags[cell] = 1
+
+
+def refuse_thrown(mesh: InputMesh, loaded: Array, before: Array, given: Array, after: Array) -> None:
+    """For a repair of the `given` points. Cells that are worn out since they were `loaded` hold their
+    vertices so loosely that it can go far beyond the step that was asked for."""
+    device, flags = mesh.device, mesh.device.empty(mesh.cell_count, np.uint8)
+    step, ways = float(reduce(device, _ways(device, before, given), "max")), _ways(device, before, after)
+    limits = shape_at(WORN_OUT, mesh.dimension), THROWN * step
+    device.run(_mark_thrown, len(flags), mesh.elements, (loaded, after), ways, limits, flags)
+    _refuse(mesh, before, select(device, flags), "outrun the boundary", "They are worn out, so give")
+
+
+def refuse_crossing(first: InputMesh, last: InputMesh) -> None:
+    """Valid cells keep walls apart, but not two walls that have no cells between them."""
+    device = last.device
+
+    def crossings(mesh: InputMesh) -> Crossings:
+        return find_crossings(device, mesh.points, mesh.elements[: mesh.facets_end])
+
+    if (found := crossings(last)).total and not crossings(first).total:
+        row = device.fetch(last.elements)[device.fetch(found.flags).argmax(), : last.space]
+        place = ", ".join(f"{x:.6g}" for x in device.fetch(last.points)[row].mean(axis=0))
+        raise PlanishError(
+            f"the displacement takes the boundary through itself, at the facet round ({place}). Make it "
+            "smaller; or, if a thin part bends there, refine that with adapt first."
         )

@@ -27,7 +27,14 @@ from planish.motion.body import Body
 from planish.motion.course import Course
 from planish.motion.fields import FieldsInSpace, mark_moved, rides
 from planish.motion.model import after_motion, moved_model
-from planish.motion.paths import corners_of, inverting_cells, refuse_inverting, set_flags
+from planish.motion.paths import (
+    corners_of,
+    inverting_cells,
+    refuse_crossing,
+    refuse_inverting,
+    refuse_thrown,
+    set_flags,
+)
 from planish.motion.sizes import turned
 from planish.motion.spreading import spread_straight
 from planish.numerics.simplex import FLAT
@@ -86,7 +93,7 @@ class Smoother(Relaxation):
         self._asked = Options(device, threads, *shared, stream)
         super().__init__(mesh, metric, method, self._asked)
         self._in_place = CallersPoints(self._device, mesh.points) if in_place else None
-        self._in_space = FieldsInSpace(self._input)
+        self._in_space, self._loaded = FieldsInSpace(self._input), self._input.points
         self._good: State | None = (
             None  # the last valid mesh, from when the points are set until the next run
         )
@@ -178,6 +185,10 @@ class Smoother(Relaxation):
         """Spread a body's motion from the present mesh, which is valid. A refusal changes nothing."""
         before, problem = self._state(), self._problem
         spread = spread_straight(problem, before.points, body, place)
+        if is_move:
+            refuse_crossing(
+                *(dataclasses.replace(self._input, points=each) for each in (before.points, spread.points))
+            )
         metric, model = (
             before.metric,
             moved_model(self._device, before.model, body, before.points, spread.points),
@@ -276,13 +287,24 @@ class Smoother(Relaxation):
         if valid or not good:
             stepped = good and not len(inverting_cells(self._input, good.points, self._work.points, JUMP))
             return self._held_to_paths(sweep, [good.points] if good and stepped else [])
+        return self._repair(sweep, good)
+
+    def _repair[T](self, sweep: Callable[[], T], good: State) -> T:
+        """Untangle the points that were set, or failing that carry the `good` mesh to their boundary."""
         tangled = self._device.clone(self._work.points)
+        refuse_throws = partial(refuse_thrown, self._input, self._loaded, good.points, tangled)
         with contextlib.suppress(TangleError):
             done = sweep()
             if self._is_valid and not len(self._inverting(good.points)):
+                refuse_throws(self._work.points)
                 return done
         self._follow_boundary(good, tangled)
         done = self._held_to_paths(sweep, [good.points])
+        try:
+            refuse_throws(self._work.points)
+        except RemeshNeeded:
+            self._return_to(good)
+            raise
         self._note_moves(tangled)
         return done
 
@@ -301,8 +323,8 @@ class Smoother(Relaxation):
         """Sweep until no vertex is active, but at most this often, and return how often that was.
 
         Raises:
-            RemeshNeeded: points were set tangled, and cells would invert on the way to any repair. The mesh
-                is the last valid one again.
+            RemeshNeeded: points were set tangled, and cells would invert on the way to any repair, or are
+                too worn for one. The mesh is the last valid one again.
         """
         self._take_up_changes()
         return self._visit(partial(super().run, sweeps, progress))
@@ -324,4 +346,5 @@ class Smoother(Relaxation):
         """Free the device's memory. Closing twice is harmless."""
         super().close()
         self._in_place = self._good = None
-        vars(self).pop("_in_space", None)
+        for name in ("_in_space", "_loaded"):
+            vars(self).pop(name, None)

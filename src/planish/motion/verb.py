@@ -12,7 +12,6 @@ from planish.adaptation.verbs import check_reconnectable
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, Options
 from planish.domain.scoring import worst_shape
-from planish.errors import PlanishError
 from planish.fields import Carried
 from planish.mesh.mesh import Mesh
 from planish.metric.field import field_name, with_metric_field
@@ -20,10 +19,10 @@ from planish.metric.packing import unpack
 from planish.motion.course import Course
 from planish.motion.fields import continuous, read_in_space, rides, with_rows
 from planish.motion.journey import Journey
+from planish.motion.paths import refuse_crossing
 from planish.motion.sizes import Memory
 from planish.numerics.simplex import mean_ratio
 from planish.progress import Callback, Progress, interruptible
-from planish.topology.crossings import find_crossings
 from planish.topology.elements import ABSENT
 
 TICKS = 1000  # into which `progress=` has the way divided
@@ -48,19 +47,6 @@ class MoveSummary:
     old_to_new: Any = field(repr=False)
     metric: Any = field(repr=False)
     memory: Memory = field(repr=False)
-
-
-def _refuse_overlap(first: InputMesh, last: InputMesh) -> None:
-    """Valid cells keep walls apart, but not two parts of the mesh that have no cells between them."""
-    device = last.device
-    before, after = (find_crossings(device, m.points, m.elements[: m.facets_end]) for m in (first, last))
-    if after.total and not before.total:
-        row = device.fetch(last.elements)[device.fetch(after.flags).argmax()]
-        place = ", ".join(f"{x:.6g}" for x in device.fetch(last.points)[row[0]])
-        raise PlanishError(
-            f"the displacement takes the boundary through itself near ({place}); "
-            "make it smaller, or the facets there finer"
-        )
 
 
 def _in_space(first: InputMesh, journey: Journey, body: np.ndarray, options: Options) -> Carried:
@@ -126,7 +112,7 @@ def move(
         journey.step()
         phases.step(int(TICKS * journey.done))
     last = journey.mesh
-    _refuse_overlap(first, last)
+    refuse_crossing(first, last)
     phases.begin("fields")
     point_data, cell_data, notes = last.mesh.point_data, last.mesh.cell_data, list(journey.notes)
     if not riding and (continuous(mesh.point_data) or continuous(mesh.cell_data)):
