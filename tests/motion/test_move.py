@@ -146,6 +146,18 @@ def test_a_curved_wall_slides_and_grows_with_a_piston(device, stroke):
     assert volume(out) == pytest.approx(volume(mesh) * (1 - stroke / 2), rel=0.01) and out.summary.worst > 0.3
 
 
+@pytest.mark.parametrize("pull", [1e-4, 5e-3])
+def test_a_body_slides_far_along_a_wall_that_it_pulls_slightly(device, pull):
+    mesh = box(24, 2)
+    x, y = centres(mesh).T
+    mesh = replace(mesh, tags=1 * ((np.abs(x - 1 / 6) < 1 / 24) & (y < 0.5)))
+    out = planish.move(mesh, [0.65, pull], 1, device=device)
+    flap = np.unique(mesh.cells[mesh.tags == 1])
+    assert np.array_equal(out.points[out.summary.old_to_new[flap]], mesh.points[flap] + [0.65, pull])
+    floor = out.points[on_boundary(out) & (out.points[:, 1] < 0.01)]
+    assert not floor[np.abs(floor[:, 0] - 0.65 - 1 / 6) > 0.15, 1].any() and out.summary.worst > 0.3
+
+
 def test_what_is_fixed_or_frozen_stays(device):
     mesh = channel(2, layer=False)
     walls = on_boundary(mesh) & ~np.isin(np.arange(len(mesh.points)), body_of(mesh))

@@ -143,12 +143,20 @@ class Body:
         marks[self.vertices] = 0
         return Surroundings(np.flatnonzero(marks == 2), np.flatnonzero(marks == 1))
 
+    def meeting(self, mesh: InputMesh) -> np.ndarray:
+        """The `boundary_rows` that move in part."""
+        rows = boundary_rows(mesh)
+        return rows[self._in_part(rows, mesh.vertex_count)]
+
+    def _in_part(self, rows: np.ndarray, count: int) -> np.ndarray:
+        moves = self.flags(count)[rows]
+        return np.flatnonzero(moves.any(axis=1) & ~moves.all(axis=1))
+
     def _faces(self, mesh: InputMesh) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The `boundary_rows`, the face or curve of each, and the numbers of those that move in part."""
         device, span, rows = mesh.device, (mesh.cell_count, mesh.element_count), boundary_rows(mesh)
         faces = device.fetch(find_components(device, find_partners(device, mesh.background, *span), *span))
-        moves = self.flags(mesh.vertex_count)[rows]
-        return rows, faces >> 1, np.flatnonzero(moves.any(axis=1) & ~moves.all(axis=1))
+        return rows, faces >> 1, self._in_part(rows, mesh.vertex_count)
 
     def dragged(self, mesh: InputMesh, points: Array, shifts: Array, slack: float) -> np.ndarray:
         """The inner vertices of the interfaces that the body pulls sideways by more than a length."""

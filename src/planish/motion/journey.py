@@ -27,6 +27,7 @@ from planish.motion.fields import with_rows, without_continuous
 from planish.motion.model import after_motion, moved_model
 from planish.motion.paths import corners_of, set_flags, strains
 from planish.motion.reconnection import Measured, Step, in_layer, reconnect, spoilt_cells, unstrained
+from planish.motion.rim import Rim
 from planish.motion.sizes import Memory, MovingMetric, checksum, metric_to_keep
 from planish.motion.spreading import Spread, Spreader
 from planish.problem import Problem, pose
@@ -63,6 +64,7 @@ class Journey:
         refuse_tangle(
             self.problem.working_mesh(), mesh.mesh, "Repair the mesh with improve before it is moved."
         )
+        self._rim = Rim(self.problem, self._body)
         self._frozen = None  # the vertices of a mask, which unlike a tag must be renumbered
         if options.frozen is not None and on_host(options.frozen).dtype == bool:
             parts = frozen_parts(mesh.mesh, options.materials, options.frozen)
@@ -94,7 +96,10 @@ class Journey:
             goal = 1.0 if self.done + self._length > 1.0 - SHORTEST_STEP else self.done + self._length
             while not self._course.is_direct(self.done, goal):
                 goal = (self.done + goal) / 2
-            spread = spreader.to(self._course.at(goal))
+            places = self._course.at(goal)
+            spread = spreader.to(
+                places if goal == 1.0 else self._rim.kept_on_walls(self._course.start, places)
+            )
             changes = strains(self.mesh, spread.points)
             kept = float(reduce(self._device, changes, "min")[2])
             factor = (1 - AIMED_AT) / max(1 - kept, 1e-300) if np.isfinite(kept) else 0.0
@@ -107,8 +112,8 @@ class Journey:
                 place = ", ".join(f"{x:.6g}" for x in centre_of(self.mesh, int(cell)))
                 raise RemeshNeeded(
                     f"the motion stops at {self.done:.2%} of its way, as the cells near ({place}) are "
-                    "crushed however they are joined. Check whether the boundary runs into itself there, or "
-                    "into something that stays."
+                    "crushed however they are joined. Check whether the boundary runs into itself there or "
+                    "into something that stays, or pulls a wall sideways that should be named as moving."
                 )
 
     def _go_to(self, points: Array, share: float) -> None:
