@@ -97,9 +97,8 @@ class Journey:
             while not self._course.is_direct(self.done, goal):
                 goal = (self.done + goal) / 2
             places = self._course.at(goal)
-            spread = spreader.to(
-                places if goal == 1.0 else self._rim.kept_on_walls(self._course.start, places)
-            )
+            pulls, slight = self._rim.pulls(places - self._course.start)
+            spread = spreader.to(places - pulls if slight and goal < 1.0 else places)
             changes = strains(self.mesh, spread.points)
             kept = float(reduce(self._device, changes, "min")[2])
             factor = (1 - AIMED_AT) / max(1 - kept, 1e-300) if np.isfinite(kept) else 0.0
@@ -139,6 +138,9 @@ class Journey:
         problem = self._posed(MetricField(device, self.rows, self._metric.isotropic), reconnecting=True)
         problem = self._holding(problem, self._body.vertices, FROZEN_PART)
         problem = self._holding(problem, pinned, FROZEN_PART)
+        if not self._rim.pulls(self._course.at(self.done) - self._course.start)[1]:
+            # If the facets that the pull has tilted were split, the next step would tilt a shorter piece.
+            problem = self._holding(problem, np.unique(self._body.meeting(self.mesh)), FROZEN_PART)
         for vertices in held:
             problem = self._holding(problem, vertices, LAYER)
         attempt: Problem | None = problem

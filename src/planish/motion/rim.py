@@ -26,8 +26,8 @@ class Rim:
         np.minimum.at(self._reach, local, SLIGHT_PULL * np.linalg.norm(edges, axis=2).min(axis=1)[facets])
         self._off_walls = np.linalg.pinv(sums, SAME_PLANE) @ sums
 
-    def kept_on_walls(self, start: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """The `places` of the body's vertices, without what takes the rim off its walls if that is slight."""
-        pulls = np.zeros(places.shape)
-        pulls[self._own] = np.matvec(self._off_walls, (places - start)[self._own])
-        return places - pulls if (np.linalg.norm(pulls[self._own], axis=1) < self._reach).all() else places
+    def pulls(self, shifts: np.ndarray) -> tuple[np.ndarray, bool]:
+        """The part of the body's shifts that takes the rim off its walls, and whether that is slight."""
+        pulls = np.zeros(shifts.shape)
+        pulls[self._own] = np.matvec(self._off_walls, shifts[self._own])
+        return pulls, bool((np.linalg.norm(pulls[self._own], axis=1) < self._reach).all())
