@@ -91,6 +91,34 @@ def test_a_piston_that_is_set_may_squeeze_the_cells_flat(device):
         assert 0 < smoother.qualities.min() < 0.1
 
 
+def test_periodic_walls_slide_with_a_piston(device, dimension):
+    mesh = box(6, dimension)
+    pairs = [
+        np.column_stack([np.flatnonzero(mesh.points[:, axis] == x) for x in (1, 0)])
+        for axis in range(1, dimension)
+    ]
+    mesh = replace(mesh, periodic=np.concatenate(pairs))
+    with Smoother(mesh, device=device) as smoother:
+        smoother.move(
+            lambda p: (0.5 + 0.05 * np.sin(2 * np.pi * p[:, 1:2])) * along(dimension, 1),
+            mesh.points[:, 0] == 0,
+        )
+        gaps = (np.diff(points[mesh.periodic], axis=1) for points in (mesh.points, smoother.points))
+        assert next(gaps) == pytest.approx(next(gaps), abs=1e-12) and smoother.qualities.min() > 0.3
+
+
+def test_rounding_to_single_precision_in_place_moves_no_wall(device):
+    mesh = channel(2)
+    mesh, body = replace(mesh, points=mesh.points.astype(np.float32)), body_of(mesh)
+    with Smoother(mesh, frozen=[BODY], in_place=True, device=device) as smoother:
+        smoother.move([0.01, 0.1], BODY)
+        expected = smoother.points
+        mesh.points[body[0], 0] += 1e-5
+        expected[body[0], 0] = mesh.points[body[0], 0]
+        smoother.run(0)
+        assert np.array_equal(smoother.points, expected)
+
+
 def test_points_that_are_set_tangled_are_untangled(device, dimension):
     mesh = box(6, dimension)
     noise = np.random.default_rng(0).uniform(-0.2, 0.2, mesh.points.shape)

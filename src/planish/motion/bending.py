@@ -19,7 +19,7 @@ from planish.topology.location import Background
 from planish.topology.stars import Topology
 
 # For each point of a net the corners that it is the mean of. It goes along with the first.
-PARENTS = np.array(
+NET_CORNERS = np.array(
     [
         [0, 0, 0],
         [1, 1, 1],
@@ -33,10 +33,10 @@ PARENTS = np.array(
         [0, 1, 2],
     ]
 )
-POWERS = np.eye(3)[PARENTS].sum(axis=1)
+POWERS = np.eye(3)[NET_CORNERS].sum(axis=1)
 BERNSTEIN = np.array([1, 1, 1, 3, 3, 3, 3, 3, 3, 6]) * ((POWERS[:, None] / 3) ** POWERS).prod(axis=2)
 QUADRATIC_CENTRE = np.array([-1 / 6] * 3 + [1 / 4] * 6)  # from the other nine points, after Farin (1986)
-# For each corner, its two edges and the normal among the `_directions`; and where those end.
+# For each corner, its two edges and the normal among the `_edges_and_normal`; and where those end.
 AT_CORNERS, FAR_ENDS = [[0, 2, 3], [0, 1, 3], [1, 2, 3]], [[1, 2, 0], [0, 2, 1], [1, 0, 2]]
 NORMAL_WEIGHT = 0.03  # beside an edge's; normals are to decide only what the edges leave open
 LEVEL = 1e-6  # a curve's extent along an axis over its length, as a CAD file rounds it
@@ -60,17 +60,15 @@ def _nets_over(device: Device, patches: Patches, places: np.ndarray, corners: np
         own = patches.borrowed(device)
         geometry = Geometry(0, own.partners, own.curved, own.nets, own.sizes, 0.0, 0.0, CLOSE_FOR_LAYERS)
         origins, space = corners[new, :1], corners.shape[2]
-        points = device.clone(
-            device.borrow((origins + POWERS / 3 @ (corners[new] - origins)).reshape(-1, space))
-        )
+        on_facets = origins + POWERS / 3 @ (corners[new] - origins)
+        points = device.clone(device.borrow(on_facets.reshape(-1, space)))
         device.run(_project, len(points), geometry, device.borrow(places[new]), points)
-        nets[new] = origins + np.linalg.inv(BERNSTEIN) @ (
-            device.fetch(points).reshape(len(new), -1, space) - origins
-        )
+        on_model = device.fetch(points).reshape(on_facets.shape)
+        nets[new] = origins + np.linalg.inv(BERNSTEIN) @ (on_model - origins)
     return nets
 
 
-def _directions(corners: np.ndarray) -> np.ndarray:
+def _edges_and_normal(corners: np.ndarray) -> np.ndarray:
     """The three edges of each row, and then a normal of like length. A line in space has none."""
     edges = np.roll(corners, -1, axis=1) - corners
     if corners.shape[2] == 2:
@@ -88,7 +86,7 @@ def _linear_maps(
 
     They act on row vectors. None if the motion makes a crease, which no patch could follow.
     """
-    old, new = _directions(before[rows]), _directions(after[rows])
+    old, new = _edges_and_normal(before[rows]), _edges_and_normal(after[rows])
     lengths = np.linalg.norm(old, axis=2, keepdims=True) + 1e-300
     old, new = ((each / lengths)[:, AT_CORNERS] for each in (old, new))
     weighted = (old * np.array([1, 1, NORMAL_WEIGHT])[:, None]).mT
@@ -105,11 +103,8 @@ def _linear_maps(
     # An edge goes by the mean of the maps at its ends. On the rim of a face that corrects a one-sided fit.
     misses = new - np.vecmat(old, maps[:, :, None] + maps[:, FAR_ENDS]) / 2
     misses[:, :, 2] = 0.0
-    return (
-        maps
-        + np.where(np.isin(rows, rim), 2, 1)[..., None, None]
-        * (inverses @ at_vertices(weighted @ misses))[local]
-    )
+    corrections = (inverses @ at_vertices(weighted @ misses))[local]
+    return maps + np.where(np.isin(rows, rim), 2, 1)[..., None, None] * corrections
 
 
 def _partners(device: Device, model: CarriedModel, faces: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -140,7 +135,7 @@ def with_bent(
     ridges = model.rows[model.rows[:, before.shape[1] - 1] == ABSENT]
     if (maps := _linear_maps(rows, np.append(ridges, model.corners), before, after, share * KINK)) is None:
         return None
-    old, owners = _nets_over(device, patches, places, before[rows]), PARENTS[:CENTRE, 0]
+    old, owners = _nets_over(device, patches, places, before[rows]), NET_CORNERS[:CENTRE, 0]
     outer = after[rows[:, owners]] + np.vecmat(old[:, :CENTRE] - old[:, owners], maps[:, owners])
     bulge = np.vecmat(old[:, CENTRE] - QUADRATIC_CENTRE @ old[:, :CENTRE], maps.mean(axis=1))
     nets = np.concatenate([outer, (QUADRATIC_CENTRE @ outer + bulge)[:, None]], axis=1)

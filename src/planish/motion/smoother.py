@@ -173,9 +173,8 @@ class Smoother(Relaxation):
         self._good = self._good and self._good._replace(metric=self._state().metric)
 
     def _take_up_changes(self) -> None:
-        if self._in_place and (now := self._in_place.changed()) is not None:
-            self._renew(now)
-            self._in_place.seen = now
+        if self._in_place:
+            self._in_place.take_changes(self._coordinates(self._work.points), self._renew)
 
     def _write_back(self) -> None:
         if self._in_place:

@@ -20,6 +20,7 @@ from planish.geometry.recovery.features import guide
 from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.motion.body import Body
+from planish.motion.images import sliding_images
 from planish.motion.laplace import allowed, relax
 from planish.motion.paths import inverting_cells, refuse_inverting, set_flags
 from planish.motion.wall import Followers, as_matrix, nearest_place, point_tree
@@ -157,6 +158,9 @@ class Spreader:
             set_flags(
                 device, roles, as_type(device, np.unique(on_host(mesh.mesh.periodic)), np.int32), PERIODIC
             )
+        self._images = sliding_images(problem, adjoining, self._curved)
+        if self._images:
+            set_flags(device, roles, self._images.vertices, ADJOINING)
         facts = geometry.classification, mesh.space, (constraints.lasting, constraints.vertices), self._curved
         device.run(_classify, len(roles), *facts, roles, self._classification)
         self._guides, self._patches = device.empty(points.shape, np.float64), None
@@ -212,6 +216,10 @@ class Spreader:
         if self._patches:
             dimensions = geometry.classification, classification
             device.run(_keep_on_patches, count, mesh, self._patches, dimensions, self._curved, shifts)
+        if self._images:
+            self._images.follow_leaders(device, shifts)
+            set_flags(device, classification, self._images.vertices, FIXED)
+        if self._patches or self._images:
             shifts = relax(self._problem.input, mesh.points, classification, self._guides, shifts)
         device.run(_shift, count, mesh.points, shifts)
         scatter(device, device.borrow(after), body.numbers, shifts)
