@@ -107,16 +107,16 @@ def test_periodic_walls_slide_with_a_piston(device, dimension):
         assert next(gaps) == pytest.approx(next(gaps), abs=1e-12) and smoother.qualities.min() > 0.3
 
 
-def test_rounding_to_single_precision_in_place_moves_no_wall(device):
-    mesh = channel(2)
-    mesh, body = replace(mesh, points=mesh.points.astype(np.float32)), body_of(mesh)
-    with Smoother(mesh, frozen=[BODY], in_place=True, device=device) as smoother:
-        smoother.move([0.01, 0.1], BODY)
-        expected = smoother.points
-        mesh.points[body[0], 0] += 1e-5
-        expected[body[0], 0] = mesh.points[body[0], 0]
-        smoother.run(0)
-        assert np.array_equal(smoother.points, expected)
+def test_rounding_to_single_precision_in_place_is_no_motion_of_the_walls(device):
+    body, results = body_of(channel(2)), []
+    for dtype in (np.float32, np.float64):
+        mesh = replace(channel(2), points=channel(2).points.astype(np.float32).astype(dtype))
+        with Smoother(mesh, frozen=[BODY], method="linf", in_place=True, device=device) as smoother:
+            smoother.move([0.1, 0.1], BODY)
+            mesh.points[body] += [0.3, 0.2]
+            smoother.run(0)
+        results.append(mesh.points)
+    assert np.abs(results[0] - results[1]).max() < 1e-3
 
 
 def test_points_that_are_set_tangled_are_untangled(device, dimension):

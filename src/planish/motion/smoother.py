@@ -173,8 +173,9 @@ class Smoother(Relaxation):
         self._good = self._good and self._good._replace(metric=self._state().metric)
 
     def _take_up_changes(self) -> None:
-        if self._in_place:
-            self._in_place.take_changes(self._coordinates(self._work.points), self._renew)
+        if self._in_place and (now := self._in_place.changed()) is not None:
+            self._renew(now)
+            self._in_place.seen = now
 
     def _write_back(self) -> None:
         if self._in_place:
@@ -236,7 +237,10 @@ class Smoother(Relaxation):
         if self._mid_nodes:
             refuse_inverting(self._input, good.points, tangled)
         changed = device.zeros(len(tangled), np.uint8)
-        device.run(mark_moved, len(tangled), good.points, tangled, self._work.classification, 0.0, changed)
+        ends = [good.points, tangled]
+        if self._in_place:  # or single precision would make it seem that every wall has moved
+            ends = [self._in_place.rounded(points) for points in ends]
+        device.run(mark_moved, len(tangled), *ends, self._work.classification, 0.0, changed)
         if len(vertices := device.fetch(select(device, changed))):
             body = Body(self._input, vertices)
             start, end = (device.fetch(body.points_in(points)) for points in (good.points, tangled))

@@ -1,21 +1,20 @@
 """The caller's own array of points, for a `Smoother` that works in place."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from planish import memory
 from planish.compute import Device, Table, kernel
-from planish.compute.rows import convert_into
+from planish.compute.rows import as_type, convert_into
 from planish.errors import PlanishError
 from planish.memory import Array
 
 
 @kernel
-def _take_changes(i: int, now: Table, seen: Table, points: Table, differs: Table) -> None:
-    if now[i] != seen[i]:
-        points[i], differs[0] = now[i], 1
+def _compare(i: int, first: Table, second: Table, differs: Table) -> None:
+    if first[i] != second[i]:
+        differs[0] = 1
 
 
 class CallersPoints:
@@ -25,7 +24,7 @@ class CallersPoints:
         self._device, self._points = device, points
         if self._view().readonly:
             raise PlanishError("in_place needs points that can be written to")
-        self._seen = self._snapshot()
+        self.seen = self._snapshot()
 
     def _view(self) -> Array:
         """Made anew each time, which orders it after the work that the caller has queued."""
@@ -34,22 +33,19 @@ class CallersPoints:
     def _snapshot(self) -> Array:
         return self._device.clone(self._device.borrow(self._view()))
 
-    def take_changes(self, points: Array, enter: Callable[[Array], None]) -> None:
-        """If the caller has changed any coordinates, put them into a copy of `points` and `enter` that.
+    def changed(self) -> Array | None:
+        """The points, if they differ from `seen`."""
+        now, differs = self._snapshot(), self._device.zeros(1, np.uint8)
+        self._device.run(_compare, now.size, now.reshape((-1,)), self.seen.reshape((-1,)), differs)
+        return now if self._device.fetch(differs)[0] else None
 
-        The others are not read back, as single precision would make it seem that every wall has moved.
-        """
-        now, differs, points = self._snapshot(), self._device.zeros(1, np.uint8), self._device.clone(points)
-        self._device.run(
-            _take_changes, now.size, *(a.reshape((-1,)) for a in (now, self._seen, points)), differs
-        )
-        if self._device.fetch(differs)[0]:
-            enter(points)
-            self._seen = now
+    def rounded(self, points: Array) -> Array:
+        """As they come back from the caller's array."""
+        return as_type(self._device, as_type(self._device, points, self.seen.dtype), np.float64)
 
     def write(self, points: Array) -> None:
         """Returns once they have arrived, as the caller's next kernel may be on any stream."""
-        convert_into(self._device, points, self._seen)
-        self._device.copy(self._seen, view := self._view())
+        convert_into(self._device, points, self.seen)
+        self._device.copy(self.seen, view := self._view())
         if view.stream:
             view.stream.synchronize()
