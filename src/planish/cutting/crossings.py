@@ -8,30 +8,28 @@ import numpy as np
 from planish.adaptation.cavity.elements import COLOURS
 from planish.adaptation.state import Adaptation
 from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import Row, add_scaled, contains, dot, filled, pick, scale, sub, take, widen
-from planish.compute.rows import arange, gather, scatter
+from planish.compute.primitives import add_scaled, contains, sub, take, widen
+from planish.compute.rows import gather, scatter
 from planish.cutting.level_set import LevelSet
 from planish.cutting.tuning import (
     DOUBT,
     NEAR_LEVEL,
-    OFF_BAND,
     ON_LEVEL,
     ROUNDING,
+    TAPER,
     WARP_FLOOR,
     WARP_KEEP,
     WARP_SHARES,
 )
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
-from planish.domain.input import InputMesh
 from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.errors import PlanishError
+from planish.fields.parabolas import Samples, bend_along, recover_gradients, touches_level
 from planish.geometry.checks import UPRIGHT, folds
 from planish.geometry.model import PENDING
 from planish.memory import Array
 from planish.metric.field import refresh
-from planish.numerics.frames import duals
-from planish.numerics.simplex import determinant, shape_at, spokes_to
-from planish.numerics.vectors import norm
+from planish.numerics.simplex import shape_at
 from planish.topology.colouring import colour, group_by_colour
 from planish.topology.elements import ABSENT, is_cell, present
 from planish.topology.location import Background
@@ -65,6 +63,10 @@ def field_on(work: WorkingMesh) -> Field:
     return Field(work[LEVELS], work[GRADIENTS], work[CELL_SIDES])
 
 
+def samples_on(work: WorkingMesh) -> Samples:
+    return Samples(work[LEVELS], 0.0, work[CELL_SIDES], 1)
+
+
 @device_function
 def opposite(first: float, second: float) -> bool:
     return min(first, second) < 0.0 < max(first, second)
@@ -79,7 +81,7 @@ def bend_of(mesh: Tables, field: Field, a: int, b: int) -> float:
     on_surface = len(mesh.stars.elements[0]) == len(mesh.points[0])
     if on_surface and min(mesh.classification[a], mesh.classification[b]) < ON_FACE:
         return 0.0
-    return 0.5 * dot(sub(field.gradients[a], field.gradients[b]), sub(mesh.points[b], mesh.points[a]))
+    return bend_along(mesh.points, field.gradients, a, b)
 
 
 @device_function
@@ -93,41 +95,19 @@ def share_of(mesh: Tables, field: Field, a: int, b: int) -> float:
 
 
 @kernel
-def _mark_near(element: int, elements: Table, field: Field, near: Table) -> None:
+def _mark_near(element: int, elements: Table, samples: Samples, near: Table) -> None:
     row = elements[element]
-    if is_cell(row) and field.sides[element] != UNCUT:
-        levels = take(field.levels, row)
-        if min(levels) <= 0.0 <= max(levels):
-            for vertex in row:
-                near[vertex] = 1
-
-
-@device_function
-def _gradient_in(mesh: Tables | Background, field: Field, vertex: int, place: int) -> tuple[Row, float, bool]:
-    """Of a member of a star; its size, or 0 if it is no cell to cut; and whether the level touches it."""
-    rest, gradient = others_at(mesh.stars, place), filled(mesh.points[vertex], 0.0)
-    if not is_cell(rest) or field.sides[element_at(mesh.stars, place)] == UNCUT:
-        return gradient, 0.0, False
-    spokes, own = spokes_to(mesh.points[vertex], take(mesh.points, rest)), field.levels[vertex]
-    slopes, levels = duals(spokes), take(field.levels, rest)
-    for k in range(len(rest)):
-        gradient = add_scaled(gradient, pick(slopes, k), pick(levels, k) - own)
-    return gradient, determinant(spokes), min(min(levels), own) <= 0.0 <= max(max(levels), own)
+    if is_cell(row) and samples.counted[element] and touches_level(samples, row[0], row[1:]):
+        for vertex in row:
+            near[vertex] = 1
 
 
 @kernel
-def _recover_gradients(i: int, vertices: Table, mesh: Tables | Background, field: Field) -> None:
-    """Cells that are far steeper than those on the level reach out of a narrow band, and do not count."""
-    vertex, steepest = widen(vertices[i]), 0.0
-    for place in star(mesh.stars, vertex):
-        gradient, _, touched = _gradient_in(mesh, field, vertex, place)
-        steepest = max(steepest, norm(gradient) if touched else 0.0)
-    total, weight = filled(mesh.points[vertex], 0.0), 0.0
-    for place in star(mesh.stars, vertex):
-        gradient, size, _ = _gradient_in(mesh, field, vertex, place)
-        if not norm(gradient) > OFF_BAND * steepest > 0.0:
-            total, weight = add_scaled(total, gradient, size), weight + size
-    field.gradients[vertex] = scale(total, 1.0 / weight if weight else 0.0)
+def _mark_neighbours(i: int, vertices: Table, stars: Stars, marks: Table) -> None:
+    for place in star(stars, widen(vertices[i])):
+        for vertex in row_at(stars, place):
+            if vertex != ABSENT:
+                marks[vertex] = 1
 
 
 @kernel
@@ -148,26 +128,15 @@ def _zero_marked(vertex: int, mesh: Tables, marks: Table, levels: Table) -> None
 def near_level(work: WorkingMesh) -> Array:
     """The vertices of the cells that the level touches. They are given their gradients, and `EXACT`."""
     device, flags = work.device, work.device.zeros(work.vertex_count, np.uint8)
-    work.add(GRADIENTS, device.zeros((work.vertex_count, work.space), np.float64))
-    device.run(_mark_near, work.element_count, work.elements, field_on(work), flags)
+    device.run(_mark_near, work.element_count, work.elements, samples_on(work), flags)
     near = select(device, flags)
     work.add(EXACT)
     device.run(_mark_exact, len(near), near, work.stars, work[LEVELS], work[EXACT])
     device.run(_zero_marked, work.vertex_count, work.tables, work[EXACT], work[LEVELS])
-    device.run(_recover_gradients, len(near), near, work.tables, field_on(work))
+    device.run(_mark_neighbours, len(near), near, work.stars, flags)
+    mesh = Background(work.points, work.stars)
+    work.add(GRADIENTS, recover_gradients(device, mesh, samples_on(work), select(device, flags)))
     return near
-
-
-def gradients_of(mesh: InputMesh, level_set: LevelSet) -> Array:
-    """At all vertices of the input."""
-    device, count = mesh.device, mesh.vertex_count
-    sides, gradients = (
-        device.full(mesh.cell_count, OUTSIDE, np.int32),
-        device.empty((count, mesh.space), np.float64),
-    )
-    field = Field(level_set.at_vertices, gradients, sides)
-    device.run(_recover_gradients, count, arange(device, count), mesh.background, field)
-    return gradients
 
 
 def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -> None:
@@ -247,6 +216,17 @@ def warp(run: Adaptation, level_set: LevelSet, near: Array) -> None:
     run.assess(moved=moved)
 
 
+@device_function
+def is_tapering(stars: Stars, levels: Table, vertex: int) -> bool:
+    """Whether the level closes in on the boundary beside this vertex, as it does not in a coating."""
+    found = False
+    for place in star(stars, vertex):
+        rest = others_at(stars, place)
+        for other in rest:
+            found |= not is_cell(rest) and other != ABSENT and levels[other] / levels[vertex] < TAPER
+    return found
+
+
 @kernel
 def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: float, marks: Table) -> None:
     vertex = widen(vertices[i])
@@ -265,7 +245,9 @@ def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: floa
                     and not is_periodic(mesh.periodic, vertex)
                     and abs(level) < doubt * abs(bend_of(mesh, field, vertex, widen(other)))
                 )
-                if share < (NEAR_LEVEL if doubtful else ON_LEVEL):
+                if share < ON_LEVEL or (
+                    share < NEAR_LEVEL and doubtful and is_tapering(mesh.stars, field.levels, vertex)
+                ):
                     marks[leader_of(mesh.periodic, vertex)] = 1
 
 

@@ -6,9 +6,12 @@ from itertools import count
 import numpy as np
 
 from planish.compute import Device
-from planish.cutting.tags import TAG_RANGE, USUAL_INTERFACE, USUAL_PAIR, TagPlan
+from planish.compute.distinct import distinct
+from planish.cutting.earlier import at_cells
+from planish.cutting.tags import TAG_RANGE, USUAL_PAIR, TagPlan
 from planish.domain.materials import find_materials
 from planish.errors import PlanishError
+from planish.fields.level_sets import USUAL_INTERFACE
 from planish.mesh.blocks import SETS
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
@@ -61,21 +64,20 @@ def default_plan(device: Device, mesh: Mesh, beside: np.ndarray, both: bool) -> 
 
     `beside` has the two cells of each facet with the interface's tag. One side alone needs no new tag.
     """
-    usual = TagPlan.by_tag(np.array([USUAL_PAIR]), np.zeros(len(mesh.cells), np.int32))
+    usual = TagPlan.asked(device, mesh, None, USUAL_PAIR)
     if mesh.tags is None or not len(mesh.cells):
         return usual, []
-    tags = on_host(mesh.tags).astype(np.int64)
     alone = find_materials(device, dataclasses.replace(mesh, labels=()), None) is None
     if alone and not _sets_have_usual_tags(mesh):
         return usual, []
-    own, places = np.unique(tags, return_inverse=True)
-    parted = np.sort(tags[beside], axis=1)
+    own, places = distinct(device, mesh.tags)
+    parted = np.sort(own[at_cells(device, places, beside)], axis=1)
     of_usual = np.isin(own, USUAL_PAIR) & (parted == sorted(USUAL_PAIR)).all(axis=1).any()
     if of_usual.all():
         return usual, []
     pairs = _own_pairs(mesh, own, parted[:, 1] - parted[:, 0])
     pairs[of_usual] = USUAL_PAIR
-    plan = TagPlan.by_tag(pairs, places, keeps_tags=not both)
+    plan = TagPlan.by_tag(device, pairs, places, keeps_tags=not both)
     shown = [f"{inside} and {outside}" for inside, outside in plan.pairs[1 : PAIRS_SHOWN + 1].tolist()]
     listed = ", ".join(shown + ["and so on"] * (len(plan.pairs) > PAIRS_SHOWN + 1))
     return plan, [f"each material has its own tags for the inside and the outside: {listed}"] * both

@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Device, Table, kernel
+from planish.compute.distinct import distinct
 from planish.compute.primitives import set_entry, widen
-from planish.compute.rows import as_type
+from planish.compute.rows import as_type, gather
 from planish.cutting.tags import TagPlan
+from planish.domain.checks import integers
 from planish.domain.input import load
 from planish.domain.options import DEFAULT_ANGLE
+from planish.fields.arrays import type_name
 from planish.geometry.carried import CarriedModel
 from planish.geometry.patches import Patches
 from planish.geometry.surroundings import faces_of
+from planish.memory import Array
 from planish.mesh.blocks import ENTITY
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
@@ -43,25 +47,31 @@ def cells_beside(device: Device, mesh: Mesh, tag: int) -> tuple[np.ndarray, np.n
     return facets[inner], cells[inner]
 
 
+def at_cells(device: Device, column: Array, cells: np.ndarray) -> np.ndarray:
+    return device.fetch(gather(device, column, as_type(device, cells.ravel(), np.int32))).reshape(cells.shape)
+
+
 def _old_interface(
-    mesh: Mesh, plan: TagPlan, facets: np.ndarray, cells: np.ndarray
+    device: Device, mesh: Mesh, plan: TagPlan, facets: np.ndarray, cells: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Of these facets and their cells, those that part the inside of a pair from its outside."""
     if mesh.tags is None or not len(facets):
         return facets[:0], cells[:0]
-    rows, tags = plan.choices[cells], np.sort(on_host(mesh.tags)[cells], axis=1)
+    rows = at_cells(device, plan.choices, cells)
+    tags = np.sort(at_cells(device, device.borrow(mesh.tags), cells), axis=1)
     between = (rows[:, 0] == rows[:, 1]) & (rows[:, 0] > 0)
     between &= (tags == np.sort(plan.pairs, axis=1)[rows[:, 0]]).all(axis=1)
     return facets[between], cells[between]
 
 
-def _joined_entities(entities: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _joined_entities(device: Device, entities: Any, cells: np.ndarray) -> Any:
     """A Gmsh file has given each side entities of its own. Those that met take their lowest number."""
-    names, numbers = np.unique(entities, return_inverse=True)
-    meeting, roots = np.unique(numbers[cells], axis=0), np.arange(len(names))
+    names, numbers = distinct(device, entities)
+    meeting, roots = np.unique(at_cells(device, numbers, cells), axis=0), np.arange(len(names))
     while np.ptp(roots[meeting], axis=1).any():
         np.minimum.at(roots, meeting, roots[meeting].min(axis=1, keepdims=True))
-    return names[roots][numbers]
+    joined = gather(device, device.borrow(names[roots].astype(type_name(entities))), numbers)
+    return like(device, joined, entities)
 
 
 def _is_corner(model: CarriedModel, rows: np.ndarray, faces: np.ndarray, vertices: np.ndarray) -> np.ndarray:
@@ -89,7 +99,7 @@ def _model_without(device: Device, model: CarriedModel | None, facets: np.ndarra
     kept = staying[model.places]
     staying[-1] |= model.patches.ranks[-1] == 0  # a given model ends with a flat patch
     rows, numbers = model.rows[kept], np.append(np.cumsum(staying) - 1, ABSENT).astype(np.int32)
-    patches = Patches._make(table[staying] for table in model.patches)
+    patches = Patches._make(None if table is None else table[staying] for table in model.patches)
     used = np.isin(model.vertices, rows)
     corners = model.corners[np.isin(model.corners, rows)]
     real = ~np.isin(corners, facets) | _is_corner(model, rows, faces[model.places[kept]], corners)
@@ -104,20 +114,24 @@ def _model_without(device: Device, model: CarriedModel | None, facets: np.ndarra
     )
 
 
+@kernel
+def _join_sides(cell: int, choices: Table, pairs: Table, tags: Table) -> None:
+    inside, outside = pairs[choices[cell]]
+    if choices[cell] and tags[cell] == inside:
+        tags[cell] = outside
+
+
 def without_earlier_cut(
     device: Device, mesh: Mesh, plan: TagPlan, beside: tuple[np.ndarray, np.ndarray]
 ) -> Mesh:
     """Both sides of an old interface get the outside's tag, and its facets are no longer listed."""
-    facets, cells = _old_interface(mesh, plan, *beside)
+    facets, cells = _old_interface(device, mesh, plan, *beside)
     if not len(facets):
         return mesh
-    tags, cell_data = on_host(mesh.tags).copy(), dict(mesh.cell_data)
-    inside = (plan.choices > 0) & (tags == plan.pairs[plan.choices, 0])
-    tags[inside] = plan.pairs[plan.choices[inside], 1]
+    tags, cell_data = device.clone(integers(device, mesh.tags, "tags")), dict(mesh.cell_data)
+    device.run(_join_sides, len(tags), plan.choices, device.borrow(plan.pairs), tags)
     if ENTITY in mesh.labels and ENTITY in cell_data:
-        cell_data[ENTITY] = like(
-            device, _joined_entities(on_host(cell_data[ENTITY]), cells), cell_data[ENTITY]
-        )
+        cell_data[ENTITY] = _joined_entities(device, cell_data[ENTITY], cells)
 
     def rest(values: Any) -> Any:
         return like(device, np.delete(on_host(values), facets, axis=0), values)

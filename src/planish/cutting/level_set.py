@@ -12,6 +12,7 @@ from planish.compute.rows import as_type
 from planish.cutting.tuning import ROOT_STEPS, ROOT_TOLERANCE
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
+from planish.fields.level_sets import as_stored
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 
@@ -48,8 +49,7 @@ class LevelSet:
             given = self._call(input_mesh.points)
         elif name := field_of(input_mesh.mesh, given):
             given = input_mesh.mesh.point_data[name]
-            if "32" in str(given.dtype) and "float" in str(given.dtype):
-                self._value = float(np.float32(value))  # as an earlier cut has left it on its interface
+            self._value = as_stored(value, given)
         self.at_vertices = self._levels(given, input_mesh.points, "vertex")
 
     def _call(self, points: Array) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import entry, pick, widen
-from planish.compute.rows import arange, gather
+from planish.compute.rows import arange, gather, select_between
+from planish.cutting.noise import Noise
 from planish.cutting.tuning import INTERFACE_ANGLE
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
@@ -69,7 +70,7 @@ def _pin_pinches(vertex: int, stars: Stars, partners: Table, classification: Tab
             classification[vertex] = FIXED
 
 
-def _interface_patches(input_mesh: InputMesh, work: WorkingMesh, first: int) -> Patches:
+def _interface_patches(input_mesh: InputMesh, work: WorkingMesh, first: int, smooth: Array) -> Patches:
     device = work.device
 
     def cut(mesh: InputMesh, rank: int, adjacency: FacetAdjacency, *_: object) -> None:
@@ -80,7 +81,7 @@ def _interface_patches(input_mesh: InputMesh, work: WorkingMesh, first: int) -> 
     if work.dimension == 3:
         device.run(_pin_pinches, work.vertex_count, mesh.stars, adjacency.partners, work.classification)
     features = Features(mesh, own, adjacency, device.zeros(mesh.element_count, np.uint8), True, False)
-    patches = with_patches(features, Options(feature_angle=INTERFACE_ANGLE), wanted=True).patches
+    patches = with_patches(features, Options(feature_angle=INTERFACE_ANGLE), True, smooth).patches
     assert patches
     return patches
 
@@ -116,21 +117,32 @@ def _tie(work: WorkingMesh, before: GeometryModel, first: int, offset: int, flat
 
 
 def with_interface(
-    before: GeometryModel, work: WorkingMesh, first: int, options: Options
-) -> tuple[GeometryModel, int]:
-    """The model for a mesh whose interface is its elements from `first` on, and the first patch of that.
+    before: GeometryModel, work: WorkingMesh, first: int, options: Options, noise: Noise, exact: bool
+) -> tuple[GeometryModel, Array]:
+    """The model for a mesh whose interface is its elements from `first` on, and each patch's leeway.
 
-    `options` have the interface's tolerances.
+    `options` have the interface's tolerances. The bends of an `exact` level are no noise, however fine.
     """
     device, mesh, old = work.device, before.input, before.binding.patches
-    new, offset = _interface_patches(mesh, work, first), len(old.ranks) if old else 0
+    new = _interface_patches(mesh, work, first, select_between(device, noise.resolutions, 0.0, 0.0))
+    offset = len(old.ranks) if old else 0
     device.run(_shift, new.partners.size, new.partners.reshape((-1,)), offset)
     parts = zip(old[:4] if old else [None] * 4, (0.0, 0, 0, ABSENT), new[:4], strict=True)
     patches = Patches(*(_joined(device, *part) for part in parts))
     device.copy(new.nets[:1], patches.nets[-1:])
-    patches = measured(mesh, patches)
+    resolutions, leeways = (device.zeros(len(patches.ranks), np.float64) for _ in range(2))
+    for own, table in zip(noise, (resolutions, leeways), strict=True) if not exact else ():
+        device.copy(own, table[offset : offset + len(own)])
+    patches = measured(mesh, patches)._replace(resolutions=resolutions)
+    if old and old.resolutions is not None:
+        device.copy(old.resolutions, resolutions[:offset])
+    # At the input's sizes, a coating's facets are to lie parallel to the wall's, and so be no finer.
+    unbounded = device.full(len(patches.ranks), math.inf, np.float64)
     tolerances = general_tolerances(
-        mesh, patches, options, device.full(len(patches.ranks), math.inf, np.float64)
+        mesh,
+        patches._replace(gaps=unbounded) if options.keeps_sizes else patches,
+        options,
+        device.full(len(patches.ranks), math.inf, np.float64),
     )
     if before.patches:
         device.copy(before.patches.tolerances, tolerances[:offset])
@@ -140,4 +152,4 @@ def with_interface(
     binding = before.binding._replace(patches=patches, places=work[PLACES], evident=unknown)
     return dataclasses.replace(
         before, binding=binding, patches=tied(mesh, patches, 0, tolerances, before.options)
-    ), offset
+    ), leeways

@@ -1,25 +1,42 @@
 """Resize and polish the cells near the interface, and leave the others as they are."""
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from planish.adaptation import tuning as adapting
+from planish.adaptation.cavity.measures import length_of
 from planish.adaptation.moves import smooth_listed, snap_pending
+from planish.adaptation.passes import run_pass
 from planish.adaptation.rules import Rules, polishing_rules, resizing_rules
 from planish.adaptation.stages import make_room, repeat
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import WORK_LISTS, focus
 from planish.compute import Table, kernel, select
-from planish.compute.primitives import Row
+from planish.compute.primitives import Row, widen
 from planish.compute.rows import gather, scatter
+from planish.compute.sort import sort_by_key
 from planish.cutting.interface import interface_vertices
-from planish.cutting.tuning import BIAS, ITERATIONS, LENIENCE, RINGS, SETTLED
+from planish.cutting.tuning import BALANCING_PASSES, BIAS, ITERATIONS, LENIENCE, RINGS, SETTLED, SPARE_LENGTHS
 from planish.domain.attributes import VERTICES, Attribute
-from planish.domain.working import WorkingMesh
+from planish.domain.working import Tables, WorkingMesh
 from planish.memory import Array
-from planish.metric.isotropic import unstretched_shapes
-from planish.topology.elements import is_cell
+from planish.metric.isotropic import implied_isotropic, unstretched_shapes
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.links import owns_edge
+from planish.topology.stars import others_at, star
 
 NEARBY = Attribute("near the interface", VERTICES, np.uint8, 1)
+KEY_BITS = 12  # by which edges are sorted
+
+
+class KeptSizes(NamedTuple):
+    """What a cut has aimed at, for the next. Sizes that each measured anew would wander."""
+
+    vertex_count: int  # of the result
+    wanted: int  # as many as the first cut was given
+    ratios: Any  # of each vertex's isotropic metric to the one that the result implies; None for tensors
 
 
 @kernel
@@ -90,11 +107,64 @@ def _swap_and_smooth(run: Adaptation, rules: Rules, passes: int) -> int:
     return done
 
 
-def resize_nearby(run: Adaptation) -> None:
-    """Bring edges back to the input's sizes, and the vertices to their number."""
+@kernel
+def _rank_edges(i: int, vertices: Table, mesh: Tables, missing: int, keys: Table) -> None:
+    """Low keys go to the owners of the longest edges if vertices are missing, and else of the shortest."""
+    vertex, greatest = widen(vertices[i]), 1.0
+    for place in star(mesh.stars, vertex):
+        for other in others_at(mesh.stars, place):
+            if other != ABSENT and owns_edge(mesh.stars, vertex, widen(other)):
+                length = length_of(mesh, vertex, widen(other))
+                greatest = max(greatest, length if missing > 0 else 1.0 / length)
+    keys[i] = int(((1 << KEY_BITS) - 1) / greatest)
+
+
+def _balance(run: Adaptation, rules: Rules, wanted: int) -> None:
+    """Split the longest edges or collapse the shortest, or else what each cut loses or gains would add up."""
+    work, device = run.work, run.work.device
+    split = rules.split._replace(long=SPARE_LENGTHS[1], rival=math.inf)
+    collapse = rules.collapse._replace(short=SPARE_LENGTHS[0])
+    for _ in range(BALANCING_PASSES):
+        if not (missing := wanted - run.live_vertices):
+            return
+        vertices = select(device, work[NEARBY][: work.vertex_count])
+        keys = device.empty(len(vertices), np.int64)
+        device.run(_rank_edges, len(vertices), vertices, work.tables, missing, keys)
+        chosen = gather(device, vertices, sort_by_key(device, keys, KEY_BITS)[1][: abs(missing)])
+        if not run_pass(run, split if missing > 0 else collapse, chosen):
+            return
+        _swap_and_smooth(run, rules, 1)
+
+
+@kernel
+def _rescale(i: int, factors: Table, power: int, isotropic: Table) -> None:
+    isotropic[i] = isotropic[i] * factors[i] if power > 0 else isotropic[i] / factors[i]
+
+
+def kept_sizes(run: Adaptation, vertices: Array, wanted: int) -> KeptSizes:
+    """For the result, which has these vertices."""
+    work, device = run.work, run.work.device
+    if work.isotropic is None:
+        return KeptSizes(len(vertices), wanted, None)
+    ratios, implied = (gather(device, table, vertices) for table in (work.isotropic, implied_isotropic(work)))
+    device.run(_rescale, len(ratios), implied, -1, ratios)
+    return KeptSizes(len(vertices), wanted, run.problem.input.hand_back(ratios))
+
+
+def resume_sizes(work: WorkingMesh, kept: KeptSizes | None) -> int:
+    """Returns the number of vertices to aim at."""
+    if kept is None or kept.vertex_count != work.vertex_count:
+        return work.vertex_count
+    if kept.ratios is not None and work.isotropic is not None:
+        work.device.run(_rescale, work.vertex_count, work.device.borrow(kept.ratios), 1, work.isotropic)
+    return kept.wanted
+
+
+def resize_nearby(run: Adaptation, wanted: int) -> None:
+    """Bring edges back to the input's sizes, and the vertices to the number that is `wanted`."""
     most = 0
     for _ in range(ITERATIONS):
-        bias = BIAS if run.live_vertices > run.problem.input.vertex_count else 1.0
+        bias = BIAS if run.live_vertices > wanted else 1.0
         rules = resizing_rules(run.work.dimension, adapting.CALM, bias, LENIENCE)
         run.thresholds = rules.thresholds
         changes = repeat(run, rules.collapse, adapting.RESIZING_PASSES, _confine)
@@ -104,6 +174,7 @@ def resize_nearby(run: Adaptation) -> None:
         run.progress.step(run.iterations)
         if changes <= SETTLED * (most := max(most, changes)):
             break
+    _balance(run, rules, wanted)
 
 
 def polish_nearby(run: Adaptation) -> None:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.adaptation.compaction import live_vertices
-from planish.adaptation.result import result
+from planish.adaptation.result import AdaptSummary, result
 from planish.adaptation.state import ABOVE_ANY_SHAPE
 from planish.compute import Device
-from planish.compute.rows import gather
-from planish.cutting.carrying import correct_field, with_slopes
+from planish.compute.rows import gather, scatter, select_between
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.interface import interface_vertices, unlisted_facets, without_interface
+from planish.cutting.nearby import KeptSizes, kept_sizes
 from planish.cutting.projection import LevelGeometry
 from planish.cutting.sides import discard
 from planish.cutting.stages import Cutting
@@ -23,9 +23,10 @@ from planish.cutting.tags import OLD_TAGS, TagPlan
 from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
-from planish.fields.arrays import is_continuous
-from planish.geometry.carried import Survivors
+from planish.fields.arrays import as_columns, from_columns
+from planish.geometry.carried import Survivors, numbers_among
 from planish.geometry.model import GeometryModel
+from planish.memory import Array
 from planish.mesh.blocks import SETS
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
@@ -40,10 +41,17 @@ class Wanted(NamedTuple):
     plan: TagPlan
     interface_tag: int
     keep: str
-    field: str | None  # the vertex field that the level set is
+    field: str | None  # the floating-point vertex field that the level set is
     value: float
     tag_fields: list[str]
     notes: list[str]
+
+
+@dataclass(frozen=True)
+class CutSummary(AdaptSummary):
+    """A cut of this mesh goes on with the `kept_sizes`, if there are any."""
+
+    kept_sizes: KeptSizes | None = dataclasses.field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,11 +124,19 @@ def _retag(run: Cutting, mesh: Mesh, wanted: Wanted) -> None:
         )
 
 
+def _with_level(device: Device, field: Any, vertices: Array, level: float) -> Any:
+    values = device.clone(as_columns(device, field))
+    scatter(device, device.full((len(vertices), 1), level, np.float64), vertices, values)
+    return from_columns(device, values, field)
+
+
 def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     work, device, problem, gone = run.work, run.work.device, run.problem, DISCARDED[wanted.keep]
-    facets = device.fetch(unlisted_facets(work, problem.input, OUTSIDE if gone == INSIDE else INSIDE))
+    facets = device.fetch(unlisted_facets(work, problem.input, OUTSIDE if gone == INSIDE else INSIDE))[:, :-1]
     notes = [*_notes(run, on_level := interface_vertices(work)), *wanted.notes]
-    corners = device.fetch(on_level)[device.fetch(gather(device, work.classification, on_level)) == FIXED]
+    corners = gather(
+        device, on_level, select_between(device, gather(device, work.classification, on_level), FIXED, FIXED)
+    )
     changes = problem.changes(without_interface(work, problem.input))
     if gone:
         discard(work, gone)
@@ -132,23 +148,25 @@ def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     geometry = GeometryModel(problem.geometry.binding, problem.geometry.patches, problem.geometry.options)
     plain = copy.copy(run)
     plain.work = without_interface(work, problem.input)
-    field = (
-        wanted.field if wanted.field and is_continuous(problem.input.mesh.point_data[wanted.field]) else None
-    )
-    source = with_slopes(problem.input, run.level_set) if field else problem.input
-    plain.problem = _Measured(
-        **vars(dataclasses.replace(problem, input=source, geometry=geometry)), measured=changes
-    )
+    plain.problem = _Measured(**vars(dataclasses.replace(problem, geometry=geometry)), measured=changes)
     mesh, vertices = result(plain, metric), live_vertices(work)
-    new = np.full(work.vertex_count, ABSENT, np.int32)
-    new[device.fetch(vertices)] = np.arange(len(vertices))
+    numbers = numbers_among(work, vertices)
+
+    def renumbered(rows: Array) -> np.ndarray:
+        return device.fetch(gather(device, numbers, rows))
+
     if model := geometry.carried(work, Survivors(vertices, device.borrow(mesh.summary.old_to_new))):
-        mesh.model = dataclasses.replace(model, corners=np.union1d(model.corners, new[corners]))
+        mesh.model = dataclasses.replace(model, corners=np.union1d(model.corners, renumbered(corners)))
     _retag(run, mesh, wanted)
-    _list_interface(device, mesh, new[facets[:, :-1]], wanted.interface_tag)
+    _list_interface(
+        device, mesh, renumbered(device.borrow(facets.ravel())).reshape(facets.shape), wanted.interface_tag
+    )
     _forget_discarded(device, mesh)
-    if field:
-        correct_field(problem.input, mesh, field, wanted.value, new[device.fetch(on_level)])
+    if name := wanted.field:
+        mesh.point_data[name] = _with_level(
+            device, mesh.point_data[name], gather(device, numbers, on_level), wanted.value
+        )
     notes += [note for note in mesh.summary.notes if not (gone and note.startswith(CHANGED_INTEGRAL))]
-    mesh.summary = dataclasses.replace(mesh.summary, notes=notes)
+    kept = None if gone or run.sizes else kept_sizes(run, vertices, run.wanted_vertices)
+    mesh.summary = CutSummary(**vars(mesh.summary) | {"notes": notes}, kept_sizes=kept)
     return mesh

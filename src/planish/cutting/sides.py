@@ -1,10 +1,22 @@
 """Which side of the level each cell is on; removing islands, and discarding a side."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS, REMOVED, SHAPES
-from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import Row, pick, set_entry, substitute, take, widen
+from planish.compute import Table, device_function, kernel, reduce, select
+from planish.compute.primitives import (
+    Row,
+    atomic_add,
+    atomic_max,
+    peek,
+    pick,
+    set_entry,
+    substitute,
+    take,
+    widen,
+)
 from planish.compute.rows import gather, scatter
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE, UNCUT, Field, bend_of, field_on
 from planish.cutting.level_set import LevelSet
@@ -17,8 +29,16 @@ from planish.topology.elements import ABSENT, element_of, holds_all, is_cell, me
 from planish.topology.orbits import is_periodic
 from planish.topology.stars import Stars, element_at, others_at, row_at, smallest_star, star
 
-# What a cell borders on.
+# What a cell borders on. The greatest number counts.
 OTHER_SIDE, PERIODIC_BOUNDARY = 1, 2
+UNITS = 2.0**60  # into which the size of all that is cut is divided, as atomic sums take whole numbers
+
+
+class Parts(NamedTuple):
+    """For each cell, or for each part at its first cell."""
+
+    sizes: Table
+    borders: Table
 
 
 @device_function
@@ -72,22 +92,36 @@ def _survey(element: int, mesh: Tables, sides: Table, partners: Table, sizes: Ta
             borders[element] |= PERIODIC_BOUNDARY
 
 
+@kernel
+def _add_to_part(element: int, parts: Table, cells: Parts, unit: float, totals: Parts) -> None:
+    root = parts[element] >> 1
+    if cells.sizes[element]:
+        atomic_add(totals.sizes, root, int(cells.sizes[element] / unit))
+    if cells.borders[element] > peek(totals.borders, root):
+        atomic_max(totals.borders, root, widen(cells.borders[element]))
+
+
+@kernel
+def _join_other_side(
+    element: int, parts: Table, totals: Parts, least: float, side: int, sides: Table, roots: Table
+) -> None:
+    root = parts[element] >> 1
+    if sides[element] == side and totals.sizes[root] < least and totals.borders[root] == OTHER_SIDE:
+        sides[element], roots[element] = INSIDE + OUTSIDE - side, root == element
+
+
 def _remove(work: WorkingMesh, side: int, share: float) -> int:
     device, count = work.device, work.element_count
     partners = device.full(count * (work.dimension + 1), ABSENT, np.int32)
-    found = device.zeros(count, np.float64), device.zeros(count, np.uint8)
-    device.run(_survey, count, work.tables, work[CELL_SIDES], partners, *found)
-    (sizes, borders), parts = (
-        map(device.fetch, found),
-        device.fetch(find_components(device, partners, 0, count)) // 2,
-    )
-    small = np.bincount(parts, sizes, count) < share * sizes.sum()
-    small &= np.bincount(parts, borders & OTHER_SIDE, count) > 0
-    small &= np.bincount(parts, borders & PERIODIC_BOUNDARY, count) == 0
-    small &= device.fetch(work[CELL_SIDES])[:count] == side
-    cells = device.borrow(np.flatnonzero(small[parts]).astype(np.int32))
-    scatter(device, device.full(len(cells), INSIDE + OUTSIDE - side, np.int32), cells, work[CELL_SIDES])
-    return int(small.sum())
+    cells = Parts(device.zeros(count, np.float64), device.zeros(count, np.uint8))
+    device.run(_survey, count, work.tables, work[CELL_SIDES], partners, *cells)
+    if not (whole := float(reduce(device, cells.sizes, "sum"))):
+        return 0
+    parts, roots = find_components(device, partners, 0, count), device.zeros(count, np.uint8)
+    totals = Parts(device.zeros(count, np.int64), device.zeros(count, np.int64))
+    device.run(_add_to_part, count, parts, cells, whole / UNITS, totals)
+    device.run(_join_other_side, count, parts, totals, share * UNITS, side, work[CELL_SIDES], roots)
+    return len(select(device, roots))
 
 
 def remove_islands(work: WorkingMesh, share: float) -> int:

@@ -27,7 +27,8 @@ from planish.cutting.crossings import (
 from planish.cutting.interface import add_interface, interface_vertices
 from planish.cutting.level_set import LevelSet
 from planish.cutting.model import with_interface
-from planish.cutting.nearby import focus_on_interface, polish_nearby, resize_nearby, review_all
+from planish.cutting.nearby import focus_on_interface, polish_nearby, resize_nearby, resume_sizes, review_all
+from planish.cutting.noise import measure_noise, take_noise
 from planish.cutting.projection import on_level
 from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
@@ -35,7 +36,6 @@ from planish.cutting.yielding import repair_roughly
 from planish.domain.options import Options
 from planish.geometry.model import PENDING, GeometryModel
 from planish.memory import Array
-from planish.topology.elements import ABSENT
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,16 +47,18 @@ class Cutting(Adaptation):
     min_island: float
     tolerances: Options  # the interface's
     islands: int = field(default=0, init=False)
-    first_patch: int = field(default=ABSENT, init=False)  # of the interface
+    leeways: Array | None = field(default=None, init=False)  # see `Noise`; for each patch
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.work.add(LEVELS, self.level_set.at_vertices)
         self.work.add(CELL_SIDES, self.sides)
+        kept = None if self.sizes else getattr(self.problem.input.mesh.summary, "kept_sizes", None)
+        self.wanted_vertices = resume_sizes(self.work, kept)
 
     @property
     def has_interface(self) -> bool:
-        return self.first_patch != ABSENT
+        return self.leeways is not None
 
     def use(self, geometry: GeometryModel) -> None:
         self.problem = dataclasses.replace(self.problem, geometry=geometry)
@@ -72,6 +74,7 @@ def _snap_to_level(run: Cutting, vertices: Array) -> None:
 
 def divide(run: Cutting) -> None:
     work, near = run.work, near_level(run.work)
+    measure_noise(work, near)
     warp(run, run.level_set, near)
     round_to_level(work, run.level_set, near)
     check_periodic(work)
@@ -91,10 +94,16 @@ def reach_boundary(run: Cutting) -> None:
 
 
 def model_interface(run: Cutting) -> None:
-    if (first := add_interface(run)) < run.work.element_count:
-        geometry, run.first_patch = with_interface(run.problem.geometry, run.work, first, run.tolerances)
+    noise = take_noise(run.work, first := add_interface(run))
+    if first < run.work.element_count:
+        given = run.work, first, run.tolerances, noise, bool(run.level_set.function)
+        geometry, run.leeways = with_interface(run.problem.geometry, *given)
         run.use(geometry)
         run.followed = run.sizes and FollowedMetric(run.sizes, run.work, run.problem)
+
+
+def restore_sizes(run: Cutting) -> None:
+    resize_nearby(run, run.wanted_vertices)
 
 
 def follow_function(run: Cutting) -> None:
@@ -104,7 +113,7 @@ def follow_function(run: Cutting) -> None:
 
 def repair_rough(run: Cutting) -> None:
     if run.has_interface:
-        repair_roughly(run, run.first_patch, yielding=not run.level_set.function)
+        repair_roughly(run, None if run.level_set.function else run.leeways)
         if run.level_set.function:
             snap_pending(run)
 
@@ -121,7 +130,7 @@ def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callabl
         return {
             "load": (open_cells,),
             "cut": dividing,
-            "resize": (focus_on_interface, resize_nearby),
+            "resize": (focus_on_interface, restore_sizes),
             "polish": polishing,
         }
     return {

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
-from planish.compute.rows import as_type, gather
+from planish.compute import Device, Table, kernel, select
+from planish.compute.distinct import distinct, distinct_pairs
+from planish.compute.rows import as_type, gather, scatter
 from planish.cutting.crossings import INSIDE, OUTSIDE, UNCUT
+from planish.domain.checks import integers
 from planish.domain.materials import find_materials
 from planish.errors import PlanishError
+from planish.io.abaqus.layout import Layout
 from planish.memory import Array
 from planish.mesh.blocks import SETS
 from planish.mesh.exchange import on_host
@@ -21,7 +24,7 @@ from planish.mesh.mesh import Group, Mesh
 from planish.mesh.parts import PartFinder, material_tags
 from planish.mesh.tagging import TAG_FIELDS
 
-USUAL_PAIR, USUAL_INTERFACE = (3, 2), 10  # MMG's
+USUAL_PAIR = 3, 2  # MMG's
 OLD_TAGS = "old_tags"  # the label that keeps apart the materials that get the same pair
 TAG_RANGE = np.iinfo(np.int32)
 
@@ -49,6 +52,17 @@ def _choose_tags(cell: int, parents: Table, sides: Table, choices: Table, pairs:
         tags[cell] = inside if sides[cell] == INSIDE else outside
 
 
+def _distinct_tags(device: Device, tags: Any) -> tuple[np.ndarray, Array]:
+    return distinct(device, np.empty(0, np.int64) if tags is None else tags)
+
+
+def _values_by_key(device: Device, keys: Any, values: Any) -> dict[int, list[int]]:
+    pairs = distinct_pairs(device, keys, values)
+    starts = np.flatnonzero(np.diff(pairs[:, 0], prepend=~pairs[:1, 0]))
+    runs = zip(pairs[starts, 0].tolist(), np.split(pairs[:, 1], starts[1:]), strict=False)
+    return {key: run.tolist() for key, run in runs}
+
+
 @dataclasses.dataclass(frozen=True)
 class TagPlan:
     """For each cell of a mesh, the pair of tags that it takes one of.
@@ -60,34 +74,43 @@ class TagPlan:
     """
 
     pairs: np.ndarray
-    choices: np.ndarray
+    choices: Array
     keeps_tags: bool = False
 
     @classmethod
-    def by_tag(cls, pairs: np.ndarray, places: np.ndarray, keeps_tags: bool = False) -> "TagPlan":
+    def by_tag(cls, device: Device, pairs: np.ndarray, places: Array, keeps_tags: bool = False) -> "TagPlan":
         """From any pairs, and the place of each cell's among them."""
-        distinct, rows = np.unique(pairs, axis=0, return_inverse=True)
-        choices = (rows.ravel() + 1).astype(np.int32)[places]
-        return cls(np.vstack([(0, 0), distinct]).astype(np.int32), choices, keeps_tags)
+        unlike, rows = np.unique(pairs, axis=0, return_inverse=True)
+        choices = gather(device, device.borrow((rows.ravel() + 1).astype(np.int32)), places)
+        return cls(np.vstack([(0, 0), unlike]).astype(np.int32), choices, keeps_tags)
 
     @classmethod
-    def asked(cls, mesh: Mesh, materials: str | None, tags: Any) -> "TagPlan":
+    def asked(cls, device: Device, mesh: Mesh, materials: str | None, tags: Any) -> "TagPlan":
         given = tags if isinstance(tags, Mapping) else {None: tags}
         asked = {key: _checked_pair(pair) for key, pair in given.items()}
         rows = [None, *dict.fromkeys(filter(None, asked.values()))]
-        choices = np.full(len(mesh.cells), rows.index(asked.pop(None, None)), np.int32)
-        own = None if mesh.tags is None or not asked else on_host(mesh.tags)
-        present = material_tags(mesh, materials) if asked else None
-        finder, named = PartFinder(mesh, materials, "tags"), []
+        choices = device.full(len(mesh.cells), rows.index(asked.pop(None, None)), np.int32)
+        own, places = _distinct_tags(device, mesh.tags if asked else None)
+        present, kinds = (
+            _distinct_tags(device, material_tags(mesh, materials)) if asked and materials else (own, places)
+        )
+
+        def cells_with(numbers: Array, chosen: np.ndarray) -> Array:
+            return select(device, gather(device, device.borrow(chosen.view(np.uint8)), numbers))
+
+        finder, earlier, named = PartFinder(mesh, materials, "tags"), [], []
         for key, pair in asked.items():
-            earlier = np.isin(own, pair) if own is not None and pair else np.zeros(0, bool)
-            choices[np.flatnonzero(earlier)] = rows.index(pair)
-            if not (earlier.any() and isinstance(key, Integral) and int(key) not in on_host(present)):
-                named += [(key, pair, *part) for part in finder.find(key, "cells")]
-        for key, pair, kind, cells in named:
-            if kind != "cells":
-                raise PlanishError(f"tags: {key!r} names {kind}, and not a material")
-            choices[cells] = rows.index(pair)
+            if (was_cut := np.isin(own, pair or ())).any():
+                earlier.append((pair, cells_with(places, was_cut)))
+            if isinstance(key, Integral) and int(key) in present:
+                named.append((pair, cells_with(kinds, present == key)))
+            elif not (was_cut.any() and isinstance(key, Integral)):
+                for kind, cells in finder.find(key, "cells"):
+                    if kind != "cells":
+                        raise PlanishError(f"tags: {key!r} names {kind}, and not a material")
+                    named.append((pair, as_type(device, cells, np.int32)))
+        for pair, chosen in earlier + named:
+            scatter(device, device.full(len(chosen), rows.index(pair), np.int32), chosen, choices)
         return cls(np.array([pair or (0, 0) for pair in rows], np.int32), choices)
 
     @property
@@ -97,35 +120,28 @@ class TagPlan:
     def sides(self, device: Device) -> Array:
         """As the cut starts with them."""
         sides = np.array([UNCUT, *[OUTSIDE] * (len(self.pairs) - 1)], np.int32)
-        return gather(device, device.borrow(sides), device.borrow(self.choices))
+        return gather(device, device.borrow(sides), self.choices)
 
     def tags_of(self, device: Device, parents: Array, sides: Array, old: Any) -> Array:
         """Of cells with these parents and sides, which have inherited the tags `old`."""
-        kind = np.int64 if old is not None and "64" in str(old.dtype) else np.int32
-        tags = device.zeros(len(sides), kind) if old is None else device.clone(as_type(device, old, kind))
+        tags = (
+            device.zeros(len(sides), np.int32) if old is None else device.clone(integers(device, old, "tags"))
+        )
         device.run(
-            _choose_tags,
-            len(tags),
-            parents,
-            sides,
-            *map(device.borrow, (self.choices, self.final_pairs)),
-            tags,
+            _choose_tags, len(tags), parents, sides, self.choices, device.borrow(self.final_pairs), tags
         )
         return tags
 
-    def materials(self, tags: np.ndarray | None) -> dict[int, list[int]]:
+    def materials(self, device: Device, tags: Any) -> dict[int, list[int]]:
         """For each row of `pairs` that is used, the tags of its cells."""
-        if tags is None:
-            return {}
-        own, places = np.unique(tags, return_inverse=True)
-        rows, places = np.divmod(np.unique(self.choices.astype(np.int64) * len(own) + places), len(own))
-        starts = np.flatnonzero(np.diff(rows, prepend=-1))
-        runs = zip(rows[starts].tolist(), np.split(own[places], starts[1:]), strict=False)
-        return {row: run.tolist() for row, run in runs}
+        return {} if tags is None else _values_by_key(device, self.choices, tags)
 
 
-def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: str | None) -> Iterator[Group]:
-    """Each name stays with its cells, and a group gains none because its tag is now that of a side."""
+def _groups(
+    device: Device, mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: str | None
+) -> Iterator[tuple[Group, Group]]:
+    """Each group with what it becomes. Its name stays with its cells, and a side's tag brings it no more."""
+    sets = _values_by_key(device, mesh.tags, mesh.cell_data[SETS]) if label == SETS else {}
     top, pairs = mesh.cells.shape[1] - 1, plan.final_pairs.tolist()
     taken = Counter(tag for pair in pairs[1:] for tag in set(pair))
     rows = {tag: row for row, own in materials.items() for tag in own}
@@ -133,21 +149,21 @@ def _groups(mesh: Mesh, plan: TagPlan, materials: dict[int, list[int]], label: s
     for group in mesh.groups:
         row = rows.get(group.tag)
         if group.dimension != top or row == 0 or (row is None and group.tag not in taken):
-            yield group
+            yield group, group
             continue
         alone = row is not None and len(materials[row]) == 1 and group.tag in pairs[row]
         moved = group._replace(tag=next(spare)) if taken[group.tag] > alone else group
         if label == SETS:
-            sets = np.unique(on_host(mesh.cell_data[SETS])[on_host(mesh.tags) == group.tag]).tolist()
-            yield moved._replace(label=SETS, values=tuple(sorted({*group.values, *sets})))
+            values = sorted({*group.values, *sets.get(group.tag, ())})
+            yield group, moved._replace(label=SETS, values=tuple(values))
             continue
         if group.values:
-            yield moved
+            yield group, moved
         if row and len(materials[row]) > 1:
-            yield moved._replace(label=label, values=(group.tag,))
+            yield group, moved._replace(label=label, values=(group.tag,))
         elif row:
             yield from (
-                group._replace(tag=tag, label=None, values=())
+                (group, group._replace(tag=tag, label=None, values=()))
                 for tag in pairs[row]
                 if not (group.values and tag == moved.tag)
             )
@@ -158,7 +174,7 @@ def with_materials_kept(device: Device, mesh: Mesh, plan: TagPlan) -> Mesh:
 
     A deck's label tells its materials apart already, and its sections need each set to stay one group.
     """
-    materials = plan.materials(None if mesh.tags is None else on_host(mesh.tags))
+    materials = plan.materials(device, mesh.tags)
     label = SETS if SETS in mesh.labels and SETS in mesh.cell_data and materials else None
     joins = any(row and len(own) > 1 for row, own in materials.items())
     if joins and not label and find_materials(device, mesh, None) is not None:
@@ -166,7 +182,10 @@ def with_materials_kept(device: Device, mesh: Mesh, plan: TagPlan) -> Mesh:
         mesh = dataclasses.replace(
             mesh, cell_data=mesh.cell_data | {label: mesh.tags}, labels=(*mesh.labels, label)
         )
-    return dataclasses.replace(mesh, groups=tuple(dict.fromkeys(_groups(mesh, plan, materials, label))))
+    changes, source = list(_groups(device, mesh, plan, materials, label)), mesh.source
+    if isinstance(layout := getattr(source, "layout", None), Layout):
+        source = dataclasses.replace(source, layout=layout.following(changes))
+    return dataclasses.replace(mesh, groups=tuple(dict.fromkeys(new for _, new in changes)), source=source)
 
 
 def copies_of_tags(mesh: Mesh, materials: str | None) -> list[str]:

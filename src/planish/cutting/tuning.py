@@ -7,8 +7,12 @@ WARP_FLOOR, WARP_KEEP = 0.3, 0.5  # a mean ratio that is good enough for now; el
 ROUNDING = 1e-12  # of the levels next to it: a smaller one is zero
 # A vertex that stays counts as on the level within the first share. Within the second it does if it is on the
 # boundary, and its value is below the third times the bend of the values, which is how well they are known.
-ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, 1.0
-MOST_CORRECTION = 0.5  # of a carried value's distance from the level, by which the parabolas may change it
+ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, 1.5
+TAPER = 0.5  # and if a neighbour on the boundary has less than this share of its value
+# The misfit of the parabolas, over the rise of the values along edges. Below the first the level is known
+# exactly, and from the second on only to within a cell's size.
+SMOOTH, NOISY = 0.03, 0.09
+COATING = 0.4  # of a cell's height: a thinner layer on the boundary has poor cells, whatever the noise
 
 ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
 ROOT_TOLERANCE = 1e-12  # of the segment that is searched
@@ -24,11 +28,11 @@ LENIENCE = (
     1.13  # on the length at which an edge is split, so that the diagonals of a lattice of cubes are not
 )
 BIAS = 1.1  # on the unit range, while there are more vertices than before. Else each cut would add some
+# The count is then evened out in so many passes, on edges whose length is not between these.
+BALANCING_PASSES, SPARE_LENGTHS = 4, (0.9, 1.1)
 SETTLED = 0.1  # of the first iteration's splits and collapses
 
 # Cells that are still below this mean ratio are repaired with no limit on how facets turn and tilt, and the
-# level of values gives way to them: by so many times its patch's sag, which is how well it is known there.
-ROUGH, MOST_YIELD = 0.55, 3.0
+# level of values gives way to them: by so many times its patch's sag, and by this share of its resolution.
+ROUGH, YIELD_OVER_SAG, YIELD_SHARE = 0.55, 3.0, 0.5
 YIELD_ROUNDS, YIELD_STEPS = 6, 5  # each step is half of the one before
-
-OFF_BAND = 4.0  # a slope, over the steepest on the level, that no smooth field has one cell away

@@ -15,11 +15,12 @@ from planish.cutting.earlier import cells_beside, without_earlier_cut
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
-from planish.cutting.tags import USUAL_INTERFACE, TagPlan, checked_tag, copies_of_tags, with_materials_kept
+from planish.cutting.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
 from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
+from planish.fields.level_sets import USUAL_INTERFACE, may_be_level_set
 from planish.mesh.mesh import Mesh
 from planish.problem import Problem, pose
 from planish.progress import Callback, Progress, interruptible
@@ -110,11 +111,13 @@ def cut(
     options, tolerances = _part_tolerances(options, tag)
     place = options.device_for(mesh, ADAPT_COST if resizing else IMPROVE_COST)
     field, tag_fields = field_of(mesh, level_set), copies_of_tags(mesh, materials)
+    if field := field if field and may_be_level_set(mesh.point_data[field]) else None:
+        mesh = replace(mesh, level_sets=mesh.level_sets | {field: value})
     beside = cells_beside(place, mesh, tag)
     if tags is None:
         plan, notes = default_plan(place, mesh, beside[1], keep == "both")
     else:
-        plan, notes = TagPlan.asked(mesh, materials, tags), []
+        plan, notes = TagPlan.asked(place, mesh, materials, tags), []
     mesh = without_earlier_cut(place, mesh, plan, beside)
     if interface_tag is None:
         check_unused(mesh, tag)

@@ -17,6 +17,7 @@ from planish.domain.options import TRANSFER_COST, Options
 from planish.errors import PlanishError
 from planish.fields.arrays import Fields
 from planish.fields.cellwise import centres_of, read_cell_fields
+from planish.fields.level_sets import level_sets_of
 from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.fields.vertex import lowest_element, read_fields
 from planish.geometry.recovery.features import find_features
@@ -171,7 +172,7 @@ def transfer(
         raise PlanishError(f"the source has {kinds} and the target {others}: they must be alike")
 
     regions, ancestor = map(place.borrow, _match_materials(old, new, materials))
-    reader = Source(place, old.background, as_type(place, regions, np.int64), regions)
+    reader = Source(place, old.background, as_type(place, regions, np.int64), regions, level_sets_of(old))
     points, cells = new.points, new.cells
     centres = centres_of(place, points, cells, ancestor)
     reader.start_nearby(centres)
@@ -181,6 +182,11 @@ def transfer(
         nodes = None if source.mid_nodes is None else old.mid_nodes.nodes
         point_data = read_fields(reader, places, None, point_data, nodes)
     cell_data, notes = read_cell_fields(reader, points, cells, centres, cell_data)
+    level_sets = target.level_sets | {
+        name: at for name, at in reader.level_sets.items() if name in point_data
+    }
     point_data, cell_data = target.point_data | point_data, target.cell_data | cell_data
     summary = TransferSummary(place.description, notes)
-    return dataclasses.replace(target, point_data=point_data, cell_data=cell_data, summary=summary)
+    return dataclasses.replace(
+        target, point_data=point_data, cell_data=cell_data, level_sets=level_sets, summary=summary
+    )

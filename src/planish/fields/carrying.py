@@ -6,6 +6,7 @@ from planish.compute.rows import arange
 from planish.domain.input import InputMesh
 from planish.fields.arrays import Fields, is_continuous, rows_of
 from planish.fields.cellwise import CellFields, centres_of, read_cell_fields
+from planish.fields.level_sets import level_sets_of
 from planish.fields.source import Source
 from planish.fields.vertex import Remeshed, remeshed_vertex_fields
 from planish.memory import Array
@@ -37,7 +38,7 @@ def carry_fields(input_mesh: InputMesh, remeshed: Remeshed) -> Carried:
     mesh, device = input_mesh.mesh, input_mesh.device
     if not mesh.point_data and not mesh.cell_data:
         return Carried({}, {}, [])
-    source = Source(device, input_mesh.background, input_mesh.materials)
+    source = Source(device, input_mesh.background, input_mesh.materials, level_sets=level_sets_of(input_mesh))
     labels = {name: field for name, field in mesh.cell_data.items() if name in mesh.labels}
     rest = {name: field for name, field in mesh.cell_data.items() if name not in labels}
     cell_data, notes = _cell_fields(source, remeshed.points, remeshed.cells, remeshed.cell_origins, rest)

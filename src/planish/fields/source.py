@@ -91,13 +91,19 @@ class Source:
         materials: a number for each cell, or None if all are of one material.
         regions: an int32 for each cell, in place of its component. For a target whose cells do not
             descend from these, and may lie across boundaries.
+        level_sets: the vertex fields that are such, with their levels.
     """
 
     def __init__(
-        self, device: Device, mesh: Background, materials: Array | None = None, regions: Array | None = None
+        self,
+        device: Device,
+        mesh: Background,
+        materials: Array | None = None,
+        regions: Array | None = None,
+        level_sets: dict[str, float] | None = None,
     ) -> None:
         self.device, self.mesh, self._materials, self.regions = device, mesh, materials, regions
-        self.corners = mesh.stars.elements.shape[1]
+        self.corners, self.level_sets = mesh.stars.elements.shape[1], level_sets or {}
         counts = device.zeros(2, np.int64)
         device.run(_find_counts, len(mesh.points), mesh.stars, counts)
         self.cell_count, self.element_count = device.fetch(counts).tolist()

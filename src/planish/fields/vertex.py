@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, kernel
+from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import atomic_min, peek, pick, widen
 from planish.compute.rows import convert_into
+from planish.domain.input import InputMesh
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous, rows_of
+from planish.fields.level_sets import add_bends, as_stored, level_sets_of, may_be_level_set
 from planish.fields.quadratic import read_quadratic
 from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, ON_BOUNDARY, Places, Source, new_places
 from planish.memory import Array
@@ -86,14 +88,22 @@ def _find_donors(i: int, mesh: Background, places: Places, by_feature: int, dono
                     donors[i], best = vertex, merit
 
 
-def interpolated(source: Source, places: Places, field: Any) -> Any:
+def _interpolated(source: Source, places: Places, field: Any, level: float | None) -> Any:
     device, count = source.device, len(places.points)
     values = as_columns(device, field)
     width = values.shape[1]
     result = device.empty((count, width), np.float64)
     flat = values.reshape((values.size,)), result.reshape((result.size,))
     device.run(_interpolate, count, source.mesh.stars.elements, places, width, *flat)
+    if level is not None and may_be_level_set(field):
+        add_bends(source, places, flat[0], as_stored(level, field), flat[1])
     return from_columns(device, result, field)
+
+
+def interpolated(source: Source, places: Places, fields: Fields) -> Fields:
+    """Linearly, but for the source's level sets."""
+    levels = source.level_sets
+    return {name: _interpolated(source, places, field, levels.get(name)) for name, field in fields.items()}
 
 
 def read_fields(
@@ -109,7 +119,7 @@ def read_fields(
         device.run(_find_donors, count, source.mesh, places, origins is not None, donors)
     continuous = {name: field for name, field in fields.items() if is_continuous(field)}
     if nodes is None:
-        read = {name: interpolated(source, places, field) for name, field in continuous.items()}
+        read = interpolated(source, places, continuous)
     else:
         read = read_quadratic(source, nodes, places, continuous)
     return {name: read[name] if name in read else rows_of(device, fields[name], donors) for name in fields}
@@ -141,18 +151,17 @@ def _aim_moved(vertex: int, mesh: Background, places: Places) -> None:
     _aim(mesh, places, vertex, vertex, lowest_element(mesh.stars, vertex), first_cell(mesh.stars, vertex, 0))
 
 
-def moved_fields(
-    device: Device, source: Background, points: Array, fields: Fields, materials: Array | None = None
-) -> Fields:
-    """The vertex fields of a mesh whose vertices have moved from `source.points` to `points`."""
+def moved_fields(input_mesh: InputMesh, source: Background, points: Array) -> Fields:
+    """The vertex fields once the vertices have moved from `source.points` to `points`."""
+    device, fields = input_mesh.device, input_mesh.mesh.point_data
     continuous = {name: field for name, field in fields.items() if is_continuous(field)}
     if not continuous:
         return dict(fields)
-    old = Source(device, source, materials)
+    old = Source(device, source, input_mesh.materials, level_sets=level_sets_of(input_mesh))
     places = new_places(device, points, old.corners)
     device.run(_aim_moved, len(points), source, places)
     old.locate(places)
-    return fields | {name: interpolated(old, places, field) for name, field in continuous.items()}
+    return fields | interpolated(old, places, continuous)
 
 
 @kernel

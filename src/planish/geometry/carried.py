@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce, select
 from planish.compute.primitives import substitute, widen
-from planish.compute.rows import gather, scatter, select_between
+from planish.compute.rows import arange, gather, scatter, select_between
 from planish.domain.input import InputMesh
 from planish.domain.periodicity import Periodicity
 from planish.domain.working import FIXED, PARENTS, Tables, WorkingMesh
@@ -18,6 +18,7 @@ from planish.geometry.recovery.features import ANY_BEND, divide_boundary
 from planish.memory import Array
 from planish.numerics.vectors import distance
 from planish.topology.elements import ABSENT, holds_all, present
+from planish.topology.ordering import renumbered
 from planish.topology.stars import Stars, element_at, row_at, smallest_star
 
 
@@ -124,6 +125,18 @@ def _mark_boundary(element: int, mesh: Tables, flags: Table, vertices: Table) ->
             vertices[vertex] = 1
 
 
+@kernel
+def _renumber(i: int, old_to_new: Table, rows: Table) -> None:
+    rows[i] = renumbered(rows[i], old_to_new)
+
+
+def numbers_among(work: WorkingMesh, kept: Array) -> Array:
+    """For each vertex its place among those that are kept, or ABSENT."""
+    numbers = work.device.full(work.vertex_count, ABSENT, np.int32)
+    scatter(work.device, arange(work.device, len(kept)), kept, numbers)
+    return numbers
+
+
 def carry(binding: Binding, work: WorkingMesh, renumbering: Survivors | None) -> CarriedModel:
     """The patches of `binding` are on the host."""
     device = work.device
@@ -135,13 +148,13 @@ def carry(binding: Binding, work: WorkingMesh, renumbering: Survivors | None) ->
     else:
         table, first = binding.places_of_input()
         ancestors = gather(device, work[PARENTS], elements) if PARENTS in work.attributes else elements
-    wanted = (work.elements, elements), (table, ancestors), (work.points, vertices)
-    rows, places, points = (device.fetch(gather(device, *each)) for each in wanted)
-    corners = device.fetch(select_between(device, binding.classification, FIXED, FIXED))
-    numbers = device.fetch(vertices)
+    rows, numbers = gather(device, work.elements, elements), vertices
+    corners = select_between(device, binding.classification, FIXED, FIXED)
     if renumbering:
-        new = np.full(work.vertex_count + 1, ABSENT, np.int32)
-        new[device.fetch(renumbering.kept)] = np.arange(len(renumbering.kept))
-        rows, numbers, corners = new[rows], new[numbers], device.fetch(renumbering.old_to_new)[corners]
-    ending = corners[corners != ABSENT], binding.given, binding.adrift
-    return CarriedModel(binding.patches, rows, places - first, numbers, points, *ending)
+        new = numbers_among(work, renumbering.kept)
+        device.run(_renumber, len(rows), new, rows)
+        numbers, corners = gather(device, new, vertices), gather(device, renumbering.old_to_new, corners)
+    found = rows, gather(device, table, ancestors), numbers, gather(device, work.points, vertices), corners
+    host_rows, places, host_numbers, points, host_corners = map(device.fetch, found)
+    ending = host_corners[host_corners != ABSENT], binding.given, binding.adrift
+    return CarriedModel(binding.patches, host_rows, places - first, host_numbers, points, *ending)

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from planish.compute import Table, kernel
+from planish.compute import Device, Table, kernel
+from planish.compute.primitives import scale
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
-from planish.geometry.curvature import greatest_sag
+from planish.geometry.curvature import CurvatureMetric, greatest_sag
 from planish.geometry.patches import Binding, Patches
 from planish.geometry.surroundings import faces_of
 from planish.memory import Array
@@ -20,19 +21,40 @@ SECOND_ORDER = 4.0  # times those, for the chords of curved facets, which themse
 KEPT_SHARE, OVER_OWN_SAG = 0.2, 3.0  # where sizes are kept: of the usual tolerance, and of a patch's own sag
 AS_RESOLVED = 2.5  # of its own sag: a face's size asks for no finer facets than the patches are
 GAP_SHARE = 0.4  # so that two surfaces that both give way still do not meet
+NOISE_SHARE = 0.15  # of a patch's resolution: how far noise takes it from a facet of that size
 
 
 @kernel
 def _combine(
-    patch: int, patches: Patches, most: float, share: float, least: float, tolerances: Table
+    patch: int, patches: Patches, most: float, share: float, least: float, noisy: Table, tolerances: Table
 ) -> None:
-    """`tolerances` is infinite but where given by tag. A fine patch's falls as far as the share `least`."""
+    """`tolerances` is infinite but where given by tag. A fine patch's falls as far as the share `least`.
+
+    `noisy` has the resolutions, within which no default asks for anything.
+    """
     own, net = tolerances[patch], patches.nets[patch]
     if own == math.inf:
         sag, local = greatest_sag(net), share * patches.sizes[patch]
         own = min(most, max(local, AS_RESOLVED * sag)) if patches.ranks[patch] == len(net[0]) - 1 else most
         own = min(own, max(least * own, OVER_OWN_SAG * sag))
-    tolerances[patch] = max(min(own, GAP_SHARE * patches.gaps[patch]), 1e-300)
+    floor = NOISE_SHARE * noisy[patch] if tolerances[patch] == math.inf else 0.0
+    tolerances[patch] = max(min(own, GAP_SHARE * patches.gaps[patch]), floor, 1e-300)
+
+
+@kernel
+def _coarsen(patch: int, resolutions: Table, tolerances: Table, metric: CurvatureMetric) -> None:
+    resolution, finest = resolutions[patch], metric.finest[patch]
+    least_square = resolution * min(resolution, tolerances[patch] / NOISE_SHARE)
+    if finest * least_square > 1.0:
+        share = 1.0 / (finest * least_square)
+        metric.tensors[patch], metric.finest[patch] = scale(metric.tensors[patch], share), finest * share
+        metric.curvatures[patch] = scale(metric.curvatures[patch], share)
+
+
+def ignore_noise(device: Device, patches: Patches | None, tolerances: Array, metric: CurvatureMetric) -> None:
+    """No patch asks for sizes below its resolution, but as far as the caller's tolerance is tighter."""
+    if patches and patches.resolutions is not None:
+        device.run(_coarsen, len(tolerances), patches.resolutions, tolerances, metric)
 
 
 def _lengths_by_tag(mesh: InputMesh, options: Options) -> np.ndarray:
@@ -82,13 +104,15 @@ def general_tolerances(mesh: InputMesh, patches: Patches, options: Options, tole
     given = [length for length in (options.tolerance and options.tolerance * diagonal, general) if length]
     bent = 1.0 if mesh.mesh.mid_nodes is None else SECOND_ORDER
     most, share = (min(given), 1e300) if given else (bent * MESH_SHARE * diagonal, bent * FACE_SHARE)
+    exact = given or patches.resolutions is None
     mesh.device.run(
         _combine,
         len(tolerances),
-        patches,
+        patches._replace(resolutions=None),
         float(most),
         share,
         KEPT_SHARE if options.keeps_sizes and not given else 1.0,
+        mesh.device.zeros(len(tolerances), np.float64) if exact else patches.resolutions,
         tolerances,
     )
     return tolerances

@@ -1,0 +1,93 @@
+"""How well values place their level. Smooth ones fit their parabolas, and what is left over is noise."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.compute import Table, kernel
+from planish.compute.primitives import widen
+from planish.cutting.crossings import GRADIENTS, LEVELS, samples_on
+from planish.cutting.tuning import COATING, NOISY, SMOOTH, YIELD_SHARE
+from planish.domain.attributes import AVERAGED, VERTICES, Attribute
+from planish.domain.working import WorkingMesh
+from planish.fields.parabolas import Samples, is_counted, misfit_along, touches_level
+from planish.memory import Array
+from planish.numerics.vectors import distance
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.location import Background
+from planish.topology.stars import Stars, others_at, star
+
+RESOLUTIONS = Attribute("resolution of the level", VERTICES, np.float64, AVERAGED)  # see `Patches`
+COATED = Attribute("under a thin layer", VERTICES, np.uint8, 0)
+
+
+class Noise(NamedTuple):
+    """For each element of the interface."""
+
+    resolutions: Table
+    leeways: Table  # how far it may give way to poor cells
+
+
+@kernel
+def _measure_noise(
+    i: int, vertices: Table, mesh: Background, samples: Samples, gradients: Table, resolutions: Table
+) -> None:
+    vertex, edges = widen(vertices[i]), 0
+    misfits = rises = lengths = 0.0
+    for place in star(mesh.stars, vertex):
+        rest = others_at(mesh.stars, place)
+        if is_counted(mesh, samples, place) and touches_level(samples, vertex, rest):
+            for other in rest:
+                misfits += misfit_along(mesh.points, samples, gradients, vertex, widen(other)) ** 2
+                rises += (samples.values[other] - samples.values[vertex]) ** 2
+                lengths, edges = lengths + distance(mesh.points[vertex], mesh.points[other]), edges + 1
+    if rises > 0.0:
+        noise = (math.sqrt(misfits / rises) - SMOOTH) / (NOISY - SMOOTH)
+        resolutions[vertex] = min(max(noise, 0.0), 1.0) * lengths / edges
+
+
+@kernel
+def _mark_coated(i: int, vertices: Table, stars: Stars, levels: Table, coated: Table) -> None:
+    """The level runs close along the boundary, all round this vertex of it."""
+    vertex, across, along, one_side = widen(vertices[i]), 0.0, 0.0, True
+    for place in star(stars, vertex):
+        rest = others_at(stars, place)
+        for other in rest:
+            if other != ABSENT and is_cell(rest):
+                across = max(across, abs(levels[other] - levels[vertex]))
+            elif other != ABSENT:
+                along, one_side = (
+                    max(along, abs(levels[other])),
+                    one_side and levels[other] * levels[vertex] > 0.0,
+                )
+    coated[vertex] = one_side and 0.0 < along < COATING * across
+
+
+def measure_noise(work: WorkingMesh, near: Array) -> None:
+    """Give the vertices their `RESOLUTIONS` and `COATED`."""
+    work.add(RESOLUTIONS, work.device.zeros(work.vertex_count, np.float64))
+    work.add(COATED)
+    tables = Background(work.points, work.stars), samples_on(work), work[GRADIENTS], work[RESOLUTIONS]
+    work.device.run(_measure_noise, len(near), near, *tables)
+    work.device.run(_mark_coated, len(near), near, work.stars, work[LEVELS], work[COATED])
+
+
+@kernel
+def _take_noise(i: int, first: int, stars: Stars, resolutions: Table, coated: Table, noise: Noise) -> None:
+    """A coating has no leeway, as it would use all of that to get thicker."""
+    resolution, share = 0.0, YIELD_SHARE
+    for vertex in stars.elements[first + i]:
+        resolution = max(resolution, resolutions[vertex]) if vertex != ABSENT else resolution
+        for place in star(stars, widen(vertex)) if vertex != ABSENT else range(0):
+            for other in others_at(stars, place):
+                share = 0.0 if other != ABSENT and coated[other] else share
+    noise.resolutions[i], noise.leeways[i] = resolution, share * resolution
+
+
+def take_noise(work: WorkingMesh, first: int) -> Noise:
+    """From the vertices to the elements from `first` on."""
+    noise = Noise(*(work.device.empty(work.element_count - first, np.float64) for _ in range(2)))
+    at_vertices = work.attributes.pop(RESOLUTIONS), work.attributes.pop(COATED)
+    work.device.run(_take_noise, work.element_count - first, first, work.stars, *at_vertices, noise)
+    return noise

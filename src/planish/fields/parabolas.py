@@ -1,0 +1,134 @@
+"""A level set is read as a parabola along each edge, from gradients that are recovered at the vertices.
+
+Linear interpolation overrates a convex field, so a body would shrink a little each time it is carried.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from planish.compute import Device, Table, device_function, kernel
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take, widen
+from planish.memory import Array
+from planish.numerics.frames import duals
+from planish.numerics.simplex import determinant, spokes_to
+from planish.numerics.vectors import norm, perpendicular, unit
+from planish.topology.elements import facet_ends, is_cell
+from planish.topology.location import Background
+from planish.topology.stars import element_at, others_at, star
+
+SWEEPS = 3  # the first is exact for a linear field, and each further one halves the error for a quadratic
+OFF_BAND = 4.0  # a slope, over that in a cell beside it, which no smooth field has
+CREASE = 0.8  # the cosine between two triangles of a surface, below which their vertex has no gradient
+
+
+class Samples(NamedTuple):
+    """A level set at the vertices."""
+
+    values: Table
+    level: float
+    counted: Table  # for each element, an int32 that is zero if the values mean nothing in it
+    stride: int  # 1, or 0 if one such number stands for all
+
+
+@device_function
+def bend_along(points: Table, gradients: Table, a: int, b: int) -> float:
+    """The c for which the values along an edge exceed the linear ones by c t (1 - t)."""
+    bend = 0.5 * dot(sub(gradients[a], gradients[b]), sub(points[b], points[a]))
+    return bend if math.isfinite(bend) else 0.0
+
+
+@device_function
+def misfit_along(points: Table, samples: Samples, gradients: Table, a: int, b: int) -> float:
+    """By how much the slopes at the ends of an edge overrate its rise. Zero for a quadratic field."""
+    slope = 0.5 * dot(add(gradients[a], gradients[b]), sub(points[b], points[a]))
+    misfit = slope - (samples.values[b] - samples.values[a])
+    return misfit if math.isfinite(misfit) else 0.0
+
+
+@device_function
+def is_counted(mesh: Background, samples: Samples, place: int) -> bool:
+    cell = is_cell(others_at(mesh.stars, place))
+    return cell and samples.counted[element_at(mesh.stars, place) * samples.stride] != 0
+
+
+@device_function
+def touches_level(samples: Samples, vertex: int, rest: Row) -> bool:
+    values, own = take(samples.values, rest), samples.values[vertex]
+    return min(min(values), own) <= samples.level <= max(max(values), own)
+
+
+@device_function
+def _gradient_in(
+    mesh: Background, samples: Samples, earlier: Table, curved: int, vertex: int, rest: Row
+) -> tuple[Row, float]:
+    """At a corner of a cell, by the `earlier` gradients' parabolas if `curved`; and the cell's size."""
+    point = mesh.points[vertex]
+    spokes, gradient = spokes_to(point, take(mesh.points, rest)), filled(point, 0.0)
+    slopes = duals(spokes)
+    for k in range(len(rest)):
+        other = pick(rest, k)
+        rise = samples.values[other] - samples.values[vertex]
+        if curved:
+            rise += 0.5 * dot(sub(earlier[vertex], earlier[other]), pick(spokes, k))
+        gradient = add_scaled(gradient, pick(slopes, k), rise)
+    return gradient, determinant(spokes)
+
+
+@device_function
+def _is_on_crease(mesh: Background, samples: Samples, vertex: int) -> bool:
+    point, least = mesh.points[vertex], 1.0
+    first = filled(point, 0.0)
+    for place in star(mesh.stars, vertex) if len(mesh.stars.elements[0]) == len(point) else range(0):
+        if is_counted(mesh, samples, place):
+            a, b = facet_ends(others_at(mesh.stars, place))
+            normal = unit(perpendicular(sub(mesh.points[a], point), sub(mesh.points[b], point)))
+            first = first if norm(first) else normal
+            least = min(least, abs(dot(first, normal)))
+    return least < CREASE
+
+
+@kernel
+def _find_limits(
+    i: int, vertices: Table, mesh: Background, samples: Samples, gradients: Table, limits: Table
+) -> None:
+    """A cell that is far steeper than those on the level, or else than any, reaches out of a narrow band."""
+    vertex, on_level, gentlest = widen(vertices[i]), 0.0, math.inf
+    for place in star(mesh.stars, vertex):
+        if is_counted(mesh, samples, place):
+            rest = others_at(mesh.stars, place)
+            slope = norm(_gradient_in(mesh, samples, gradients, 0, vertex, rest)[0])
+            on_level = slope if slope > on_level and touches_level(samples, vertex, rest) else on_level
+            gentlest = slope if slope < gentlest else gentlest
+    limits[i] = -1.0 if _is_on_crease(mesh, samples, vertex) else OFF_BAND * max(on_level, gentlest)
+
+
+@kernel
+def _sweep(
+    i: int, vertices: Table, limits: Table, mesh: Background, samples: Samples, curved: int, gradients: Row
+) -> None:
+    """The mean over the cells that are within the limit, which those with an unknown corner are not."""
+    (earlier, later), vertex = gradients, widen(vertices[i])
+    total, weight = filled(mesh.points[vertex], 0.0), 0.0
+    for place in star(mesh.stars, vertex):
+        if is_counted(mesh, samples, place):
+            gradient, size = _gradient_in(
+                mesh, samples, earlier, curved, vertex, others_at(mesh.stars, place)
+            )
+            if norm(gradient) <= limits[i]:
+                total, weight = add_scaled(total, gradient, size), weight + size
+    later[vertex] = scale(total, 1.0 / weight) if weight else earlier[vertex]
+
+
+def recover_gradients(device: Device, mesh: Background, samples: Samples, vertices: Array) -> Array:
+    """A row for each of the values: NaN but at these vertices, and at a crease of a surface."""
+    shape, count = (len(samples.values), mesh.points.shape[1]), len(vertices)
+    earlier, later = (device.full(shape, math.nan, np.float64) for _ in range(2))
+    device.run(
+        _find_limits, count, vertices, mesh, samples, earlier, limits := device.empty(count, np.float64)
+    )
+    for sweep in range(SWEEPS):
+        device.run(_sweep, count, vertices, limits, mesh, samples, sweep, (earlier, later))
+        earlier, later = later, earlier
+    return earlier
