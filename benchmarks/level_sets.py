@@ -1,13 +1,14 @@
 """`planish.cut` beside MMG's `-ls` on one core, by CPU time: `python benchmarks/level_sets.py`.
 
 `--order` measures how the distance from the level falls with the size, and `--rounds` what fifty rounds of
-moving, cutting and adapting do to the count and the volume. `--device cuda --cells 1e7` times planish alone
-on a lattice of so many tetrahedra, by the clock.
+advecting, cutting and adapting do to the count and the volume. `--device cuda --cells 1e7` times planish
+alone on a lattice of so many tetrahedra, by the clock.
 """
 
 import argparse
 import math
 import time
+from functools import partial
 
 import numpy as np
 from workloads import determinants, grid
@@ -17,6 +18,8 @@ import planish
 HAUSDORFF = 0.005 * math.sqrt(3)  # planish's widest default in the unit cube
 REPEATS, ROUNDS = 3, 50
 RADIUS = 0.3
+BALL, ORBIT = 0.25, 0.15  # the radius of the body that is advected, and of its way round the cube's axis
+STENCIL = {2: 25, 3: 50}  # the vertices that each advected value is interpolated from
 WAVES, NOISE = 24, 0.1  # of the density, and the scatter of its values from one vertex to the next
 
 
@@ -45,14 +48,14 @@ def density(points):
 LEVEL_SETS = sphere, torus, gyroid, density
 
 
-def cube(size):
-    return planish.adapt(planish.Mesh(*grid(2, 3)), size, device="cpu")
+def cube(size, dimension=3):
+    return planish.adapt(planish.Mesh(*grid(2, dimension)), size, device="cpu")
 
 
-def best_of(job, clock):
+def best_of(job, clock, repeats=REPEATS):
     """The result and the least time. A first run, which may have to compile, is not the least."""
     seconds = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         start = clock()
         result = job()
         seconds.append(clock() - start)
@@ -77,12 +80,15 @@ def figures(mesh, seconds):
 def beside_mmg(size):
     mesh = cube(size)
     print(f"{len(mesh.cells):,} tetrahedra")
-    print("| Level set | MMG | Cells | Quality | planish | Cells | Quality | Ratio |")
+    print("| Level set | Mesher | Time | Cells | Quality | Ratio |")
     for level_set in LEVEL_SETS:
         values = level_set(mesh.points)
-        ours = best_of(lambda: planish.cut(mesh, values, device="cpu", threads=1), time.process_time)  # noqa: B023
         theirs = mmg(mesh, values, size)
-        print(f"| {level_set.__name__} | {figures(*theirs)} | {figures(*ours)} | {theirs[1] / ours[1]:.1f} |")
+        print(f"| {level_set.__name__} | MMG | {figures(*theirs)} | |")
+        for name, sizes in (("`size=`", {"size": size}), ("no size", {})):
+            job = partial(planish.cut, mesh, values, **sizes, device="cpu", threads=1)
+            ours = best_of(job, time.process_time)
+            print(f"| | {name} | {figures(*ours)} | {theirs[1] / ours[1]:.0f} |", flush=True)
 
 
 def distances(sizes):
@@ -96,34 +102,57 @@ def distances(sizes):
             print(f"| {size} | {level_set.__name__} | {' | '.join(f'{each:.1e}' for each in most)} |")
 
 
-def rounds(size):
-    """A ball goes round in a circle. Its distance is given at the vertices of each new mesh."""
-    mesh, rows = cube(size), []
-    for angle in np.linspace(0, 2 * np.pi, ROUNDS):
-        values = sphere(mesh.points - 0.15 * np.array([np.cos(angle), np.sin(angle), 0]))
-        mesh = planish.adapt(planish.cut(mesh, values, device="cpu"), size, device="cpu")
-        volume = np.abs(determinants(mesh.points, mesh.cells[mesh.tags == 3])).sum() / 6
-        rows.append(
-            [len(mesh.cells), 100 * (volume / (4 / 3 * np.pi * RADIUS**3) - 1), mesh.summary.worst.quality]
-        )
-    for name, column in zip(
-        ("cells", "error of the volume, in %", "worst cell"), np.transpose(rows), strict=True
-    ):
+def advected(mesh, angle):
+    """The field "phi" after a turn about the cube's axis, by a cubic interpolant that is not planish's."""
+    from scipy.interpolate import RBFInterpolator
+
+    points, dimension = mesh.points, mesh.points.shape[1]
+    turn = np.eye(dimension)
+    turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    field = RBFInterpolator(points, mesh.point_data["phi"], STENCIL[dimension], kernel="cubic", degree=3)
+    return field(np.clip((points - 0.5) @ turn + 0.5, 0, 1))
+
+
+def rounds(size, dimension):
+    """A ball goes once round. Its distance is given only at the start, and is then advected and carried."""
+    mesh, rows = cube(size, dimension), []
+    centre = np.array([0.5 + ORBIT, 0.5, 0.5])[:dimension]
+    mesh.point_data["phi"] = np.linalg.norm(mesh.points - centre, axis=1) - BALL
+    for _ in range(ROUNDS):
+        mesh.point_data["phi"] = advected(mesh, 2 * np.pi / ROUNDS)
+        mesh = planish.adapt(planish.cut(mesh, "phi", device="cpu"), size, device="cpu")
+        volume = np.abs(determinants(mesh.points, mesh.cells[mesh.tags == 3])).sum()
+        rows.append([len(mesh.cells), volume / math.factorial(dimension), mesh.summary.worst.quality])
+    (cells, volumes, worst), exact = np.transpose(rows), np.pi * BALL**2 * (4 / 3 * BALL) ** (dimension - 2)
+    print(f"{cells.min():,.0f} to {cells.max():,.0f} cells, the worst {worst.min():.2f}")
+    for name, whole in (("the first round's", volumes[0]), ("the exact body's", exact)):
+        errors = volumes / whole - 1
         print(
-            f"{name}: first {column[0]:.6g}, last {column[-1]:.6g}, {column.min():.6g} to {column.max():.6g}"
+            f"volume against {name}: last {errors[-1]:+.2%}, from {errors.min():+.2%} to {errors.max():+.2%}"
         )
 
 
 def alone(cells, device):
+    def timed(name, *arguments):
+        result, seconds = best_of(partial(planish.cut, *arguments, device=device), time.perf_counter, 2)
+        summary = result.summary
+        phases = ", ".join(f"{phase} {taken:.2f}" for phase, taken in summary.seconds.items())
+        print(f"{name}: {seconds:.2f} s on {summary.device} ({phases})")
+        print(f"  {len(result.cells):,} cells, worst {summary.worst.quality:.2f}", flush=True)
+        return result
+
     mesh = planish.Mesh(*grid(round((cells / 6) ** (1 / 3)), 3))
     print(f"{len(mesh.cells):,} tetrahedra, from NumPy to NumPy")
     for level_set in LEVEL_SETS:
-        values = level_set(mesh.points)
-        result, seconds = best_of(lambda: planish.cut(mesh, values, device=device), time.perf_counter)  # noqa: B023
-        summary = result.summary
-        phases = ", ".join(f"{phase} {taken:.2f}" for phase, taken in summary.seconds.items())
-        print(f"{level_set.__name__}: {seconds:.2f} s on {summary.device} ({phases})")
-        print(f"  {len(result.cells):,} cells, worst {summary.worst.quality:.2f}")
+        timed(level_set.__name__, mesh, level_set(mesh.points))
+    mesh.point_data["phi"] = sphere(mesh.points)
+    mesh.tags = 1 + (mesh.points[mesh.cells[:, 0], 0] > 0.5).astype(np.int32)
+    timed(
+        "that result, at another level",
+        timed("sphere, as a field in two materials", mesh, "phi"),
+        "phi",
+        0.01,
+    )
 
 
 if __name__ == "__main__":
@@ -131,13 +160,14 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=float, default=0.05, help="the edge length in the unit cube")
     parser.add_argument("--order", action="store_true")
     parser.add_argument("--rounds", action="store_true")
+    parser.add_argument("--dimension", type=int, choices=(2, 3), default=3, help="of the rounds")
     parser.add_argument("--cells", type=float)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     if arguments.cells:
         alone(arguments.cells, arguments.device)
     elif arguments.rounds:
-        rounds(arguments.size)
+        rounds(arguments.size, arguments.dimension)
     elif arguments.order:
         distances([arguments.size * factor for factor in (2, 1, 0.5)])
     else:

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from invariants import measures
+from round_shapes import ball, skin_of
 from shapes import box
 
 import planish
@@ -36,3 +37,77 @@ def test_a_density_keeps_its_bounds_and_its_sides(dimension, device):
     rho = out.point_data["rho"]
     assert (rho.dtype, rho.min(), rho.max()) == (np.float32, 0, 1)
     assert rho[out.cells[out.tags == 3]].max() <= 0.5 <= rho[out.cells[out.tags == 2]].min()
+
+
+def bowl(points):
+    return ((points - 0.5) ** 2).sum(axis=1) - 0.09
+
+
+def cut_bowl(dimension, device):
+    """With a second field, which is convex too."""
+    mesh = box(8, dimension, jitter=0.2)
+    mesh.point_data = {"phi": bowl(mesh.points), "other": (mesh.points**2).sum(axis=1)}
+    return planish.cut(mesh, "phi", device=device)
+
+
+def error_of(mesh):
+    """Linear interpolation adds about 3e-3."""
+    return abs(np.mean(mesh.point_data["phi"] - bowl(mesh.points[:, :2])))
+
+
+@pytest.mark.parametrize("verb", ["adapt", "transfer", "smooth"])
+def test_later_verbs_carry_the_level_set_and_no_other_field(device, verb):
+    def carried(mesh):
+        if verb == "transfer":
+            return planish.transfer(mesh, box(11, 2), device=device)
+        return getattr(planish, verb)(mesh, *[0.07] * (verb == "adapt"), device=device)
+
+    mesh = cut_bowl(2, device)
+    mesh.point_data["phi"] = bowl(mesh.points) + 0.01  # it has moved on since the cut
+    out, linear = carried(mesh), carried(replace(mesh, level_sets={}, facet_tags=mesh.facet_tags + 1))
+    assert out.level_sets == {"phi": 0.0}
+    errors = [np.mean(each.point_data["phi"] - 0.01 - bowl(each.points)) for each in (out, linear)]
+    assert abs(errors[0]) < 0.25 * errors[1]
+    assert np.array_equal(out.point_data["other"], linear.point_data["other"])
+
+
+def test_rounds_of_cutting_and_adapting_keep_the_body(dimension, device):
+    mesh, sizes = planish.adapt(box(2, dimension), 0.1, device=device), []
+    mesh.point_data = {"phi": bowl(mesh.points)}
+    for step in 0.012 * np.tile([1, -1], 6):
+        mesh.point_data["phi"] = mesh.point_data["phi"] + step
+        mesh = planish.adapt(planish.cut(mesh, "phi", device=device), 0.1, device=device)
+        sizes.append(measures(mesh.points, mesh.cells[mesh.tags == 3]).sum())
+    assert sizes[-1] == pytest.approx(sizes[1], rel=0.005)
+    assert not mesh.point_data["phi"][mesh.facets].any()
+
+
+def test_the_level_set_of_a_file_is_known_by_its_interface(tmp_path):
+    mesh = cut_bowl(2, "cpu")
+    mesh.point_data["velocity"] = mesh.point_data["phi"] ** 2 * (mesh.points[:, 0] - 0.5)  # zero there too
+    planish.write(tmp_path / "cut.vtu", mesh)
+    read = planish.read(tmp_path / "cut.vtu")
+    known, out = (planish.adapt(each, 0.07) for each in (replace(read, level_sets={"phi": 0.0}), read))
+    np.testing.assert_equal(out.point_data, known.point_data)
+    assert error_of(out) < 5e-4
+
+
+def test_a_level_set_on_a_surface_is_not_carried_linearly(device):
+    def level_set(points):
+        return points[:, 2] - 0.8
+
+    mesh = skin_of(ball(4, 3))
+    mesh.point_data = {"phi": level_set(mesh.points), "copy": level_set(mesh.points)}
+    out = planish.cut(mesh, "phi", device=device)
+    errors = {name: np.abs(values - level_set(out.points)).mean() for name, values in out.point_data.items()}
+    assert errors["phi"] < 0.5 * errors["copy"]
+
+
+@pytest.mark.parametrize("far", [1e10, np.nan])
+def test_what_lies_beyond_a_narrow_band_stays_out_of_it(device, far):
+    mesh = planish.adapt(box(2, 2), 0.04, device=device)
+    values = np.where(np.abs(bowl(mesh.points)) < 0.07, bowl(mesh.points), far * np.sign(bowl(mesh.points)))
+    mesh = replace(mesh, point_data={"phi": values, "copy": values}, level_sets={"phi": 0.0})
+    out = planish.transfer(mesh, box(21, 2), device=device)
+    within = np.abs(out.point_data["copy"]) < 1
+    assert np.abs(out.point_data["phi"] - bowl(out.points))[within].max() < 1e-3

@@ -126,6 +126,21 @@ def test_a_deck_is_written_after_several_cuts(tmp_path, materials):
     np.testing.assert_allclose(out.points[out.vertices_of("tag_10"), 0], 0.2)
 
 
+@pytest.mark.parametrize("materials", [["ALL"], ["LEFT", "RIGHT"]])
+def test_the_sides_may_take_the_tags_of_a_deck_s_sets(tmp_path, materials):
+    mesh = planish.read(deck(tmp_path / "in.inp", materials))
+    assert {2, 3} <= {group.tag for group in mesh.groups if group.dimension == 3}
+    for value in (0.7, 0.4):
+        mesh = planish.cut(mesh, mesh.points[:, 1], value, tags=(3, 2))
+    planish.write(tmp_path / "out.inp", mesh)
+    out = planish.read(tmp_path / "out.inp")
+    x, y, _ = out.points.T
+    sets = {"ALL": x < 2, "LEFT": x <= 0.5, "RIGHT": x >= 0.5, "tag_3": y < 0.401, "tag_2": y > 0.399}
+    assert set(out.names) == {*sets, "SKIN", "tag_10"}
+    for name, chosen in sets.items():
+        assert np.array_equal(out.vertices_of(name), np.flatnonzero(chosen))
+
+
 def test_the_interface_takes_a_tag_that_no_set_of_a_deck_has(tmp_path):
     out = cut_file(deck(tmp_path / "in.inp", ["ALL"], spare_sets=8), tmp_path / "out.inp", 0.4)
     assert not any(out.points[out.vertices_of(f"COAT{k}"), 0].any() for k in range(8))

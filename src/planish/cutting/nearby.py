@@ -121,19 +121,20 @@ def _rank_edges(i: int, vertices: Table, mesh: Tables, missing: int, keys: Table
 
 def _balance(run: Adaptation, rules: Rules, wanted: int) -> None:
     """Split the longest edges or collapse the shortest, or else what each cut loses or gains would add up."""
-    work, device = run.work, run.work.device
+    work, device, refused = run.work, run.work.device, 0
     split = rules.split._replace(long=SPARE_LENGTHS[1], rival=math.inf)
-    collapse = rules.collapse._replace(short=SPARE_LENGTHS[0])
+    collapse = rules.collapse._replace(short=SPARE_LENGTHS[0], longest=rules.split.long)
     for _ in range(BALANCING_PASSES):
         if not (missing := wanted - run.live_vertices):
             return
         vertices = select(device, work[NEARBY][: work.vertex_count])
         keys = device.empty(len(vertices), np.int64)
         device.run(_rank_edges, len(vertices), vertices, work.tables, missing, keys)
-        chosen = gather(device, vertices, sort_by_key(device, keys, KEY_BITS)[1][: abs(missing)])
-        if not run_pass(run, split if missing > 0 else collapse, chosen):
-            return
-        _swap_and_smooth(run, rules, 1)
+        order = sort_by_key(device, keys, KEY_BITS)[1][refused : refused + abs(missing)]
+        done = run_pass(run, split if missing > 0 else collapse, gather(device, vertices, order))
+        refused += len(order) - done
+        if done:
+            _swap_and_smooth(run, rules, 1)
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""Carry the vertex fields that a mesh knows as level sets, by their parabolas."""
+"""Carry the vertex fields that a mesh knows as level sets, by a cubic along each edge.
+
+Linear interpolation overrates a convex field, so a body would shrink a little each time it is carried.
+"""
 
 import math
 from typing import Any

@@ -1,7 +1,4 @@
-"""A level set is read as a parabola along each edge, from gradients that are recovered at the vertices.
-
-Linear interpolation overrates a convex field, so a body would shrink a little each time it is carried.
-"""
+"""A level set is read as a parabola along each edge, from gradients that are recovered at the vertices."""
 
 import math
 from typing import NamedTuple
