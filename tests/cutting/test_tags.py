@@ -58,6 +58,14 @@ def test_one_side_alone_keeps_the_tags_of_its_materials(device, keep, size):
     assert sizes(out) == pytest.approx({10: size, 20: size})
 
 
+def test_a_cut_that_runs_along_the_border_of_two_materials_is_undone(device):
+    mesh = with_halves(box(6, 2))
+    mesh = planish.cut(mesh, np.maximum(mesh.points[:, 0] - 0.5, mesh.points[:, 1] - 0.5), device=device)
+    out = planish.cut(mesh, mesh.points[:, 1], 0.8, device=device)
+    assert sizes(out) == pytest.approx({110: 0.4, 10: 0.1, 120: 0.4, 20: 0.1})
+    np.testing.assert_allclose(out.points[out.facets.ravel(), 1], 0.8)
+
+
 def test_another_interface_tag_keeps_an_earlier_cut(device):
     mesh = planish.cut(square := box(6, 2), square.points[:, 0], 0.3, device=device)
     out = planish.cut(mesh, mesh.points[:, 1], 0.4, interface_tag=11, device=device)

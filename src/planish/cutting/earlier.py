@@ -54,13 +54,12 @@ def at_cells(device: Device, column: Array, cells: np.ndarray) -> np.ndarray:
 def _old_interface(
     device: Device, mesh: Mesh, plan: TagPlan, facets: np.ndarray, cells: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of these facets and their cells, those that part the inside of a pair from its outside."""
+    """Of these facets and their cells, those that part an inside from an outside, of any materials."""
     if mesh.tags is None or not len(facets):
         return facets[:0], cells[:0]
     rows = at_cells(device, plan.choices, cells)
-    tags = np.sort(at_cells(device, device.borrow(mesh.tags), cells), axis=1)
-    between = (rows[:, 0] == rows[:, 1]) & (rows[:, 0] > 0)
-    between &= (tags == np.sort(plan.pairs, axis=1)[rows[:, 0]]).all(axis=1)
+    sides = at_cells(device, device.borrow(mesh.tags), cells)[..., None] == plan.pairs[rows]
+    between = (rows > 0).all(axis=1) & sides.any(axis=1).all(axis=1)
     return facets[between], cells[between]
 
 
@@ -131,7 +130,8 @@ def without_earlier_cut(
     tags, cell_data = device.clone(integers(device, mesh.tags, "tags")), dict(mesh.cell_data)
     device.run(_join_sides, len(tags), plan.choices, device.borrow(plan.pairs), tags)
     if ENTITY in mesh.labels and ENTITY in cell_data:
-        cell_data[ENTITY] = _joined_entities(device, cell_data[ENTITY], cells)
+        rows = at_cells(device, plan.choices, cells)
+        cell_data[ENTITY] = _joined_entities(device, cell_data[ENTITY], cells[rows[:, 0] == rows[:, 1]])
 
     def rest(values: Any) -> Any:
         return like(device, np.delete(on_host(values), facets, axis=0), values)
