@@ -58,6 +58,14 @@ def test_one_side_alone_keeps_the_tags_of_its_materials(device, keep, size):
     assert sizes(out) == pytest.approx({10: size, 20: size})
 
 
+def test_a_cut_that_runs_along_the_border_of_two_materials_is_undone(device):
+    mesh = with_halves(box(6, 2))
+    mesh = planish.cut(mesh, np.maximum(mesh.points[:, 0] - 0.5, mesh.points[:, 1] - 0.5), device=device)
+    out = planish.cut(mesh, mesh.points[:, 1], 0.8, device=device)
+    assert sizes(out) == pytest.approx({110: 0.4, 10: 0.1, 120: 0.4, 20: 0.1})
+    np.testing.assert_allclose(out.points[out.facets.ravel(), 1], 0.8)
+
+
 def test_another_interface_tag_keeps_an_earlier_cut(device):
     mesh = planish.cut(square := box(6, 2), square.points[:, 0], 0.3, device=device)
     out = planish.cut(mesh, mesh.points[:, 1], 0.4, interface_tag=11, device=device)
@@ -124,6 +132,21 @@ def test_a_deck_is_written_after_several_cuts(tmp_path, materials):
     out = planish.read(tmp_path / "out.inp")
     assert np.array_equal(out.vertices_of("LEFT"), np.flatnonzero(out.points[:, 0] <= 0.5))
     np.testing.assert_allclose(out.points[out.vertices_of("tag_10"), 0], 0.2)
+
+
+@pytest.mark.parametrize("materials", [["ALL"], ["LEFT", "RIGHT"]])
+def test_the_sides_may_take_the_tags_of_a_deck_s_sets(tmp_path, materials):
+    mesh = planish.read(deck(tmp_path / "in.inp", materials))
+    assert {2, 3} <= {group.tag for group in mesh.groups if group.dimension == 3}
+    for value in (0.7, 0.4):
+        mesh = planish.cut(mesh, mesh.points[:, 1], value, tags=(3, 2))
+    planish.write(tmp_path / "out.inp", mesh)
+    out = planish.read(tmp_path / "out.inp")
+    x, y, _ = out.points.T
+    sets = {"ALL": x < 2, "LEFT": x <= 0.5, "RIGHT": x >= 0.5, "tag_3": y < 0.401, "tag_2": y > 0.399}
+    assert set(out.names) == {*sets, "SKIN", "tag_10"}
+    for name, chosen in sets.items():
+        assert np.array_equal(out.vertices_of(name), np.flatnonzero(chosen))
 
 
 def test_the_interface_takes_a_tag_that_no_set_of_a_deck_has(tmp_path):
