@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, reduce, select
+from planish.compute.distinct import distinct
 from planish.compute.primitives import (
     Row,
     add,
@@ -42,7 +43,7 @@ STEP = 2.0**-48  # of the mesh's extent: the unit in which distances are compare
 MOST_STEPS = 2.0**62
 CORNERS, ALL_SAMPLES = 3, 7  # of a facet; then come its edges and its centre
 BLOCK = 256  # the fewest cells whose sizes one work item adds up
-WIDEST_SPAN = 256  # of tags that are summed as they are, without being numbered on the host
+WIDEST_SPAN = 256  # of tags that are summed as they are, without being numbered first
 NO_CHANGE = 1e-12  # a share of a size that the rounding of its sum explains
 
 
@@ -237,7 +238,7 @@ def _numbered_tags(input_mesh: InputMesh, materials: str | None) -> tuple[list[i
         return [None], tags, 0
     if high - low < WIDEST_SPAN:
         return list(range(low, high + 1)), tags, low
-    names, numbers = np.unique(device.fetch(tags), return_inverse=True)
+    names, numbers = distinct(device, tags)
     return names.tolist(), as_type(device, numbers, np.int64), 0
 
 

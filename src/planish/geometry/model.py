@@ -26,7 +26,7 @@ from planish.geometry.patches import PLACES, Binding, Patches
 from planish.geometry.projection import CLOSE, CLOSE_FOR_LAYERS, Geometry
 from planish.geometry.recovery.features import ENTITY_ANGLE
 from planish.geometry.snapping import KEEP, approach, find_targets, mark_in_the_way, place_corners
-from planish.geometry.tolerances import find_tolerances
+from planish.geometry.tolerances import find_tolerances, ignore_noise
 from planish.memory import Array
 from planish.mesh.parts import PartFinder
 from planish.topology.location import Background
@@ -121,6 +121,7 @@ class GeometryModel:
         tensors, curvatures = (device.empty((count, space * (space + 1) // 2), np.float64) for _ in range(2))
         result = CurvatureMetric(tensors, device.empty(count, np.float64), curvatures)
         device.run(find_curvature_metric, count, self.patches, result)
+        ignore_noise(device, self.binding.patches, self.patches.tolerances, result)
         return result
 
     def curved_vertices(self) -> Array:

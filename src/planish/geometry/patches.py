@@ -32,9 +32,10 @@ class Patches(NamedTuple):
     partners: Any  # across the side opposite each corner; ABSENT at a ridge or corner
     sizes: Any = None  # of the face or curve that the patch is part of
     gaps: Any = None  # to the next surface, where that is near
+    resolutions: Any = None  # of a level set's: the length below which its bends are noise
 
     def fetched(self, device: Device) -> "Patches":
-        return Patches._make(map(device.fetch, self))
+        return Patches._make(None if table is None else device.fetch(table) for table in self)
 
     def borrowed(self, device: Device) -> "Patches":
         return Patches._make(None if table is None else device.borrow(table) for table in self)

@@ -62,6 +62,7 @@ class Mesh:
         facet_data, edge_data, corner_data: fields with one row for each of those.
         labels: names of integer fields in `cell_data`, `facet_data` and `edge_data` whose borders are
             kept as those of tags are.
+        level_sets: vertex fields that are carried as level sets, each with its level. `cut` enters its own.
         groups: the names of tags, and groups that overlap.
         pinned: other vertices that never move and are never removed.
         required: vertices of what must come back as it is. They are pinned, and each edge, facet or cell
@@ -91,6 +92,7 @@ class Mesh:
     corner_tags: AnyArray | None = None
     corner_data: dict[str, AnyArray] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
+    level_sets: dict[str, float] = field(default_factory=dict)
     groups: tuple[Group, ...] = ()
     pinned: AnyArray | None = None
     required: AnyArray | None = None

@@ -13,6 +13,7 @@ from planish.errors import PlanishError
 from planish.fields import Carried
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.between import transfer
+from planish.fields.level_sets import level_sets_of
 from planish.fields.source import IN_CELLS, Places, Source, new_places
 from planish.fields.vertex import interpolated
 from planish.memory import Array
@@ -115,7 +116,7 @@ class FieldsInSpace:
         vertices = select(device, self._displaced)
         if not (given and len(vertices)) or mesh.is_surface or mesh.mesh.mid_nodes is not None:
             return fields
-        source = Source(device, mesh.background)
+        source = Source(device, mesh.background, level_sets=level_sets_of(mesh))
         places = places_in(source, gather(device, points, vertices))
-        read = {name: interpolated(source, places, field) for name, field in given.items()}
+        read = interpolated(source, places, given)
         return with_rows(device, fields, device.fetch(vertices), read, np.arange(len(vertices)))

@@ -239,9 +239,7 @@ class Relaxation:
         if self._mid_nodes:
             point_data = self._mid_nodes.fields(source)
         else:
-            point_data = moved_fields(
-                self._device, source, work.points, given.mesh.point_data, given.materials
-            )
+            point_data = moved_fields(given, source, work.points)
         return Carried(point_data, *moved_cell_fields(given, source, work.points))
 
     def _fields(self) -> Carried:

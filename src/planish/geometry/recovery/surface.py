@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce
+from planish.compute.rows import scatter
 from planish.domain.entities import given_normals
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
@@ -40,15 +41,17 @@ def as_ranks(i: int, elements: Table, first: int, ranks: Table, curved: Table) -
     curved[i] *= ranks[i]
 
 
-def _trusted_nets(device: Device, outline: Outline) -> Array:
+def _trusted_nets(device: Device, outline: Outline, smooth: Array) -> Array:
     """A doubtful patch falls back towards its facet, which may put its neighbours in doubt."""
     count, (vertex_count, space) = len(outline.ranks), outline.points.shape
     nets, marks = device.empty((count, NET_POINTS, space), np.float64), device.zeros(vertex_count, np.uint8)
+    suspects = outline._replace(ranks=device.clone(outline.ranks))
+    scatter(device, device.zeros(len(smooth), np.uint8), smooth, suspects.ranks)
     for _ in range(MOST_ROUNDS):
         device.run(set_control_points, count, outline, nets.reshape((-1, space)))
         if space == 2:
             break
-        device.run(find_doubtful, count, outline, nets, marks, found := device.zeros(1, np.uint8))
+        device.run(find_doubtful, count, suspects, nets, marks, found := device.zeros(1, np.uint8))
         if not device.fetch(found)[0]:
             break
         device.run(count_halvings, vertex_count, marks, outline.halvings)
@@ -62,7 +65,8 @@ def recover(
     return with_patches(find_features(input_mesh, options.feature_angle, periodicity), options, wanted)
 
 
-def with_patches(features: Features, options: Options, wanted: bool) -> Binding:
+def with_patches(features: Features, options: Options, wanted: bool, smooth: Array | None = None) -> Binding:
+    """The patches that are listed as `smooth` are known to be so, and rise as far as their normals say."""
     mesh, classification, adjacency, flat, bent, told = features
     device, count, space, wanted = mesh.device, len(flat), mesh.space, wanted or mesh.is_surface
     if not wanted and (options.boundary == "fixed" or not bent):
@@ -93,11 +97,13 @@ def with_patches(features: Features, options: Options, wanted: bool) -> Binding:
         halvings,
         steepest,
     )
+    smooth = device.empty(0, np.int32) if smooth is None else smooth
     if space == 3:
         device.run(find_normals, mesh.vertex_count, outline, classification, normals, 0)
         device.run(find_tips, mesh.vertex_count, outline, classification)
         outline = outline._replace(normals=device.empty(normals.shape, np.float64))
         device.run(find_normals, mesh.vertex_count, outline, classification, normals, 1)
         device.run(find_rises, count, outline)
-    nets = _trusted_nets(device, outline)
+        scatter(device, device.full(len(smooth), math.inf, np.float64), smooth, rises)
+    nets = _trusted_nets(device, outline, smooth)
     return Binding(mesh, classification, Patches(nets, ranks, curved, adjacency.partners), evident=not bent)

@@ -1,6 +1,7 @@
 """What the reader remembers of a deck, so that it can be written for another mesh."""
 
 import re
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from planish.io.abaqus.cards import Card, Deck
 from planish.io.abaqus.sides import Label
 from planish.io.abaqus.tractions import Traction
 from planish.mesh.blocks import Block
+from planish.mesh.mesh import Group
 
 # A vertex field: from 1, the place in `Named` of each node that keeps its number. Others copy such values.
 NAMED_NODES = "abaqus:nodes"
@@ -120,6 +122,7 @@ class Layout(NamedTuple):
         sections: the groups that have a section, each with that.
         listed_nodes: the vertices whose own lines are written anew for a new mesh.
         fields: the vertex fields that the plan writes, with the checksum of each as it was read.
+        retagged: for a group that has had to give up its tag, the key that it was read with.
     """
 
     original: bytes
@@ -142,6 +145,14 @@ class Layout(NamedTuple):
     sections: list[tuple[Key, Section]]
     listed_nodes: np.ndarray
     fields: dict[str, int]
+    retagged: Mapping[Key, Key] = {}
+
+    def key_of(self, group: Group) -> Key:
+        return self.retagged.get((group.name, group.tag), (group.name, group.tag))
+
+    def following(self, changes: Iterable[tuple[Group, Group]]) -> "Layout":
+        """For a mesh in which the first group of each pair has become the second."""
+        return self._replace(retagged={(new.name, new.tag): self.key_of(old) for old, new in changes})
 
 
 def quoted(name: str) -> str:

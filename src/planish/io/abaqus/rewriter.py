@@ -82,7 +82,8 @@ class Rewriter:
         self._members = Members([*job.blocks, held_vertices(mesh.point_data, mesh.pinned, mesh.required)])
         self._groups: dict[Key, list[Group]] = {}
         for group in mesh.groups:
-            self._groups.setdefault((group.name, group.tag), []).append(group)
+            key = self._layout.key_of(group) if self._layout else (group.name, group.tag)
+            self._groups.setdefault(key, []).append(group)
 
     def _vertices(self, groups: Iterable[Group]) -> np.ndarray:
         mesh = self._job.mesh
@@ -144,7 +145,12 @@ class Rewriter:
     def _unplanned(self) -> dict[str, dict[str, list[Group]]]:
         """The groups that no card of the deck stands for, by keyword and name."""
         job, layout = self._job, self._layout
-        planned = {(name or f"tag_{tag}", tag) for name, tag in layout.keys} if layout else set()
+        keys = (
+            layout.keys | {new for new, old in layout.retagged.items() if old in layout.keys}
+            if layout
+            else ()
+        )
+        planned = {(name or f"tag_{tag}", tag) for name, tag in keys}
         written = {
             dimension_of(block) for block, runs in zip(job.blocks, self._numbers.runs, strict=True) if runs
         }

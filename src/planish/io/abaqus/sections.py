@@ -33,8 +33,8 @@ def cell_materials(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     materials = np.full(count, len(kinds))
     members = Members([Block(SIMPLICES[top][0], mesh.cells, mesh.tags, mesh.cell_data)])
     for group in mesh.groups:
-        for _, rows in members.of(group) if (group.name, group.tag) in sections else ():
-            materials[rows] = kinds[sections[group.name, group.tag]]
+        for _, rows in members.of(group) if layout.key_of(group) in sections else ():
+            materials[rows] = kinds[sections[layout.key_of(group)]]
     known = _moduli(layout.deck)
     moduli = np.array([*(known.get(kind.material, np.nan) for kind in kinds), np.nan])[materials]
     return materials, moduli if np.isfinite(moduli).all() else np.ones(count)
