@@ -44,7 +44,7 @@ def test_no_cell_inverts_on_the_way_until_a_new_mesh_is_needed(device, how):
     mesh = channel(2, layer=False)
     mesh, body, step = replace(mesh, points=mesh.points.copy()), body_of(mesh), 0.03
     with Smoother(mesh, frozen=[BODY], device=device, in_place=how == "in place") as smoother:
-        with pytest.raises(RemeshNeeded, match="would invert") as caught:
+        with pytest.raises(RemeshNeeded, match="last valid mesh") as caught:
             for k in range(200):
                 old = smoother.points
                 vectors = moving_body.displacement(old, k * step, (k + 1) * step)
@@ -65,6 +65,58 @@ def test_no_cell_inverts_on_the_way_until_a_new_mesh_is_needed(device, how):
         )
         smoother.run(2)
         assert smoother.qualities.min() > 0
+
+
+def test_a_mesh_that_is_wound_up_is_refused_before_its_vertices_are_thrown(device):
+    mesh = channel(2, layer=False)
+    body, step = body_of(mesh), 0.015
+    with Smoother(mesh, frozen=[BODY], device=device) as smoother:
+        with pytest.raises(RemeshNeeded, match="worn out"):
+            for k in range(200):
+                old, points = smoother.points, smoother.points
+                points[body] += moving_body.displacement(old[body], k * step, (k + 1) * step)
+                smoother.points = points
+                smoother.run(10)
+        assert np.array_equal(smoother.points, old) and 0.02 < smoother.qualities.min() < 0.1
+
+
+def test_a_piston_that_is_set_may_squeeze_the_cells_flat(device):
+    mesh = box(8, 2)
+    with Smoother(mesh, device=device) as smoother:
+        for length in 0.8 ** np.arange(1, 15):
+            points = smoother.points
+            points[mesh.points[:, 0] == 1, 0] = length
+            smoother.points = points
+            smoother.run(10)
+        assert 0 < smoother.qualities.min() < 0.1
+
+
+def test_periodic_walls_slide_with_a_piston(device, dimension):
+    mesh = box(6, dimension)
+    pairs = [
+        np.column_stack([np.flatnonzero(mesh.points[:, axis] == x) for x in (1, 0)])
+        for axis in range(1, dimension)
+    ]
+    mesh = replace(mesh, periodic=np.concatenate(pairs))
+    with Smoother(mesh, device=device) as smoother:
+        smoother.move(
+            lambda p: (0.5 + 0.05 * np.sin(2 * np.pi * p[:, 1:2])) * along(dimension, 1),
+            mesh.points[:, 0] == 0,
+        )
+        gaps = (np.diff(points[mesh.periodic], axis=1) for points in (mesh.points, smoother.points))
+        assert next(gaps) == pytest.approx(next(gaps), abs=1e-12) and smoother.qualities.min() > 0.3
+
+
+def test_rounding_to_single_precision_in_place_is_no_motion_of_the_walls(device):
+    body, results = body_of(channel(2)), []
+    for dtype in (np.float32, np.float64):
+        mesh = replace(channel(2), points=channel(2).points.astype(np.float32).astype(dtype))
+        with Smoother(mesh, frozen=[BODY], method="linf", in_place=True, device=device) as smoother:
+            smoother.move([0.1, 0.1], BODY)
+            mesh.points[body] += [0.3, 0.2]
+            smoother.run(0)
+        results.append(mesh.points)
+    assert np.abs(results[0] - results[1]).max() < 1e-3
 
 
 def test_points_that_are_set_tangled_are_untangled(device, dimension):

@@ -6,7 +6,7 @@ import numpy as np
 
 from planish import memory
 from planish.compute import Device, Table, kernel
-from planish.compute.rows import convert_into
+from planish.compute.rows import as_type, convert_into
 from planish.errors import PlanishError
 from planish.memory import Array
 
@@ -38,6 +38,10 @@ class CallersPoints:
         now, differs = self._snapshot(), self._device.zeros(1, np.uint8)
         self._device.run(_compare, now.size, now.reshape((-1,)), self.seen.reshape((-1,)), differs)
         return now if self._device.fetch(differs)[0] else None
+
+    def rounded(self, points: Array) -> Array:
+        """As they come back from the caller's array."""
+        return as_type(self._device, as_type(self._device, points, self.seen.dtype), np.float64)
 
     def write(self, points: Array) -> None:
         """Returns once they have arrived, as the caller's next kernel may be on any stream."""
