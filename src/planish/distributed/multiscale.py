@@ -128,7 +128,7 @@ def _curvatures(job: Job, names: list[str], norm: float, extent: float) -> np.nd
         ends = np.array(team.gather([reduce(device, columns, end) for end in ("min", "max")]))
         span = float((ends[:, 1].max(axis=0) - ends[:, 0].min(axis=0)).max())
         fields.append(field._replace(span=span))
-    merged = solution._curvatures(mesh, find_neighbours(device, mesh.stars, mesh.vertex_count), fields)
+    merged = solution.merged_curvatures(mesh, find_neighbours(device, mesh.stars, mesh.vertex_count), fields)
     sharpen_knife_edges(mesh, merged, norm, extent)
     return Directory(team, home.ids).best(device.fetch(merged)[places_in(wide.ids, home.ids)])
 
@@ -213,7 +213,7 @@ def from_field(
     asked |= {"layer_growth": layer_growth, "keep_layers": keep_layers}
     with team_of(part) as team:
         check_same(team, **asked)
-        solution._check_goal(cells, error)
+        solution.check_goal(cells, error)
         if norm is not None:
             checked_number("norm", norm, 1, or_equal=True)
         part, names = _named(team, part, values)

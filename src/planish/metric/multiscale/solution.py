@@ -61,7 +61,7 @@ def hessian(mesh: Mesh, values: Any, *, device: str = "auto", threads: int | Non
     return input_mesh.hand_back(tensors.reshape((len(mesh.points), *field.row_shape, dimension, dimension)))
 
 
-def _curvatures(input_mesh: InputMesh, neighbours: Neighbours, fields: list[Field]) -> Array:
+def merged_curvatures(input_mesh: InputMesh, neighbours: Neighbours, fields: list[Field]) -> Array:
     """The intersection of |H| for every column of every field, each over the field's range."""
     shape = input_mesh.vertex_count, row_width(input_mesh.dimension) - 1
     merged = input_mesh.device.zeros(shape, np.float64)
@@ -72,7 +72,7 @@ def _curvatures(input_mesh: InputMesh, neighbours: Neighbours, fields: list[Fiel
     return merged
 
 
-def _check_goal(cells: Any, error: Any) -> None:
+def check_goal(cells: Any, error: Any) -> None:
     if cells is not None and error is not None:
         raise PlanishError("give either cells or error, not both")
     for name, number in (("cells", cells), ("error", error)):
@@ -118,7 +118,7 @@ def from_field(
     Raises:
         PlanishError: a field is unknown or not finite, or the limits or the layers rule out the count.
     """
-    _check_goal(cells, error)
+    check_goal(cells, error)
     check_layer_options(first_layer, layer_growth, may_be_kept=True)
     norm = None if norm is None else checked_number("norm", norm, 1, or_equal=True)
     limits = limits_for(min_size, max_size, max_stretch)
@@ -130,7 +130,7 @@ def from_field(
     layers, body = find_layers(input_mesh, fitter.graph, fields, asked), find_body(input_mesh)
     norm = norm or (FLOW_NORM if error is None and (layers or body) else NORM)
 
-    merged, diagonal = _curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
+    merged, diagonal = merged_curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
     sharpen_knife_edges(input_mesh, merged, norm, body.extent if body else diagonal)
     if body and not layers:
         sharpen_body(input_mesh, body, merged, norm)
