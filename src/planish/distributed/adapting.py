@@ -8,18 +8,19 @@ import numpy as np
 
 from planish.adaptation import tuning
 from planish.adaptation.resizing import renew_metric
-from planish.adaptation.schedule import ADAPT, follow
+from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.sizing.following import Cause, Departure, needs_cap
+from planish.adaptation.stages import remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
-from planish.distributed.exchange.shard import Shard
+from planish.distributed.exchange.shard import Shard, flagged
 from planish.distributed.growth import FAR, GROWTH_ITERATIONS, LEVEL_ITERATIONS, Growth
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
-from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing
-from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
+from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_asked, cells_if_opened
+from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED, cell_shapes
 from planish.distributed.rounds import Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
@@ -27,6 +28,7 @@ from planish.memory import Array
 from planish.metric.corrections.caps import graph_of
 from planish.metric.corrections.turning import find_turning, most_shear
 from planish.metric.isotropic import metric_rows
+from planish.numerics.simplex import shape_at
 from planish.progress import Progress
 
 PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
@@ -35,6 +37,11 @@ SHAKES = 3  # a band looks settled at once, as most of it is; resized only once,
 TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
+REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
+REPAIR_SPAN, MOST_REPAIRS = (
+    1.25,
+    3,
+)  # such a round takes the cells within this factor of the worst
 
 
 class _Enough(Exception):
@@ -59,6 +66,7 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
         self._growth = Growth(self._demand, holding)
+        self._worst_before: list[float] = []  # each round of repair
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
             {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._demand.spreading else {})
@@ -71,6 +79,22 @@ class Adapting(Reconnecting):
         self._growth.look_back(shard, self._kind, stopped)
         self.growing = self._growth.growing
 
+    def worst_vertices(self, shard: Shard) -> np.ndarray | None:
+        """A piece's last remedies go to its worst cells, which are those at its cuts. So others are left."""
+        if not self._was_cut:
+            return None
+        shapes, earlier = cell_shapes(self.job.host, shard), self._worst_before
+        worst = min(self.job.team.gather(float(shapes.min(initial=math.inf))))
+        enough, span = (shape_at(each, self.job.dimension) for each in (tuning.SLIVER, REPAIR_SPAN))
+        if (
+            worst >= enough
+            or len(earlier) == MOST_REPAIRS
+            or (earlier and worst < tuning.BETTER * earlier[-1])
+        ):
+            return None
+        earlier.append(worst)
+        return flagged(len(shard.ids), shard.rows[shapes <= min(span * worst, enough)])
+
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
         """A piece that has settled waits for the others. One that has ended still counts, as it last did."""
         if self._kind != "whole":
@@ -80,10 +104,6 @@ class Adapting(Reconnecting):
         cells, expected = sum(each[0] for each in counts), sum(each[1] for each in counts)
         excess = max(cells / expected, 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
-
-    def _outlast_pooling(self) -> None:
-        while any(each[2] for each in self.job.team.gather((*self._counted, False))):
-            pass
 
     def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
         """Until no piece asks more of a vertex on a cut than another does."""
@@ -124,12 +144,52 @@ class Adapting(Reconnecting):
             shear=max(greatest), capping=self._growth.course.capping or any(capping)
         )
 
+    def _choose_opening(self, run: Adaptation | None) -> bool:
+        """The greatest factor that the whole mesh can afford, which only one at its sizes can tell.
+
+        Returns whether that changes this piece's metric.
+        """
+        team, factors, opening = self.job.team, tuning.OPENINGS, tuning.OPENINGS[0]
+        work = (
+            run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
+        )
+        opened = cells_if_opened(work, self._demand.min_size, factors) if work else []
+        if anywhere := team.any(opened):
+            own = cells_asked(work) if work else 0.0
+            cells, *counts = team.sum(np.array([own, *opened] + [own] * (len(factors) - len(opened))))
+            most = max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS)
+            opening = next(
+                (factor for factor, count in zip(factors, counts, strict=True) if count < most), 0.0
+            )
+        if run and isinstance(run.followed, SharedFollowing) and work:
+            run.followed.opening = opening
+        opening = opening if team.any(work) else 0.0
+        self._growth.course = self._growth.course._replace(opening=opening, opened=anywhere and opening > 0.0)
+        return bool(opening and opened)
+
+    def _resize(self, run: Adaptation | None, plan: Plan) -> None:
+        """Collective. Pieces go on together, or one that still resizes would wait for another's polishing."""
+        with suppress(_Enough):
+            if run:
+                follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
+        while plan.kind == "whole" and any(each[2] for each in self.job.team.gather((*self._counted, False))):
+            pass
+
+    def _reach_sizes(self, run: Adaptation | None, plan: Plan) -> None:
+        self._resize(run, plan)
+        if plan.kind == "whole" and not plan.is_alone:
+            again = run if self._choose_opening(run) else None
+            if again:
+                self._patience = again.iterations + PATIENCE
+                renew_metric(again, far=True, final=False)
+            self._resize(again, plan)
+
     def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
         """What the later rounds need to know of each vertex."""
         work, device = run.work, run.work.device
         rows, state = metric_rows(work)[: work.vertex_count], {}
         densities = device.fetch(device.borrow(rows[:, -1])) * self._growth.course.scale**work.dimension
-        if self._demand.spreading or plan.kind != "band":
+        if self._demand.spreading or not plan.follows_whole:
             rows = sizes.asked_rows(work)
             state = {GRADED: device.clone(rows)} if self._demand.spreading else {}
             if sizes.layers:
@@ -152,7 +212,7 @@ class Adapting(Reconnecting):
     def _tell(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
         """Only whole rounds say where the metric was changed. Sizes beside a cut are not for the user."""
         team, merged = self.job.team, dict[Cause, Departure]()
-        own = run.followed.departures if run and run.followed and plan.kind != "band" else []
+        own = run.followed.departures if run and run.followed and not plan.follows_whole else []
         for each in team.gather([one for one in own if one.cause != Cause.STEPS or not piece.cut.any()]):
             for departure in each:
                 earlier = merged.get(departure.cause, departure._replace(vertices=0))
@@ -178,7 +238,7 @@ class Adapting(Reconnecting):
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._demand.by_tag:
             self._demand.predict_by_tag(sizes)
-        if plan.kind not in ("survey", "band") and not plan.is_alone:
+        if not (plan.kind == "survey" or plan.follows_whole or plan.is_alone):
             self._look_at_turning(piece, run)
         if plan.kind == "whole" and self._growth.rounds == 1 and not plan.is_alone:
             far = self.job.device.fetch(_far_vertices(run, FAR, TINY)[0]) if run else piece.cut
@@ -187,12 +247,17 @@ class Adapting(Reconnecting):
                 if self._growth.is_far(piece.shard, far[: len(piece.cut)] > 0)
                 else plan
             )
+        if plan.kind == "whole":
+            self._was_cut, self._growth.course = (
+                not plan.is_alone,
+                self._growth.course._replace(opening=0.0, opened=False),
+            )
         if run and sizes:
-            rim, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
-            if plan.kind == "band":
-                kept = self.job.device.borrow(piece.shard.vertices[METRIC] * rim[:, None])
+            finished, kept = (piece.cut & ~piece.shard.vertices[UNFINISHED]) | (plan.kind == "repair"), None
+            if plan.follows_whole:
+                kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
-        self._kind, self._counted = plan.kind, (0, 0.0)
+        self._kind, self._counted, self._patience = plan.kind, (0, 0.0), PATIENCE
         return run, sizes, plan
 
     def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
@@ -206,16 +271,18 @@ class Adapting(Reconnecting):
 
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
-            hindered = done >= PATIENCE and piece.cut.any() and run.followed and run.followed.stepping
+            hindered = done >= self._patience and piece.cut.any() and run.followed and run.followed.stepping
             if done and (is_grown() or hindered or (done >= longest and not plan.is_alone)):
                 raise _Enough
 
         if plan.kind == "survey":
             renew_metric(run, far=True, final=False)
             return True
+        if plan.kind == "repair":
+            follow(REPAIR, run)
+            return False
         run.progress = Progress(after_iteration)
-        with suppress(_Enough):
-            follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
+        self._reach_sizes(run, plan)
         if brief or is_grown():
             return True
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
@@ -224,7 +291,8 @@ class Adapting(Reconnecting):
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
         team, shard, (run, sizes, plan) = self.job.team, piece.shard, self._prepared(piece, plan)
         stopped = run is not None and self._run(run, piece, plan)
-        self._outlast_pooling()
+        if not run:
+            self._reach_sizes(None, plan)
         if stopped := team.any(stopped):
             followed = run and run.followed
             turning = followed.turning if isinstance(followed, SharedFollowing) else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.adaptation.result import result
 from planish.adaptation.state import Adaptation
-from planish.compute import reduce
+from planish.compute import reduce, select
 from planish.compute.rows import as_type
 from planish.domain.constraints import FROZEN_PART, LAYER, with_more
 from planish.domain.entities import source_after_moves
@@ -25,8 +25,9 @@ from planish.motion.body import vertices_in
 from planish.motion.course import Course
 from planish.motion.fields import with_rows, without_continuous
 from planish.motion.model import after_motion, moved_model
-from planish.motion.paths import strains
-from planish.motion.reconnection import FAILING, WORN, cells_past, in_layer, reconnect, unstrained
+from planish.motion.paths import corners_of, set_flags, strains
+from planish.motion.reconnection import Measured, Step, in_layer, reconnect, spoilt_cells, unstrained
+from planish.motion.rim import Rim
 from planish.motion.sizes import Memory, MovingMetric, checksum, metric_to_keep
 from planish.motion.spreading import Spread, Spreader
 from planish.problem import Problem, pose
@@ -63,6 +64,7 @@ class Journey:
         refuse_tangle(
             self.problem.working_mesh(), mesh.mesh, "Repair the mesh with improve before it is moved."
         )
+        self._rim = Rim(self.problem, self._body)
         self._frozen = None  # the vertices of a mask, which unlike a tag must be renumbered
         if options.frozen is not None and on_host(options.frozen).dtype == bool:
             parts = frozen_parts(mesh.mesh, options.materials, options.frozen)
@@ -70,9 +72,8 @@ class Journey:
         self._metric = MovingMetric(
             mesh, start, self._body, self._body.surroundings(self.problem.input).apart
         )
-        self._layers = self._device.fetch(
-            in_layer(mesh, start.rows, self._metric.by_wall)
-        )  # on walls that stay
+        by_walls = in_layer(mesh, start.rows, self._metric.by_wall)  # those that stay
+        self._layers = self._device.fetch(select(self._device, by_walls))
         self.problem = self._holding(self.problem, self._layers, LAYER)
 
     def _holding(self, problem: Problem, vertices: Any, reason: int) -> Problem:
@@ -95,7 +96,9 @@ class Journey:
             goal = 1.0 if self.done + self._length > 1.0 - SHORTEST_STEP else self.done + self._length
             while not self._course.is_direct(self.done, goal):
                 goal = (self.done + goal) / 2
-            spread = spreader.to(self._course.at(goal))
+            places = self._course.at(goal)
+            pulls, slight = self._rim.pulls(places - self._course.start)
+            spread = spreader.to(places - pulls if slight and goal < 1.0 else places)
             changes = strains(self.mesh, spread.points)
             kept = float(reduce(self._device, changes, "min")[2])
             factor = (1 - AIMED_AT) / max(1 - kept, 1e-300) if np.isfinite(kept) else 0.0
@@ -108,14 +111,19 @@ class Journey:
                 place = ", ".join(f"{x:.6g}" for x in centre_of(self.mesh, int(cell)))
                 raise RemeshNeeded(
                     f"the motion stops at {self.done:.2%} of its way, as the cells near ({place}) are "
-                    "crushed however they are joined. Check whether the boundary runs into itself there, or "
-                    "into something that stays."
+                    "crushed however they are joined. Check whether the boundary runs into itself there or "
+                    "into something that stays, or pulls a wall sideways that should be named as moving."
                 )
 
-    def _go_to(self, points: Array) -> None:
+    def _go_to(self, points: Array, share: float) -> None:
         problem, mesh = self.problem, self.mesh
         model = moved_model(
-            self._device, problem.geometry.carried(problem.working_mesh()), self._body, mesh.points, points
+            self._device,
+            problem.geometry.carried(problem.working_mesh()),
+            self._body,
+            mesh.points,
+            points,
+            share,
         )
         source, coordinates = (
             source_after_moves(problem.input, points),
@@ -124,13 +132,18 @@ class Journey:
         moved = dataclasses.replace(mesh.mesh, points=mesh.hand_back(coordinates), model=model, source=source)
         self.mesh = dataclasses.replace(mesh.moved_to(coordinates), mesh=moved)
 
-    def _reconnect(self, rows: Array, rigid: Array, changes: Array) -> None:
+    def _reconnect(self, cells: Array, pinned: Array, held: list[Array]) -> None:
+        """Neither kind of vertex moves or goes, but the cells between `pinned` ones may be joined anew."""
         device, before = self._device, self.mesh.mesh
-        problem = self._posed(MetricField(device, rows, self._metric.isotropic), reconnecting=True)
+        problem = self._posed(MetricField(device, self.rows, self._metric.isotropic), reconnecting=True)
         problem = self._holding(problem, self._body.vertices, FROZEN_PART)
-        problem = self._holding(problem, in_layer(self.mesh, rows, rigid), LAYER)
-        attempt: Problem | None = self._holding(problem, unstrained(self.mesh, changes, rigid), LAYER)
-        cells = cells_past(self.mesh, rows, changes, WORN)
+        problem = self._holding(problem, pinned, FROZEN_PART)
+        if not self._rim.pulls(self._course.at(self.done) - self._course.start)[1]:
+            # If the facets that the pull has tilted were split, the next step would tilt a shorter piece.
+            problem = self._holding(problem, np.unique(self._body.meeting(self.mesh)), FROZEN_PART)
+        for vertices in held:
+            problem = self._holding(problem, vertices, LAYER)
+        attempt: Problem | None = problem
         while attempt:
             reconnect(run := Adaptation(attempt, Progress()), cells)
             attempt = attempt.after_check(run.work)
@@ -159,10 +172,17 @@ class Journey:
         return Memory(self._device.fetch(self.rows), self._metric.isotropic, checksum(self.mesh))
 
     def step(self) -> None:
+        start = self.done
         spread, changes = self._longest_step()
-        self._go_to(spread.points)
+        device, before = self._device, Measured(self.mesh.points, self.rows)
+        self._go_to(spread.points, self.done - start)
         self.counts["steps"] += 1
-        if len(cells_past(self.mesh, self.rows, changes, FAILING)):
-            self._reconnect(self.rows, spread.rigid, changes)
+        step = Step(before, Measured(self.mesh.points, self.rows), changes)
+        spoilt = spoilt_cells(self.mesh, step, layer := in_layer(self.mesh, self.rows, spread.rigid))
+        if len(spoilt.failing):
+            pinned = select(device, layer)
+            set_flags(device, layer, corners_of(self.mesh, spoilt.pinched), 0)
+            held = [select(device, layer), unstrained(self.mesh, changes, spread.rigid)]
+            self._reconnect(spoilt.worn, pinned, held)
             self.counts["reconnections"] += 1
         self.problem = self._posed(ISOTROPIC, reconnecting=False)
