@@ -32,7 +32,10 @@ def test_those_of_a_metric_have_too(dimension, device):
 @pytest.mark.parametrize("skew", [-0.3, 0.2, 0.4])
 def test_the_facets_at_a_knife_edge_have_one_length(skew, device):
     mesh = cracked(2)
-    sizes = 0.03 * (1 + skew * np.sign(mesh.point_data["opening"]))
+    on_lips, opening = mesh.points[:, 1] == 0.5, mesh.point_data["opening"]
+    mesh.points[:, 1] += 0.1 * opening * on_lips
+    sizes = 0.03 * (1 + skew * np.sign(opening)) * (1 + skew * mesh.points[:, 0])
     out = planish.adapt(mesh, np.diag([1.0, 1.2]) / sizes[:, None, None] ** 2, device=device)
-    lips = np.sort(out.points[(out.points[:, 1] == 0.5) & (out.points[:, 0] < 0.5), 0])
-    assert 0.5 - lips[-1] == pytest.approx(0.5 - lips[-2], rel=2e-3)
+    x, y = (out.points - 0.5).T
+    upper, lower = (x[(x < 0) & np.isclose(y, side * x, rtol=1e-9, atol=0)].max() for side in (-0.1, 0.1))
+    assert upper == pytest.approx(lower, rel=2e-3)
