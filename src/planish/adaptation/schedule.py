@@ -7,13 +7,24 @@ from planish.adaptation.refinement import refine_thin
 from planish.adaptation.resizing import renew_metric, resize
 from planish.adaptation.stages import open_cells, polish, remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
+from planish.adaptation.walls.first_row import level_first_row
+from planish.adaptation.walls.knife_corners import even_knife_corners
 
 Schedule = dict[str, tuple[Callable[[Adaptation], None], ...]]
 
 ADAPT: Schedule = {
     "load": (open_cells,),
     "resize": (reorder_if_scattered, resize),
-    "polish": (renew_metric, reorder_if_scattered, polish, remove_slivers, search_round_worst, snap),
+    "polish": (
+        renew_metric,
+        reorder_if_scattered,
+        polish,
+        remove_slivers,
+        search_round_worst,
+        level_first_row,
+        even_knife_corners,
+        snap,
+    ),
 }
 IMPROVE: Schedule = {
     "load": (open_cells,),

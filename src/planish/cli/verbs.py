@@ -20,6 +20,7 @@ LAYER_OPTIONS = ("first_layer", "layer_growth")
 STRESS = "STRESS"  # as CalculiX calls it
 SOLID_STRETCH = 2.0  # solid elements that are stretched further lock
 SHAPE_OPTIONS = ("materials", "feature_angle", "geometry")
+CURVE_OPTIONS = (*SHAPE_OPTIONS, "boundary", "tolerance", "max_deviation")
 
 
 def take_field_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -46,6 +47,7 @@ def _field_metric(mesh: Mesh, solved: Mesh, options: dict[str, Any]) -> Any:
         if names == [STRESS] and not wanted.keys() & {"error", "norm", "max_stretch"}:
             return planish.metric.from_error(mesh, planish.metric.stress_error(solved), order=order, **wanted)
         wanted.setdefault("max_stretch", SOLID_STRETCH)
+    wanted |= {key: options[key] for key in CURVE_OPTIONS if key in options}
     return planish.metric.from_field(mesh, names, **wanted, **take_layer_options(options))
 
 

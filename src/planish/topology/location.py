@@ -107,11 +107,28 @@ def _round_the_corner(mesh: Background, cell: int, point: Row, least_weight: flo
 
 
 @device_function
+def _facing(mesh: Background, vertex: int, point: Row) -> int:
+    """The cell through which a line leaves a vertex for a point, or the one that comes nearest to that."""
+    cell, best = first_cell(mesh.stars, vertex, 0), -math.inf
+    for place in star(mesh.stars, vertex):
+        row = row_at(mesh.stars, place)
+        if is_cell(row):
+            weights, lowest = barycentric(take(mesh.points, row), point), math.inf
+            for k in range(len(row)):
+                lowest = lowest if pick(row, k) == vertex else min(lowest, pick(weights, k))
+            if lowest > best:
+                cell, best = element_at(mesh.stars, place), lowest
+    return cell
+
+
+@device_function
 def locate(mesh: Background, start: int, point: Row) -> tuple[int, Row]:
     """The cell of a point and its weights there, or those of the nearest place that a walk gets to.
 
     In a thin layer on a convex wall, the wall is often the only side of a cell that the point is behind.
+    And a start that has a corner on a knife edge may lie on the wrong side of the blade.
     """
+    first = mesh.stars.elements[start]
     for _ in range(MOST_DETOURS):
         cell, weights, lowest = walk(mesh, None, start, None, point)
         if lowest > BARELY_OUTSIDE:
@@ -119,5 +136,9 @@ def locate(mesh: Background, start: int, point: Row) -> tuple[int, Row]:
         start = _round_the_corner(mesh, cell, point, lowest)
         if start == cell:
             break
+    for corner in first:
+        other, weights, lowest = walk(mesh, None, _facing(mesh, widen(corner), point), None, point)
+        if lowest > BARELY_OUTSIDE:
+            return other, weights
     corners = take(mesh.points, mesh.stars.elements[cell])
     return cell, nearest(corners, len(corners), point)[0]
