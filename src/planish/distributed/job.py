@@ -76,6 +76,7 @@ class Job:
         self, team: Team, part: Part, options: Options, metric: Any, limits: Limits | None = None
     ) -> None:
         self.team, self.part, self.options = team, part, options
+        self.clock = team.messaging, team.waiting  # at its start, as a team may serve many jobs
         own = "frozen", "device", "threads", "geometry"
         check_same(team, **{name: value for name, value in vars(options).items() if name not in own})
         check_same(team, geometry=options.geometry and "given")
@@ -122,7 +123,7 @@ class Job:
         return shard.with_vertices({FROZEN_VERTEX: vertices}).with_cells({FROZEN_CELL: cells})
 
     def pose(self, device: Device, options: Options, reconnecting: bool) -> None:
-        team, home, source = self.team, self.home, getattr(self.part.mesh, "source", None)
+        team, home, source = self.team, self.home, self.part.source
         self.device, self.options, self.reconnecting = device, options, reconnecting
         reasons = team.gather(getattr(source, "fixed_topology", None))
         if reconnecting and (reason := next(filter(None, reasons), None)):

@@ -23,6 +23,7 @@ from planish.domain.input import InputMesh, load
 from planish.domain.options import METRIC_COST, Options
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns
+from planish.io.source import listed
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
 from planish.metric.gradation import Ellipsoids, growth_rate, spread_sizes
@@ -103,7 +104,8 @@ def _named(team: Team, part: Part, values: Any) -> tuple[Part, list[str]]:
         if mesh:
             if not len(places):
                 raise PlanishError(
-                    f"{title} must be there on every rank, with a row for each vertex or each cell"
+                    f"{title} must be there on every rank, with a row for each vertex or each cell; "
+                    f"rank {team.rank} has {listed([*mesh.point_data, *mesh.cell_data]) or 'no fields'}"
                 )
             rows = data[places[0]][name] = on_host(found[places[0]])
             if rows.dtype.kind not in "biufc" or not np.isfinite(rows).all():
@@ -126,7 +128,7 @@ def _curvatures(job: Job, names: list[str], norm: float, extent: float) -> np.nd
         ends = np.array(team.gather([reduce(device, columns, end) for end in ("min", "max")]))
         span = float((ends[:, 1].max(axis=0) - ends[:, 0].min(axis=0)).max())
         fields.append(field._replace(span=span))
-    merged = solution._curvatures(mesh, find_neighbours(device, mesh.stars, mesh.vertex_count), fields)
+    merged = solution.merged_curvatures(mesh, find_neighbours(device, mesh.stars, mesh.vertex_count), fields)
     sharpen_knife_edges(mesh, merged, norm, extent)
     return Directory(team, home.ids).best(device.fetch(merged)[places_in(wide.ids, home.ids)])
 
@@ -211,7 +213,7 @@ def from_field(
     asked |= {"layer_growth": layer_growth, "keep_layers": keep_layers}
     with team_of(part) as team:
         check_same(team, **asked)
-        solution._check_goal(cells, error)
+        solution.check_goal(cells, error)
         if norm is not None:
             checked_number("norm", norm, 1, or_equal=True)
         part, names = _named(team, part, values)

@@ -13,10 +13,12 @@ from planish.errors import PlanishError
 from planish.fields import Carried
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.between import transfer
+from planish.fields.level_sets import level_sets_of
 from planish.fields.source import IN_CELLS, Places, Source, new_places
 from planish.fields.vertex import interpolated
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
+from planish.motion.paths import set_flags
 from planish.numerics.vectors import distance, norm
 from planish.topology.elements import ABSENT
 
@@ -106,9 +108,7 @@ class FieldsInSpace:
         self.mesh.device.run(mark_moved, len(before), before, after, classification, SINGLE, self._displaced)
 
     def displace(self, vertices: Array) -> None:
-        scatter(
-            self.mesh.device, self.mesh.device.full(len(vertices), 1, np.uint8), vertices, self._displaced
-        )
+        set_flags(self.mesh.device, self._displaced, vertices)
 
     def at_displaced(self, points: Array, fields: Fields) -> Fields:
         """`fields`, with those vertices reading the cells that they have come to."""
@@ -116,7 +116,7 @@ class FieldsInSpace:
         vertices = select(device, self._displaced)
         if not (given and len(vertices)) or mesh.is_surface or mesh.mesh.mid_nodes is not None:
             return fields
-        source = Source(device, mesh.background)
+        source = Source(device, mesh.background, level_sets=level_sets_of(mesh))
         places = places_in(source, gather(device, points, vertices))
-        read = {name: interpolated(source, places, field) for name, field in given.items()}
+        read = interpolated(source, places, given)
         return with_rows(device, fields, device.fetch(vertices), read, np.arange(len(vertices)))
