@@ -12,7 +12,7 @@ from planish.topology.location import INSIDE, walk
 
 CORRECTIONS = 4
 LONGEST_STEP = 3.0  # on a facet, over the slide that it stands for, where a patch is pinched
-# A squared distance along the surface, over the facet's size, that the tangent plane covers. Patches meet in
+# A squared distance along the surface, over the facet's width, that the tangent plane covers. Patches meet in
 # slight kinks, so the first leaves steps that are higher than the cells of a thin layer.
 CLOSE, CLOSE_FOR_LAYERS = 1e-4, 1e-9
 
@@ -95,7 +95,8 @@ def project(geometry: Geometry, patch: int, start: Row, point: Row) -> Frame:
         frame = Frame(add(place, slide), along, across, patch, norm(slide) if lowest < INSIDE else 0.0)
         if dot(way, way) < least:
             best, least = frame, dot(way, way)
-        if dot(slide, slide) <= geometry.close * 9.0 * min(dot(first, first), dot(second, second)):
+        width = sideways if geometry.ranks[patch] == 2 else second
+        if dot(slide, slide) <= geometry.close * 9.0 * min(dot(first, first), dot(width, width)):
             break
         start = blend((net[0], net[1], net[2]), weights)
         guess = _slid(net, start, frame, (first, second), slide)
