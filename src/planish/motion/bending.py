@@ -153,10 +153,12 @@ def with_bent(
     )
     partners = of_rows[_partners(device, model, faces[model.places], after)[bent]]
     ranks = np.where(is_line, 1, 2).astype(np.uint8)
-    new = Patches(nets, ranks, ranks, partners, patches.sizes[places], patches.gaps[places])
+    new = Patches(nets, ranks, ranks, partners, *(a if a is None else a[places] for a in patches[4:]))
     rest = patches._replace(partners=of_patches[patches.partners])
     return dataclasses.replace(
         model,
-        patches=Patches._make(np.concatenate([a, b[kept]]) for a, b in zip(new, rest, strict=True)),
+        patches=Patches._make(
+            a if a is None else np.concatenate([a, b[kept]]) for a, b in zip(new, rest, strict=True)
+        ),
         places=np.where(bent, of_rows[:-1], of_patches[model.places]),
     )
