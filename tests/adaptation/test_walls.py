@@ -13,7 +13,8 @@ def test_the_first_cells_on_a_curved_wall_have_one_height(device):
     mesh = extruded_ring(0.03)
     out = planish.adapt(mesh, first_layer={1: 1e-3}, device=device)
     heights = first_cells(out, out.facets[out.facet_tags == 1]) / 1e-3
-    assert np.percentile(heights, [25, 50, 95]) == pytest.approx([1] * 3, abs=0.06)
+    assert np.percentile(heights, [50, 95]) == pytest.approx([1] * 2, abs=0.06)
+    assert np.percentile(heights, 25) > 0.9  # of the cells under one vertex, only the highest is level
 
 
 def test_those_of_a_metric_have_too(dimension, device):
