@@ -72,8 +72,7 @@ class Journey:
         self._metric = MovingMetric(
             mesh, start, self._body, self._body.surroundings(self.problem.input).apart
         )
-        classification = self.problem.geometry.classification
-        by_walls = in_layer(mesh, classification, start.rows, self._metric.by_wall)  # those that stay
+        by_walls = in_layer(mesh, start.rows, self._metric.by_wall)  # those that stay
         self._layers = self._device.fetch(select(self._device, by_walls))
         self.problem = self._holding(self.problem, self._layers, LAYER)
 
@@ -179,8 +178,7 @@ class Journey:
         self._go_to(spread.points, self.done - start)
         self.counts["steps"] += 1
         step = Step(before, Measured(self.mesh.points, self.rows), changes)
-        layer = in_layer(self.mesh, self.problem.geometry.classification, self.rows, spread.rigid)
-        spoilt = spoilt_cells(self.mesh, step, layer)
+        spoilt = spoilt_cells(self.mesh, step, layer := in_layer(self.mesh, self.rows, spread.rigid))
         if len(spoilt.failing):
             pinned = select(device, layer)
             set_flags(device, layer, corners_of(self.mesh, spoilt.pinched), 0)

@@ -21,7 +21,7 @@ from planish.metric.prediction import MEAN_CELL
 from planish.numerics.ellipsoids import greatest, least
 from planish.numerics.simplex import determinant, measure, shape, shape_at, spokes_of, spokes_to
 from planish.numerics.spectral import eigen
-from planish.topology.elements import ABSENT, is_cell
+from planish.topology.elements import is_cell
 from planish.topology.stars import Stars, others_at, star
 
 # Mean ratios and lengths in the metric. A cell that a step takes past the first pair starts a reconnection,
@@ -36,7 +36,6 @@ RIGID = 1e-3  # one that a rigid motion in single precision explains
 ROUNDS = 3  # of every pass
 PINCHED = 0.4  # a cell's size over the mean at each of its corners, below which even a layer must give way
 THIN_LAYER = 4.0  # the stretching from which the cells by a wall are left as they are
-FIRST_ROW = 2.0  # that for the first of them, which keep their height on a wall that is squeezed
 
 
 class Limits(NamedTuple):
@@ -119,21 +118,15 @@ def spoilt_cells(mesh: InputMesh, step: Step, in_layers: Array) -> Spoilt:
 
 
 @kernel
-def _mark_layer(
-    vertex: int, stars: Stars, classification: Table, rows: Table, chosen: Table, flags: Table
-) -> None:
-    (values, _), stretching = eigen(rows[vertex][:-1]), THIN_LAYER
-    for place in star(stars, vertex) if chosen[vertex] else range(0):
-        for other in others_at(stars, place):
-            if other != ABSENT and classification[other] < len(values):
-                stretching = FIRST_ROW
-    flags[vertex] = chosen[vertex] != 0 and greatest(values) > stretching * stretching * least(values)
+def _mark_layer(vertex: int, rows: Table, chosen: Table, flags: Table) -> None:
+    values, _ = eigen(rows[vertex][:-1])
+    flags[vertex] = chosen[vertex] != 0 and greatest(values) > THIN_LAYER * THIN_LAYER * least(values)
 
 
-def in_layer(mesh: InputMesh, classification: Array, rows: Array, chosen: Array) -> Array:
+def in_layer(mesh: InputMesh, rows: Array, chosen: Array) -> Array:
     """Flags for those of the vertices flagged as `chosen` whose metric is that of a thin layer."""
     flags = mesh.device.empty(len(chosen), np.uint8)
-    mesh.device.run(_mark_layer, len(flags), mesh.stars, classification, rows, chosen, flags)
+    mesh.device.run(_mark_layer, len(flags), rows, chosen, flags)
     return flags
 
 

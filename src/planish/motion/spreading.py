@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import add, sub, widen
+from planish.compute.primitives import Row, add, sub, widen
 from planish.compute.rows import as_type, gather, scatter
 from planish.domain.working import FIXED, ON_CURVE
 from planish.geometry.checks import patch_at
@@ -27,6 +27,7 @@ from planish.motion.wall import Followers, as_matrix, nearest_place, point_tree
 from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import distance, norm, perpendicular
 from planish.problem import Problem
+from planish.topology.elements import ABSENT
 from planish.topology.facet_tree import FacetTree
 from planish.topology.location import Background
 from planish.topology.stars import others_at, star, star_size
@@ -37,6 +38,7 @@ OFF_BOUNDARY, ACROSS_GAP = 1e-6, 1e-3
 # A wall that bends swings its rods apart. An edge may be strained by this share of the greatest displacement
 # over the body's size, and by no more than the second.
 FANNING, MOST_FANNING = 0.5, 0.25
+FIRST_ROWS = 0.5  # of a vertex's longest edge: nearer to the wall, a layer keeps its height however it fans
 SIDEWAYS = 1e-3  # of the greatest displacement: what the end of an interface may move off it
 STAGES = 4  # of a motion that is too large to be spread at once
 
@@ -95,6 +97,15 @@ def _is_torn(points: Table, followers: Followers, vertex: int, other: int, slack
     return distance(together, followers.images[other]) > slack.across_gap
 
 
+@device_function
+def _is_by_wall(mesh: Background, vertex: int, foot: Row) -> bool:
+    point, longest = mesh.points[vertex], 0.0
+    for place in star(mesh.stars, vertex):
+        for other in others_at(mesh.stars, place):
+            longest = max(longest, distance(mesh.points[other], point) if other != ABSENT else 0.0)
+    return distance(point, foot) < FIRST_ROWS * longest
+
+
 @kernel
 def _find_conflicts(
     vertex: int, mesh: Background, sliding: Any, followers: Followers, slack: Slack, flags: Table
@@ -104,6 +115,8 @@ def _find_conflicts(
     if own < len(point) and star_size(mesh.stars, vertex):
         shift = sub(followers.images[vertex], point)
         conflict = distance(shift, allowed(shift, own, guides[vertex])) > slack.off_boundary
+    if _is_by_wall(mesh, vertex, followers.feet[vertex]):
+        slack = Slack(slack.off_boundary, slack.across_gap, math.inf)
     for place in star(mesh.stars, vertex):
         for other in others_at(mesh.stars, place):
             if other > vertex and not conflict:
