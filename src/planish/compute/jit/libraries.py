@@ -1,6 +1,7 @@
 """Spare device functions the work that only a kernel needs.
 
-Numba optimises each function with all its callees, and makes machine code of it. Ours are only ever inlined.
+Numba makes machine code of each function, but ours are only ever inlined. Each is still optimised with its
+callees: a kernel that inlines them all as they come can take minutes to optimise.
 """
 
 from collections.abc import Container, Iterator
@@ -15,9 +16,6 @@ from numba.core.registry import cpu_target
 
 class _ForInlining(JITCodeLibrary):
     """LLVM code that never reaches the execution engine."""
-
-    def _optimize_final_module(self) -> None:
-        """Left to the kernel."""
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
