@@ -27,8 +27,9 @@ test: $(call needs,test)
 	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal --compile-launches=build/launches tests/compute/test_cuda_builds.py
 
 # A part of the tests, in which kernels check their indices and every pass checks the mesh.
+# Their time goes into compiling, which less optimisation halves.
 test-debug: $(call needs,test)
-	PLANISH_DEBUG=1 $(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(DEBUG_TESTS)
+	PLANISH_DEBUG=1 NUMBA_OPT=1 $(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(DEBUG_TESTS)
 
 # The demo, in an environment of its own with the lowest versions that pyproject.toml allows.
 test-floors:
