@@ -121,8 +121,9 @@ def remove_slivers(run: Adaptation) -> None:
 def search_round_worst(run: Adaptation) -> None:
     """Lift the worst cells where the metric turns within them, which the other remedies cannot see."""
     work = run.work
+    below = tuning.SEARCH_IF_CORRECTED if isinstance(run.metric, PartlyKeptMetric) else tuning.SEARCH_BELOW
     for turn in range(tuning.SEARCH_ROUNDS if run.metric and work.metric is not None else 0):
-        if (worst := run.worst()) >= shape_at(tuning.SEARCH_BELOW, work.dimension):
+        if (worst := run.worst()) >= shape_at(below, work.dimension):
             return
         poor = worst * shape_at(tuning.SEARCH_SPAN, work.dimension)
         for sweep in range(tuning.SEARCH_SWEEPS):

@@ -63,6 +63,7 @@ FEWER, BETTER = 0.9, 1.01  # a round must bring one of these factors, on the sli
 INSERT_STEPS, INSERT_POWER = 12, 4  # of Newton's method on the sum of this power of the distortions
 # Random steps, if the worst cell is still below a quality, for the cells within a factor of it.
 SEARCH_BELOW, SEARCH_SPAN = 0.5, 1.12
+SEARCH_IF_CORRECTED = 0.65  # for the reason of `SLIVER_IF_CORRECTED`
 SEARCH_REACH, SEARCH_SWEEPS, SEARCH_ROUNDS = 0.25, 8, 4
 
 # Refinement of thin cells
