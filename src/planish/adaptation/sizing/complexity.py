@@ -49,7 +49,9 @@ class ComplexityControl:
         if expected < tuning.FEWEST_CELLS:
             return False
         ratio, regular = cells / expected, work.dimension == 2 and work.isotropic is not None
-        near_enough = tuning.NEAR_ENOUGH_IF_CAPPED if run.followed.capping else tuning.NEAR_ENOUGH
+        near_enough = (
+            tuning.NEAR_ENOUGH_IF_CAPPED[work.dimension] if run.followed.capping else tuning.NEAR_ENOUGH
+        )
         if max(ratio, 1 / ratio) < (tuning.NEAR_ENOUGH_IF_REGULAR if regular else near_enough):
             return False
         kept = self.bias if (self.bias > 1) == (ratio > 1) else 1.0
