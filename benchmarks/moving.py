@@ -86,7 +86,8 @@ def main(dimensions):
             print("|---" * 6 + "|")
             for calls in (1, CALLS):
                 report("planish", first, calls, with_planish(first, calls))
-            report("mmgpy", first, CALLS, with_mmgpy(first, size))
+            if dimension == 2 or first_layer:  # on the other, mmgpy takes many minutes
+                report("mmgpy", first, CALLS, with_mmgpy(first, size))
 
 
 if __name__ == "__main__":
