@@ -14,7 +14,7 @@ from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.state import Adaptation
-from planish.domain.checks import checked_mesh, checked_number
+from planish.domain.checks import check_threshold, checked_mesh
 from planish.domain.input import load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options, Projection
 from planish.errors import PlanishError
@@ -127,8 +127,7 @@ def improve(
     """
     phases = Progress(progress)
     phases.begin("load")
-    if threshold is not None and checked_number("threshold", threshold) >= 1:
-        raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
+    check_threshold(threshold)
     check_reconnectable(mesh)
     schedule = for_solver(solver, mesh, IMPROVE_BELOW_THRESHOLD if threshold else IMPROVE)
     shape = feature_angle, tolerance, projection, geometry, max_deviation

@@ -10,7 +10,7 @@ from planish.adaptation import tuning
 from planish.adaptation.resizing import renew_metric
 from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
-from planish.adaptation.sizing.following import Cause, Departure, needs_cap
+from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells, needs_cap
 from planish.adaptation.stages import remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
@@ -19,7 +19,7 @@ from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard, flagged
 from planish.distributed.growth import FAR, GROWTH_ITERATIONS, LEVEL_ITERATIONS, Growth
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
-from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_asked, cells_if_opened
+from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED, cell_shapes
 from planish.distributed.rounds import Plan
 from planish.distributed.tasks import Reconnecting
@@ -155,11 +155,15 @@ class Adapting(Reconnecting):
         )
         opened = cells_if_opened(work, self._demand.min_size, factors) if work else []
         if anywhere := team.any(opened):
-            own = cells_asked(work) if work else 0.0
+            own = graded_cells(work) if work else 0.0
             cells, *counts = team.sum(np.array([own, *opened] + [own] * (len(factors) - len(opened))))
-            most = max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS)
             opening = next(
-                (factor for factor, count in zip(factors, counts, strict=True) if count < most), 0.0
+                (
+                    factor
+                    for factor, count in zip(factors, counts, strict=True)
+                    if affords_opening(cells, count)
+                ),
+                0.0,
             )
         if run and isinstance(run.followed, SharedFollowing) and work:
             run.followed.opening = opening

@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from functools import wraps
-from numbers import Integral
 from typing import Any, Concatenate
 
 from planish.adaptation import verbs as serial_verbs
@@ -21,9 +20,8 @@ from planish.distributed.pieces.metric import NONE
 from planish.distributed.results import RemeshedSummary, SmoothedSummary, remeshed_part, smoothed_part
 from planish.distributed.rounds import Rounds
 from planish.distributed.tasks import OPERATIONS, Improving, Reconnecting, Smoothing
-from planish.domain.checks import checked_number
+from planish.domain.checks import check_sweeps, check_threshold, checked_number
 from planish.domain.options import IMPROVE_COST, SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Cost, Options
-from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.metric.limits import given_limits
 from planish.progress import Callback, Progress
@@ -136,8 +134,7 @@ def improve(
     """As `planish.improve`, but for `solver`. The result is balanced, and its ids run from 0."""
     if solver is not None:
         refuse(f"solver={solver!r}")
-    if threshold is not None and checked_number("threshold", threshold) >= 1:
-        raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
+    check_threshold(threshold)
     check_same(team, threshold=threshold)
     job = Job(team, part, Options(**given, keeps_sizes=True), metric)
     _at_own_sizes(job, IMPROVE_COST, reconnecting=True)
@@ -162,8 +159,7 @@ def smooth(
     **given: Any,
 ) -> Part:
     """As `planish.smooth`, with `sweeps` for each round. Each rank keeps its cells and its ids."""
-    if not isinstance(sweeps, Integral) or sweeps < 0:
-        raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
+    check_sweeps(sweeps)
     check_same(team, method=check_method(method), sweeps=sweeps)
     job = Job(team, part, Options(**given), metric)
     _at_own_sizes(

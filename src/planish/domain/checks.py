@@ -1,7 +1,7 @@
 """Bring a caller's coordinates and vertex numbers to a device, and refuse those that kernels cannot use."""
 
 import math
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,16 @@ def checked_number(name: str, value: Any, above: float = 0.0, *, or_equal: bool 
         bound = f"of at least {above:g}" if or_equal else f"above {above:g}"
         raise PlanishError(f"{name} must be a number {bound}, not {value!r}")
     return float(value)
+
+
+def check_threshold(threshold: Any) -> None:
+    if threshold is not None and checked_number("threshold", threshold) >= 1:
+        raise PlanishError(f"threshold must be a mean ratio between 0 and 1, not {threshold!r}")
+
+
+def check_sweeps(sweeps: Any) -> None:
+    if not isinstance(sweeps, Integral) or sweeps < 0:
+        raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
 
 
 def checked_mesh(mesh: Any) -> Mesh:

@@ -10,6 +10,7 @@ import numpy as np
 from planish.compute import reduce
 from planish.compute.rows import arange, mark_nonzero, scatter
 from planish.domain.attributes import VERTICES
+from planish.domain.checks import check_sweeps
 from planish.domain.constraints import Constraints
 from planish.domain.entities import source_after_moves
 from planish.domain.input import InputMesh, load
@@ -166,8 +167,7 @@ class Relaxation:
 
     def run(self, sweeps: int = DEFAULT_SWEEPS, progress: Callable[[int], None] = lambda done: None) -> int:
         """Sweep until no vertex is active, but at most this often, and return how often that was."""
-        if not isinstance(sweeps, Integral) or sweeps < 0:
-            raise PlanishError(f"sweeps must be a whole number that is not negative, not {sweeps!r}")
+        check_sweeps(sweeps)
         done = self._sweep(int(sweeps), progress)
         while problem := self._problem.after_check(self._work):
             self._take(problem)

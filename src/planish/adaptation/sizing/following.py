@@ -75,6 +75,17 @@ def expected_cells(work: WorkingMesh, elements: Array | None = None) -> float:
     return predicted_cells(work.device, work.points, elements, metric_rows(work)[: work.vertex_count])
 
 
+def graded_cells(work: WorkingMesh, rows: Array | None = None) -> float:
+    """The same with sizes interpolated, which does not overrate a steep cap; or for other `rows`."""
+    predict = Predictor(work.device, work.points[: work.vertex_count], work.elements[: work.element_count])
+    return predict(_densities(work) if rows is None else rows, graded=True)
+
+
+def affords_opening(cells: float, opened: float) -> bool:
+    """Given the counts before and after narrow angles are opened."""
+    return opened < max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS)
+
+
 def needs_cap(work: WorkingMesh, anywhere: float, on_walls: float) -> bool:
     """Given the greatest shears."""
     return anywhere > tuning.FREE_SHEAR[work.dimension] or on_walls > tuning.WALL_SHEAR
@@ -185,13 +196,11 @@ class FollowedMetric:
 
     def _open_if_cheap(self, work: WorkingMesh) -> bool:
         """Where the stretching closes angles everywhere, it is what the caller wants."""
-        before, elements = work.device.clone(_densities(work)), work.elements[: work.element_count]
+        before = work.device.clone(_densities(work))
         while self._openings and open_angles(work, self._openings[0], self._sizes.min_size):
             if self._opening:
                 return True
-            predict = Predictor(work.device, work.points[: len(before)], elements)
-            cells, opened = (predict(rows, graded=True) for rows in (before, _densities(work)))
-            if opened < max(tuning.MOST_FOR_ANGLES * cells, tuning.FEWEST_CELLS):
+            if affords_opening(graded_cells(work, before), graded_cells(work)):
                 return True
             work.device.copy(before, _densities(work))
             self._openings = self._openings[1:]

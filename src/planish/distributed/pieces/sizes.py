@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.sizing.budget import MOST_CELLS, Budget
-from planish.adaptation.sizing.following import FollowedMetric
+from planish.adaptation.sizing.following import FollowedMetric, graded_cells
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.adaptation.tuning import STEP, TAG_GRADATION
@@ -25,7 +25,6 @@ from planish.metric.field import FunctionMetric, MetricField, refresh
 from planish.metric.gradation import Graph, growth_rate, spread_sizes
 from planish.metric.isotropic import as_tensors, metric_rows
 from planish.metric.packing import row_width
-from planish.metric.prediction import Predictor
 from planish.numerics.ellipsoids import intersection
 from planish.numerics.tensors import as_metric, diagonal
 from planish.problem import Problem
@@ -209,11 +208,6 @@ class SharedFollowing(FollowedMetric):
         return self._shear, self.capping
 
 
-def cells_asked(work: WorkingMesh) -> float:
-    predict = Predictor(work.device, work.points[: work.vertex_count], work.elements[: work.element_count])
-    return predict(work[METRIC][: work.vertex_count], graded=True)
-
-
 def cells_if_opened(work: WorkingMesh, min_size: float, factors: Sequence[float]) -> list[float]:
     """How many the working metric asks for with its angles opened by each factor; none if that is idle."""
     device, rows, counts = work.device, work[METRIC][: work.vertex_count], []
@@ -221,7 +215,7 @@ def cells_if_opened(work: WorkingMesh, min_size: float, factors: Sequence[float]
     for factor in factors:
         if not open_angles(work, factor, min_size):
             break
-        counts.append(cells_asked(work))
+        counts.append(graded_cells(work))
         device.copy(kept, rows)
     return counts
 
