@@ -44,7 +44,7 @@ def check_settling(case, results, most_error):
     rounds = list(zip(case.counts, results[1:], strict=True))
     assert max(case.error(forces) for count, forces in rounds if count == max(case.counts)) < most_error
     first, last = (
-        np.ptp([each[1:3] for each in some], axis=0).max() for some in (results[1:5], results[-3:])
+        np.ptp([each[1:3] for each in some], axis=0).max() for some in (results[1:5], results[-4:])
     )
     assert last < first / 3
 
