@@ -11,7 +11,7 @@ DEBUG_TESTS := tests/domain tests/topology tests/geometry tests/test_untidy.py t
 # A stamp for each extra that is installed, so that pip runs again only after pyproject.toml changes.
 needs = $(addprefix .venv/installed-,$(1) $(EXTRAS))
 
-.PHONY: demo test test-debug test-floors validate lint bench
+.PHONY: demo manifest wheel test test-debug test-floors validate lint bench
 .NOTPARALLEL:
 
 demo: $(call needs,plot)
@@ -39,6 +39,16 @@ test-floors:
 # `make validate MESHES=folder` adds the real meshes in that folder to the generated ones.
 validate: $(call needs,test peers)
 	PLANISH_VALIDATION_MESHES="$(MESHES)" $(BIN)/python -m pytest validation $(ARGS)
+
+# After a change to a kernel's arguments. Tests of the manifest itself may fail until it has been written.
+manifest: $(call needs,test)
+	rm -rf build/launches
+	-$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal --record-launches=build/launches
+	$(BIN)/python tools/manifest.py build/launches
+
+# With compiled kernels, in dist/. `ARGS=--gpus` leaves out those for GPUs, which take most of the time.
+wheel: $(call needs,cuda13)
+	$(BIN)/python tools/build_wheel.py $(ARGS)
 
 lint: $(call needs,lint)
 	$(BIN)/ruff check

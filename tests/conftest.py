@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("benchmarks", "examples")]
+sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("benchmarks", "examples", "tools")]
+# The tests keep every core busy as it is.
+os.environ.setdefault("PLANISH_COMPILE_PROCESSES", "1")
 
 
 def has_gpu():

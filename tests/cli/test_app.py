@@ -8,8 +8,9 @@ import pytest
 from layer_samples import extruded_ring
 
 import planish
-from planish.cli import compiling, options, warmup
+from planish.cli import compiling, options
 from planish.cli.console import COMPILING, Console
+from planish.compute.ahead import manifest
 from planish.compute.cache import log
 from planish.smoothing.methods import METHODS
 
@@ -69,11 +70,14 @@ def test_a_terminal_shows_progress_and_plain_warnings(capsys, monkeypatch):
     assert "3/20" in err and "the field '[/bold] :smile:' is lost" in err
 
 
-def test_compile_runs_its_jobs_in_other_processes(run, monkeypatch):
-    monkeypatch.setattr(compiling, "JOBS", [("quality", "plane")])
-    assert run("compile --device cpu --json").json["devices"] == ["cpu"]
-    monkeypatch.setattr(compiling, "JOBS", [("nonsense", "plane")])
-    assert "cannot compile nonsense" in run("compile --device cpu").error
+def test_compile_makes_what_the_cache_lacks_and_names_what_fails(run, monkeypatch, tmp_path):
+    monkeypatch.setenv("PLANISH_CACHE_DIR", str(tmp_path / "cache"))
+    wanted = [next(one for one in manifest.read().launches if one.name == "_iota")]
+    monkeypatch.setattr(compiling, "known_launches", lambda target: wanted)
+    records = [run("compile --device cpu --json").json for _ in range(2)]
+    assert [(record["devices"], record["compiled"]) for record in records] == [(["cpu"], 1), (["cpu"], 0)]
+    wanted[0] = wanted[0]._replace(members=("int", "None"))
+    assert "cannot compile _iota" in run("compile --device cpu").error
 
 
 def test_compile_refuses_a_cache_that_cannot_be_written(run, plate, monkeypatch):
@@ -82,12 +86,18 @@ def test_compile_refuses_a_cache_that_cannot_be_written(run, plate, monkeypatch)
 
 
 @pytest.mark.parametrize("verb", ["smooth", "improve", "adapt"])
-def test_a_warm_up_loads_every_kernel_of_a_real_job(plate, tmp_path, verb):
+def test_the_manifest_lists_every_kernel_of_a_real_job(plate, tmp_path, verb):
+    """If this fails, `make manifest` brings it up to date."""
     script = f"""
-from planish.cli import main, warmup
+from planish.cli import main
 from planish.compute import cpu
-warmup.warm_up("cpu", {verb!r}, "plane")
-cpu._load = lambda kernel, signature: exit(f"{{kernel.name}} {{signature}}")
+from planish.compute.ahead import manifest
+load = cpu._load
+def checked(supply, *launch):
+    if manifest.as_launch(*launch) not in manifest.read().launches:
+        exit(str(launch[0].name))
+    return load(supply, *launch)
+cpu._load = checked
 for name in {["plate.vtu", "layer.vtu"][: 1 + (verb == "adapt")]}:
     try:
         main([{verb!r}, name, "out.vtu", *{["--field", "front", "--cells", "5000"] * (verb == "adapt")}])
@@ -97,6 +107,5 @@ for name in {["plate.vtu", "layer.vtu"][: 1 + (verb == "adapt")]}:
     layer = extruded_ring(1e-3, far=20.0)
     layer.point_data["front"] = np.tanh(np.hypot(*layer.points.T))
     planish.write(tmp_path / "layer.vtu", layer)
-    assert (verb, "plane") in warmup.JOBS
     ended = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

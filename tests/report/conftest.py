@@ -1,6 +1,5 @@
 import pytest
-
-from planish.cli.warmup import tiny_mesh
+from samples import tiny_mesh
 
 
 @pytest.fixture(params=["plane", "volume", "surface"])

@@ -5,9 +5,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from samples import tiny_mesh
 
 from planish import Mesh
-from planish.cli.warmup import tiny_mesh
 from planish.mesh.mesh import Group
 from planish.report import camera, graphics
 from planish.report.page import page

@@ -3,9 +3,9 @@ import sys
 
 import numpy as np
 import pytest
+from samples import tiny_mesh
 
 import planish
-from planish.cli.warmup import tiny_mesh
 
 matplotlib = pytest.importorskip("matplotlib")
 matplotlib.use("agg")

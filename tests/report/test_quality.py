@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pytest
+from samples import tiny_mesh
 
 import planish
 from planish import Mesh, PlanishError, memory
-from planish.cli.warmup import tiny_mesh
 from planish.mesh.mesh import Group
 from planish.report.quality import CELL_MEASURES, quality, result_range
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from samples import tiny_mesh
 
 from planish import Mesh
-from planish.cli.warmup import tiny_mesh
 from planish.report import camera
 from planish.report.quality import quality
 from planish.report.raster import draw

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import signal
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -24,17 +25,27 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "planish"
 
 
+def check_writable() -> None:
+    """Raises an OSError if nothing can be kept."""
+    folder().mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder()).close()
+
+
+def entry(kernel: Kernel, signature: Any, target: str) -> Path:
+    identity = "\n".join([target, describe(signature), *fingerprint(kernel.function, set())])
+    key = hashlib.sha256(toolchain.digest() + identity.encode()).hexdigest()
+    return folder() / f"{kernel.name}-{key[:32]}"
+
+
 def machine_code(
     kernel: Kernel, signature: Any, target: str, build: Callable[[], tuple[str, bytes]]
 ) -> tuple[str, bytes]:
     """The symbol and code of a kernel for a target, from the cache or else from `build`."""
-    identity = "\n".join([target, describe(signature), *fingerprint(kernel.function, set())])
-    key = hashlib.sha256(toolchain.digest() + identity.encode()).hexdigest()
-    path = folder() / f"{kernel.name}-{key[:32]}"
-    if found := _stored(path):
+    path = entry(kernel, signature, target)
+    if found := stored(path):
         return found
     with _one_at_a_time(path):
-        if found := _stored(path):
+        if found := stored(path):
             return found
         log.info("compiling %s", kernel.name)
         with _interrupts_held():
@@ -43,7 +54,7 @@ def machine_code(
     return symbol, code
 
 
-def _stored(path: Path) -> tuple[str, bytes] | None:
+def stored(path: Path) -> tuple[str, bytes] | None:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         checksum, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]

@@ -3,6 +3,8 @@
 import re
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -29,6 +31,7 @@ def choose_device(
     core_seconds: float = 0.0,
     launch_seconds: float = 0.0,
     turn: int | None = None,
+    job: tuple[str, ...] = (),
 ) -> Device:
     """`auto` follows `data` to its GPU, and otherwise takes the GPU only where that should finish first.
 
@@ -38,6 +41,7 @@ def choose_device(
         core_seconds: about how long the job takes on one core.
         launch_seconds: about how much longer it takes on a GPU if it is tiny.
         turn: which of the processes that share out the machine's GPUs this is, in place of the current GPU.
+        job: what is known of it, so that kernels which it will need can be compiled on all its cores.
     """
     named = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", str(device))
     if not named:
@@ -45,33 +49,33 @@ def choose_device(
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MOST_THREADS):
         raise PlanishError(f"threads must be a whole number from 1 to {MOST_THREADS}, not {threads!r}")
     threads = usable_cores() if threads is None else int(threads)
-    resident = on_gpu(data)
+    resident, gpu = on_gpu(data), partial(_gpu, stream, threads, job)
     if device == "auto" and not resident and stream is None:
         speedup = 1 + min(THREAD_EFFICIENCY * (threads - 1), core_seconds / SHARE_SECONDS)
         started = "cuda.bindings.driver" in sys.modules
         worth_it = core_seconds / speedup > launch_seconds + (0.0 if started else CUDA_START_SECONDS)
-        return (_working_gpu(turn) if worth_it and has_cuda_compiler() else None) or Cpu(threads)
+        return (_working(gpu, turn) if worth_it and has_cuda_compiler() else None) or Cpu(threads, job)
     if device == "cpu":
-        return Cpu(threads)
+        return Cpu(threads, job)
     if named[1] or resident:
-        return _gpu(stream, int(named[1]) if named[1] else memory.asarray(data).device)
-    return _gpu(stream, _index_for(turn))
+        return gpu(int(named[1]) if named[1] else memory.asarray(data).device)
+    return gpu(_index_for(turn))
 
 
 def _index_for(turn: int | None) -> int | None:
     return None if turn is None else turn % max(memory.device_count(), 1)
 
 
-def _gpu(stream: Any = None, index: int | None = None) -> Device:
+def _gpu(stream: Any, cores: int, job: tuple[str, ...], index: int | None) -> Device:
     from planish.compute.cuda import Cuda
 
-    return Cuda(stream, index)
+    return Cuda(stream, index, cores, job)
 
 
-def _working_gpu(turn: int | None = None) -> Device | None:
+def _working(gpu: Callable[[int | None], Device], turn: int | None) -> Device | None:
     """Says why there is none, unless the machine shows no GPU at all."""
     try:
-        return _gpu() if turn is None else _gpu(None, _index_for(turn))
+        return gpu(_index_for(turn))
     except memory.CudaError as error:
         if error.code != NO_DEVICE:
             cause = error.description.removesuffix(f", {HOST_ADVICE}")

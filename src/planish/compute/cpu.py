@@ -14,17 +14,17 @@ import os
 import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute.cache import machine_code
 from planish.compute.debug import with_bounds_checks
 from planish.compute.device import Device
 from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, Table, device_function, flatten, kernel, word_format
 from planish.compute.primitives import atomic_add, atomic_max, call_range, peek, relax
+from planish.compute.supply import Supply
 
 MOST_THREADS = 1024
 CHUNKS = 512  # per job: enough to balance uneven items, few enough that taking one costs nothing
@@ -95,9 +95,8 @@ class _Loaded(NamedTuple):
     engine: Any  # owns the code
 
 
-def _load(kernel: Kernel, signature: Any) -> _Loaded:
-    build = partial(toolchain.build, kernel, signature)
-    address, engine = toolchain.load_object(*machine_code(kernel, signature, toolchain.processor(), build))
+def _load(supply: Supply, kernel: Kernel, signature: Any) -> _Loaded:
+    address, engine = toolchain.load_object(*supply.machine_code(kernel, signature))
     loaded = _Loaded(address, struct.Struct(word_format(signature)).pack_into, engine)
     return kernel.loaded.setdefault(signature, loaded)
 
@@ -118,9 +117,9 @@ class Cpu(Device):
     short_loop, block_length = 16384, 256
     few_blocks, side_by_side = 256, 1
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, job: tuple[str, ...] = ()) -> None:
         super().__init__(kind="host")
-        self.threads = threads
+        self.threads, self.supply = threads, Supply(threads, job)
         self.description = f"cpu ({threads} thread{'s' * (threads > 1)})"
         self.place = {"kind": "host"}
         control = self.zeros(QUEUES + CACHE_LINE * threads, np.int64)
@@ -129,12 +128,11 @@ class Cpu(Device):
         self._work = self._bind(_work, control)
         self._add_worker = self._bind(_count_awake, control, 1)
 
-    @staticmethod
-    def _bind(kernel: Kernel, *arguments: Any) -> Callable[[int], None]:
+    def _bind(self, kernel: Kernel, *arguments: Any) -> Callable[[int], None]:
         """A function that runs one item of the kernel on the calling thread."""
         words: list[Any] = []
         signature = flatten(arguments, words)
-        entry = _ENTRY((kernel.loaded.get(signature) or _load(kernel, signature)).address)
+        entry = _ENTRY((kernel.loaded.get(signature) or _load(self.supply, kernel, signature)).address)
         packed = (ctypes.c_int64 * len(words))(*words)
         unread = ctypes.byref(ctypes.c_int64())
 
@@ -149,7 +147,7 @@ class Cpu(Device):
             return
         words: list[Any] = []
         signature = flatten(arguments, words)
-        loaded = kernel.loaded.get(signature) or _load(kernel, signature)
+        loaded = kernel.loaded.get(signature) or _load(self.supply, kernel, signature)
         loaded.pack(self._words, 0, *words)
         # Chunks follow from the count alone, so that each item meets the same code on any number of threads.
         chunk = max(SMALLEST_CHUNK, count // CHUNKS)

@@ -5,18 +5,17 @@ import struct
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from planish import memory
-from planish.compute.cache import machine_code
 from planish.compute.debug import DEBUG, with_bounds_checks
 from planish.compute.device import MAILBOX_LENGTH, MOST_WORDS, Device
-from planish.compute.jit import toolchain
 from planish.compute.kernel import Kernel, flatten, word_format
 from planish.compute.rows import arange
+from planish.compute.supply import Supply
 from planish.compute.teams import LARGEST_TEAM, TABLES_PER_BLOCK
 from planish.memory import check
 from planish.memory.cuda.driver import EXTRAS, Context, cu
@@ -85,7 +84,9 @@ class Cuda(Device):
     short_loop, block_length = 1024, 512
     few_blocks, side_by_side = MAILBOX_LENGTH, 1 << 16
 
-    def __init__(self, stream: Any = None, index: int | None = None) -> None:
+    def __init__(
+        self, stream: Any = None, index: int | None = None, cores: int = 1, job: tuple[str, ...] = ()
+    ) -> None:
         """Raises a `CudaError` unless kernels can run there. The thread's context is never left changed."""
         self.stream = callers_stream(stream, index)
         self._index, self._context = self.stream.device, self.stream.context
@@ -94,7 +95,8 @@ class Cuda(Device):
 
         self._driver = driver
         self._queue = driver.CUstream(self.stream.handle)
-        self._capability = tuple(self._context.core_device.compute_capability)
+        major, minor = self._context.core_device.compute_capability
+        self.supply = Supply(cores, job, (major, minor))
         self.description = f"cuda ({self._context.core_device.name})"
         self.place = {"kind": "device", "device": self._index, "stream": self.stream}
         first = ctypes.addressof(self._words)
@@ -140,9 +142,7 @@ class Cuda(Device):
         return self._posted
 
     def _load(self, kernel: Kernel, signature: Any) -> _Loaded:
-        build = partial(toolchain.build, kernel, signature, self._capability)
-        target = f"cuda {self._driver.CUDA_VERSION // 1000} {self._capability} {toolchain.cuda_compiler()}"
-        symbol, cubin = machine_code(kernel, signature, target, build)
+        symbol, cubin = self.supply.machine_code(kernel, signature)
         module = check(self._driver.cuModuleLoadData(cubin))
         function = check(self._driver.cuModuleGetFunction(module, symbol.encode()))
         shared_bytes = self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES

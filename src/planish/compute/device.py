@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from planish import memory
 from planish.compute.debug import DEBUG
 from planish.compute.kernel import Kernel
+from planish.compute.supply import Supply
 from planish.memory import Array
 
 MOST_WORDS = 768 if DEBUG else 256  # of one kernel's arguments; a checked table takes three
@@ -22,6 +23,7 @@ class Device(ABC):
 
     name: str  # "cpu" or "cuda"
     description: str
+    supply: Supply
     place: dict[str, Any]  # the keywords that put a new array here
     short_loop: int  # the light steps that one thread makes in about the time of two launches
     block_length: int  # of the pieces into which longer loops are cut

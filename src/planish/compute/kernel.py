@@ -8,7 +8,7 @@ A kernel is compiled for each combination of argument types that it meets. Tests
 at that point: `argument is None` and `len(argument) == 2`, made directly on a function's own argument.
 """
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -122,23 +122,27 @@ def used_globals(function: Callable[..., Any]) -> dict[str, Any]:
     return {name: function.__globals__[name] for name in names if name in function.__globals__}
 
 
-def fingerprint(value: Any, seen: set[Any]) -> Iterator[str]:
-    """Everything that decides what a function compiles to: its code, its callees' and their constants.
+def bytecode(code: CodeType) -> Iterator[str]:
+    """The loaded function, not its file, which may have been edited since."""
+    yield repr((code.co_code, code.co_names, code.co_argcount))
+    for constant in code.co_consts:
+        yield from bytecode(constant) if isinstance(constant, CodeType) else fingerprint(constant, set())
 
-    This reads the loaded functions, not their files, which may have been edited since.
-    """
+
+def fingerprint(
+    value: Any, seen: set[Any], spell: Callable[[CodeType], Iterable[str]] = bytecode
+) -> Iterator[str]:
+    """Everything that decides what a function compiles to: its code, its callees' and their constants."""
     if isinstance(value, FunctionType):
         yield f"{value.__qualname__} {value.__dict__}"
         if value not in seen:
             seen.add(value)
             if value.__closure__:
                 raise TypeError(f"{value.__qualname__} is a closure, which kernel code may not be")
-            for part in (value.__code__, value.__defaults__, *used_globals(value).values()):
-                yield from fingerprint(part, seen)
-    elif isinstance(value, CodeType):
-        yield repr((value.co_code, value.co_names, value.co_argcount))
-        for constant in value.co_consts:
-            yield from fingerprint(constant, seen)
+            yield from spell(value.__code__)
+            yield from fingerprint(value.__defaults__, seen)
+            for _, part in sorted(used_globals(value).items()):
+                yield from fingerprint(part, seen, spell)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", None)))
     elif value is None or isinstance(value, (int, float, str, tuple, slice, np.generic)):

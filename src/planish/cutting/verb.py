@@ -109,7 +109,7 @@ def cut(
     shape = feature_angle, tolerance, None, geometry, max_deviation
     options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=not resizing)
     options, tolerances = _part_tolerances(options, tag)
-    place = options.device_for(mesh, ADAPT_COST if resizing else IMPROVE_COST)
+    place = options.device_for(mesh, (ADAPT_COST if resizing else IMPROVE_COST)._replace(job="cut"))
     field, tag_fields = field_of(mesh, level_set), copies_of_tags(mesh, materials)
     if field := field if field and may_be_level_set(mesh.point_data[field]) else None:
         mesh = replace(mesh, level_sets=mesh.level_sets | {field: value})

@@ -19,16 +19,18 @@ Projection = Callable[..., Any]
 class Cost(NamedTuple):
     """For `device="auto"`: seconds on one core for each cell, and those that a GPU adds to a tiny job."""
 
+    job: str  # its name in the manifest of kernels
     triangle: float
     tetrahedron: float
     launches: float
 
 
-ADAPT_COST, IMPROVE_COST = Cost(4e-6, 10e-6, 0.02), Cost(1e-6, 3e-6, 0.005)
-SMOOTH_COST, SMOOTH_WITH_METRIC_COST = Cost(0.4e-6, 1e-6, 0.002), Cost(1.2e-6, 3e-6, 0.002)
-METRIC_COST = Cost(1.5e-6, 1.5e-6, 0.02)  # of `from_field`, the slowest
-TRANSFER_COST = Cost(5e-6, 5e-6, 0.02)
-QUALITY_COST = Cost(0.15e-6, 0.15e-6, 0.002)  # nearly all of it to find how the cells are joined
+ADAPT_COST, IMPROVE_COST = Cost("adapt", 4e-6, 10e-6, 0.02), Cost("improve", 1e-6, 3e-6, 0.005)
+SMOOTH_COST = Cost("smooth", 0.4e-6, 1e-6, 0.002)
+SMOOTH_WITH_METRIC_COST = Cost("smooth_in_metric", 1.2e-6, 3e-6, 0.002)
+METRIC_COST = Cost("metric", 1.5e-6, 1.5e-6, 0.02)  # of `from_field`, the slowest
+TRANSFER_COST = Cost("transfer", 5e-6, 5e-6, 0.02)
+QUALITY_COST = Cost("quality", 0.15e-6, 0.15e-6, 0.002)  # nearly all of it to find how the cells are joined
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,13 @@ class Options:
 
     def device_for(self, mesh: Mesh, cost: Cost, cells: float = 0.0) -> Device:
         """Where to work on a mesh, in a job that makes or reads this many `cells` if those are more."""
-        each = cost.triangle if checked_mesh(mesh).cells.shape[1] == 3 else cost.tetrahedron
-        times: dict[str, Any] = {
-            "core_seconds": each * max(cells, len(mesh.cells)),
-            "launch_seconds": cost.launches,
-        }
-        return choose_device(self.device, self.threads, data=mesh.points, stream=self.stream, **times)
+        shape = "triangle" if checked_mesh(mesh).cells.shape[1] == 3 else "tetrahedron"
+        return choose_device(
+            self.device,
+            self.threads,
+            data=mesh.points,
+            stream=self.stream,
+            core_seconds=getattr(cost, shape) * max(cells, len(mesh.cells)),
+            launch_seconds=cost.launches,
+            job=(cost.job, shape),
+        )

@@ -104,7 +104,7 @@ def move(
     check_reconnectable(mesh)
     shape = feature_angle, tolerance, None, geometry, max_deviation
     options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True)
-    first = load(place := options.device_for(mesh, ADAPT_COST), mesh, materials)
+    first = load(place := options.device_for(mesh, ADAPT_COST._replace(job="move")), mesh, materials)
     course, name = Course(first, first.points, materials, displacement, moving), field_name(mesh, metric)
     journey = Journey(first, options, course, metric, riding)
     phases.begin("move", TICKS)

@@ -19,7 +19,7 @@ from numba.extending import overload
 
 from planish.compute.debug import CheckedLaunch, CheckedTable
 from planish.compute.jit import bounds, lowering, team_lowering
-from planish.compute.jit.libraries import only_inlined
+from planish.compute.jit.libraries import lean_libraries
 from planish.compute.kernel import DEVICE_FUNCTIONS, Kernel, used_globals
 from planish.compute.primitives import PRIMITIVES
 from planish.memory import Array
@@ -31,6 +31,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
 }
+_ENTRY = "compile_for_cpu.<locals>.run"
 _lock = threading.Lock()
 _linked: set[str] = set()  # the names of device functions
 _target: ContextVar[Any] = ContextVar("target")  # the GPU for which this thread is compiling
@@ -98,7 +99,7 @@ def _without_collector() -> Iterator[None]:
 
 def compile_for_cpu(kernel: Kernel, signature: Any) -> tuple[str, bytes]:
     """An object file and its symbol: `int32 f(void*, void*, void* arguments, int64 start, int64 stop)`."""
-    with _lock, _without_collector(), only_inlined(_linked):
+    with _lock, _without_collector(), lean_libraries(_linked, _ENTRY):
         body = _body(kernel, signature)
 
         def run(arguments: Any, start: int, stop: int) -> None:
@@ -141,13 +142,11 @@ def _numba_cuda() -> Any:
     return cuda
 
 
-def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]) -> tuple[str, bytes]:
-    """A cubin and its entry point, whose parameters are the item count and the arguments. Needs no GPU.
+def compile_to_ptx(kernel: Kernel, signature: Any, capability: tuple[int, int]) -> tuple[str, bytes]:
+    """PTX and its entry point, whose parameters are the item count and the arguments. Needs no GPU.
 
     Each row of a block takes one item.
     """
-    from cuda.core import Program, ProgramOptions
-
     with _lock, _without_collector():
         cuda, body = _numba_cuda(), _body(kernel, signature)
 
@@ -160,6 +159,17 @@ def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]
         context, kind = copy_context(), types.void(types.int64, _numba_type(signature))
         context.run(_target.set, SimpleNamespace(compute_capability=capability))
         ptx, _ = context.run(cuda.compile, run, kind, cc=capability, abi="numba", device=False)
-    # A driver loads a cubin from a toolkit newer than itself, but not such PTX.
+    return re.findall(r"\.entry (\w+)", ptx)[0], ptx.encode()
+
+
+def assemble(ptx: bytes, capability: tuple[int, int]) -> bytes:
+    """A driver loads a cubin from a toolkit newer than itself, but not such PTX."""
+    from cuda.core import Program, ProgramOptions
+
     options = ProgramOptions(arch="sm_{}{}".format(*capability))
-    return re.findall(r"\.entry (\w+)", ptx)[0], bytes(Program(ptx, "ptx", options).compile("cubin").code)
+    return bytes(Program(ptx.decode(), "ptx", options).compile("cubin").code)
+
+
+def compile_for_cuda(kernel: Kernel, signature: Any, capability: tuple[int, int]) -> tuple[str, bytes]:
+    symbol, ptx = compile_to_ptx(kernel, signature, capability)
+    return symbol, assemble(ptx, capability)

@@ -16,22 +16,37 @@ from planish.compute.kernel import Kernel
 
 # All of Numba's settings, but those of its own cache and threads, which we do not use, and of its messages.
 _SHAPES_CODE = re.compile(r"NUMBA_(?!.*(CACHE|THREADS|THREADING|WARN|_LOG|COLOR|SHOW_HELP|TRACEBACKS))")
+# What code is made for: a GPU of this compute capability, or else the CPU.
+Capability = tuple[int, int] | None
+
+
+@cache
+def our_part() -> bytes:
+    here = Path(__file__).parent
+    files = [*sorted(here.glob("*.py")), here.with_name("debug.py"), here.with_name("teams.py")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()
+
+
+def settings() -> list[tuple[str, str]]:
+    return sorted(item for item in os.environ.items() if _SHAPES_CODE.match(item[0]))
 
 
 @cache
 def digest() -> bytes:
     """What the compiler is: our part of it, Numba's version and settings, and LLVM's version."""
-    here = Path(__file__).parent
-    ours = [*sorted(here.glob("*.py")), here.with_name("debug.py"), here.with_name("teams.py")]
     numba = PathFinder.find_spec("numba")
-    theirs = [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
-    settings = sorted(item for item in os.environ.items() if _SHAPES_CODE.match(item[0]))
-    parts = [path.read_bytes() for path in ours + theirs]
-    return hashlib.sha256(b"".join(parts) + repr((llvmlite.__version__, settings, DEBUG)).encode()).digest()
+    theirs = Path(numba.origin).with_name("_version.py").read_bytes() if numba and numba.origin else b""
+    state = repr((llvmlite.__version__, settings(), DEBUG)).encode()
+    return hashlib.sha256(our_part() + theirs + state).digest()
 
 
-def build(kernel: Kernel, signature: Any, capability: tuple[int, int] | None = None) -> tuple[str, bytes]:
-    """Import Numba after all, and compile for a GPU of this compute capability or else for the CPU."""
+def target(capability: Capability) -> str:
+    """All that code depends on beside the `digest`, the kernel and its signature."""
+    return f"cuda {cuda_release()} {capability} {cuda_compiler()}" if capability else processor()
+
+
+def build(kernel: Kernel, signature: Any, capability: Capability = None) -> tuple[str, bytes]:
+    """Import Numba after all, and compile."""
     from planish.compute.jit.compiler import compile_for_cpu, compile_for_cuda
 
     if capability:
@@ -41,6 +56,12 @@ def build(kernel: Kernel, signature: Any, capability: tuple[int, int] | None = N
 
 def has_cuda_compiler() -> bool:
     return find_spec("numba_cuda") is not None
+
+
+def cuda_release() -> int:
+    from cuda.bindings import driver
+
+    return int(driver.CUDA_VERSION) // 1000
 
 
 @cache

@@ -80,7 +80,7 @@ def check_core(make: Callable[..., Any], *arguments: Any) -> Any:
     return check((status,), make.__name__)
 
 
-def one_line(error: Exception) -> str:
+def one_line(error: BaseException) -> str:
     """Another library's error, to be quoted in ours."""
     return " ".join(str(error).split()).rstrip(".") or type(error).__name__
 

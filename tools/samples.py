@@ -1,9 +1,8 @@
-"""The warm-up: each verb on tiny meshes, in the variants that need kernels of their own."""
+"""Sample jobs for the manifest: each verb on tiny meshes, in the variants that need kernels of their own."""
 
 import contextlib
 import dataclasses
 import itertools
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -83,7 +82,7 @@ def _curved(mesh: Mesh) -> Mesh:
     return dataclasses.replace(raised, points=points)
 
 
-def _keep_layers(shape: str, device: str) -> None:
+def _keep_layers(shape: str) -> None:
     """A straight layer and a bent one, each beside a new one and alone."""
     for bend in (0.0, 0.05):
         lattice = tiny_mesh(shape, bend=0.0)
@@ -92,8 +91,8 @@ def _keep_layers(shape: str, device: str) -> None:
         fields = {"u": points[:, -1].copy()}
         points[:, -1] += bend * np.sin(3 * points[:, 0])
         mesh = Mesh(points, lattice.cells, point_data=fields, facets=lattice.cells[:1, :-1], facet_tags=[7])
-        planish.metric.from_field(mesh, "u", first_layer=layer, device=device)
-        planish.adapt(mesh, planish.metric.from_field(mesh, "u", device=device), device=device)
+        planish.metric.from_field(mesh, "u", first_layer=layer)
+        planish.adapt(mesh, planish.metric.from_field(mesh, "u"))
 
 
 def _with_body(shape: str) -> Mesh:
@@ -104,8 +103,8 @@ def _with_body(shape: str) -> Mesh:
     return Mesh(points, np.delete(mesh.cells, hole, axis=0), point_data={"u": np.hypot(*points.T[:2])})
 
 
-def _measure(mesh: Mesh, metric: Any, device: str, in_full: bool) -> None:
-    measured = quality(mesh, metric, device=device)
+def _measure(mesh: Mesh, metric: Any, in_full: bool) -> None:
+    measured = quality(mesh, metric)
     repr(measured)
     result_range(measured, mesh, metric)
     if in_full:
@@ -152,31 +151,27 @@ def _verb_calls(verb: str, mesh: Mesh, sizes: np.ndarray) -> Iterator[tuple[Mesh
     yield from itertools.product([mesh], (None, 0.3, sizes, tensors), choices)
 
 
-def warm_up(device: str, verb: str, shape: str) -> None:
+def run_samples(verb: str, shape: str) -> None:
     if verb == "adapt" and shape != "surface":
-        _keep_layers(shape, device)
-        planish.metric.from_field(_with_body(shape), "u", device=device)
+        _keep_layers(shape)
+        planish.metric.from_field(_with_body(shape), "u")
     for mesh in _variants(shape):
         sizes = 0.15 + 0.3 * mesh.points[:, 0]
         for metric in (None, sizes):
-            _measure(mesh, metric, device, in_full=verb == "quality")
-        _measure(_curved(mesh), None, device, in_full=verb == "quality")
+            _measure(mesh, metric, in_full=verb == "quality")
+        _measure(_curved(mesh), None, in_full=verb == "quality")
         for given, metric, options in _verb_calls(verb, mesh, sizes) if verb != "quality" else ():
             with contextlib.suppress(TangleError):
-                result = getattr(planish, verb)(given, metric=metric, device=device, **options)
+                result = getattr(planish, verb)(given, metric=metric, threads=1, **options)
                 if "geometry" in options:  # and once more, with the model that it carries
-                    getattr(planish, verb)(result, 0.3, device=device)
+                    getattr(planish, verb)(result, 0.3)
         if verb == "improve" and mesh.point_data and shape != "surface":
             for metric in (None, np.diag([9.0, 27.0, 18.0][: mesh.cells.shape[1] - 1])):
                 push = 0.4 * np.eye(mesh.points.shape[1])[0]
                 with contextlib.suppress(TangleError):
-                    planish.move(mesh, push, mesh.points[:, 0] == 0, metric=metric, device=device)
+                    planish.move(mesh, push, mesh.points[:, 0] == 0, metric=metric)
         if verb == "adapt" and mesh.point_data and shape != "surface":
             for fields in ("u", ["v", "p"]):
-                planish.metric.from_field(mesh, fields, cells=200, device=device, **LIMITS)
+                planish.metric.from_field(mesh, fields, cells=200, **LIMITS)
             for given in (mesh, _curved(mesh)):
-                planish.metric.from_error(given, np.ones(len(given.cells)), cells=200, device=device)
-
-
-if __name__ == "__main__":
-    warm_up(*sys.argv[1:])
+                planish.metric.from_error(given, np.ones(len(given.cells)), cells=200)

@@ -1,0 +1,43 @@
+"""Where a job gets its machine code: from the wheel, from the cache, or from the compiler."""
+
+import contextlib
+import os
+from functools import partial
+from typing import Any
+
+from planish.compute import cache
+from planish.compute.ahead import shipped
+from planish.compute.debug import DEBUG
+from planish.compute.jit import toolchain
+from planish.compute.jit.toolchain import Capability
+from planish.compute.kernel import Kernel
+
+
+class Supply:
+    def __init__(self, cores: int, job: tuple[str, ...], capability: Capability = None) -> None:
+        self._cores, self.capability = cores, capability
+        self._asked: list[tuple[Kernel, Any]] = []
+        self.job = job  # what is known of it, in the words of the manifest
+
+    def machine_code(self, kernel: Kernel, signature: Any) -> tuple[str, bytes]:
+        """The wheel comes first, so that results do not depend on what the cache happens to hold."""
+        self._asked.append((kernel, signature))
+        if found := shipped.machine_code(kernel, signature, self.capability):
+            return found
+        target = toolchain.target(self.capability)
+        if found := cache.stored(cache.entry(kernel, signature, target)):
+            return found
+        with self._compiling_ahead():
+            build = partial(toolchain.build, kernel, signature, self.capability)
+            return cache.machine_code(kernel, signature, target, build)
+
+    def _compiling_ahead(self) -> contextlib.AbstractContextManager[None]:
+        from planish.compute.ahead import manifest, workers
+        from planish.compute.ahead.forecast import forecast
+
+        others = workers.most_processes(self._cores) - 1
+        if DEBUG or not (self.job and others and workers.can_help()):
+            return contextlib.nullcontext()
+        made = [manifest.as_launch(*asked) for asked in self._asked]
+        likely = forecast(manifest.read(), self.job, set(made))
+        return workers.workers(os.getpid()).beside(made[-1], likely, self.capability, others)
