@@ -23,7 +23,7 @@ def live_vertices(work: WorkingMesh) -> Array:
     return select_between(work.device, work[ORIGINS][: work.vertex_count], ABSENT, math.inf)
 
 
-def _compact(run: Adaptation) -> None:
+def compact(run: Adaptation) -> None:
     work = run.work
     work.reorder(live_vertices(work), run.problem.input.box, (GROWTH, SPARE * COMPACT_AT, POOL_ROOM))
     run.compact_elements, run.tick = work.element_count, 1
@@ -38,11 +38,11 @@ def compact_if_sparse(run: Adaptation) -> None:
     work = run.work
     growth = max(work.element_count / run.compact_elements, work.vertex_count / run.live_vertices)
     if growth > COMPACT_AT and (work.dimension == 2 or work.element_count > work.device.side_by_side):
-        _compact(run)
+        compact(run)
 
 
 def reorder_if_scattered(run: Adaptation) -> None:
     """Of a mesh that still has the input's elements."""
     work, has_mid_nodes = run.work, run.work.vertex_count > run.live_vertices
     if not run.counts and (has_mid_nodes or is_scattered(work.device, work.points, run.problem.input.cells)):
-        _compact(run)
+        compact(run)

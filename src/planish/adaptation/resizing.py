@@ -9,7 +9,7 @@ from planish.adaptation.moves import smooth_listed, snap_pending
 from planish.adaptation.operators.collapse import CollapseRule
 from planish.adaptation.operators.split import SplitRule
 from planish.adaptation.passes import run_pass
-from planish.adaptation.rules import Rules, polishing_rules, quartering_rule, resizing_rules
+from planish.adaptation.rules import Rules, in_units, polishing_rules, quartering_rule, resizing_rules
 from planish.adaptation.sizing.complexity import ComplexityControl
 from planish.adaptation.sizing.following import FollowedMetric
 from planish.adaptation.stages import make_room, repeat
@@ -26,8 +26,9 @@ class Mode(Enum):
 class Pace:
     """The mode of each iteration, from what the earlier ones have done."""
 
-    def __init__(self, run: Adaptation) -> None:
-        self._run, self._complexity = run, ComplexityControl()
+    def __init__(self, run: Adaptation, unit: float) -> None:
+        self._run, self.unit, self._complexity = run, unit, ComplexityControl(unit)
+        self._last = unit == 1  # see `levels`
         self._recent = deque[int](maxlen=tuning.STEADY_ITERATIONS)  # counts of vertices
         self._stragglers = 0  # iterations that were settled but for a few edges
         self._calm = 0  # those of them that have come in a row
@@ -39,7 +40,8 @@ class Pace:
         run = self._run
         return (
             self.converged
-            or run.iterations >= tuning.MOST_ITERATIONS
+            or run.iterations >= (tuning.MOST_ITERATIONS if self._last else tuning.LEVEL_ITERATIONS)
+            or (run.followed is not None and run.followed.capping and not self._last)
             or self._stragglers > tuning.MOST_STRAGGLING
         )
 
@@ -52,7 +54,7 @@ class Pace:
         rules = resizing_rules(dimension, longest, bias, lenience)
         if self._calm > tuning.CAREFUL_AFTER:
             rules = rules._replace(smooth=polishing_rules(dimension, 0.0, True).smooth)
-        return rules
+        return in_units(rules, self.unit)
 
     def _plan_renewal(self, changes: int, urgent: bool) -> None:
         """It costs as much as an iteration over the whole mesh, which one with few changes is not."""
@@ -69,8 +71,10 @@ class Pace:
         run, recent, urgent = self._run, self._recent, self._run.take_urgency()
         # A small feature may still be refined in a large, settled mesh. Then few changes are collapses.
         growing = run.live_vertices - max(recent, default=0) > (0 if stepping else changes / 2)
+        urgent &= growing or self._last  # stragglers are left to the last level
         recent.append(run.live_vertices)
-        steady = len(recent) == recent.maxlen and max(recent) < (1 + tuning.STEADY_CHANGE) * min(recent)
+        change = tuning.STEADY_CHANGE if self._last else tuning.LEVEL_STEADY_CHANGE
+        steady = len(recent) == recent.maxlen and max(recent) < (1 + change) * min(recent)
         settled = steady or changes <= tuning.SETTLED * run.live_vertices
         waiting = stepping and not self.renewing  # for the next step
         self._plan_renewal(changes, urgent)
@@ -83,8 +87,8 @@ class Pace:
             self.mode, self.converged, self._calm = Mode.BIASED, not self._complexity.adjust(run), 0
 
 
-def renew_metric(run: Adaptation, far: bool = False, final: bool = True) -> None:
-    if run.followed and (changes := run.followed.renew(far, final)) is not None:
+def renew_metric(run: Adaptation, far: bool = False, final: bool = True, unit: float = 1.0) -> None:
+    if run.followed and (changes := run.followed.renew(far, final, unit=unit)) is not None:
         run.metric = run.followed.live
         run.assess(moved=changes)
 
@@ -96,11 +100,11 @@ def _coarsen(run: Adaptation, rule: CollapseRule) -> int:
     return total
 
 
-def _refine(run: Adaptation, rule: SplitRule) -> int:
+def _refine(run: Adaptation, rule: SplitRule, unit: float) -> int:
     """Splitting only a triangle's old edges, and then a flip, gives four like it and keeps a mesh regular."""
     total = 0
     if run.work.dimension == 2 and run.far_too_coarse:
-        quartering = quartering_rule(run.work.vertex_count)
+        quartering = quartering_rule(run.work.vertex_count, unit)
         while (done := run_pass(run, quartering)) > tuning.LAST_FEW * total:
             total += done
             make_room(run)
@@ -114,7 +118,7 @@ def _iterate(run: Adaptation, rules: Rules) -> int:
     """One round of every pass. Returns the number of splits and collapses."""
     if rules.thresholds != run.thresholds:
         run.review(rules.thresholds)
-    changes = _coarsen(run, rules.collapse) + _refine(run, rules.split)
+    changes = _coarsen(run, rules.collapse) + _refine(run, rules.split, rules.smooth.unit)
     repeat(run, rules.swap, tuning.RESIZING_PASSES)
     smooth_listed(run, rules.smooth)
     snap_pending(run)
@@ -134,15 +138,17 @@ def _brake(run: Adaptation, followed: FollowedMetric, expected: float) -> float:
     return math.inf
 
 
-def resize(run: Adaptation) -> None:
+def resize(run: Adaptation, unit: float = 1.0) -> None:
+    """Bring edges to the length `unit`."""
     assert run.budget and run.followed
-    pace, expected, far_off = Pace(run), run.budget.predicted, shape_at(tuning.FAR_OFF, run.work.dimension)
+    pace = Pace(run, unit)
+    expected, far_off = run.budget.predicted, shape_at(tuning.FAR_OFF, run.work.dimension)
     while not pace.is_over:
         expected = _brake(run, run.followed, expected)
         run.budget.check_growth(run.live_vertices)
         if pace.renewing:
             far = not run.iterations or (pace.mode is Mode.SHAKING and run.worst() < far_off)
-            renew_metric(run, far, final=False)
+            renew_metric(run, far, final=False, unit=unit)
         changes = _iterate(run, pace.rules())
         run.iterations += 1
         run.progress.step(run.iterations)

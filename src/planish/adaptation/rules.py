@@ -53,10 +53,24 @@ def resizing_rules(
     )
 
 
-def quartering_rule(vertex_count: int) -> SplitRule:
+def in_units(rules: Rules, unit: float) -> Rules:
+    """The same for edges that are to be `unit` long in the metric."""
+    (long, short, poor), split, collapse, swap, smooth = rules
+    return Rules(
+        Thresholds(unit * long, unit * short, poor),
+        split._replace(long=unit * split.long, far=unit * split.far),
+        collapse._replace(
+            short=unit * collapse.short, longest=unit * collapse.longest, far=unit * collapse.far
+        ),
+        swap._replace(longest=unit * swap.longest),
+        smooth._replace(unit=unit),
+    )
+
+
+def quartering_rule(vertex_count: int, unit: float) -> SplitRule:
     """For splitting all three edges of triangles that are far too large, so that none gets too short."""
-    limits = tuning.QUARTER_ABOVE, tuning.QUARTER_FLOOR, tuning.QUARTER_KEEP, tuning.QUARTER_RIVAL
-    return SplitRule(*limits, old=vertex_count)
+    limits = unit * tuning.QUARTER_ABOVE, tuning.QUARTER_FLOOR, tuning.QUARTER_KEEP, tuning.QUARTER_RIVAL
+    return SplitRule(*limits, old=vertex_count, far=unit * tuning.FAR_TOO_LONG)
 
 
 def polishing_rules(dimension: int, worst: float, unit_lengths: bool) -> Rules:

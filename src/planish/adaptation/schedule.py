@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from planish.adaptation.compaction import reorder_if_scattered
+from planish.adaptation.levels import resize_coarsely
 from planish.adaptation.refinement import refine_thin
 from planish.adaptation.resizing import renew_metric, resize
 from planish.adaptation.stages import open_cells, polish, remove_slivers, search_round_worst, snap
@@ -12,9 +13,10 @@ from planish.adaptation.walls.knife_corners import even_knife_corners
 
 Schedule = dict[str, tuple[Callable[[Adaptation], None], ...]]
 
+RESIZE = reorder_if_scattered, resize  # with no coarser levels
 ADAPT: Schedule = {
     "load": (open_cells,),
-    "resize": (reorder_if_scattered, resize),
+    "resize": (reorder_if_scattered, resize_coarsely, resize),
     "polish": (
         renew_metric,
         reorder_if_scattered,

@@ -35,6 +35,14 @@ QUARTER_FLOOR, QUARTER_KEEP = 0.2, 0.4
 WORTH_QUARTERING = 0.2  # splits for each vertex
 LAST_FEW = 0.001  # of the splits so far, at which quartering ends
 
+# Levels, from the finest: the fewest cells that each may have, and the most over those that its sizes imply.
+# A second level would keep triangles in a lattice of the wrong size.
+LEVELS = {2: ((100, 1.35),), 3: ((1000, 1.35), (4000, 1.1))}
+LEVEL_SHARE = 0.5  # of the input's cells; coarsening it further costs more than a level saves
+LEVEL_SLACK = {2: 1.0, 3: 1.03}  # a factor on its lengths, as the edges inside a tetrahedron come out longer
+LEVEL_BIASES, LEVEL_ITERATIONS = 2, 80  # in place of `MOST_BIASES` and `MOST_ITERATIONS`
+LEVEL_STEADY_CHANGE = 0.05  # in place of `STEADY_CHANGE`
+
 # Swaps
 SWAP_BELOW = {2: 0.95, 3: 0.82}  # swaps are almost never found among better cells
 HOPED, SWAP_KEEP, ALLOWANCE = {2: 0.9, 3: 0.85}, {2: 0.6, 3: 0.8}, {2: 1.0, 3: 1.25}

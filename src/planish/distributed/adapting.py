@@ -8,7 +8,7 @@ import numpy as np
 
 from planish.adaptation import tuning
 from planish.adaptation.resizing import renew_metric
-from planish.adaptation.schedule import ADAPT, Schedule, follow
+from planish.adaptation.schedule import ADAPT, RESIZE, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells, needs_cap
 from planish.adaptation.stages import remove_slivers, search_round_worst, snap
@@ -175,7 +175,7 @@ class Adapting(Reconnecting):
         """Collective. Pieces go on together, or one that still resizes would wait for another's polishing."""
         with suppress(_Enough):
             if run:
-                follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
+                follow({"resize": RESIZE * (SHAKES if plan.kind == "band" else 1)}, run)
         while plan.kind == "whole" and any(each[2] for each in self.job.team.gather((*self._counted, False))):
             pass
 

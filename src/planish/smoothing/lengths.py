@@ -17,17 +17,20 @@ CEILING = 60.0
 
 
 @device_function
-def length_model(link: Link, mesh: Tables, vertex: int, point: Row, weight: Any) -> tuple[float, Row]:
+def length_model(
+    link: Link, mesh: Tables, vertex: int, point: Row, weight: Any, unit: float
+) -> tuple[float, Row]:
     """A team member's share of the cost, and of its gradient and the positive part of its Hessian."""
     cost, gradient, hessian = 0.0, filled(point, 0.0), diagonal(point, 0.0)
     if link is None:
         return cost, (gradient, hessian)
+    per_unit = 1.0 / (unit * unit)
     for k in own_part(range(link.size)):
         other = widen(link.vertices[k])
         edge = sub(point, mesh.points[other])
         near = scale(times(metric_at(mesh.metric, vertex), edge), isotropic_at(mesh.isotropic, vertex))
         far = times(metric_at(mesh.metric, other), edge)
-        both = add_scaled(near, far, isotropic_at(mesh.isotropic, other))
+        both = scale(add_scaled(near, far, isotropic_at(mesh.isotropic, other)), per_unit)
         square = 0.5 * dot(edge, both)  # in the mean of the two metrics
         inverse = 1.0 / square
         long, short, slope = square**4, inverse**4, scale(both, inverse)

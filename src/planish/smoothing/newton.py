@@ -40,6 +40,7 @@ class Tuning(NamedTuple):
     rest: float  # the gain for each cell below which a vertex stays
     stride: float  # over-relaxation
     units: float | None = None  # the weight of the cost on edges that are not of unit length
+    unit: float = 1.0  # that length
 
 
 class Model(NamedTuple):
@@ -60,7 +61,8 @@ def _model(
     mesh: Tables, link: Link, vertex: int, point: Row, tuning: Tuning, evenness: float | None, full: Any
 ) -> Model:
     """Of a star whose vertex is at `point`. Its cost means nothing if its worst shape is 0."""
-    own, (cost, sums) = metric_at(mesh.metric, vertex), length_model(link, mesh, vertex, point, tuning.units)
+    own = metric_at(mesh.metric, vertex)
+    cost, sums = length_model(link, mesh, vertex, point, tuning.units, tuning.unit)
     worst, cells, large, small = 1.0, 0, 0.0, 0.0
     growing = shrinking = filled(point, 0.0)
     for place in own_part(star(mesh.stars, vertex)):

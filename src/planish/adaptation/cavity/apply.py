@@ -7,7 +7,7 @@ from planish.adaptation.cavity.elements import COLOURS, ORIGINS, REMOVED, SHAPES
 from planish.adaptation.cavity.selection import WINNER_SHIFT, child_count
 from planish.adaptation.tuning import GROWTH
 from planish.compute import Table, device_function, exclusive_scan, kernel
-from planish.compute.primitives import add, scale, set_entry, substitute, widen
+from planish.compute.primitives import Row, add, scale, set_entry, substitute, widen
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, average_ends, inherit
 from planish.domain.scoring import NOT_A_CELL
 from planish.domain.working import FIXED, Tables, WorkingMesh
@@ -29,24 +29,30 @@ def _average_sizes(metric: Table, isotropic: Table, new: int, vertex: int, other
         isotropic[new] = math.sqrt(isotropic[vertex] * isotropic[other])
 
 
-@kernel
-def _add_vertices(
-    i: int, candidates: Candidates, offsets: Table, first: int, mesh: Tables, inherited: Any, averaged: Any
-) -> None:
-    """This runs before any element changes. A new vertex is on the least feature that its edge is on."""
-    if offsets[i + 1] == offsets[i]:
-        return
-    vertex, other = widen(candidates.vertices[i]), widen(candidates.targets[i][0])
-    new, dimension = first + (offsets[i] >> WINNER_SHIFT), 3
-    for place in smallest_star(mesh.stars, (vertex, other)):
+@device_function
+def add_vertex(mesh: Tables, new: int, ends: Row, point: Row, inherited: Any, averaged: Any) -> None:
+    """On an edge, before any of its elements changes. The vertex is on the least feature that the edge is on."""
+    (vertex, other), dimension = ends, 3
+    for place in smallest_star(mesh.stars, ends):
         element, row = in_cavity(mesh.stars, place, vertex, other)
         if element != ABSENT:
             dimension = min(dimension, present(row) - 1)
-    mesh.points[new], mesh.classification[new] = candidates.points[i], dimension
+    mesh.points[new], mesh.classification[new] = point, dimension
     clear_star(mesh.stars, new)
     _average_sizes(mesh.metric, mesh.isotropic, new, vertex, other)
     inherit(inherited, new, vertex)
     average_ends(averaged, new, vertex, other)
+
+
+@kernel
+def _add_vertices(
+    i: int, candidates: Candidates, offsets: Table, first: int, mesh: Tables, inherited: Any, averaged: Any
+) -> None:
+    if offsets[i + 1] == offsets[i]:
+        return
+    vertex, other = widen(candidates.vertices[i]), widen(candidates.targets[i][0])
+    new = first + (offsets[i] >> WINNER_SHIFT)
+    add_vertex(mesh, new, (vertex, other), candidates.points[i], inherited, averaged)
     candidates.targets[i] = other, new
 
 

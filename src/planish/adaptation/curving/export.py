@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from planish.adaptation.curving.edges import edge_between, nodes_of
 from planish.adaptation.curving.placing import Curved, boundary_edges
 from planish.adaptation.curving.stage import Curving
+from planish.adaptation.edges import edge_between, nodes_of
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import add, entry, scale, widen
 from planish.compute.rows import as_type, gather, select_between

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
-from planish.adaptation.curving.edges import Edges, edge_between, find_edges, nodes_of
+from planish.adaptation.edges import Edges, edge_between, find_edges, nodes_of
 from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import Row, add, scale, sub, widen
 from planish.compute.rows import arange, gather, scatter

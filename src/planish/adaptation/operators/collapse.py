@@ -32,6 +32,7 @@ class CollapseRule(NamedTuple):
     longest: float  # that a new edge may be, unless the vertex has a longer one already
     floor: float  # see `least_acceptable`
     keep: float
+    far: float = FAR_TOO_SHORT  # a shorter edge is urgent
 
 
 @device_function
@@ -134,7 +135,7 @@ def propose_collapse(
             bar, candidates.targets[i] = after, (vertex, heir)
             halvings = -math.log2(length / min(rule.short, own_longest))
             candidates.keys[i] = make_key(GAIN_PER_HALVING * halvings, vertex)
-            if length < FAR_TOO_SHORT:
+            if length < rule.far:
                 candidates.urgent[0] = 1
                 if after >= rule.floor:  # these cells will not last, so there is no point in finding the best
                     return

@@ -34,6 +34,7 @@ class SplitRule(NamedTuple):
     keep: float
     rival: float  # see RIVAL
     old: int = MOST_ELEMENTS  # only edges between vertices below this number are split, and at their middle
+    far: float = FAR_TOO_LONG  # a longer edge is urgent
 
 
 class BisectRule(NamedTuple):
@@ -171,7 +172,7 @@ def propose_split(i: int, mesh: Tables, context: Context, candidates: Candidates
         if after >= bar:
             bar, candidates.points[i], candidates.targets[i] = after, point, (other, NEW_VERTEX)
             candidates.keys[i] = make_key(GAIN_PER_DOUBLING * math.log2(longest), vertex)
-            if longest > FAR_TOO_LONG:
+            if longest > rule.far:
                 candidates.urgent[0] = 1
 
 

@@ -37,16 +37,18 @@ def _counts(run: Adaptation) -> tuple[int, float]:
 
 
 class ComplexityControl:
-    def __init__(self) -> None:
+    def __init__(self, unit: float) -> None:
+        """Edges are to be `unit` long in the metric."""
+        self._unit, self._most_tries = unit, tuning.MOST_BIASES if unit == 1 else tuning.LEVEL_BIASES
         self.bias, self._tries = 1.0, 0  # a factor on the unit range
 
     def adjust(self, run: Adaptation) -> bool:
         """Set the bias for another iteration, unless the count is as near as it will get."""
         assert run.followed
-        if self._tries == tuning.MOST_BIASES or run.followed.turns_freely:
+        if self._tries == self._most_tries or run.followed.turns_freely:
             return False
         work, (cells, expected) = run.work, run.problem.in_all(*_counts(run))
-        if expected < tuning.FEWEST_CELLS:
+        if (expected := expected / self._unit**work.dimension) < tuning.FEWEST_CELLS:
             return False
         ratio, regular = cells / expected, work.dimension == 2 and work.isotropic is not None
         near_enough = (

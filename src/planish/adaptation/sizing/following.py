@@ -120,10 +120,12 @@ class FollowedMetric:
         """Whether the metric turns too fast for its long sizes, but not so fast as to be capped."""
         return not self.capping and self._shear > tuning.TOLERATED_SHEAR
 
-    def renew(self, far: bool, final: bool = False, step: float | None = None) -> Array | None:
+    def renew(
+        self, far: bool, final: bool = False, step: float | None = None, unit: float = 1.0
+    ) -> Array | None:
         """How much each vertex's metric has changed, as `moved` flags; or None if none has.
 
-        `far` says that the mesh may be far from the metric.
+        `far` says that the mesh may be far from the metric, in which its edges are to be `unit` long.
         """
         work, device, was_altered = self._work, self._work.device, self._altered
         far = (far or self.stepping) and work.metric is not None
@@ -136,7 +138,7 @@ class FollowedMetric:
         keeping = final and work.metric is not None and self._problem.varying_metric
         uncorrected = device.clone(_densities(work)) if keeping else None
         self._meet_geometry(final)
-        corrected = self._make_attainable(far, final, step or self._step)
+        corrected = self._make_attainable(far, final, step or unit * self._step)
         self._altered = self._lasting or corrected
         self.live = None if self._altered else self._problem.varying_metric
         if self._altered and uncorrected is not None:

@@ -1,0 +1,50 @@
+"""Reach a mesh that is far finer than the input through coarser ones, each of which is then subdivided.
+
+A level that cannot be subdivided is no loss: resizing would have passed through a mesh like it.
+"""
+
+from typing import NamedTuple
+
+from planish.adaptation import tuning
+from planish.adaptation.compaction import compact
+from planish.adaptation.moves import snap_pending
+from planish.adaptation.resizing import resize
+from planish.adaptation.rules import in_units, resizing_rules
+from planish.adaptation.sizing.following import expected_cells
+from planish.adaptation.state import Adaptation
+from planish.adaptation.subdivision import subdivide
+
+
+class Level(NamedTuple):
+    unit: float  # the length of its edges in the metric
+    finer: float  # that of the next level's
+    excess: float  # see LEVELS; a mesh has more cells where the metric changes much within them
+
+
+def levels_between(dimension: int, given: int, predicted: float) -> list[Level]:
+    """From the coarsest, for a job from so many cells to so many."""
+    levels, finer = list[Level](), 1.0
+    for fewest, excess in tuning.LEVELS[dimension]:
+        if (predicted := predicted / 2**dimension) < max(fewest, tuning.LEVEL_SHARE * given):
+            break
+        unit = tuning.LEVEL_SLACK[dimension] * 2.0 ** (len(levels) + 1)
+        levels.insert(0, Level(unit, finer, excess))
+        finer = unit
+    return levels
+
+
+def resize_coarsely(run: Adaptation) -> None:
+    """Subdivision knows no held elements or periodic images, and a capped layer would be in its way."""
+    assert run.budget and run.followed
+    work, followed = run.work, run.followed
+    for level in levels_between(work.dimension, run.problem.input.cell_count, run.budget.predicted):
+        if followed.holds or work.periodic or followed.capping or followed.frozen:
+            return
+        resize(run, level.unit)
+        cells = run.count_cells() * level.unit**work.dimension
+        if run.converged and not followed.capping and cells < level.excess * expected_cells(work):
+            compact(run)
+            subdivide(run)
+            run.far_too_coarse = False
+            run.review(in_units(resizing_rules(work.dimension), level.finer).thresholds)
+            snap_pending(run)
