@@ -13,6 +13,8 @@ from planish.adaptation.rules import in_units, resizing_rules
 from planish.adaptation.sizing.following import expected_cells
 from planish.adaptation.state import Adaptation
 from planish.adaptation.subdivision import subdivide
+from planish.domain.scoring import cells_below
+from planish.numerics.simplex import shape_at
 
 
 class Level(NamedTuple):
@@ -33,6 +35,12 @@ def levels_between(dimension: int, given: int, predicted: float) -> list[Level]:
     return levels
 
 
+def _is_worth_subdividing(run: Adaptation, level: Level) -> bool:
+    work, cells = run.work, run.count_cells()
+    poor = cells_below(work, run.shapes, shape_at(tuning.LEVEL_MEDIAN[work.dimension], work.dimension))
+    return 2 * len(poor) < cells and cells * level.unit**work.dimension < level.excess * expected_cells(work)
+
+
 def resize_coarsely(run: Adaptation) -> None:
     """Subdivision knows no held elements or periodic images, and a capped layer would be in its way."""
     assert run.budget and run.followed
@@ -41,10 +49,9 @@ def resize_coarsely(run: Adaptation) -> None:
         if followed.holds or work.periodic or followed.capping or followed.frozen:
             return
         resize(run, level.unit)
-        cells = run.count_cells() * level.unit**work.dimension
-        if run.converged and not followed.capping and cells < level.excess * expected_cells(work):
+        if run.converged and not followed.capping and _is_worth_subdividing(run, level):
             compact(run)
             subdivide(run)
-            run.far_too_coarse = False
+            run.far_too_coarse, run.subdivided = False, True
             run.review(in_units(resizing_rules(work.dimension), level.finer).thresholds)
             snap_pending(run)

@@ -75,7 +75,8 @@ class Pace:
         recent.append(run.live_vertices)
         change = tuning.STEADY_CHANGE if self._last else tuning.LEVEL_STEADY_CHANGE
         steady = len(recent) == recent.maxlen and max(recent) < (1 + change) * min(recent)
-        settled = steady or changes <= tuning.SETTLED * run.live_vertices
+        few = tuning.SETTLED_IF_SUBDIVIDED if run.subdivided and self._last else tuning.SETTLED
+        settled = steady or changes <= few * run.live_vertices
         waiting = stepping and not self.renewing  # for the next step
         self._plan_renewal(changes, urgent)
         if self.mode is Mode.BIASED:

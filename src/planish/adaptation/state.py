@@ -49,6 +49,7 @@ class Adaptation:
         self.counts = Counter[Attribute]()  # of operations, by their work list
         self.compact_elements = work.element_count  # as of the last compaction
         self.far_too_coarse = True  # as far as is known
+        self.subdivided = False
         self.iterations = self.rounds = 0  # of resizing; and of polishing and removing slivers
         self.converged = True
         self.snap_floor = 0.0  # a shape. With one, new vertices wait for `snap_pending`, which keeps it

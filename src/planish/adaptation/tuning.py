@@ -40,6 +40,7 @@ LAST_FEW = 0.001  # of the splits so far, at which quartering ends
 LEVELS = {2: ((100, 1.35),), 3: ((1000, 1.35), (4000, 1.1))}
 LEVEL_SHARE = 0.5  # of the input's cells; coarsening it further costs more than a level saves
 LEVEL_SLACK = {2: 1.0, 3: 1.03}  # a factor on its lengths, as the edges inside a tetrahedron come out longer
+LEVEL_MEDIAN = {2: 0.9, 3: 0.8}  # the least; a lattice of right triangles would otherwise last to the end
 LEVEL_BIASES, LEVEL_ITERATIONS = 2, 80  # in place of `MOST_BIASES` and `MOST_ITERATIONS`
 LEVEL_STEADY_CHANGE = 0.05  # in place of `STEADY_CHANGE`
 
@@ -107,6 +108,7 @@ RUNAWAY, SPARE_CELLS, LAST_STEP = 4.0, 20_000, 1.5
 # the mesh, so each renewal stirs a settled one, and is put off by one more for each few that it has taken.
 STALE_CHANGES, STALE_ITERATIONS, STRAGGLERS_PER_DELAY = 0.03, 3, 2
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
+SETTLED_IF_SUBDIVIDED = 0.04  # no earlier iterations have then made the last edges unit
 # Where the metric bends much within a cell, changes never die down, and a steady vertex count must do.
 STEADY_ITERATIONS, STEADY_CHANGE = 6, 0.01
 RESIZING_PASSES, POLISHING_PASSES = 2, 3  # of one operator in a row, at the most

@@ -31,7 +31,7 @@ def _average_sizes(metric: Table, isotropic: Table, new: int, vertex: int, other
 
 @device_function
 def add_vertex(mesh: Tables, new: int, ends: Row, point: Row, inherited: Any, averaged: Any) -> None:
-    """On an edge, before any of its elements changes. The vertex is on the least feature that the edge is on."""
+    """On an edge, before its elements change. The vertex is on the least feature that the edge is on."""
     (vertex, other), dimension = ends, 3
     for place in smallest_star(mesh.stars, ends):
         element, row = in_cavity(mesh.stars, place, vertex, other)
