@@ -31,7 +31,9 @@ def _lips(mesh: Tables, corner: int) -> tuple[int, int]:
         for other in rest:
             cells = 0
             for again in star(mesh.stars, corner):
-                cells += is_cell(others_at(mesh.stars, again)) and contains(others_at(mesh.stars, again), other)
+                cells += is_cell(others_at(mesh.stars, again)) and contains(
+                    others_at(mesh.stars, again), other
+                )
             if is_cell(rest) and cells == 1:
                 first, second = widen(other), first
     return first, second
@@ -89,7 +91,10 @@ def _plan(vertex: int, mesh: Tables, near_enough: float, ways: Table, listed: Ta
         return
     lips, tip = _lips(mesh, corner), mesh.points[corner]
     axis = unit(add(unit(sub(tip, mesh.points[lips[0]])), unit(sub(tip, mesh.points[lips[1]]))))
-    own, other = sub(mesh.points[vertex], tip), sub(mesh.points[_partner(mesh, corner, vertex, axis, lips)], tip)
+    own, other = (
+        sub(mesh.points[vertex], tip),
+        sub(mesh.points[_partner(mesh, corner, vertex, axis, lips)], tip),
+    )
     gap = sub(add_scaled(scale(other, -1.0), axis, 2.0 * dot(other, axis)), own)
     listed[vertex], ways[vertex] = norm(gap) > near_enough * norm(own), scale(gap, 0.5)
 

@@ -28,6 +28,7 @@ from planish.metric.multiscale.fitting import Fitter, default_max_size, reachabl
 from planish.metric.multiscale.knife_edges import sharpen_knife_edges
 from planish.metric.multiscale.normalisation import merge_curvature, optimal_shapes
 from planish.metric.multiscale.recovery import Noise, recover
+from planish.metric.multiscale.shocks import blunt_shocks
 from planish.metric.multiscale.wall_layers import LayerOptions, find_layers
 from planish.metric.packing import row_width, unpack
 from planish.topology.adjacency import Neighbours, find_neighbours
@@ -147,6 +148,8 @@ def from_field(
     norm = norm or (FLOW_NORM if error is None and (layers or body) else NORM)
 
     merged, diagonal = merged_curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
+    if body and not layers and error is None:
+        blunt_shocks(model, body, merged)
     sharpen_knife_edges(input_mesh, merged, norm, body.extent if body else diagonal)
     if body and not layers:
         sharpen_body(input_mesh, body, merged, norm)
