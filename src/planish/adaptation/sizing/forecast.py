@@ -9,12 +9,13 @@ from planish.adaptation.sizing.following import expected_cells, needs_cap
 from planish.adaptation.sizing.size_control import SizeControl
 from planish.compute.rows import arange
 from planish.domain.working import METRIC, WorkingMesh
-from planish.metric.corrections.curvature import least_facets, resolve_curvature
+from planish.metric.corrections.curvature import least_facets
 from planish.metric.corrections.turning import cap_turning, most_shear
 from planish.metric.curved import CurvedMetric, sagging_walls
 from planish.metric.field import FunctionMetric, refresh
-from planish.metric.isotropic import as_tensors, metric_rows, store_isotropic
+from planish.metric.isotropic import as_tensors, store_isotropic
 from planish.metric.layer_count import layer_cells
+from planish.metric.multiscale.curved_count import added_by_curvature
 from planish.metric.prediction import Predictor, predicted_cells
 from planish.metric.sampling import sampled_cells
 
@@ -39,14 +40,6 @@ def _sampled(sizes: SizeControl) -> Forecast | None:
     return Forecast(*sampled_cells(geometry.input, base, sagging[0] if sagging else None, sizes.min_size))
 
 
-def _added_by_curvature(sizes: SizeControl, work: WorkingMesh) -> float:
-    count, before = work.vertex_count, work.device.clone(metric_rows(work))
-    if not resolve_curvature(work, sizes.problem.geometry, sizes.min_size):
-        return 0.0
-    predict = Predictor(work.device, work.points[:count], sizes.problem.input.cells)
-    return max(predict(metric_rows(work)[:count], graded=True) - predict(before[:count], graded=True), 0.0)
-
-
 def _at_vertices(sizes: SizeControl, work: WorkingMesh) -> Forecast:
     """This leaves the working metric capped, and resolving the curvature."""
     geometry, rows = sizes.problem.geometry, work[METRIC][: work.vertex_count]
@@ -60,7 +53,10 @@ def _at_vertices(sizes: SizeControl, work: WorkingMesh) -> Forecast:
     if sizes.base.varies and not sizes.base.isotropic and needs_cap(work, *most_shear(work)):
         cap_turning(work, sizes.min_size)
         capped = expected_cells(work)
-    return Forecast(asked, capped - asked, _added_by_curvature(sizes, work) if geometry.patches else 0.0)
+    if not geometry.patches:
+        return Forecast(asked, capped - asked)
+    predict = Predictor(work.device, work.points[: work.vertex_count], sizes.problem.input.cells)
+    return Forecast(asked, capped - asked, added_by_curvature(work, geometry, sizes.min_size, predict))
 
 
 def forecast(sizes: SizeControl) -> Forecast:

@@ -7,7 +7,16 @@ from planish.domain.working import CLASSIFICATION, METRIC, PARENTS, POINTS, Work
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.corrections.curvature import resolve_curvature
+from planish.metric.isotropic import metric_rows
 from planish.metric.prediction import Predictor
+
+
+def added_by_curvature(work: WorkingMesh, model: GeometryModel, min_size: float, predict: Predictor) -> float:
+    """For a working mesh that is still like the input. This leaves its metric resolving the curvature."""
+    count, before = work.vertex_count, work.device.clone(metric_rows(work))
+    if not resolve_curvature(work, model, min_size):
+        return 0.0
+    return max(predict(metric_rows(work)[:count], graded=True) - predict(before[:count], graded=True), 0.0)
 
 
 class CurvedCount:
@@ -23,7 +32,4 @@ class CurvedCount:
 
     def __call__(self, rows: Array) -> float:
         self._work.add(METRIC, rows)
-        if not resolve_curvature(self._work, self._model, self._min_size):
-            return 0.0
-        resolved = self._work[METRIC][: len(rows)]
-        return max(self._predict(resolved, graded=True) - self._predict(rows, graded=True), 0.0)
+        return added_by_curvature(self._work, self._model, self._min_size, self._predict)
