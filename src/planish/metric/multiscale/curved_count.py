@@ -10,6 +10,11 @@ from planish.metric.corrections.curvature import resolve_curvature
 from planish.metric.isotropic import metric_rows
 from planish.metric.prediction import Predictor
 
+# The cells that are made for each that curvature adds to a prediction. Tetrahedra in tensors that turn with
+# a surface and grow steeply from it come out smaller than elsewhere, and a coarse input misses some of its
+# bends. Measured: 1.14 to 1.41 on a wing, a hemisphere, a cylinder and an elbow.
+MADE_FOR_EACH = {2: 1.0, 3: 1.25}
+
 
 def added_by_curvature(work: WorkingMesh, model: GeometryModel, min_size: float, predict: Predictor) -> float:
     """For a working mesh that is still like the input. This leaves its metric resolving the curvature."""
@@ -32,4 +37,5 @@ class CurvedCount:
 
     def __call__(self, rows: Array) -> float:
         self._work.add(METRIC, rows)
-        return added_by_curvature(self._work, self._model, self._min_size, self._predict)
+        added = added_by_curvature(self._work, self._model, self._min_size, self._predict)
+        return MADE_FOR_EACH[self._work.dimension] * added
