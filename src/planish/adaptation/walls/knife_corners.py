@@ -7,8 +7,11 @@ flap. The other edges of the fan deflect it too, as it is their dissipation that
 
 import math
 
+from planish.adaptation.moves import smooth_listed
+from planish.adaptation.rules import polishing_rules
 from planish.adaptation.state import Adaptation
 from planish.adaptation.walls.stepping import take_steps
+from planish.adaptation.work_lists import TO_SMOOTH
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, add_scaled, contains, dot, scale, sub, widen
 from planish.domain.working import FIXED, Tables
@@ -99,7 +102,20 @@ def _plan(vertex: int, mesh: Tables, near_enough: float, ways: Table, listed: Ta
     listed[vertex], ways[vertex] = norm(gap) > near_enough * norm(own), scale(gap, 0.5)
 
 
+@kernel
+def _list_next_ring(vertex: int, mesh: Tables, listed: Table) -> None:
+    for place in star(mesh.stars, vertex) if _knife_beside(mesh, vertex) != ABSENT else range(0):
+        for other in others_at(mesh.stars, place):
+            if other != ABSENT and _knife_beside(mesh, widen(other)) == ABSENT:
+                listed[other] = 1
+
+
 def even_knife_corners(run: Adaptation) -> None:
-    for _ in range(SWEEPS if run.work.metric is not None and run.work.space == 2 else 0):
+    """The next ring of vertices is smoothed between the steps, to make room for them."""
+    work = run.work
+    for _ in range(SWEEPS if work.metric is not None and work.space == 2 else 0):
         if not take_steps(run, _plan, NEAR_ENOUGH):
             return
+        work[TO_SMOOTH].fill(0)
+        work.device.run(_list_next_ring, work.vertex_count, work.tables, work[TO_SMOOTH])
+        smooth_listed(run, polishing_rules(work.dimension, run.worst(), unit_lengths=True).smooth)
