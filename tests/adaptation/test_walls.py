@@ -40,3 +40,17 @@ def test_the_facets_at_a_knife_edge_have_one_length(skew, device):
     x, y = (out.points - 0.5).T
     upper, lower = (x[(x < 0) & np.isclose(y, side * x, rtol=1e-9, atol=0)].max() for side in (-0.1, 0.1))
     assert upper == pytest.approx(lower, rel=2e-3)
+
+
+@pytest.mark.parametrize(("wedge", "skew"), [(0.1, -0.3), (0.1, 0.4), (0.02, 0.2), (0.3, 0.3)])
+def test_the_fan_at_a_knife_edge_is_its_own_mirror_image(wedge, skew, device):
+    mesh, turn = cracked(2), np.array([[0.8, 0.6], [-0.6, 0.8]])
+    on_lips, opening = mesh.points[:, 1] == 0.5, mesh.point_data["opening"]
+    sizes = 0.03 * (1 + skew * np.sign(opening)) * (1 + skew * mesh.points[:, 0])
+    mesh.points[:, 1] += wedge * opening * on_lips
+    mesh.points = (mesh.points - 0.5) @ turn
+    out = planish.adapt(mesh, np.diag([1.0, 1.2]) / sizes[:, None, None] ** 2, device=device)
+    tip = np.linalg.norm(out.points, axis=1).argmin()
+    spokes = out.points[np.setdiff1d(out.cells[(out.cells == tip).any(axis=1)], tip)] @ turn.T
+    gaps = np.linalg.norm(spokes[:, None] - spokes * [1, -1], axis=2).min(axis=1)
+    assert len(spokes) > 4 and (gaps < 2e-3 * np.linalg.norm(spokes, axis=1)).all()
