@@ -7,7 +7,21 @@ from planish.domain.working import CLASSIFICATION, METRIC, PARENTS, POINTS, Work
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.corrections.curvature import resolve_curvature
+from planish.metric.isotropic import metric_rows
 from planish.metric.prediction import Predictor
+
+# The cells that are made for each that curvature adds to a prediction. Tetrahedra in tensors that turn with
+# a surface and grow steeply from it come out smaller than elsewhere, and a coarse input misses some of its
+# bends. Measured: 1.14 to 1.41 on a wing, a hemisphere, a cylinder and an elbow.
+MADE_FOR_EACH = {2: 1.0, 3: 1.25}
+
+
+def added_by_curvature(work: WorkingMesh, model: GeometryModel, min_size: float, predict: Predictor) -> float:
+    """For a working mesh that is still like the input. This leaves its metric resolving the curvature."""
+    count, before = work.vertex_count, work.device.clone(metric_rows(work))
+    if not resolve_curvature(work, model, min_size):
+        return 0.0
+    return max(predict(metric_rows(work)[:count], graded=True) - predict(before[:count], graded=True), 0.0)
 
 
 class CurvedCount:
@@ -23,7 +37,5 @@ class CurvedCount:
 
     def __call__(self, rows: Array) -> float:
         self._work.add(METRIC, rows)
-        if not resolve_curvature(self._work, self._model, self._min_size):
-            return 0.0
-        resolved = self._work[METRIC][: len(rows)]
-        return max(self._predict(resolved, graded=True) - self._predict(rows, graded=True), 0.0)
+        added = added_by_curvature(self._work, self._model, self._min_size, self._predict)
+        return MADE_FOR_EACH[self._work.dimension] * added
