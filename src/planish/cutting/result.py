@@ -19,7 +19,7 @@ from planish.cutting.nearby import KeptSizes, kept_sizes
 from planish.cutting.projection import LevelGeometry
 from planish.cutting.sides import discard
 from planish.cutting.stages import Cutting
-from planish.cutting.tags import OLD_TAGS, TagPlan
+from planish.cutting.tagging.tags import OLD_TAGS, TagPlan
 from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError

@@ -10,12 +10,12 @@ from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.verbs import check_reconnectable
-from planish.cutting.defaults import check_unused, default_interface, default_plan
-from planish.cutting.earlier import cells_beside, without_earlier_cut
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
-from planish.cutting.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
+from planish.cutting.tagging.defaults import check_unused, default_interface, default_plan
+from planish.cutting.tagging.earlier import cells_beside, without_earlier_cut
+from planish.cutting.tagging.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
 from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options

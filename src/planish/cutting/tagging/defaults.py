@@ -7,8 +7,8 @@ import numpy as np
 
 from planish.compute import Device
 from planish.compute.distinct import distinct
-from planish.cutting.earlier import at_cells
-from planish.cutting.tags import TAG_RANGE, USUAL_PAIR, TagPlan
+from planish.cutting.tagging.earlier import at_cells
+from planish.cutting.tagging.tags import TAG_RANGE, USUAL_PAIR, TagPlan
 from planish.domain.materials import find_materials
 from planish.errors import PlanishError
 from planish.fields.level_sets import USUAL_INTERFACE

@@ -10,7 +10,7 @@ from planish.compute import Device, Table, kernel
 from planish.compute.distinct import distinct
 from planish.compute.primitives import set_entry, widen
 from planish.compute.rows import as_type, gather
-from planish.cutting.tags import TagPlan
+from planish.cutting.tagging.tags import TagPlan
 from planish.domain.checks import integers
 from planish.domain.input import load
 from planish.domain.options import DEFAULT_ANGLE

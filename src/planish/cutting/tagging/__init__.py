@@ -1,0 +1,1 @@
+"""The tags that a cut gives, and those that an earlier one has left."""
