@@ -111,3 +111,15 @@ def test_what_lies_beyond_a_narrow_band_stays_out_of_it(device, far):
     out = planish.transfer(mesh, box(21, 2), device=device)
     within = np.abs(out.point_data["copy"]) < 1
     assert np.abs(out.point_data["phi"] - bowl(out.points))[within].max() < 1e-3
+
+
+def test_a_wave_does_not_grow_as_it_is_carried(device):
+    meshes = [planish.adapt(box(2, 2), size, device=device) for size in (0.04, 0.043)]
+    points = meshes[0].points
+    wave, extremes = np.sin(10 * points[:, 0]), 3 * (points == 0).all(axis=1) - 3 * (points == 1).all(axis=1)
+    mesh = replace(meshes[0], point_data={"phi": wave + extremes}, level_sets={"phi": 9.0})
+    for turn in range(1, 21):
+        mesh = planish.transfer(mesh, meshes[turn % 2], device=device)
+    middle = (np.abs(points - 0.5) < 0.3).all(axis=1)
+    carried, wave = mesh.point_data["phi"][middle], wave[middle]
+    assert 0.995 < carried @ wave / (wave @ wave) < 1 and np.std(carried - wave) < 0.01

@@ -1,4 +1,4 @@
-"""A level set is read as a parabola along each edge, from gradients that are recovered at the vertices."""
+"""A level set is read as a parabola or cubic along each edge, from gradients recovered at the vertices."""
 
 import math
 from typing import NamedTuple
@@ -10,12 +10,15 @@ from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, 
 from planish.memory import Array
 from planish.numerics.frames import duals
 from planish.numerics.simplex import determinant, spokes_to
+from planish.numerics.tensors import add_outer, diagonal, times
 from planish.numerics.vectors import norm, perpendicular, unit
 from planish.topology.elements import facet_ends, is_cell
 from planish.topology.location import Background
 from planish.topology.stars import element_at, others_at, star
 
-SWEEPS = 3  # the first is exact for a linear field, and each further one halves the error for a quadratic
+SWEEPS = (
+    4  # the first is exact for a linear field, and each further one more than halves the error of a cubic
+)
 OFF_BAND = 4.0  # a slope, over that in a cell beside it, which no smooth field has
 CREASE = 0.8  # the cosine between two triangles of a surface, below which their vertex has no gradient
 
@@ -58,19 +61,44 @@ def touches_level(samples: Samples, vertex: int, rest: Row) -> bool:
 
 @device_function
 def _gradient_in(
-    mesh: Background, samples: Samples, earlier: Table, curved: int, vertex: int, rest: Row
+    mesh: Background, samples: Samples, earlier: Table, hessian: Row, vertex: int, rest: Row
 ) -> tuple[Row, float]:
-    """At a corner of a cell, by the `earlier` gradients' parabolas if `curved`; and the cell's size."""
+    """At a corner of a cell, and the cell's size.
+
+    Given a `hessian`, it is exact for a cubic. Taking the edges for parabolas overrates the slope of a
+    ripple, which then grows each time the field is carried.
+    """
     point = mesh.points[vertex]
     spokes, gradient = spokes_to(point, take(mesh.points, rest)), filled(point, 0.0)
     slopes = duals(spokes)
     for k in range(len(rest)):
-        other = pick(rest, k)
+        other, spoke = pick(rest, k), pick(spokes, k)
         rise = samples.values[other] - samples.values[vertex]
-        if curved:
-            rise += 0.5 * dot(sub(earlier[vertex], earlier[other]), pick(spokes, k))
+        if hessian is not None:
+            rise -= (
+                dot(add_scaled(sub(earlier[other], earlier[vertex]), times(hessian, spoke), 0.5), spoke) / 3.0
+            )
         gradient = add_scaled(gradient, pick(slopes, k), rise)
     return gradient, determinant(spokes)
+
+
+@device_function
+def _hessian_at(mesh: Background, samples: Samples, gradients: Table, vertex: int, limit: float) -> Row:
+    """The mean over the cells whose slope is within the limit, and whose corners all have gradients."""
+    point = mesh.points[vertex]
+    total, weight = diagonal(point, 0.0), 0.0
+    for place in star(mesh.stars, vertex):
+        if is_counted(mesh, samples, place):
+            rest = others_at(mesh.stars, place)
+            spokes = spokes_to(point, take(mesh.points, rest))
+            slopes, own, plain = duals(spokes), diagonal(point, 0.0), filled(point, 0.0)
+            for k in range(len(rest)):
+                change, slope = sub(gradients[pick(rest, k)], gradients[vertex]), pick(slopes, k)
+                own = add_outer(add_outer(own, add(change, slope), 0.25), sub(change, slope), -0.25)
+                plain = add_scaled(plain, slope, samples.values[pick(rest, k)] - samples.values[vertex])
+            if norm(plain) <= limit and math.isfinite(own[0]):
+                total, weight = add_scaled(total, own, determinant(spokes)), weight + determinant(spokes)
+    return scale(total, 1.0 / weight) if weight else total
 
 
 @device_function
@@ -95,7 +123,7 @@ def _find_limits(
     for place in star(mesh.stars, vertex):
         if is_counted(mesh, samples, place):
             rest = others_at(mesh.stars, place)
-            slope = norm(_gradient_in(mesh, samples, gradients, 0, vertex, rest)[0])
+            slope = norm(_gradient_in(mesh, samples, gradients, None, vertex, rest)[0])
             on_level = slope if slope > on_level and touches_level(samples, vertex, rest) else on_level
             gentlest = slope if slope < gentlest else gentlest
     limits[i] = -1.0 if _is_on_crease(mesh, samples, vertex) else OFF_BAND * max(on_level, gentlest)
@@ -108,11 +136,14 @@ def _sweep(
     """The mean over the cells that are within the limit, which those with an unknown corner are not."""
     (earlier, later), vertex = gradients, widen(vertices[i])
     total, weight = filled(mesh.points[vertex], 0.0), 0.0
+    hessian = _hessian_at(mesh, samples, earlier, vertex, limits[i]) if curved else diagonal(total, 0.0)
     for place in star(mesh.stars, vertex):
         if is_counted(mesh, samples, place):
-            gradient, size = _gradient_in(
-                mesh, samples, earlier, curved, vertex, others_at(mesh.stars, place)
-            )
+            rest = others_at(mesh.stars, place)
+            if curved:
+                gradient, size = _gradient_in(mesh, samples, earlier, hessian, vertex, rest)
+            else:
+                gradient, size = _gradient_in(mesh, samples, earlier, None, vertex, rest)
             if norm(gradient) <= limits[i]:
                 total, weight = add_scaled(total, gradient, size), weight + size
     later[vertex] = scale(total, 1.0 / weight) if weight else earlier[vertex]
