@@ -133,10 +133,16 @@ def near_level(work: WorkingMesh) -> Array:
     work.add(EXACT)
     device.run(_mark_exact, len(near), near, work.stars, work[LEVELS], work[EXACT])
     device.run(_zero_marked, work.vertex_count, work.tables, work[EXACT], work[LEVELS])
+    add_gradients(work, near)
+    return near
+
+
+def add_gradients(work: WorkingMesh, near: Array) -> None:
+    """At these vertices and their neighbours."""
+    device, flags = work.device, work.device.zeros(work.vertex_count, np.uint8)
     device.run(_mark_neighbours, len(near), near, work.stars, flags)
     mesh = Background(work.points, work.stars)
     work.add(GRADIENTS, recover_gradients(device, mesh, samples_on(work), select(device, flags)))
-    return near
 
 
 def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -> None:

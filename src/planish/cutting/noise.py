@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, kernel
-from planish.compute.primitives import widen
+from planish.compute import Table, device_function, kernel, reduce
+from planish.compute.primitives import Row, widen
 from planish.cutting.crossings import GRADIENTS, LEVELS, samples_on
 from planish.cutting.tuning import COATING, NOISY, SMOOTH, YIELD_SHARE
 from planish.domain.attributes import AVERAGED, VERTICES, Attribute
@@ -29,12 +29,10 @@ class Noise(NamedTuple):
     leeways: Table  # how far it may give way to poor cells
 
 
-@kernel
-def _measure_noise(
-    i: int, vertices: Table, mesh: Background, samples: Samples, gradients: Table, resolutions: Table
-) -> None:
-    vertex, edges = widen(vertices[i]), 0
-    misfits = rises = lengths = 0.0
+@device_function
+def _misfit_at(mesh: Background, samples: Samples, gradients: Table, vertex: int) -> tuple[float, float]:
+    """That of the parabolas over the rise of the values, on the level; and the mean length of those edges."""
+    misfits, rises, lengths, edges = 0.0, 0.0, 0.0, 0
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
         if is_counted(mesh, samples, place) and touches_level(samples, vertex, rest):
@@ -42,9 +40,17 @@ def _measure_noise(
                 misfits += misfit_along(mesh.points, samples, gradients, vertex, widen(other)) ** 2
                 rises += (samples.values[other] - samples.values[vertex]) ** 2
                 lengths, edges = lengths + distance(mesh.points[vertex], mesh.points[other]), edges + 1
-    if rises > 0.0:
-        noise = (math.sqrt(misfits / rises) - SMOOTH) / (NOISY - SMOOTH)
-        resolutions[vertex] = min(max(noise, 0.0), 1.0) * lengths / edges
+    return (math.sqrt(misfits / rises), lengths / edges) if rises > 0.0 else (0.0, 0.0)
+
+
+@kernel
+def _measure_noise(
+    i: int, vertices: Table, mesh: Background, samples: Samples, gradients: Table, found: Row
+) -> None:
+    (misfits, resolutions), vertex = found, widen(vertices[i])
+    misfit, length = _misfit_at(mesh, samples, gradients, vertex)
+    misfits[i] = min(misfit, 1.0)
+    resolutions[vertex] = min(max((misfit - SMOOTH) / (NOISY - SMOOTH), 0.0), 1.0) * length
 
 
 @kernel
@@ -64,13 +70,15 @@ def _mark_coated(i: int, vertices: Table, stars: Stars, levels: Table, coated: T
     coated[vertex] = one_side and 0.0 < along < COATING * across
 
 
-def measure_noise(work: WorkingMesh, near: Array) -> None:
-    """Give the vertices their `RESOLUTIONS` and `COATED`."""
-    work.add(RESOLUTIONS, work.device.zeros(work.vertex_count, np.float64))
-    work.add(COATED)
-    tables = Background(work.points, work.stars), samples_on(work), work[GRADIENTS], work[RESOLUTIONS]
-    work.device.run(_measure_noise, len(near), near, *tables)
-    work.device.run(_mark_coated, len(near), near, work.stars, work[LEVELS], work[COATED])
+def measure_noise(work: WorkingMesh, near: Array) -> float:
+    """Give the vertices their `RESOLUTIONS` and `COATED`, and return the mean misfit."""
+    device, misfits = work.device, work.device.empty(len(near), np.float64)
+    work.add(RESOLUTIONS, device.zeros(work.vertex_count, np.float64))
+    work.add(COATED, device.zeros(work.vertex_count, np.uint8))
+    tables = Background(work.points, work.stars), samples_on(work), work[GRADIENTS]
+    device.run(_measure_noise, len(near), near, *tables, (misfits, work[RESOLUTIONS]))
+    device.run(_mark_coated, len(near), near, work.stars, work[LEVELS], work[COATED])
+    return float(reduce(device, misfits, "sum")) / len(near) if len(near) else 0.0
 
 
 @kernel

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, device_function, kernel
+from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
 from planish.compute.rows import gather
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.level_set import LevelSet
-from planish.cutting.tuning import GRAZING, LEVEL_FLOOR, OFF_LEVEL, REACH
+from planish.cutting.tuning import GRAZING, HARMLESS, LEVEL_FLOOR, OFF_LEVEL, REACH
 from planish.domain.input import InputMesh
-from planish.domain.working import ON_CURVE, ON_FACE, PARENTS, Tables, WorkingMesh
+from planish.domain.working import ON_CURVE, ON_FACE, PARENTS, Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.geometry.model import GeometryModel
 from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
@@ -74,6 +74,14 @@ def ways_out(work: WorkingMesh, input_mesh: InputMesh, vertices: Array) -> Array
     return ways
 
 
+@kernel
+def _mark_harmless(i: int, vertices: Table, mesh: Tables, targets: Table, marks: Table) -> None:
+    vertex = widen(vertices[i])
+    metric = metric_at(mesh.metric, vertex)
+    before = worst_shape_at(mesh, vertex, mesh.points[vertex], metric)
+    marks[i] = worst_shape_at(mesh, vertex, targets[i], metric) >= HARMLESS * before
+
+
 @dataclass(frozen=True)
 class LevelGeometry(GeometryModel):
     """A vertex's offset from its patch takes it to the level."""
@@ -106,6 +114,11 @@ class LevelGeometry(GeometryModel):
         targets = device.borrow(
             self._on_level(device.fetch(targets), work.device.fetch(ways_out(work, self.input, vertices)))
         )
+        device.run(
+            _mark_harmless, count, vertices, work.tables, targets, marks := device.empty(count, np.uint8)
+        )
+        near = [gather(device, table, select(device, marks)) for table in (vertices, targets)]
+        device.run(approach, len(near[0]), near[0], work.tables, geometry, near[1], 0.0, moved)
         least = max(least, shape_at(LEVEL_FLOOR, work.dimension))
         device.run(approach, count, vertices, work.tables, geometry, targets, least, moved)
 

@@ -29,9 +29,12 @@ from planish.cutting.level_set import LevelSet
 from planish.cutting.model import with_interface
 from planish.cutting.nearby import focus_on_interface, polish_nearby, resize_nearby, resume_sizes, review_all
 from planish.cutting.noise import measure_noise, take_noise
+from planish.cutting.profiles import straighten
 from planish.cutting.projection import on_level
 from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
+from planish.cutting.thin_parts import Coating, faulty_coating, refuse_missed
+from planish.cutting.tuning import SMOOTH
 from planish.cutting.yielding import repair_roughly
 from planish.domain.options import Options
 from planish.geometry.model import PENDING, GeometryModel
@@ -47,6 +50,7 @@ class Cutting(Adaptation):
     min_island: float
     tolerances: Options  # the interface's
     islands: int = field(default=0, init=False)
+    noisy: bool = field(default=False, init=False)  # whether the values are, on the whole
     leeways: Array | None = field(default=None, init=False)  # see `Noise`; for each patch
 
     def __post_init__(self) -> None:
@@ -59,6 +63,11 @@ class Cutting(Adaptation):
     @property
     def has_interface(self) -> bool:
         return self.leeways is not None
+
+    def faulty_coating(self) -> Coating | None:
+        """Noise leaves no size to be right about."""
+        known = self.has_interface and not self.noisy
+        return faulty_coating(self.work, self.problem.geometry) if known else None
 
     def use(self, geometry: GeometryModel) -> None:
         self.problem = dataclasses.replace(self.problem, geometry=geometry)
@@ -74,7 +83,11 @@ def _snap_to_level(run: Cutting, vertices: Array) -> None:
 
 def divide(run: Cutting) -> None:
     work, near = run.work, near_level(run.work)
-    measure_noise(work, near)
+    misfit = measure_noise(work, near)
+    if run.level_set.function:
+        refuse_missed(work, run.level_set, run.min_island)
+    else:
+        run.noisy = straighten(work, near, misfit) > SMOOTH
     warp(run, run.level_set, near)
     round_to_level(work, run.level_set, near)
     check_periodic(work)

@@ -12,6 +12,9 @@ TAPER = 0.5  # and if a neighbour on the boundary has less than this share of it
 # The misfit of the parabolas, over the rise of the values along edges. Below the first the level is known
 # exactly, and from the second on only to within a cell's size.
 SMOOTH, NOISY = 0.03, 0.09
+# Values with this mean misfit are tried as a profile that saturates, which must cut it to the second share.
+STEEP, BETTER_FIT = 0.01, 0.4
+SATURATED = 1e-16  # of a limit: a value that is nearer to it differs by rounding
 COATING = 0.4  # of a cell's height: a thinner layer on the boundary has poor cells, whatever the noise
 
 ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
@@ -19,7 +22,15 @@ ROOT_TOLERANCE = 1e-12  # of the segment that is searched
 REACH = 0.5  # how far a vertex looks for a function's level, over the height of its cells
 GRAZING = 0.05  # the sine at which a level runs along a boundary, so that no slide on that gets nearer
 LEVEL_FLOOR = 0.2  # a mean ratio, below which no cell is squeezed to reach that level
+HARMLESS = 0.7  # of its shape: a cell may fall to this even so, as those of a coating are all below that
 OFF_LEVEL = 1e-6  # of the reach: a vertex that is further from a function's level is reported
+
+# A side is a coating if chords both add and take the first share of its size, and may be wrong by the second.
+THIN, MOST_ERROR = 0.05, 0.05
+CLOSER = 0.4, 0.15  # of its thickness: the interface's tolerance in each further attempt
+MOST_REFINEMENT = 50.0  # a factor on its facets that is not spent unasked
+MOST_MISSED = 0.01  # of a side of a function: what lies in cells whose corners are all on the other
+MOST_PROBES = 100_000  # cells in which that is looked for
 
 INTERFACE_ANGLE = 67.0  # as a feature angle, it lets the edges of a patch leave its tangent plane by 50°
 RINGS = 2  # of vertices round the interface that are resized and polished

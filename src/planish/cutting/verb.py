@@ -1,5 +1,6 @@
 """`planish.cut`."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,8 +23,13 @@ from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
 from planish.fields.level_sets import USUAL_INTERFACE, may_be_level_set
 from planish.mesh.mesh import Mesh
+from planish.metric.field import vertex_metric
+from planish.metric.isotropic import as_rows, implied_isotropic
+from planish.metric.stretching import deliberate_stretching
 from planish.problem import Problem, pose
 from planish.progress import Callback, Progress, interruptible
+
+NO_LAYER = {"first_layer": None, "layer_growth": None}
 
 
 def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
@@ -47,6 +53,14 @@ def _at_own_sizes(input_mesh: InputMesh, options: Options) -> Problem:
     """A layer that `improve` would hold must be cut too. Its tensors keep it stretched."""
     problem = pose(input_mesh, options, None, reconnecting=True)
     return pose(input_mesh, options, problem.metric, reconnecting=True) if problem.metric else problem
+
+
+def _own_sizes(input_mesh: InputMesh, options: Options) -> SizeControl:
+    """Those of the input, and its stretching, for the curvature to refine."""
+    stretched = deliberate_stretching(input_mesh)
+    rows = as_rows(input_mesh, implied_isotropic(input_mesh)) if stretched is None else stretched
+    metric = vertex_metric(input_mesh, rows, stretched is None, None, None)
+    return SizeControl(input_mesh, SizeOptions(metric, None, None, None, None, **NO_LAYER), options)
 
 
 def _part_tolerances(options: Options, tag: int) -> tuple[Options, Options]:
@@ -125,25 +139,31 @@ def cut(
             tag != USUAL_INTERFACE
         )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
-    sizes = budget = None
-    if resizing:
-        sizes = SizeControl(
-            input_mesh, SizeOptions(metric, **limits, first_layer=None, layer_growth=None), options
-        )
-        budget = Budget(sizes.problem.input, max_cells, forecast(sizes))
-    problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
     levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
-    while problem:
-        run = Cutting(
-            problem,
-            phases,
-            sizes,
-            budget,
-            level_set=levels,
-            sides=sides,
-            min_island=min_island,
-            tolerances=tolerances,
+
+    def attempt(problem: Problem | None, sizes: SizeControl | None, tolerances: Options) -> Cutting:
+        budget = sizes and Budget(sizes.problem.input, max_cells, forecast(sizes))
+        given = {"level_set": levels, "sides": sides, "min_island": min_island, "tolerances": tolerances}
+        while problem:
+            run = Cutting(problem, phases, sizes, budget, **given)
+            follow(schedule_for(levels, sizes is not None), run)
+            problem = problem.after_check(run.work)
+        return run
+
+    sizes = SizeControl(input_mesh, SizeOptions(metric, **limits, **NO_LAYER), options) if resizing else None
+    run, errors = (
+        attempt(sizes.problem if sizes else _at_own_sizes(input_mesh, options), sizes, tolerances),
+        [],
+    )
+    while coating := run.faulty_coating():
+        deviation = min(
+            coating.closer(len(errors), input_mesh.dimension), tolerances.general_deviation or math.inf
         )
-        follow(schedule_for(levels, resizing), run)
-        problem = problem.after_check(run.work)
+        sizes = sizes or _own_sizes(input_mesh, replace(options, keeps_sizes=False))
+        run = attempt(sizes.problem, sizes, replace(tolerances, max_deviation=deviation, keeps_sizes=False))
+        errors.append(coating.error)
+    if errors:
+        notes.append(
+            f"the mesh was refined along a thin layer, whose size would have been {errors[0]:.0%} off"
+        )
     return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields, notes))
