@@ -23,7 +23,7 @@ from planish.motion.body import Body
 from planish.motion.fields import places_in
 from planish.motion.laplace import relax
 from planish.motion.spreading import Spread
-from planish.motion.wall import Followers, as_matrix, nearest_place, point_tree
+from planish.motion.wall import Followers, any_within, as_matrix, point_tree
 from planish.numerics.ellipsoids import greatest, in_frame, intersection, inverse, least
 from planish.numerics.frames import extent_of, transposed
 from planish.numerics.simplex import blend, spokes_to
@@ -62,12 +62,13 @@ def _survey(
     """The logarithm of the least eigenvalue is to be continued, through the vertices near the body."""
     (classification, coarsest, by_wall), point = to, mesh.points[vertex]
     depth = distance(point, feet[vertex])
-    room = math.sqrt(nearest_place(others, point)[0]) if others.tree.length else math.inf
-    within = depth < room and star_size(mesh.stars, vertex) > 0
+    within = not any_within(others, point, depth) and star_size(mesh.stars, vertex) > 0
     reference.depths[vertex] = depth, 1.0 * within
     classification[vertex] = len(point) if within else FIXED
     coarsest[vertex] = filled(point, least(eigen(reference.near[vertex])[0]))
-    by_wall[vertex] = not within and room < LAYER_DEPTH * math.exp(-0.5 * coarsest[vertex][0])
+    by_wall[vertex] = not within and any_within(
+        others, point, LAYER_DEPTH * math.exp(-0.5 * coarsest[vertex][0])
+    )
 
 
 @kernel

@@ -23,7 +23,7 @@ from planish.motion.body import Body
 from planish.motion.images import sliding_images
 from planish.motion.laplace import allowed, relax
 from planish.motion.paths import inverting_cells, refuse_inverting, set_flags
-from planish.motion.wall import Followers, as_matrix, nearest_place, point_tree
+from planish.motion.wall import Followers, any_within, as_matrix, point_tree
 from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import distance, norm, perpendicular
 from planish.problem import Problem
@@ -132,8 +132,7 @@ def _follow_in_zone(
     point, own = mesh.points[vertex], widen(classification[vertex])
     if own == FIXED:
         return
-    room = math.sqrt(nearest_place(conflicts, point)[0]) if conflicts.tree.length else math.inf
-    if distance(point, followers.feet[vertex]) < RIGID_SHARE * room:
+    if not any_within(conflicts, point, distance(point, followers.feet[vertex]) / RIGID_SHARE):
         shifts[vertex] = allowed(sub(followers.images[vertex], point), own, guides[vertex])
         classification[vertex], rigid[vertex] = FIXED, 1
 

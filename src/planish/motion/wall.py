@@ -15,11 +15,12 @@ from planish.numerics.ellipsoids import combine
 from planish.numerics.frames import apply_matrix, transposed
 from planish.numerics.nearest import nearest
 from planish.numerics.simplex import blend
-from planish.numerics.vectors import norm, perpendicular, unit
+from planish.numerics.vectors import distance, norm, perpendicular, unit
 from planish.topology.elements import ABSENT, facet_ends
 from planish.topology.facet_tree import FacetTree, corners_at, facet_tree, nearest_facet
 from planish.topology.stars import Stars, Topology, others_at, star
-from planish.topology.tree import place_near
+from planish.topology.tree import after as next_node
+from planish.topology.tree import in_leaf, node_gap, place_near
 
 
 class Followers(NamedTuple):
@@ -68,15 +69,9 @@ def _find_rotations(vertex: int, stars: Stars, before: Table, after: Table, rota
     rotations[vertex] = scale(total, 1.0 / sizes)
 
 
-@device_function
-def nearest_place(search: FacetTree, point: Row) -> tuple[float, int]:
-    """As `nearest_facet`, from anywhere."""
-    return nearest_facet(search, point, place_near(search.tree, point), 0.0)
-
-
 @kernel
 def _follow(i: int, search: FacetTree, after: Table, rotations: Table, points: Table, to: Followers) -> None:
-    place = widen(nearest_place(search, points[i])[1])
+    place = widen(nearest_facet(search, points[i], place_near(search.tree, points[i]), 0.0)[1])
     row, corners = search.rows[place], corners_at(search, place)
     weights = nearest(corners, len(points[i]), points[i])[0]
     to.feet[i] = foot = blend(corners, weights)
@@ -109,3 +104,22 @@ def point_tree(device: Device, points: Array, vertices: np.ndarray) -> FacetTree
     rows = np.full((len(vertices), points.shape[1] + 1), ABSENT, np.int32)
     rows[:, :2] = vertices[:, None]
     return facet_tree(device, points, device.borrow(rows), with_ridges=True)
+
+
+@device_function
+def any_within(search: FacetTree, point: Row, reach: float) -> bool:
+    """For a `point_tree`. Finding the nearest instead would take ever longer as the mesh gets finer."""
+    tree, node = search.tree, min(search.tree.length, 1)
+    if node and distance(corners_at(search, place_near(tree, point))[0], point) <= reach:
+        return True
+    while node > 0:
+        if node_gap(tree, node, point) > reach * reach:
+            node = next_node(node)
+        elif node < tree.leaves:
+            node *= 2
+        else:
+            for place in in_leaf(tree, node):
+                if distance(corners_at(search, place)[0], point) <= reach:
+                    return True
+            node = next_node(node)
+    return False
