@@ -24,7 +24,7 @@ from planish.cutting.tuning import (
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
 from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.errors import PlanishError
-from planish.fields.parabolas import Samples, bend_along, recover_gradients, touches_level
+from planish.fields.parabolas import Samples, bend_along, recover_gradients, touches_level, with_neighbours
 from planish.geometry.checks import UPRIGHT, folds
 from planish.geometry.model import PENDING
 from planish.memory import Array
@@ -103,14 +103,6 @@ def _mark_near(element: int, elements: Table, samples: Samples, near: Table) -> 
 
 
 @kernel
-def _mark_neighbours(i: int, vertices: Table, stars: Stars, marks: Table) -> None:
-    for place in star(stars, widen(vertices[i])):
-        for vertex in row_at(stars, place):
-            if vertex != ABSENT:
-                marks[vertex] = 1
-
-
-@kernel
 def _mark_exact(i: int, vertices: Table, stars: Stars, levels: Table, exact: Table) -> None:
     vertex, greatest = widen(vertices[i]), 0.0
     for place in star(stars, vertex):
@@ -139,10 +131,9 @@ def near_level(work: WorkingMesh) -> Array:
 
 def add_gradients(work: WorkingMesh, near: Array) -> None:
     """At these vertices and their neighbours."""
-    device, flags = work.device, work.device.zeros(work.vertex_count, np.uint8)
-    device.run(_mark_neighbours, len(near), near, work.stars, flags)
     mesh = Background(work.points, work.stars)
-    work.add(GRADIENTS, recover_gradients(device, mesh, samples_on(work), select(device, flags)))
+    vertices = with_neighbours(work.device, work.stars, near, work.vertex_count)
+    work.add(GRADIENTS, recover_gradients(work.device, mesh, samples_on(work), vertices))
 
 
 def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -> None:

@@ -11,7 +11,7 @@ from planish.compute import Table, kernel, reduce
 from planish.compute.primitives import Row
 from planish.cutting.crossings import LEVELS, add_gradients
 from planish.cutting.noise import measure_noise
-from planish.cutting.tuning import BETTER_FIT, SATURATED, STEEP
+from planish.cutting.tuning import BETTER_FIT, SATURATED, STEEP, TRIAL_VERTICES
 from planish.domain.working import WorkingMesh
 from planish.memory import Array
 
@@ -28,27 +28,27 @@ def _candidates(low: float, high: float) -> list[tuple[float, float]]:
     return [(low, high), (low, math.inf), (-math.inf, high), (low, 2 * high - low), (2 * low - high, high)]
 
 
-def _with_levels(work: WorkingMesh, levels: Array, near: Array) -> tuple[float, WorkingMesh]:
-    trial = work.view()
+def _misfit_with(work: WorkingMesh, limits: tuple[float, float], near: Array) -> tuple[float, WorkingMesh]:
+    """Also a view of the mesh with those logarithms for its `LEVELS`."""
+    trial, levels = work.view(), work.device.empty(work.vertex_count, np.float64)
+    work.device.run(_take_logarithms, len(levels), work[LEVELS], limits, levels)
     trial.add(LEVELS, levels)
     add_gradients(trial, near)
     return measure_noise(trial, near), trial
 
 
 def straighten(work: WorkingMesh, near: Array, misfit: float) -> float:
-    """Take logarithms of the `LEVELS` if that leaves far less than this misfit.
-
-    Returns the misfit that is left.
-    """
-    device, given = work.device, work[LEVELS][: work.vertex_count]
+    """Take logarithms of the `LEVELS` if that leaves far less than this misfit, and return what is left."""
     if misfit < STEEP:
         return misfit
-    low, high, least = float(reduce(device, given, "min")), float(reduce(device, given, "max")), misfit
-    for limits in _candidates(low, high) if low < 0.0 < high else ():
-        device.run(
-            _take_logarithms, len(given), given, limits, levels := device.empty(len(given), np.float64)
-        )
-        left, trial = _with_levels(work, levels, near)
-        if left < min(least, BETTER_FIT * misfit):
-            least, work.attributes = left, trial.attributes
-    return least
+    low, high = (float(reduce(work.device, work[LEVELS][: work.vertex_count], how)) for how in ("min", "max"))
+    if not low < 0.0 < high:
+        return misfit
+    best = min(
+        _candidates(low, high), key=lambda limits: _misfit_with(work, limits, near[:TRIAL_VERTICES])[0]
+    )
+    left, trial = _misfit_with(work, best, near)
+    if not left < BETTER_FIT * misfit:
+        return misfit
+    work.attributes = trial.attributes
+    return left

@@ -14,6 +14,7 @@ TAPER = 0.5  # and if a neighbour on the boundary has less than this share of it
 SMOOTH, NOISY = 0.03, 0.09
 # Values with this mean misfit are tried as a profile that saturates, which must cut it to the second share.
 STEEP, BETTER_FIT = 0.01, 0.4
+TRIAL_VERTICES = 1000  # at which the kind of profile is chosen
 SATURATED = 1e-16  # of a limit: a value that is nearer to it differs by rounding
 COATING = 0.4  # of a cell's height: a thinner layer on the boundary has poor cells, whatever the noise
 

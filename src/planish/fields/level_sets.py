@@ -8,12 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, kernel, reduce
+from planish.compute import Table, kernel, reduce, select
 from planish.compute.primitives import add_scaled, dot, filled, pick, sub, take, widen
-from planish.compute.rows import arange, as_type
+from planish.compute.rows import as_type
 from planish.domain.input import InputMesh
 from planish.fields.arrays import as_columns, type_name
-from planish.fields.parabolas import Samples, bend_along, misfit_along, recover_gradients
+from planish.fields.parabolas import (
+    SWEEPS,
+    Samples,
+    bend_along,
+    misfit_along,
+    recover_gradients,
+    with_neighbours,
+)
 from planish.fields.source import NO_WEIGHT, Places, Source
 from planish.memory import Array
 from planish.mesh.exchange import on_host
@@ -103,10 +110,23 @@ def _bend(
         read[i] = bounds[0] if value < bounds[0] else (bounds[1] if value > bounds[1] else value)
 
 
+@kernel
+def _mark_read(i: int, elements: Table, read: Table, marks: Table) -> None:
+    if read[i] != ABSENT:
+        for vertex in elements[read[i]]:
+            if vertex != ABSENT:
+                marks[vertex] = 1
+
+
 def add_bends(source: Source, places: Places, values: Array, level: float, read: Array) -> None:
     """To the values that were `read` linearly. There is no new extreme, and the interface keeps the level."""
     device = source.device
     samples = Samples(values, level, device.full(1, 1, np.int32), 0)
-    gradients = recover_gradients(device, source.mesh, samples, arange(device, len(values)))
+    marks = device.zeros(len(values), np.uint8)
+    device.run(_mark_read, len(read), source.mesh.stars.elements, places.elements, marks)
+    vertices = select(device, marks)
+    for _ in range(SWEEPS - 1):  # as far as their gradients depend on others
+        vertices = with_neighbours(device, source.mesh.stars, vertices, len(values))
+    gradients = recover_gradients(device, source.mesh, samples, vertices)
     bounds = np.array([reduce(device, values, "min"), reduce(device, values, "max")])
     device.run(_bend, len(read), source.mesh, places, samples, gradients, device.borrow(bounds), read)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, kernel
+from planish.compute import Device, Table, device_function, kernel, select
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take, widen
 from planish.memory import Array
 from planish.numerics.frames import duals
 from planish.numerics.simplex import determinant, spokes_to
 from planish.numerics.tensors import add_outer, diagonal, times
 from planish.numerics.vectors import norm, perpendicular, unit
-from planish.topology.elements import facet_ends, is_cell
+from planish.topology.elements import ABSENT, facet_ends, is_cell
 from planish.topology.location import Background
-from planish.topology.stars import element_at, others_at, star
+from planish.topology.stars import Stars, element_at, others_at, row_at, star
 
 SWEEPS = (
     4  # the first is exact for a linear field, and each further one more than halves the error of a cubic
@@ -147,6 +147,20 @@ def _sweep(
             if norm(gradient) <= limits[i]:
                 total, weight = add_scaled(total, gradient, size), weight + size
     later[vertex] = scale(total, 1.0 / weight) if weight else earlier[vertex]
+
+
+@kernel
+def _mark_neighbours(i: int, vertices: Table, stars: Stars, marks: Table) -> None:
+    for place in star(stars, widen(vertices[i])):
+        for vertex in row_at(stars, place):
+            if vertex != ABSENT:
+                marks[vertex] = 1
+
+
+def with_neighbours(device: Device, stars: Stars, vertices: Array, count: int) -> Array:
+    """Of a mesh with so many vertices."""
+    device.run(_mark_neighbours, len(vertices), vertices, stars, marks := device.zeros(count, np.uint8))
+    return select(device, marks)
 
 
 def recover_gradients(device: Device, mesh: Background, samples: Samples, vertices: Array) -> Array:

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Device, Table, kernel
+from planish.compute import Device, Table, kernel, select
 from planish.compute.distinct import distinct
 from planish.compute.primitives import set_entry, widen
 from planish.compute.rows import as_type, gather
 from planish.cutting.tagging.tags import TagPlan
-from planish.domain.checks import integers
-from planish.domain.input import load
+from planish.domain.checks import copy_checked, integers
 from planish.domain.options import DEFAULT_ANGLE
 from planish.fields.arrays import type_name
 from planish.geometry.carried import CarriedModel
@@ -22,29 +21,50 @@ from planish.memory import Array
 from planish.mesh.blocks import ENTITY
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
-from planish.topology.elements import ABSENT, holds_all, is_cell
-from planish.topology.stars import Stars, element_at, row_at, smallest_star
+from planish.topology.elements import ABSENT, holds_all
+from planish.topology.stars import Stars, Topology, element_at, row_at, smallest_star
 
 
 @kernel
-def _find_cells(i: int, facets: Table, stars: Stars, cells: Table) -> None:
-    facet, found, cells[i] = widen(stars.elements[facets[i]][:-1]), 0, (ABSENT, ABSENT)
+def _mark_bordering(cell: int, cells: Table, on_facets: Table, marks: Table) -> None:
+    count = 0
+    for vertex in cells[cell]:
+        count += on_facets[vertex]
+    marks[cell] = count >= len(cells[0]) - 1
+
+
+@kernel
+def _find_cells(i: int, facets: Table, stars: Stars, numbers: Table, cells: Table) -> None:
+    facet, found, cells[i] = widen(facets[i][:-1]), 0, (ABSENT, ABSENT)
     for place in smallest_star(stars, facet):
-        if is_cell(row_at(stars, place)) and holds_all(row_at(stars, place), facet) and found < 2:
-            set_entry(cells, i, found, element_at(stars, place))
+        if holds_all(row_at(stars, place), facet) and found < 2:
+            set_entry(cells, i, found, numbers[element_at(stars, place)])
             found += 1
 
 
+def _checked_rows(device: Device, mesh: Mesh, rows: Any, name: str) -> Array:
+    copy_checked(device, mesh, rows, name, table := device.empty((len(rows), mesh.cells.shape[1]), np.int32))
+    return table
+
+
 def cells_beside(device: Device, mesh: Mesh, tag: int) -> tuple[np.ndarray, np.ndarray]:
-    """The facets with this tag that lie between two cells, and those cells."""
-    if mesh.facet_tags is None or not len(facets := np.flatnonzero(on_host(mesh.facet_tags) == tag)):
+    """The facets with this tag that lie between two cells, and those cells. Only cells near by are joined."""
+    facets = np.flatnonzero(on_host(mesh.facet_tags) == tag) if mesh.facet_tags is not None else ()
+    if not (len(facets) and len(mesh.cells)):
         return np.empty(0, np.int64), np.empty((0, 2), np.int32)
-    loaded, found = load(device, mesh), device.empty((len(facets), 2), np.int32)
-    device.run(
-        _find_cells, len(facets), as_type(device, loaded.cell_count + facets, np.int32), loaded.stars, found
+    cells = _checked_rows(device, mesh, mesh.cells, "cell")
+    rows = gather(
+        device, _checked_rows(device, mesh, mesh.facets, "facet"), as_type(device, facets, np.int32)
     )
-    inner = (cells := device.fetch(found))[:, 1] != ABSENT
-    return facets[inner], cells[inner]
+    on_facets, marks = np.zeros(len(mesh.points), np.uint8), device.empty(len(cells), np.uint8)
+    on_facets[device.fetch(rows)[:, :-1]] = 1
+    device.run(_mark_bordering, len(cells), cells, device.borrow(on_facets), marks)
+    near, found = select(device, marks), device.empty((len(facets), 2), np.int32)
+    topology = Topology(device, gather(device, cells, near), len(on_facets), 0.0)
+    topology.enter(len(near))
+    device.run(_find_cells, len(facets), rows, topology.stars, near, found)
+    inner = (beside := device.fetch(found))[:, 1] != ABSENT
+    return np.asarray(facets)[inner], beside[inner]
 
 
 def at_cells(device: Device, column: Array, cells: np.ndarray) -> np.ndarray:
