@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import DEBUG, Table, kernel, select
+from planish.compute import DEBUG, Device, Table, kernel, select
 from planish.compute.primitives import widen
 from planish.compute.rows import arange, gather, scatter, select_between
 from planish.domain.attributes import AVERAGED, VERTICES, Attribute
@@ -25,6 +25,7 @@ from planish.geometry.evidence import bind
 from planish.geometry.patches import PLACES, Binding, Patches
 from planish.geometry.projection import CLOSE, CLOSE_FOR_LAYERS, Geometry
 from planish.geometry.recovery.features import ENTITY_ANGLE
+from planish.geometry.recovery.raw_cuts import nonzero
 from planish.geometry.snapping import KEEP, approach, find_targets, mark_in_the_way, place_corners
 from planish.geometry.tolerances import find_tolerances, ignore_noise
 from planish.memory import Array
@@ -199,7 +200,17 @@ def build_geometry(input_mesh: InputMesh, options: Options, periodicity: Periodi
         return GeometryModel(binding, None, options)
     places, first = binding.places_of_input()
     tolerances = find_tolerances(binding, places, first, options)
-    return GeometryModel(binding, tied(input_mesh, patches, first, tolerances, options), options)
+    geometry = tied(input_mesh, patches, first, tolerances, options)
+    if _is_mostly_noise(input_mesh.device, patches):
+        geometry = geometry._replace(tilt=math.inf)
+    return GeometryModel(binding, geometry, options)
+
+
+def _is_mostly_noise(device: Device, patches: Patches) -> bool:
+    """Such patches lean every way, and a limit on the tilt against them would keep their tiny edges."""
+    if patches.resolutions is None:
+        return False
+    return 2 * len(nonzero(device, patches.resolutions)) > len(select(device, patches.curved))
 
 
 def tied(

@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, dot, entry, filled, sub, widen
-from planish.compute.rows import gather
+from planish.compute.rows import gather, scatter
 from planish.domain.entities import Entities, entities_of, find_entities
 from planish.domain.input import InputMesh
 from planish.domain.materials import kinds_of
@@ -27,6 +27,7 @@ from planish.geometry.recovery.adjacency import (
 )
 from planish.geometry.recovery.creases import cut_creases
 from planish.geometry.recovery.flats import cut_round_flats
+from planish.geometry.recovery.raw_cuts import find_raw_cuts, nonzero, rejoin, resolutions_of
 from planish.memory import Array
 from planish.numerics.frames import apply_matrix
 from planish.numerics.vectors import exact_unit, norm, perpendicular
@@ -50,6 +51,7 @@ class Features(NamedTuple):
     flat: Array  # for each element of the geometry: whether it is part of a flat beside something bent
     bent: bool  # whether any two elements meet neither sharply nor level
     told: bool  # whether a file's entities have set the angle
+    raw: Array | None = None  # see `find_raw_cuts`
 
 
 @kernel
@@ -159,15 +161,18 @@ def divide_boundary(
     angles: tuple[float, float],
     cut: Cutter,
     entities: Entities | None = None,
+    raw: Array | None = None,
 ) -> tuple[InputMesh, Array, FacetAdjacency]:
     """Join facets into faces, add the ridges between those, join them into curves, and classify the vertices.
 
     Args:
         angles: the sharpest bend that is smooth, elsewhere and within one of the file's entities.
+        raw: see `find_raw_cuts`. Those have no creases and no tips.
     """
     device, topology = input_mesh.device, input_mesh.topology.extension()
     labels, mesh = _labels(input_mesh, periodicity), dataclasses.replace(input_mesh, topology=topology)
     limits = *map(chord_of, angles), WITHOUT_AREA if mesh.is_surface else COLLINEAR
+    lenient = *map(chord_of, ANY_BEND), limits[2]
     adjacency = FacetAdjacency(labels.first, device.empty((0, 3), np.int32), device.empty((0, 3), np.uint8))
     for rank in range(mesh.space - 1, 0, -1):
         count, known, bent = (
@@ -183,12 +188,20 @@ def divide_boundary(
         labels = labels._replace(entities=device.zeros(count, np.int64) if told is None else told)
         device.run(find_adjacency, count, mesh.background, labels, rank, limits, (adjacency, bent))
         cut(mesh, rank, adjacency, labels.entities, bool(device.fetch(bent)[0]))
+        if raw is not None:
+            uncut = FacetAdjacency(labels.first, *(device.clone(table) for table in adjacency[1:]))
+            device.run(find_adjacency, count, mesh.background, labels, rank, lenient, (uncut, bent))
+            device.run(rejoin, count, resolutions_of(mesh, raw), uncut, adjacency)
         if rank == 2:
             sides = device.empty(count, np.uint8)
             device.run(_mark_ridges, count, adjacency, sides)
             add_sides(topology, adjacency.first, sides)
     classification = device.empty(mesh.vertex_count, np.uint8)
     device.run(_classify, len(classification), mesh.background, adjacency, limits[0], classification)
+    if raw is not None:
+        free, vertices = device.empty(mesh.vertex_count, np.uint8), nonzero(device, raw)
+        device.run(_classify, len(free), mesh.background, adjacency, lenient[0], free)
+        scatter(device, gather(device, free, vertices), vertices, classification)
     return mesh, classification, adjacency
 
 
@@ -210,5 +223,9 @@ def find_features(
                     break
 
     entities = find_entities(input_mesh)
-    divided = divide_boundary(input_mesh, periodicity, angles, cut, entities)
-    return Features(*divided, flat, any_bent, entities is not None and angle is None)
+    raw = find_raw_cuts(input_mesh) if angle is None else None
+    divided = divide_boundary(input_mesh, periodicity, angles, cut, entities, raw)
+    if raw is not None:
+        rough = nonzero(device, resolutions_of(divided[0], raw))
+        scatter(device, device.zeros(len(rough), np.uint8), rough, flat)
+    return Features(*divided, flat, any_bent, entities is not None and angle is None, raw)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce
-from planish.compute.rows import scatter
+from planish.compute.rows import gather, scatter
 from planish.domain.entities import given_normals
 from planish.domain.input import InputMesh
 from planish.domain.options import Options
@@ -21,6 +21,7 @@ from planish.geometry.recovery.control_points import (
 from planish.geometry.recovery.features import Features, find_features
 from planish.geometry.recovery.flats import flood
 from planish.geometry.recovery.normals import Outline, find_normals, find_tips
+from planish.geometry.recovery.raw_cuts import nonzero, resolutions_of
 from planish.memory import Array
 from planish.topology.elements import ABSENT, rank_of
 
@@ -67,7 +68,7 @@ def recover(
 
 def with_patches(features: Features, options: Options, wanted: bool, smooth: Array | None = None) -> Binding:
     """The patches that are listed as `smooth` are known to be so, and rise as far as their normals say."""
-    mesh, classification, adjacency, flat, bent, told = features
+    mesh, classification, adjacency, flat, bent, told, raw = features
     device, count, space, wanted = mesh.device, len(flat), mesh.space, wanted or mesh.is_surface
     if not wanted and (options.boundary == "fixed" or not bent):
         return Binding(mesh, classification, None, evident=True)
@@ -100,10 +101,15 @@ def with_patches(features: Features, options: Options, wanted: bool, smooth: Arr
     smooth = device.empty(0, np.int32) if smooth is None else smooth
     if space == 3:
         device.run(find_normals, mesh.vertex_count, outline, classification, normals, 0)
+        before = device.clone(classification) if raw is not None else classification
         device.run(find_tips, mesh.vertex_count, outline, classification)
+        if raw is not None:
+            scatter(device, gather(device, before, rough := nonzero(device, raw)), rough, classification)
         outline = outline._replace(normals=device.empty(normals.shape, np.float64))
         device.run(find_normals, mesh.vertex_count, outline, classification, normals, 1)
         device.run(find_rises, count, outline)
         scatter(device, device.full(len(smooth), math.inf, np.float64), smooth, rises)
     nets = _trusted_nets(device, outline, smooth)
-    return Binding(mesh, classification, Patches(nets, ranks, curved, adjacency.partners), evident=not bent)
+    resolutions = None if raw is None else resolutions_of(mesh, raw)
+    patches = Patches(nets, ranks, curved, adjacency.partners, resolutions=resolutions)
+    return Binding(mesh, classification, patches, evident=not bent)
