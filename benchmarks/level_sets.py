@@ -113,14 +113,18 @@ def advected(mesh, angle):
     return field(np.clip((points - 0.5) @ turn + 0.5, 0, 1))
 
 
-def rounds(size, dimension):
+def rounds(size, dimension, deviation):
     """A ball goes once round. Its distance is given only at the start, and is then advected and carried."""
-    mesh, rows = cube(size, dimension), []
+    mesh, rows, options = (
+        cube(size, dimension),
+        [],
+        {"max_deviation": deviation, "device": "cpu", "threads": 1},
+    )
     centre = np.array([0.5 + ORBIT, 0.5, 0.5])[:dimension]
     mesh.point_data["phi"] = np.linalg.norm(mesh.points - centre, axis=1) - BALL
     for _ in range(ROUNDS):
         mesh.point_data["phi"] = advected(mesh, 2 * np.pi / ROUNDS)
-        mesh = planish.adapt(planish.cut(mesh, "phi", device="cpu"), size, device="cpu")
+        mesh = planish.adapt(planish.cut(mesh, "phi", **options), size, **options)
         volume = np.abs(determinants(mesh.points, mesh.cells[mesh.tags == 3])).sum()
         rows.append([len(mesh.cells), volume / math.factorial(dimension), mesh.summary.worst.quality])
     (cells, volumes, worst), exact = np.transpose(rows), np.pi * BALL**2 * (4 / 3 * BALL) ** (dimension - 2)
@@ -161,13 +165,14 @@ if __name__ == "__main__":
     parser.add_argument("--order", action="store_true")
     parser.add_argument("--rounds", action="store_true")
     parser.add_argument("--dimension", type=int, choices=(2, 3), default=3, help="of the rounds")
+    parser.add_argument("--deviation", type=float, help="the max_deviation of the rounds")
     parser.add_argument("--cells", type=float)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     if arguments.cells:
         alone(arguments.cells, arguments.device)
     elif arguments.rounds:
-        rounds(arguments.size, arguments.dimension)
+        rounds(arguments.size, arguments.dimension, arguments.deviation)
     elif arguments.order:
         distances([arguments.size * factor for factor in (2, 1, 0.5)])
     else:

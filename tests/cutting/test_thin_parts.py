@@ -33,6 +33,10 @@ def test_a_coating_that_may_not_be_refined_is_refused(device):
     mesh = planish.adapt(ball(8, 2), 0.2, device=device)
     with pytest.raises(PlanishError, match=r"the inside is a layer about .* thick"):
         planish.cut(mesh, 0.999 - radii(mesh.points), size=0.2, min_size=0.2, device=device)
+    core = planish.cut(
+        mesh, 0.999 - radii(mesh.points), keep="outside", size=0.2, min_size=0.2, device=device
+    )
+    assert len(core.cells) < 1.5 * len(mesh.cells)
 
 
 def test_a_function_that_passes_between_the_vertices_is_refused(device):

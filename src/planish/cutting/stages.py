@@ -64,10 +64,10 @@ class Cutting(Adaptation):
     def has_interface(self) -> bool:
         return self.leeways is not None
 
-    def faulty_coating(self) -> Coating | None:
+    def faulty_coating(self, discarded: int | None) -> Coating | None:
         """Noise leaves no size to be right about."""
         known = self.has_interface and not self.noisy
-        return faulty_coating(self.work, self.problem.geometry) if known else None
+        return faulty_coating(self.work, self.problem.geometry, discarded) if known else None
 
     def use(self, geometry: GeometryModel) -> None:
         self.problem = dataclasses.replace(self.problem, geometry=geometry)

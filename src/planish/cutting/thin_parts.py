@@ -28,6 +28,10 @@ class Coating(NamedTuple):
     thickness: float
     sag: float  # the mean of its facets'
 
+    @property
+    def note(self) -> str:
+        return f"the mesh was refined along a thin layer, whose size would have been {self.error:.0%} off"
+
     def closer(self, attempt: int, dimension: int) -> float:
         """How near to the level the facets of the next attempt are to be, if there is to be one."""
         deviation = CLOSER[min(attempt, len(CLOSER) - 1)] * self.thickness
@@ -125,7 +129,7 @@ def _measure_sides(element: int, mesh: Tables, sides: Table, sizes: Table) -> No
     sizes[element] = own * (sides[element] == INSIDE), own * (sides[element] == OUTSIDE)
 
 
-def faulty_coating(work: WorkingMesh, geometry: GeometryModel) -> Coating | None:
+def faulty_coating(work: WorkingMesh, geometry: GeometryModel, discarded: int | None) -> Coating | None:
     """A side that is so thin that the sags of its two walls should cancel, if they do not."""
     if work.is_surface or not geometry.patches:
         return None
@@ -137,8 +141,8 @@ def faulty_coating(work: WorkingMesh, geometry: GeometryModel) -> Coating | None
     device.run(_measure_chords, len(facets), facets, *tables, work[CELL_SIDES], changes)
     device.run(_measure_sides, count, work.tables, work[CELL_SIDES], sizes)
     sums = np.vstack([reduce(device, changes, "sum").reshape(3, 2), reduce(device, sizes, "sum")])
-    for name, (gain, loss, area, whole) in zip(NAMES.values(), sums.T.tolist(), strict=True):
+    for side, (gain, loss, area, whole) in zip(NAMES, sums.T.tolist(), strict=True):
         true = abs(whole - gain + loss)
-        if min(gain, loss) > THIN * whole and abs(gain - loss) > MOST_ERROR * true:
-            return Coating(name, abs(gain - loss) / true, 2 * true / area, (gain + loss) / area)
+        if side != discarded and min(gain, loss) > THIN * whole and abs(gain - loss) > MOST_ERROR * true:
+            return Coating(NAMES[side], abs(gain - loss) / true, 2 * true / area, (gain + loss) / area)
     return None

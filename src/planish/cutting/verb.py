@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from planish.adaptation.schedule import follow
@@ -100,8 +101,9 @@ def cut(
 ) -> Mesh:
     """Make a level set an interface of the mesh, and return a new mesh.
 
-    It keeps the input's sizes, unless it is given a metric or any of the sizes that `adapt` takes. An
-    interface that an earlier cut has left is removed. See `smooth` for the options that the verbs share.
+    It keeps the input's sizes, unless it is given a metric or any of the sizes that `adapt` takes, or a thin
+    coating needs finer ones. An interface that an earlier cut has left is removed. See `smooth` for the
+    options that the verbs share.
 
     Args:
         level_set: a number for each vertex, the name of a vertex field, or a function of (n, d) points.
@@ -140,30 +142,24 @@ def cut(
         )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
     levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
+    start = partial(Cutting, progress=phases, level_set=levels, sides=sides, min_island=min_island)
 
-    def attempt(problem: Problem | None, sizes: SizeControl | None, tolerances: Options) -> Cutting:
-        budget = sizes and Budget(sizes.problem.input, max_cells, forecast(sizes))
-        given = {"level_set": levels, "sides": sides, "min_island": min_island, "tolerances": tolerances}
+    def attempt(sizes: SizeControl | None, tolerances: Options) -> Cutting:
+        budget = Budget(sizes.problem.input, max_cells, forecast(sizes)) if sizes else None
+        problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
         while problem:
-            run = Cutting(problem, phases, sizes, budget, **given)
+            run = start(problem, sizes=sizes, budget=budget, tolerances=tolerances)
             follow(schedule_for(levels, sizes is not None), run)
             problem = problem.after_check(run.work)
         return run
 
     sizes = SizeControl(input_mesh, SizeOptions(metric, **limits, **NO_LAYER), options) if resizing else None
-    run, errors = (
-        attempt(sizes.problem if sizes else _at_own_sizes(input_mesh, options), sizes, tolerances),
-        [],
-    )
-    while coating := run.faulty_coating():
+    run, retries = attempt(sizes, tolerances), 0
+    while coating := run.faulty_coating(DISCARDED[keep]):
         deviation = min(
-            coating.closer(len(errors), input_mesh.dimension), tolerances.general_deviation or math.inf
+            coating.closer(retries, input_mesh.dimension), tolerances.general_deviation or math.inf
         )
-        sizes = sizes or _own_sizes(input_mesh, replace(options, keeps_sizes=False))
-        run = attempt(sizes.problem, sizes, replace(tolerances, max_deviation=deviation, keeps_sizes=False))
-        errors.append(coating.error)
-    if errors:
-        notes.append(
-            f"the mesh was refined along a thin layer, whose size would have been {errors[0]:.0%} off"
-        )
+        notes += [coating.note] * (not retries)
+        sizes, retries = sizes or _own_sizes(input_mesh, replace(options, keeps_sizes=False)), retries + 1
+        run = attempt(sizes, replace(tolerances, max_deviation=deviation, keeps_sizes=False))
     return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields, notes))
