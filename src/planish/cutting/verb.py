@@ -1,8 +1,10 @@
 """`planish.cut`."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from planish.adaptation.schedule import follow
@@ -10,20 +12,25 @@ from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.verbs import check_reconnectable
-from planish.cutting.defaults import check_unused, default_interface, default_plan
-from planish.cutting.earlier import cells_beside, without_earlier_cut
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
-from planish.cutting.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
+from planish.cutting.tagging.defaults import check_unused, default_interface, default_plan
+from planish.cutting.tagging.earlier import cells_beside, without_earlier_cut
+from planish.cutting.tagging.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
 from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
 from planish.fields.level_sets import USUAL_INTERFACE, may_be_level_set
 from planish.mesh.mesh import Mesh
+from planish.metric.field import vertex_metric
+from planish.metric.isotropic import as_rows, implied_isotropic
+from planish.metric.stretching import deliberate_stretching
 from planish.problem import Problem, pose
 from planish.progress import Callback, Progress, interruptible
+
+NO_LAYER = {"first_layer": None, "layer_growth": None}
 
 
 def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
@@ -47,6 +54,14 @@ def _at_own_sizes(input_mesh: InputMesh, options: Options) -> Problem:
     """A layer that `improve` would hold must be cut too. Its tensors keep it stretched."""
     problem = pose(input_mesh, options, None, reconnecting=True)
     return pose(input_mesh, options, problem.metric, reconnecting=True) if problem.metric else problem
+
+
+def _own_sizes(input_mesh: InputMesh, options: Options) -> SizeControl:
+    """Those of the input, and its stretching, for the curvature to refine."""
+    stretched = deliberate_stretching(input_mesh)
+    rows = as_rows(input_mesh, implied_isotropic(input_mesh)) if stretched is None else stretched
+    metric = vertex_metric(input_mesh, rows, stretched is None, None, None)
+    return SizeControl(input_mesh, SizeOptions(metric, None, None, None, None, **NO_LAYER), options)
 
 
 def _part_tolerances(options: Options, tag: int) -> tuple[Options, Options]:
@@ -86,8 +101,9 @@ def cut(
 ) -> Mesh:
     """Make a level set an interface of the mesh, and return a new mesh.
 
-    It keeps the input's sizes, unless it is given a metric or any of the sizes that `adapt` takes. An
-    interface that an earlier cut has left is removed. See `smooth` for the options that the verbs share.
+    It keeps the input's sizes, unless it is given a metric or any of the sizes that `adapt` takes, or a thin
+    coating needs finer ones. An interface that an earlier cut has left is removed. See `smooth` for the
+    options that the verbs share.
 
     Args:
         level_set: a number for each vertex, the name of a vertex field, or a function of (n, d) points.
@@ -125,25 +141,25 @@ def cut(
             tag != USUAL_INTERFACE
         )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
-    sizes = budget = None
-    if resizing:
-        sizes = SizeControl(
-            input_mesh, SizeOptions(metric, **limits, first_layer=None, layer_growth=None), options
-        )
-        budget = Budget(sizes.problem.input, max_cells, forecast(sizes))
-    problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
     levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
-    while problem:
-        run = Cutting(
-            problem,
-            phases,
-            sizes,
-            budget,
-            level_set=levels,
-            sides=sides,
-            min_island=min_island,
-            tolerances=tolerances,
+    start = partial(Cutting, progress=phases, level_set=levels, sides=sides, min_island=min_island)
+
+    def attempt(sizes: SizeControl | None, tolerances: Options) -> Cutting:
+        budget = Budget(sizes.problem.input, max_cells, forecast(sizes)) if sizes else None
+        problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
+        while problem:
+            run = start(problem, sizes=sizes, budget=budget, tolerances=tolerances)
+            follow(schedule_for(levels, sizes is not None), run)
+            problem = problem.after_check(run.work)
+        return run
+
+    sizes = SizeControl(input_mesh, SizeOptions(metric, **limits, **NO_LAYER), options) if resizing else None
+    run, retries = attempt(sizes, tolerances), 0
+    while coating := run.faulty_coating(DISCARDED[keep]):
+        deviation = min(
+            coating.closer(retries, input_mesh.dimension), tolerances.general_deviation or math.inf
         )
-        follow(schedule_for(levels, resizing), run)
-        problem = problem.after_check(run.work)
+        notes += [coating.note] * (not retries)
+        sizes, retries = sizes or _own_sizes(input_mesh, replace(options, keeps_sizes=False)), retries + 1
+        run = attempt(sizes, replace(tolerances, max_deviation=deviation, keeps_sizes=False))
     return cut_result(run, metric, Wanted(plan, tag, keep, field, value, tag_fields, notes))
