@@ -75,15 +75,19 @@ def take_field(input_mesh: InputMesh, values: Any, title: str = "the field") -> 
     return Field(columns, tuple(values.shape[1:]), on_cells, span, precisions)
 
 
-def take_fields(input_mesh: InputMesh, values: Any) -> list[Field]:
-    """One field, or a list or tuple of them."""
-    counts = len(input_mesh.mesh.points), input_mesh.cell_count
+def is_field_list(values: Any, counts: tuple[int, int]) -> bool:
+    """Whether these are several fields and not the rows of one, on so many vertices and cells."""
     if not isinstance(values, (list, tuple)):
-        return [take_field(input_mesh, values)]
+        return False
     if not values:
         raise PlanishError("the list of fields is empty")
     first = values[0]
     is_row = np.isscalar(first) or (isinstance(first, (list, tuple)) and len(first) not in counts)
-    if is_row and not isinstance(first, str):
+    return isinstance(first, str) or not is_row
+
+
+def take_fields(input_mesh: InputMesh, values: Any) -> list[Field]:
+    """One field, or a list or tuple of them."""
+    if not is_field_list(values, (len(input_mesh.mesh.points), input_mesh.cell_count)):
         return [take_field(input_mesh, values)]
     return [take_field(input_mesh, item, f"field {k} of the list") for k, item in enumerate(values)]

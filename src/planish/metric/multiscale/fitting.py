@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from planish.compute import reduce
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.memory import Array
@@ -27,12 +28,15 @@ UNMET = 0.1  # a count that the limits miss by more is refused
 
 
 class Fitter:
-    """Scales ellipsoids into `rows` and `written`, within the limits and the gradation, under `layers`."""
+    """Scales ellipsoids into `rows` and `written`, within the limits and the gradation, under `layers`.
+
+    For a mesh that is a part of a greater one, `total`, `peak` and `spread` must reach the other parts.
+    """
 
     def __init__(self, input_mesh: InputMesh, neighbours: Neighbours, rate: float | None) -> None:
-        self.device = input_mesh.device
+        self.input, self.device = input_mesh, input_mesh.device
         self.points = input_mesh.points
-        self.dimension = input_mesh.dimension
+        self.dimension, self.cell_count = input_mesh.dimension, input_mesh.cell_count
         self.graph, self.rate = Graph(self.points, neighbours, mixed=1), rate
         self.layers: WallLayers | None = None
         self.curved: CurvedCount | None = None
@@ -41,10 +45,20 @@ class Fitter:
         self.written = new_ellipsoids(self.device, *self.points.shape)
         self.predict = Predictor(self.device, self.points, input_mesh.cells)
 
+    def total(self, cells: float) -> float:
+        return cells
+
+    def peak(self, curvatures: Array) -> float:
+        return float(reduce(self.device, curvatures, "max").max())
+
+    def spread(self, rate: float) -> bool:
+        """Grade the rows, and say whether that has changed any."""
+        return spread_sizes(self.device, self.graph, self.rows, rate, self.written)
+
     def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
         self.device.run(write_scaled, len(self.rows), shapes, factor, limits, self.rows, self.written)
         if graded and self.rate is not None:
-            self.shrunk = spread_sizes(self.device, self.graph, self.rows, self.rate, self.written)
+            self.shrunk = self.spread(self.rate)
         if self.layers:
             self.layers.lay_over(self.rows)
 
@@ -53,14 +67,14 @@ class Fitter:
         return self.layers.count(self.rows, self._cells_of) if self.layers else self._cells_of(self.rows)
 
     def _cells_of(self, rows: Array) -> float:
-        return self.predict(rows) + (self.curved(rows) if self.curved else 0.0)
+        return self.total(self.predict(rows) + (self.curved(rows) if self.curved else 0.0))
 
     def allow_for(
         self, curved: CurvedCount, shapes: Ellipsoids, limits: Limits, cells: float, factor: float
     ) -> float:
         """Count what curved boundaries add, unless that is little at about this factor. Returns the aim."""
         self.write(shapes, factor, limits)
-        if curved(self.rows) < COUNT_TOLERANCE * cells:
+        if self.total(curved(self.rows)) < COUNT_TOLERANCE * cells:
             return cells
         plain, self.curved = self.count(shapes, 1.0, uniform(limits.low)), curved
         alone = self.count(shapes, 1.0, uniform(limits.low))
@@ -69,7 +83,7 @@ class Fitter:
     def volume(self, shapes: Ellipsoids, limits: Limits) -> float:
         """The size of the domain in the metric, in mean cells."""
         self.write(shapes, 1.0, limits)
-        return self.predict(self.rows, in_box=False)
+        return self.total(self.predict(self.rows, in_box=False))
 
     def meet(self, shapes: Ellipsoids, limits: Limits, cells: float, factor: float) -> None:
         def solve(shapes: Ellipsoids, start: float, graded: bool, tolerance: float) -> float:

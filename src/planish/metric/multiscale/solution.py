@@ -4,17 +4,16 @@ import math
 import os
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from planish.compute import reduce
 from planish.domain.checks import checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import METRIC_COST, Options
 from planish.domain.periodicity import find_periodicity
 from planish.errors import PlanishError
-from planish.geometry.model import build_geometry
+from planish.geometry.model import GeometryModel, build_geometry
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.metric.algebra import load_for_metric, tensors_of
@@ -22,13 +21,13 @@ from planish.metric.boundary_layer import check_layer_options
 from planish.metric.gradation import growth_rate
 from planish.metric.inputs import Field, take_field, take_fields
 from planish.metric.limits import limits_for
-from planish.metric.multiscale.bodies import find_body, sharpen_body
+from planish.metric.multiscale.bodies import Body, find_body, sharpen_body
 from planish.metric.multiscale.curved_count import CurvedCount
 from planish.metric.multiscale.fitting import Fitter, default_max_size, reachable, uniform
 from planish.metric.multiscale.knife_edges import sharpen_knife_edges
 from planish.metric.multiscale.normalisation import merge_curvature, optimal_shapes
 from planish.metric.multiscale.recovery import Noise, recover
-from planish.metric.multiscale.wall_layers import LayerOptions, find_layers
+from planish.metric.multiscale.wall_layers import LayerOptions, WallLayers, find_layers
 from planish.metric.packing import row_width, unpack
 from planish.topology.adjacency import Neighbours, find_neighbours
 
@@ -77,12 +76,25 @@ def merged_curvatures(input_mesh: InputMesh, neighbours: Neighbours, fields: lis
     return merged
 
 
-def check_goal(cells: Any, error: Any) -> None:
-    if cells is not None and error is not None:
-        raise PlanishError("give either cells or error, not both")
-    for name, number in (("cells", cells), ("error", error)):
-        if number is not None and math.isinf(checked_number(name, number)):
-            raise PlanishError(f"{name} must be finite")
+class Goal(NamedTuple):
+    """See `from_field`."""
+
+    cells: float | None
+    error: float | None
+    norm: float | None
+    min_size: float | None
+    max_size: float | None
+    max_stretch: float | None
+
+    def checked(self) -> "Goal":
+        if self.cells is not None and self.error is not None:
+            raise PlanishError("give either cells or error, not both")
+        for name, number in (("cells", self.cells), ("error", self.error)):
+            if number is not None and math.isinf(checked_number(name, number)):
+                raise PlanishError(f"{name} must be finite")
+        norm = None if self.norm is None else checked_number("norm", self.norm, 1, or_equal=True)
+        limits_for(self.min_size, self.max_size, self.max_stretch)
+        return self._replace(norm=norm)
 
 
 def from_field(
@@ -131,33 +143,47 @@ def from_field(
     Raises:
         PlanishError: a field is unknown or not finite, or the limits or the layers rule out the count.
     """
-    check_goal(cells, error)
+    goal = Goal(cells, error, norm, min_size, max_size, max_stretch).checked()
     check_layer_options(first_layer, layer_growth, may_be_kept=True)
-    norm = None if norm is None else checked_number("norm", norm, 1, or_equal=True)
-    limits = limits_for(min_size, max_size, max_stretch)
     rate = None if gradation is None else growth_rate(gradation)
     shape = feature_angle, tolerance, None, geometry, max_deviation
     options = Options(device, threads, boundary, None, materials, *shape, stretches=True)
     input_mesh = load(options.device_for(mesh, METRIC_COST), mesh, materials)
     fields, neighbours = take_fields(input_mesh, values), _neighbours(input_mesh)
     model = build_geometry(input_mesh, options, find_periodicity(input_mesh))
-    fitter, dimension = Fitter(input_mesh, neighbours, rate), input_mesh.dimension
+    fitter = Fitter(input_mesh, neighbours, rate)
     asked = LayerOptions(first_layer, layer_growth, keep_layers)
     layers, body = find_layers(model, fitter.graph, fields, asked), find_body(input_mesh)
+    fit(fitter, model, fields, goal, body, layers)
+    return tensors_of(input_mesh, fitter.rows)
+
+
+def fit(
+    fitter: Fitter,
+    model: GeometryModel,
+    fields: list[Field],
+    goal: Goal,
+    body: Body | None,
+    layers: WallLayers | None,
+) -> None:
+    """Write the metric into the fitter's rows."""
+    cells, error, norm, min_size, max_size, max_stretch = goal
+    input_mesh, neighbours, dimension = fitter.input, fitter.graph.neighbours, fitter.dimension
+    limits = limits_for(min_size, max_size, max_stretch)
     norm = norm or (FLOW_NORM if error is None and (layers or body) else NORM)
 
     merged, diagonal = merged_curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
     sharpen_knife_edges(input_mesh, merged, norm, body.extent if body else diagonal)
     if body and not layers:
         sharpen_body(input_mesh, body, merged, norm)
-    peak = float(reduce(input_mesh.device, merged, "max").max())
+    peak = fitter.peak(merged)
     shapes = optimal_shapes(input_mesh.device, merged, peak, diagonal, norm, limits)
     if layers:
         layers.smooth(shapes)
 
     if not (complexity := fitter.volume(shapes, limits_for())) > 0.0:
         raise PlanishError("all cells of the mesh are flat")
-    wanted = float(input_mesh.cell_count if cells is None else cells)
+    wanted = float(fitter.cell_count if cells is None else cells)
     if max_size is None:
         largest = default_max_size(fitter, shapes, diagonal, wanted if error is None else math.inf)
         limits = limits._replace(low=min(largest**-2.0, limits.high))
@@ -179,4 +205,3 @@ def from_field(
         fitter.write(shapes, factor, limits, True)
         fitter.layers = layers
         fitter.write(fitter.written, 1.0, limits)
-    return tensors_of(input_mesh, fitter.rows)
