@@ -1,7 +1,6 @@
 """`planish cut`: find the level set among the files, and read the tags that are asked for."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ def parse_tags(entries: Sequence[str]) -> dict[int | str | None, tuple[int, int]
     return tags
 
 
-def _find_level_set(given: str | None, target: Path, mesh: Mesh, options: dict[str, Any]) -> None:
+def _find_level_set(given: str | None, target: Path, mesh: Mesh) -> str | None:
     """If none is named, it is the one scalar field that the mesh has."""
     if given is None:
         scalars = [
@@ -49,11 +48,21 @@ def _find_level_set(given: str | None, target: Path, mesh: Mesh, options: dict[s
                 + (", ".join(map(repr, scalars)) or "none")
             )
         given = scalars[0]
-    options["level_set"] = files.attach_metric(mesh, given, target, "level_set")
+    return files.attach_metric(mesh, given, target, "level_set")
 
 
-def _cut(mesh: Mesh, metric: Any, **options: Any) -> Mesh:
-    return planish.cut(mesh, metric=metric, **options)
+class _Steps(verbs.Steps):
+    def __init__(self, console: Console, level_set: str | None, target: Path) -> None:
+        super().__init__(console, "cut")
+        self._level_set, self._target = level_set, target
+
+    def read(self, source: Path, solution: Sequence[Path]) -> Mesh:
+        mesh = super().read(source, solution)
+        self._level_set = _find_level_set(self._level_set, self._target, mesh)
+        return mesh
+
+    def call(self, mesh: Mesh, metric: Any, **options: Any) -> Mesh:
+        return planish.cut(mesh, level_set=self._level_set, metric=metric, **options)
 
 
 def run(
@@ -61,5 +70,4 @@ def run(
 ) -> None:
     if tags:
         options["tags"] = parse_tags(tags)
-    prepare = partial(_find_level_set, level_set, target)
-    verbs.run(console, "cut", target=target, prepare=prepare, call=_cut, **options)
+    verbs.follow(_Steps(console, level_set, target), target=target, **options)

@@ -29,23 +29,28 @@ def _displacement(mesh: Mesh, given: str) -> Any:
         return given
 
 
-def _describe(verb: str, result: Mesh, _: str) -> list[str]:
-    summary = result.summary
-    counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
-    steps = f"{summary.steps:,} step{'s' * (summary.steps != 1)}"
-    changes = (
-        f"{summary.reconnections:,} with reconnecting; {counts}"
-        if summary.reconnections
-        else "the same cells"
-    )
-    return [
-        f"{verb} took {sum(summary.seconds.values()):.2f} s on {summary.device}: {steps}, {changes}",
-        *summary.notes,
-    ]
+class _Steps(verbs.Steps):
+    def __init__(self, console: Console, displacement: str) -> None:
+        super().__init__(console, "move")
+        self._displacement = displacement
+
+    def call(self, mesh: Mesh, metric: Any, **options: Any) -> Mesh:
+        return planish.move(mesh, _displacement(mesh, self._displacement), metric=metric, **options)
+
+    def describe(self, result: Mesh, measure: str) -> list[str]:
+        summary = result.summary
+        counts = ", ".join(f"{getattr(summary, name):,} {name}" for name in ("splits", "collapses", "swaps"))
+        steps = f"{summary.steps:,} step{'s' * (summary.steps != 1)}"
+        changes = (
+            f"{summary.reconnections:,} with reconnecting; {counts}"
+            if summary.reconnections
+            else "the same cells"
+        )
+        return [
+            f"move took {sum(summary.seconds.values()):.2f} s on {summary.device}: {steps}, {changes}",
+            *summary.notes,
+        ]
 
 
 def run(console: Console, displacement: str, **parameters: Any) -> None:
-    def call(mesh: Mesh, metric: Any, **options: Any) -> Mesh:
-        return planish.move(mesh, _displacement(mesh, displacement), metric=metric, **options)
-
-    verbs.run(console, "move", call=call, describe=_describe, **parameters)
+    verbs.follow(_Steps(console, displacement), **parameters)

@@ -14,10 +14,10 @@ from planish.cli.console import Console
 from planish.distributed import files as part_files
 from planish.distributed.contents import refuse
 from planish.distributed.exchange.team import Team, mpi, together
-from planish.distributed.measuring import Quality
+from planish.distributed.verbs import IN_ANY_PHASE
 from planish.errors import PlanishError
 from planish.io import ids
-from planish.progress import Progress
+from planish.mesh.mesh import Mesh
 from planish.report.text import TITLES
 
 SERIAL_ONLY = "report", "periodic", "to_simplices", "order", "indicator"
@@ -36,88 +36,85 @@ class RankConsole(Console):
         if not self.rank:
             super().progress(phase, done, total)
 
-    def finish(self, team: Team, record: dict[str, Any], lines: Iterable[str]) -> None:
-        for message in (message for each in team.gather(self.warnings) for message in each):
-            self.warn(message)
-        if not self.rank:
-            self.result(record, lines)
 
+class _Steps(verbs.Steps):
+    """The meshes that it takes and gives are this rank's, and it keeps the parts that they belong to."""
 
-def _attach_metric(team: Team, part: distributed.Part, metric: str | None, target: Path | None) -> str | None:
-    assert part.mesh
-    return files.attach_metric(
-        part.mesh,
-        metric,
-        target,
-        read=lambda path, _: part_files.read_solution(path, part),
-        equal=lambda field, values: not team.any(not np.array_equal(field, values)),
-    )
+    def __init__(self, console: Console, team: Team, verb: str, fields: Sequence[str] = ()) -> None:
+        super().__init__(console, verb)
+        self._team, self._fields, self.checks_outputs = team, fields, not team.rank
 
-
-def _figures(measured: Quality, with_unit: bool) -> dict[str, Any]:
-    return outcome.figures_of(measured, measured.cells, measured.vertices, with_unit)
-
-
-def _verb(
-    console: RankConsole,
-    team: Team,
-    verb: str,
-    source: Path,
-    target: Path,
-    solution: Sequence[Path] = (),
-    write_solution: Path | None = None,
-    write_metric: Path | None = None,
-    binary: bool | None = None,
-    format_version: str | None = None,
-    **options: Any,
-) -> None:
-    if not team.rank:
-        files.check_outputs(target, None, write_metric, reconnecting=verb != "smooth")
-        if write_solution:
-            files.check_solution_output(write_solution, source, write_metric)
-    files.check_device(options["device"])
-    phases, given = Progress(console.progress), options.pop("metric", None)
-    encoding: dict[str, Any] = {"solution": write_solution, "binary": binary, "version": format_version}
-    place: dict[str, Any] = {name: options.get(name) for name in ("device", "threads")}
-
-    phases.begin("read")
-    part = distributed.read(source, solution=solution)
-    assert part.mesh
-    metric: Any = _attach_metric(team, part, given, target)
-    titles = outcome.metric_titles(verb, given, options)
-    if write_metric and not team.rank:
-        files.check_metric_output(write_metric, source, target, [*solution, given], part.mesh, metric)
-    part_files.check_writable(target, part, **encoding)
-    if "field" in options:
-        phases.begin("metric from fields")
-        if verbs.STRESS in options["field"] and team.any(ids.is_deck(part.mesh)):
+    def read(self, source: Path, solution: Sequence[Path]) -> Mesh:
+        self.part = distributed.read(source, solution=solution)
+        assert self.part.mesh
+        if verbs.STRESS in self._fields and self._team.any(ids.is_deck(self.part.mesh)):
             refuse(f"--field {verbs.STRESS} on a deck")
-        wanted = verbs.take_field_options(options) | verbs.take_layer_options(options)
-        metric = distributed.from_field(part, options.pop("field"), **wanted)
-    phases.begin(verb)
-    result = getattr(distributed, verb)(part, metric, progress=console.progress, **options)
-    summary = result.summary
+        return self.part.mesh
 
-    phases.begin("write")
-    distributed.write(target, result, **encoding)
-    if write_metric:
-        part_files.write_solution(write_metric, {"metric": summary.metric}, result)
-    phases.begin("measure")
-    metrics = outcome.metrics_to_judge_by(verb, metric, options.get("size"), result.mesh)
-    figures = {
-        when: _figures(distributed.quality(each, judge, **place), with_unit=verb == "adapt")
-        for when, each, judge in zip(("before", "after"), (part, result), metrics, strict=True)
-    }
-    phases.begin(None)
+    def attach_metric(self, mesh: Mesh, given: str | None, target: Path | None) -> str | None:
+        return files.attach_metric(
+            mesh,
+            given,
+            target,
+            read=lambda path, _: part_files.read_solution(path, self.part),
+            equal=lambda field, values: not self._team.any(not np.array_equal(field, values)),
+        )
 
-    elapsed = dataclasses.replace(summary, seconds={verb: phases.seconds[verb]})
-    unnamed = dataclasses.replace(result.mesh, source=None, summary=elapsed)  # cells count through the ranks
-    sentences = outcome.describe(verb, unnamed, outcome.measure_of(unnamed))
-    paths = source, target, write_solution, write_metric
-    record, lines = outcome.record_and_lines(verb, result.mesh, paths, figures, titles, sentences)
-    console.finish(
-        team, record | {"rounds": summary.rounds, "seconds": summary.seconds | phases.seconds}, lines
-    )
+    def as_simplices(self, mesh: Mesh, to_simplices: bool, order: int | None) -> Mesh:
+        """A rank may have no cells, and the verbs refuse other kinds."""
+        return mesh
+
+    def check_writable(self, target: Path, mesh: Mesh, **encoding: Any) -> None:
+        part_files.check_writable(target, self.part, **encoding)
+
+    def from_field(self, mesh: Mesh, names: list[str], **options: Any) -> Any:
+        return distributed.from_field(self.part, names, **options)
+
+    def call(self, mesh: Mesh, metric: Any, **options: Any) -> Mesh:
+        self._result = getattr(distributed, self.verb)(self.part, metric, **options)
+        return self._result.mesh
+
+    def write(self, target: Path, result: Mesh, **encoding: Any) -> None:
+        distributed.write(target, self._result, **encoding)
+
+    def write_metric(self, path: Path, result: Mesh) -> None:
+        part_files.write_solution(path, {"metric": result.summary.metric}, self._result)
+
+    def compare(
+        self, meshes: tuple[Mesh, Mesh], metrics: tuple[Any, Any], in_full: bool, **place: Any
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        measured = {
+            when: distributed.quality(part, metric, **place)
+            for when, part, metric in zip(
+                ("before", "after"), (self.part, self._result), metrics, strict=True
+            )
+        }
+        with_unit = self.verb == "adapt"
+        return {
+            when: outcome.figures_of(q, q.cells, q.vertices, with_unit) for when, q in measured.items()
+        }, {}
+
+    def describe(self, result: Mesh, measure: str) -> list[str]:
+        phases = {
+            name: seconds for name, seconds in result.summary.seconds.items() if name not in IN_ANY_PHASE
+        }
+        summary = dataclasses.replace(result.summary, seconds=phases)
+        unnamed = dataclasses.replace(result, source=None, summary=summary)  # cells count through the ranks
+        return super().describe(unnamed, measure)
+
+    def finish(self, record: dict[str, Any], lines: Iterable[str]) -> None:
+        _finish(self.console, self._team, record | {"rounds": self._result.summary.rounds}, lines)
+
+
+def _finish(console: Console, team: Team, record: dict[str, Any], lines: Iterable[str]) -> None:
+    for message in (message for each in team.gather(console.warnings) for message in each):
+        console.warn(message)
+    if not team.rank:
+        console.result(record, lines)
+
+
+def _verb(console: RankConsole, team: Team, verb: str, **parameters: Any) -> None:
+    verbs.follow(_Steps(console, team, verb, parameters.get("field", ())), **parameters)
 
 
 def _quality(
@@ -133,15 +130,15 @@ def _quality(
     if target:
         refuse("a file of measures")
     files.check_device(options["device"])
-    part = distributed.read(source, solution=solution)
-    assert part.mesh
-    measured = distributed.quality(part, _attach_metric(team, part, metric, None), **options)
+    steps = _Steps(console, team, "quality")
+    mesh = steps.read(source, solution)
+    measured = distributed.quality(steps.part, steps.attach_metric(mesh, metric, None), **options)
     summary, passed = measured.summary(), least is None or measured.min >= least
     titles = {name: title for name, title in TITLES.items() if name in summary["measures"]}
     record = {"command": "quality", "input": str(source), "device": measured.device, **summary}
-    unnamed = dataclasses.replace(part.mesh, source=None)  # a deck's numbers are for the whole mesh
+    unnamed = dataclasses.replace(mesh, source=None)  # a deck's numbers are for the whole mesh
     lines = measuring.lines_of(source, unnamed, summary, titles, metric, measured.device)
-    console.finish(team, record | {"passed": passed}, lines)
+    _finish(console, team, record | {"passed": passed}, lines)
     if least is not None and not passed:
         below, (worst,) = team.sum(int(np.count_nonzero(measured.values < least))), measured.worst(1)
         raise PlanishError(f"{source}: {measuring.shortfall(below, least, worst.cell, worst)}")

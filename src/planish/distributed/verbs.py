@@ -1,16 +1,14 @@
 """`adapt`, `improve` and `smooth` for parts. Every rank of the communicator must make the same call."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
-from functools import wraps
-from typing import Any, Concatenate
+from typing import Any
 
 from planish.adaptation import verbs as serial_verbs
 from planish.adaptation.sizing.size_control import SizeOptions
 from planish.distributed.adapting import Adapting
 from planish.distributed.checking import valid_result
-from planish.distributed.contents import refuse, team_of
+from planish.distributed.contents import refuse
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.partition import balanced
 from planish.distributed.exchange.team import Team
@@ -19,16 +17,16 @@ from planish.distributed.part import Part
 from planish.distributed.pieces.metric import NONE
 from planish.distributed.results import RemeshedSummary, SmoothedSummary, remeshed_part, smoothed_part
 from planish.distributed.rounds import Rounds
+from planish.distributed.signatures import like
 from planish.distributed.tasks import OPERATIONS, Improving, Reconnecting, Smoothing
 from planish.domain.checks import check_sweeps, check_threshold, checked_number
 from planish.domain.options import IMPROVE_COST, SMOOTH_COST, SMOOTH_WITH_METRIC_COST, Cost, Options
-from planish.mesh.mesh import Mesh
 from planish.metric.limits import given_limits
 from planish.progress import Callback, Progress
 from planish.smoothing.methods import check_method
 from planish.smoothing.verb import smooth as serial_smooth
 
-Verb = Callable[..., Part]
+IN_ANY_PHASE = "messages", "waiting"  # among the `seconds` of a summary
 
 
 def _seconds(job: Job, phases: Progress) -> dict[str, float]:
@@ -36,9 +34,9 @@ def _seconds(job: Job, phases: Progress) -> dict[str, float]:
     phases.begin(None)
     team = job.team
     spent = team.messaging - job.clock[0], team.waiting - job.clock[1]
-    each, messages, waiting = zip(*team.gather((phases.seconds, *spent)), strict=True)
+    each, *times = zip(*team.gather((phases.seconds, *spent)), strict=True)
     slowest = {phase: max(own[phase] for own in each) for phase in phases.seconds}
-    return slowest | {"messages": sum(messages) / team.size, "waiting": sum(waiting) / team.size}
+    return slowest | {name: sum(own) / team.size for name, own in zip(IN_ANY_PHASE, times, strict=True)}
 
 
 def _remeshed(
@@ -71,38 +69,13 @@ def _at_own_sizes(job: Job, cost: Cost, reconnecting: bool) -> None:
     )
 
 
-def _like[**P](
-    serial: Callable[Concatenate[Mesh, P], Mesh],
-) -> Callable[[Verb], Callable[Concatenate[Part, P], Part]]:
-    """A verb gets the arguments and the defaults of the serial one, by name, after its team and its part."""
-    signature = inspect.signature(serial)
-    mesh, *others = signature.parameters.values()
-    signature = signature.replace(
-        parameters=[mesh.replace(name="part", annotation=Part), *others], return_annotation=Part
-    )
-
-    def decorate(verb: Verb) -> Any:
-        @wraps(verb)
-        def call(part: Part, *arguments: Any, **options: Any) -> Part:
-            with team_of(part) as team:
-                (bound := signature.bind(part, *arguments, **options)).apply_defaults()
-                (phases := Progress()).begin("load")
-                return verb(team, phases, **bound.arguments)
-
-        call.__signature__ = signature  # type: ignore[attr-defined]
-        return call
-
-    return decorate
-
-
-@_like(serial_verbs.adapt)
-def adapt(
-    team: Team, phases: Progress, part: Part, max_cells: Any, progress: Callback | None, **given: Any
-) -> Part:
+@like(serial_verbs.adapt)
+def adapt(team: Team, part: Part, max_cells: Any, progress: Callback | None, **given: Any) -> Part:
     """As `planish.adapt`. The result is balanced, and its ids run from 0.
 
     Arrays and masks are for this rank's vertices or cells. `max_cells` is for all ranks together.
     """
+    (phases := Progress()).begin("load")
     sizing = {field.name: given.pop(field.name) for field in fields(SizeOptions)}
     options, metric = Options(**given), sizing["metric"]
     stand_in = "elsewhere" if team.any(metric is not None) else None  # an empty rank may give none
@@ -120,10 +93,9 @@ def adapt(
     return result
 
 
-@_like(serial_verbs.improve)
+@like(serial_verbs.improve)
 def improve(
     team: Team,
-    phases: Progress,
     part: Part,
     metric: Any,
     threshold: float | None,
@@ -132,6 +104,7 @@ def improve(
     **given: Any,
 ) -> Part:
     """As `planish.improve`, but for `solver`. The result is balanced, and its ids run from 0."""
+    (phases := Progress()).begin("load")
     if solver is not None:
         refuse(f"solver={solver!r}")
     check_threshold(threshold)
@@ -147,18 +120,12 @@ def improve(
     return result
 
 
-@_like(serial_smooth)
+@like(serial_smooth)
 def smooth(
-    team: Team,
-    phases: Progress,
-    part: Part,
-    metric: Any,
-    method: str,
-    sweeps: int,
-    progress: Callback | None,
-    **given: Any,
+    team: Team, part: Part, metric: Any, method: str, sweeps: int, progress: Callback | None, **given: Any
 ) -> Part:
     """As `planish.smooth`, with `sweeps` for each round. Each rank keeps its cells and its ids."""
+    (phases := Progress()).begin("load")
     check_sweeps(sweeps)
     check_same(team, method=check_method(method), sweeps=sweeps)
     job = Job(team, part, Options(**given), metric)
