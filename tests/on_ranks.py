@@ -188,10 +188,10 @@ def a_ball_stays_round_under_a_metric_at_vertices():
 
 def a_loop_keeps_its_geometry():
     part = distributed.scatter(round_shapes.ball(6, 2))
-    for size in (0.5, 0.08):
-        part = distributed.adapt(part, size, tolerance=0.02, **PLACE)
-    whole = of_all(distributed.gather(part))[0]
-    assert np.abs(np.linalg.norm(whole.points[shapes.on_boundary(whole)], axis=1) - 1).max() < 2e-5
+    coarse = distributed.adapt(part, 0.5, tolerance=0.02, **PLACE)
+    whole = of_all(distributed.gather(distributed.adapt(coarse, 0.08, tolerance=0.02, **PLACE)))[0]
+    for each in (whole, planish.adapt(of_all(distributed.gather(coarse))[0], 0.08, tolerance=0.02, **PLACE)):
+        assert np.abs(np.linalg.norm(each.points[shapes.on_boundary(each)], axis=1) - 1).max() < 2e-5
 
 
 def small_sizes_spread_from_a_curved_wall_through_the_cuts():
@@ -284,6 +284,17 @@ def the_metric_from_a_field_is_that_of_the_whole():
         ratios = np.linalg.eigvals(np.linalg.solve(theirs, ours)).real ** 0.5
         assert np.abs(np.log(ratios)).mean() < 0.01 and np.abs(np.log(ratios)).max() < 0.15
     raised(PlanishError, "'absent' must be there on every rank", distributed.from_field, part, "absent")
+
+
+def the_metric_from_a_field_leaves_room_for_curved_walls():
+    mesh = round_shapes.ball(14, 2)
+    mesh.cell_data["half"] = (shapes.centres(mesh)[:, 0] > 0).astype(np.int32)
+    mesh.point_data["front"] = np.tanh(8 * mesh.points[:, 1])
+    part, asked = distributed.scatter(mesh), {"cells": 4000, "materials": "half"} | PLACE
+    loose, tight = (planish.metric.from_field(mesh, "front", max_deviation=d, **asked) for d in (0.1, 2e-5))
+    assert np.linalg.det(tight).sum() < 0.7 * np.linalg.det(loose).sum()
+    ours = distributed.from_field(part, part.mesh.point_data["front"].tolist(), max_deviation=2e-5, **asked)
+    np.testing.assert_allclose(np.linalg.det(ours), np.linalg.det(tight[part.ids]), rtol=0.1)
 
 
 def an_error_on_one_rank_is_raised_on_all():

@@ -32,6 +32,7 @@ CHECKS = {
         "quality_is_that_of_the_whole",
         "small_sizes_spread_from_a_curved_wall_through_the_cuts",
         "the_metric_from_a_field_is_that_of_the_whole",
+        "the_metric_from_a_field_leaves_room_for_curved_walls",
         "an_error_on_one_rank_is_raised_on_all",
         "medit_files_go_through_all_ranks_unchanged",
         "pvtu_has_a_piece_for_each_rank",

@@ -1,10 +1,14 @@
-"""What a file has said of its CAD model. Rank 0 keeps that in its mesh's `source`, with ids for vertices."""
+"""What is known of a mesh's geometry: the model of an earlier job, and what a file has said of its CAD model.
+
+Rank 0 keeps the latter in its mesh's `source`, with ids for vertices.
+"""
 
 import dataclasses
 
 import numpy as np
 
 from planish.distributed.exchange.shard import places_in
+from planish.geometry.carried import CarriedModel
 from planish.io import evidence
 from planish.io.evidence import ENTITY_BITS, Evidence
 from planish.io.source import Source
@@ -36,6 +40,22 @@ def in_mesh(known: Evidence | None, mesh: Mesh, ids: np.ndarray) -> Evidence | N
     if found is None:
         return None
     return found._replace(places=known.places[np.searchsorted(known.vertices, ids[found.vertices])])
+
+
+def model_in(ids: np.ndarray, shares: list[CarriedModel | None]) -> CarriedModel | None:
+    """From the ranks' shares, which name vertices by their ids. The first has the patches."""
+    if not (first := shares[0]):
+        return None
+    rows, places, vertices, points, corners = (
+        np.concatenate([getattr(share, name) for share in shares if share])
+        for name in ("rows", "places", "vertices", "points", "corners")
+    )
+    vertices, firsts = np.unique(places_in(ids, vertices), return_index=True)
+    if vertices[0] == ABSENT:
+        return None
+    corners, rows = places_in(ids, corners).astype(np.int32), places_in(ids, rows).astype(np.int32)
+    renumbered = {"vertices": vertices.astype(np.int32), "corners": corners[corners != ABSENT], "rows": rows}
+    return dataclasses.replace(first, places=places, points=points[firsts], **renumbered)
 
 
 def source_with(source: Source | None, known: Evidence | None) -> Source | None:

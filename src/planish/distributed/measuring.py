@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.compute import Table, kernel
 from planish.compute.primitives import sub
-from planish.distributed.contents import NUMBER, contents_of, team_of
+from planish.distributed.contents import NUMBER, contents_of
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.placement import Placement
 from planish.distributed.exchange.shard import ID, POINT, ROW, Shard, count_in_rows, first_copies, with_halo
@@ -18,6 +18,7 @@ from planish.distributed.part import Part
 from planish.distributed.pieces.home import in_plane, with_kinds
 from planish.distributed.pieces.metric import NONE, WholeMetric
 from planish.distributed.pieces.tables import KIND, METRIC, lifted
+from planish.distributed.signatures import like
 from planish.domain.input import load
 from planish.domain.options import QUALITY_COST
 from planish.domain.working import metric_at
@@ -173,14 +174,7 @@ class Quality:
         return f"<Quality of {self.cells} cells: mean ratio min {self.min:.3g}, mean {self.mean:.3g}{unit}>"
 
 
-def quality(
-    part: Part,
-    metric: Any = None,
-    *,
-    device: str = "auto",
-    threads: int | None = None,
-    materials: str | None = None,
-) -> Quality:
+@like(serial.quality)
+def quality(team: Team, part: Part, **given: Any) -> Quality:
     """As `planish.quality`, over all ranks."""
-    with team_of(part) as team:
-        return Quality(team, part, metric, materials, device, threads)
+    return Quality(team, part, **given)

@@ -2,52 +2,61 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from planish import metric as serial
 from planish.compute import reduce
-from planish.distributed.contents import fields_in, team_of
+from planish.distributed.contents import as_columns, fields_in
 from planish.distributed.exchange.directory import Directory, Lookup
-from planish.distributed.exchange.shard import Shard, places_in, with_halo
+from planish.distributed.exchange.shard import Shard, flagged, places_in, with_halo
 from planish.distributed.exchange.team import Team
 from planish.distributed.job import Job, check_same
 from planish.distributed.part import Part
 from planish.distributed.pieces.metric import graded
+from planish.distributed.pieces.piece import Piece, pose_piece
 from planish.distributed.rounds import FEWEST_CELLS
+from planish.distributed.signatures import like
 from planish.distributed.whole import gather, given_ids
-from planish.domain.checks import checked_mesh, checked_number
-from planish.domain.input import InputMesh, load
+from planish.domain.checks import checked_mesh
+from planish.domain.input import InputMesh
 from planish.domain.options import METRIC_COST, Options
 from planish.errors import PlanishError
-from planish.fields.arrays import as_columns
 from planish.io.source import listed
+from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.mesh.mesh import Mesh
-from planish.metric.gradation import Ellipsoids, growth_rate, spread_sizes
-from planish.metric.inputs import take_field
-from planish.metric.limits import Limits, limits_for
+from planish.metric.boundary_layer import check_layer_options
+from planish.metric.gradation import growth_rate
+from planish.metric.inputs import Field, is_field_list, take_field
 from planish.metric.multiscale import solution
-from planish.metric.multiscale.bodies import find_body, sharpen_body
+from planish.metric.multiscale.bodies import Body, find_body
 from planish.metric.multiscale.first_heights import may_have_layer
-from planish.metric.multiscale.fitting import Fitter, default_max_size, reachable, uniform
-from planish.metric.multiscale.knife_edges import sharpen_knife_edges
-from planish.metric.multiscale.normalisation import optimal_shapes
+from planish.metric.multiscale.fitting import Fitter
 from planish.metric.packing import unpack
+from planish.metric.prediction import Predictor
 from planish.topology.adjacency import find_neighbours
 
 RINGS = 3  # those that the fit of a Hessian reaches on all but the poorest meshes
 
 
 class _SharedFitter(Fitter):
-    """Its counts are those of all ranks, and its sizes spread over all."""
+    """For a rank's `own` vertices and the rings round them. Only its own cells count, which come first."""
 
-    def __init__(self, team: Team, ids: np.ndarray, mesh: InputMesh, rate: float | None) -> None:
+    def __init__(self, job: Job, wide: Shard, own: np.ndarray, mesh: InputMesh, rate: float | None) -> None:
         super().__init__(mesh, find_neighbours(mesh.device, mesh.stars, mesh.vertex_count), rate)
-        self._team, self._ids, own = team, ids, self.predict
-        self.predict = lambda *rows, **how: team.sum(own(*rows, **how))  # type: ignore[assignment]
+        self._team, self._ids, self._own, self.cell_count = job.team, wide.ids, own, job.cell_count
+        extent = self.device.borrow(np.concatenate([wide.points, job.shell.shard.points]))
+        self.predict = Predictor(self.device, extent, mesh.cells[: len(job.home.rows)])
+
+    def total(self, cells: float) -> float:
+        return float(self._team.sum(cells))
+
+    def peak(self, curvatures: Array) -> float:
+        """Those in the rings, where stars are cut, are first replaced with those of their ranks."""
+        agreed = Directory(self._team, self._ids).best(self.device.fetch(curvatures), self._own)
+        self.device.copy(agreed, curvatures)
+        return float(max(self._team.gather(super().peak(curvatures))))
 
     def _packed(self) -> np.ndarray:
         return np.hstack(
@@ -63,33 +72,28 @@ class _SharedFitter(Fitter):
             )
             first += width
 
-    def _grade(self, packed: np.ndarray) -> np.ndarray:
-        assert self.rate is not None
-        self._take(packed)
-        self.shrunk |= spread_sizes(self.device, self.graph, self.rows, self.rate, self.written)
-        return self._packed()
+    def spread(self, rate: float) -> bool:
+        changes = []
 
-    def write(self, shapes: Ellipsoids, factor: float, limits: Limits, graded: bool = False) -> None:
-        super().write(shapes, factor, limits)
-        if graded and self.rate is not None:
-            self.shrunk = False
-            self._spread()
-            self.shrunk = self._team.any(self.shrunk)
+        def grade(packed: np.ndarray) -> np.ndarray:
+            self._take(packed)
+            changes.append(Fitter.spread(self, rate))
+            return self._packed()
 
-    def _spread(self) -> None:
-        self._take(graded(self._team, self._ids, self._packed(), self._grade))
+        self._take(graded(self._team, self._ids, self._packed(), grade))
+        return self._team.any(any(changes))
 
 
-def _named(team: Team, part: Part, values: Any) -> tuple[Part, list[str]]:
+def _named(team: Team, part: Part, values: Any, materials: str | None) -> tuple[Part, list[str]]:
     """A part with just these fields, and their names. Where both would fit, an array is on the vertices."""
-    items = list(values) if isinstance(values, list | tuple) else [values]
     mesh = None if part.mesh is None or not len(checked_mesh(part.mesh).points) else part.mesh
+    items = values if mesh and is_field_list(values, (len(mesh.points), len(mesh.cells))) else [values]
     if len(counts := set(team.gather(mesh and len(items))) - {None}) != 1 or 0 in counts:
         raise PlanishError("give the same fields on all ranks, and at least one")
     data: list[dict[str, Any]] = [{}, {}]
-    names = [str(k) for k in range(counts.pop())]
+    names = [f"field {k}" for k in range(counts.pop())]
     for k, name in enumerate(names):
-        fits, title = [True, True], f"field {k}"
+        fits, title = [True, True], name
         if mesh:
             item, tables = items[k], (mesh.point_data, mesh.cell_data)
             title = f"the field {item!r}" if isinstance(item, str) else title
@@ -111,123 +115,77 @@ def _named(team: Team, part: Part, values: Any) -> tuple[Part, list[str]]:
             if rows.dtype.kind not in "biufc" or not np.isfinite(rows).all():
                 raise PlanishError(f"{title} must hold finite numbers, but does not on rank {team.rank}")
     if mesh:
-        kept = {name: rows for name, rows in mesh.cell_data.items() if name in mesh.labels}
+        kept = {name: rows for name, rows in mesh.cell_data.items() if name in (*mesh.labels, materials)}
         mesh = dataclasses.replace(mesh, point_data=data[0], cell_data=kept | data[1])
     return dataclasses.replace(part, mesh=mesh), names
 
 
-def _curvatures(job: Job, names: list[str], norm: float, extent: float) -> np.ndarray:
-    """At the home vertices."""
-    team, device, home = job.team, job.device, job.home
-    wide: Shard = with_halo(team, home, RINGS)
-    data: dict[str, Any] = {"point_data": fields_in(wide.vertices), "cell_data": fields_in(wide.cells)}
-    mesh, fields = load(device, Mesh(wide.points, wide.rows, **data)), []
-    for name in names:
-        field = take_field(mesh, name)
-        columns = as_columns(device, (data["point_data"] | data["cell_data"])[name])
-        ends = np.array(team.gather([reduce(device, columns, end) for end in ("min", "max")]))
-        span = float((ends[:, 1].max(axis=0) - ends[:, 0].min(axis=0)).max())
-        fields.append(field._replace(span=span))
-    merged = solution.merged_curvatures(mesh, find_neighbours(device, mesh.stars, mesh.vertex_count), fields)
-    sharpen_knife_edges(mesh, merged, norm, extent)
-    return Directory(team, home.ids).best(device.fetch(merged)[places_in(wide.ids, home.ids)])
+def _fields(job: Job, wide: Shard, mesh: InputMesh, names: list[str]) -> list[Field]:
+    """With their ranges on all ranks. What counts as noise depends on the type of the caller's points too."""
+    team, given = job.team, job.part.mesh
+    single = team.any(given is not None and len(given.points) and "float32" in str(given.points.dtype))
+    points, data = wide.points.astype(np.float32) if single else wide.points, fields_in(wide.vertices)
+    named = Mesh(points, wide.rows, point_data=data, cell_data=fields_in(wide.cells))
+    fields = []
+    for field in (take_field(dataclasses.replace(mesh, mesh=named), name) for name in names):
+        ends = np.array(team.gather([reduce(mesh.device, field.columns, end) for end in ("min", "max")]))
+        fields.append(field._replace(span=float((ends[:, 1].max(axis=0) - ends[:, 0].min(axis=0)).max())))
+    return fields
 
 
-def _fitted(job: Job, names: list[str], asked: dict[str, Any]) -> np.ndarray:
+def _body(job: Job, wide: Shard) -> Body | None:
+    if not (body := find_body(job.shell.problem.input)):
+        return None
+    places = places_in(wide.ids, job.shell.shard.ids[job.device.fetch(body.vertices)])
+    return body._replace(vertices=job.device.borrow(places[places >= 0].astype(np.int32)))
+
+
+def _fitted(job: Job, names: list[str], goal: solution.Goal, rate: float | None) -> np.ndarray:
     """The tensors at the home vertices."""
-    team, device, home, dimension = job.team, job.device, job.home, job.dimension
-    cells, error, sizes = (
-        asked["cells"],
-        asked["error"],
-        {key: asked[key] for key in ("min_size", "max_size")},
+    home, shard = job.home, job.start()
+    shard = shard.with_vertices(as_columns(fields_in(home.vertices)))
+    wide = with_halo(job.team, shard.with_cells(as_columns(fields_in(home.cells))), RINGS)
+    own = flagged(len(wide.ids), places_in(wide.ids, home.ids))
+    problem = pose_piece(job, Piece(wide, ~own))
+    assert problem
+    fitter, fields = (
+        _SharedFitter(job, wide, own, problem.input, rate),
+        _fields(job, wide, problem.input, names),
     )
-    limits = limits_for(asked["min_size"], asked["max_size"], asked["max_stretch"])
-    rate = None if asked["gradation"] is None else growth_rate(asked["gradation"])
-    mesh = dataclasses.replace(load(device, Mesh(home.points, home.rows)), box=job.frame.box)
-    fitter, diagonal = _SharedFitter(team, home.ids, mesh, rate), math.dist(*job.frame.box)
-    body = find_body(job.shell.problem.input)
-    norm = asked["norm"] or (solution.FLOW_NORM if error is None and body else solution.NORM)
-    merged = device.clone(device.borrow(_curvatures(job, names, norm, body.extent if body else diagonal)))
-    if body:
-        own = places_in(home.ids, job.shell.shard.ids[device.fetch(body.vertices)])
-        sharpen_body(
-            mesh, body._replace(vertices=device.borrow(own[own >= 0].astype(np.int32))), merged, norm
-        )
-    peak = max(team.gather(float(reduce(device, merged, "max").max())))
-    shapes = optimal_shapes(device, merged, peak, diagonal, norm, limits)
-    if not (complexity := fitter.volume(shapes, limits_for())) > 0.0:
-        raise PlanishError("all cells of the mesh are flat")
-    wanted = float(job.cell_count if cells is None else cells)
-    if sizes["max_size"] is None:
-        largest = default_max_size(fitter, shapes, diagonal, wanted if error is None else math.inf)
-        limits = limits._replace(low=min(largest**-2.0, limits.high))
-    if error is None:
-        wanted = reachable(fitter, shapes, limits, wanted, sizes)
-        fitter.meet(shapes, limits, wanted, (wanted / complexity) ** (2.0 / dimension))
-    else:
-        mean = complexity / fitter.volume(shapes, uniform(1.0))
-        fitter.write(
-            shapes, dimension / (4 * (dimension + 2)) * peak / error * mean ** (1 / norm), limits, True
-        )
-    return device.fetch(unpack(device, fitter.rows, dimension))
+    solution.fit(fitter, problem.geometry, fields, goal, _body(job, wide), layers=None)
+    return job.device.fetch(unpack(job.device, fitter.rows, job.dimension))[own]
 
 
-def _is_shared(job: Job, asked: dict[str, Any]) -> bool:
+def _is_shared(job: Job, given: dict[str, Any]) -> bool:
     """Layers are measured, and small meshes handled, by the serial code."""
-    if asked["first_layer"] or job.team.size == 1 or job.team.any(len(job.home.rows) < FEWEST_CELLS):
+    if given["first_layer"] or job.team.size == 1 or job.team.any(len(job.home.rows) < FEWEST_CELLS):
         return False
     device = job.placement.device(job.options.device, METRIC_COST, job.dimension, job.cell_count)
     job.pose(device, job.options, reconnecting=False)
-    return not (asked["keep_layers"] and may_have_layer(job.shell.problem.input))
+    return not (given["keep_layers"] and may_have_layer(job.shell.problem.input))
 
 
-def from_field(
-    part: Part,
-    values: Any,
-    *,
-    cells: float | None = None,
-    error: float | None = None,
-    norm: float | None = None,
-    min_size: float | None = None,
-    max_size: float | None = None,
-    max_stretch: float | None = solution.MAX_STRETCH,
-    gradation: float | None = solution.GRADATION,
-    first_layer: Mapping[Any, float] | None = None,
-    layer_growth: float | None = None,
-    keep_layers: bool = True,
-    device: str = "auto",
-    threads: int | None = None,
-) -> np.ndarray:
+@like(solution.from_field)
+def from_field(team: Team, part: Part, values: Any, **given: Any) -> np.ndarray:
     """As `planish.metric.from_field`: the tensors at this rank's vertices, for a count of cells on all ranks.
 
     With `first_layer`, or with stretched cells on a wall and `keep_layers`, rank 0 does the work alone.
     """
-    asked: dict[str, Any] = {
-        "cells": cells,
-        "error": error,
-        "norm": norm,
-        "min_size": min_size,
-        "max_size": max_size,
-    }
-    asked |= {"max_stretch": max_stretch, "gradation": gradation, "first_layer": first_layer}
-    asked |= {"layer_growth": layer_growth, "keep_layers": keep_layers}
-    with team_of(part) as team:
-        check_same(team, **asked)
-        solution.check_goal(cells, error)
-        if norm is not None:
-            checked_number("norm", norm, 1, or_equal=True)
-        part, names = _named(team, part, values)
-        job = Job(team, part, Options(device, threads), None)
+    shared = {field.name: given[field.name] for field in dataclasses.fields(Options) if field.name in given}
+    check_same(team, **{name: value for name, value in given.items() if name not in shared})
+    goal = solution.Goal(*map(given.get, solution.Goal._fields)).checked()
+    check_layer_options(given["first_layer"], given["layer_growth"], may_be_kept=True)
+    rate = None if given["gradation"] is None else growth_rate(given["gradation"])
+    part, names = _named(team, part, values, given["materials"])
+    job = Job(team, part, Options(**shared, stretches=True), None)
+    if _is_shared(job, given):
+        ids, tensors = job.home.ids, _fitted(job, names, goal, rate)
+        if len(job.strays.ids):  # any tensor will do for a vertex that is in no cell
+            ids = np.concatenate([ids, job.strays.ids])
+            tensors = np.concatenate([tensors, np.repeat(tensors[:1], len(job.strays.ids), axis=0)])
+    else:
+        whole, known = gather(part), team.deliver({0: given_ids(part)}).values()
+        ids = np.unique(np.concatenate([np.empty(0, np.int64), *known]))
         blank = np.empty((0, job.dimension, job.dimension))
-        if _is_shared(job, asked):
-            ids, tensors = job.home.ids, _fitted(job, names, asked)
-            if len(job.strays.ids):  # any tensor will do for a vertex that is in no cell
-                ids = np.concatenate([ids, job.strays.ids])
-                tensors = np.concatenate([tensors, np.repeat(tensors[:1], len(job.strays.ids), axis=0)])
-        else:
-            whole, known = gather(part), team.deliver({0: given_ids(part)}).values()
-            ids = np.unique(np.concatenate([np.empty(0, np.int64), *known]))
-            tensors = (
-                serial.from_field(whole, names, **asked, device=device, threads=threads) if whole else blank
-            )
-        return Lookup(team, ids, given_ids(part))(tensors)
+        tensors = solution.from_field(whole, names, **given) if whole else blank
+    return Lookup(team, ids, given_ids(part))(tensors)

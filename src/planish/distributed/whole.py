@@ -63,12 +63,14 @@ def gather(part: Part) -> Mesh | None:
         contents = contents_of(team, part)[0]
         listed = all_listed(team, contents.listed)
         shards = team.deliver({0: merged(with_shared_agreed(team, contents.shard))})
+        models = team.deliver({0: part.model})
         if team.rank:
             return None
         shard = merged(list(shards.values()))
         if NUMBER in shard.cells:
             shard = shard._replace(cells=picked(shard.cells, np.argsort(shard.cells[NUMBER])))
-        whole, source = mesh_of(Contents(shard, listed, contents.attributes)), part.source
+        model = evidence.model_in(shard.ids, list(models.values()))
+        whole, source = mesh_of(Contents(shard, listed, contents.attributes), model=model), part.source
         whole.source = evidence.source_with(
             source, evidence.in_mesh(source and source.evidence, whole, shard.ids)
         )

@@ -61,22 +61,6 @@ def _cells_along(team: Team, home: Shard, facets: np.ndarray, listed: dict[str, 
     return chosen
 
 
-def _model_in(ids: np.ndarray, shares: list[CarriedModel | None]) -> CarriedModel | None:
-    """From the ranks' shares, which name vertices by their ids. The first has the patches."""
-    if not (first := shares[0]):
-        return None
-    rows, places, vertices, points, corners = (
-        np.concatenate([getattr(share, name) for share in shares if share])
-        for name in ("rows", "places", "vertices", "points", "corners")
-    )
-    vertices, firsts = np.unique(places_in(ids, vertices), return_index=True)
-    if vertices[0] == ABSENT:
-        return None
-    corners, rows = places_in(ids, corners).astype(np.int32), places_in(ids, rows).astype(np.int32)
-    renumbered = {"vertices": vertices.astype(np.int32), "corners": corners[corners != ABSENT], "rows": rows}
-    return dataclasses.replace(first, places=places, points=points[firsts], **renumbered)
-
-
 def _input(device: Device, mesh: Mesh, facets: np.ndarray, frame: Frame) -> InputMesh:
     """`facets` may be listed too."""
     parts = [(mesh.facets, mesh.facet_tags, mesh.facet_data), (mesh.edges, mesh.edge_tags, mesh.edge_data)]
@@ -113,7 +97,7 @@ class Shell:
         ids, self._attributes = self.shard.ids, home.attributes
         self._facets, self._known = (
             places_in(ids, np.concatenate(rows)),
-            (evidences[0], _model_in(ids, list(models))),
+            (evidences[0], evidence.model_in(ids, list(models))),
         )
 
     def pose(self, device: Device, frame: Frame, options: Options, reconnecting: bool) -> None:
