@@ -17,7 +17,7 @@ from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard, flagged
-from planish.distributed.growth import FAR, GROWTH_ITERATIONS, LEVEL_ITERATIONS, Growth
+from planish.distributed.growth import FAR, Growth
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED, cell_shapes
@@ -267,7 +267,7 @@ class Adapting(Reconnecting):
     def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
         """Returns whether it has been stopped before polishing."""
         most, brief = self._growth.most_cells(piece, plan), plan.kind in ("level", "growth")
-        longest = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS}.get(plan.kind, math.inf)
+        longest = self._growth.most_iterations(plan)
         first, per_vertex = len(piece.shard.rows), tuning.CELLS_PER_VERTEX[self.job.dimension]
 
         def is_grown() -> bool:
@@ -276,7 +276,7 @@ class Adapting(Reconnecting):
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
             hindered = done >= self._patience and piece.cut.any() and run.followed and run.followed.stepping
-            if done and (is_grown() or hindered or (done >= longest and not plan.is_alone)):
+            if done and (is_grown() or hindered or done >= longest):
                 raise _Enough
 
         if plan.kind == "survey":

@@ -18,19 +18,24 @@ from planish.metric.prediction import MEAN_CELL
 SCALE_STEP, LEVEL_ITERATIONS = 2.0, 6
 LEVEL_PIECE = 2  # times the fewest cells; a smaller piece leaves its work to the rounds of growth
 KEPT = 0.1  # the fewest cells that a level may ask for in place of one of the input
+# Triangles have no levels. Their count depends by a tenth on the way to it, so they take that of one process:
+# while more than this share is far too large, each round quarters all once. A cut leaves a flaw in their
+# pattern that grows with them, so such a piece has many times the fewest cells.
+MOST_QUARTERED, QUARTERED_PIECE = 0.5, 16
 # And a mesh grows where it is far from the metric, in short rounds with other cuts in each, for as long as
 # more than this share of the cells to come lies at edges that are longer than that.
 MOST_FAR, FAR = 0.1, 3.0
 MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is left
 GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
-GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 4, 60
+GROWTH_ITERATIONS = {2: 1, 3: 4}  # triangles that settle here, and again in the next round, end up too many
+MOST_WHOLE_ROUNDS = 60
 LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
 
 class Growth:
-    """Its methods are collective, but for `most_cells`.
+    """Its methods are collective, but for `most_cells` and `most_iterations`.
 
     Attributes:
         course: what the pieces of the next round follow.
@@ -42,7 +47,7 @@ class Growth:
     def __init__(self, demand: Demand, holding: bool) -> None:
         self.job, self._demand, self.course = demand.job, demand, Course(1.0, holding)
         self.rounds, self._cells = 0, demand.job.cell_count
-        self.growing = self.levelled = self._planned = False
+        self.growing = self.levelled = self._planned = self._quartering = False
 
     @property
     def too_long(self) -> float:
@@ -62,9 +67,16 @@ class Growth:
         job, scale, fewest = self.job, 1.0, max(self._cells, FEWEST_CELLS) * SCALE_STEP
         least = min(job.team.gather(float(self._asked_cells(shard).min(initial=math.inf))))
         room = min(self._demand.scalable / fewest, least * self.course.scale**job.dimension / KEPT)
-        while job.team.size > 1 and (scale * SCALE_STEP) ** job.dimension < room:
+        while job.team.size > 1 and job.dimension == 3 and (scale * SCALE_STEP) ** job.dimension < room:
             scale *= SCALE_STEP
         return scale
+
+    def _are_most(self, far: np.ndarray) -> bool:
+        """Of the triangles, given a flag for each."""
+        team = self.job.team
+        return (
+            team.size > 1 and self.job.dimension == 2 and team.sum(far.sum() - MOST_QUARTERED * len(far)) > 0
+        )
 
     def plan(self, shard: Shard, is_band: bool) -> Plan:
         job, course, cells = self.job, self.course, self.job.team.sum(len(shard.rows))
@@ -74,9 +86,12 @@ class Growth:
         if not self._planned:
             self.course, self._planned = course._replace(scale=self._first_scale(shard)), True
             self.levelled = self.course.scale > 1
+            self._quartering |= self.rounds == 1 and self._are_most(self._asked_cells(shard) > FAR**2)
         elif course.scale > 1 and not self.growing:
             self.course = Course(course.scale / SCALE_STEP, course.holding)
         asked = self._asked_cells(shard)
+        if self._quartering:
+            return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / QUARTERED_PIECE))
         if is_band:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
         if self.growing or self.course.scale > 1:
@@ -96,6 +111,14 @@ class Growth:
             )
         return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
 
+    def most_iterations(self, plan: Plan) -> float:
+        """Likewise."""
+        if self.job.dimension == 3 and plan.is_alone:
+            return math.inf
+        return {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS[self.job.dimension]}.get(
+            plan.kind, math.inf
+        )
+
     def is_far(self, shard: Shard, far: np.ndarray) -> bool:
         """Given the vertices that have a long edge."""
         asked = self._asked_cells(shard)
@@ -113,3 +136,7 @@ class Growth:
         if kind == "survey" and self._first_scale(shard) > 1:
             return
         self.growing = may_grow and self.is_far(shard, shard.vertices[UNFINISHED])
+        self._quartering = self.growing and self._are_most(
+            count_in_rows(shard.vertices[UNFINISHED], shard.rows) > 0
+        )
+        self.growing &= not self._quartering
