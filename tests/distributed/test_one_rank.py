@@ -12,11 +12,13 @@ from planish.distributed.exchange.overlap import boxes_round, cells_in
 from planish.distributed.exchange.placement import Seat, threads_for
 from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Shard, merged
 from planish.distributed.measuring import measure_edges
+from planish.distributed.pieces.adaptation import PieceAdaptation
 from planish.distributed.pieces.sizes import coarsen, restore, spread_seeds
 from planish.domain.input import load
 from planish.domain.options import Options
 from planish.metric.isotropic import metric_rows, store_isotropic
 from planish.problem import pose
+from planish.progress import Progress
 
 
 def shard_of(mesh):
@@ -70,6 +72,17 @@ def test_a_metric_is_seeded_scaled_and_restored(backend, dimension, as_sizes):
     coarsen(work, 2.0)
     restore(work, backend.borrow(seeds))
     np.testing.assert_allclose(sizes(), [0.01, *2 * graded[1:]])
+
+
+def test_the_cells_at_a_cut_are_not_the_worst(backend, dimension):
+    mesh = shapes.box(4, dimension, jitter=0.3)
+    run = PieceAdaptation(pose(load(backend, mesh), Options(), None, reconnecting=True), Progress())
+    run.review(run.thresholds)
+    own = backend.fetch(run.shapes)[: len(mesh.cells)].copy()
+    cut = np.arange(len(mesh.points)) == mesh.cells[own.argmin(), 0]
+    run.excuse(cut)
+    assert run.worst() == own[~cut[mesh.cells].any(axis=1)].min() > own.min()
+    assert run.count_cells() == len(mesh.cells)
 
 
 def test_edges_are_measured(backend):

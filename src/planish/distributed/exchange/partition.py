@@ -13,6 +13,9 @@ SAMPLES = 4096  # for each part; they balance it to about a hundredth
 FEWER_SAMPLES = 512  # for the short rounds, where finding the planes is a good share of the work
 BINS, PASSES = 256, 4  # of the search for a plane, which ends within 2⁻³² of the mesh's extent
 UNEVEN = 0.3, 0.7  # the range of a half's share
+# Where two cuts meet, further rounds are needed. A cell there costs as much as so many on one cut, unless to
+# avoid that takes a plane that crosses more than this share of the cells, and so leaves slices that are thin.
+JUNCTION, MOST_CROSSED = 40.0, 0.045
 SKEW = 1e-3  # radians, by which the axes miss the planes of a lattice, where many centres would tie
 
 
@@ -45,6 +48,17 @@ def _quantiles(team: Team, places: np.ndarray, groups: np.ndarray, shares: np.nd
     return lows + width
 
 
+def _best_axes(
+    team: Team, groups: np.ndarray, count: int, crossed: np.ndarray, harm: np.ndarray, on_cut: np.ndarray
+) -> np.ndarray:
+    """For each group, given for each sample whether the plane of each axis crosses it, and an earlier one."""
+    costs = [harm * crossed.T, JUNCTION * harm**2 * on_cut * crossed.T, np.ones(crossed.T.shape)]
+    sums = [[np.bincount(groups, np.ceil(BINS * each), count) for each in by_axis] for by_axis in costs]
+    areas, junctions, sizes = team.add_up(np.array(sums))
+    axes = (areas + junctions).argmin(axis=0)
+    return np.where((areas <= MOST_CROSSED * sizes)[axes, np.arange(count)], axes, areas.argmin(axis=0))
+
+
 def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int = 0) -> np.ndarray:
     """A part for each cell, so that all have the same weight.
 
@@ -62,7 +76,7 @@ def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int 
     corners = places[shard.rows[samples]]
     lows, highs = corners.min(axis=1), corners.max(axis=1)
     # A cell that is to become w has w^(1-1/d) of those on a plane through it, and is drawn w times as often.
-    harm = np.ceil(BINS * weights[samples] ** (-1 / dimension))
+    harm, on_cut = weights[samples] ** (-1 / dimension), np.zeros(len(samples), bool)
     ends = np.r_[0, np.arange(parts) + random.uniform(*UNEVEN), parts] if turn else np.arange(parts + 1)
     # The group k has the bits from `firsts[k]` to the next group's.
     firsts, groups = np.array([0, len(ends) - 1]), np.zeros(len(weights), np.int32)
@@ -73,8 +87,8 @@ def bisect(team: Team, shard: Shard, weights: np.ndarray, parts: int, turn: int 
         shares = (ends[middles] - ends[firsts[:-1]]) / np.diff(ends[firsts])
         planes = _quantiles(team, centres[samples], own, shares)
         crossed = (lows < planes[own]) & (planes[own] < highs)
-        costs = team.add_up(np.array([np.bincount(own, harm * each, len(counts)) for each in crossed.T]))
-        axes = costs.argmin(axis=0)
+        axes = _best_axes(team, own, len(counts), crossed, harm, on_cut)
+        on_cut |= crossed[np.arange(len(own)), axes[own]] & (counts[own] > 1)
         chosen = np.where(counts > 1, planes[np.arange(len(counts)), axes], np.inf)
         beyond = centres.ravel().take(rows + axes.take(groups)) > chosen.take(groups)
         before, firsts = firsts, np.union1d(firsts, middles)

@@ -44,7 +44,7 @@ def nearest_seams(team: Team, shard: Shard, seams: np.ndarray, rings: int) -> np
     return np.where(found == NO_SEAM, _seam(team, team.rank, team.rank), found)
 
 
-def _dealt(counts: Counter[int], parts: int) -> dict[int, Strips]:
+def _dealt(counts: Counter[int], parts: int, small: float) -> dict[int, Strips]:
     """The largest seam that is left goes to the rank that has least."""
     share, strips = counts.total() / parts, defaultdict[int, Strips](list)
     loads, left = (
@@ -53,7 +53,7 @@ def _dealt(counts: Counter[int], parts: int) -> dict[int, Strips]:
     )
     while left:
         (load, rank), (lack, seam) = loads[0], heapq.heappop(left)
-        taken = -lack if load - lack <= OVERLOAD * share else share - load
+        taken = -lack if load - lack <= OVERLOAD * share or -lack <= small else share - load
         strips[seam].append((rank, taken))
         heapq.heapreplace(loads, (load + taken, rank))
         if taken < -lack:
@@ -70,15 +70,15 @@ def _planes(corners: np.ndarray, strips: Strips) -> tuple[int, np.ndarray]:
     return axis, planes[:, axis]
 
 
-def by_seams(team: Team, shard: Shard, seams: np.ndarray, parts: int) -> np.ndarray | None:
-    """A part for each cell, given its seam; or None if those are too few."""
+def by_seams(team: Team, shard: Shard, seams: np.ndarray, parts: int, small: float = 0) -> np.ndarray | None:
+    """A part for each cell, given its seam; or None if those are too few. A `small` one is never cut."""
     names, places, own = np.unique(seams, return_inverse=True, return_counts=True)
     counts = Counter[int]()
     for each in team.gather(dict(zip(names.tolist(), own.tolist(), strict=True))):
         counts.update(each)
-    if max(counts.values()) > WIDEST * (share := counts.total() / parts):
+    if max(counts.values()) > max(WIDEST * (share := counts.total() / parts), small):
         return None
-    strips, points = _dealt(counts, parts), skewed(shard.points)
+    strips, points = _dealt(counts, parts, small), skewed(shard.points)
     ranks = np.array([strips[seam][0][0] for seam in names.tolist()], np.int32)[places]
     cut = {seam: np.flatnonzero(seams == seam) for seam in names.tolist() if len(strips[seam]) > 1}
     step = max(int(share / SAMPLES), 1)
