@@ -28,7 +28,10 @@ from planish import Mesh, PlanishError, distributed
 from planish.cli.app import app
 from planish.distributed import Part, growth, multiscale, rounds
 from planish.distributed.contents import contents_of
+from planish.distributed.exchange.directory import Directory
+from planish.distributed.exchange.partition import bisect
 from planish.distributed.exchange.seams import by_seams
+from planish.distributed.exchange.shard import migrated
 from planish.distributed.exchange.team import together
 from planish.io import FormatWarning, evidence
 from planish.mesh.mesh import Group
@@ -127,6 +130,31 @@ def two_cells_grow_to_a_front():
     result = distributed.adapt(part if len(part.mesh.cells) else Part(None), metric, **PLACE)
     checked(mesh, result)
     assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
+
+
+def triangles_are_as_many_as_in_one_process():
+    mesh = shapes.box(20, 2, jitter=0.3)
+    result = distributed.adapt(distributed.scatter(mesh), 0.017, **PLACE)
+    assert max(each.pieces for each in result.summary.rounds) == SIZE
+    assert_like_serial(result, planish.adapt(mesh, 0.017, **PLACE), count=0.02, mean=0.005)
+
+
+def a_refined_lattice_is_as_dense_at_the_cuts_as_elsewhere():
+    result = distributed.adapt(distributed.scatter(shapes.box(7, 3)), 0.107, **PLACE)
+    sizes = distributed.quality(result, **PLACE).array("size")
+    at_cuts = np.isin(result.mesh.cells, np.concatenate(list(result.shared.values()))).any(axis=1)
+    assert sizes[at_cuts].mean() == pytest.approx(sizes[~at_cuts].mean(), rel=0.1)
+
+
+def a_long_mesh_is_cut_into_slices_that_never_meet():
+    """Its cells are to become many. If they are to stay, slices would be too thin."""
+    box = shapes.box(20, 3, jitter=0.3)
+    mesh = Mesh(box.points, box.cells[(shapes.centres(box)[:, 1:] < 0.5).all(axis=1)])
+    with together() as team:
+        shard = contents_of(team, by_hand(mesh, np.arange(len(mesh.cells)) % SIZE))[0].shard
+        for weight, slices in ((64.0, True), (1.0, False)):
+            piece = migrated(team, shard, bisect(team, shard, np.full(len(shard.rows), weight), SIZE))
+            assert (max(team.gather(len(Directory(team, piece.ids).neighbours()))) == 2) == slices
 
 
 def a_corner_that_a_front_closes_is_opened():

@@ -15,6 +15,7 @@ CHECKS = {
     1: [COMMON],
     2: [
         "a_ball_stays_round_under_a_metric_at_vertices",
+        "a_refined_lattice_is_as_dense_at_the_cuts_as_elsewhere",
         "a_loop_keeps_its_geometry",
         "walls_that_would_cross_are_held",
         "a_tangle_across_the_cuts_is_opened",
@@ -28,6 +29,7 @@ CHECKS = {
         COMMON,
         "layers_sizes_by_tag_and_held_parts_are_as_on_one_rank",
         "improve_and_smooth_are_as_good_as_on_one_rank",
+        "triangles_are_as_many_as_in_one_process",
         "a_corner_that_a_front_closes_is_opened",
         "quality_is_that_of_the_whole",
         "small_sizes_spread_from_a_curved_wall_through_the_cuts",
@@ -37,7 +39,12 @@ CHECKS = {
         "medit_files_go_through_all_ranks_unchanged",
         "pvtu_has_a_piece_for_each_rank",
     ],
-    5: [COMMON, "two_cells_grow_to_a_front", "a_seam_goes_whole_to_one_rank_if_it_fits"],
+    5: [
+        COMMON,
+        "two_cells_grow_to_a_front",
+        "a_seam_goes_whole_to_one_rank_if_it_fits",
+        "a_long_mesh_is_cut_into_slices_that_never_meet",
+    ],
 }
 
 

@@ -1,6 +1,5 @@
 """What `adapt` does to a piece."""
 
-import math
 from contextlib import suppress
 from functools import partial
 
@@ -16,11 +15,12 @@ from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
-from planish.distributed.exchange.shard import Shard, flagged
+from planish.distributed.exchange.shard import Shard
 from planish.distributed.growth import FAR, Growth
+from planish.distributed.pieces.adaptation import PieceAdaptation
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
-from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED, cell_shapes
+from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
 from planish.distributed.rounds import Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
@@ -28,7 +28,6 @@ from planish.memory import Array
 from planish.metric.corrections.caps import graph_of
 from planish.metric.corrections.turning import find_turning, most_shear
 from planish.metric.isotropic import metric_rows
-from planish.numerics.simplex import shape_at
 from planish.progress import Progress
 
 PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
@@ -38,10 +37,6 @@ TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is he
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
 REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
-REPAIR_SPAN, MOST_REPAIRS = (
-    1.25,
-    3,
-)  # such a round takes the cells within this factor of the worst
 
 
 class _Enough(Exception):
@@ -66,7 +61,7 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
         self._growth = Growth(self._demand, holding)
-        self._worst_before: list[float] = []  # each round of repair
+        self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
             {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._demand.spreading else {})
@@ -80,28 +75,31 @@ class Adapting(Reconnecting):
         self.growing = self._growth.growing
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
-        """A piece's last remedies go to its worst cells, which are those at its cuts. So others are left."""
-        if not self._was_cut:
-            return None
-        shapes, earlier = cell_shapes(self.job.host, shard), self._worst_before
-        worst = min(self.job.team.gather(float(shapes.min(initial=math.inf))))
-        enough, span = (shape_at(each, self.job.dimension) for each in (tuning.SLIVER, REPAIR_SPAN))
-        if (
-            worst >= enough
-            or len(earlier) == MOST_REPAIRS
-            or (earlier and worst < tuning.BETTER * earlier[-1])
-        ):
-            return None
-        earlier.append(worst)
-        return flagged(len(shard.ids), shard.rows[shapes <= min(span * worst, enough)])
+        """A piece's last remedies reach neither the rim of its band, nor what later rounds change."""
+        return self.near_worst(shard, tuning.SLIVER) if self._was_cut else None
+
+    @property
+    def _is_first_repair(self) -> bool:
+        """That resizes too: a corrected metric depends on the mesh, and was made for one with other cuts."""
+        return len(self.worst_before) == 1
+
+    def _count_all(self, resizing: bool) -> tuple[int, float, bool]:
+        """The cells and those that are expected on all ranks, and whether any still resizes."""
+        cells, expected, busy = map(sum, zip(*self.job.team.gather((*self._counted, resizing)), strict=True))
+        if busy and expected:
+            self._ratios.append(cells / expected)
+        return cells, expected, bool(busy)
 
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
-        """A piece that has settled waits for the others. One that has ended still counts, as it last did."""
+        """A piece that has settled waits for the others. One that has ended still counts, as it last did.
+
+        If the whole mesh had to be led to its count, each piece of a band is led to the same density.
+        """
         if self._kind != "whole":
-            return 0, 0.0
+            led = self._kind == "band" and len(self._ratios) > 1
+            return (cells, expected * self._ratios[-1]) if led else (0, 0.0)
         self._counted = cells, expected
-        counts = self.job.team.gather((cells, expected, True))
-        cells, expected = sum(each[0] for each in counts), sum(each[1] for each in counts)
+        cells, expected = self._count_all(resizing=True)[:2]
         excess = max(cells / expected, 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
 
@@ -176,7 +174,7 @@ class Adapting(Reconnecting):
         with suppress(_Enough):
             if run:
                 follow({"resize": ADAPT["resize"] * (SHAKES if plan.kind == "band" else 1)}, run)
-        while plan.kind == "whole" and any(each[2] for each in self.job.team.gather((*self._counted, False))):
+        while plan.kind == "whole" and self._count_all(resizing=False)[2]:
             pass
 
     def _reach_sizes(self, run: Adaptation | None, plan: Plan) -> None:
@@ -230,12 +228,12 @@ class Adapting(Reconnecting):
             if not any(known.partition(":")[0] == note.partition(":")[0] for known in self.notes):
                 self.notes.append(note)
 
-    def _prepared(self, piece: Piece, plan: Plan) -> tuple[Adaptation | None, PieceSizes | None, Plan]:
+    def _prepared(self, piece: Piece, plan: Plan) -> tuple[PieceAdaptation | None, PieceSizes | None, Plan]:
         """Settle what the pieces must agree on. A first round may turn out to be one of growth."""
         run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
         if sizes:
             budget = self._demand.budget_for(sizes)
-            run = Adaptation(sizes.problem, Progress(), sizes, budget)
+            run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")
         if self._demand.spreading:
@@ -252,19 +250,22 @@ class Adapting(Reconnecting):
                 else plan
             )
         if plan.kind == "whole":
+            self._ratios = []
             self._was_cut, self._growth.course = (
                 not plan.is_alone,
                 self._growth.course._replace(opening=0.0, opened=False),
             )
         if run and sizes:
-            finished, kept = (piece.cut & ~piece.shard.vertices[UNFINISHED]) | (plan.kind == "repair"), None
+            finished, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
+            if plan.kind == "repair":
+                finished = piece.cut | (not self._is_first_repair)
             if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
         self._kind, self._counted, self._patience = plan.kind, (0, 0.0), PATIENCE
         return run, sizes, plan
 
-    def _run(self, run: Adaptation, piece: Piece, plan: Plan) -> bool:
+    def _run(self, run: PieceAdaptation, piece: Piece, plan: Plan) -> bool:
         """Returns whether it has been stopped before polishing."""
         most, brief = self._growth.most_cells(piece, plan), plan.kind in ("level", "growth")
         longest = self._growth.most_iterations(plan)
@@ -283,12 +284,13 @@ class Adapting(Reconnecting):
             renew_metric(run, far=True, final=False)
             return True
         if plan.kind == "repair":
-            follow(REPAIR, run)
+            follow({"resize": ADAPT["resize"] * self._is_first_repair} | REPAIR, run)
             return False
         run.progress = Progress(after_iteration)
         self._reach_sizes(run, plan)
         if brief or is_grown():
             return True
+        run.excuse(piece.cut & piece.shard.vertices[UNFINISHED])
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
         return False
 

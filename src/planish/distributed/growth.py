@@ -17,6 +17,7 @@ from planish.metric.prediction import MEAN_CELL
 # which falls by a step from one level to the next.
 SCALE_STEP, LEVEL_ITERATIONS = 2.0, 6
 LEVEL_PIECE = 2  # times the fewest cells; a smaller piece leaves its work to the rounds of growth
+WHOLE_PIECE = {2: 4, 3: 8}  # likewise; the bands would go through most of a smaller one again
 KEPT = 0.1  # the fewest cells that a level may ask for in place of one of the input
 # Triangles have no levels. Their count depends by a tenth on the way to it, so they take that of one process:
 # while more than this share is far too large, each round quarters all once. A cut leaves a flaw in their
@@ -73,10 +74,9 @@ class Growth:
 
     def _are_most(self, far: np.ndarray) -> bool:
         """Of the triangles, given a flag for each."""
-        team = self.job.team
-        return (
-            team.size > 1 and self.job.dimension == 2 and team.sum(far.sum() - MOST_QUARTERED * len(far)) > 0
-        )
+        if self.job.team.size == 1 or self.job.dimension != 2:
+            return False
+        return bool(self.job.team.sum(far.sum() - MOST_QUARTERED * len(far)) > 0)
 
     def plan(self, shard: Shard, is_band: bool) -> Plan:
         job, course, cells = self.job, self.course, self.job.team.sum(len(shard.rows))
@@ -96,14 +96,14 @@ class Growth:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
         if self.growing or self.course.scale > 1:
             return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / LEVEL_PIECE))
-        total = job.team.sum(asked.sum())
-        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
+        pieces = pieces_for(job, max(cells, job.team.sum(asked.sum())) / WHOLE_PIECE[job.dimension])
+        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces)
 
     def most_cells(self, piece: Piece, plan: Plan) -> float:
         """At which a piece is stopped."""
         if plan.follows_whole or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
-        if plan.kind != "growth" and not plan.is_alone:
+        if plan.kind == "whole" or (plan.kind == "level" and not plan.is_alone):
             return (
                 len(piece.shard.rows)
                 + SURPRISE * self._asked_cells(piece.shard).sum()
@@ -115,9 +115,8 @@ class Growth:
         """Likewise."""
         if self.job.dimension == 3 and plan.is_alone:
             return math.inf
-        return {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS[self.job.dimension]}.get(
-            plan.kind, math.inf
-        )
+        by_kind = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS[self.job.dimension]}
+        return by_kind.get(plan.kind, math.inf)
 
     def is_far(self, shard: Shard, far: np.ndarray) -> bool:
         """Given the vertices that have a long edge."""
@@ -135,8 +134,7 @@ class Growth:
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
         if kind == "survey" and self._first_scale(shard) > 1:
             return
-        self.growing = may_grow and self.is_far(shard, shard.vertices[UNFINISHED])
-        self._quartering = self.growing and self._are_most(
-            count_in_rows(shard.vertices[UNFINISHED], shard.rows) > 0
-        )
-        self.growing &= not self._quartering
+        far = shard.vertices[UNFINISHED]
+        growing = may_grow and self.is_far(shard, far)
+        self._quartering = growing and self._are_most(count_in_rows(far, shard.rows) > 0)
+        self.growing = growing and not self._quartering

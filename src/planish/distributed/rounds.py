@@ -1,5 +1,6 @@
 """Work on pieces with their cuts held; then on the band round those, cut elsewhere; until none is left."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -7,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from planish.adaptation.tuning import BETTER
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.partition import bisect
 from planish.distributed.exchange.seams import NO_SEAM, by_seams, nearest_seams, seams_at
-from planish.distributed.exchange.shard import ID, Shard, count_in_rows, merged, migrated
+from planish.distributed.exchange.shard import ID, Shard, count_in_rows, flagged, merged, migrated
 from planish.distributed.job import Job
 from planish.distributed.pieces.piece import Piece
-from planish.distributed.pieces.tables import SEAM, UNFINISHED
+from planish.distributed.pieces.tables import SEAM, UNFINISHED, cell_shapes
 from planish.errors import TangleError
+from planish.numerics.simplex import shape_at
 from planish.progress import Callback
 from planish.topology.elements import ABSENT
 
@@ -22,10 +25,12 @@ RINGS = 2  # of cells round an unfinished vertex
 SEAM_RINGS = 4  # as a few vertices beside a seam are unfinished too
 FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
 THINNESS = 4  # a piece of a band needs so many times as many, as so much of it is at its rim
+WHOLE_SEAM = 12  # and a seam with so many times as many takes no longer than the round that a cut would add
 # So many rounds on bands may each add what lies beside their cuts. Later ones have ever fewer pieces, which
 # makes sure of an end.
 WIDENING_ROUNDS, FULL_ROUNDS = 6, 6
 MOST_TANGLED_ROUNDS = 10
+REPAIR_SPAN, MOST_REPAIRS = 1.25, 4  # such a round takes the cells within this factor of the worst
 
 
 class Round(NamedTuple):
@@ -71,6 +76,7 @@ class Task(ABC):
 
     def start(self) -> Shard:
         self.notes, self.converged, self._tangled_rounds = [], True, 0
+        self.worst_before: list[float] = []  # each round of repair
         return self.job.start()
 
     def stays_tangled(self, piece: Piece, untangle: Callable[[], None] | None) -> bool:
@@ -99,6 +105,17 @@ class Task(ABC):
         """Once all is finished, flags on those that are worth a round of repair, if any rank has some."""
         return None
 
+    def near_worst(self, shard: Shard, enough: float) -> np.ndarray | None:
+        """For `worst_vertices`: up to a mean ratio, while the rounds after the first gain."""
+        shapes, earlier = cell_shapes(self.job.host, shard), self.worst_before
+        worst = min(self.job.team.gather(float(shapes.min(initial=math.inf))))
+        enough, span = (shape_at(each, self.job.dimension) for each in (enough, REPAIR_SPAN))
+        stalled = len(earlier) > 1 and worst < BETTER * earlier[-1]
+        if worst >= enough or stalled or len(earlier) == MOST_REPAIRS:
+            return None
+        earlier.append(worst)
+        return flagged(len(shard.ids), shard.rows[shapes <= min(span * worst, enough)])
+
     @abstractmethod
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
         """What it has made of the piece; and whether, on any rank, it has stopped before its end."""
@@ -108,7 +125,7 @@ class Rounds:
     def __init__(self, task: Task, progress: Callback | None) -> None:
         self._task, self._job, self._team, self._progress = task, task.job, task.job.team, progress
         self.records: list[Round] = []
-        self._was_everywhere = False  # the last round
+        self._everywhere: list[bool] = []  # of each round
         self._clock = self._read_clock()
 
     def _read_clock(self) -> np.ndarray:
@@ -123,10 +140,11 @@ class Rounds:
 
     def _ranks_for(self, shard: Shard, plan: Plan) -> np.ndarray:
         team = self._team
-        # Later bands lie along lines, which planes cut only at points, and seams into crumbs.
-        if self._was_everywhere and not plan.everywhere and plan.pieces > 1:
+        # The second band lies along lines, which planes cut only at points, and seams into crumbs.
+        second = self._everywhere[-2:] == [True, False]
+        if not (plan.everywhere or second or plan.kind == "repair") and plan.pieces > 1:
             seams = nearest_seams(team, shard, shard.vertices[SEAM], SEAM_RINGS)
-            if (ranks := by_seams(team, shard, seams, plan.pieces)) is not None:
+            if (ranks := by_seams(team, shard, seams, plan.pieces, WHOLE_SEAM * FEWEST_CELLS)) is not None:
                 return ranks
         # The cuts that stay longest are the smallest.
         smallest = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
@@ -139,9 +157,9 @@ class Rounds:
         shard = migrated(team, shard, self._ranks_for(shard, plan))
         cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
         shard, rest = (each.with_vertices({SEAM: np.full(len(each.ids), NO_SEAM)}) for each in (shard, rest))
-        self._was_everywhere = plan.everywhere
-        if plan.everywhere:
-            shard.vertices[SEAM][cut] = seams_at(team, shard.ids[cut])
+        self._everywhere.append(plan.everywhere)
+        open_cut = cut & (shard.vertices[UNFINISHED] | plan.everywhere)
+        shard.vertices[SEAM][open_cut] = seams_at(team, shard.ids[open_cut])
         shard, stopped = self._task.work_on(Piece(shard, cut), plan)
         shard = merged([self._with_new_ids(shard), rest] if len(rest.rows) else [self._with_new_ids(shard)])
         self._task.look_back(shard, stopped)

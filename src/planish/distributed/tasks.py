@@ -3,6 +3,8 @@
 from collections import Counter
 from functools import partial
 
+import numpy as np
+
 from planish.adaptation import tuning
 from planish.adaptation.schedule import IMPROVE, IMPROVE_BELOW_THRESHOLD, follow
 from planish.adaptation.state import Adaptation
@@ -20,6 +22,7 @@ from planish.problem import Problem
 from planish.progress import Progress
 from planish.smoothing.smoother import Relaxation
 
+SMOOTH_ENOUGH = 0.75  # a mean ratio; about the worst that smoothing leaves of a mesh without faults
 OPERATIONS = {"splits": TO_SPLIT, "collapses": TO_COLLAPSE, "swaps": TO_SWAP}
 
 
@@ -88,6 +91,14 @@ class Smoothing(Task):
     def __init__(self, job: Job, method: str, sweeps: int) -> None:
         super().__init__(job)
         self._method, self._most, self.sweeps = method, sweeps, 0
+
+    def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
+        self._was_cut = not (plan := super().plan_whole(shard, is_band)).is_alone
+        return plan
+
+    def worst_vertices(self, shard: Shard) -> np.ndarray | None:
+        """The rim of a band came to rest beside a cut that had yet to move."""
+        return self.near_worst(shard, SMOOTH_ENOUGH) if self._was_cut else None
 
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
         shard, team, ending = piece.shard, self.job.team, (0, True)
