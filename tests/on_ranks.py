@@ -28,7 +28,10 @@ from planish import Mesh, PlanishError, distributed
 from planish.cli.app import app
 from planish.distributed import Part, growth, multiscale, rounds
 from planish.distributed.contents import contents_of
+from planish.distributed.exchange.directory import Directory
+from planish.distributed.exchange.partition import bisect
 from planish.distributed.exchange.seams import by_seams
+from planish.distributed.exchange.shard import migrated
 from planish.distributed.exchange.team import together
 from planish.io import FormatWarning, evidence
 from planish.mesh.mesh import Group
@@ -129,6 +132,31 @@ def two_cells_grow_to_a_front():
     assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
 
 
+def triangles_are_as_many_as_in_one_process():
+    mesh = shapes.box(20, 2, jitter=0.3)
+    result = distributed.adapt(distributed.scatter(mesh), 0.017, **PLACE)
+    assert max(each.pieces for each in result.summary.rounds) == SIZE
+    assert_like_serial(result, planish.adapt(mesh, 0.017, **PLACE), count=0.02, mean=0.005)
+
+
+def a_refined_lattice_is_as_dense_at_the_cuts_as_elsewhere():
+    result = distributed.adapt(distributed.scatter(shapes.box(7, 3)), 0.107, **PLACE)
+    sizes = distributed.quality(result, **PLACE).array("size")
+    at_cuts = np.isin(result.mesh.cells, np.concatenate(list(result.shared.values()))).any(axis=1)
+    assert sizes[at_cuts].mean() == pytest.approx(sizes[~at_cuts].mean(), rel=0.1)
+
+
+def a_long_mesh_is_cut_into_slices_that_never_meet():
+    """Its cells are to become many. If they are to stay, slices would be too thin."""
+    box = shapes.box(20, 3, jitter=0.3)
+    mesh = Mesh(box.points, box.cells[(shapes.centres(box)[:, 1:] < 0.5).all(axis=1)])
+    with together() as team:
+        shard = contents_of(team, by_hand(mesh, np.arange(len(mesh.cells)) % SIZE))[0].shard
+        for weight, slices in ((64.0, True), (1.0, False)):
+            piece = migrated(team, shard, bisect(team, shard, np.full(len(shard.rows), weight), SIZE))
+            assert (max(team.gather(len(Directory(team, piece.ids).neighbours()))) == 2) == slices
+
+
 def a_corner_that_a_front_closes_is_opened():
     def front(offset, thinnest, rate, size):
         def metric(points):
@@ -188,10 +216,10 @@ def a_ball_stays_round_under_a_metric_at_vertices():
 
 def a_loop_keeps_its_geometry():
     part = distributed.scatter(round_shapes.ball(6, 2))
-    for size in (0.5, 0.08):
-        part = distributed.adapt(part, size, tolerance=0.02, **PLACE)
-    whole = of_all(distributed.gather(part))[0]
-    assert np.abs(np.linalg.norm(whole.points[shapes.on_boundary(whole)], axis=1) - 1).max() < 2e-5
+    coarse = distributed.adapt(part, 0.5, tolerance=0.02, **PLACE)
+    whole = of_all(distributed.gather(distributed.adapt(coarse, 0.08, tolerance=0.02, **PLACE)))[0]
+    for each in (whole, planish.adapt(of_all(distributed.gather(coarse))[0], 0.08, tolerance=0.02, **PLACE)):
+        assert np.abs(np.linalg.norm(each.points[shapes.on_boundary(each)], axis=1) - 1).max() < 2e-5
 
 
 def small_sizes_spread_from_a_curved_wall_through_the_cuts():
@@ -284,6 +312,17 @@ def the_metric_from_a_field_is_that_of_the_whole():
         ratios = np.linalg.eigvals(np.linalg.solve(theirs, ours)).real ** 0.5
         assert np.abs(np.log(ratios)).mean() < 0.01 and np.abs(np.log(ratios)).max() < 0.15
     raised(PlanishError, "'absent' must be there on every rank", distributed.from_field, part, "absent")
+
+
+def the_metric_from_a_field_leaves_room_for_curved_walls():
+    mesh = round_shapes.ball(14, 2)
+    mesh.cell_data["half"] = (shapes.centres(mesh)[:, 0] > 0).astype(np.int32)
+    mesh.point_data["front"] = np.tanh(8 * mesh.points[:, 1])
+    part, asked = distributed.scatter(mesh), {"cells": 4000, "materials": "half"} | PLACE
+    loose, tight = (planish.metric.from_field(mesh, "front", max_deviation=d, **asked) for d in (0.1, 2e-5))
+    assert np.linalg.det(tight).sum() < 0.7 * np.linalg.det(loose).sum()
+    ours = distributed.from_field(part, part.mesh.point_data["front"].tolist(), max_deviation=2e-5, **asked)
+    np.testing.assert_allclose(np.linalg.det(ours), np.linalg.det(tight[part.ids]), rtol=0.1)
 
 
 def an_error_on_one_rank_is_raised_on_all():

@@ -17,20 +17,26 @@ from planish.metric.prediction import MEAN_CELL
 # which falls by a step from one level to the next.
 SCALE_STEP, LEVEL_ITERATIONS = 2.0, 6
 LEVEL_PIECE = 2  # times the fewest cells; a smaller piece leaves its work to the rounds of growth
+WHOLE_PIECE = {2: 4, 3: 8}  # likewise; the bands would go through most of a smaller one again
 KEPT = 0.1  # the fewest cells that a level may ask for in place of one of the input
+# Triangles have no levels. Their count depends by a tenth on the way to it, so they take that of one process:
+# while more than this share is far too large, each round quarters all once. A cut leaves a flaw in their
+# pattern that grows with them, so such a piece has many times the fewest cells.
+MOST_QUARTERED, QUARTERED_PIECE = 0.5, 16
 # And a mesh grows where it is far from the metric, in short rounds with other cuts in each, for as long as
 # more than this share of the cells to come lies at edges that are longer than that.
 MOST_FAR, FAR = 0.1, 3.0
 MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is left
 GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
-GROWTH_ITERATIONS, MOST_WHOLE_ROUNDS = 4, 60
+GROWTH_ITERATIONS = {2: 1, 3: 4}  # triangles that settle here, and again in the next round, end up too many
+MOST_WHOLE_ROUNDS = 60
 LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
 
 class Growth:
-    """Its methods are collective, but for `most_cells`.
+    """Its methods are collective, but for `most_cells` and `most_iterations`.
 
     Attributes:
         course: what the pieces of the next round follow.
@@ -42,7 +48,7 @@ class Growth:
     def __init__(self, demand: Demand, holding: bool) -> None:
         self.job, self._demand, self.course = demand.job, demand, Course(1.0, holding)
         self.rounds, self._cells = 0, demand.job.cell_count
-        self.growing = self.levelled = self._planned = False
+        self.growing = self.levelled = self._planned = self._quartering = False
 
     @property
     def too_long(self) -> float:
@@ -62,9 +68,15 @@ class Growth:
         job, scale, fewest = self.job, 1.0, max(self._cells, FEWEST_CELLS) * SCALE_STEP
         least = min(job.team.gather(float(self._asked_cells(shard).min(initial=math.inf))))
         room = min(self._demand.scalable / fewest, least * self.course.scale**job.dimension / KEPT)
-        while job.team.size > 1 and (scale * SCALE_STEP) ** job.dimension < room:
+        while job.team.size > 1 and job.dimension == 3 and (scale * SCALE_STEP) ** job.dimension < room:
             scale *= SCALE_STEP
         return scale
+
+    def _are_most(self, far: np.ndarray) -> bool:
+        """Of the triangles, given a flag for each."""
+        if self.job.team.size == 1 or self.job.dimension != 2:
+            return False
+        return bool(self.job.team.sum(far.sum() - MOST_QUARTERED * len(far)) > 0)
 
     def plan(self, shard: Shard, is_band: bool) -> Plan:
         job, course, cells = self.job, self.course, self.job.team.sum(len(shard.rows))
@@ -74,27 +86,37 @@ class Growth:
         if not self._planned:
             self.course, self._planned = course._replace(scale=self._first_scale(shard)), True
             self.levelled = self.course.scale > 1
+            self._quartering |= self.rounds == 1 and self._are_most(self._asked_cells(shard) > FAR**2)
         elif course.scale > 1 and not self.growing:
             self.course = Course(course.scale / SCALE_STEP, course.holding)
         asked = self._asked_cells(shard)
+        if self._quartering:
+            return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / QUARTERED_PIECE))
         if is_band:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
         if self.growing or self.course.scale > 1:
             return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / LEVEL_PIECE))
-        total = job.team.sum(asked.sum())
-        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces_for(job, max(cells, total)))
+        pieces = pieces_for(job, max(cells, job.team.sum(asked.sum())) / WHOLE_PIECE[job.dimension])
+        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces)
 
     def most_cells(self, piece: Piece, plan: Plan) -> float:
         """At which a piece is stopped."""
         if plan.follows_whole or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
-        if plan.kind != "growth" and not plan.is_alone:
+        if plan.kind == "whole" or (plan.kind == "level" and not plan.is_alone):
             return (
                 len(piece.shard.rows)
                 + SURPRISE * self._asked_cells(piece.shard).sum()
                 + GROWTH * FEWEST_CELLS
             )
         return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
+
+    def most_iterations(self, plan: Plan) -> float:
+        """Likewise."""
+        if self.job.dimension == 3 and plan.is_alone:
+            return math.inf
+        by_kind = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS[self.job.dimension]}
+        return by_kind.get(plan.kind, math.inf)
 
     def is_far(self, shard: Shard, far: np.ndarray) -> bool:
         """Given the vertices that have a long edge."""
@@ -112,4 +134,7 @@ class Growth:
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
         if kind == "survey" and self._first_scale(shard) > 1:
             return
-        self.growing = may_grow and self.is_far(shard, shard.vertices[UNFINISHED])
+        far = shard.vertices[UNFINISHED]
+        growing = may_grow and self.is_far(shard, far)
+        self._quartering = growing and self._are_most(count_in_rows(far, shard.rows) > 0)
+        self.growing = growing and not self._quartering
