@@ -22,6 +22,7 @@ from planish.domain.checks import checked_mesh
 from planish.domain.input import InputMesh
 from planish.domain.options import METRIC_COST, Options
 from planish.errors import PlanishError
+from planish.geometry.model import GeometryModel
 from planish.io.source import listed
 from planish.memory import Array
 from planish.mesh.exchange import on_host
@@ -46,8 +47,12 @@ class _SharedFitter(Fitter):
     def __init__(self, job: Job, wide: Shard, own: np.ndarray, mesh: InputMesh, rate: float | None) -> None:
         super().__init__(mesh, find_neighbours(mesh.device, mesh.stars, mesh.vertex_count), rate)
         self._team, self._ids, self._own, self.cell_count = job.team, wide.ids, own, job.cell_count
+        self._shell = job.shell.problem
         extent = self.device.borrow(np.concatenate([wide.points, job.shell.shard.points]))
         self.predict = Predictor(self.device, extent, mesh.cells[: len(job.home.rows)])
+
+    def in_whole(self, model: GeometryModel, body: Body) -> tuple[GeometryModel, Body]:
+        return self._shell.geometry, find_body(self._shell.input) or body
 
     def total(self, cells: float) -> float:
         return float(self._team.sum(cells))

@@ -9,9 +9,11 @@ import numpy as np
 from planish.compute import reduce
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
+from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.metric.gradation import Ellipsoids, Graph, new_ellipsoids, spread_sizes
 from planish.metric.limits import Limits
+from planish.metric.multiscale.bodies import Body
 from planish.metric.multiscale.curved_count import CurvedCount
 from planish.metric.multiscale.normalisation import find_factor, write_scaled
 from planish.metric.multiscale.wall_layers import WallLayers
@@ -30,7 +32,7 @@ UNMET = 0.1  # a count that the limits miss by more is refused
 class Fitter:
     """Scales ellipsoids into `rows` and `written`, within the limits and the gradation, under `layers`.
 
-    For a mesh that is a part of a greater one, `total`, `peak` and `spread` must reach the other parts.
+    For a mesh that is a part of a greater one, `in_whole`, `total`, `peak` and `spread` must reach the rest.
     """
 
     def __init__(self, input_mesh: InputMesh, neighbours: Neighbours, rate: float | None) -> None:
@@ -44,6 +46,10 @@ class Fitter:
         self.rows = self.device.empty((len(self.points), row_width(self.dimension)), np.float64)
         self.written = new_ellipsoids(self.device, *self.points.shape)
         self.predict = Predictor(self.device, self.points, input_mesh.cells)
+
+    def in_whole(self, model: GeometryModel, body: Body) -> tuple[GeometryModel, Body]:
+        """The same, with all the walls."""
+        return model, body
 
     def total(self, cells: float) -> float:
         return cells

@@ -44,13 +44,13 @@ def _blunt(vertex: int, allowances: Table, width: float, curvatures: Table) -> N
     curvatures[vertex] = tensor
 
 
-def blunt_shocks(model: GeometryModel, body: Body, curvatures: Array) -> None:
-    """Lower the curvatures, which are over the field's range, in place."""
+def blunt_shocks(model: GeometryModel, body: Body, points: Array, curvatures: Array) -> None:
+    """Lower the curvatures at these points, which are over the field's range, in place."""
     mesh, device = model.input, model.input.device
     facets = device.fetch(mesh.elements[mesh.cell_count : mesh.facets_end])[:, : mesh.dimension]
     heights = np.zeros(mesh.element_count)  # of 1 on the body, so that depths are distances
     heights[mesh.cell_count : mesh.facets_end] = np.isin(facets, device.fetch(body.vertices)).all(axis=1)
     allowances = device.zeros(curvatures.shape, np.float64)
-    for near in nearness_to(model, heights):
+    for near in nearness_to(model, heights, points):
         device.run(_allow, len(curvatures), near, NEAREST * body.extent, allowances)
     device.run(_blunt, len(curvatures), allowances, WIDTH * body.extent, curvatures)

@@ -175,7 +175,7 @@ def fit(
 
     merged, diagonal = merged_curvatures(input_mesh, neighbours, fields), math.dist(*input_mesh.box)
     if body and not layers and error is None:
-        blunt_shocks(model, body, merged)
+        blunt_shocks(*fitter.in_whole(model, body), fitter.points, merged)
     sharpen_knife_edges(input_mesh, merged, norm, body.extent if body else diagonal)
     if body and not layers:
         sharpen_body(input_mesh, body, merged, norm)
