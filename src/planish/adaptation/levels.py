@@ -42,11 +42,11 @@ def _is_worth_subdividing(run: Adaptation, level: Level) -> bool:
 
 
 def resize_coarsely(run: Adaptation) -> None:
-    """Subdivision knows no held elements or periodic images, and a capped layer would be in its way."""
+    """Subdivision knows no held elements, and a capped layer would be in its way."""
     assert run.budget and run.followed
     work, followed = run.work, run.followed
     for level in levels_between(work.dimension, run.problem.input.cell_count, run.budget.predicted):
-        if followed.holds or work.periodic or followed.capping or followed.frozen:
+        if followed.holds or followed.capping or followed.frozen:
             return
         resize(run, level.unit)
         if run.converged and not followed.capping and _is_worth_subdividing(run, level):

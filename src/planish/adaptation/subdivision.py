@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from planish.adaptation.cavity.apply import add_vertex
-from planish.adaptation.cavity.elements import SHAPES
+from planish.adaptation.cavity.elements import NEW_VERTEX, SHAPES, in_cavity
 from planish.adaptation.edges import Edges, edge_between, find_edges
 from planish.adaptation.operators.split import middle
 from planish.adaptation.state import Adaptation
 from planish.adaptation.tuning import GROWTH
 from planish.adaptation.work_lists import TO_SMOOTH, TO_SPLIT
 from planish.compute import DEBUG, Table, device_function, exclusive_scan, kernel
-from planish.compute.primitives import Row, set_entry, sub, widen
+from planish.compute.primitives import Row, add, scale, set_entry, sub, widen
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, inherit
 from planish.domain.invariants import check_invariants
 from planish.domain.scoring import NOT_A_CELL
@@ -24,12 +24,36 @@ from planish.domain.working import Tables, cell_metric
 from planish.metric.field import refresh
 from planish.numerics.tensors import squared_length
 from planish.topology.elements import ABSENT, padded, present
+from planish.topology.orbits import Periodic, image_of, is_periodic, orbit_of
+from planish.topology.stars import smallest_star
+
+
+@device_function
+def _link_images(periodic: Periodic, mesh: Tables, edges: Edges, first: int, edge: int) -> None:
+    """On a periodic facet the new vertex takes the very middle, as those of the edge's images do."""
+    if periodic is not None:
+        (vertex, other), new = widen(edges.ends[edge]), first + edge
+        both = is_periodic(periodic, vertex) and is_periodic(periodic, other)
+        for place in smallest_star(mesh.stars, (vertex, other)) if both else range(0):
+            element, _ = in_cavity(mesh.stars, place, vertex, other)
+            if element != ABSENT and periodic.sides[element] != ABSENT:
+                side = widen(periodic.sides[element])
+                a, b = image_of(periodic, vertex, side), image_of(periodic, other, side)
+                periodic.images[new * periodic.motions + side] = first + edge_between(edges, a, b)
+                periodic.leaders[new] = new
+        if is_periodic(periodic, new):
+            mesh.points[new] = scale(add(mesh.points[vertex], mesh.points[other]), 0.5)
+            orbit = orbit_of(periodic, mesh.stars, vertex, other, widen(NEW_VERTEX))
+            for image in range(1, orbit.size):
+                a, b, _ = orbit.ends[image]
+                periodic.leaders[new] = min(periodic.leaders[new], first + edge_between(edges, a, b))
 
 
 @kernel
 def _halve(edge: int, edges: Edges, first: int, mesh: Tables, inherited: Any, averaged: Any) -> None:
     vertex, other = widen(edges.ends[edge])
     add_vertex(mesh, first + edge, (vertex, other), middle(mesh, vertex, other), inherited, averaged)
+    _link_images(mesh.periodic, mesh, edges, first, edge)
 
 
 @kernel
@@ -100,7 +124,7 @@ def _divide(
 
 
 def subdivide(run: Adaptation) -> None:
-    """Of a mesh that is not periodic and holds no elements. New vertices are left to `snap_pending`."""
+    """Of a mesh that holds no elements. New vertices are left to `snap_pending`."""
     work, device = run.work, run.work.device
     edges, counts = find_edges(work), device.empty(work.element_count, np.int64)
     device.run(_count_children, len(counts), work.elements, counts)
