@@ -24,6 +24,7 @@ from measuring import peer_row, print_head, print_rows, run_verb
 import planish
 from planish import memory
 from planish.capacity import usable_cores
+from planish.io import read_solution
 from planish.smoothing.methods import METHODS
 
 STORE = Path(__file__).parent.parent / "build" / "benchmarks"  # meshes that take Gmsh to make
@@ -203,6 +204,37 @@ def real():
             compare(f"{name}, {verb}", verb, (points, cells))
 
 
+def parts():
+    """Real curved parts, without their tags: adapted to tensors at their vertices, and then improved."""
+    finer = {
+        "onera_curv.meshb": None,
+        "cube_cylinder.meshb": 4,
+        "elbow_negative.mesh": 2.5,
+        "hemisphere_coarse.meshb": 3.5,
+    }
+    for name in filter(wanted, finer if options.meshes else ()):
+        read = planish.read(options.meshes / name)
+        mesh = read.points, workloads.positive(read.points, read.cells)
+        if finer[name]:
+            tensors = finer[name] ** 2 * planish.metric.implied(planish.Mesh(*mesh))
+        else:
+            (tensors,) = read_solution(options.meshes / "onera_curv_metric.solb").values()
+        rows = [mmg_once(*mesh, tensors)] if installed("mmgpy") else []
+        print_rows(f"adapt {name}", [*rows, *ours("adapt", mesh, tensors)])
+    if options.meshes and wanted(name := "improve cube_cylinder.meshb"):
+        part = planish.adapt(planish.read(options.meshes / "cube_cylinder.meshb"), 0.035)
+        shifts = np.random.default_rng(0).uniform(-0.006, 0.006, part.points.shape)
+        shifts[part.facets] = 0.0
+        mesh, field = (
+            (part.points + shifts, part.cells),
+            {"cell_data": {"p": part.points[part.cells[:, 0], 0]}},
+        )
+        rows = [peer_row("MMG", peers.mmg(*mesh, optim=1, noinsert=1))] if installed("mmgpy") else []
+        rows += ours("improve", mesh)
+        rows += [row | {"tool": row["tool"] + ", a cell field"} for row in ours("improve", mesh, parts=field)]
+        print_rows(name, rows)
+
+
 def compare(name, verb, mesh, size=None, **keywords):
     """A row for MMG, unless the job is too large to wait for, and ours."""
     rows, count = [], keywords.pop("count", len(mesh[1]))
@@ -318,6 +350,7 @@ TABLES = (
     layers,
     surfaces,
     real,
+    parts,
     methods,
     sizes,
     numbering,

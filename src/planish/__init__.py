@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from planish.report.quality import quality
     from planish.smoothing.verb import smooth
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = ["Mesh", "PlanishError", "RemeshNeeded", "Smoother", "TangleError"]
 __all__ += ["adapt", "cut", "improve", "move", "plot", "quality", "read", "smooth", "transfer", "write"]
