@@ -18,7 +18,7 @@ from planish.domain.invariants import check_invariants
 from planish.domain.working import PARENTS
 from planish.progress import Progress
 
-SIZES = {2: 0.02, 3: 0.085}  # for a unit box, which then has one level
+SIZES = {2: 0.015, 3: 0.085}  # for a unit box, which then has one level
 
 
 @pytest.fixture
@@ -78,7 +78,7 @@ def test_a_lattice_of_right_triangles_is_not_handed_on(device):
 
 
 def test_held_facets_are_not_divided(device, subdivisions):
-    result = planish.adapt(mesh := box(8, 2), 0.02, boundary="fixed", device=device)
+    result = planish.adapt(mesh := box(8, 2), SIZES[2], boundary="fixed", device=device)
     check(mesh, result)
     assert not subdivisions and ((result.points == 0) | (result.points == 1)).any(axis=1).sum() == 32
 

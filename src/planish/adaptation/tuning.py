@@ -36,8 +36,8 @@ WORTH_QUARTERING = 0.2  # splits for each vertex
 LAST_FEW = 0.001  # of the splits so far, at which quartering ends
 
 # Levels, from the finest: the fewest cells that each may have, and the most over those that its sizes imply.
-# A second level would keep triangles in a lattice of the wrong size.
-LEVELS = {2: ((100, 1.35),), 3: ((1000, 1.35), (4000, 1.1))}
+# A smaller one saves little, and its few edges miss their lengths alike, as those of a second do in 2D.
+LEVELS = {2: ((1000, 1.35),), 3: ((1000, 1.35), (4000, 1.1))}
 LEVEL_SHARE = 0.5  # of the input's cells; coarsening it further costs more than a level saves
 LEVEL_SLACK = {2: 1.0, 3: 1.03}  # a factor on its lengths, as the edges inside a tetrahedron come out longer
 LEVEL_MEDIAN = {2: 0.9, 3: 0.8}  # the least; a lattice of right triangles would otherwise last to the end
