@@ -251,9 +251,8 @@ def _mark_level(i: int, vertices: Table, mesh: Tables, field: Field, doubt: floa
 def round_to_level(work: WorkingMesh, level_set: LevelSet, near: Array) -> None:
     """Count the vertices that are all but on the level as on it, together with their periodic images."""
     device, marks = work.device, work.device.zeros(work.vertex_count, np.uint8)
-    device.run(
-        _mark_level, len(near), near, work.tables, field_on(work), 0.0 if level_set.function else DOUBT, marks
-    )
+    doubt = 0.0 if level_set.function else DOUBT[work.dimension]
+    device.run(_mark_level, len(near), near, work.tables, field_on(work), doubt, marks)
     device.run(_zero_marked, work.vertex_count, work.tables, marks, work[LEVELS])
 
 

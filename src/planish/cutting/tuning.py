@@ -7,7 +7,7 @@ WARP_FLOOR, WARP_KEEP = 0.3, 0.5  # a mean ratio that is good enough for now; el
 ROUNDING = 1e-12  # of the levels next to it: a smaller one is zero
 # A vertex that stays counts as on the level within the first share. Within the second it does if it is on the
 # boundary, and its value is below the third times the bend of the values, which is how well they are known.
-ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, 1.5
+ON_LEVEL, NEAR_LEVEL, DOUBT = 1e-4, 0.3, {2: 1.5, 3: 0.5}
 TAPER = 0.5  # and if a neighbour on the boundary has less than this share of its value
 # The misfit of the parabolas, over the rise of the values along edges. Below the first the level is known
 # exactly, and from the second on only to within a cell's size.
