@@ -22,6 +22,15 @@ class Level(NamedTuple):
     finer: float  # that of the next level's
     excess: float  # see LEVELS; a mesh has more cells where the metric changes much within them
 
+    def is_worth_subdividing(self, dimension: int, cells: float, poor: float, expected: float) -> bool:
+        """Given how many cells are below the `least_median`, and how many the metric asks for."""
+        return 2 * poor < cells and cells * self.unit**dimension < self.excess * expected
+
+
+def least_median(dimension: int) -> float:
+    """A shape."""
+    return shape_at(tuning.LEVEL_MEDIAN[dimension], dimension)
+
 
 def levels_between(dimension: int, given: int, predicted: float) -> list[Level]:
     """From the coarsest, for a job from so many cells to so many."""
@@ -36,9 +45,16 @@ def levels_between(dimension: int, given: int, predicted: float) -> list[Level]:
 
 
 def _is_worth_subdividing(run: Adaptation, level: Level) -> bool:
-    work, cells = run.work, run.count_cells()
-    poor = cells_below(work, run.shapes, shape_at(tuning.LEVEL_MEDIAN[work.dimension], work.dimension))
-    return 2 * len(poor) < cells and cells * level.unit**work.dimension < level.excess * expected_cells(work)
+    work = run.work
+    poor = len(cells_below(work, run.shapes, least_median(work.dimension)))
+    return level.is_worth_subdividing(work.dimension, run.count_cells(), poor, expected_cells(work))
+
+
+def resume_subdivided(run: Adaptation, unit: float) -> None:
+    """Get ready to resize a mesh whose edges have been halved to about the length `unit`."""
+    run.far_too_coarse, run.subdivided = False, True
+    run.review(in_units(resizing_rules(run.work.dimension), unit).thresholds)
+    snap_pending(run)
 
 
 def resize_coarsely(run: Adaptation) -> None:
@@ -52,6 +68,4 @@ def resize_coarsely(run: Adaptation) -> None:
         if run.converged and not followed.capping and _is_worth_subdividing(run, level):
             compact(run)
             subdivide(run)
-            run.far_too_coarse, run.subdivided = False, True
-            run.review(in_units(resizing_rules(work.dimension), level.finer).thresholds)
-            snap_pending(run)
+            resume_subdivided(run, level.finer)

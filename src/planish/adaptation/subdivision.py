@@ -99,8 +99,11 @@ def _divide(
     shapes[element] = NOT_A_CELL
 
 
-def subdivide(run: Adaptation) -> None:
-    """Of a mesh that is not periodic and holds no elements. New vertices are left to `snap_pending`."""
+def subdivide(run: Adaptation) -> Edges:
+    """Of a mesh that is not periodic and holds no elements. Returns the edges of the new vertices, in order.
+
+    Those are left to `snap_pending`.
+    """
     work, device = run.work, run.work.device
     edges, counts = find_edges(work), device.empty(work.element_count, np.int64)
     device.run(_count_children, len(counts), work.elements, counts)
@@ -119,3 +122,4 @@ def subdivide(run: Adaptation) -> None:
     run.compact_elements = children
     if DEBUG:
         check_invariants(work, "subdivision")
+    return edges
