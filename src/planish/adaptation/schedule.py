@@ -13,7 +13,6 @@ from planish.adaptation.walls.knife_corners import even_knife_corners
 
 Schedule = dict[str, tuple[Callable[[Adaptation], None], ...]]
 
-RESIZE = reorder_if_scattered, resize  # with no coarser levels
 ADAPT: Schedule = {
     "load": (open_cells,),
     "resize": (reorder_if_scattered, resize_coarsely, resize),

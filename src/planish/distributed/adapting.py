@@ -6,8 +6,10 @@ from functools import partial
 import numpy as np
 
 from planish.adaptation import tuning
-from planish.adaptation.resizing import renew_metric
-from planish.adaptation.schedule import ADAPT, RESIZE, Schedule, follow
+from planish.adaptation.compaction import reorder_if_scattered
+from planish.adaptation.levels import resume_subdivided
+from planish.adaptation.resizing import renew_metric, resize
+from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells, needs_cap
 from planish.adaptation.stages import remove_slivers, search_round_worst, snap
@@ -16,10 +18,11 @@ from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard
-from planish.distributed.growth import FAR, Growth
+from planish.distributed.growth import Growth
 from planish.distributed.pieces.adaptation import PieceAdaptation
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
+from planish.distributed.pieces.subdivision import subdivided
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
 from planish.distributed.rounds import Plan
 from planish.distributed.tasks import Reconnecting
@@ -60,7 +63,7 @@ class Adapting(Reconnecting):
     def start(self) -> Shard:
         shard = super().start()
         holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
-        self._growth = Growth(self._demand, holding)
+        self._growth, self._halving = Growth(self._demand, holding), False
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
@@ -69,6 +72,19 @@ class Adapting(Reconnecting):
 
     def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
         return self._growth.plan(shard, is_band)
+
+    def on_arrival(self, shard: Shard) -> Shard:
+        """A level travels before it is subdivided, while it has fewer cells."""
+        if self._halving:
+            (shard, added), self._halving = subdivided(self.job, shard), False
+            self.counts["splits"] += added
+        return shard
+
+    def next_level(self, shard: Shard) -> bool:
+        if not self._growth.levels:
+            return False
+        self._halving, self.converged = self._growth.leave_level(shard, self.converged), True
+        return True
 
     def look_back(self, shard: Shard, stopped: bool) -> None:
         self._growth.look_back(shard, self._kind, stopped)
@@ -83,11 +99,16 @@ class Adapting(Reconnecting):
         """That resizes too: a corrected metric depends on the mesh, and was made for one with other cuts."""
         return len(self.worst_before) == 1
 
+    @property
+    def _keeps_opening(self) -> bool:
+        """That of the level before."""
+        return self._growth.subdivided and self._growth.course.opening > 0.0
+
     def _count_all(self, resizing: bool) -> tuple[int, float, bool]:
         """The cells and those that are expected on all ranks, and whether any still resizes."""
         cells, expected, busy = map(sum, zip(*self.job.team.gather((*self._counted, resizing)), strict=True))
         if busy and expected:
-            self._ratios.append(cells / expected)
+            self._ratios.append(cells * self._growth.unit**self.job.dimension / expected)
         return cells, expected, bool(busy)
 
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
@@ -100,7 +121,7 @@ class Adapting(Reconnecting):
             return (cells, expected * self._ratios[-1]) if led else (0, 0.0)
         self._counted = cells, expected
         cells, expected = self._count_all(resizing=True)[:2]
-        excess = max(cells / expected, 1.0) if self._growth.levelled and expected else 1.0
+        excess = max(self._ratios[-1], 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
 
     def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
@@ -171,19 +192,25 @@ class Adapting(Reconnecting):
 
     def _resize(self, run: Adaptation | None, plan: Plan) -> None:
         """Collective. Pieces go on together, or one that still resizes would wait for another's polishing."""
+        growth = self._growth
+        stages = reorder_if_scattered, partial(resize, unit=growth.unit)
+        shakes = SHAKES if plan.kind == "band" and not growth.subdivided else 1
         with suppress(_Enough):
             if run:
-                follow({"resize": RESIZE * (SHAKES if plan.kind == "band" else 1)}, run)
+                follow({"resize": ADAPT["resize"] if growth.undivided else stages * shakes}, run)
         while plan.kind == "whole" and self._count_all(resizing=False)[2]:
             pass
 
     def _reach_sizes(self, run: Adaptation | None, plan: Plan) -> None:
+        if run and self._growth.subdivided:
+            reorder_if_scattered(run)
+            resume_subdivided(run, self._growth.unit)
         self._resize(run, plan)
-        if plan.kind == "whole" and not plan.is_alone:
+        if plan.kind == "whole" and not (plan.is_alone or self._keeps_opening):
             again = run if self._choose_opening(run) else None
             if again:
                 self._patience = again.iterations + PATIENCE
-                renew_metric(again, far=True, final=False)
+                renew_metric(again, far=True, final=False, unit=self._growth.unit)
             self._resize(again, plan)
 
     def _state(self, run: Adaptation, sizes: PieceSizes, plan: Plan) -> dict[str, Array]:
@@ -205,8 +232,9 @@ class Adapting(Reconnecting):
         state = self._state(run, sizes, plan)
         if not (stopped or (plan.widening and piece.cut.any())):
             return remeshed(piece, run.work, state)[0]
-        too_long = self._growth.too_long
-        long, short = _far_vertices(run, *((too_long, TINY) if stopped else (TOO_LONG, tuning.FAR_TOO_SHORT)))
+        unit = self._growth.unit
+        limits = (self._growth.too_long, TINY) if stopped else (unit * TOO_LONG, unit * tuning.FAR_TOO_SHORT)
+        long, short = _far_vertices(run, *limits)
         shard, cut = remeshed(piece, run.work, state | {"long": long, "short": short})
         far = (shard.vertices.pop("long") | shard.vertices.pop("short")) > 0
         return shard.with_vertices({UNFINISHED: far if stopped else beside_cuts(shard, cut, far)})
@@ -233,6 +261,7 @@ class Adapting(Reconnecting):
         run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
         if sizes:
             budget = self._demand.budget_for(sizes)
+            budget.predicted = self._demand.predicted * self._growth.undivided
             run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")
@@ -240,21 +269,20 @@ class Adapting(Reconnecting):
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._demand.by_tag:
             self._demand.predict_by_tag(sizes)
-        if not (plan.kind == "survey" or plan.follows_whole or plan.is_alone):
+        if not (plan.kind == "survey" or plan.follows_whole or plan.is_alone or self._growth.subdivided):
             self._look_at_turning(piece, run)
-        if plan.kind == "whole" and self._growth.rounds == 1 and not plan.is_alone:
-            far = self.job.device.fetch(_far_vertices(run, FAR, TINY)[0]) if run else piece.cut
+        if plan.kind == "whole" and self._growth.untried and not plan.is_alone:
+            too_long = self._growth.too_long
+            far = self.job.device.fetch(_far_vertices(run, too_long, TINY)[0]) if run else piece.cut
             plan = (
                 plan._replace(kind="growth")
                 if self._growth.is_far(piece.shard, far[: len(piece.cut)] > 0)
                 else plan
             )
         if plan.kind == "whole":
-            self._ratios = []
-            self._was_cut, self._growth.course = (
-                not plan.is_alone,
-                self._growth.course._replace(opening=0.0, opened=False),
-            )
+            self._ratios, self._was_cut = [], not plan.is_alone
+            if not self._keeps_opening:
+                self._growth.course = self._growth.course._replace(opening=0.0, opened=False)
         if run and sizes:
             finished, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
             if plan.kind == "repair":
@@ -284,12 +312,14 @@ class Adapting(Reconnecting):
             renew_metric(run, far=True, final=False)
             return True
         if plan.kind == "repair":
-            follow({"resize": ADAPT["resize"] * self._is_first_repair} | REPAIR, run)
+            follow({"resize": (reorder_if_scattered, resize) * self._is_first_repair} | REPAIR, run)
             return False
         run.progress = Progress(after_iteration)
         self._reach_sizes(run, plan)
         if brief or is_grown():
             return True
+        if self._growth.levels:
+            return bool(run.followed and run.followed.capping and not self._growth.subdivided)
         run.excuse(piece.cut & piece.shard.vertices[UNFINISHED])
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
         return False
@@ -299,7 +329,7 @@ class Adapting(Reconnecting):
         stopped = run is not None and self._run(run, piece, plan)
         if not run:
             self._reach_sizes(None, plan)
-        if stopped := team.any(stopped):
+        if (stopped := team.any(stopped)) or self._growth.levels:
             followed = run and run.followed
             turning = followed.turning if isinstance(followed, SharedFollowing) else None
             shear, capping = max(filter(None, team.gather(turning)))

@@ -62,7 +62,8 @@ class Demand:
             self._wall_layers(replacing=own_sizes and not metric.isotropic) if asked.first_layer else None
         )
         self.spreading = by_tag or job.shell.curved or bool(asked.gradation and metric.form == FUNCTION)
-        self.by_tag, self.composed = by_tag, self.spreading or self._layers is not None
+        self.by_tag, self.layered = by_tag, self._layers is not None
+        self.composed = self.spreading or self.layered
         self._set_budgets(max_cells)
 
     def _forecast(self, mesh: InputMesh, field: MetricField | None) -> float:

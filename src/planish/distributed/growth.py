@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from planish.adaptation import tuning
+from planish.adaptation.levels import Level, least_median, levels_between
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.shard import Shard, count_in_rows
 from planish.distributed.pieces.piece import Piece
 from planish.distributed.pieces.sizes import Course
-from planish.distributed.pieces.tables import DENSITY, UNFINISHED, cell_sizes
+from planish.distributed.pieces.tables import DENSITY, METRIC, UNFINISHED, cell_shapes, cell_sizes
 from planish.distributed.rounds import FEWEST_CELLS, THINNESS, Plan, pieces_for
-from planish.metric.prediction import MEAN_CELL
+from planish.metric.prediction import MEAN_CELL, predicted_cells
 
 # A cut stays as coarse as it was. So a mesh that is to grow much is first adapted to all sizes at a multiple,
 # which falls by a step from one level to the next.
@@ -42,17 +43,35 @@ class Growth:
         course: what the pieces of the next round follow.
         growing: whether that round is only for where the mesh is far from the metric.
         rounds: how many have been planned.
-        levelled: whether the metric has been reached through coarser ones.
+        levelled: whether the metric has been reached through coarser ones, with no subdivision.
+        levels: those of one process that are still to be subdivided. The rounds lead to the first.
+        subdivided: whether the mesh has been, or is to be in the next round.
+        untried: whether no round before the one that is planned has told how far the mesh is from its sizes.
+        undivided: whether that round leaves the job, levels and all, to one rank.
     """
 
     def __init__(self, demand: Demand, holding: bool) -> None:
         self.job, self._demand, self.course = demand.job, demand, Course(1.0, holding)
         self.rounds, self._cells = 0, demand.job.cell_count
         self.growing = self.levelled = self._planned = self._quartering = False
+        self.levels, self._may_subdivide = list[Level](), not (holding or demand.layered)
+        self.subdivided = self.untried = self.undivided = False
+        self._scale, self._surveyed = 1.0, False  # a factor on the sizes that the rounds lead to
+
+    @property
+    def unit(self) -> float:
+        """The length that edges are to have in the metric that the pieces follow."""
+        return self._scale * self.levels[0].unit if self.levels else 1.0
 
     @property
     def too_long(self) -> float:
-        return FAR_AT_LEVEL if self.course.scale > 1 else FAR
+        return self.unit * (FAR_AT_LEVEL if self._scale > 1 else FAR)
+
+    def _set_scale(self, scale: float) -> None:
+        """Without levels the metric itself is scaled, as a capped one can only be followed to unit length."""
+        self._scale = scale
+        if not self.levels:
+            self.course = Course(scale, self.course.holding)
 
     def _asked_cells(self, shard: Shard) -> np.ndarray:
         logarithms, corners = np.log(shard.vertices[DENSITY]), shard.rows.shape[1]
@@ -60,14 +79,15 @@ class Growth:
         return (
             np.abs(cell_sizes(self.job.host, shard))
             * means
-            / (MEAN_CELL[corners] * self.course.scale ** (corners - 1))
+            / (MEAN_CELL[corners] * (self.course.scale * self.unit) ** (corners - 1))
         )
 
     def _first_scale(self, shard: Shard) -> float:
         """The greatest at which the mesh still grows, and loses no detail that only its vertices see."""
         job, scale, fewest = self.job, 1.0, max(self._cells, FEWEST_CELLS) * SCALE_STEP
         least = min(job.team.gather(float(self._asked_cells(shard).min(initial=math.inf))))
-        room = min(self._demand.scalable / fewest, least * self.course.scale**job.dimension / KEPT)
+        scalable = self._demand.scalable / (self.levels[0].unit ** job.dimension if self.levels else 1.0)
+        room = min(scalable / fewest, least * self._scale**job.dimension / KEPT)
         while job.team.size > 1 and job.dimension == 3 and (scale * SCALE_STEP) ** job.dimension < room:
             scale *= SCALE_STEP
         return scale
@@ -78,26 +98,40 @@ class Growth:
             return False
         return bool(self.job.team.sum(far.sum() - MOST_QUARTERED * len(far)) > 0)
 
+    def _levels(self) -> list[Level]:
+        job = self.job
+        return levels_between(job.dimension, job.cell_count, self._demand.predicted) * self._may_subdivide
+
+    def _set_out(self, shard: Shard) -> None:
+        job, self._planned, self._scale = self.job, True, 1.0
+        cells = max(self._cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
+        levels, alone = self._levels(), pieces_for(job, cells / WHOLE_PIECE[job.dimension]) == 1
+        self.undivided, self.levels = bool(levels) and alone, [] if alone else levels
+        if not self.undivided:
+            if (scale := self._first_scale(shard)) > 1:
+                self._set_scale(scale)
+            self.levelled = scale > 1
+            self._quartering |= self.untried and self._are_most(self._asked_cells(shard) > FAR**2)
+
     def plan(self, shard: Shard, is_band: bool) -> Plan:
-        job, course, cells = self.job, self.course, self.job.team.sum(len(shard.rows))
+        job, cells = self.job, self.job.team.sum(len(shard.rows))
         self.rounds += 1
+        self.untried, self.undivided = not (self._planned or self._surveyed), False
         if self.rounds == 1 and (self._demand.by_tag or (self._demand.composed and job.team.size > 1)):
             return Plan("survey", np.ones(len(shard.rows)), pieces_for(job, cells))
         if not self._planned:
-            self.course, self._planned = course._replace(scale=self._first_scale(shard)), True
-            self.levelled = self.course.scale > 1
-            self._quartering |= self.rounds == 1 and self._are_most(self._asked_cells(shard) > FAR**2)
-        elif course.scale > 1 and not self.growing:
-            self.course = Course(course.scale / SCALE_STEP, course.holding)
+            self._set_out(shard)
+        elif self._scale > 1 and not self.growing:
+            self._set_scale(self._scale / SCALE_STEP)
         asked = self._asked_cells(shard)
         if self._quartering:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / QUARTERED_PIECE))
         if is_band:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / THINNESS), everywhere=False)
-        if self.growing or self.course.scale > 1:
+        if self.growing or self._scale > 1:
             return Plan("level", np.clip(asked, 1.0, GROWTH), pieces_for(job, cells / LEVEL_PIECE))
         pieces = pieces_for(job, max(cells, job.team.sum(asked.sum())) / WHOLE_PIECE[job.dimension])
-        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces)
+        return Plan("whole", np.maximum(asked, COARSENING_COST), pieces, final=not self.levels)
 
     def most_cells(self, piece: Piece, plan: Plan) -> float:
         """At which a piece is stopped."""
@@ -122,7 +156,7 @@ class Growth:
         """Given the vertices that have a long edge."""
         asked = self._asked_cells(shard)
         beyond, total = self.job.team.sum(np.array([asked @ count_in_rows(far, shard.rows), asked.sum()]))
-        most = MOST_FAR_AT_LEVEL if self.course.scale > 1 else MOST_FAR
+        most = MOST_FAR_AT_LEVEL if self._scale > 1 else MOST_FAR
         return bool(beyond > most * total * shard.rows.shape[1])
 
     def look_back(self, shard: Shard, kind: str, stopped: bool) -> None:
@@ -132,9 +166,27 @@ class Growth:
             self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
         gaining = kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
-        if kind == "survey" and self._first_scale(shard) > 1:
+        if self.levels and self.course.capping and not self.subdivided:
+            self.levels, self._may_subdivide = [], False
+            self._planned = self._surveyed = self.growing = self._quartering = False
             return
+        if kind == "survey" and ((not self._planned and self._levels()) or self._first_scale(shard) > 1):
+            return
+        self._surveyed |= kind == "survey"
         far = shard.vertices[UNFINISHED]
         growing = may_grow and self.is_far(shard, far)
         self._quartering = growing and self._are_most(count_in_rows(far, shard.rows) > 0)
         self.growing = growing and not self._quartering
+
+    def leave_level(self, shard: Shard, converged: bool) -> bool:
+        """Once the first of the `levels` is finished. Returns whether it is to be subdivided."""
+        job, host, level = self.job, self.job.host, self.levels.pop(0)
+        poor, expected = np.count_nonzero(cell_shapes(host, shard) < least_median(job.dimension)), 0.0
+        if len(shard.rows):
+            tables = shard.points, shard.rows, shard.vertices[METRIC]
+            expected = predicted_cells(host, *map(host.borrow, tables))
+        counts = job.team.sum(np.array([len(shard.rows), poor, expected]))
+        worthy = converged and not self.course.capping and level.is_worth_subdividing(job.dimension, *counts)
+        self.subdivided, self.levelled = worthy, not worthy and job.dimension == 3
+        self.levels *= not self.course.capping
+        return worthy

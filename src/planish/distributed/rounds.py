@@ -50,6 +50,7 @@ class Plan(NamedTuple):
     pieces: int
     everywhere: bool = True
     widening: bool = True
+    final: bool = True  # or for a level that is to be subdivided
 
     @property
     def follows_whole(self) -> bool:
@@ -98,6 +99,14 @@ class Task(ABC):
             "whole", np.ones(len(shard.rows)), pieces_for(self.job, self.job.team.sum(len(shard.rows)))
         )
 
+    def on_arrival(self, shard: Shard) -> Shard:
+        """What a round starts from, given the cells that it has brought to this rank."""
+        return shard
+
+    def next_level(self, shard: Shard) -> bool:
+        """Once no band is left, whether that has only finished a coarser mesh than is asked for."""
+        return False
+
     def look_back(self, shard: Shard, stopped: bool) -> None:  # noqa: B027
         """At all the rank's cells, after a round."""
 
@@ -126,7 +135,7 @@ class Rounds:
         self._task, self._job, self._team, self._progress = task, task.job, task.job.team, progress
         self.records: list[Round] = []
         self._everywhere: list[bool] = []  # of each round
-        self._clock = self._read_clock()
+        self._clock, self._smallest_used = self._read_clock(), False
 
     def _read_clock(self) -> np.ndarray:
         return np.array([time.perf_counter(), self._team.messaging, self._team.waiting])
@@ -147,14 +156,15 @@ class Rounds:
             if (ranks := by_seams(team, shard, seams, plan.pieces, WHOLE_SEAM * FEWEST_CELLS)) is not None:
                 return ranks
         # The cuts that stay longest are the smallest.
-        smallest = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
+        smallest = plan.kind == "whole" and plan.final and not self._smallest_used
+        self._smallest_used |= smallest
         return bisect(team, shard, plan.weights, plan.pieces, 0 if smallest else 1 + len(self.records))
 
     def _play(self, shard: Shard, rest: Shard, plan: Plan) -> tuple[Shard, bool]:
         team, cells = self._team, len(shard.rows)
         if self._progress:
             self._progress("round", len(self.records), None)
-        shard = migrated(team, shard, self._ranks_for(shard, plan))
+        shard = self._task.on_arrival(migrated(team, shard, self._ranks_for(shard, plan)))
         cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
         shard, rest = (each.with_vertices({SEAM: np.full(len(each.ids), NO_SEAM)}) for each in (shard, rest))
         self._everywhere.append(plan.everywhere)
@@ -185,9 +195,8 @@ class Rounds:
         shard, flags = self._band(shard)
         return (shard, shard.emptied()) if flags.all() else (shard.select(flags), shard.select(~flags))
 
-    def run(self) -> Shard:
+    def _finish_level(self, shard: Shard) -> Shard:
         team, task, stopped = self._team, self._task, True
-        shard, self._clock = task.start(), self._read_clock()
         while stopped:
             if not task.growing:
                 shard = shard.with_vertices({UNFINISHED: np.ones(len(shard.ids), bool)})
@@ -199,6 +208,14 @@ class Rounds:
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS) >> max(done - FULL_ROUNDS, 0)
             plan = Plan("band", np.ones(len(shard.rows)), max(pieces, 1), False, done < WIDENING_ROUNDS)
             shard, done = self._play(shard, rest, plan)[0], done + 1
+        return shard
+
+    def run(self) -> Shard:
+        team, task = self._team, self._task
+        shard, self._clock = task.start(), self._read_clock()
+        shard = self._finish_level(shard)
+        while task.next_level(shard):
+            shard = self._finish_level(shard)
         while (flags := task.worst_vertices(shard)) is not None:
             shard, rest = self._split(shard.with_vertices({UNFINISHED: flags}))
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS)

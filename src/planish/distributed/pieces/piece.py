@@ -23,6 +23,7 @@ from planish.geometry.model import OFFSETS, PENDING
 from planish.geometry.patches import PLACES
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
+from planish.metric.field import MetricField
 from planish.metric.isotropic import metric_rows
 from planish.problem import Problem
 from planish.topology.elements import ABSENT
@@ -81,11 +82,21 @@ def by_element(mesh: InputMesh, cells: np.ndarray | float, boundary: np.ndarray,
 
 def pose_piece(job: Job, piece: Piece) -> PieceProblem | None:
     """Collective. None if the piece is empty."""
+    mesh = _input(job, piece.shard) if len(piece.shard.rows) else None
+    metric, background_cells = job.metric.field_for(piece.shard, mesh)
+    return None if mesh is None else _posed(job, piece, mesh, metric, background_cells)
+
+
+def pose_as_it_is(job: Job, piece: Piece) -> PieceProblem:
+    """In the metric that its vertices have last followed."""
+    metric = MetricField(job.device, job.device.borrow(piece.shard.vertices[tables.METRIC]))
+    return _posed(job, piece, _input(job, piece.shard), metric, None)
+
+
+def _posed(
+    job: Job, piece: Piece, mesh: InputMesh, metric: MetricField | None, background_cells: Array | None
+) -> PieceProblem:
     shard, device, shell = piece.shard, job.device, job.shell
-    mesh = _input(job, shard) if len(shard.rows) else None
-    metric, background_cells = job.metric.field_for(shard, mesh)
-    if mesh is None:
-        return None
     places = device.borrow(by_element(mesh, 0, shard.boundary[PATCH], shell.flat_patch))
     geometry = shell.model_for(mesh, device.borrow(shard.vertices[tables.CLASSIFICATION]), places)
     reasons, elements = device.borrow(shard.vertices[REASON].astype(np.int32)), None
