@@ -260,8 +260,7 @@ class Adapting(Reconnecting):
         """Settle what the pieces must agree on. A first round may turn out to be one of growth."""
         run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
         if sizes:
-            budget = self._demand.budget_for(sizes)
-            budget.predicted = self._demand.predicted * self._growth.undivided
+            budget = self._demand.budget_for(sizes, self._growth.undivided)
             run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")

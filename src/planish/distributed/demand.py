@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from planish.adaptation import tuning
+from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.distributed.exchange.shard import ORIGIN, places_in
@@ -123,8 +124,16 @@ class Demand:
             tags = PieceTagSizes(mesh, sizes, vertices[places_in(self.job.shell.shard.ids, shard.ids)])
         return PieceSizes(dataclasses.replace(problem, pool=pool), self._asked, tags, self._layers)
 
-    def budget_for(self, sizes: PieceSizes) -> SharedBudget:
-        return SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
+    def budget_for(self, sizes: PieceSizes, undivided: bool) -> SharedBudget:
+        """A piece that is the `undivided` input needs the prediction of one process, to choose its levels."""
+        budget = SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
+        if undivided:
+            budget.predicted = sum(forecast(sizes)) if self.job.shell.curved else self.predicted
+        return budget
+
+    def predict_at_least(self, cells: float) -> None:
+        """Only a survey tells how far the small sizes of curved walls spread."""
+        self.predicted = max(self.predicted, cells)
 
     def predict_by_tag(self, sizes: PieceSizes | None) -> None:
         own = sizes.tags.predict(sizes.base.rows, sizes.gradation) if sizes and sizes.tags else 0.0

@@ -106,7 +106,8 @@ class Growth:
         job, self._planned, self._scale = self.job, True, 1.0
         cells = max(self._cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
         levels, alone = self._levels(), pieces_for(job, cells / WHOLE_PIECE[job.dimension]) == 1
-        self.undivided, self.levels = bool(levels) and alone, [] if alone else levels
+        self.undivided = alone and (bool(levels) or job.team.size == 1)
+        self.levels = [] if alone else levels
         if not self.undivided:
             if (scale := self._first_scale(shard)) > 1:
                 self._set_scale(scale)
@@ -170,6 +171,8 @@ class Growth:
             self.levels, self._may_subdivide = [], False
             self._planned = self._surveyed = self.growing = self._quartering = False
             return
+        if kind == "survey" and not self._planned and job.shell.curved and not self._demand.layered:
+            self._demand.predict_at_least(job.team.sum(self._asked_cells(shard).sum()))
         if kind == "survey" and ((not self._planned and self._levels()) or self._first_scale(shard) > 1):
             return
         self._surveyed |= kind == "survey"
