@@ -89,6 +89,7 @@ class Adapting(Reconnecting):
     def look_back(self, shard: Shard, stopped: bool) -> None:
         self._growth.look_back(shard, self._kind, stopped)
         self.growing = self._growth.growing
+        self.needs_bands = not (self._growth.subdivided and self._growth.levels)
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
         """A piece's last remedies reach neither the rim of its band, nor what later rounds change."""

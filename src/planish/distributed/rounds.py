@@ -71,6 +71,7 @@ class Task(ABC):
     """What a verb does to pieces. Its methods are collective."""
 
     growing = False  # whether the unfinished vertices need more rounds before the whole mesh has its turn
+    needs_bands = True  # or the cuts of that turn can be left to the next level
 
     def __init__(self, job: Job) -> None:
         self.job, self.notes, self.converged = job, list[str](), True
@@ -203,7 +204,7 @@ class Rounds:
             shard, rest = self._split(shard) if task.growing else (shard, shard.emptied())
             shard, stopped = self._play(shard, rest, task.plan_whole(shard, team.any(len(rest.rows))))
         done = 0
-        while team.any(shard.vertices[UNFINISHED].any()):
+        while task.needs_bands and team.any(shard.vertices[UNFINISHED].any()):
             shard, rest = self._split(shard)
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS) >> max(done - FULL_ROUNDS, 0)
             plan = Plan("band", np.ones(len(shard.rows)), max(pieces, 1), False, done < WIDENING_ROUNDS)
