@@ -25,6 +25,7 @@ from mpi4py import MPI
 
 import planish
 from planish import Mesh, PlanishError, distributed
+from planish.adaptation import tuning
 from planish.cli.app import app
 from planish.distributed import Part, growth, multiscale, rounds
 from planish.distributed.contents import contents_of
@@ -144,6 +145,22 @@ def a_refined_lattice_is_as_dense_at_the_cuts_as_elsewhere():
     sizes = distributed.quality(result, **PLACE).array("size")
     at_cuts = np.isin(result.mesh.cells, np.concatenate(list(result.shared.values()))).any(axis=1)
     assert sizes[at_cuts].mean() == pytest.approx(sizes[~at_cuts].mean(), rel=0.1)
+
+
+def levels_are_subdivided_through_the_cuts():
+    mesh = with_fields(shapes.with_sides(round_shapes.ball(2, 3)))
+    mesh.tags, mesh.point_data["size"] = 1 + (shapes.centres(mesh)[:, 0] > 0), 0.11 + 0.01 * mesh.points[:, 0]
+    options = {"metric": "size", "max_deviation": 0.1} | PLACE
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(tuning.LEVELS, 3, ((100, 1.35), (100, 1.35)))
+        result, serial = distributed.adapt(distributed.scatter(mesh), **options), planish.adapt(mesh, **options)
+    whole, summary = checked(mesh, result, tolerance=0.1), result.summary
+    wholes = [each for each in summary.rounds if each.kind == "whole"]
+    assert [each.pieces for each in wholes[-2:]] == [SIZE, SIZE] and 8 * wholes[-2].cells < len(whole.cells)
+    assert len(whole.points) == len(mesh.points) + summary.splits - summary.collapses
+    assert summary.deviation == pytest.approx(serial.summary.deviation, rel=0.1)
+    assert_like_serial(result, serial, count=0.02, mean=0.005)
+    print(summary.rounds, len(whole.cells), len(serial.cells), file=sys.stderr)
 
 
 def a_long_mesh_is_cut_into_slices_that_never_meet():

@@ -29,6 +29,7 @@ CHECKS = {
         COMMON,
         "layers_sizes_by_tag_and_held_parts_are_as_on_one_rank",
         "improve_and_smooth_are_as_good_as_on_one_rank",
+        "levels_are_subdivided_through_the_cuts",
         "triangles_are_as_many_as_in_one_process",
         "a_corner_that_a_front_closes_is_opened",
         "quality_is_that_of_the_whole",
