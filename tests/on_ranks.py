@@ -153,14 +153,16 @@ def levels_are_subdivided_through_the_cuts():
     options = {"metric": "size", "max_deviation": 0.1} | PLACE
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(tuning.LEVELS, 3, ((100, 1.35), (100, 1.35)))
-        result, serial = distributed.adapt(distributed.scatter(mesh), **options), planish.adapt(mesh, **options)
+        result, serial = (
+            distributed.adapt(distributed.scatter(mesh), **options),
+            planish.adapt(mesh, **options),
+        )
     whole, summary = checked(mesh, result, tolerance=0.1), result.summary
     wholes = [each for each in summary.rounds if each.kind == "whole"]
     assert [each.pieces for each in wholes[-2:]] == [SIZE, SIZE] and 8 * wholes[-2].cells < len(whole.cells)
     assert len(whole.points) == len(mesh.points) + summary.splits - summary.collapses
     assert summary.deviation == pytest.approx(serial.summary.deviation, rel=0.1)
     assert_like_serial(result, serial, count=0.02, mean=0.005)
-    print(summary.rounds, len(whole.cells), len(serial.cells), file=sys.stderr)
 
 
 def a_long_mesh_is_cut_into_slices_that_never_meet():

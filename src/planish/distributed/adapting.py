@@ -24,7 +24,7 @@ from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
 from planish.distributed.pieces.subdivision import subdivided
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
-from planish.distributed.rounds import Plan
+from planish.distributed.rounds import RINGS, Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
 from planish.memory import Array
@@ -36,6 +36,7 @@ from planish.progress import Progress
 PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
 STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend to leave a refined lattice
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
+SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
 TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
@@ -90,6 +91,7 @@ class Adapting(Reconnecting):
         self._growth.look_back(shard, self._kind, stopped)
         self.growing = self._growth.growing
         self.needs_bands = not (self._growth.subdivided and self._growth.levels)
+        self.rings = SUBDIVIDED_RINGS[self.job.dimension] if self._growth.subdivided else RINGS
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
         """A piece's last remedies reach neither the rim of its band, nor what later rounds change."""

@@ -15,12 +15,12 @@ from planish.distributed.rounds import FEWEST_CELLS, THINNESS, Plan, pieces_for
 from planish.metric.prediction import MEAN_CELL, predicted_cells
 
 # A cut stays as coarse as it was. So a mesh that is to grow much is first adapted to all sizes at a multiple,
-# which falls by a step from one level to the next.
+# which falls by a step from one such round to the next. That leads to the first level to be subdivided.
 SCALE_STEP, LEVEL_ITERATIONS = 2.0, 6
 LEVEL_PIECE = 2  # times the fewest cells; a smaller piece leaves its work to the rounds of growth
 WHOLE_PIECE = {2: 4, 3: 8}  # likewise; the bands would go through most of a smaller one again
 KEPT = 0.1  # the fewest cells that a level may ask for in place of one of the input
-# Triangles have no levels. Their count depends by a tenth on the way to it, so they take that of one process:
+# Not so triangles. Their count depends by a tenth on the way to it, so they take that of one process:
 # while more than this share is far too large, each round quarters all once. A cut leaves a flaw in their
 # pattern that grows with them, so such a piece has many times the fewest cells.
 MOST_QUARTERED, QUARTERED_PIECE = 0.5, 16
@@ -43,7 +43,7 @@ class Growth:
         course: what the pieces of the next round follow.
         growing: whether that round is only for where the mesh is far from the metric.
         rounds: how many have been planned.
-        levelled: whether the metric has been reached through coarser ones, with no subdivision.
+        levelled: whether the present sizes have been reached through coarser ones, with no subdivision.
         levels: those of one process that are still to be subdivided. The rounds lead to the first.
         subdivided: whether the mesh has been, or is to be in the next round.
         untried: whether no round before the one that is planned has told how far the mesh is from its sizes.
@@ -100,7 +100,8 @@ class Growth:
 
     def _levels(self) -> list[Level]:
         job = self.job
-        return levels_between(job.dimension, job.cell_count, self._demand.predicted) * self._may_subdivide
+        levels = levels_between(job.dimension, job.cell_count, self._demand.predicted)
+        return levels if self._may_subdivide else []
 
     def _set_out(self, shard: Shard) -> None:
         job, self._planned, self._scale = self.job, True, 1.0
@@ -167,7 +168,7 @@ class Growth:
             self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
         gaining = kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
-        if self.levels and self.course.capping and not self.subdivided:
+        if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
             self.levels, self._may_subdivide = [], False
             self._planned = self._surveyed = self.growing = self._quartering = False
             return
@@ -191,5 +192,6 @@ class Growth:
         counts = job.team.sum(np.array([len(shard.rows), poor, expected]))
         worthy = converged and not self.course.capping and level.is_worth_subdividing(job.dimension, *counts)
         self.subdivided, self.levelled = worthy, not worthy and job.dimension == 3
-        self.levels *= not self.course.capping
+        if self.course.capping:
+            self.levels = []
         return worthy

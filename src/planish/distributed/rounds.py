@@ -22,7 +22,7 @@ from planish.progress import Callback
 from planish.topology.elements import ABSENT
 
 RINGS = 2  # of cells round an unfinished vertex
-SEAM_RINGS = 4  # as a few vertices beside a seam are unfinished too
+SEAM_RINGS = 2  # more than those, as a few vertices beside a seam are unfinished too
 FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
 THINNESS = 4  # a piece of a band needs so many times as many, as so much of it is at its rim
 WHOLE_SEAM = 12  # and a seam with so many times as many takes no longer than the round that a cut would add
@@ -72,6 +72,7 @@ class Task(ABC):
 
     growing = False  # whether the unfinished vertices need more rounds before the whole mesh has its turn
     needs_bands = True  # or the cuts of that turn can be left to the next level
+    rings = RINGS
 
     def __init__(self, job: Job) -> None:
         self.job, self.notes, self.converged = job, list[str](), True
@@ -153,7 +154,7 @@ class Rounds:
         # The second band lies along lines, which planes cut only at points, and seams into crumbs.
         second = self._everywhere[-2:] == [True, False]
         if not (plan.everywhere or second or plan.kind == "repair") and plan.pieces > 1:
-            seams = nearest_seams(team, shard, shard.vertices[SEAM], SEAM_RINGS)
+            seams = nearest_seams(team, shard, shard.vertices[SEAM], self._task.rings + SEAM_RINGS)
             if (ranks := by_seams(team, shard, seams, plan.pieces, WHOLE_SEAM * FEWEST_CELLS)) is not None:
                 return ranks
         # The cuts that stay longest are the smallest.
@@ -184,7 +185,7 @@ class Rounds:
         """The shard with the same flags on all copies of a vertex, and a flag for each cell of the band."""
         shared = np.flatnonzero(Directory(self._team, shard.ids).shared())
         directory, near = Directory(self._team, shard.ids[shared]), shard.vertices[UNFINISHED].copy()
-        for ring in range(RINGS):
+        for ring in range(self._task.rings):
             near[shared] = directory.reduce(near[shared], np.logical_or)
             if not ring:
                 shard = shard.with_vertices({UNFINISHED: near.copy()})
