@@ -318,6 +318,9 @@ class Adapting(Reconnecting):
             return False
         run.progress = Progress(after_iteration)
         self._reach_sizes(run, plan)
+        if brief and self.job.dimension == 2 and run.followed and run.followed.stepping:
+            # Once quartered, no triangle is far from the step that it was quartered for.
+            renew_metric(run, far=True, final=False, unit=self._growth.unit)
         if brief or is_grown():
             return True
         if self._growth.levels:
