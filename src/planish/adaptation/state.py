@@ -73,6 +73,9 @@ class Adaptation:
         self.work[CHECKED].fill(0)
         self.assess(0)
 
+    def veto_steps(self, listed: Array) -> None:
+        """Strike off the vertices whose steps were planned for what is no wall; a whole mesh has none."""
+
     def take_urgency(self) -> bool:
         urgent = bool(self.work.device.fetch(self.urgent)[0])
         self.urgent.fill(0)

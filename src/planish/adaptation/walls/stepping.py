@@ -45,4 +45,5 @@ def take_steps(run: Adaptation, plan: Kernel, setting: float) -> int:
     work = run.work
     ways = work.device.empty((work.vertex_count, work.space), np.float64)
     work.device.run(plan, len(ways), work.tables, setting, ways, work[TO_SMOOTH])
+    run.veto_steps(work[TO_SMOOTH])
     return smooth_listed(run, Steps(ways, shape_at(tuning.SLIVER, work.dimension)), _step)
