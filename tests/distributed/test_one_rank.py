@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import shapes
 
+from planish import Mesh
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.compute.rows import arange
 from planish.distributed.exchange.overlap import boxes_round, cells_in
@@ -83,6 +84,16 @@ def test_the_cells_at_a_cut_are_not_the_worst(backend, dimension):
     run.excuse(cut)
     assert run.worst() == own[~cut[mesh.cells].any(axis=1)].min() > own.min()
     assert run.count_cells() == len(mesh.cells)
+
+
+@pytest.mark.parametrize("held, vetoed", [(0, True), (3, False)])
+def test_a_notch_in_a_cut_is_no_trailing_edge(backend, held, vetoed):
+    rim = np.exp(1j * np.linspace(0.1, 2 * np.pi - 0.1, 7))
+    mesh = Mesh(np.append(0, rim).view(float).reshape(-1, 2), [[0, k, k + 1] for k in range(1, 7)])
+    run = PieceAdaptation(pose(load(backend, mesh), Options(), None, reconnecting=True), Progress())
+    run.note_cut(np.arange(8) == held)
+    run.veto_steps(listed := backend.full(8, 1, np.uint8))
+    assert backend.fetch(listed).tolist() == [1] + [not vetoed] * 7
 
 
 def test_edges_are_measured(backend):

@@ -325,6 +325,7 @@ class Adapting(Reconnecting):
             return True
         if self._growth.levels:
             return bool(run.followed and run.followed.capping and not self._growth.subdivided)
+        run.note_cut(piece.cut)
         run.excuse(piece.cut & piece.shard.vertices[UNFINISHED])
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
         return False

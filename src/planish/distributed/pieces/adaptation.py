@@ -5,9 +5,13 @@ import numpy as np
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.state import Adaptation
 from planish.compute import Table, kernel
+from planish.compute.primitives import widen
 from planish.domain.working import Tables
 from planish.memory import Array
-from planish.topology.elements import is_cell
+from planish.metric.multiscale.knife_edges import is_knife
+from planish.topology.elements import ABSENT, is_cell
+from planish.topology.location import Background
+from planish.topology.stars import others_at, star
 
 PERFECT = 1.0  # a shape
 
@@ -20,10 +24,31 @@ def _excuse(element: int, mesh: Tables, origins: Table, excused: Table, shapes: 
             shapes[element] = PERFECT
 
 
+@kernel
+def _spare_notches(vertex: int, mesh: Background, origins: Table, cut: Table, listed: Table) -> None:
+    for place in star(mesh.stars, vertex) if listed[vertex] else range(0):
+        for other in others_at(mesh.stars, place):
+            on_cut = other != ABSENT and origins[other] >= 0 and cut[origins[other]]
+            if on_cut and is_knife(mesh, widen(other), widen(other)):
+                listed[vertex] = 0
+
+
 class PieceAdaptation(Adaptation):
     """The cells at a cut are its worst, and would take all the attention that the others need."""
 
     _excused: Array | None = None
+    _cut: Array | None = None
+
+    def note_cut(self, flags: np.ndarray) -> None:
+        """Of the input's vertices."""
+        if self.work.dimension == 2 and flags.any():
+            self._cut = self.work.device.borrow(flags.astype(np.uint8))
+
+    def veto_steps(self, listed: Array) -> None:
+        """A notch in a cut looks like a trailing edge."""
+        if self._cut is not None:
+            work, mesh = self.work, Background(self.work.points, self.work.stars)
+            work.device.run(_spare_notches, work.vertex_count, mesh, work[ORIGINS], self._cut, listed)
 
     def excuse(self, flags: np.ndarray) -> None:
         """From now on, the cells at these vertices of the input count as perfect."""
