@@ -123,8 +123,8 @@ def _divide(
     shapes[element] = NOT_A_CELL
 
 
-def subdivide(run: Adaptation) -> None:
-    """Of a mesh that holds no elements. New vertices are left to `snap_pending`."""
+def subdivide(run: Adaptation) -> Edges:
+    """Of a mesh that holds no elements. New vertices are left to `snap_pending`; returns their edges."""
     work, device = run.work, run.work.device
     edges, counts = find_edges(work), device.empty(work.element_count, np.int64)
     device.run(_count_children, len(counts), work.elements, counts)
@@ -143,3 +143,4 @@ def subdivide(run: Adaptation) -> None:
     run.compact_elements = children
     if DEBUG:
         check_invariants(work, "subdivision")
+    return edges

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from planish.adaptation import tuning
+from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.distributed.exchange.shard import ORIGIN, places_in
@@ -62,7 +63,8 @@ class Demand:
             self._wall_layers(replacing=own_sizes and not metric.isotropic) if asked.first_layer else None
         )
         self.spreading = by_tag or job.shell.curved or bool(asked.gradation and metric.form == FUNCTION)
-        self.by_tag, self.composed = by_tag, self.spreading or self._layers is not None
+        self.by_tag, self.layered = by_tag, self._layers is not None
+        self.composed = self.spreading or self.layered
         self._set_budgets(max_cells)
 
     def _forecast(self, mesh: InputMesh, field: MetricField | None) -> float:
@@ -122,8 +124,16 @@ class Demand:
             tags = PieceTagSizes(mesh, sizes, vertices[places_in(self.job.shell.shard.ids, shard.ids)])
         return PieceSizes(dataclasses.replace(problem, pool=pool), self._asked, tags, self._layers)
 
-    def budget_for(self, sizes: PieceSizes) -> SharedBudget:
-        return SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
+    def budget_for(self, sizes: PieceSizes, undivided: bool) -> SharedBudget:
+        """A piece that is the `undivided` input needs the prediction of one process, to choose its levels."""
+        budget = SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
+        if undivided:
+            budget.predicted = sum(forecast(sizes)) if self.job.shell.curved else self.predicted
+        return budget
+
+    def predict_at_least(self, cells: float) -> None:
+        """Only a survey tells how far the small sizes of curved walls spread."""
+        self.predicted = max(self.predicted, cells)
 
     def predict_by_tag(self, sizes: PieceSizes | None) -> None:
         own = sizes.tags.predict(sizes.base.rows, sizes.gradation) if sizes and sizes.tags else 0.0

@@ -22,7 +22,7 @@ from planish.progress import Callback
 from planish.topology.elements import ABSENT
 
 RINGS = 2  # of cells round an unfinished vertex
-SEAM_RINGS = 4  # as a few vertices beside a seam are unfinished too
+SEAM_RINGS = 2  # more than those, as a few vertices beside a seam are unfinished too
 FEWEST_CELLS = 1000  # for a piece: a smaller one is mostly cut, and takes no less time
 THINNESS = 4  # a piece of a band needs so many times as many, as so much of it is at its rim
 WHOLE_SEAM = 12  # and a seam with so many times as many takes no longer than the round that a cut would add
@@ -50,6 +50,7 @@ class Plan(NamedTuple):
     pieces: int
     everywhere: bool = True
     widening: bool = True
+    final: bool = True  # or for a level that is to be subdivided
 
     @property
     def follows_whole(self) -> bool:
@@ -70,6 +71,8 @@ class Task(ABC):
     """What a verb does to pieces. Its methods are collective."""
 
     growing = False  # whether the unfinished vertices need more rounds before the whole mesh has its turn
+    needs_bands = True  # or the cuts of that turn can be left to the next level
+    rings = RINGS
 
     def __init__(self, job: Job) -> None:
         self.job, self.notes, self.converged = job, list[str](), True
@@ -97,6 +100,14 @@ class Task(ABC):
         return Plan(
             "whole", np.ones(len(shard.rows)), pieces_for(self.job, self.job.team.sum(len(shard.rows)))
         )
+
+    def on_arrival(self, shard: Shard) -> Shard:
+        """What a round starts from, given the cells that it has brought to this rank."""
+        return shard
+
+    def next_level(self, shard: Shard) -> bool:
+        """Once no band is left, whether that has only finished a coarser mesh than is asked for."""
+        return False
 
     def look_back(self, shard: Shard, stopped: bool) -> None:  # noqa: B027
         """At all the rank's cells, after a round."""
@@ -126,7 +137,7 @@ class Rounds:
         self._task, self._job, self._team, self._progress = task, task.job, task.job.team, progress
         self.records: list[Round] = []
         self._everywhere: list[bool] = []  # of each round
-        self._clock = self._read_clock()
+        self._clock, self._smallest_used = self._read_clock(), False
 
     def _read_clock(self) -> np.ndarray:
         return np.array([time.perf_counter(), self._team.messaging, self._team.waiting])
@@ -143,18 +154,19 @@ class Rounds:
         # The second band lies along lines, which planes cut only at points, and seams into crumbs.
         second = self._everywhere[-2:] == [True, False]
         if not (plan.everywhere or second or plan.kind == "repair") and plan.pieces > 1:
-            seams = nearest_seams(team, shard, shard.vertices[SEAM], SEAM_RINGS)
+            seams = nearest_seams(team, shard, shard.vertices[SEAM], self._task.rings + SEAM_RINGS)
             if (ranks := by_seams(team, shard, seams, plan.pieces, WHOLE_SEAM * FEWEST_CELLS)) is not None:
                 return ranks
         # The cuts that stay longest are the smallest.
-        smallest = plan.kind == "whole" and not any(each.kind == "whole" for each in self.records)
+        smallest = plan.kind == "whole" and plan.final and not self._smallest_used
+        self._smallest_used |= smallest
         return bisect(team, shard, plan.weights, plan.pieces, 0 if smallest else 1 + len(self.records))
 
     def _play(self, shard: Shard, rest: Shard, plan: Plan) -> tuple[Shard, bool]:
         team, cells = self._team, len(shard.rows)
         if self._progress:
             self._progress("round", len(self.records), None)
-        shard = migrated(team, shard, self._ranks_for(shard, plan))
+        shard = self._task.on_arrival(migrated(team, shard, self._ranks_for(shard, plan)))
         cut = Directory(team, np.concatenate([shard.ids, rest.ids])).shared()[: len(shard.ids)]
         shard, rest = (each.with_vertices({SEAM: np.full(len(each.ids), NO_SEAM)}) for each in (shard, rest))
         self._everywhere.append(plan.everywhere)
@@ -173,7 +185,7 @@ class Rounds:
         """The shard with the same flags on all copies of a vertex, and a flag for each cell of the band."""
         shared = np.flatnonzero(Directory(self._team, shard.ids).shared())
         directory, near = Directory(self._team, shard.ids[shared]), shard.vertices[UNFINISHED].copy()
-        for ring in range(RINGS):
+        for ring in range(self._task.rings):
             near[shared] = directory.reduce(near[shared], np.logical_or)
             if not ring:
                 shard = shard.with_vertices({UNFINISHED: near.copy()})
@@ -185,20 +197,27 @@ class Rounds:
         shard, flags = self._band(shard)
         return (shard, shard.emptied()) if flags.all() else (shard.select(flags), shard.select(~flags))
 
-    def run(self) -> Shard:
+    def _finish_level(self, shard: Shard) -> Shard:
         team, task, stopped = self._team, self._task, True
-        shard, self._clock = task.start(), self._read_clock()
         while stopped:
             if not task.growing:
                 shard = shard.with_vertices({UNFINISHED: np.ones(len(shard.ids), bool)})
             shard, rest = self._split(shard) if task.growing else (shard, shard.emptied())
             shard, stopped = self._play(shard, rest, task.plan_whole(shard, team.any(len(rest.rows))))
         done = 0
-        while team.any(shard.vertices[UNFINISHED].any()):
+        while task.needs_bands and team.any(shard.vertices[UNFINISHED].any()):
             shard, rest = self._split(shard)
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS) >> max(done - FULL_ROUNDS, 0)
             plan = Plan("band", np.ones(len(shard.rows)), max(pieces, 1), False, done < WIDENING_ROUNDS)
             shard, done = self._play(shard, rest, plan)[0], done + 1
+        return shard
+
+    def run(self) -> Shard:
+        team, task = self._team, self._task
+        shard, self._clock = task.start(), self._read_clock()
+        shard = self._finish_level(shard)
+        while task.next_level(shard):
+            shard = self._finish_level(shard)
         while (flags := task.worst_vertices(shard)) is not None:
             shard, rest = self._split(shard.with_vertices({UNFINISHED: flags}))
             pieces = pieces_for(self._job, team.sum(len(shard.rows)) / THINNESS)
