@@ -41,7 +41,7 @@ class Pace:
         return (
             self.converged
             or run.iterations >= (tuning.MOST_ITERATIONS if self._last else tuning.LEVEL_ITERATIONS)
-            or (run.followed is not None and run.followed.capping and not self._last)
+            or (not self._last and bool(run.followed and run.followed.capping))
             or self._stragglers > tuning.MOST_STRAGGLING
         )
 
