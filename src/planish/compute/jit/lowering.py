@@ -112,6 +112,8 @@ def scratch_table(context: Any, builder: Any, signature: Any, args: Any, memory:
     if memory is None:
         with builder.goto_entry_block():
             memory = builder.alloca(context.get_value_type(signature.return_type.dtype), size=length)
+            # LLVM fills tables with aligned vector stores, and has been seen to leave the slot unaligned.
+            memory.align = 16
     return cgutils.make_anonymous_struct(builder, [memory, LONG(length), LONG(0)]) if DEBUG else memory
 
 
