@@ -14,7 +14,7 @@ import planish
 from planish import PlanishError
 from planish.adaptation.cavity.elements import Candidates
 from planish.adaptation.cavity.link_condition import enforce_link_condition
-from planish.adaptation.tuning import MOST_ITERATIONS
+from planish.adaptation.tuning import FINAL_LIMITS
 from planish.compute import choose_device
 
 
@@ -259,7 +259,7 @@ def test_a_layer_far_thinner_than_the_sag_of_its_wall_ends_valid_before_the_last
     mesh = replace(mesh, points=0.25 * mesh.points)
     out = planish.adapt(mesh, layer, device=device)
     invariants.check(mesh, out, tolerance=0.01)
-    assert out.summary.iterations < MOST_ITERATIONS
+    assert out.summary.iterations < FINAL_LIMITS.iterations
 
 
 def test_a_front_across_a_curved_wall_leaves_it_smooth_for_the_next_run(device):

@@ -8,7 +8,7 @@ from internals import problem_of
 from invariants import check, check_identical, signed_sizes
 from scores import scores
 from shapes import box, slanted, wavy_metric, with_halves, with_sides
-from workloads import grid_pairs
+from workloads import blast, grid_pairs
 
 import planish
 from planish.adaptation import levels, tuning
@@ -75,6 +75,18 @@ def test_a_periodic_box_keeps_its_pairs(device, dimension, subdivisions):
 
 def test_a_lattice_of_right_triangles_is_not_handed_on(device):
     assert scores(planish.adapt(box(30, 2), 1 / 60, device=device), 1 / 60)["mean"] > 0.95
+
+
+def test_a_level_that_a_curved_front_overfills_is_given_up(device, subdivisions, monkeypatch):
+    def metric(points):
+        return blast(points) / 4
+
+    def iterations():
+        return planish.adapt(box(2, 3), metric, device=device).summary.iterations
+
+    with_level = iterations()
+    monkeypatch.setitem(tuning.LEVELS, 3, ())
+    assert not subdivisions and with_level <= iterations() + 3
 
 
 def test_held_facets_are_not_divided(device, subdivisions):

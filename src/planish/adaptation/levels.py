@@ -3,6 +3,7 @@
 A level that cannot be subdivided is no loss: resizing would have passed through a mesh like it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from planish.adaptation import tuning
@@ -44,10 +45,22 @@ def levels_between(dimension: int, given: int, predicted: float) -> list[Level]:
     return levels
 
 
+def _count_poor(run: Adaptation) -> int:
+    return len(cells_below(run.work, run.shapes, least_median(run.work.dimension)))
+
+
 def _is_worth_subdividing(run: Adaptation, level: Level) -> bool:
     work = run.work
-    poor = len(cells_below(work, run.shapes, least_median(work.dimension)))
-    return level.is_worth_subdividing(work.dimension, run.count_cells(), poor, expected_cells(work))
+    return level.is_worth_subdividing(
+        work.dimension, run.count_cells(), _count_poor(run), expected_cells(work)
+    )
+
+
+def _is_hopeless(run: Adaptation, level: Level) -> bool:
+    """Where the metric bends much within a cell of this level, it gets too many cells, and poor ones."""
+    work, cells = run.work, run.count_cells()
+    most = tuning.LEVEL_HOPELESS / level.unit**work.dimension
+    return 2 * _count_poor(run) > cells and cells > most * expected_cells(work)
 
 
 def resume_subdivided(run: Adaptation, unit: float) -> None:
@@ -64,7 +77,7 @@ def resize_coarsely(run: Adaptation) -> None:
     for level in levels_between(work.dimension, run.problem.input.cell_count, run.budget.predicted):
         if followed.holds or followed.capping or followed.frozen:
             return
-        resize(run, level.unit)
+        resize(run, level.unit, partial(_is_hopeless, run, level))
         if run.converged and not followed.capping and _is_worth_subdividing(run, level):
             compact(run)
             subdivide(run)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from enum import Enum
 
 from planish.adaptation import tuning
@@ -27,8 +28,9 @@ class Pace:
     """The mode of each iteration, from what the earlier ones have done."""
 
     def __init__(self, run: Adaptation, unit: float) -> None:
-        self._run, self.unit, self._complexity = run, unit, ComplexityControl(unit)
-        self._last = unit == 1  # see `levels`
+        self._run, self.unit = run, unit
+        self._limits = tuning.FINAL_LIMITS if unit == 1 else tuning.LEVEL_LIMITS
+        self._complexity = ComplexityControl(unit, self._limits.biases)
         self._recent = deque[int](maxlen=tuning.STEADY_ITERATIONS)  # counts of vertices
         self._stragglers = 0  # iterations that were settled but for a few edges
         self._calm = 0  # those of them that have come in a row
@@ -40,8 +42,8 @@ class Pace:
         run = self._run
         return (
             self.converged
-            or run.iterations >= (tuning.MOST_ITERATIONS if self._last else tuning.LEVEL_ITERATIONS)
-            or (not self._last and bool(run.followed and run.followed.capping))
+            or run.iterations >= self._limits.iterations
+            or (not self._limits.is_final and bool(run.followed and run.followed.capping))
             or self._stragglers > tuning.MOST_STRAGGLING
         )
 
@@ -71,11 +73,10 @@ class Pace:
         run, recent, urgent = self._run, self._recent, self._run.take_urgency()
         # A small feature may still be refined in a large, settled mesh. Then few changes are collapses.
         growing = run.live_vertices - max(recent, default=0) > (0 if stepping else changes / 2)
-        urgent &= growing or self._last  # stragglers are left to the last level
+        urgent &= growing or self._limits.is_final  # stragglers are left to the last level
         recent.append(run.live_vertices)
-        change = tuning.STEADY_CHANGE if self._last else tuning.LEVEL_STEADY_CHANGE
-        steady = len(recent) == recent.maxlen and max(recent) < (1 + change) * min(recent)
-        few = tuning.SETTLED_IF_SUBDIVIDED if run.subdivided and self._last else tuning.SETTLED
+        steady = len(recent) == recent.maxlen and max(recent) < (1 + self._limits.steady) * min(recent)
+        few = self._limits.settled_if_subdivided if run.subdivided else tuning.SETTLED
         settled = steady or changes <= few * run.live_vertices
         waiting = stepping and not self.renewing  # for the next step
         self._plan_renewal(changes, urgent)
@@ -115,11 +116,11 @@ def _refine(run: Adaptation, rule: SplitRule, unit: float) -> int:
     return total if run.far_too_coarse else total + repeat(run, rule, tuning.RESIZING_PASSES, make_room)
 
 
-def _iterate(run: Adaptation, rules: Rules) -> int:
+def _iterate(run: Adaptation, rules: Rules, unit: float) -> int:
     """One round of every pass. Returns the number of splits and collapses."""
     if rules.thresholds != run.thresholds:
         run.review(rules.thresholds)
-    changes = _coarsen(run, rules.collapse) + _refine(run, rules.split, rules.smooth.unit)
+    changes = _coarsen(run, rules.collapse) + _refine(run, rules.split, unit)
     repeat(run, rules.swap, tuning.RESIZING_PASSES)
     smooth_listed(run, rules.smooth)
     snap_pending(run)
@@ -139,8 +140,8 @@ def _brake(run: Adaptation, followed: FollowedMetric, expected: float) -> float:
     return math.inf
 
 
-def resize(run: Adaptation, unit: float = 1.0) -> None:
-    """Bring edges to the length `unit`."""
+def resize(run: Adaptation, unit: float = 1.0, is_hopeless: Callable[[], bool] = lambda: False) -> None:
+    """Bring edges to the length `unit`. `is_hopeless` is asked after each iteration that adds vertices."""
     assert run.budget and run.followed
     pace = Pace(run, unit)
     expected, far_off = run.budget.predicted, shape_at(tuning.FAR_OFF, run.work.dimension)
@@ -150,10 +151,13 @@ def resize(run: Adaptation, unit: float = 1.0) -> None:
         if pace.renewing:
             far = not run.iterations or (pace.mode is Mode.SHAKING and run.worst() < far_off)
             renew_metric(run, far, final=False, unit=unit)
-        changes = _iterate(run, pace.rules())
+        vertices = run.live_vertices
+        changes = _iterate(run, pace.rules(), unit)
         run.iterations += 1
         run.progress.step(run.iterations)
         pace.advance(changes, run.followed.stepping)
+        if run.live_vertices > vertices and is_hopeless():
+            break
     run.converged = pace.converged and not run.followed.frozen
     if run.problem.geometry.patches:
         run.budget.check_curved_result(run.count_cells())

@@ -4,6 +4,7 @@ A dict has a value for each dimension. The rules in `operators` explain those th
 """
 
 import math
+from typing import NamedTuple
 
 from planish.numerics.simplex import FLAT
 
@@ -41,8 +42,7 @@ LEVELS = {2: ((1000, 1.35),), 3: ((1000, 1.35), (4000, 1.1))}
 LEVEL_SHARE = 0.5  # of the input's cells; coarsening it further costs more than a level saves
 LEVEL_SLACK = {2: 1.0, 3: 1.03}  # a factor on its lengths, as the edges inside a tetrahedron come out longer
 LEVEL_MEDIAN = {2: 0.9, 3: 0.8}  # the least; a lattice of right triangles would otherwise last to the end
-LEVEL_BIASES, LEVEL_ITERATIONS = 2, 80  # in place of `MOST_BIASES` and `MOST_ITERATIONS`
-LEVEL_STEADY_CHANGE = 0.05  # in place of `STEADY_CHANGE`
+LEVEL_HOPELESS = 1.2  # an excess; a level that grows to it and is below that median will stay below
 
 # Swaps
 SWAP_BELOW = {2: 0.95, 3: 0.82}  # swaps are almost never found among better cells
@@ -96,7 +96,6 @@ ROUNDING = 1e-9  # of a shape; the halves of a cell in a sharp corner are as thi
 MOST_SIZE_CHANGE = 0.02  # of a material, by refining thin cells
 
 # The schedule
-MOST_ITERATIONS = 200
 MOST_STRAGGLING = 40  # iterations in which the mesh is settled but for a few edges that are far off
 # Where the metric turns within a cell, a few edges are split and collapsed again for ever. After so many such
 # iterations in a row, the length at which to split grows by a factor in each; later, moves are guarded too.
@@ -108,13 +107,26 @@ RUNAWAY, SPARE_CELLS, LAST_STEP = 4.0, 20_000, 1.5
 # the mesh, so each renewal stirs a settled one, and is put off by one more for each few that it has taken.
 STALE_CHANGES, STALE_ITERATIONS, STRAGGLERS_PER_DELAY = 0.03, 3, 2
 SETTLED = 0.08  # splits and collapses in one iteration, for each vertex; fewer only shake the mesh
-SETTLED_IF_SUBDIVIDED = 0.04  # no earlier iterations have then made the last edges unit
 # Where the metric bends much within a cell, changes never die down, and a steady vertex count must do.
-STEADY_ITERATIONS, STEADY_CHANGE = 6, 0.01
+STEADY_ITERATIONS = 6
 RESIZING_PASSES, POLISHING_PASSES = 2, 3  # of one operator in a row, at the most
 WORTH_REPEATING = 0.05  # of the operations of the passes before
 COARSENING = 0.04  # collapses in one pass, for each vertex, at which further passes follow at once
 ADAPT_POLISH, IMPROVE_POLISH, SLIVER_ROUNDS, SNAP_ROUNDS = 3, 8, 12, 10
+
+
+class Limits(NamedTuple):
+    """How hard resizing tries."""
+
+    is_final: bool  # a coarser level leaves stragglers and capped layers to the final one
+    iterations: int
+    biases: int  # see `ComplexityControl`
+    steady: float  # the change of the vertex count over `STEADY_ITERATIONS`
+    settled_if_subdivided: float  # in place of `SETTLED`, as no earlier iterations have made the edges unit
+
+
+FINAL_LIMITS = Limits(True, iterations=200, biases=8, steady=0.01, settled_if_subdivided=0.04)
+LEVEL_LIMITS = Limits(False, iterations=80, biases=2, steady=0.05, settled_if_subdivided=SETTLED)
 
 # Size control and complexity control
 TAG_GRADATION = 1.3  # sizes by tag jump, so they are always graded
@@ -135,7 +147,7 @@ NEAR_ENOUGH_IF_CAPPED = {2: 1.25, 3: 1.2}  # the shear that a cap leaves costs c
 NEAR_ENOUGH_IF_REGULAR = 1.5  # triangles of one size lose more by losing their regular pattern
 SURE_SHARE = 0.5  # of the predicted cells that corrections and layers add, for refusing a job at once
 FEWEST_CELLS = 300  # in a coarser mesh the boundary decides the count
-MOST_BIASES, BIAS_GAIN, STRONGEST_BIAS = 8, 1.2, 1.25
+BIAS_GAIN, STRONGEST_BIAS = 1.2, 1.25
 
 # Memory
 BYTES_PER_CELL = 450  # the peak that is measured, with a margin

@@ -37,9 +37,9 @@ def _counts(run: Adaptation) -> tuple[int, float]:
 
 
 class ComplexityControl:
-    def __init__(self, unit: float) -> None:
+    def __init__(self, unit: float, most_tries: int) -> None:
         """Edges are to be `unit` long in the metric."""
-        self._unit, self._most_tries = unit, tuning.MOST_BIASES if unit == 1 else tuning.LEVEL_BIASES
+        self._unit, self._most_tries = unit, most_tries
         self.bias, self._tries = 1.0, 0  # a factor on the unit range
 
     def adjust(self, run: Adaptation) -> bool:
