@@ -5,6 +5,7 @@ from invariants import walls_of
 from shapes import assorted, box, fan, renumbered
 
 from planish.topology.elements import ABSENT
+from planish.topology.facing import find_facing
 from planish.topology.stars import Topology
 
 
@@ -47,3 +48,17 @@ def test_stars_follow_elements_that_come_and_go(backend, slack):
     extension.enter(10)
     check_stars(backend, extension.stars, np.vstack([rows, mesh.cells[:10]]))
     check_stars(backend, topology.stars, rows)
+
+
+@pytest.mark.parametrize("make", [assorted, lambda dimension: renumbered(fan(300, dimension))])
+def test_facing_members_have_the_same_facet(backend, dimension, make):
+    work = working_mesh(backend, mesh := make(dimension))
+    cells, on_facet = backend.fetch(work.elements)[: len(mesh.cells)], {}
+    for cell, corner in np.ndindex(cells.shape):
+        on_facet.setdefault(frozenset(np.delete(cells[cell], corner)), []).append(4 * cell + corner)
+    expected = np.full(4 * len(cells), ABSENT)
+    for members in on_facet.values():
+        expected[members] = members[::-1] if len(members) == 2 else ABSENT
+    assert np.array_equal(
+        backend.fetch(find_facing(backend, work.stars, work.vertex_count, len(cells))), expected
+    )

@@ -10,7 +10,6 @@ import numpy as np
 
 from planish.adaptation.cavity.apply import add_vertex
 from planish.adaptation.cavity.elements import NEW_VERTEX, SHAPES, in_cavity
-from planish.adaptation.edges import Edges, edge_between, find_edges
 from planish.adaptation.operators.split import middle
 from planish.adaptation.state import Adaptation
 from planish.adaptation.tuning import GROWTH
@@ -23,6 +22,7 @@ from planish.domain.scoring import NOT_A_CELL
 from planish.domain.working import Tables, cell_metric
 from planish.metric.field import refresh
 from planish.numerics.tensors import squared_length
+from planish.topology.edges import Edges, edge_between, find_edges
 from planish.topology.elements import ABSENT, padded, present
 from planish.topology.orbits import Periodic, image_of, is_periodic, orbit_of
 from planish.topology.stars import smallest_star
@@ -126,7 +126,7 @@ def _divide(
 def subdivide(run: Adaptation) -> Edges:
     """Of a mesh that holds no elements. New vertices are left to `snap_pending`; returns their edges."""
     work, device = run.work, run.work.device
-    edges, counts = find_edges(work), device.empty(work.element_count, np.int64)
+    edges, counts = find_edges(work.topology), device.empty(work.element_count, np.int64)
     device.run(_count_children, len(counts), work.elements, counts)
     offsets, children = exclusive_scan(device, counts)
     firsts = first_vertex, first_element = work.vertex_count, work.element_count

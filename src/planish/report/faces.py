@@ -8,14 +8,12 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add_scaled, dot, entry, scale, sub, take
+from planish.compute.primitives import Row, add_scaled, dot, entry, scale, sub, take, widen
 from planish.numerics.simplex import total
 from planish.numerics.skewness import face_skewness
 from planish.numerics.vectors import cross, norm, unit
 from planish.report.measures import DEGREES, ENDLESS
-from planish.topology.adjacency import across
 from planish.topology.elements import ABSENT, corner_of, element_of, member_of, others
-from planish.topology.stars import Stars
 
 
 class FaceMeasures(NamedTuple):
@@ -62,12 +60,14 @@ def _facet(points: Table, elements: Table, sizes: Table, member: int, facing: in
 
 
 @kernel
-def measure_faces(cell: int, points: Table, stars: Stars, sizes: Table, results: FaceMeasures) -> None:
+def measure_faces(
+    cell: int, points: Table, elements: Table, opposite: Table, sizes: Table, results: FaceMeasures
+) -> None:
     least, skewness, jump = 1.0, 0.0, 1.0
-    for member in range(member_of(cell, 0), member_of(cell, len(stars.elements[0]))):
-        facing = across(stars, member)
+    for member in range(member_of(cell, 0), member_of(cell, len(elements[0]))):
+        facing = widen(opposite[member])
         # Beyond the boundary lies the cell's mirror image.
-        facet = _facet(points, stars.elements, sizes, member, member if facing == ABSENT else facing)
+        facet = _facet(points, elements, sizes, member, member if facing == ABSENT else facing)
         skewness = max(skewness, facet[1])
         if facing != ABSENT:
             least, jump = min(least, facet[0]), max(jump, facet[2])

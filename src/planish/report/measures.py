@@ -48,18 +48,22 @@ def _sides(spokes: Row) -> Row:
 
 
 @device_function
+def _widened(span: Row, a: Row, b: Row) -> tuple[float, float]:
+    """A range of squared tangents of half angles, with that between two sides of these directions."""
+    rise, run = add(a, b), sub(a, b)
+    square = dot(rise, rise) / dot(run, run)
+    return square if square < span[0] else span[0], square if square > span[1] else span[1]
+
+
+@device_function
 def _angle_range(sides: Row) -> tuple[float, float]:
     """From the tangents of the half angles, which keep their digits near 0 and 180 degrees."""
-    least, most = ENDLESS, 0.0
-    for i in range(len(sides)):
-        a = unit(sides[i])
-        if dot(a, a) == 0.0:
-            return 0.0, 180.0
-        for j in range(i):
-            b = unit(sides[j])
-            rise, run = add(a, b), sub(a, b)
-            squared_tangent = dot(rise, rise) / dot(run, run)
-            least, most = min(least, squared_tangent), max(most, squared_tangent)
+    a, b, c, d = unit(sides[0]), unit(sides[1]), unit(sides[2]), unit(sides[-1])
+    if dot(a, a) * dot(b, b) * dot(c, c) * dot(d, d) == 0.0:
+        return 0.0, 180.0
+    least, most = _widened(_widened(_widened((ENDLESS, 0.0), a, b), a, c), b, c)
+    if len(sides) == 4:
+        least, most = _widened(_widened(_widened((least, most), a, d), b, d), c, d)
     return 2.0 * DEGREES * math.atan(math.sqrt(least)), 2.0 * DEGREES * math.atan(math.sqrt(most))
 
 

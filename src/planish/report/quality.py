@@ -26,6 +26,7 @@ from planish.report.measures import CellMeasures, measure_cell, measure_jacobian
 from planish.report.soundness import Soundness, soundness_of
 from planish.report.text import TITLES
 from planish.smoothing.patch import score_lipnikov
+from planish.topology.facing import find_facing
 
 CELL_MEASURES = ("mean_ratio", "lipnikov", "size", *CellMeasures._fields, *FaceMeasures._fields)
 
@@ -114,7 +115,8 @@ class Quality:
         if name in FaceMeasures._fields:
             faces = FaceMeasures(*(device.empty(count, np.float64) for _ in FaceMeasures._fields))
             sizes = self.array("size") if self._nodes is None else self._sizes(None)
-            device.run(measure_faces, count, work.points, work.stars, sizes, faces)
+            facing = find_facing(device, work.stars, work.vertex_count, count)
+            device.run(measure_faces, count, work.points, work.elements, facing, sizes, faces)
             return faces._asdict()
         if name == "size":
             return {name: self._sizes(self._nodes)}

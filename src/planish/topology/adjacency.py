@@ -50,7 +50,8 @@ def _find_room(vertex: int, stars: Stars, room: Table) -> None:
 
 
 @device_function
-def _list_for(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
+def list_above(bar: int, vertex: int, stars: Stars, neighbours: Neighbours) -> None:
+    """List those of a vertex's neighbours whose numbers are above `bar`."""
     seen, stop, held = scratch(SLOTS, np.int32(0)), neighbours.starts[vertex], MOST_SEEN
     for place in star(stars, vertex):
         rest = others_at(stars, place)
@@ -61,18 +62,20 @@ def _list_for(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
             for other in rest:
                 neighbours.vertices[stop] = other
                 new = is_new(seen, SLOTS, other)
-                stop, held = stop + new, held + new
+                stop, held = stop + (new & (other > bar)), held + new
     neighbours.stops[vertex] = stop
 
 
-_list = kernel(_list_for)
+@kernel
+def _list(vertex: int, stars: Stars, neighbours: Neighbours) -> None:
+    list_above(ABSENT, vertex, stars, neighbours)
 
 
 @device_function
 def around_listed(stars: Stars | None, neighbours: Neighbours, vertex: int) -> range:
     """`around`, for lists that are made on first use, by the vertex's own work item, if `stars` are given."""
     if stars is not None and neighbours.stops[vertex] == ABSENT:
-        _list_for(vertex, stars, neighbours)
+        list_above(ABSENT, vertex, stars, neighbours)
     return around(neighbours, vertex)
 
 

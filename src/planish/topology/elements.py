@@ -61,6 +61,14 @@ def others(elements: Table, member: int) -> Row:
 
 
 @device_function
+def other_member(elements: Table, member: int, position: int) -> int:
+    """The member that has this position among the `others`."""
+    if len(elements[0]) == 3:
+        return member_of(element_of(member), (corner_of(member) + 1 + position) % 3)
+    return member ^ (position + 1)
+
+
+@device_function
 def is_cell(vertices: Row) -> bool:
     """Whether a row, or the `others` of a member, has no vertex absent."""
     return (vertices[0] | vertices[1] | vertices[-2] | vertices[-1]) >= 0

@@ -6,7 +6,6 @@ import numpy as np
 
 from planish.adaptation.curving.placing import Curved, boundary_edges
 from planish.adaptation.curving.stage import Curving
-from planish.adaptation.edges import edge_between, nodes_of
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import add, entry, scale, widen
 from planish.compute.rows import as_type, gather, select_between
@@ -18,6 +17,7 @@ from planish.memory import Array
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
 from planish.numerics.tensors import as_metric
+from planish.topology.edges import edge_between, nodes_of
 from planish.topology.elements import ABSENT
 from planish.topology.orbits import Periodic, image_of
 
@@ -82,7 +82,7 @@ def node_tables(
     for name, key in (("cell", "mid_nodes"), ("facet", "facet_mid_nodes"), ("edge", "edge_mid_nodes")):
         if (example := getattr(given.mesh, key)) is not None and len(example):
             rows = as_type(device, parts[f"{name}s"], np.int32)
-            nodes: Any = nodes_of(work, curved.edges, rows, vertices, len(vertices))
+            nodes: Any = nodes_of(work.device, curved.edges, rows, vertices, len(vertices))
             if name != "cell" and ((nodes := device.fetch(nodes)) == ABSENT).any():
                 _of_loose(given.mesh, name, device.fetch(old_to_new), device.fetch(rows), nodes)
             tables[key] = like(device, nodes, example)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
-from planish.adaptation.edges import Edges, edge_between, find_edges, nodes_of
 from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import Row, add, scale, sub, widen
 from planish.compute.rows import arange, gather, scatter
@@ -19,6 +18,7 @@ from planish.memory import Array
 from planish.numerics.frames import apply_matrix
 from planish.numerics.quadratic import Nodes
 from planish.problem import Problem
+from planish.topology.edges import Edges, edge_between, find_edges, nodes_of
 from planish.topology.elements import ABSENT, holds_all
 from planish.topology.location import Background
 from planish.topology.orbits import is_periodic, orbit_of
@@ -158,9 +158,9 @@ def exact_geometry(problem: Problem, work: WorkingMesh) -> Geometry | None:
 
 
 def place_nodes(problem: Problem, work: WorkingMesh) -> Curved:
-    device, first, edges, given = work.device, work.vertex_count, find_edges(work), problem.input
+    device, first, edges, given = work.device, work.vertex_count, find_edges(work.topology), problem.input
     count, elements, options = len(edges.ends), work.elements[: work.element_count], problem.geometry.options
-    mids = nodes_of(work, edges, elements, arange(device, first), first)
+    mids = nodes_of(device, edges, elements, arange(device, first), first)
     curved = Curved(
         device.clone(work.points[:first], first + count),
         first,

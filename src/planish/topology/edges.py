@@ -1,17 +1,17 @@
-"""A number for each edge of the working mesh's cells."""
+"""A number for each edge of the cells."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, device_function, exclusive_scan, kernel
+from planish.compute import Device, Table, device_function, exclusive_scan, kernel
 from planish.compute.primitives import entry, widen
 from planish.compute.sort import sort_run
-from planish.domain.working import WorkingMesh
 from planish.memory import Array
 from planish.numerics.quadratic import edge_of
-from planish.topology.adjacency import Neighbours, around, find_neighbours
+from planish.topology.adjacency import Neighbours, find_neighbours, list_above
 from planish.topology.elements import ABSENT
+from planish.topology.stars import Stars, Topology
 
 FEW = 16  # edges, which are quicker to go through than to bisect
 
@@ -24,13 +24,10 @@ class Edges(NamedTuple):
 
 
 @kernel
-def _keep_higher(vertex: int, neighbours: Neighbours, counts: Table) -> None:
+def _list_higher(vertex: int, stars: Stars, neighbours: Neighbours, counts: Table) -> None:
     """Leave each higher neighbour once, in rising order."""
-    listed, first = neighbours.vertices, neighbours.starts[vertex]
-    stop = first
-    for place in around(neighbours, vertex):
-        listed[stop] = listed[place]
-        stop += listed[place] > vertex
+    list_above(vertex, vertex, stars, neighbours)
+    listed, first, stop = neighbours.vertices, neighbours.starts[vertex], neighbours.stops[vertex]
     sort_run(listed, first, stop)
     count = 0
     for place in range(first, stop):
@@ -47,10 +44,10 @@ def _write_ends(vertex: int, neighbours: Neighbours, edges: Edges) -> None:
         edges.ends[first + k] = vertex, widen(neighbours.vertices[neighbours.starts[vertex] + k])
 
 
-def find_edges(work: WorkingMesh) -> Edges:
-    device, count = work.device, work.vertex_count
-    neighbours, counts = find_neighbours(device, work.stars, count), device.zeros(count + 1, np.int64)
-    device.run(_keep_higher, count, neighbours, counts)
+def find_edges(topology: Topology) -> Edges:
+    device, stars, count = topology.device, topology.stars, topology.vertex_count
+    neighbours, counts = find_neighbours(device, stars, count, lazily=True), device.zeros(count + 1, np.int64)
+    device.run(_list_higher, count, stars, neighbours, counts)
     firsts, total = exclusive_scan(device, counts)
     edges = Edges(device.empty((total, 2), np.int32), firsts)
     device.run(_write_ends, count, neighbours, edges)
@@ -83,12 +80,12 @@ def _look_up(
             nodes[i * width + edge_of(k, earlier)] = ABSENT if edge == ABSENT else first + edge
 
 
-def nodes_of(work: WorkingMesh, edges: Edges, rows: Array, vertices: Array, first: int) -> Array:
+def nodes_of(device: Device, edges: Edges, rows: Array, vertices: Array, first: int) -> Array:
     """The mid-side nodes of some elements, if the node of edge 0 is `first`; ABSENT where there is none.
 
     `vertices` has the working number for each vertex number in `rows`.
     """
     count, corners = rows.shape
-    nodes = work.device.empty((count, width := corners * (corners - 1) // 2), np.int32)
-    work.device.run(_look_up, count, rows, vertices, edges, first, width, nodes.reshape((-1,)))
+    nodes = device.empty((count, width := corners * (corners - 1) // 2), np.int32)
+    device.run(_look_up, count, rows, vertices, edges, first, width, nodes.reshape((-1,)))
     return nodes
