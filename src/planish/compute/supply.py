@@ -13,6 +13,17 @@ from planish.compute.jit.toolchain import Capability
 from planish.compute.kernel import Kernel
 
 
+def ready_code(kernel: Kernel, signature: Any, capability: Capability) -> tuple[str, bytes] | None:
+    """The wheel comes first, so that results do not depend on what the cache happens to hold."""
+    found = shipped.machine_code(kernel, signature, capability)
+    return found or cache.stored(cache.entry(kernel, signature, toolchain.target(capability)))
+
+
+def compiled_code(kernel: Kernel, signature: Any, capability: Capability) -> tuple[str, bytes]:
+    build = partial(toolchain.build, kernel, signature, capability)
+    return cache.machine_code(kernel, signature, toolchain.target(capability), build)
+
+
 class Supply:
     def __init__(self, cores: int, job: tuple[str, ...], capability: Capability = None) -> None:
         self._cores, self.capability = cores, capability
@@ -20,16 +31,11 @@ class Supply:
         self.job = job  # what is known of it, in the words of the manifest
 
     def machine_code(self, kernel: Kernel, signature: Any) -> tuple[str, bytes]:
-        """The wheel comes first, so that results do not depend on what the cache happens to hold."""
         self._asked.append((kernel, signature))
-        if found := shipped.machine_code(kernel, signature, self.capability):
-            return found
-        target = toolchain.target(self.capability)
-        if found := cache.stored(cache.entry(kernel, signature, target)):
+        if found := ready_code(kernel, signature, self.capability):
             return found
         with self._compiling_ahead():
-            build = partial(toolchain.build, kernel, signature, self.capability)
-            return cache.machine_code(kernel, signature, target, build)
+            return compiled_code(kernel, signature, self.capability)
 
     def _compiling_ahead(self) -> contextlib.AbstractContextManager[None]:
         from planish.compute.ahead import manifest, workers

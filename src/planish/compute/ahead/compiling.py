@@ -2,13 +2,10 @@
 
 import json
 import sys
-from functools import partial
 
-from planish.compute import cache
-from planish.compute.ahead import shipped
 from planish.compute.ahead.manifest import Launch, read, resolve
-from planish.compute.jit import toolchain
 from planish.compute.jit.toolchain import Capability
+from planish.compute.supply import compiled_code, ready_code
 
 
 def known_launches(capability: Capability) -> list[Launch]:
@@ -16,16 +13,11 @@ def known_launches(capability: Capability) -> list[Launch]:
 
 
 def is_ready(launch: Launch, capability: Capability) -> bool:
-    kernel, signature = resolve(launch)
-    if shipped.machine_code(kernel, signature, capability):
-        return True
-    return cache.stored(cache.entry(kernel, signature, toolchain.target(capability))) is not None
+    return ready_code(*resolve(launch), capability) is not None
 
 
 def compile_launch(launch: Launch, capability: Capability) -> None:
-    kernel, signature = resolve(launch)
-    build = partial(toolchain.build, kernel, signature, capability)
-    cache.machine_code(kernel, signature, toolchain.target(capability), build)
+    compiled_code(*resolve(launch), capability)
 
 
 if __name__ == "__main__":
