@@ -358,7 +358,8 @@ TABLES = (
     large,
 )
 SUITES = {
-    suite.__name__: suite for suite in (*TABLES, command, *map(script, ("fields", "formats", "transfers")))
+    suite.__name__: suite
+    for suite in (*TABLES, command, *map(script, ("fields", "formats", "growth", "transfers")))
 }
 
 if __name__ == "__main__":
