@@ -162,3 +162,10 @@ def test_a_small_source_in_a_large_settled_mesh_is_resolved_in_full(device):
     near = planish.Mesh(out.points, out.cells[(sizes(out.points)[out.cells] < 1e-3).all(axis=1)])
     assert out.summary.converged and sizes(out.points).min() < 2e-6
     assert scores(near, sizes)["unit"] > 0.97
+
+
+def test_a_result_that_held_facets_keep_coarse_says_so(device):
+    mesh = box(1, 3)
+    (note,) = planish.adapt(mesh, 0.1, boundary="fixed", device=device).summary.notes
+    assert "cells where the sizes ask for" in note and note.endswith("on the fixed boundary")
+    assert not planish.adapt(mesh, 0.8, boundary="fixed", device=device).summary.notes

@@ -77,6 +77,13 @@ def test_a_lattice_of_right_triangles_is_not_handed_on(device):
     assert scores(planish.adapt(box(30, 2), 1 / 60, device=device), 1 / 60)["mean"] > 0.95
 
 
+def test_nor_is_one_that_is_only_a_little_better(device):
+    mesh = box(30, 2)
+    rows = np.column_stack([mesh.points[:, 0] - 0.15 * mesh.points[:, 1], mesh.points[:, 1]])
+    assert 0.9 < planish.quality(leaning := replace(mesh, points=rows)).mean < 0.95
+    assert scores(planish.adapt(leaning, 1 / 60, device=device), 1 / 60)["mean"] > 0.95
+
+
 def test_a_level_that_a_curved_front_overfills_is_given_up(device, subdivisions, monkeypatch):
     def metric(points):
         return blast(points) / 4

@@ -11,7 +11,7 @@ from planish.adaptation.curving.changes import curved_changes
 from planish.adaptation.curving.export import finish_second_order, metric_at_nodes, node_tables, with_nodes
 from planish.adaptation.curving.stage import Curving
 from planish.adaptation.export import extract, periodic_pairs, to_mesh, vertex_map
-from planish.adaptation.sizing.diagnosis import sizing_notes
+from planish.adaptation.sizing.diagnosis import count_notes, sizing_notes
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, TO_SWAP
 from planish.compute.rows import gather
@@ -99,7 +99,8 @@ def _notes(run: Adaptation, cells: int) -> Iterator[str]:
     if not (run.converged or run.sizes or run.threshold):
         yield "refining the thin cells has stopped at its limit"
     if run.followed:
-        yield from sizing_notes(run, cells)
+        yield from sizing_notes(run)
+        yield from count_notes(run, cells)
 
 
 def _with_lookups(run: Adaptation, remeshed: Remeshed) -> Remeshed:

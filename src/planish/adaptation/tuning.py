@@ -41,7 +41,7 @@ LAST_FEW = 0.001  # of the splits so far, at which quartering ends
 LEVELS = {2: ((1000, 1.35),), 3: ((1000, 1.35), (4000, 1.1))}
 LEVEL_SHARE = 0.5  # of the input's cells; coarsening it further costs more than a level saves
 LEVEL_SLACK = {2: 1.0, 3: 1.03}  # a factor on its lengths, as the edges inside a tetrahedron come out longer
-LEVEL_MEDIAN = {2: 0.9, 3: 0.8}  # the least; a lattice of right triangles would otherwise last to the end
+LEVEL_MEDIAN = {2: 0.955, 3: 0.8}  # the least; a lattice that is worse than an irregular mesh would last
 LEVEL_HOPELESS = 1.2  # an excess; a level that grows to it and is below that median will stay below
 
 # Swaps

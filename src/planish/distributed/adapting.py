@@ -253,9 +253,7 @@ class Adapting(Reconnecting):
                 merged[departure.cause] = greatest._replace(vertices=earlier.vertices + departure.vertices)
         if run and run.followed:
             run.followed.departures = list(merged.values())
-        for note in (
-            note for each in team.gather(list(sizing_notes(run, 0)) if run else []) for note in each
-        ):
+        for note in (note for each in team.gather(list(sizing_notes(run)) if run else []) for note in each):
             if not any(known.partition(":")[0] == note.partition(":")[0] for known in self.notes):
                 self.notes.append(note)
 

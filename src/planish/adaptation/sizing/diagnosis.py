@@ -10,6 +10,7 @@ from planish.adaptation.sizing.following import Cause, Departure, peak_of
 from planish.adaptation.state import Adaptation
 from planish.compute import Table, kernel
 from planish.compute.primitives import sub, widen
+from planish.domain.constraints import CONSTRAINTS, REASONS
 from planish.domain.working import Tables, WorkingMesh, squared_at
 from planish.numerics.simplex import mean_length
 from planish.topology.elements import ABSENT
@@ -51,8 +52,8 @@ def _why_unsettled(work: WorkingMesh, held: Departure | None) -> str:
     return f"an edge is off unit length by a factor of {misfit:.3g} near {_place(position)}, where {cause}"
 
 
-def sizing_notes(run: Adaptation, cells: int) -> Iterator[str]:
-    assert run.followed and run.budget
+def sizing_notes(run: Adaptation) -> Iterator[str]:
+    assert run.followed
     departures = {departure.cause: departure for departure in run.followed.departures}
     frozen = run.followed.frozen
     if frozen:
@@ -72,5 +73,19 @@ def sizing_notes(run: Adaptation, cells: int) -> Iterator[str]:
             f"at {count:,} vertices sizes were {cause.value}; "
             f"most near {_place(position)}, by {factor:.3g} times in a cell's size"
         )
-    if not frozen and cells > tuning.OVER_PREDICTION * run.budget.predicted + tuning.FEWEST_CELLS:
+
+
+def count_notes(run: Adaptation, cells: int) -> Iterator[str]:
+    """A mesh counts as converged once nothing can be split, however large its held elements are."""
+    assert run.followed and run.budget
+    work, predicted = run.work, run.budget.predicted
+    if run.followed.frozen:
+        return
+    if cells > tuning.OVER_PREDICTION * predicted + tuning.FEWEST_CELLS:
         yield "there are more cells than predicted, for curved boundaries, small features or held parts"
+    elif run.followed.holds and predicted > tuning.OVER_PREDICTION * cells + tuning.FEWEST_CELLS:
+        reasons = np.bincount(work.device.fetch(work[CONSTRAINTS][: work.element_count]))
+        yield (
+            f"there are {cells:,} cells where the sizes ask for {predicted:,.0f}, as those beside held "
+            f"elements stay large; most of these are {REASONS[1 + int(reasons[1:].argmax())]}"
+        )
