@@ -6,12 +6,18 @@ import numpy as np
 
 from planish.adaptation.cavity.elements import COLOURS
 from planish.adaptation.state import Adaptation
-from planish.adaptation.tuning import SNAP_FLOOR
+from planish.adaptation.tuning import SNAP_FLOOR, STRADDLE_FLOOR
 from planish.adaptation.work_lists import TO_SMOOTH
 from planish.compute import Table, kernel, select
 from planish.compute.kernel import Kernel
+from planish.compute.rows import scatter
 from planish.domain.working import FIXED, Tables
+from planish.geometry.model import PENDING
+from planish.geometry.snapping import approach
+from planish.geometry.straddling import find_straddling, free_to_straddle
+from planish.memory import Array
 from planish.metric.field import refresh
+from planish.numerics.simplex import shape_at
 from planish.smoothing.newton import newton
 from planish.smoothing.sweeps import Method, Sweeper
 from planish.smoothing.visit import Flags, confirm_shape
@@ -67,3 +73,36 @@ def snap_pending(run: Adaptation) -> int:
     refresh(work, run.metric, moved)
     run.assess(moved=moved)
     return len(vertices)
+
+
+def _set_pending(run: Adaptation, vertices: Array, flag: int) -> None:
+    scatter(run.work.device, run.work.device.full(len(vertices), flag, np.uint8), vertices, run.work[PENDING])
+
+
+def drop_offsets(run: Adaptation) -> None:
+    """Undo `straddle`, whose offsets would be spikes among finer facets."""
+    geometry = run.problem.geometry
+    if (straddled := geometry.straddled) is not None:
+        _set_pending(run, free_to_straddle(run.work, geometry.on(run.work), straddled)[0], 1)
+        snap_pending(run)
+
+
+def straddle(run: Adaptation) -> None:
+    """Give the vertices of a level set's interface their offsets, as far as the worst cell gets no worse."""
+    if (straddled := run.problem.geometry.straddled) is None:
+        return
+    work, device, geometry = run.work, run.work.device, run.problem.geometry.on(run.work)
+    vertices, free = free_to_straddle(work, geometry, straddled)
+    if not len(vertices):
+        return
+    moved = device.zeros(work.vertex_count, np.uint8)
+    least = max(run.worst(), shape_at(STRADDLE_FLOOR, work.dimension))
+    colour(work.topology, work.periodic, vertices, work[COLOURS])
+    _set_pending(run, vertices, 1)
+    for group in group_by_colour(device, work.periodic, vertices, work[COLOURS]):
+        targets = device.empty((len(group), work.space), np.float64)
+        device.run(find_straddling, len(group), group, work.tables, geometry, free, targets)
+        device.run(approach, len(group), group, work.tables, geometry, targets, least, moved)
+    _set_pending(run, vertices, 0)
+    refresh(work, run.metric, moved)
+    run.assess(moved=moved)

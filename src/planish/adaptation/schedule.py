@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from planish.adaptation.compaction import reorder_if_scattered
 from planish.adaptation.levels import resize_coarsely
+from planish.adaptation.moves import drop_offsets, straddle
 from planish.adaptation.refinement import refine_thin
 from planish.adaptation.resizing import renew_metric, resize
 from planish.adaptation.stages import open_cells, polish, remove_slivers, search_round_worst, snap
@@ -14,7 +15,7 @@ from planish.adaptation.walls.knife_corners import even_knife_corners
 Schedule = dict[str, tuple[Callable[[Adaptation], None], ...]]
 
 ADAPT: Schedule = {
-    "load": (open_cells,),
+    "load": (open_cells, drop_offsets),
     "resize": (reorder_if_scattered, resize_coarsely, resize),
     "polish": (
         renew_metric,
@@ -25,6 +26,7 @@ ADAPT: Schedule = {
         level_first_row,
         even_knife_corners,
         snap,
+        straddle,
     ),
 }
 IMPROVE: Schedule = {

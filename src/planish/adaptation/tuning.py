@@ -61,6 +61,7 @@ ROOM_PASSES = 30  # each removes one of the layers that keep a new vertex off th
 ROOM_KEEP = 0.1  # of the worst shape, in such a collapse
 GENTLE_ROUNDS, LAST_ROUNDS = 3, 3  # of snapping at the end: with no collapse, and with the vertex's own
 SNAP_FLOOR = 0.01  # a shape, below which repeated tries to reach the geometry do not squeeze a cell
+STRADDLE_FLOOR = 0.4  # a mean ratio, below which no cell is squeezed to keep the size of a level set's body
 
 # Sliver removal
 SLIVER = 0.6  # few cells are poorer after polishing, so each can be given every remedy

@@ -27,6 +27,7 @@ from planish.geometry.projection import CLOSE, CLOSE_FOR_LAYERS, Geometry
 from planish.geometry.recovery.features import ENTITY_ANGLE
 from planish.geometry.recovery.raw_cuts import nonzero
 from planish.geometry.snapping import KEEP, approach, find_targets, mark_in_the_way, place_corners
+from planish.geometry.straddling import measure_offsets
 from planish.geometry.tolerances import find_tolerances, ignore_noise
 from planish.memory import Array
 from planish.mesh.parts import PartFinder
@@ -78,6 +79,13 @@ class GeometryModel:
     def projection(self) -> Projection | None:
         return self.options.projection
 
+    @property
+    def straddled(self) -> Array | None:
+        """See `Patches`. Second-order facets follow them, and a projection puts vertices where it will."""
+        if not self.patches or self.projection or self.input.mesh.mid_nodes is not None:
+            return None
+        return self.binding.patches and self.binding.patches.straddled
+
     def attach(self, work: WorkingMesh, constraints: Array) -> None:
         """Tie a working mesh that is still like the input to the patches."""
         if self.patches:
@@ -87,8 +95,15 @@ class GeometryModel:
                 work.device.run(_excuse_held, work.vertex_count, work.tables, work[PENDING])
             if self.binding.places is not None:
                 work.add(PLACES, self.binding.places)
+            self.find_offsets(work, self.classification)
             if self.options.geometry is not None and not work.periodic:
                 self._place_corners(work, constraints)
+
+    def find_offsets(self, work: WorkingMesh, classification: Array) -> None:
+        """Of the vertices that an earlier job has left astride their patches."""
+        if (straddled := self.straddled) is not None:
+            tables = work.tables, classification, self.on(work), straddled
+            work.device.run(measure_offsets, work.vertex_count, *tables)
 
     def _place_corners(self, work: WorkingMesh, constraints: Array) -> None:
         """Unless that would squeeze a cell. `constraints` are those of the vertices."""

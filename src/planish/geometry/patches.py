@@ -33,6 +33,7 @@ class Patches(NamedTuple):
     sizes: Any = None  # of the face or curve that the patch is part of
     gaps: Any = None  # to the next surface, where that is near
     resolutions: Any = None  # of a level set's: the length below which its bends are noise
+    straddled: Any = None  # flags: whether facets lie astride the patch, and not with their corners on it
 
     def fetched(self, device: Device) -> "Patches":
         return Patches._make(None if table is None else device.fetch(table) for table in self)

@@ -108,7 +108,7 @@ def general_tolerances(mesh: InputMesh, patches: Patches, options: Options, tole
     mesh.device.run(
         _combine,
         len(tolerances),
-        patches._replace(resolutions=None),
+        patches._replace(resolutions=None, straddled=None),
         float(most),
         share,
         KEPT_SHARE if options.keeps_sizes and not given else 1.0,
