@@ -79,7 +79,7 @@ def test_rounds_of_cutting_and_adapting_keep_the_body(dimension, device):
         mesh = planish.adapt(planish.cut(mesh, "phi", device=device), 0.1, device=device)
         sizes.append(measures(mesh.points, mesh.cells[mesh.tags == 3]).sum())
     assert sizes[-1] == pytest.approx(sizes[1], rel=0.005)
-    assert not mesh.point_data["phi"][mesh.facets].any()
+    assert np.abs(mesh.point_data["phi"] - bowl(mesh.points))[mesh.facets].max() < 5e-4
 
 
 def test_the_level_set_of_a_file_is_known_by_its_interface(tmp_path):

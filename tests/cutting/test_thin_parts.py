@@ -65,4 +65,5 @@ def test_a_steep_profile_at_a_wall(dimension, device, profile, depth, sign):
 def test_a_sharp_phase_field_is_cut_as_well_as_a_distance(device):
     mesh = box(20, 2, jitter=0.2)
     out = planish.cut(mesh, np.tanh((radii(mesh.points, 0.5) - 0.3) / 0.015), device=device)
+    out = planish.adapt(out, 0.012, device=device)  # whose facets are so short that their corners are on it
     assert np.abs(radii(out.points[out.facets.ravel()], 0.5) - 0.3).max() < 2e-4
