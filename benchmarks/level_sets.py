@@ -20,6 +20,7 @@ REPEATS, ROUNDS = 3, 50
 RADIUS = 0.3
 BALL, ORBIT = 0.25, 0.15  # the radius of the body that is advected, and of its way round the cube's axis
 STENCIL = {2: 25, 3: 50}  # the vertices that each advected value is interpolated from
+RAYS = 500  # along which the level set's own volume is measured
 WAVES, NOISE = 24, 0.1  # of the density, and the scatter of its values from one vertex to the next
 
 
@@ -102,34 +103,61 @@ def distances(sizes):
             print(f"| {size} | {level_set.__name__} | {' | '.join(f'{each:.1e}' for each in most)} |")
 
 
-def advected(mesh, angle):
-    """The field "phi" after a turn about the cube's axis, by a cubic interpolant that is not planish's."""
+def cubic(mesh):
+    """An interpolant of the field "phi" that is not planish's."""
     from scipy.interpolate import RBFInterpolator
 
-    points, dimension = mesh.points, mesh.points.shape[1]
-    turn = np.eye(dimension)
-    turn[:2, :2] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-    field = RBFInterpolator(points, mesh.point_data["phi"], STENCIL[dimension], kernel="cubic", degree=3)
-    return field(np.clip((points - 0.5) @ turn + 0.5, 0, 1))
+    stencil = STENCIL[mesh.points.shape[1]]
+    return RBFInterpolator(mesh.points, mesh.point_data["phi"], stencil, kernel="cubic", degree=3)
 
 
-def rounds(size, dimension, deviation):
-    """A ball goes once round. Its distance is given only at the start, and is then advected and carried."""
-    mesh, rows, options = (
-        cube(size, dimension),
-        [],
-        {"max_deviation": deviation, "device": "cpu", "threads": 1},
-    )
-    centre = np.array([0.5 + ORBIT, 0.5, 0.5])[:dimension]
+def linear(mesh):
+    plain = planish.Mesh(mesh.points, mesh.cells, point_data={"phi": mesh.point_data["phi"]})
+    return lambda at: planish.transfer(plain, planish.Mesh(at, mesh.cells), device="cpu").point_data["phi"]
+
+
+INTERPOLANTS = {"cubic": cubic, "linear": linear}
+
+
+def turned(points, angle):
+    turn = np.eye(points.shape[1])
+    turn[:2, :2] = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    return (points - 0.5) @ turn + 0.5
+
+
+def volume_of(field, centre):
+    """Of the body round this centre where the field is negative, from its roots on rays. Its slope is 1."""
+    turns, heights = np.arange(RAYS) * np.pi * (3 - 5**0.5), (2 * np.arange(RAYS) + 1) / RAYS - 1
+    rays = np.c_[np.cos(turns), np.sin(turns)]
+    rays = np.c_[rays * np.sqrt(1 - heights**2)[:, None], heights] if len(centre) == 3 else rays
+    radii = np.full(RAYS, BALL)
+    for _ in range(5):
+        radii -= field(centre + radii[:, None] * rays)
+    return ball_volume(radii, len(centre)).mean()
+
+
+def ball_volume(radius, dimension):
+    return np.pi * radius**2 * (4 / 3 * radius) ** (dimension - 2)
+
+
+def rounds(size, dimension, advection, count):
+    """A ball goes round. Unless the advection is "exact", its distance is given only at the start."""
+    mesh, rows, options = cube(size, dimension), [], {"device": "cpu", "threads": 1}
+    centre, angle = np.array([0.5 + ORBIT, 0.5, 0.5])[:dimension], 2 * np.pi / ROUNDS
     mesh.point_data["phi"] = np.linalg.norm(mesh.points - centre, axis=1) - BALL
-    for _ in range(ROUNDS):
-        mesh.point_data["phi"] = advected(mesh, 2 * np.pi / ROUNDS)
+    for _ in range(count):
+        centre = turned(centre[None], angle)[0]
+        if advection == "exact":
+            mesh.point_data["phi"] = np.linalg.norm(mesh.points - centre, axis=1) - BALL
+        else:
+            mesh.point_data["phi"] = INTERPOLANTS[advection](mesh)(np.clip(turned(mesh.points, -angle), 0, 1))
+        given = volume_of(cubic(mesh), centre)
         mesh = planish.adapt(planish.cut(mesh, "phi", **options), size, **options)
         volume = np.abs(determinants(mesh.points, mesh.cells[mesh.tags == 3])).sum()
-        rows.append([len(mesh.cells), volume / math.factorial(dimension), mesh.summary.worst.quality])
-    (cells, volumes, worst), exact = np.transpose(rows), np.pi * BALL**2 * (4 / 3 * BALL) ** (dimension - 2)
+        rows.append([len(mesh.cells), volume / math.factorial(dimension), given, mesh.summary.worst.quality])
+    cells, volumes, given, worst = np.transpose(rows)
     print(f"{cells.min():,.0f} to {cells.max():,.0f} cells, the worst {worst.min():.2f}")
-    for name, whole in (("the first round's", volumes[0]), ("the exact body's", exact)):
+    for name, whole in (("the level set's", given), ("the exact body's", ball_volume(BALL, dimension))):
         errors = volumes / whole - 1
         print(
             f"volume against {name}: last {errors[-1]:+.2%}, from {errors.min():+.2%} to {errors.max():+.2%}"
@@ -163,16 +191,16 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=float, default=0.05, help="the edge length in the unit cube")
     parser.add_argument("--order", action="store_true")
-    parser.add_argument("--rounds", action="store_true")
+    parser.add_argument("--rounds", type=int, nargs="?", const=ROUNDS)
     parser.add_argument("--dimension", type=int, choices=(2, 3), default=3, help="of the rounds")
-    parser.add_argument("--deviation", type=float, help="the max_deviation of the rounds")
+    parser.add_argument("--advection", choices=(*INTERPOLANTS, "exact"), default="cubic")
     parser.add_argument("--cells", type=float)
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     if arguments.cells:
         alone(arguments.cells, arguments.device)
     elif arguments.rounds:
-        rounds(arguments.size, arguments.dimension, arguments.deviation)
+        rounds(arguments.size, arguments.dimension, arguments.advection, arguments.rounds)
     elif arguments.order:
         distances([arguments.size * factor for factor in (2, 1, 0.5)])
     else:

@@ -11,6 +11,7 @@ import numpy as np
 from planish.compute import Device, Table, kernel
 from planish.compute.primitives import entry, pick, widen
 from planish.compute.rows import arange, gather, select_between
+from planish.cutting.crossings import EXACT
 from planish.cutting.noise import Noise
 from planish.cutting.tuning import INTERFACE_ANGLE
 from planish.domain.input import InputMesh
@@ -136,6 +137,9 @@ def with_interface(
     patches = measured(mesh, patches)._replace(resolutions=resolutions)
     if old and old.resolutions is not None:
         device.copy(old.resolutions, resolutions[:offset])
+    if old and old.straddled is not None:
+        patches = patches._replace(straddled=device.zeros(len(patches.ranks), np.uint8))
+        device.copy(old.straddled, patches.straddled[:offset])
     # At the input's sizes, a coating's facets are to lie parallel to the wall's, and so be no finer.
     unbounded = device.full(len(patches.ranks), math.inf, np.float64)
     tolerances = general_tolerances(
@@ -153,3 +157,23 @@ def with_interface(
     return dataclasses.replace(
         before, binding=binding, patches=tied(mesh, patches, 0, tolerances, before.options)
     ), leeways
+
+
+@kernel
+def _mark_straddled(i: int, first: int, elements: Table, places: Table, exact: Table, flags: Table) -> None:
+    for vertex in elements[first + i]:
+        if vertex != ABSENT and not exact[vertex]:
+            flags[places[first + i]] = 1
+
+
+def with_straddling(geometry: GeometryModel, work: WorkingMesh, first: int) -> GeometryModel:
+    """The interface is the elements from `first` on. Those that were given on the level stay there."""
+    device, patches = work.device, geometry.binding.patches
+    assert patches
+    earlier = patches.straddled
+    flags = device.zeros(len(patches.ranks), np.uint8) if earlier is None else device.clone(earlier)
+    device.run(
+        _mark_straddled, work.element_count - first, first, work.elements, work[PLACES], work[EXACT], flags
+    )
+    binding = geometry.binding._replace(patches=patches._replace(straddled=flags))
+    return dataclasses.replace(geometry, binding=binding)

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ import numpy as np
 from planish.adaptation.compaction import live_vertices
 from planish.adaptation.result import AdaptSummary, result
 from planish.adaptation.state import ABOVE_ANY_SHAPE
-from planish.compute import Device
+from planish.compute import Device, Table, kernel
+from planish.compute.primitives import dot
 from planish.compute.rows import gather, scatter, select_between
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.interface import interface_vertices, unlisted_facets, without_interface
@@ -20,18 +22,21 @@ from planish.cutting.projection import LevelGeometry
 from planish.cutting.sides import discard
 from planish.cutting.stages import Cutting
 from planish.cutting.tagging.tags import OLD_TAGS, TagPlan
+from planish.cutting.tuning import AGREEING
 from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns, from_columns
+from planish.fields.parabolas import Samples, recover_gradients, with_neighbours
 from planish.geometry.carried import Survivors, numbers_among
-from planish.geometry.model import GeometryModel
+from planish.geometry.model import OFFSETS, GeometryModel
 from planish.memory import Array
 from planish.mesh.blocks import SETS
 from planish.mesh.exchange import like, on_host
 from planish.mesh.mesh import Mesh
 from planish.problem import Changes, Problem
 from planish.topology.elements import ABSENT
+from planish.topology.location import Background
 
 DISCARDED = {"both": None, "inside": OUTSIDE, "outside": INSIDE}
 CHANGED_INTEGRAL = "the integral of the cell field"
@@ -124,10 +129,33 @@ def _retag(run: Cutting, mesh: Mesh, wanted: Wanted) -> None:
         )
 
 
-def _with_level(device: Device, field: Any, vertices: Array, level: float) -> Any:
-    values = device.clone(as_columns(device, field))
-    scatter(device, device.full((len(vertices), 1), level, np.float64), vertices, values)
-    return from_columns(device, values, field)
+@kernel
+def _follow_offsets(
+    i: int, vertices: Table, gradients: Table, offsets: Table, carried: Table, levels: Table
+) -> None:
+    """The value that was carried is the better one, unless the cells do not resolve the field."""
+    vertex = vertices[i]
+    rise = dot(gradients[vertex], offsets[vertex])
+    if math.isfinite(rise):
+        agrees = abs(carried[vertex] - levels[i] - rise) < AGREEING * abs(rise)
+        levels[i] = carried[vertex] if agrees else levels[i] + rise
+
+
+def _with_level(run: Cutting, field: Any, kept: Array, on_level: Array, level: float) -> Any:
+    """`field` is at the vertices that are `kept`. It gets the level on the interface's patches.
+
+    If vertices that straddle those got it too, the next cut would take that for a larger body.
+    """
+    work, device = run.work, run.work.device
+    values, own = device.zeros(work.vertex_count, np.float64), device.full(len(on_level), level, np.float64)
+    scatter(device, as_columns(device, field).reshape((len(kept),)), kept, values)
+    if run.straddles and run.has_interface:
+        band = with_neighbours(device, work.stars, on_level, work.vertex_count)
+        samples = Samples(values, level, device.full(1, 1, np.int32), 0)
+        gradients = recover_gradients(device, Background(work.points, work.stars), samples, band)
+        device.run(_follow_offsets, len(own), on_level, gradients, work[OFFSETS], values, own)
+    scatter(device, own, on_level, values)
+    return from_columns(device, gather(device, values, kept).reshape((len(kept), 1)), field)
 
 
 def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
@@ -163,9 +191,7 @@ def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     )
     _forget_discarded(device, mesh)
     if name := wanted.field:
-        mesh.point_data[name] = _with_level(
-            device, mesh.point_data[name], gather(device, numbers, on_level), wanted.value
-        )
+        mesh.point_data[name] = _with_level(run, mesh.point_data[name], vertices, on_level, wanted.value)
     notes += [note for note in mesh.summary.notes if not (gone and note.startswith(CHANGED_INTEGRAL))]
     kept = None if gone or run.sizes else kept_sizes(run, vertices, run.wanted_vertices)
     mesh.summary = CutSummary(**vars(mesh.summary) | {"notes": notes}, kept_sizes=kept)

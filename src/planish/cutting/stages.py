@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from planish.adaptation.compaction import reorder_if_scattered
-from planish.adaptation.moves import snap_pending
+from planish.adaptation.moves import snap_pending, straddle
 from planish.adaptation.resizing import resize
 from planish.adaptation.schedule import ADAPT
 from planish.adaptation.sizing.following import FollowedMetric
@@ -26,15 +26,16 @@ from planish.cutting.crossings import (
 )
 from planish.cutting.interface import add_interface, interface_vertices
 from planish.cutting.level_set import LevelSet
-from planish.cutting.model import with_interface
+from planish.cutting.model import with_interface, with_straddling
 from planish.cutting.nearby import focus_on_interface, polish_nearby, resize_nearby, resume_sizes, review_all
 from planish.cutting.noise import measure_noise, take_noise
 from planish.cutting.profiles import straighten
 from planish.cutting.projection import on_level
+from planish.cutting.redistancing import EARLIER, fill_kinks
 from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
 from planish.cutting.thin_parts import Coating, faulty_coating, refuse_missed
-from planish.cutting.tuning import SMOOTH
+from planish.cutting.tuning import NOISY, SMOOTH
 from planish.cutting.yielding import repair_roughly
 from planish.domain.options import Options
 from planish.geometry.model import PENDING, GeometryModel
@@ -47,16 +48,18 @@ class Cutting(Adaptation):
 
     level_set: LevelSet
     sides: Array  # of the input's cells
+    earlier: Array  # flags for the vertices of the input that an earlier cut had on its interface
     min_island: float
     tolerances: Options  # the interface's
     islands: int = field(default=0, init=False)
-    noisy: bool = field(default=False, init=False)  # whether the values are, on the whole
+    misfit: float = field(default=0.0, init=False)  # of the parabolas, on the whole
     leeways: Array | None = field(default=None, init=False)  # see `Noise`; for each patch
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.work.add(LEVELS, self.level_set.at_vertices)
         self.work.add(CELL_SIDES, self.sides)
+        self.work.add(EARLIER, self.earlier)
         kept = None if self.sizes else getattr(self.problem.input.mesh.summary, "kept_sizes", None)
         self.wanted_vertices = resume_sizes(self.work, kept)
 
@@ -64,9 +67,14 @@ class Cutting(Adaptation):
     def has_interface(self) -> bool:
         return self.leeways is not None
 
+    @property
+    def straddles(self) -> bool:
+        """Whether the facets are to keep the size of each side, and not their corners the level."""
+        return not (self.level_set.function or self.work.is_surface or self.misfit > NOISY)
+
     def faulty_coating(self, discarded: int | None) -> Coating | None:
         """Noise leaves no size to be right about."""
-        known = self.has_interface and not self.noisy
+        known = self.has_interface and self.misfit <= SMOOTH
         return faulty_coating(self.work, self.problem.geometry, discarded) if known else None
 
     def use(self, geometry: GeometryModel) -> None:
@@ -87,14 +95,16 @@ def divide(run: Cutting) -> None:
     if run.level_set.function:
         refuse_missed(work, run.level_set, run.min_island)
     else:
-        run.noisy = straighten(work, near, misfit) > SMOOTH
+        run.misfit = straighten(work, near, misfit)
+        if run.straddles and fill_kinks(work, near):
+            near = near_level(work)
     warp(run, run.level_set, near)
     round_to_level(work, run.level_set, near)
     check_periodic(work)
     split_crossed(run, run.level_set, near)
     take_sides(work, run.level_set)
     run.islands = remove_islands(work, run.min_island)
-    del work.attributes[LEVELS], work.attributes[GRADIENTS]
+    del work.attributes[LEVELS], work.attributes[GRADIENTS], work.attributes[EARLIER]
 
 
 def reach_boundary(run: Cutting) -> None:
@@ -111,6 +121,9 @@ def model_interface(run: Cutting) -> None:
     if first < run.work.element_count:
         given = run.work, first, run.tolerances, noise, bool(run.level_set.function)
         geometry, run.leeways = with_interface(run.problem.geometry, *given)
+        geometry.find_offsets(run.work, run.work.classification)
+        if run.straddles:
+            geometry = with_straddling(geometry, run.work, first)
         run.use(geometry)
         run.followed = run.sizes and FollowedMetric(run.sizes, run.work, run.problem)
 
@@ -139,7 +152,7 @@ def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callabl
     """A function is cut at the new sizes, as the old ones may miss it. Values are cut as they are given."""
     dividing = divide, reach_boundary, model_interface
     if not resizing:
-        polishing = polish_nearby, follow_function, remove_slivers, snap, repair_rough, review_all
+        polishing = polish_nearby, follow_function, remove_slivers, snap, repair_rough, review_all, straddle
         return {
             "load": (open_cells,),
             "cut": dividing,
@@ -147,8 +160,13 @@ def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callabl
             "polish": polishing,
         }
     return {
-        "load": (open_cells, reorder_if_scattered),
+        "load": (*ADAPT["load"], reorder_if_scattered),
         "cut": (resize, read_function, *dividing) if level_set.function else dividing,
         "resize": (resize,),
-        "polish": (follow_function, *ADAPT["polish"], repair_rough),
+        "polish": (
+            follow_function,
+            *(stage for stage in ADAPT["polish"] if stage is not straddle),
+            repair_rough,
+            straddle,
+        ),
     }

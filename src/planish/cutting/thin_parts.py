@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce, select
-from planish.compute.primitives import Row, add_scaled, contains, dot, scale, sub, take, widen
+from planish.compute.primitives import Row, add_scaled, contains, dot, take, widen
 from planish.cutting.crossings import CELL_SIDES, INSIDE, LEVELS, OUTSIDE, UNCUT
 from planish.cutting.level_set import LevelSet
 from planish.cutting.tuning import CLOSER, MOST_ERROR, MOST_MISSED, MOST_PROBES, MOST_REFINEMENT, THIN
 from planish.domain.working import Tables, WorkingMesh
 from planish.errors import PlanishError
-from planish.geometry.checks import centre_on_surface
 from planish.geometry.model import GeometryModel
-from planish.geometry.projection import Geometry, patch_of, project
+from planish.geometry.projection import Geometry, patch_of
+from planish.geometry.straddling import mean_sag
 from planish.numerics.simplex import determinant_gradient, size, spokes_of, spokes_to, total
 from planish.numerics.vectors import norm
 from planish.topology.elements import ABSENT, holds_all, is_cell, present, scramble
@@ -93,12 +93,10 @@ def _mark_curved(element: int, mesh: Tables, geometry: Geometry, marks: Table) -
 
 @device_function
 def _mean_sag(mesh: Tables, geometry: Geometry, facet: int) -> Row:
-    """The way from a facet to its patches, by a rule that is exact for a parabola."""
+    """The way from a facet to its patches."""
     row = widen(mesh.stars.elements[facet])
-    centre = centre_on_surface(mesh.points, geometry, row)
-    share = 2.0 / 3.0 if len(centre) == 2 else 0.75
-    sag = sub(project(geometry, patch_of(geometry, facet), centre, centre).point, centre)
-    return add_scaled(scale(sag, share), total(take(geometry.offsets, row[:-1])), -1.0 / len(centre))
+    sag = mean_sag(mesh.points, geometry, facet, row)
+    return add_scaled(sag, total(take(geometry.offsets, row[:-1])), -1.0 / len(sag))
 
 
 @kernel

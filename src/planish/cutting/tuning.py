@@ -12,6 +12,8 @@ TAPER = 0.5  # and if a neighbour on the boundary has less than this share of it
 # The misfit of the parabolas, over the rise of the values along edges. Below the first the level is known
 # exactly, and from the second on only to within a cell's size.
 SMOOTH, NOISY = 0.03, 0.09
+LEAST_KINK = 0.6  # of the kink in a distance from facets: smooth values show under half of that
+AGREEING = 1.0  # of the rise along a vertex's offset: how far a carried value may be from that
 # Values with this mean misfit are tried as a profile that saturates, which must cut it to the second share.
 STEEP, BETTER_FIT = 0.01, 0.4
 TRIAL_VERTICES = 1000  # at which the kind of profile is chosen

@@ -16,7 +16,7 @@ from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
 from planish.cutting.tagging.defaults import check_unused, default_interface, default_plan
-from planish.cutting.tagging.earlier import cells_beside, without_earlier_cut
+from planish.cutting.tagging.earlier import cells_beside, corners_of, without_earlier_cut
 from planish.cutting.tagging.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
 from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
@@ -134,6 +134,7 @@ def cut(
         plan, notes = default_plan(place, mesh, beside[1], keep == "both")
     else:
         plan, notes = TagPlan.asked(place, mesh, materials, tags), []
+    earlier = place.borrow(corners_of(mesh, beside[0]))
     mesh = without_earlier_cut(place, mesh, plan, beside)
     if interface_tag is None:
         check_unused(mesh, tag)
@@ -142,7 +143,9 @@ def cut(
         )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
     levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
-    start = partial(Cutting, progress=phases, level_set=levels, sides=sides, min_island=min_island)
+    start = partial(
+        Cutting, progress=phases, level_set=levels, sides=sides, earlier=earlier, min_island=min_island
+    )
 
     def attempt(sizes: SizeControl | None, tolerances: Options) -> Cutting:
         budget = Budget(sizes.problem.input, max_cells, forecast(sizes)) if sizes else None

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
-from planish.compute.primitives import add_scaled, dot, filled, pick, sub, take, widen
-from planish.compute.rows import as_type
+from planish.compute.primitives import Row, add_scaled, dot, filled, pick, sub, take, widen
+from planish.compute.rows import as_type, select_between
 from planish.domain.input import InputMesh
 from planish.fields.arrays import as_columns, type_name
 from planish.fields.parabolas import (
@@ -24,11 +24,14 @@ from planish.fields.parabolas import (
 from planish.fields.source import NO_WEIGHT, Places, Source
 from planish.memory import Array
 from planish.mesh.exchange import on_host
+from planish.numerics.vectors import distance, norm
 from planish.topology.elements import ABSENT, holds_all, is_cell
 from planish.topology.location import Background
 from planish.topology.stars import Stars, row_at, smallest_star
 
 USUAL_INTERFACE = 10  # MMG's tag
+MOST_SPREAD = 0.1  # of the values on an interface that straddles their level, over their rise across it
+RESOLVED = 0.1  # the misfit along an element's edges, over the rise across it, within which the cubic holds
 MOST_APPROACH = 0.5  # of its distance from the level, for a value in an element that is all on one side
 
 
@@ -42,29 +45,31 @@ def as_stored(level: float, field: Any) -> float:
 
 
 @kernel
-def _mark_parting(i: int, facets: Table, stars: Stars, values: Table, levels: Table, marks: Table) -> None:
-    """`levels` gets each facet's one value, or NaN. It parts a cell below that from one above."""
-    row = widen(stars.elements[facets[i]])
-    facet, level, below, above = row[:-1], values[row[0]], False, False
-    for place in smallest_star(stars, facet):
+def _measure_parting(i: int, facets: Table, stars: Stars, values: Table, found: Row) -> None:
+    """The mean value on each facet; and the rise across it, if it parts lower values from higher ones."""
+    (means, rises), row = found, widen(stars.elements[facets[i]])
+    own = take(values, row[:-1])
+    low, high = min(own), max(own)
+    for place in smallest_star(stars, row[:-1]):
         cell = row_at(stars, place)
-        if is_cell(cell) and holds_all(cell, facet):
-            below, above = below or min(take(values, cell)) < level, above or max(take(values, cell)) > level
-    levels[i] = level if min(take(values, facet)) == max(take(values, facet)) else math.nan
-    marks[i] = below and above
+        if is_cell(cell) and holds_all(cell, row[:-1]):
+            low, high = min(low, min(take(values, cell))), max(high, max(take(values, cell)))
+    means[i] = 0.5 * (min(own) + max(own))
+    rises[i] = high - low if low < min(own) and max(own) < high else 0.0
 
 
 def _level_on(input_mesh: InputMesh, facets: Array, field: Any) -> float | None:
-    """The one value that a field has on these elements, if it passes through that at most of them."""
+    """The value that a field has on these elements, or all but has, if it passes through that at most."""
     device, count = input_mesh.device, len(facets)
-    values, found = (
-        as_columns(device, field),
-        (device.empty(count, np.float64), device.empty(count, np.uint8)),
+    values, (means, rises) = as_columns(device, field), (device.empty(count, np.float64) for _ in range(2))
+    device.run(
+        _measure_parting, count, facets, input_mesh.stars, values.reshape((len(values),)), (means, rises)
     )
-    device.run(_mark_parting, count, facets, input_mesh.stars, values.reshape((len(values),)), *found)
-    level = float(reduce(device, found[0], "min"))
-    parted = level == reduce(device, found[0], "max") and 2 * reduce(device, found[1], "sum") > count
-    return level if parted else None
+    low, high = (float(reduce(device, means, how)) for how in ("min", "max"))
+    leeway = MOST_SPREAD * float(reduce(device, rises, "max"))
+    if not (high - low < leeway and 2 * len(select_between(device, rises, 0.0, 0.0)) < count):
+        return None
+    return 0.0 if low < high and max(-low, high) < leeway else 0.5 * (low + high)
 
 
 def level_sets_of(input_mesh: InputMesh) -> dict[str, float]:
@@ -84,10 +89,14 @@ def level_sets_of(input_mesh: InputMesh) -> dict[str, float]:
 def _bend(
     i: int, mesh: Background, places: Places, samples: Samples, gradients: Table, bounds: Table, read: Table
 ) -> None:
-    """A point that is off its element, as on a curved boundary, also follows the gradient from there."""
+    """A point that is off its element, as on a curved boundary, also follows the gradient from there.
+
+    Values that the cells do not resolve stay near the linear ones, and on their side of the level.
+    """
     if places.elements[i] == ABSENT:
         return
     corners, weights, point = mesh.stars.elements[places.elements[i]], places.weights[i], places.points[i]
+    misfit, longest = 0.0, 0.0
     change, low, high, slope, away = 0.0, math.inf, -math.inf, filled(point, 0.0), filled(point, 0.0)
     for k in range(len(corners)):
         vertex, weight = pick(corners, k), pick(weights, k)
@@ -99,12 +108,15 @@ def _bend(
                 other, theirs = pick(corners, j), pick(weights, j)
                 if theirs > NO_WEIGHT:
                     bend = bend_along(mesh.points, gradients, vertex, other)
-                    bend += (weight - theirs) * misfit_along(mesh.points, samples, gradients, vertex, other)
-                    change += weight * theirs * bend
+                    own = misfit_along(mesh.points, samples, gradients, vertex, other)
+                    change += weight * theirs * (bend + (weight - theirs) * own)
+                    misfit = max(misfit, abs(own))
+                    longest = max(longest, distance(mesh.points[vertex], mesh.points[other]))
     change += dot(slope, away) if math.isfinite(dot(slope, away)) else 0.0
-    change, most = min(max(change, low - high), high - low), MOST_APPROACH * (samples.level - read[i])
-    change = max(change, most) if low >= samples.level else change
-    change = min(change, most) if high <= samples.level else change
+    if low == high or not misfit < RESOLVED * norm(slope) * longest:
+        change, most = min(max(change, low - high), high - low), MOST_APPROACH * (samples.level - read[i])
+        change = max(change, most) if low >= samples.level else change
+        change = min(change, most) if high <= samples.level else change
     value = read[i] + change
     if math.isfinite(value):
         read[i] = bounds[0] if value < bounds[0] else (bounds[1] if value > bounds[1] else value)
@@ -119,7 +131,7 @@ def _mark_read(i: int, elements: Table, read: Table, marks: Table) -> None:
 
 
 def add_bends(source: Source, places: Places, values: Array, level: float, read: Array) -> None:
-    """To the values that were `read` linearly. There is no new extreme, and the interface keeps the level."""
+    """To the values that were `read` linearly. There is no new extreme, and a constant stays."""
     device = source.device
     samples = Samples(values, level, device.full(1, 1, np.int32), 0)
     marks = device.zeros(len(values), np.uint8)

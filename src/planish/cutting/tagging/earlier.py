@@ -67,6 +67,14 @@ def cells_beside(device: Device, mesh: Mesh, tag: int) -> tuple[np.ndarray, np.n
     return np.asarray(facets)[inner], beside[inner]
 
 
+def corners_of(mesh: Mesh, facets: np.ndarray) -> np.ndarray:
+    """A flag for each vertex, given the numbers of some facets."""
+    flags = np.zeros(len(mesh.points), np.uint8)
+    if len(facets):
+        flags[on_host(mesh.facets)[facets]] = 1
+    return flags
+
+
 def at_cells(device: Device, column: Array, cells: np.ndarray) -> np.ndarray:
     return device.fetch(gather(device, column, as_type(device, cells.ravel(), np.int32))).reshape(cells.shape)
 

@@ -1,0 +1,79 @@
+"""Facets lie astride the level of values, so that each side has the level set's size."""
+
+import numpy as np
+import pytest
+from invariants import measures
+from shapes import box
+
+import planish
+
+RADIUS, SIZES = 0.3, {2: 0.1, 3: 0.11}  # facets with their corners on the level lose 2% and 5%
+
+
+def distance(points, centre=0.5):
+    return np.linalg.norm(points - centre, axis=1) - RADIUS
+
+
+def error_of(mesh):
+    dimension = mesh.points.shape[1]
+    whole = np.pi * RADIUS**2 * (4 / 3 * RADIUS) ** (dimension - 2)
+    return abs(measures(mesh.points, mesh.cells[mesh.tags == 3]).sum() / whole - 1)
+
+
+def with_ball(dimension, device):
+    mesh = planish.adapt(box(2, dimension), SIZES[dimension], device=device)
+    mesh.point_data = {"phi": distance(mesh.points)}
+    return mesh
+
+
+def test_every_verb_keeps_the_size_of_the_body(dimension, device):
+    mesh, size = with_ball(dimension, device), SIZES[dimension]
+    out = planish.cut(mesh, "phi", device=device)
+    assert len(out.cells) < 1.05 * len(mesh.cells)
+    finer = planish.adapt(out, size / 2, device=device)
+    others = planish.smooth(out, device=device), planish.improve(out, device=device)
+    for each in (out, finer, *others, planish.cut(mesh, "phi", keep="inside", size=size, device=device)):
+        assert error_of(each) < 0.003
+    offsets = [distance(each.points[each.facets.ravel()]).mean() for each in (out, finer)]
+    assert offsets[0] > 3 * offsets[1] > 0
+    assert np.abs(finer.point_data["phi"] - distance(finer.points))[finer.facets].max() < 0.25 * offsets[0]
+
+
+def test_the_carried_field_does_not_feed_the_offsets_back(dimension, device):
+    mesh = with_ball(dimension, device)
+    for _ in range(6):
+        mesh = planish.adapt(planish.cut(mesh, "phi", device=device), SIZES[dimension], device=device)
+    assert error_of(mesh) < 0.003
+
+
+def test_nor_does_a_distance_from_the_facets(device):
+    mesh = planish.cut(with_ball(2, device), "phi", device=device)
+    for step in 0.005 * np.tile([1, -1], 3):
+        starts, ends = mesh.points[mesh.facets].transpose(1, 0, 2)
+        ways, sides = mesh.points[:, None] - starts, ends - starts
+        shares = np.clip((ways * sides).sum(axis=2) / (sides**2).sum(axis=1), 0, 1)
+        values = np.linalg.norm(ways - shares[..., None] * sides, axis=2).min(axis=1)
+        values[np.unique(mesh.cells[mesh.tags == 3])] *= -1
+        mesh = planish.cut(mesh, values + step, device=device)
+    assert error_of(mesh) < 0.003
+
+
+def test_a_body_that_crosses_the_boundary_keeps_its_size(device):
+    mesh = with_ball(2, device)
+    out = planish.cut(mesh, distance(mesh.points, [0.5, 0.0]), device=device)
+    assert error_of(out) == pytest.approx(0.5, abs=0.002)
+    assert measures(out.points, out.cells).sum() == pytest.approx(1, abs=1e-13)
+
+
+def test_exact_zeros_on_a_curve_stay(device):
+    mesh = planish.cut(with_ball(2, device), distance, device=device)
+    values = distance(mesh.points)
+    values[mesh.facets] = 0
+    out = planish.cut(mesh, values, device=device)
+    assert np.abs(distance(out.points[out.facets.ravel()])).max() < 1e-5
+
+
+def test_an_earlier_interface_that_is_kept_keeps_its_body(device):
+    mesh = planish.cut(with_ball(2, device), "phi", device=device)
+    out = planish.cut(mesh, mesh.points[:, 0], 0.1, tags={2: (5, 6)}, interface_tag=11, device=device)
+    assert error_of(out) < 0.003
