@@ -14,7 +14,7 @@ from planish.domain.working import Tables, WorkingMesh, metric_at
 from planish.geometry.checks import centre_on_surface, on_surface, patch_at
 from planish.geometry.projection import Geometry, patch_of, project
 from planish.memory import Array
-from planish.numerics.tensors import times
+from planish.numerics.tensors import squared_length
 from planish.numerics.vectors import perpendicular
 from planish.topology.elements import ABSENT, facet_ends, present
 from planish.topology.orbits import is_periodic
@@ -79,7 +79,7 @@ def free_to_straddle(work: WorkingMesh, geometry: Geometry, straddled: Array) ->
 def _is_short(metric: Row, way: Row) -> bool:
     if metric is None:
         return True
-    return dot(way, times(metric, way)) <= MOST_LENGTH * MOST_LENGTH
+    return squared_length(metric, way) <= MOST_LENGTH * MOST_LENGTH
 
 
 @kernel

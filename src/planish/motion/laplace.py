@@ -9,105 +9,117 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Table, device_function, kernel, reduce
-from planish.compute.kernel import Kernel
-from planish.compute.primitives import Row, add_scaled, dot, filled, pick, scale, sub, take, widen
+from planish.compute import Table, kernel, reduce, select
+from planish.compute.primitives import add, add_scaled, dot, filled, pick, sub, take, widen
+from planish.compute.rows import arange, gather, scatter
 from planish.domain.input import InputMesh
-from planish.domain.working import FIXED, ON_CURVE
 from planish.memory import Array
-from planish.motion.aggregates import Aggregates
+from planish.motion.multigrid import Level, Multigrid, allowed_at, new_level, new_matrix, product_at
 from planish.numerics.frames import duals
 from planish.numerics.simplex import spokes_to, total
+from planish.numerics.tensors import diagonal
 from planish.topology.adjacency import Neighbours, around, find_neighbours
-from planish.topology.elements import is_cell
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import Background
 from planish.topology.ordering import along_curve
 from planish.topology.stars import others_at, star
 
 SETTLED = 1e-3  # the energy of the error that is left, over that of an even strain across the whole mesh
-MOST_EFFORT = 40.0  # steps for each vertex across the mesh; fewer than one are usual
+MOST_EFFORT = 40.0  # steps for each vertex across the mesh; 10 to 20 in all are usual
 
 
-class System(NamedTuple):
-    neighbours: Neighbours
-    weights: Table  # for each of those
-    diagonal: Table
-    classification: Table
-    guides: Table  # the unit tangent of the curve that a vertex slides on, or the unit normal of its face
+class Nodes(NamedTuple):
+    """The vertices that are not fixed, along Morton's curve."""
+
+    vertices: Table
+    numbers: Table  # for each vertex its node, or ABSENT
+    neighbours: Neighbours  # of the vertices
 
 
 class Iterate(NamedTuple):
-    values: Table
-    residuals: Table
+    changes: Table
     headings: Table
     responses: Table  # the matrix times the headings
     products: Table
 
 
-@device_function
-def allowed(vector: Row, classification: int, direction: Row) -> Row:
-    """The part of a move that keeps a vertex on its curve or face, given its guide."""
-    if classification == len(vector):
-        return vector
-    if classification == FIXED:
-        return filled(vector, 0.0)
-    along = scale(direction, dot(direction, vector))
-    return along if classification == ON_CURVE else sub(vector, along)
+@kernel
+def _count_others(node: int, nodes: Nodes, lengths: Table) -> None:
+    count = 0
+    for place in around(nodes.neighbours, nodes.vertices[node]):
+        count += nodes.numbers[nodes.neighbours.vertices[place]] != ABSENT
+    lengths[node] = count
 
 
 @kernel
-def _assemble(vertex: int, mesh: Background, system: System) -> None:
-    point, classification, diagonal = mesh.points[vertex], widen(system.classification[vertex]), 0.0
-    system.diagonal[vertex] = 1.0
-    if classification == FIXED:
-        return
-    places = around(system.neighbours, vertex)
-    for place in places:
-        system.weights[place] = 0.0
+def _assemble(node: int, mesh: Background, nodes: Nodes, start: Table, level: Level) -> None:
+    vertex, matrix = widen(nodes.vertices[node]), level.matrix
+    point, stop, stiffness = mesh.points[vertex], matrix.starts[node], 0.0
+    for place in around(nodes.neighbours, vertex):
+        number = nodes.numbers[nodes.neighbours.vertices[place]]
+        if number != ABSENT:
+            matrix.others[stop], stop = number, stop + 1
+    force = filled(point, 0.0)
     for member in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, member)
         if is_cell(rest):
             gradients = duals(spokes_to(point, take(mesh.points, rest)))
             own = total(gradients)
-            diagonal += dot(own, own)
+            stiffness += dot(own, own)
             for corner in range(len(rest)):
-                place = places.start
-                while system.neighbours.vertices[place] != pick(rest, corner):
-                    place += 1
-                system.weights[place] += dot(own, pick(gradients, corner))
-    system.diagonal[vertex] = diagonal
+                other, weight = pick(rest, corner), dot(own, pick(gradients, corner))
+                force, number = (
+                    add_scaled(force, sub(start[other], start[vertex]), weight),
+                    nodes.numbers[other],
+                )
+                if number != ABSENT:
+                    place = matrix.starts[node]
+                    while matrix.others[place] != number:
+                        place += 1
+                    matrix.weights[place] += weight
+    matrix.diagonals[node] = diagonal(point, stiffness if stiffness else 1.0)
+    level.residuals[node] = allowed_at(level, node, force)
 
 
 @kernel
-def _respond(vertex: int, system: System, at: Iterate) -> None:
-    own, classification = at.headings[vertex], widen(system.classification[vertex])
-    force = filled(own, 0.0)
-    for place in around(system.neighbours, vertex) if classification != FIXED else range(0):
-        force = add_scaled(
-            force, sub(own, at.headings[system.neighbours.vertices[place]]), system.weights[place]
-        )
-    at.responses[vertex] = force = allowed(force, classification, system.guides[vertex])
-    at.products[vertex] = dot(own, force)
+def _measure_descent(node: int, level: Level, at: Iterate) -> None:
+    at.products[node] = dot(level.residuals[node], level.steps[node])
 
 
 @kernel
-def _advance(vertex: int, at: Iterate, length: float) -> None:
-    at.values[vertex] = add_scaled(at.values[vertex], at.headings[vertex], length)
-    at.residuals[vertex] = add_scaled(at.residuals[vertex], at.responses[vertex], -length)
+def _turn(node: int, level: Level, at: Iterate, memory: float) -> None:
+    at.headings[node] = add_scaled(level.steps[node], at.headings[node], memory)
 
 
 @kernel
-def _precondition(vertex: int, system: System, at: Iterate, places: Table, coarse: Table) -> None:
-    """The way downhill takes the place of the response, which has been used."""
-    residual, classification = at.residuals[vertex], widen(system.classification[vertex])
-    step = allowed(coarse[places[vertex] >> len(residual)], classification, system.guides[vertex])
-    at.responses[vertex] = downhill = add_scaled(step, residual, 1.0 / system.diagonal[vertex])
-    at.products[vertex] = dot(residual, downhill)
+def _respond(node: int, level: Level, at: Iterate) -> None:
+    at.responses[node] = force = product_at(level, node, at.headings)
+    at.products[node] = dot(at.headings[node], force)
 
 
 @kernel
-def _turn(vertex: int, at: Iterate, memory: float) -> None:
-    at.headings[vertex] = add_scaled(at.responses[vertex], at.headings[vertex], memory)
+def _advance(node: int, level: Level, at: Iterate, length: float) -> None:
+    at.changes[node] = add_scaled(at.changes[node], at.headings[node], length)
+    level.residuals[node] = add_scaled(level.residuals[node], at.responses[node], -length)
+
+
+@kernel
+def _apply(node: int, vertices: Table, changes: Table, values: Table) -> None:
+    values[vertices[node]] = add(values[vertices[node]], changes[node])
+
+
+def _assembled(
+    mesh: InputMesh, points: Array, vertices: Array, sliding: tuple[Array, Array], start: Array
+) -> Level:
+    device, count, space = mesh.device, len(vertices), mesh.space
+    numbers, lengths = device.full(mesh.vertex_count, ABSENT, np.int32), device.empty(count, np.int64)
+    scatter(device, arange(device, count), vertices, numbers)
+    nodes = Nodes(vertices, numbers, find_neighbours(device, mesh.stars, mesh.vertex_count))
+    device.run(_count_others, count, nodes, lengths)
+    matrix = new_matrix(device, lengths, device.empty((count, space * (space + 1) // 2), np.float64))
+    level = new_level(device, matrix, *(gather(device, table, vertices) for table in sliding))
+    device.run(_assemble, count, Background(points, mesh.stars), nodes, start, level)
+    return level
 
 
 def relax(
@@ -119,34 +131,26 @@ def relax(
     effort: float = MOST_EFFORT,
 ) -> Array:
     """The solution that differs from `start` only by what each vertex's classification allows."""
-    device, count = mesh.device, mesh.vertex_count
-    neighbours = find_neighbours(device, mesh.stars, count)
-    weights, diagonal, products = (
-        device.empty(n, np.float64) for n in (len(neighbours.vertices), count, count)
-    )
-    values, residuals, responses = (device.zeros(start.shape, np.float64) for _ in range(3))
-    system = System(neighbours, weights, diagonal, classification, guides)
-    device.run(_assemble, count, Background(points, mesh.stars), system)
-    at = Iterate(values, residuals, device.clone(start), responses, products)
-
-    order = along_curve(device, points, mesh.box)
-    aggregates = Aggregates(device, order, (neighbours, weights), classification, mesh.space)
-
-    def summed(step: Kernel, *arguments: Array) -> float:
-        device.run(step, count, system, at, *arguments)
-        return float(reduce(device, products, "sum"))
-
-    def advance(length: float) -> float:
-        device.run(_advance, count, at, length)
-        return summed(_precondition, aggregates.places, aggregates.steps(residuals))
-
-    device.run(_respond, count, system, at)
-    square, memory, across = advance(1.0), 0.0, count ** (1 / mesh.dimension)
+    device, values, order = mesh.device, mesh.device.clone(start), along_curve(mesh.device, points, mesh.box)
+    vertices = gather(device, order, select(device, gather(device, classification, order)))
     strain = np.max(reduce(device, start, "max") - reduce(device, start, "min")) / math.dist(*mesh.box)
-    for _ in range(int(effort * across) if strain else 0):
-        if not square > SETTLED * count * strain**2:
+    if not (strain and (count := len(vertices))):
+        return values
+    level = _assembled(mesh, points, vertices, (classification, guides), start)
+    multigrid, earlier = Multigrid(device, level), math.inf
+    changes, headings, responses = (device.zeros(level.steps.shape, np.float64) for _ in range(3))
+    at = Iterate(changes, headings, responses, device.empty(count, np.float64))
+    for _ in range(int(effort * mesh.vertex_count ** (1 / mesh.dimension))):
+        multigrid.cycle()
+        device.run(_measure_descent, count, level, at)
+        if (
+            not (square := float(reduce(device, at.products, "sum")))
+            > SETTLED * mesh.vertex_count * strain**2
+        ):
             break
-        device.run(_turn, count, at, memory)
-        square, earlier = advance(square / summed(_respond)), square
-        memory = square / earlier
+        device.run(_turn, count, level, at, square / earlier)
+        device.run(_respond, count, level, at)
+        device.run(_advance, count, level, at, square / float(reduce(device, at.products, "sum")))
+        earlier = square
+    device.run(_apply, count, vertices, at.changes, values)
     return values

@@ -21,7 +21,8 @@ from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.motion.body import Body
 from planish.motion.images import sliding_images
-from planish.motion.laplace import allowed, relax
+from planish.motion.laplace import relax
+from planish.motion.multigrid import allowed
 from planish.motion.paths import inverting_cells, refuse_inverting, set_flags
 from planish.motion.wall import Followers, any_within, as_matrix, point_tree
 from planish.numerics.frames import apply_matrix
