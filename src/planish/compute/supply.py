@@ -1,27 +1,13 @@
-"""Where a job gets its machine code: from the wheel, from the cache, or from the compiler."""
+"""A job's machine code. While it waits for the compiler, other processes make what it will need next."""
 
 import contextlib
 import os
-from functools import partial
 from typing import Any
 
-from planish.compute import cache
-from planish.compute.ahead import shipped
 from planish.compute.debug import DEBUG
-from planish.compute.jit import toolchain
 from planish.compute.jit.toolchain import Capability
 from planish.compute.kernel import Kernel
-
-
-def ready_code(kernel: Kernel, signature: Any, capability: Capability) -> tuple[str, bytes] | None:
-    """The wheel comes first, so that results do not depend on what the cache happens to hold."""
-    found = shipped.machine_code(kernel, signature, capability)
-    return found or cache.stored(cache.entry(kernel, signature, toolchain.target(capability)))
-
-
-def compiled_code(kernel: Kernel, signature: Any, capability: Capability) -> tuple[str, bytes]:
-    build = partial(toolchain.build, kernel, signature, capability)
-    return cache.machine_code(kernel, signature, toolchain.target(capability), build)
+from planish.compute.machine_code import compiled_code, ready_code
 
 
 class Supply:

@@ -5,7 +5,7 @@ import sys
 
 from planish.compute.ahead.manifest import Launch, read, resolve
 from planish.compute.jit.toolchain import Capability
-from planish.compute.supply import compiled_code, ready_code
+from planish.compute.machine_code import compiled_code, ready_code
 
 
 def known_launches(capability: Capability) -> list[Launch]:
