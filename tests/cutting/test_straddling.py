@@ -1,5 +1,7 @@
 """Facets lie astride the level of values, so that each side has the level set's size."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from invariants import measures
@@ -15,7 +17,7 @@ def distance(points, centre=0.5):
 
 
 def error_of(mesh):
-    dimension = mesh.points.shape[1]
+    dimension = mesh.cells.shape[1] - 1
     whole = np.pi * RADIUS**2 * (4 / 3 * RADIUS) ** (dimension - 2)
     return abs(measures(mesh.points, mesh.cells[mesh.tags == 3]).sum() / whole - 1)
 
@@ -37,6 +39,26 @@ def test_every_verb_keeps_the_size_of_the_body(dimension, device):
     offsets = [distance(each.points[each.facets.ravel()]).mean() for each in (out, finer)]
     assert offsets[0] > 3 * offsets[1] > 0
     assert np.abs(finer.point_data["phi"] - distance(finer.points))[finer.facets].max() < 0.25 * offsets[0]
+
+
+@pytest.mark.parametrize("keep", ["both", "inside"])
+def test_a_cut_from_a_file_is_refined_towards_the_level(dimension, device, keep, tmp_path):
+    planish.write(path := tmp_path / "cut.vtu", planish.cut(with_ball(dimension, device), "phi", keep=keep))
+    read = planish.read(path)
+    for out in (
+        planish.adapt(read, SIZES[dimension] / 2, device=device),
+        planish.smooth(read, device=device),
+    ):
+        assert error_of(out) < 0.005
+
+
+@pytest.mark.parametrize("level", [0.0, 300.0])
+def test_a_solution_that_is_nearly_constant_on_an_interface_does_not_move_it(device, level):
+    cut = planish.cut(with_ball(2, device), distance, device=device)
+    errors = np.random.default_rng(0).normal(0, 1e-3, len(cut.points))
+    solved = replace(cut, model=None, level_sets={}, point_data={"T": level + distance(cut.points) + errors})
+    out = planish.adapt(solved, 0.02, device=device)
+    assert np.abs(distance(out.points[out.facets.ravel()])).max() < 1e-4
 
 
 def test_the_carried_field_does_not_feed_the_offsets_back(dimension, device):

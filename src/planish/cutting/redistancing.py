@@ -12,8 +12,8 @@ from planish.compute.rows import gather
 from planish.cutting.crossings import GRADIENTS, LEVELS, samples_on
 from planish.cutting.tuning import LEAST_KINK
 from planish.domain.attributes import VERTICES, Attribute
+from planish.domain.parabolas import Samples, excess_at, misfit_along, recover_gradients, with_neighbours
 from planish.domain.working import Tables, WorkingMesh
-from planish.fields.parabolas import Samples, bend_along, misfit_along, recover_gradients, with_neighbours
 from planish.memory import Array
 from planish.topology.elements import ABSENT
 from planish.topology.location import Background
@@ -28,13 +28,9 @@ def _find_kinks(
     i: int, vertices: Table, mesh: Tables, levels: Table, gradients: Table, earlier: Table, kinks: Table
 ) -> None:
     """What a corner lacks if its value is the mean over its facets. Exact zeros stay, and images alike."""
-    vertex, total, edges = widen(vertices[i]), 0.0, 0
+    vertex = widen(vertices[i])
     free = levels[vertex] != 0.0 and not is_periodic(mesh.periodic, vertex)
-    for place in star(mesh.stars, vertex) if free else range(0):
-        for other in others_at(mesh.stars, place):
-            if other != ABSENT and earlier[other]:
-                total, edges = total - bend_along(mesh.points, gradients, vertex, widen(other)), edges + 1
-    kinks[i] = total / max(edges, 1) / (6.0 if len(mesh.points[0]) == 2 else 4.0)
+    kinks[i] = excess_at(mesh, gradients, earlier, vertex) if free else 0.0
 
 
 @kernel

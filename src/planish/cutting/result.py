@@ -23,11 +23,11 @@ from planish.cutting.sides import discard
 from planish.cutting.stages import Cutting
 from planish.cutting.tagging.tags import OLD_TAGS, TagPlan
 from planish.cutting.tuning import AGREEING
+from planish.domain.parabolas import Samples, recover_gradients, with_neighbours
 from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns, from_columns
-from planish.fields.parabolas import Samples, recover_gradients, with_neighbours
 from planish.geometry.carried import Survivors, numbers_among
 from planish.geometry.model import OFFSETS, GeometryModel
 from planish.memory import Array

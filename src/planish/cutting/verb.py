@@ -22,7 +22,7 @@ from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
-from planish.fields.level_sets import USUAL_INTERFACE, may_be_level_set
+from planish.mesh.level_sets import USUAL_INTERFACE, may_be_level_set
 from planish.mesh.mesh import Mesh
 from planish.metric.field import vertex_metric
 from planish.metric.isotropic import as_rows, implied_isotropic

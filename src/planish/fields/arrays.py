@@ -9,14 +9,9 @@ from planish.compute import Device
 from planish.compute.device import on_gpu
 from planish.compute.rows import as_type, gather
 from planish.memory import Array
-from planish.mesh.exchange import like
+from planish.mesh.exchange import like, type_name
 
 Fields = dict[str, Any]
-
-
-def type_name(field: Any) -> str:
-    """Such as "float32", in any byte order. The array libraries share these names, but no dtype class."""
-    return field.dtype.name if isinstance(field.dtype, np.dtype) else str(field.dtype).rpartition(".")[2]
 
 
 def is_continuous(field: Any) -> bool:

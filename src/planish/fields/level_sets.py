@@ -12,8 +12,7 @@ from planish.compute import Table, kernel, reduce, select
 from planish.compute.primitives import Row, add_scaled, dot, filled, pick, sub, take, widen
 from planish.compute.rows import as_type, select_between
 from planish.domain.input import InputMesh
-from planish.fields.arrays import as_columns, type_name
-from planish.fields.parabolas import (
+from planish.domain.parabolas import (
     SWEEPS,
     Samples,
     bend_along,
@@ -21,22 +20,19 @@ from planish.fields.parabolas import (
     recover_gradients,
     with_neighbours,
 )
+from planish.fields.arrays import as_columns
 from planish.fields.source import NO_WEIGHT, Places, Source
 from planish.memory import Array
-from planish.mesh.exchange import on_host
+from planish.mesh.exchange import type_name
+from planish.mesh.level_sets import may_be_level_set, usual_interface
 from planish.numerics.vectors import distance, norm
 from planish.topology.elements import ABSENT, holds_all, is_cell
 from planish.topology.location import Background
 from planish.topology.stars import Stars, row_at, smallest_star
 
-USUAL_INTERFACE = 10  # MMG's tag
 MOST_SPREAD = 0.1  # of the values on an interface that straddles their level, over their rise across it
 RESOLVED = 0.1  # the misfit along an element's edges, over the rise across it, within which the cubic holds
 MOST_APPROACH = 0.5  # of its distance from the level, for a value in an element that is all on one side
-
-
-def may_be_level_set(field: Any) -> bool:
-    return "float" in type_name(field) and math.prod(field.shape[1:]) == 1
 
 
 def as_stored(level: float, field: Any) -> float:
@@ -76,10 +72,8 @@ def level_sets_of(input_mesh: InputMesh) -> dict[str, float]:
     """No file has a place for their names, so a mesh that knows none is asked for that of its interface."""
     mesh, device = input_mesh.mesh, input_mesh.device
     scalars = {name: field for name, field in mesh.point_data.items() if may_be_level_set(field)}
-    if mesh.level_sets or not scalars or mesh.facet_tags is None:
+    if mesh.level_sets or not scalars or not len(facets := usual_interface(mesh)):
         return mesh.level_sets
-    if not len(facets := np.flatnonzero(on_host(mesh.facet_tags) == USUAL_INTERFACE)):
-        return {}
     elements = as_type(device, input_mesh.cell_count + facets, np.int32)
     levels = {name: _level_on(input_mesh, elements, field) for name, field in scalars.items()}
     return {name: level for name, level in levels.items() if level is not None}

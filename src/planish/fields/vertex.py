@@ -10,10 +10,11 @@ from planish.compute.primitives import atomic_min, peek, pick, widen
 from planish.compute.rows import convert_into
 from planish.domain.input import InputMesh
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous, rows_of
-from planish.fields.level_sets import add_bends, as_stored, level_sets_of, may_be_level_set
+from planish.fields.level_sets import add_bends, as_stored, level_sets_of
 from planish.fields.quadratic import read_quadratic
 from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, ON_BOUNDARY, Places, Source, new_places
 from planish.memory import Array
+from planish.mesh.level_sets import may_be_level_set
 from planish.numerics.quadratic import Nodes
 from planish.topology.components import is_sharp
 from planish.topology.elements import ABSENT, is_cell, present

@@ -1,5 +1,6 @@
 """Choose the best evidence of the geometry: the caller's, the model that a mesh carries, or its nodes."""
 
+import dataclasses
 from pathlib import Path
 
 from planish import io
@@ -11,6 +12,7 @@ from planish.geometry.carried import is_unmoved, resume
 from planish.geometry.fitting import fit
 from planish.geometry.given import GivenModel, from_cad, from_patches
 from planish.geometry.patches import Binding, Patches
+from planish.geometry.recovery.astride import at_corners, find_astride
 from planish.geometry.recovery.from_nodes import recover_from_nodes
 from planish.geometry.recovery.surface import recover
 from planish.geometry.surroundings import measured
@@ -33,6 +35,17 @@ def _given_model(input_mesh: InputMesh, options: Options) -> GivenModel:
     return from_patches(Patches(*map(device.fetch, patches[:4])))
 
 
+def _implied(
+    input_mesh: InputMesh, options: Options, periodicity: Periodicity | None, wanted: bool
+) -> Binding:
+    if input_mesh.is_curved:
+        return recover_from_nodes(input_mesh, options, periodicity, wanted)
+    if (astride := find_astride(input_mesh)) is None:
+        return recover(input_mesh, options, periodicity, wanted)
+    on_level = dataclasses.replace(input_mesh, points=astride.feet)
+    return at_corners(recover(on_level, options, periodicity, wanted), input_mesh, astride)
+
+
 def bind(input_mesh: InputMesh, options: Options, periodicity: Periodicity | None, wanted: bool) -> Binding:
     """To the caller's geometry, or else to the model that the mesh carries, or else to the one it implies."""
     if options.geometry is not None:
@@ -46,7 +59,5 @@ def bind(input_mesh: InputMesh, options: Options, periodicity: Periodicity | Non
         if model.given:
             given = from_patches(Patches(*(table[:-1] for table in model.patches[:4])))
             return fit(input_mesh, given._replace(has_rim=False), periodicity)
-    binding = (recover_from_nodes if input_mesh.is_curved else recover)(
-        input_mesh, options, periodicity, wanted
-    )
+    binding = _implied(input_mesh, options, periodicity, wanted)
     return binding._replace(patches=binding.patches and measured(input_mesh, binding.patches))

@@ -13,6 +13,11 @@ from planish.memory import Array
 _LIBRARIES = {"cupy": "cupy", "torch": "torch", "jax": "jax.numpy", "jaxlib": "jax.numpy"}
 
 
+def type_name(field: Any) -> str:
+    """Such as "float32", in any byte order. The array libraries share these names, but no dtype class."""
+    return field.dtype.name if isinstance(field.dtype, np.dtype) else str(field.dtype).rpartition(".")[2]
+
+
 def on_host(values: Any) -> np.ndarray:
     if on_gpu(values) or (hasattr(values, "__dlpack__") and not hasattr(values, "__array__")):
         return memory.asarray(values).download()

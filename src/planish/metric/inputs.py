@@ -9,8 +9,9 @@ from planish.compute import reduce
 from planish.compute.device import on_gpu
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
-from planish.fields.arrays import as_columns, type_name
+from planish.fields.arrays import as_columns
 from planish.memory import Array
+from planish.mesh.exchange import type_name
 
 DIGITS = {"float16": 2.0**-11, "float32": 2.0**-24, "complex64": 2.0**-24}
 DOUBLE = 2.0**-50  # the rounding of a little arithmetic

@@ -11,9 +11,9 @@ from planish.cutting.tagging.earlier import at_cells
 from planish.cutting.tagging.tags import TAG_RANGE, USUAL_PAIR, TagPlan
 from planish.domain.materials import find_materials
 from planish.errors import PlanishError
-from planish.fields.level_sets import USUAL_INTERFACE
 from planish.mesh.blocks import SETS
 from planish.mesh.exchange import on_host
+from planish.mesh.level_sets import USUAL_INTERFACE
 from planish.mesh.mesh import Mesh
 
 OFFSETS = 10 ** np.arange(2, 10)  # from a material's tag to its inside's, which then ends in the same digits

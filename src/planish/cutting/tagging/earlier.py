@@ -13,13 +13,12 @@ from planish.compute.rows import as_type, gather
 from planish.cutting.tagging.tags import TagPlan
 from planish.domain.checks import copy_checked, integers
 from planish.domain.options import DEFAULT_ANGLE
-from planish.fields.arrays import type_name
 from planish.geometry.carried import CarriedModel
 from planish.geometry.patches import Patches
 from planish.geometry.surroundings import faces_of
 from planish.memory import Array
 from planish.mesh.blocks import ENTITY
-from planish.mesh.exchange import like, on_host
+from planish.mesh.exchange import like, on_host, type_name
 from planish.mesh.mesh import Mesh
 from planish.topology.elements import ABSENT, holds_all
 from planish.topology.stars import Stars, Topology, element_at, row_at, smallest_star

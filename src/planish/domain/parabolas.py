@@ -7,6 +7,7 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, select
 from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take, widen
+from planish.domain.working import Tables
 from planish.memory import Array
 from planish.numerics.frames import duals
 from planish.numerics.simplex import determinant, spokes_to
@@ -45,6 +46,17 @@ def misfit_along(points: Table, samples: Samples, gradients: Table, a: int, b: i
     slope = 0.5 * dot(add(gradients[a], gradients[b]), sub(points[b], points[a]))
     misfit = slope - (samples.values[b] - samples.values[a])
     return misfit if math.isfinite(misfit) else 0.0
+
+
+@device_function
+def excess_at(mesh: Background | Tables, gradients: Table, on_interface: Table, vertex: int) -> float:
+    """By how much the value at a corner of an interface exceeds the mean over its facets."""
+    total, edges = 0.0, 0
+    for place in star(mesh.stars, vertex):
+        for other in others_at(mesh.stars, place):
+            if other != ABSENT and on_interface[other]:
+                total, edges = total - bend_along(mesh.points, gradients, vertex, widen(other)), edges + 1
+    return total / max(edges, 1) / (6.0 if len(mesh.points[0]) == 2 else 4.0)
 
 
 @device_function
