@@ -264,6 +264,8 @@ class Adapting(Reconnecting):
         run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
         if sizes:
             budget = self._demand.budget_for(sizes, self._growth.undivided)
+            if not self._growth.undivided:
+                budget.predicted = self._growth.prediction_for(piece)
             run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")

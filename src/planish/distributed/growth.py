@@ -37,7 +37,7 @@ COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
 
 class Growth:
-    """Its methods are collective, but for `most_cells` and `most_iterations`.
+    """Its methods are collective, but for `most_cells`, `most_iterations` and `prediction_for`.
 
     Attributes:
         course: what the pieces of the next round follow.
@@ -146,6 +146,13 @@ class Growth:
                 + GROWTH * FEWEST_CELLS
             )
         return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
+
+    def prediction_for(self, piece: Piece) -> float:
+        """The count by which its refinement is braked only when that of the whole mesh would be.
+
+        Its own will not do: one piece may have all of a capped front, with many times the cells asked for.
+        """
+        return self._demand.predicted - (self._cells - len(piece.shard.rows)) / tuning.RUNAWAY
 
     def most_iterations(self, plan: Plan) -> float:
         """Likewise."""
