@@ -18,8 +18,8 @@ from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard
-from planish.distributed.growth import Growth
-from planish.distributed.pieces.adaptation import PieceAdaptation
+from planish.distributed.growth import TOO_LONG, Growth
+from planish.distributed.pieces.adaptation import PieceAdaptation, calm
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
 from planish.distributed.pieces.subdivision import subdivided
@@ -37,7 +37,7 @@ PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next
 STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend to leave a refined lattice
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
 SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
-TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
+SATURATION = 1.05  # a band that grows by less has only pressed a few more cells against held elements
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
 REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
@@ -56,6 +56,11 @@ def _far_vertices(run: Adaptation, long: float, short: float) -> tuple[Array, Ar
     return lists
 
 
+def _holds_elements(shard: Shard) -> bool:
+    """For the caller; cuts do not count."""
+    return bool(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+
+
 class Adapting(Reconnecting):
     def __init__(self, demand: Demand) -> None:
         super().__init__(demand.job)
@@ -63,8 +68,9 @@ class Adapting(Reconnecting):
 
     def start(self) -> Shard:
         shard = super().start()
-        holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+        holding = self.job.team.any(_holds_elements(shard))
         self._growth, self._halving = Growth(self._demand, holding), False
+        self._saturated = False  # whether bands have ceased to add cells beside held elements
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
@@ -107,6 +113,10 @@ class Adapting(Reconnecting):
         """That of the level before."""
         return self._growth.subdivided and self._growth.course.opening > 0.0
 
+    def _is_saturated(self, piece: Piece) -> bool:
+        """Then its long edges are owed to held elements, and no longer to cuts."""
+        return self._saturated and _holds_elements(piece.shard)
+
     def _count_all(self, resizing: bool) -> tuple[int, float, bool]:
         """The cells and those that are expected on all ranks, and whether any still resizes."""
         cells, expected, busy = map(sum, zip(*self.job.team.gather((*self._counted, resizing)), strict=True))
@@ -117,11 +127,14 @@ class Adapting(Reconnecting):
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
         """A piece that has settled waits for the others. One that has ended still counts, as it last did.
 
-        If the whole mesh had to be led to its count, each piece of a band is led to the same density.
+        If the whole mesh had to be led to its count, and got there, each piece of a band is led to the same
+        density. But beside held elements cells are lacking for good, and each try would press a few more in.
         """
         if self._kind != "whole":
-            led = self._kind == "band" and len(self._ratios) > 1
-            return (cells, expected * self._ratios[-1]) if led else (0, 0.0)
+            if self._kind != "band" or not 1 < len(self._ratios) <= tuning.MOST_BIASES:
+                return 0, 0.0
+            expected *= self._ratios[-1]
+            return cells, min(expected, cells) if self._growth.course.holding else expected
         self._counted = cells, expected
         cells, expected = self._count_all(resizing=True)[:2]
         excess = max(self._ratios[-1], 1.0) if self._growth.levelled and expected else 1.0
@@ -233,7 +246,7 @@ class Adapting(Reconnecting):
     def _result(self, piece: Piece, run: Adaptation, sizes: PieceSizes, plan: Plan, stopped: bool) -> Shard:
         """Of a round that was `stopped`, it has the vertices at long edges for the unfinished ones."""
         state = self._state(run, sizes, plan)
-        if not (stopped or (plan.widening and piece.cut.any())):
+        if not (stopped or (plan.widening and piece.cut.any() and not self._is_saturated(piece))):
             return remeshed(piece, run.work, state)[0]
         unit = self._growth.unit
         limits = (self._growth.too_long, TINY) if stopped else (unit * TOO_LONG, unit * tuning.FAR_TOO_SHORT)
@@ -261,7 +274,8 @@ class Adapting(Reconnecting):
 
     def _prepared(self, piece: Piece, plan: Plan) -> tuple[PieceAdaptation | None, PieceSizes | None, Plan]:
         """Settle what the pieces must agree on. A first round may turn out to be one of growth."""
-        run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
+        leads_itself = plan.is_alone and not (plan.is_brief and self._growth.course.holding)
+        run, sizes = None, self._demand.sizes_for(piece, None if leads_itself else self._pooled)
         if sizes:
             budget = self._demand.budget_for(sizes, self._growth.undivided)
             if not self._growth.undivided:
@@ -299,7 +313,8 @@ class Adapting(Reconnecting):
 
     def _run(self, run: PieceAdaptation, piece: Piece, plan: Plan) -> bool:
         """Returns whether it has been stopped before polishing."""
-        most, brief = self._growth.most_cells(piece, plan), plan.kind in ("level", "growth")
+        assert run.followed
+        most, brief = self._growth.most_cells(piece, plan), plan.is_brief
         longest = self._growth.most_iterations(plan)
         first, per_vertex = len(piece.shard.rows), tuning.CELLS_PER_VERTEX[self.job.dimension]
 
@@ -315,18 +330,25 @@ class Adapting(Reconnecting):
         if plan.kind == "survey":
             renew_metric(run, far=True, final=False)
             return True
+        stirring = not (self._growth.steps_stay and plan.follows_whole and self._is_saturated(piece))
         if plan.kind == "repair":
-            follow({"resize": (reorder_if_scattered, resize) * self._is_first_repair} | REPAIR, run)
+            resizing = self._is_first_repair and stirring
+            follow({"resize": (reorder_if_scattered, resize) * resizing} | REPAIR, run)
             return False
+        if not stirring:
+            renew_metric(run, far=True, final=False)
         run.progress = Progress(after_iteration)
-        self._reach_sizes(run, plan)
-        if brief and self.job.dimension == 2 and run.followed and run.followed.stepping:
+        if not run.followed.stepping:
+            self._reach_sizes(run, plan)
+        if self._growth.steps_stay and run.followed.stepping and piece.cut.any() and not brief:
+            calm(run, self.job.team.heed)
+        if brief and self.job.dimension == 2 and run.followed.stepping:
             # Once quartered, no triangle is far from the step that it was quartered for.
             renew_metric(run, far=True, final=False, unit=self._growth.unit)
         if brief or is_grown():
             return True
         if self._growth.levels:
-            return bool(run.followed and run.followed.capping and not self._growth.subdivided)
+            return run.followed.capping and not self._growth.subdivided
         run.note_cut(piece.cut)
         run.excuse(piece.cut & piece.shard.vertices[UNFINISHED])
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
@@ -347,4 +369,7 @@ class Adapting(Reconnecting):
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
+        if plan.kind == "band" and self._growth.course.holding:
+            before, after = team.sum(np.array([len(piece.shard.rows), len(shard.rows)]))
+            self._saturated |= bool(after < SATURATION * before)
         return shard, stopped

@@ -28,10 +28,12 @@ MOST_QUARTERED, QUARTERED_PIECE = 0.5, 16
 # more than this share of the cells to come lies at edges that are longer than that.
 MOST_FAR, FAR = 0.1, 3.0
 MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is left
+TOO_LONG = 1.8  # an edge; beside what is held and far too coarse, the metric is held back to leave them at 2
 GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
 GROWTH_ITERATIONS = {2: 1, 3: 4}  # triangles that settle here, and again in the next round, end up too many
 MOST_WHOLE_ROUNDS = 60
 LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
+LEAST_GROWTH_IF_HELD = 0.03  # beside held elements, each round presses a few more cells in
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
@@ -64,8 +66,13 @@ class Growth:
         return self._scale * self.levels[0].unit if self.levels else 1.0
 
     @property
+    def steps_stay(self) -> bool:
+        """Whether the metric is held back by short steps to the end, so that no edge ever looks far off."""
+        return self.course.holding and self.job.options.stretches
+
+    @property
     def too_long(self) -> float:
-        return self.unit * (FAR_AT_LEVEL if self._scale > 1 else FAR)
+        return self.unit * (TOO_LONG if self.steps_stay else FAR_AT_LEVEL if self._scale > 1 else FAR)
 
     def _set_scale(self, scale: float) -> None:
         """Without levels the metric itself is scaled, as a capped one can only be followed to unit length."""
@@ -125,6 +132,7 @@ class Growth:
             self._set_out(shard)
         elif self._scale > 1 and not self.growing:
             self._set_scale(self._scale / SCALE_STEP)
+            self.untried = self.steps_stay
         asked = self._asked_cells(shard)
         if self._quartering:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / QUARTERED_PIECE))
@@ -156,7 +164,7 @@ class Growth:
 
     def most_iterations(self, plan: Plan) -> float:
         """Likewise."""
-        if self.job.dimension == 3 and plan.is_alone:
+        if self.job.dimension == 3 and plan.is_alone and not self.steps_stay:
             return math.inf
         by_kind = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS[self.job.dimension]}
         return by_kind.get(plan.kind, math.inf)
@@ -173,7 +181,8 @@ class Growth:
         self._cells = job.team.sum(len(shard.rows))
         if self._cells > job.cell_count:
             self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
-        gaining = kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
+        least = LEAST_GROWTH_IF_HELD if self.course.holding else LEAST_GROWTH
+        gaining = kind == "survey" or abs(self._cells - before) > least * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
         if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
             self.levels, self._may_subdivide = [], False

@@ -58,6 +58,11 @@ class Plan(NamedTuple):
         return self.kind in ("band", "repair")
 
     @property
+    def is_brief(self) -> bool:
+        """Whether it only leads towards the sizes."""
+        return self.kind in ("level", "growth")
+
+    @property
     def is_alone(self) -> bool:
         """Whether one piece is the whole mesh."""
         return self.pieces == 1 and self.everywhere

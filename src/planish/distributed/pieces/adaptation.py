@@ -1,8 +1,14 @@
 """A run on a piece, whose last remedies pass over the cells that a later round will make anew."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
+from planish.adaptation import tuning
 from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.resizing import _iterate, renew_metric
+from planish.adaptation.rules import polishing_rules, resizing_rules
 from planish.adaptation.state import Adaptation
 from planish.compute import Table, kernel
 from planish.compute.primitives import widen
@@ -14,6 +20,7 @@ from planish.topology.location import Background
 from planish.topology.stars import others_at, star
 
 PERFECT = 1.0  # a shape
+QUIET = 0.002  # splits and collapses in one iteration, for each vertex
 
 
 @kernel
@@ -31,6 +38,23 @@ def _spare_notches(vertex: int, mesh: Background, origins: Table, cut: Table, li
             on_cut = other != ABSENT and origins[other] >= 0 and cut[origins[other]]
             if on_cut and is_knife(mesh, widen(other), widen(other)):
                 listed[vertex] = 0
+
+
+def calm(run: Adaptation, heed: Callable[[], None]) -> None:
+    """Go at once to the rules with which `resize` ends beside held edges, and keep them until all is quiet.
+
+    Splits never die down there by themselves, and one process takes scores of iterations to give them up.
+    """
+    dimension = run.work.dimension
+    rules = resizing_rules(dimension, tuning.CALM, lenience=math.inf)
+    rules = rules._replace(smooth=polishing_rules(dimension, 0.0, True).smooth)
+    run.take_urgency()
+    for _ in range(tuning.MOST_STRAGGLING):
+        heed()
+        renew_metric(run, final=False)
+        changes, run.iterations = _iterate(run, rules), run.iterations + 1
+        if not run.take_urgency() and changes <= QUIET * run.live_vertices:
+            return
 
 
 class PieceAdaptation(Adaptation):
