@@ -90,6 +90,7 @@ class Adapting(Reconnecting):
     def next_level(self, shard: Shard) -> bool:
         if not self._growth.levels:
             return False
+        self._saturated = False
         self._halving, self.converged = self._growth.leave_level(shard, self.converged), True
         return True
 
@@ -114,8 +115,12 @@ class Adapting(Reconnecting):
         return self._growth.subdivided and self._growth.course.opening > 0.0
 
     def _is_saturated(self, piece: Piece) -> bool:
-        """Then its long edges are owed to held elements, and no longer to cuts."""
-        return self._saturated and _holds_elements(piece.shard)
+        """Then its long edges are owed to held elements or to the metric, and no longer to cuts."""
+        return self._saturated and (self._growth.turns_freely or _holds_elements(piece.shard))
+
+    def _is_hindered(self, run: Adaptation, piece: Piece) -> bool:
+        """Whether resizing would go on for long, and to no purpose."""
+        return bool(piece.cut.any() and run.followed and (run.followed.stepping or self._growth.turns_freely))
 
     def _count_all(self, resizing: bool) -> tuple[int, float, bool]:
         """The cells and those that are expected on all ranks, and whether any still resizes."""
@@ -323,14 +328,14 @@ class Adapting(Reconnecting):
 
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
-            hindered = done >= self._patience and piece.cut.any() and run.followed and run.followed.stepping
+            hindered = done >= self._patience and self._is_hindered(run, piece)
             if done and (is_grown() or hindered or done >= longest):
                 raise _Enough
 
         if plan.kind == "survey":
             renew_metric(run, far=True, final=False)
             return True
-        stirring = not (self._growth.steps_stay and plan.follows_whole and self._is_saturated(piece))
+        stirring = not self._is_saturated(piece)
         if plan.kind == "repair":
             resizing = self._is_first_repair and stirring
             follow({"resize": (reorder_if_scattered, resize) * resizing} | REPAIR, run)
@@ -338,9 +343,9 @@ class Adapting(Reconnecting):
         if not stirring:
             renew_metric(run, far=True, final=False)
         run.progress = Progress(after_iteration)
-        if not run.followed.stepping:
+        if not self._is_hindered(run, piece) or stirring:
             self._reach_sizes(run, plan)
-        if self._growth.steps_stay and run.followed.stepping and piece.cut.any() and not brief:
+        if self._growth.is_restless and self._is_hindered(run, piece) and not brief:
             calm(run, self.job.team.heed)
         if brief and self.job.dimension == 2 and run.followed.stepping:
             # Once quartered, no triangle is far from the step that it was quartered for.
@@ -369,7 +374,7 @@ class Adapting(Reconnecting):
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
-        if plan.kind == "band" and self._growth.course.holding:
+        if plan.kind == "band" and self._growth.is_restless:
             before, after = team.sum(np.array([len(piece.shard.rows), len(shard.rows)]))
             self._saturated |= bool(after < SATURATION * before)
         return shard, stopped

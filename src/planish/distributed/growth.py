@@ -34,6 +34,7 @@ GROWTH_ITERATIONS = {2: 1, 3: 4}  # triangles that settle here, and again in the
 MOST_WHOLE_ROUNDS = 60
 LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
 LEAST_GROWTH_IF_HELD = 0.03  # beside held elements, each round presses a few more cells in
+RESTLESS_SHEAR = 4.0  # of a front that is not capped; beyond it, splits and collapses do not die down
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
@@ -69,6 +70,15 @@ class Growth:
     def steps_stay(self) -> bool:
         """Whether the metric is held back by short steps to the end, so that no edge ever looks far off."""
         return self.course.holding and self.job.options.stretches
+
+    @property
+    def turns_freely(self) -> bool:
+        return not self.course.capping and self.course.shear > RESTLESS_SHEAR
+
+    @property
+    def is_restless(self) -> bool:
+        """Whether some edges are split and collapsed again for as long as the rules allow that."""
+        return self.steps_stay or self.turns_freely
 
     @property
     def too_long(self) -> float:
@@ -181,7 +191,7 @@ class Growth:
         self._cells = job.team.sum(len(shard.rows))
         if self._cells > job.cell_count:
             self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
-        least = LEAST_GROWTH_IF_HELD if self.course.holding else LEAST_GROWTH
+        least = LEAST_GROWTH_IF_HELD if self.steps_stay else LEAST_GROWTH
         gaining = kind == "survey" or abs(self._cells - before) > least * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
         if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
