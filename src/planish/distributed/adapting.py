@@ -19,7 +19,7 @@ from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard
 from planish.distributed.growth import TOO_LONG, Growth
-from planish.distributed.pieces.adaptation import PieceAdaptation, calm
+from planish.distributed.pieces.adaptation import Patience, PieceAdaptation, calm
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
 from planish.distributed.pieces.subdivision import subdivided
@@ -33,7 +33,6 @@ from planish.metric.corrections.turning import find_turning, most_shear
 from planish.metric.isotropic import metric_rows
 from planish.progress import Progress
 
-PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
 STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend to leave a refined lattice
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
 SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
@@ -141,6 +140,7 @@ class Adapting(Reconnecting):
             expected *= self._ratios[-1]
             return cells, min(expected, cells) if self._growth.course.holding else expected
         self._counted = cells, expected
+        self._patience.renew()
         cells, expected = self._count_all(resizing=True)[:2]
         excess = max(self._ratios[-1], 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
@@ -230,7 +230,7 @@ class Adapting(Reconnecting):
         if plan.kind == "whole" and not (plan.is_alone or self._keeps_opening):
             again = run if self._choose_opening(run) else None
             if again:
-                self._patience = again.iterations + PATIENCE
+                self._patience.renew()
                 renew_metric(again, far=True, final=False, unit=self._growth.unit)
             self._resize(again, plan)
 
@@ -286,6 +286,7 @@ class Adapting(Reconnecting):
             if not self._growth.undivided:
                 budget.predicted = self._growth.prediction_for(piece)
             run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
+            run.far_too_coarse = self._growth.far_too_coarse
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")
         if self._demand.spreading:
@@ -313,7 +314,7 @@ class Adapting(Reconnecting):
             if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
-        self._kind, self._counted, self._patience = plan.kind, (0, 0.0), PATIENCE
+        self._kind, self._counted, self._patience = plan.kind, (0, 0.0), Patience()
         return run, sizes, plan
 
     def _run(self, run: PieceAdaptation, piece: Piece, plan: Plan) -> bool:
@@ -328,7 +329,7 @@ class Adapting(Reconnecting):
 
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
-            hindered = done >= self._patience and self._is_hindered(run, piece)
+            hindered = self._patience.is_spent(run, done) and self._is_hindered(run, piece)
             if done and (is_grown() or hindered or done >= longest):
                 raise _Enough
 

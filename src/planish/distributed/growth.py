@@ -49,6 +49,7 @@ class Growth:
         levelled: whether the present sizes have been reached through coarser ones, with no subdivision.
         levels: those of one process that are still to be subdivided. The rounds lead to the first.
         subdivided: whether the mesh has been, or is to be in the next round.
+        far_too_coarse: as of one process, which quarters no triangles after a level that has been capped.
         untried: whether no round before the one that is planned has told how far the mesh is from its sizes.
         undivided: whether that round leaves the job, levels and all, to one rank.
     """
@@ -58,6 +59,7 @@ class Growth:
         self.rounds, self._cells = 0, demand.job.cell_count
         self.growing = self.levelled = self._planned = self._quartering = False
         self.levels, self._may_subdivide = list[Level](), not (holding or demand.layered)
+        self.far_too_coarse = True
         self.subdivided = self.untried = self.undivided = False
         self._scale, self._surveyed = 1.0, False  # a factor on the sizes that the rounds lead to
 
@@ -195,7 +197,7 @@ class Growth:
         gaining = kind == "survey" or abs(self._cells - before) > least * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
         if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
-            self.levels, self._may_subdivide = [], False
+            self.levels, self._may_subdivide, self.far_too_coarse = [], False, kind != "whole"
             self._planned = self._surveyed = self.growing = self._quartering = False
             return
         if kind == "survey" and not self._planned and job.shell.curved and not self._demand.layered:

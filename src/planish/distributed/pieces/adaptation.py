@@ -10,6 +10,7 @@ from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.resizing import _iterate, renew_metric
 from planish.adaptation.rules import polishing_rules, resizing_rules
 from planish.adaptation.state import Adaptation
+from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT
 from planish.compute import Table, kernel
 from planish.compute.primitives import widen
 from planish.domain.working import Tables
@@ -20,6 +21,7 @@ from planish.topology.location import Background
 from planish.topology.stars import others_at, star
 
 PERFECT = 1.0  # a shape
+PATIENCE = 10  # iterations; the next round will do better
 QUIET = 0.002  # splits and collapses in one iteration, for each vertex
 
 
@@ -40,19 +42,42 @@ def _spare_notches(vertex: int, mesh: Background, origins: Table, cut: Table, li
                 listed[vertex] = 0
 
 
-def calm(run: Adaptation, heed: Callable[[], None]) -> None:
-    """Go at once to the rules with which `resize` ends beside held edges, and keep them until all is quiet.
+class Patience:
+    """How long a piece is resized while cuts keep it from the metric."""
 
-    Splits never die down there by themselves, and one process takes scores of iterations to give them up.
+    def __init__(self) -> None:
+        self._done = self._since = self._changes = 0
+
+    def renew(self) -> None:
+        """For a new aim, such as another count."""
+        self._since = self._done
+
+    def is_spent(self, run: Adaptation, done: int) -> bool:
+        """After each iteration. One that is all but settled has twice as long, to get to its count."""
+        before, self._changes, self._done = (
+            self._changes,
+            run.counts[TO_SPLIT] + run.counts[TO_COLLAPSE],
+            done,
+        )
+        settling = self._changes - before <= tuning.SETTLED * run.live_vertices
+        return done - self._since >= PATIENCE * (2 if settling else 1)
+
+
+def calm(run: Adaptation, heed: Callable[[], None]) -> None:
+    """Go at once to the rules with which `resize` ends where splits never die down, until all is quiet.
+
+    One process takes scores of iterations to give up those splits. A front that turns freely has by then
+    twice its cells, and sheds a fifth of them only while moves are not guarded.
     """
     dimension = run.work.dimension
-    rules = resizing_rules(dimension, tuning.CALM, lenience=math.inf)
-    rules = rules._replace(smooth=polishing_rules(dimension, 0.0, True).smooth)
+    lenient = resizing_rules(dimension, tuning.CALM, lenience=math.inf)
+    careful = lenient._replace(smooth=polishing_rules(dimension, 0.0, True).smooth)
+    unguarded = tuning.CAREFUL_AFTER if run.followed and run.followed.turns_freely else 0
     run.take_urgency()
-    for _ in range(tuning.MOST_STRAGGLING):
+    for done in range(tuning.MOST_STRAGGLING):
         heed()
         renew_metric(run, final=False)
-        changes, run.iterations = _iterate(run, rules), run.iterations + 1
+        changes, run.iterations = _iterate(run, lenient if done < unguarded else careful), run.iterations + 1
         if not run.take_urgency() and changes <= QUIET * run.live_vertices:
             return
 
