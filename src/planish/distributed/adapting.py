@@ -11,7 +11,7 @@ from planish.adaptation.levels import resume_subdivided
 from planish.adaptation.resizing import renew_metric, resize
 from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
-from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells, needs_cap
+from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells
 from planish.adaptation.stages import remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
@@ -21,15 +21,20 @@ from planish.distributed.exchange.shard import Shard
 from planish.distributed.growth import TOO_LONG, Growth
 from planish.distributed.pieces.adaptation import Patience, PieceAdaptation, calm
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
-from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
+from planish.distributed.pieces.sizes import (
+    PieceSizes,
+    SharedFollowing,
+    added_by_caps,
+    cells_if_opened,
+    turning_within,
+)
 from planish.distributed.pieces.subdivision import subdivided
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
 from planish.distributed.rounds import RINGS, Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
+from planish.domain.working import WorkingMesh
 from planish.memory import Array
-from planish.metric.corrections.caps import graph_of
-from planish.metric.corrections.turning import find_turning, most_shear
 from planish.metric.isotropic import metric_rows
 from planish.progress import Progress
 
@@ -58,6 +63,10 @@ def _far_vertices(run: Adaptation, long: float, short: float) -> tuple[Array, Ar
 def _holds_elements(shard: Shard) -> bool:
     """For the caller; cuts do not count."""
     return bool(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+
+
+def _with_varying_tensors(run: Adaptation | None) -> WorkingMesh | None:
+    return run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
 
 
 class Adapting(Reconnecting):
@@ -101,7 +110,9 @@ class Adapting(Reconnecting):
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
         """A piece's last remedies reach neither the rim of its band, nor what later rounds change."""
-        return self.near_worst(shard, tuning.SLIVER) if self._was_cut else None
+        corrected = self._growth.course.capping or self._demand.layered
+        enough = tuning.SLIVER_IF_CORRECTED if corrected else tuning.SLIVER
+        return self.near_worst(shard, enough) if self._was_cut else None
 
     @property
     def _is_first_repair(self) -> bool:
@@ -163,26 +174,22 @@ class Adapting(Reconnecting):
                 seeds[cut[raised]] = best[raised]
                 sizes.seeds = device.borrow(seeds)
 
-    def _look_at_turning(self, piece: Piece, run: Adaptation | None) -> None:
-        """At a cut, a star is too lopsided to tell how the metric turns."""
-        found, device = (0.0, 0.0, False), self.job.device
-        if (
-            run
-            and run.work.metric is not None
-            and run.sizes
-            and run.sizes.base.varies
-            and not self._growth.course.capping
-        ):
-            work = run.work
-            shears = device.fetch(
-                find_turning(device, graph_of(work), metric_rows(work)[: work.vertex_count])[1]
+    def _look_at_turning(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
+        """A piece that is alone looks for itself. The first look also completes the prediction."""
+        growth, demand, team = self._growth, self._demand, self.job.team
+        deciding = not (plan.kind == "survey" or plan.follows_whole or plan.is_alone or growth.subdivided)
+        if not (deciding or demand.lacks_caps):
+            return
+        work = _with_varying_tensors(run)
+        found = turning_within(work, piece.cut) if work and not growth.course.capping else (0.0, False)
+        shear, capping = map(max, zip(*team.gather(found), strict=True))
+        if deciding:
+            growth.course = growth.course._replace(
+                shear=shear, capping=growth.course.capping or bool(capping)
             )
-            shear, on_walls = float(shears[~piece.cut].max(initial=0.0)), most_shear(work)[1]
-            found = shear, on_walls, needs_cap(work, shear, on_walls)
-        greatest, _, capping = zip(*self.job.team.gather(found), strict=True)
-        self._growth.course = self._growth.course._replace(
-            shear=max(greatest), capping=self._growth.course.capping or any(capping)
-        )
+        if demand.lacks_caps and capping:
+            demand.predict(turning=team.sum(added_by_caps(work, demand.min_size) if work else 0.0))
+        demand.lacks_caps = False
 
     def _choose_opening(self, run: Adaptation | None) -> bool:
         """The greatest factor that the whole mesh can afford, which only one at its sizes can tell.
@@ -190,9 +197,7 @@ class Adapting(Reconnecting):
         Returns whether that changes this piece's metric.
         """
         team, factors, opening = self.job.team, tuning.OPENINGS, tuning.OPENINGS[0]
-        work = (
-            run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
-        )
+        work = _with_varying_tensors(run)
         opened = cells_if_opened(work, self._demand.min_size, factors) if work else []
         if anywhere := team.any(opened):
             own = graded_cells(work) if work else 0.0
@@ -282,10 +287,7 @@ class Adapting(Reconnecting):
         leads_itself = plan.is_alone and not (plan.is_brief and self._growth.course.holding)
         run, sizes = None, self._demand.sizes_for(piece, None if leads_itself else self._pooled)
         if sizes:
-            budget = self._demand.budget_for(sizes, self._growth.undivided)
-            if not self._growth.undivided:
-                budget.predicted = self._growth.prediction_for(piece)
-            run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
+            run = PieceAdaptation(sizes.problem, Progress(), sizes)
             run.far_too_coarse = self._growth.far_too_coarse
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")
@@ -293,8 +295,7 @@ class Adapting(Reconnecting):
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._demand.by_tag:
             self._demand.predict_by_tag(sizes)
-        if not (plan.kind == "survey" or plan.follows_whole or plan.is_alone or self._growth.subdivided):
-            self._look_at_turning(piece, run)
+        self._look_at_turning(piece, run, plan)
         if plan.kind == "whole" and self._growth.untried and not plan.is_alone:
             too_long = self._growth.too_long
             far = self.job.device.fetch(_far_vertices(run, too_long, TINY)[0]) if run else piece.cut
@@ -308,6 +309,8 @@ class Adapting(Reconnecting):
             if not self._keeps_opening:
                 self._growth.course = self._growth.course._replace(opening=0.0, opened=False)
         if run and sizes:
+            others = self._growth.cells - len(piece.shard.rows)
+            run.budget = self._demand.budget_for(sizes, others, self._growth.undivided)
             finished, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
             if plan.kind == "repair":
                 finished = piece.cut | (not self._is_first_repair)

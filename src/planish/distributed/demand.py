@@ -35,6 +35,7 @@ class Demand:
     Attributes:
         predicted: the cells of the result.
         scalable: those of them that would go if all sizes grew, as those for curvature and layers do not.
+        lacks_caps: whether they are still without those for capping a front, which only pieces can tell.
         spreading: whether small sizes spread on the working mesh, and so from piece to piece.
         composed: whether the base metric does not tell all that is asked for.
     """
@@ -63,6 +64,7 @@ class Demand:
             self._wall_layers(replacing=own_sizes and not metric.isotropic) if asked.first_layer else None
         )
         self.spreading = by_tag or job.shell.curved or bool(asked.gradation and metric.form == FUNCTION)
+        self.lacks_caps = metric.form == AT_VERTICES and not (metric.isotropic or by_tag)
         self.by_tag, self.layered = by_tag, self._layers is not None
         self.composed = self.spreading or self.layered
         self._set_budgets(max_cells)
@@ -92,7 +94,6 @@ class Demand:
         )
 
     def _set_budgets(self, max_cells: Any) -> None:
-        """And refuse a job that is too large."""
         job, model = self.job, self.job.shell.problem.geometry
         at_shell = MetricField(
             job.device, job.device.borrow(job.shell.shard.vertices[METRIC]), job.metric.isotropic
@@ -109,9 +110,15 @@ class Demand:
         self._own_limit = own, f"that fit the {free / 1e9:.1f} GB of free memory of rank {job.team.rank}"
         if max_cells is not None:
             limit = self._own_limit = float(max_cells), "that max_cells allows"
+        self._counts, self._limit = counts, limit
+        self.predict()
+
+    def predict(self, **further: float) -> None:
+        """Given cells that were not known before, by their cause. A job that is too large is refused."""
+        counts = self._counts = self._counts | further
         self._cause, self.predicted = max(counts, key=counts.__getitem__), sum(counts.values())
-        self.budget = SharedBudget(model.input, limit, self._cause)
-        if not counts["metric"] + tuning.SURE_SHARE * (self.predicted - counts["metric"]) <= limit[0]:
+        self.budget = SharedBudget(self.job.shell.problem.geometry.input, self._limit, self._cause)
+        if not counts["metric"] + tuning.SURE_SHARE * (self.predicted - counts["metric"]) <= self._limit[0]:
             self.budget.check(self.predicted, "asks for")
 
     def sizes_for(self, piece: Piece, pool: Pool | None) -> PieceSizes | None:
@@ -124,11 +131,14 @@ class Demand:
             tags = PieceTagSizes(mesh, sizes, vertices[places_in(self.job.shell.shard.ids, shard.ids)])
         return PieceSizes(dataclasses.replace(problem, pool=pool), self._asked, tags, self._layers)
 
-    def budget_for(self, sizes: PieceSizes, undivided: bool) -> SharedBudget:
-        """A piece that is the `undivided` input needs the prediction of one process, to choose its levels."""
+    def budget_for(self, sizes: PieceSizes, others: int, undivided: bool) -> SharedBudget:
+        """Not collective. With the cells of the `others`, it brakes a piece only as it would the whole mesh.
+
+        A piece that is the `undivided` input needs the prediction of one process, to choose its levels.
+        """
         budget = SharedBudget.of_rank(sizes.problem.input, self._own_limit, self._cause)
-        if undivided:
-            budget.predicted = sum(forecast(sizes)) if self.job.shell.curved else self.predicted
+        whole = sum(forecast(sizes)) if undivided and self.job.shell.curved else self.predicted
+        budget.predicted = whole - others / tuning.RUNAWAY
         return budget
 
     def predict_at_least(self, cells: float) -> None:

@@ -40,12 +40,13 @@ COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
 
 class Growth:
-    """Its methods are collective, but for `most_cells`, `most_iterations` and `prediction_for`.
+    """Its methods are collective, but for `most_cells` and `most_iterations`.
 
     Attributes:
         course: what the pieces of the next round follow.
         growing: whether that round is only for where the mesh is far from the metric.
         rounds: how many have been planned.
+        cells: of the whole mesh.
         levelled: whether the present sizes have been reached through coarser ones, with no subdivision.
         levels: those of one process that are still to be subdivided. The rounds lead to the first.
         subdivided: whether the mesh has been, or is to be in the next round.
@@ -56,7 +57,7 @@ class Growth:
 
     def __init__(self, demand: Demand, holding: bool) -> None:
         self.job, self._demand, self.course = demand.job, demand, Course(1.0, holding)
-        self.rounds, self._cells = 0, demand.job.cell_count
+        self.rounds, self.cells = 0, demand.job.cell_count
         self.growing = self.levelled = self._planned = self._quartering = False
         self.levels, self._may_subdivide = list[Level](), not (holding or demand.layered)
         self.far_too_coarse = True
@@ -103,7 +104,7 @@ class Growth:
 
     def _first_scale(self, shard: Shard) -> float:
         """The greatest at which the mesh still grows, and loses no detail that only its vertices see."""
-        job, scale, fewest = self.job, 1.0, max(self._cells, FEWEST_CELLS) * SCALE_STEP
+        job, scale, fewest = self.job, 1.0, max(self.cells, FEWEST_CELLS) * SCALE_STEP
         least = min(job.team.gather(float(self._asked_cells(shard).min(initial=math.inf))))
         scalable = self._demand.scalable / (self.levels[0].unit ** job.dimension if self.levels else 1.0)
         room = min(scalable / fewest, least * self._scale**job.dimension / KEPT)
@@ -124,7 +125,7 @@ class Growth:
 
     def _set_out(self, shard: Shard) -> None:
         job, self._planned, self._scale = self.job, True, 1.0
-        cells = max(self._cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
+        cells = max(self.cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
         levels, alone = self._levels(), pieces_for(job, cells / WHOLE_PIECE[job.dimension]) == 1
         self.undivided = alone and (bool(levels) or job.team.size == 1)
         self.levels = [] if alone else levels
@@ -167,13 +168,6 @@ class Growth:
             )
         return GROWTH * max(len(piece.shard.rows), FEWEST_CELLS)
 
-    def prediction_for(self, piece: Piece) -> float:
-        """The count by which its refinement is braked only when that of the whole mesh would be.
-
-        Its own will not do: one piece may have all of a capped front, with many times the cells asked for.
-        """
-        return self._demand.predicted - (self._cells - len(piece.shard.rows)) / tuning.RUNAWAY
-
     def most_iterations(self, plan: Plan) -> float:
         """Likewise."""
         if self.job.dimension == 3 and plan.is_alone and not self.steps_stay:
@@ -189,12 +183,12 @@ class Growth:
         return bool(beyond > most * total * shard.rows.shape[1])
 
     def look_back(self, shard: Shard, kind: str, stopped: bool) -> None:
-        job, before = self.job, self._cells
-        self._cells = job.team.sum(len(shard.rows))
-        if self._cells > job.cell_count:
-            self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
+        job, before = self.job, self.cells
+        self.cells = job.team.sum(len(shard.rows))
+        if self.cells > job.cell_count:
+            self._demand.budget.check(self.cells / tuning.OVERSHOOT, "has made")
         least = LEAST_GROWTH_IF_HELD if self.steps_stay else LEAST_GROWTH
-        gaining = kind == "survey" or abs(self._cells - before) > least * before
+        gaining = kind == "survey" or abs(self.cells - before) > least * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
         if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
             self.levels, self._may_subdivide, self.far_too_coarse = [], False, kind != "whole"

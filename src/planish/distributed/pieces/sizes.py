@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.sizing.budget import MOST_CELLS, Budget
-from planish.adaptation.sizing.following import FollowedMetric, graded_cells
+from planish.adaptation.sizing.following import FollowedMetric, expected_cells, graded_cells, needs_cap
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.adaptation.tuning import STEP, TAG_GRADATION
@@ -20,7 +20,9 @@ from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
 from planish.memory import Array
 from planish.metric.boundary_layer import Layers
 from planish.metric.corrections.angles import open_angles
+from planish.metric.corrections.caps import graph_of
 from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
+from planish.metric.corrections.turning import cap_turning, find_turning, most_shear
 from planish.metric.field import FunctionMetric, MetricField, refresh
 from planish.metric.gradation import Graph, growth_rate, spread_sizes
 from planish.metric.isotropic import as_tensors, metric_rows
@@ -206,6 +208,23 @@ class SharedFollowing(FollowedMetric):
     @property
     def turning(self) -> tuple[float, bool]:
         return self._shear, self.capping
+
+
+def turning_within(work: WorkingMesh, cut: np.ndarray) -> tuple[float, bool]:
+    """The greatest shear, and whether it needs a cap. At a cut, a star is too lopsided to tell."""
+    shears = find_turning(work.device, graph_of(work), metric_rows(work)[: work.vertex_count])[1]
+    shear = float(work.device.fetch(shears)[~cut].max(initial=0.0))
+    return shear, needs_cap(work, shear, most_shear(work)[1])
+
+
+def added_by_caps(work: WorkingMesh, min_size: float) -> float:
+    """How many more cells the working metric asks for once it is capped."""
+    rows = work[METRIC][: work.vertex_count]
+    kept, asked = work.device.clone(rows), expected_cells(work)
+    cap_turning(work, min_size)
+    capped = expected_cells(work)
+    work.device.copy(kept, rows)
+    return capped - asked
 
 
 def cells_if_opened(work: WorkingMesh, min_size: float, factors: Sequence[float]) -> list[float]:
