@@ -41,7 +41,7 @@ from planish.progress import Progress
 STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend to leave a refined lattice
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
 SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
-SATURATION = 1.05  # a band that grows by less has only pressed a few more cells against held elements
+SATURATION = 1.05  # a band that grows by less has only pressed a few more cells in
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
 REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
@@ -78,7 +78,7 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(_holds_elements(shard))
         self._growth, self._halving = Growth(self._demand, holding), False
-        self._saturated = False  # whether bands have ceased to add cells beside held elements
+        self._saturated = False  # whether a band has added few cells, where long edges outlast any number
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
@@ -378,7 +378,7 @@ class Adapting(Reconnecting):
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
-        if plan.kind == "band" and self._growth.is_restless:
+        if plan.kind == "band" and (self._growth.course.holding or self._growth.turns_freely):
             before, after = team.sum(np.array([len(piece.shard.rows), len(shard.rows)]))
             self._saturated |= bool(after < SATURATION * before)
         return shard, stopped
