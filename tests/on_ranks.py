@@ -21,6 +21,7 @@ import parts
 import pytest
 import round_shapes
 import shapes
+import workloads
 from mpi4py import MPI
 
 import planish
@@ -192,6 +193,56 @@ def a_corner_that_a_front_closes_is_opened():
         result = distributed.adapt(distributed.scatter(mesh), metric, **PLACE)
         checked(mesh, result)
         assert_like_serial(result, planish.adapt(mesh, metric, **PLACE))
+
+
+def a_capped_front_is_predicted_and_braked_as_a_whole():
+    """It has many times the cells that are asked of any piece before the cap."""
+    front, square = workloads.round_front(0.1, 0.6, 0.2, 5000, 0.5), shapes.box(4, 2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tuning, "SPARE_CELLS", 200)
+        coarse = planish.adapt(square, lambda points: front(points) / 2.25, **PLACE)
+        sampled = Mesh(coarse.points, coarse.cells, point_data={"front": front(coarse.points)})
+        for mesh, metric in ((square, front), (sampled, "front")):
+            result = distributed.adapt(distributed.scatter(mesh), metric, **PLACE)
+            serial = planish.adapt(mesh, metric, **PLACE)
+            assert result.summary.converged
+            assert result.summary.predicted_cells == pytest.approx(serial.summary.predicted_cells, rel=0.05)
+            assert_like_serial(result, serial, count=0.03, mean=0.005)
+        patch.setattr(tuning, "RUNAWAY", 0.5)
+        braked = distributed.adapt(distributed.scatter(square), front, **PLACE).summary
+    assert not braked.converged and any("refinement was stopped" in note for note in braked.notes)
+
+
+def triangles_are_not_quartered_after_a_capped_level():
+    front = workloads.round_front(np.array([0.4, 0.3]), 0.35, 0.04, 50, 0.2)
+    coarse = planish.adapt(shapes.box(4, 2), lambda points: front(points) / 4, **PLACE)
+    mesh = Mesh(coarse.points, coarse.cells, point_data={"front": front(coarse.points)})
+    result = distributed.adapt(distributed.scatter(mesh), "front", **PLACE)
+    assert_like_serial(result, planish.adapt(mesh, "front", **PLACE), count=0.025, mean=0.005)
+
+
+def pieces_that_never_settle_are_calmed():
+    """At a front that turns too fast but is not capped, and at one that meets held facets."""
+    for mesh, front, boundary in (
+        (shapes.box(6, 3), workloads.round_front(-0.1, 0.7, 0.28, 15, 0.6), "slide"),
+        (shapes.box(4, 3), workloads.plane_front(0.5, np.eye(3)[2], 0.2, 30, 0.35), "fixed"),
+    ):
+        result = distributed.adapt(distributed.scatter(mesh), front, boundary=boundary, **PLACE)
+        assert result.summary.converged and result.summary.iterations < tuning.MOST_ITERATIONS
+        assert result.summary.worst.quality > 0.385  # nine tenths of that in one process
+
+
+def bands_press_no_cells_against_held_facets():
+    mesh, options = shapes.with_sides(shapes.box(4, 3)), {"size": 0.09, "frozen": "facets:1"} | PLACE
+    result = distributed.adapt(distributed.scatter(mesh), **options)
+    assert max(each.pieces for each in result.summary.rounds) == SIZE
+    assert_like_serial(result, planish.adapt(mesh, **options), count=0.05, mean=0.005)
+
+
+def a_small_mesh_that_stalls_at_held_facets_is_not_cut():
+    result = distributed.adapt(distributed.scatter(shapes.box(3, 3)), 0.11, boundary="fixed", **PLACE)
+    assert result.summary.predicted_cells > 2 * sum(of_all(len(result.mesh.cells))) > 3000
+    assert [each.pieces for each in result.summary.rounds] == [1]
 
 
 def a_seam_goes_whole_to_one_rank_if_it_fits():

@@ -16,6 +16,11 @@ CHECKS = {
     2: [
         "a_ball_stays_round_under_a_metric_at_vertices",
         "a_refined_lattice_is_as_dense_at_the_cuts_as_elsewhere",
+        "a_capped_front_is_predicted_and_braked_as_a_whole",
+        "triangles_are_not_quartered_after_a_capped_level",
+        "pieces_that_never_settle_are_calmed",
+        "bands_press_no_cells_against_held_facets",
+        "a_small_mesh_that_stalls_at_held_facets_is_not_cut",
         "a_loop_keeps_its_geometry",
         "walls_that_would_cross_are_held",
         "a_tangle_across_the_cuts_is_opened",

@@ -78,6 +78,9 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(_holds_elements(shard))
         self._growth, self._halving = Growth(self._demand, holding), False
+        self._cut_short = self._unsettled = (
+            False  # by a lack of patience: this rank's last piece, and any yet
+        )
         self._saturated = False  # whether a band has added few cells, where long edges outlast any number
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
@@ -98,7 +101,7 @@ class Adapting(Reconnecting):
     def next_level(self, shard: Shard) -> bool:
         if not self._growth.levels:
             return False
-        self._saturated = False
+        self._saturated = self._unsettled = False
         self._halving, self.converged = self._growth.leave_level(shard, self.converged), True
         return True
 
@@ -318,6 +321,7 @@ class Adapting(Reconnecting):
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
         self._kind, self._counted, self._patience = plan.kind, (0, 0.0), Patience()
+        self._cut_short = False
         return run, sizes, plan
 
     def _run(self, run: PieceAdaptation, piece: Piece, plan: Plan) -> bool:
@@ -333,13 +337,14 @@ class Adapting(Reconnecting):
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
             hindered = self._patience.is_spent(run, done) and self._is_hindered(run, piece)
+            self._cut_short |= hindered and not brief
             if done and (is_grown() or hindered or done >= longest):
                 raise _Enough
 
         if plan.kind == "survey":
             renew_metric(run, far=True, final=False)
             return True
-        stirring = not self._is_saturated(piece)
+        stirring = not (self._is_saturated(piece) and self._unsettled)
         if plan.kind == "repair":
             resizing = self._is_first_repair and stirring
             follow({"resize": (reorder_if_scattered, resize) * resizing} | REPAIR, run)
@@ -349,7 +354,7 @@ class Adapting(Reconnecting):
         run.progress = Progress(after_iteration)
         if not self._is_hindered(run, piece) or stirring:
             self._reach_sizes(run, plan)
-        if self._growth.is_restless and self._is_hindered(run, piece) and not brief:
+        if self._growth.is_restless and self._is_hindered(run, piece) and (self._cut_short or not stirring):
             calm(run, self.job.team.heed)
         if brief and self.job.dimension == 2 and run.followed.stepping:
             # Once quartered, no triangle is far from the step that it was quartered for.
@@ -378,6 +383,7 @@ class Adapting(Reconnecting):
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
+        self._unsettled |= team.any(self._cut_short)
         if plan.kind == "band" and (self._growth.course.holding or self._growth.turns_freely):
             before, after = team.sum(np.array([len(piece.shard.rows), len(shard.rows)]))
             self._saturated |= bool(after < SATURATION * before)
