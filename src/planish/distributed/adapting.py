@@ -78,9 +78,7 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(_holds_elements(shard))
         self._growth, self._halving = Growth(self._demand, holding), False
-        self._cut_short = self._unsettled = (
-            False  # by a lack of patience: this rank's last piece, and any yet
-        )
+        self._cut_short = self._unsettled = False  # whether patience ran out with this piece, and with any
         self._saturated = False  # whether a band has added few cells, where long edges outlast any number
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
@@ -101,7 +99,6 @@ class Adapting(Reconnecting):
     def next_level(self, shard: Shard) -> bool:
         if not self._growth.levels:
             return False
-        self._saturated = self._unsettled = False
         self._halving, self.converged = self._growth.leave_level(shard, self.converged), True
         return True
 
@@ -383,7 +380,7 @@ class Adapting(Reconnecting):
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
-        self._unsettled |= team.any(self._cut_short)
+        self._unsettled |= self._growth.is_restless and team.any(self._cut_short)
         if plan.kind == "band" and (self._growth.course.holding or self._growth.turns_freely):
             before, after = team.sum(np.array([len(piece.shard.rows), len(shard.rows)]))
             self._saturated |= bool(after < SATURATION * before)

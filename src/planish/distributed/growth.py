@@ -81,8 +81,8 @@ class Growth:
 
     @property
     def turns_freely(self) -> bool:
-        """Whether a front turns too fast to settle, but not so fast as to be capped."""
-        return not self.course.capping and self.course.shear > RESTLESS_SHEAR
+        """Whether a front turns too fast to settle, but not so fast as to be capped. A level need not."""
+        return not (self.course.capping or self.levels) and self.course.shear > RESTLESS_SHEAR
 
     @property
     def is_restless(self) -> bool:
