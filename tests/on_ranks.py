@@ -228,7 +228,7 @@ def pieces_that_never_settle_are_calmed():
         (shapes.box(4, 3), workloads.plane_front(0.5, np.eye(3)[2], 0.2, 30, 0.35), "fixed"),
     ):
         result = distributed.adapt(distributed.scatter(mesh), front, boundary=boundary, **PLACE)
-        assert result.summary.converged and result.summary.iterations < tuning.MOST_ITERATIONS
+        assert result.summary.converged and result.summary.iterations < tuning.FINAL_LIMITS.iterations
         assert result.summary.worst.quality > 0.385  # nine tenths of that in one process
 
 

@@ -146,7 +146,7 @@ class Adapting(Reconnecting):
         density. But beside held elements cells are lacking for good, and each try would press a few more in.
         """
         if self._kind != "whole":
-            if self._kind != "band" or not 1 < len(self._ratios) <= tuning.MOST_BIASES:
+            if self._kind != "band" or not 1 < len(self._ratios) <= tuning.FINAL_LIMITS.biases:
                 return 0, 0.0
             expected *= self._ratios[-1]
             return cells, min(expected, cells) if self._growth.course.holding else expected

@@ -77,7 +77,8 @@ def calm(run: Adaptation, heed: Callable[[], None]) -> None:
     for done in range(tuning.MOST_STRAGGLING):
         heed()
         renew_metric(run, final=False)
-        changes, run.iterations = _iterate(run, lenient if done < unguarded else careful), run.iterations + 1
+        changes = _iterate(run, lenient if done < unguarded else careful, unit=1.0)
+        run.iterations += 1
         if not run.take_urgency() and changes <= QUIET * run.live_vertices:
             return
 
