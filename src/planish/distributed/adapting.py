@@ -11,33 +11,37 @@ from planish.adaptation.levels import resume_subdivided
 from planish.adaptation.resizing import renew_metric, resize
 from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
-from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells, needs_cap
+from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells
 from planish.adaptation.stages import remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard
-from planish.distributed.growth import Growth
-from planish.distributed.pieces.adaptation import PieceAdaptation
+from planish.distributed.growth import TOO_LONG, Growth
+from planish.distributed.pieces.adaptation import Patience, PieceAdaptation, calm
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
-from planish.distributed.pieces.sizes import PieceSizes, SharedFollowing, cells_if_opened
+from planish.distributed.pieces.sizes import (
+    PieceSizes,
+    SharedFollowing,
+    added_by_caps,
+    cells_if_opened,
+    turning_within,
+)
 from planish.distributed.pieces.subdivision import subdivided
 from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
 from planish.distributed.rounds import RINGS, Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
+from planish.domain.working import WorkingMesh
 from planish.memory import Array
-from planish.metric.corrections.caps import graph_of
-from planish.metric.corrections.turning import find_turning, most_shear
 from planish.metric.isotropic import metric_rows
 from planish.progress import Progress
 
-PATIENCE = 10  # iterations for a piece that cuts keep from the metric; the next round will do better
 STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend to leave a refined lattice
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
 SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
-TOO_LONG = 1.8  # an edge; beside a cut that is far too coarse, the metric is held back to leave them at 2
+SATURATION = 1.05  # a band that grows by less has only pressed a few more cells in
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
 REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
@@ -56,6 +60,15 @@ def _far_vertices(run: Adaptation, long: float, short: float) -> tuple[Array, Ar
     return lists
 
 
+def _holds_elements(shard: Shard) -> bool:
+    """For the caller; cuts do not count."""
+    return bool(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+
+
+def _with_varying_tensors(run: Adaptation | None) -> WorkingMesh | None:
+    return run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
+
+
 class Adapting(Reconnecting):
     def __init__(self, demand: Demand) -> None:
         super().__init__(demand.job)
@@ -63,8 +76,10 @@ class Adapting(Reconnecting):
 
     def start(self) -> Shard:
         shard = super().start()
-        holding = self.job.team.any(shard.vertices[REASON].max(initial=0) >= KEEPS_FACETS)
+        holding = self.job.team.any(_holds_elements(shard))
         self._growth, self._halving = Growth(self._demand, holding), False
+        self._cut_short = self._unsettled = False  # whether patience ran out with this piece, and with any
+        self._saturated = False  # whether a band has added few cells, where long edges outlast any number
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
         return shard.with_vertices(
@@ -95,7 +110,9 @@ class Adapting(Reconnecting):
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
         """A piece's last remedies reach neither the rim of its band, nor what later rounds change."""
-        return self.near_worst(shard, tuning.SLIVER) if self._was_cut else None
+        corrected = self._growth.course.capping or self._demand.layered
+        enough = tuning.SLIVER_IF_CORRECTED if corrected else tuning.SLIVER
+        return self.near_worst(shard, enough) if self._was_cut else None
 
     @property
     def _is_first_repair(self) -> bool:
@@ -107,6 +124,14 @@ class Adapting(Reconnecting):
         """That of the level before."""
         return self._growth.subdivided and self._growth.course.opening > 0.0
 
+    def _is_saturated(self, piece: Piece) -> bool:
+        """Then its long edges are owed to held elements or to the metric, and no longer to cuts."""
+        return self._saturated and (self._growth.turns_freely or _holds_elements(piece.shard))
+
+    def _is_hindered(self, run: Adaptation, piece: Piece) -> bool:
+        """Whether resizing would go on for long, and to no purpose."""
+        return bool(piece.cut.any() and run.followed and (run.followed.stepping or self._growth.turns_freely))
+
     def _count_all(self, resizing: bool) -> tuple[int, float, bool]:
         """The cells and those that are expected on all ranks, and whether any still resizes."""
         cells, expected, busy = map(sum, zip(*self.job.team.gather((*self._counted, resizing)), strict=True))
@@ -117,12 +142,16 @@ class Adapting(Reconnecting):
     def _pooled(self, cells: int, expected: float) -> tuple[int, float]:
         """A piece that has settled waits for the others. One that has ended still counts, as it last did.
 
-        If the whole mesh had to be led to its count, each piece of a band is led to the same density.
+        If the whole mesh had to be led to its count, and got there, each piece of a band is led to the same
+        density. But beside held elements cells are lacking for good, and each try would press a few more in.
         """
         if self._kind != "whole":
-            led = self._kind == "band" and len(self._ratios) > 1
-            return (cells, expected * self._ratios[-1]) if led else (0, 0.0)
+            if self._kind != "band" or not 1 < len(self._ratios) <= tuning.FINAL_LIMITS.biases:
+                return 0, 0.0
+            expected *= self._ratios[-1]
+            return cells, min(expected, cells) if self._growth.course.holding else expected
         self._counted = cells, expected
+        self._patience.renew()
         cells, expected = self._count_all(resizing=True)[:2]
         excess = max(self._ratios[-1], 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
@@ -145,26 +174,22 @@ class Adapting(Reconnecting):
                 seeds[cut[raised]] = best[raised]
                 sizes.seeds = device.borrow(seeds)
 
-    def _look_at_turning(self, piece: Piece, run: Adaptation | None) -> None:
-        """At a cut, a star is too lopsided to tell how the metric turns."""
-        found, device = (0.0, 0.0, False), self.job.device
-        if (
-            run
-            and run.work.metric is not None
-            and run.sizes
-            and run.sizes.base.varies
-            and not self._growth.course.capping
-        ):
-            work = run.work
-            shears = device.fetch(
-                find_turning(device, graph_of(work), metric_rows(work)[: work.vertex_count])[1]
+    def _look_at_turning(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
+        """A piece that is alone looks for itself. The first look also completes the prediction."""
+        growth, demand, team = self._growth, self._demand, self.job.team
+        deciding = not (plan.kind == "survey" or plan.follows_whole or plan.is_alone or growth.subdivided)
+        if not (deciding or demand.lacks_caps):
+            return
+        work = _with_varying_tensors(run)
+        found = turning_within(work, piece.cut) if work and not growth.course.capping else (0.0, False)
+        shear, capping = map(max, zip(*team.gather(found), strict=True))
+        if deciding:
+            growth.course = growth.course._replace(
+                shear=shear, capping=growth.course.capping or bool(capping)
             )
-            shear, on_walls = float(shears[~piece.cut].max(initial=0.0)), most_shear(work)[1]
-            found = shear, on_walls, needs_cap(work, shear, on_walls)
-        greatest, _, capping = zip(*self.job.team.gather(found), strict=True)
-        self._growth.course = self._growth.course._replace(
-            shear=max(greatest), capping=self._growth.course.capping or any(capping)
-        )
+        if demand.lacks_caps and capping:
+            demand.predict(turning=team.sum(added_by_caps(work, demand.min_size) if work else 0.0))
+        demand.lacks_caps = False
 
     def _choose_opening(self, run: Adaptation | None) -> bool:
         """The greatest factor that the whole mesh can afford, which only one at its sizes can tell.
@@ -172,9 +197,7 @@ class Adapting(Reconnecting):
         Returns whether that changes this piece's metric.
         """
         team, factors, opening = self.job.team, tuning.OPENINGS, tuning.OPENINGS[0]
-        work = (
-            run.work if run and run.work.metric is not None and run.sizes and run.sizes.base.varies else None
-        )
+        work = _with_varying_tensors(run)
         opened = cells_if_opened(work, self._demand.min_size, factors) if work else []
         if anywhere := team.any(opened):
             own = graded_cells(work) if work else 0.0
@@ -212,7 +235,7 @@ class Adapting(Reconnecting):
         if plan.kind == "whole" and not (plan.is_alone or self._keeps_opening):
             again = run if self._choose_opening(run) else None
             if again:
-                self._patience = again.iterations + PATIENCE
+                self._patience.renew()
                 renew_metric(again, far=True, final=False, unit=self._growth.unit)
             self._resize(again, plan)
 
@@ -233,7 +256,7 @@ class Adapting(Reconnecting):
     def _result(self, piece: Piece, run: Adaptation, sizes: PieceSizes, plan: Plan, stopped: bool) -> Shard:
         """Of a round that was `stopped`, it has the vertices at long edges for the unfinished ones."""
         state = self._state(run, sizes, plan)
-        if not (stopped or (plan.widening and piece.cut.any())):
+        if not (stopped or (plan.widening and piece.cut.any() and not self._is_saturated(piece))):
             return remeshed(piece, run.work, state)[0]
         unit = self._growth.unit
         limits = (self._growth.too_long, TINY) if stopped else (unit * TOO_LONG, unit * tuning.FAR_TOO_SHORT)
@@ -259,18 +282,18 @@ class Adapting(Reconnecting):
 
     def _prepared(self, piece: Piece, plan: Plan) -> tuple[PieceAdaptation | None, PieceSizes | None, Plan]:
         """Settle what the pieces must agree on. A first round may turn out to be one of growth."""
-        run, sizes = None, self._demand.sizes_for(piece, None if plan.is_alone else self._pooled)
+        leads_itself = plan.is_alone and not (plan.is_brief and self._growth.course.holding)
+        run, sizes = None, self._demand.sizes_for(piece, None if leads_itself else self._pooled)
         if sizes:
-            budget = self._demand.budget_for(sizes, self._growth.undivided)
-            run = PieceAdaptation(sizes.problem, Progress(), sizes, budget)
+            run = PieceAdaptation(sizes.problem, Progress(), sizes)
+            run.far_too_coarse = self._growth.far_too_coarse
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")
         if self._demand.spreading:
             self._exchange_seeds(piece, run, sizes)
         if plan.kind == "survey" and self._demand.by_tag:
             self._demand.predict_by_tag(sizes)
-        if not (plan.kind == "survey" or plan.follows_whole or plan.is_alone or self._growth.subdivided):
-            self._look_at_turning(piece, run)
+        self._look_at_turning(piece, run, plan)
         if plan.kind == "whole" and self._growth.untried and not plan.is_alone:
             too_long = self._growth.too_long
             far = self.job.device.fetch(_far_vertices(run, too_long, TINY)[0]) if run else piece.cut
@@ -284,18 +307,22 @@ class Adapting(Reconnecting):
             if not self._keeps_opening:
                 self._growth.course = self._growth.course._replace(opening=0.0, opened=False)
         if run and sizes:
+            others = self._growth.cells - len(piece.shard.rows)
+            run.budget = self._demand.budget_for(sizes, others, self._growth.undivided)
             finished, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
             if plan.kind == "repair":
                 finished = piece.cut | (not self._is_first_repair)
             if plan.follows_whole:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
-        self._kind, self._counted, self._patience = plan.kind, (0, 0.0), PATIENCE
+        self._kind, self._counted, self._patience = plan.kind, (0, 0.0), Patience()
+        self._cut_short = False
         return run, sizes, plan
 
     def _run(self, run: PieceAdaptation, piece: Piece, plan: Plan) -> bool:
         """Returns whether it has been stopped before polishing."""
-        most, brief = self._growth.most_cells(piece, plan), plan.kind in ("level", "growth")
+        assert run.followed
+        most, brief = self._growth.most_cells(piece, plan), plan.is_brief
         longest = self._growth.most_iterations(plan)
         first, per_vertex = len(piece.shard.rows), tuning.CELLS_PER_VERTEX[self.job.dimension]
 
@@ -304,25 +331,33 @@ class Adapting(Reconnecting):
 
         def after_iteration(phase: str, done: int, _: int | None) -> None:
             self.job.team.heed()
-            hindered = done >= self._patience and piece.cut.any() and run.followed and run.followed.stepping
+            hindered = self._patience.is_spent(run, done) and self._is_hindered(run, piece)
+            self._cut_short |= hindered and not brief
             if done and (is_grown() or hindered or done >= longest):
                 raise _Enough
 
         if plan.kind == "survey":
             renew_metric(run, far=True, final=False)
             return True
+        stirring = not (self._is_saturated(piece) and self._unsettled)
         if plan.kind == "repair":
-            follow({"resize": (reorder_if_scattered, resize) * self._is_first_repair} | REPAIR, run)
+            resizing = self._is_first_repair and stirring
+            follow({"resize": (reorder_if_scattered, resize) * resizing} | REPAIR, run)
             return False
+        if not stirring:
+            renew_metric(run, far=True, final=False)
         run.progress = Progress(after_iteration)
-        self._reach_sizes(run, plan)
-        if brief and self.job.dimension == 2 and run.followed and run.followed.stepping:
+        if not self._is_hindered(run, piece) or stirring:
+            self._reach_sizes(run, plan)
+        if self._growth.is_restless and self._is_hindered(run, piece) and (self._cut_short or not stirring):
+            calm(run, self.job.team.heed)
+        if brief and self.job.dimension == 2 and run.followed.stepping:
             # Once quartered, no triangle is far from the step that it was quartered for.
             renew_metric(run, far=True, final=False, unit=self._growth.unit)
         if brief or is_grown():
             return True
         if self._growth.levels:
-            return bool(run.followed and run.followed.capping and not self._growth.subdivided)
+            return run.followed.capping and not self._growth.subdivided
         run.note_cut(piece.cut)
         run.excuse(piece.cut & piece.shard.vertices[UNFINISHED])
         follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
@@ -343,4 +378,8 @@ class Adapting(Reconnecting):
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)
+        self._unsettled |= self._growth.is_restless and team.any(self._cut_short)
+        if plan.kind == "band" and (self._growth.course.holding or self._growth.turns_freely):
+            before, after = team.sum(np.array([len(piece.shard.rows), len(shard.rows)]))
+            self._saturated |= bool(after < SATURATION * before)
         return shard, stopped

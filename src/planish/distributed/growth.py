@@ -28,10 +28,16 @@ MOST_QUARTERED, QUARTERED_PIECE = 0.5, 16
 # more than this share of the cells to come lies at edges that are longer than that.
 MOST_FAR, FAR = 0.1, 3.0
 MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is left
+TOO_LONG = 1.8  # an edge; beside what is held and far too coarse, the metric is held back to leave them at 2
 GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
 GROWTH_ITERATIONS = {2: 1, 3: 4}  # triangles that settle here, and again in the next round, end up too many
+# Beside held facets far coarser than plain sizes, tetrahedra stall, at a count that no prediction tells and
+# that cuts through a small mesh change severalfold. So one rank goes on up to so many times the fewest cells.
+PROBE = 64
 MOST_WHOLE_ROUNDS = 60
 LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
+LEAST_GROWTH_IF_HELD = 0.03  # beside held elements, each round presses a few more cells in
+RESTLESS_SHEAR = 4.0  # of a front that is not capped; beyond it, splits and collapses do not die down
 SURPRISE = 3.0  # a piece that outgrows its prediction by this factor is stopped, and shared out
 COARSENING_COST = 0.5  # of a cell that is to go, over that of one to come
 
@@ -43,18 +49,23 @@ class Growth:
         course: what the pieces of the next round follow.
         growing: whether that round is only for where the mesh is far from the metric.
         rounds: how many have been planned.
+        cells: of the whole mesh.
         levelled: whether the present sizes have been reached through coarser ones, with no subdivision.
         levels: those of one process that are still to be subdivided. The rounds lead to the first.
         subdivided: whether the mesh has been, or is to be in the next round.
+        far_too_coarse: as of one process, which quarters no triangles after a level that has been capped.
         untried: whether no round before the one that is planned has told how far the mesh is from its sizes.
         undivided: whether that round leaves the job, levels and all, to one rank.
     """
 
     def __init__(self, demand: Demand, holding: bool) -> None:
         self.job, self._demand, self.course = demand.job, demand, Course(1.0, holding)
-        self.rounds, self._cells = 0, demand.job.cell_count
+        self.rounds, self.cells = 0, demand.job.cell_count
         self.growing = self.levelled = self._planned = self._quartering = False
         self.levels, self._may_subdivide = list[Level](), not (holding or demand.layered)
+        self.far_too_coarse = True
+        # Whether a probe, as told at PROBE, is still to be considered; and whether this round is that.
+        self._may_stall, self._probing = holding and self.job.dimension == 3 and not self.steps_stay, False
         self.subdivided = self.untried = self.undivided = False
         self._scale, self._surveyed = 1.0, False  # a factor on the sizes that the rounds lead to
 
@@ -64,8 +75,23 @@ class Growth:
         return self._scale * self.levels[0].unit if self.levels else 1.0
 
     @property
+    def steps_stay(self) -> bool:
+        """Whether the metric is held back by short steps to the end, so that no edge ever looks far off."""
+        return self.course.holding and bool(self.job.options.stretches)
+
+    @property
+    def turns_freely(self) -> bool:
+        """Whether a front turns too fast to settle, but not so fast as to be capped. A level need not."""
+        return not (self.course.capping or self.levels) and self.course.shear > RESTLESS_SHEAR
+
+    @property
+    def is_restless(self) -> bool:
+        """Whether some edges are split and collapsed again for as long as the rules allow that."""
+        return self.steps_stay or self.turns_freely
+
+    @property
     def too_long(self) -> float:
-        return self.unit * (FAR_AT_LEVEL if self._scale > 1 else FAR)
+        return self.unit * (TOO_LONG if self.steps_stay else FAR_AT_LEVEL if self._scale > 1 else FAR)
 
     def _set_scale(self, scale: float) -> None:
         """Without levels the metric itself is scaled, as a capped one can only be followed to unit length."""
@@ -84,7 +110,7 @@ class Growth:
 
     def _first_scale(self, shard: Shard) -> float:
         """The greatest at which the mesh still grows, and loses no detail that only its vertices see."""
-        job, scale, fewest = self.job, 1.0, max(self._cells, FEWEST_CELLS) * SCALE_STEP
+        job, scale, fewest = self.job, 1.0, max(self.cells, FEWEST_CELLS) * SCALE_STEP
         least = min(job.team.gather(float(self._asked_cells(shard).min(initial=math.inf))))
         scalable = self._demand.scalable / (self.levels[0].unit ** job.dimension if self.levels else 1.0)
         room = min(scalable / fewest, least * self._scale**job.dimension / KEPT)
@@ -105,9 +131,11 @@ class Growth:
 
     def _set_out(self, shard: Shard) -> None:
         job, self._planned, self._scale = self.job, True, 1.0
-        cells = max(self._cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
+        cells = max(self.cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
         levels, alone = self._levels(), pieces_for(job, cells / WHOLE_PIECE[job.dimension]) == 1
-        self.undivided = alone and (bool(levels) or job.team.size == 1)
+        self._probing = self._may_stall and not alone and self.cells < PROBE * FEWEST_CELLS
+        self._may_stall, alone = False, alone or self._probing
+        self.undivided = self._probing or (alone and (bool(levels) or job.team.size == 1))
         self.levels = [] if alone else levels
         if not self.undivided:
             if (scale := self._first_scale(shard)) > 1:
@@ -125,7 +153,10 @@ class Growth:
             self._set_out(shard)
         elif self._scale > 1 and not self.growing:
             self._set_scale(self._scale / SCALE_STEP)
+            self.untried = self.steps_stay
         asked = self._asked_cells(shard)
+        if self._probing:
+            return Plan("whole", np.ones(len(asked)), 1)
         if self._quartering:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / QUARTERED_PIECE))
         if is_band:
@@ -139,6 +170,8 @@ class Growth:
         """At which a piece is stopped."""
         if plan.follows_whole or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
+        if self._probing:
+            return PROBE * FEWEST_CELLS
         if plan.kind == "whole" or (plan.kind == "level" and not plan.is_alone):
             return (
                 len(piece.shard.rows)
@@ -149,7 +182,7 @@ class Growth:
 
     def most_iterations(self, plan: Plan) -> float:
         """Likewise."""
-        if self.job.dimension == 3 and plan.is_alone:
+        if self.job.dimension == 3 and plan.is_alone and not self.steps_stay:
             return math.inf
         by_kind = {"level": LEVEL_ITERATIONS, "growth": GROWTH_ITERATIONS[self.job.dimension]}
         return by_kind.get(plan.kind, math.inf)
@@ -162,19 +195,25 @@ class Growth:
         return bool(beyond > most * total * shard.rows.shape[1])
 
     def look_back(self, shard: Shard, kind: str, stopped: bool) -> None:
-        job, before = self.job, self._cells
-        self._cells = job.team.sum(len(shard.rows))
-        if self._cells > job.cell_count:
-            self._demand.budget.check(self._cells / tuning.OVERSHOOT, "has made")
-        gaining = kind == "survey" or abs(self._cells - before) > LEAST_GROWTH * before
+        job, before = self.job, self.cells
+        self.cells = job.team.sum(len(shard.rows))
+        if self.cells > job.cell_count:
+            self._demand.budget.check(self.cells / tuning.OVERSHOOT, "has made")
+        least = LEAST_GROWTH_IF_HELD if self.steps_stay else LEAST_GROWTH
+        gaining = kind == "survey" or abs(self.cells - before) > least * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
+        if self._probing:
+            self._probing, self._planned, self._surveyed = False, not stopped, False
+            return
         if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
-            self.levels, self._may_subdivide = [], False
+            self.levels, self._may_subdivide, self.far_too_coarse = [], False, kind != "whole"
             self._planned = self._surveyed = self.growing = self._quartering = False
             return
         if kind == "survey" and not self._planned and job.shell.curved and not self._demand.layered:
             self._demand.predict_at_least(job.team.sum(self._asked_cells(shard).sum()))
-        if kind == "survey" and ((not self._planned and self._levels()) or self._first_scale(shard) > 1):
+        if kind == "survey" and (
+            (not self._planned and (self._may_stall or self._levels())) or self._first_scale(shard) > 1
+        ):
             return
         self._surveyed |= kind == "survey"
         far = shard.vertices[UNFINISHED]
