@@ -62,6 +62,11 @@ class Problem:
         """The metric, if it must be read again wherever a vertex goes."""
         return self.metric if self.metric and self.metric.varies else None
 
+    @property
+    def whole_input(self) -> InputMesh:
+        """One with all the walls, and the cells at them, even if the working mesh is a piece."""
+        return self.input
+
     def in_all(self, cells: int, expected: float) -> tuple[int, float]:
         """The counts that steer the whole mesh, given those of the working mesh, which may be a piece."""
         return cells, expected

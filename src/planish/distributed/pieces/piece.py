@@ -43,6 +43,11 @@ class PieceProblem(Problem):
 
     carried: tuple[tuple[Attribute, Array], ...] = ()  # from earlier rounds
     pool: Pool | None = None
+    shell_input: InputMesh | None = None
+
+    @property
+    def whole_input(self) -> InputMesh:
+        return self.shell_input or self.input
 
     def working_mesh(self) -> WorkingMesh:
         work = super().working_mesh()
@@ -109,7 +114,9 @@ def _posed(
     if shell.curved:
         carried += [(OFFSETS, device.borrow(shard.vertices[tables.OFFSET]))]
         carried += [(PENDING, device.borrow(shard.vertices[tables.PENDING] * ~piece.cut))]
-    return PieceProblem(mesh, None, geometry, metric, constraints, carried=tuple(carried))
+    return PieceProblem(
+        mesh, None, geometry, metric, constraints, carried=tuple(carried), shell_input=shell.problem.input
+    )
 
 
 def vertex_state(work: WorkingMesh, shard: Shard) -> dict[str, Array]:
