@@ -8,6 +8,7 @@ from planish.adaptation.refinement import refine_thin
 from planish.adaptation.resizing import renew_metric, resize
 from planish.adaptation.stages import open_cells, polish, remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
+from planish.adaptation.walls.centring import centre_round_aerofoil
 from planish.adaptation.walls.first_row import level_first_row
 from planish.adaptation.walls.knife_corners import even_knife_corners
 
@@ -22,6 +23,7 @@ ADAPT: Schedule = {
         polish,
         remove_slivers,
         search_round_worst,
+        centre_round_aerofoil,
         level_first_row,
         even_knife_corners,
         snap,

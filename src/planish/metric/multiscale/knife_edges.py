@@ -6,6 +6,8 @@ a wing at its trailing edge, so the few cells there decide the circulation of th
 
 import math
 
+import numpy as np
+
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import add_scaled, contains, sub, widen
 from planish.domain.input import InputMesh
@@ -13,6 +15,7 @@ from planish.geometry.wall_edges import angle_in
 from planish.memory import Array
 from planish.metric.layers import two_shortest
 from planish.metric.limits import free_along
+from planish.metric.multiscale.bodies import find_body
 from planish.metric.multiscale.normalisation import gain_for
 from planish.numerics.vectors import distance
 from planish.topology.elements import ABSENT, is_cell
@@ -35,6 +38,20 @@ def is_knife(mesh: Background, a: int, b: int) -> bool:
             for corner in row:
                 unpaired ^= corner if corner != a and corner != b else 0
     return angle > KNIFE and unpaired != 0  # in a closed ring, as at an interface, each corner comes twice
+
+
+@kernel
+def _mark_corners(i: int, mesh: Background, vertices: Table, marks: Table) -> None:
+    marks[i] = is_knife(mesh, widen(vertices[i]), widen(vertices[i]))
+
+
+def has_trailing_edge(mesh: InputMesh) -> bool:
+    """Whether a mesh in 2D has a body in a far field, with a knife edge."""
+    if not (body := find_body(mesh)):
+        return False
+    marks = mesh.device.empty(len(body.vertices), np.uint8)
+    mesh.device.run(_mark_corners, len(marks), mesh.background, body.vertices, marks)
+    return bool(mesh.device.fetch(marks).any())
 
 
 @kernel
