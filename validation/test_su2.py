@@ -91,6 +91,10 @@ def test_the_forces_of_the_inviscid_naca_0012_settle(naca_rounds):
     assert naca_rounds[-1].drag == pytest.approx(case.reference[1], rel=0.015)
 
 
+def test_no_round_of_the_naca_0012_strays_from_10000_cells_on(naca_rounds):
+    assert max(map(CASES["naca0012"].error, naca_rounds[-4:])) < 0.004
+
+
 @pytest.mark.xfail(reason="the given mesh is within 0.2%, and lift scatters by 1% on a third of its cells")
 def test_a_third_of_the_cells_match_the_given_mesh_of_the_naca_0012(naca_rounds):
     check_saving(CASES["naca0012"], naca_rounds)
