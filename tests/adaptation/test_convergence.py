@@ -169,3 +169,8 @@ def test_a_result_that_held_facets_keep_coarse_says_so(device):
     (note,) = planish.adapt(mesh, 0.1, boundary="fixed", device=device).summary.notes
     assert "cells where the sizes ask for" in note and note.endswith("on the fixed boundary")
     assert not planish.adapt(mesh, 0.8, boundary="fixed", device=device).summary.notes
+
+
+def test_round_tensors_make_no_needles_on_a_fixed_boundary(device):
+    out = planish.adapt(box(3, 2), np.eye(2) / 0.02**2, boundary="fixed", device=device)
+    assert planish.quality(out).min > 0.25 and len(out.cells) > 0.5 * out.summary.predicted_cells

@@ -116,7 +116,7 @@ def _refine(run: Adaptation, rule: SplitRule, unit: float) -> int:
     return total if run.far_too_coarse else total + repeat(run, rule, tuning.RESIZING_PASSES, make_room)
 
 
-def _iterate(run: Adaptation, rules: Rules, unit: float) -> int:
+def iterate(run: Adaptation, rules: Rules, unit: float) -> int:
     """One round of every pass. Returns the number of splits and collapses."""
     if rules.thresholds != run.thresholds:
         run.review(rules.thresholds)
@@ -152,7 +152,7 @@ def resize(run: Adaptation, unit: float = 1.0, is_hopeless: Callable[[], bool] =
             far = not run.iterations or (pace.mode is Mode.SHAKING and run.worst() < far_off)
             renew_metric(run, far, final=False, unit=unit)
         vertices = run.live_vertices
-        changes = _iterate(run, pace.rules(), unit)
+        changes = iterate(run, pace.rules(), unit)
         run.iterations += 1
         run.progress.step(run.iterations)
         pace.advance(changes, run.followed.stepping)

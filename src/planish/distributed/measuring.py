@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, kernel
-from planish.compute.primitives import sub
 from planish.distributed.contents import NUMBER, contents_of
 from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.placement import Placement
@@ -21,20 +19,12 @@ from planish.distributed.pieces.tables import KIND, METRIC, lifted
 from planish.distributed.signatures import like
 from planish.domain.input import load
 from planish.domain.options import QUALITY_COST
-from planish.domain.working import metric_at
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
 from planish.metric.field import MetricField
-from planish.numerics.simplex import edge_length
 from planish.report import quality as serial
-from planish.report.edges import LONGEST, SHORTEST
+from planish.report.edges import LONGEST, SHORTEST, measure_edges
 from planish.report.faces import FaceMeasures
-
-
-@kernel
-def measure_edges(i: int, points: Table, metric: Table, edges: Table, lengths: Table) -> None:
-    a, b = edges[i]
-    lengths[i] = edge_length(sub(points[b], points[a]), metric_at(metric, a), metric_at(metric, b))
 
 
 class Quality:

@@ -111,7 +111,7 @@ class FollowedMetric:
         self.stepping = self.frozen = self._opening = False
         self.capping = sizes.layers is not None
         self.holds = bool(reduce(work.device, work[CONSTRAINTS][: work.element_count], "max"))
-        self._step = tuning.STEP_IF_HELD if self.holds else tuning.STEP
+        self._steps_stay = self.holds
         self._openings = list(tuning.OPENINGS) * sizes.base.varies  # those that may still be affordable
         self._shear, self._last_look = 0.0, (0, 0)  # the vertices at `_look_at_turning`, and the calls since
 
@@ -138,7 +138,8 @@ class FollowedMetric:
         keeping = final and work.metric is not None and self._problem.varying_metric
         uncorrected = device.clone(_densities(work)) if keeping else None
         self._meet_geometry(final)
-        corrected = self._make_attainable(far, final, step or unit * self._step)
+        step = step or unit * (tuning.STEP_IF_HELD if self._steps_stay else tuning.STEP)
+        corrected = self._make_attainable(far, final, step)
         self._altered = self._lasting or corrected
         self.live = None if self._altered else self._problem.varying_metric
         if self._altered and uncorrected is not None:
@@ -188,7 +189,7 @@ class FollowedMetric:
         min_size = 0.0 if self._sizes.layers else self._sizes.min_size  # a layer cannot do without its cap
         if far and not self.capping and self._sizes.base.varies:
             self._look_at_turning()
-        self.stepping = far and self._correct(Cause.STEPS, noting, hold_back, step)
+        self.stepping = far and self._correct(Cause.STEPS, noting, hold_back, step, self._steps_stay)
         capped = self.capping and self._correct(Cause.TURNING, noting, cap_turning, min_size)
         arrived = far and not self.stepping and bool(self._openings)
         self._opening = (arrived or self._opening) and self._correct(

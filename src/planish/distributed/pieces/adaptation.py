@@ -7,7 +7,7 @@ import numpy as np
 
 from planish.adaptation import tuning
 from planish.adaptation.cavity.elements import ORIGINS
-from planish.adaptation.resizing import _iterate, renew_metric
+from planish.adaptation.resizing import iterate, renew_metric
 from planish.adaptation.rules import polishing_rules, resizing_rules
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT
@@ -77,7 +77,7 @@ def calm(run: Adaptation, heed: Callable[[], None]) -> None:
     for done in range(tuning.MOST_STRAGGLING):
         heed()
         renew_metric(run, final=False)
-        changes = _iterate(run, lenient if done < unguarded else careful, unit=1.0)
+        changes = iterate(run, lenient if done < unguarded else careful, unit=1.0)
         run.iterations += 1
         if not run.take_urgency() and changes <= QUIET * run.live_vertices:
             return

@@ -12,7 +12,7 @@ from planish.adaptation.sizing.budget import MOST_CELLS, Budget
 from planish.adaptation.sizing.following import FollowedMetric, expected_cells, graded_cells, needs_cap
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
-from planish.adaptation.tuning import STEP, TAG_GRADATION
+from planish.adaptation.tuning import TAG_GRADATION
 from planish.compute import Table, kernel
 from planish.compute.primitives import entry, set_entry
 from planish.domain.input import InputMesh
@@ -179,7 +179,7 @@ class SharedFollowing(FollowedMetric):
         self._seeding, self._course, self._alone, self._kept = sizes, course, alone, kept
         self._shear, self.capping = course.shear, self.capping or course.capping
         self.opening = course.opening
-        self._step = self._step if course.holding else STEP
+        self._steps_stay &= course.holding
         self._altered = self._lasting = self._lasting or course.scale != 1.0
 
     def _meet_geometry(self, noting: bool) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, filled, scale, sub
 from planish.domain.working import Tables, WorkingMesh
-from planish.numerics.ellipsoids import values_of
+from planish.numerics.ellipsoids import greatest, least, values_of
 from planish.numerics.frames import apply_matrix
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric
@@ -34,18 +34,23 @@ def _extents(mesh: Tables, vertex: int, axes: Row) -> Row:
 
 
 @kernel
-def _hold_back(vertex: int, mesh: Tables, step: float, found: Table) -> None:
+def _hold_back(vertex: int, mesh: Tables, step: float, lasting: int, found: Table) -> None:
     values, axes = eigen(mesh.metric[vertex][:-1])
     allowed = lower(values, values_of(scale(_extents(mesh, vertex, axes), 1.0 / step), TINY))
+    if lasting:
+        share = min(allowed[0] / values[0], allowed[1] / values[1], allowed[-1] / values[-1])
+        allowed = lower(allowed, scale(values, min(share * greatest(values) / least(values), 1.0)))
     if allowed != values:
         mesh.metric[vertex], found[0] = as_metric(compose(allowed, axes)), 1
 
 
-def hold_back(work: WorkingMesh, step: float) -> bool:
+def hold_back(work: WorkingMesh, step: float, lasting: bool) -> bool:
     """Change the working metric so that no edge is longer than `step` along one of its axes.
 
+    If that is `lasting`, it stretches cells in the given metric no more than that does in space. So a layer
+    on a held wall keeps its height, and regular cells do not become needles.
     Returns whether there was any need.
     """
     found = work.device.zeros(1, np.uint8)
-    work.device.run(_hold_back, work.vertex_count, work.tables, step, found)
+    work.device.run(_hold_back, work.vertex_count, work.tables, step, lasting, found)
     return bool(work.device.fetch(found)[0])
