@@ -292,6 +292,14 @@ def a_loop_keeps_its_geometry():
         assert np.abs(np.linalg.norm(each.points[shapes.on_boundary(each)], axis=1) - 1).max() < 2e-5
 
 
+def a_cut_keeps_the_size_of_its_body():
+    square = planish.adapt(shapes.box(2, 2), 0.08, **PLACE)
+    cut = planish.cut(square, np.linalg.norm(square.points - 0.5, axis=1) - 0.3, **PLACE)
+    for verb, *size in ((distributed.smooth,), (distributed.improve,), (distributed.adapt, 0.04)):
+        sizes = distributed.quality(verb(distributed.scatter(cut), *size, **PLACE), **PLACE).material_sizes
+        assert sizes[3] == pytest.approx(np.pi * 0.3**2, rel=0.002)
+
+
 def small_sizes_spread_from_a_curved_wall_through_the_cuts():
     mesh, options = round_shapes.ball(8, 2), {"size": 1.0, "max_deviation": 1e-4} | PLACE
     result = distributed.adapt(distributed.scatter(mesh), **options)

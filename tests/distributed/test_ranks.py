@@ -22,6 +22,7 @@ CHECKS = {
         "bands_press_no_cells_against_held_facets",
         "a_small_mesh_that_stalls_at_held_facets_is_not_cut",
         "a_loop_keeps_its_geometry",
+        "a_cut_keeps_the_size_of_its_body",
         "walls_that_would_cross_are_held",
         "a_tangle_across_the_cuts_is_opened",
         "mistakes_and_other_kinds_of_mesh_are_refused",

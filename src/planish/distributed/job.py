@@ -183,7 +183,7 @@ class Job:
                 (classification > FIXED) & (classification < self.dimension) & (reasons == constraints.FREE)
             )
             pending = (sliding & shell.problem.geometry.binding.adrift).astype(np.uint8)
-            vertices |= {tables.OFFSET: np.zeros_like(home.points), tables.PENDING: pending}
+            vertices |= {tables.OFFSET: shell.offsets_at(places), tables.PENDING: pending}
         names = (ROW, KIND, TURNED) if self.reconnecting else (ROW, KIND, TURNED, PLACE)
         cells = {name: home.cells[name] for name in names} | {FROZEN_CELL: frozen}
         self.next_id = self.first_new_id

@@ -39,7 +39,7 @@ def measure_offsets(vertex: int, mesh: Tables, own: Table, geometry: Geometry, s
     point = mesh.points[vertex]
     if own[vertex] == len(point) - 1:
         patch = patch_at(mesh.stars, geometry, vertex, len(point) - 1)
-        if straddled[patch] and geometry.ranks[patch]:
+        if geometry.ranks[patch] and straddled[patch]:
             geometry.offsets[vertex] = sub(point, project(geometry, patch, point, point).point)
 
 

@@ -36,7 +36,7 @@ from planish.domain.materials import kinds_of, label_columns
 from planish.domain.options import Options
 from planish.errors import PlanishError
 from planish.geometry.carried import CarriedModel
-from planish.geometry.model import GeometryModel
+from planish.geometry.model import OFFSETS, GeometryModel
 from planish.geometry.patches import Binding
 from planish.io.source import Source
 from planish.memory import Array
@@ -132,6 +132,14 @@ class Shell:
     @property
     def curved(self) -> bool:
         return self.problem.geometry.patches is not None
+
+    def offsets_at(self, places: np.ndarray) -> np.ndarray:
+        """Those of a level set's interface, for vertices at these places in the shell, or ABSENT."""
+        given, offsets = self.problem.input, np.zeros((len(places), self.problem.input.space))
+        if self.problem.geometry.straddled is not None:
+            known = given.device.fetch(self.problem.working_mesh()[OFFSETS])
+            offsets[places != ABSENT] = known[places[places != ABSENT]]
+        return offsets
 
     def check_names(self, keyword: str, tags: Iterable[Any]) -> None:
         """Sets of nodes that reach into the volume are not in the shell."""
