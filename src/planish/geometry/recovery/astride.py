@@ -57,8 +57,10 @@ def _level_of(values: np.ndarray, excess: np.ndarray) -> float | None:
 
 def find_astride(mesh: InputMesh) -> Astride | None:
     given, device = mesh.mesh, mesh.device
-    fields, facets = list(filter(may_be_level_set, given.point_data.values())), usual_interface(given)
-    if not (fields and len(facets)) or mesh.is_surface or given.mid_nodes is not None:
+    fields = list(filter(may_be_level_set, given.point_data.values()))
+    if not fields or mesh.is_surface or given.mid_nodes is not None:
+        return None
+    if not len(facets := usual_interface(given)):
         return None
     counts = np.bincount(on_host(given.facets)[facets].ravel(), minlength=mesh.vertex_count)
     inner = np.flatnonzero((counts > 0) & (counts == device.fetch(mesh.facets_at())))
