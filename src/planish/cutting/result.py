@@ -147,7 +147,8 @@ def _with_level(run: Cutting, field: Any, kept: Array, on_level: Array, level: f
     If vertices that straddle those got it too, the next cut would take that for a larger body.
     """
     work, device = run.work, run.work.device
-    values, own = device.zeros(work.vertex_count, np.float64), device.full(len(on_level), level, np.float64)
+    values = device.full(work.vertex_count, math.nan, np.float64)  # stars still list a discarded side
+    own = device.full(len(on_level), level, np.float64)
     scatter(device, as_columns(device, field).reshape((len(kept),)), kept, values)
     if run.straddles and run.has_interface:
         band = with_neighbours(device, work.stars, on_level, work.vertex_count)
