@@ -52,6 +52,28 @@ def test_a_cut_from_a_file_is_refined_towards_the_level(dimension, device, keep,
         assert error_of(out) < 0.005
 
 
+@pytest.mark.parametrize("keep", ["both", "inside"])
+def test_a_file_tells_any_level_from_verb_to_verb(dimension, device, keep, tmp_path):
+    def bell(distances):
+        return 7 - np.exp(-9 * (distances + RADIUS) ** 2)
+
+    mesh = with_ball(dimension, device)
+    mesh.point_data["phi"] = bell(mesh.point_data["phi"])
+    mesh = planish.cut(mesh, "phi", bell(0.0), keep=keep, device=device)
+    for size in SIZES[dimension], SIZES[dimension] / 2:
+        planish.write(path := tmp_path / "cut.meshb", mesh)
+        mesh = planish.adapt(planish.read(path), size, device=device)
+        assert error_of(mesh) < 0.003
+
+
+def test_one_side_alone_has_true_values_on_the_interface(dimension, device):
+    mesh = with_ball(dimension, device)
+    mesh.point_data["phi"] += 50
+    out = planish.cut(mesh, "phi", 50, keep="inside", device=device)
+    corners = out.facets.ravel()
+    assert out.point_data["phi"][corners] - 50 == pytest.approx(distance(out.points[corners]), abs=5e-4)
+
+
 @pytest.mark.parametrize("level", [0.0, 300.0])
 def test_a_solution_that_is_nearly_constant_on_an_interface_does_not_move_it(device, level):
     cut = planish.cut(with_ball(2, device), distance, device=device)

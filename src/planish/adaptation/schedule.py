@@ -15,21 +15,21 @@ from planish.adaptation.walls.knife_corners import even_knife_corners
 
 Schedule = dict[str, tuple[Callable[[Adaptation], None], ...]]
 
+FINISHING = (
+    renew_metric,
+    reorder_if_scattered,
+    polish,
+    remove_slivers,
+    search_round_worst,
+    centre_round_aerofoil,
+    level_first_row,
+    even_knife_corners,
+    snap,
+)
 ADAPT: Schedule = {
     "load": (open_cells, drop_offsets),
     "resize": (reorder_if_scattered, resize_coarsely, resize),
-    "polish": (
-        renew_metric,
-        reorder_if_scattered,
-        polish,
-        remove_slivers,
-        search_round_worst,
-        centre_round_aerofoil,
-        level_first_row,
-        even_knife_corners,
-        snap,
-        straddle,
-    ),
+    "polish": (*FINISHING, straddle),
 }
 IMPROVE: Schedule = {
     "load": (open_cells,),

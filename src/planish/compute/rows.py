@@ -70,6 +70,8 @@ def as_type(device: Device, values: Any, dtype: DTypeLike) -> Array:
     array = device.borrow(values)
     if array.dtype == dtype:
         return array
+    if array.dtype == np.float16:
+        return as_type(device, array.download(), dtype)
     converted = device.empty(array.shape, dtype)
     convert_into(device, array.view(np.uint8) if array.dtype == bool else array, converted)
     return converted

@@ -22,7 +22,13 @@ from planish.cutting.tuning import (
     WARP_SHARES,
 )
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
-from planish.domain.parabolas import Samples, bend_along, recover_gradients, touches_level, with_neighbours
+from planish.domain.level_sets.parabolas import (
+    Samples,
+    bend_along,
+    recover_gradients,
+    touches_level,
+    with_neighbours,
+)
 from planish.domain.working import FIXED, ON_FACE, Tables, WorkingMesh, metric_at, worst_shape_at
 from planish.errors import PlanishError
 from planish.geometry.checks import UPRIGHT, folds

@@ -10,7 +10,7 @@ from planish.compute.primitives import Row, widen
 from planish.cutting.crossings import GRADIENTS, LEVELS, samples_on
 from planish.cutting.tuning import COATING, NOISY, SMOOTH, YIELD_SHARE
 from planish.domain.attributes import AVERAGED, VERTICES, Attribute
-from planish.domain.parabolas import Samples, is_counted, misfit_along, touches_level
+from planish.domain.level_sets.parabolas import Samples, is_counted, misfit_along, touches_level
 from planish.domain.working import WorkingMesh
 from planish.memory import Array
 from planish.numerics.vectors import distance

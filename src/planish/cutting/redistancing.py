@@ -12,7 +12,13 @@ from planish.compute.rows import gather
 from planish.cutting.crossings import GRADIENTS, LEVELS, samples_on
 from planish.cutting.tuning import LEAST_KINK
 from planish.domain.attributes import VERTICES, Attribute
-from planish.domain.parabolas import Samples, excess_at, misfit_along, recover_gradients, with_neighbours
+from planish.domain.level_sets.parabolas import (
+    Samples,
+    excess_at,
+    misfit_along,
+    recover_gradients,
+    with_neighbours,
+)
 from planish.domain.working import Tables, WorkingMesh
 from planish.memory import Array
 from planish.topology.elements import ABSENT

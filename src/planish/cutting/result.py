@@ -23,7 +23,7 @@ from planish.cutting.sides import discard
 from planish.cutting.stages import Cutting
 from planish.cutting.tagging.tags import OLD_TAGS, TagPlan
 from planish.cutting.tuning import AGREEING
-from planish.domain.parabolas import Samples, recover_gradients, with_neighbours
+from planish.domain.level_sets.parabolas import Samples, recover_gradients, with_neighbours
 from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, PARENTS, WorkingMesh
 from planish.errors import PlanishError

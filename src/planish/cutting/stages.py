@@ -10,7 +10,7 @@ import numpy as np
 from planish.adaptation.compaction import reorder_if_scattered
 from planish.adaptation.moves import snap_pending, straddle
 from planish.adaptation.resizing import resize
-from planish.adaptation.schedule import ADAPT
+from planish.adaptation.schedule import ADAPT, FINISHING
 from planish.adaptation.sizing.following import FollowedMetric
 from planish.adaptation.stages import open_cells, remove_slivers, snap
 from planish.adaptation.state import Adaptation
@@ -163,10 +163,5 @@ def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callabl
         "load": (*ADAPT["load"], reorder_if_scattered),
         "cut": (resize, read_function, *dividing) if level_set.function else dividing,
         "resize": (resize,),
-        "polish": (
-            follow_function,
-            *(stage for stage in ADAPT["polish"] if stage is not straddle),
-            repair_rough,
-            straddle,
-        ),
+        "polish": (follow_function, *FINISHING, repair_rough, straddle),
     }

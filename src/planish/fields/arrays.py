@@ -32,7 +32,7 @@ def as_columns(device: Device, field: Any) -> Array:
         return device.borrow(values.view(np.float64))
     array = device.borrow(field)
     array = array.reshape((count, array.size // count)).view(_real_type(array.dtype))
-    return as_type(device, array.download() if array.dtype == np.float16 else array, np.float64)
+    return as_type(device, array, np.float64)
 
 
 def from_columns(device: Device, columns: Array, field: Any) -> Any:

@@ -12,12 +12,12 @@ from planish.compute.primitives import dot, entry, sub, widen
 from planish.compute.rows import as_type
 from planish.domain.checks import checked_mesh
 from planish.domain.input import InputMesh, load
+from planish.domain.level_sets.finding import level_sets_of
 from planish.domain.mid_nodes import MidNodes, lowest_at_edge
 from planish.domain.options import TRANSFER_COST, Options
 from planish.errors import PlanishError
 from planish.fields.arrays import Fields
 from planish.fields.cellwise import centres_of, read_cell_fields
-from planish.fields.level_sets import level_sets_of
 from planish.fields.source import FOUND, IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.fields.vertex import lowest_element, read_fields
 from planish.geometry.recovery.features import find_features

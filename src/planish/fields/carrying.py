@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from planish.compute.rows import arange
 from planish.domain.input import InputMesh
+from planish.domain.level_sets.finding import level_sets_of
 from planish.fields.arrays import Fields, is_continuous, rows_of
 from planish.fields.cellwise import CellFields, centres_of, read_cell_fields
-from planish.fields.level_sets import level_sets_of
 from planish.fields.source import Source
 from planish.fields.vertex import Remeshed, remeshed_vertex_fields
 from planish.memory import Array

@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
-from planish.compute.primitives import Row, add_scaled, dot, filled, pick, sub, take, widen
-from planish.compute.rows import as_type, select_between
-from planish.domain.input import InputMesh
-from planish.domain.parabolas import (
+from planish.compute.primitives import add_scaled, dot, filled, pick, sub
+from planish.domain.level_sets.parabolas import (
     SWEEPS,
     Samples,
     bend_along,
@@ -20,17 +18,13 @@ from planish.domain.parabolas import (
     recover_gradients,
     with_neighbours,
 )
-from planish.fields.arrays import as_columns
 from planish.fields.source import NO_WEIGHT, Places, Source
 from planish.memory import Array
 from planish.mesh.exchange import type_name
-from planish.mesh.level_sets import may_be_level_set, usual_interface
 from planish.numerics.vectors import distance, norm
-from planish.topology.elements import ABSENT, holds_all, is_cell
+from planish.topology.elements import ABSENT
 from planish.topology.location import Background
-from planish.topology.stars import Stars, row_at, smallest_star
 
-MOST_SPREAD = 0.1  # of the values on an interface that straddles their level, over their rise across it
 RESOLVED = 0.1  # the misfit along an element's edges, over the rise across it, within which the cubic holds
 MOST_APPROACH = 0.5  # of its distance from the level, for a value in an element that is all on one side
 
@@ -38,45 +32,6 @@ MOST_APPROACH = 0.5  # of its distance from the level, for a value in an element
 def as_stored(level: float, field: Any) -> float:
     """As the field holds it on the interface."""
     return float(np.float32(level)) if type_name(field) == "float32" else level
-
-
-@kernel
-def _measure_parting(i: int, facets: Table, stars: Stars, values: Table, found: Row) -> None:
-    """The mean value on each facet; and the rise across it, if it parts lower values from higher ones."""
-    (means, rises), row = found, widen(stars.elements[facets[i]])
-    own = take(values, row[:-1])
-    low, high = min(own), max(own)
-    for place in smallest_star(stars, row[:-1]):
-        cell = row_at(stars, place)
-        if is_cell(cell) and holds_all(cell, row[:-1]):
-            low, high = min(low, min(take(values, cell))), max(high, max(take(values, cell)))
-    means[i] = 0.5 * (min(own) + max(own))
-    rises[i] = high - low if low < min(own) and max(own) < high else 0.0
-
-
-def _level_on(input_mesh: InputMesh, facets: Array, field: Any) -> float | None:
-    """The value that a field has on these elements, or all but has, if it passes through that at most."""
-    device, count = input_mesh.device, len(facets)
-    values, (means, rises) = as_columns(device, field), (device.empty(count, np.float64) for _ in range(2))
-    device.run(
-        _measure_parting, count, facets, input_mesh.stars, values.reshape((len(values),)), (means, rises)
-    )
-    low, high = (float(reduce(device, means, how)) for how in ("min", "max"))
-    leeway = MOST_SPREAD * float(reduce(device, rises, "max"))
-    if not (high - low < leeway and 2 * len(select_between(device, rises, 0.0, 0.0)) < count):
-        return None
-    return 0.0 if low < high and max(-low, high) < leeway else 0.5 * (low + high)
-
-
-def level_sets_of(input_mesh: InputMesh) -> dict[str, float]:
-    """No file has a place for their names, so a mesh that knows none is asked for that of its interface."""
-    mesh, device = input_mesh.mesh, input_mesh.device
-    scalars = {name: field for name, field in mesh.point_data.items() if may_be_level_set(field)}
-    if mesh.level_sets or not scalars or not len(facets := usual_interface(mesh)):
-        return mesh.level_sets
-    elements = as_type(device, input_mesh.cell_count + facets, np.int32)
-    levels = {name: _level_on(input_mesh, elements, field) for name, field in scalars.items()}
-    return {name: level for name, level in levels.items() if level is not None}
 
 
 @kernel

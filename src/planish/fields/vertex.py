@@ -9,8 +9,9 @@ from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import atomic_min, peek, pick, widen
 from planish.compute.rows import convert_into
 from planish.domain.input import InputMesh
+from planish.domain.level_sets.finding import level_sets_of
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous, rows_of
-from planish.fields.level_sets import add_bends, as_stored, level_sets_of
+from planish.fields.level_sets import add_bends, as_stored
 from planish.fields.quadratic import read_quadratic
 from planish.fields.source import FOUND, IN_CELLS, NO_WEIGHT, ON_BOUNDARY, Places, Source, new_places
 from planish.memory import Array

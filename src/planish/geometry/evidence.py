@@ -1,10 +1,10 @@
 """Choose the best evidence of the geometry: the caller's, the model that a mesh carries, or its nodes."""
 
-import dataclasses
 from pathlib import Path
 
 from planish import io
 from planish.domain.input import InputMesh, load
+from planish.domain.level_sets.finding import find_astride
 from planish.domain.options import Options
 from planish.domain.periodicity import Periodicity
 from planish.errors import PlanishError
@@ -12,7 +12,7 @@ from planish.geometry.carried import is_unmoved, resume
 from planish.geometry.fitting import fit
 from planish.geometry.given import GivenModel, from_cad, from_patches
 from planish.geometry.patches import Binding, Patches
-from planish.geometry.recovery.astride import at_corners, find_astride
+from planish.geometry.recovery.astride import at_corners, at_feet
 from planish.geometry.recovery.from_nodes import recover_from_nodes
 from planish.geometry.recovery.surface import recover
 from planish.geometry.surroundings import measured
@@ -40,10 +40,11 @@ def _implied(
 ) -> Binding:
     if input_mesh.is_curved:
         return recover_from_nodes(input_mesh, options, periodicity, wanted)
-    if (astride := find_astride(input_mesh)) is None:
+    if (astride := next(find_astride(input_mesh), None)) is None:
         return recover(input_mesh, options, periodicity, wanted)
-    on_level = dataclasses.replace(input_mesh, points=astride.feet)
-    return at_corners(recover(on_level, options, periodicity, wanted), input_mesh, astride)
+    return at_corners(
+        recover(at_feet(input_mesh, astride), options, periodicity, wanted), input_mesh, astride
+    )
 
 
 def bind(input_mesh: InputMesh, options: Options, periodicity: Periodicity | None, wanted: bool) -> Binding:

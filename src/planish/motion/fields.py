@@ -8,12 +8,12 @@ import numpy as np
 from planish.compute import Device, Table, kernel, select
 from planish.compute.rows import as_type, gather, scatter
 from planish.domain.input import InputMesh
+from planish.domain.level_sets.finding import level_sets_of
 from planish.domain.options import Options
 from planish.errors import PlanishError
 from planish.fields import Carried
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.between import transfer
-from planish.fields.level_sets import level_sets_of
 from planish.fields.source import IN_CELLS, Places, Source, new_places
 from planish.fields.vertex import interpolated
 from planish.memory import Array

@@ -50,13 +50,19 @@ def misfit_along(points: Table, samples: Samples, gradients: Table, a: int, b: i
 
 @device_function
 def excess_at(mesh: Background | Tables, gradients: Table, on_interface: Table, vertex: int) -> float:
-    """By how much the value at a corner of an interface exceeds the mean over its facets."""
-    total, edges = 0.0, 0
+    """By how much the values at the corners of an interface's facets exceed their mean, round a vertex."""
+    point, total, whole = mesh.points[vertex], 0.0, 0.0
     for place in star(mesh.stars, vertex):
-        for other in others_at(mesh.stars, place):
+        rest, a, b, found = widen(others_at(mesh.stars, place)), vertex, vertex, 0
+        for other in rest:
             if other != ABSENT and on_interface[other]:
-                total, edges = total - bend_along(mesh.points, gradients, vertex, widen(other)), edges + 1
-    return total / max(edges, 1) / (6.0 if len(mesh.points[0]) == 2 else 4.0)
+                a, b, found = b if found else other, other, found + 1
+        if is_cell(rest) and found == len(rest) - 1:  # in 2D, a and b are the same
+            area = norm(perpendicular(sub(mesh.points[a], point), sub(mesh.points[b], point)))
+            for start, end in ((vertex, a), (a, b), (b, vertex)):
+                total -= area * bend_along(mesh.points, gradients, start, end) / 12.0
+            whole += area
+    return total / whole if whole else 0.0
 
 
 @device_function
