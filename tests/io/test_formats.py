@@ -170,6 +170,20 @@ def test_a_writer_that_fails_on_facets_or_names_still_gets_the_cells(tmp_path, n
     assert len(read(tmp_path / name).cells) == 48
 
 
+@pytest.mark.filterwarnings("ignore::planish.io.FormatWarning")
+@pytest.mark.parametrize("origin", ["vtu", "msh", "mesh", "bdf", "med", "avs", "vol"])
+def test_materials_pass_from_any_format_to_any_other(tmp_path, origin):
+    mesh = round_trip(tmp_path, box(3), f"in.{origin}")
+    for shift in 0, 20:  # the field that the tags were read from is then outdated
+        mesh.tags = mesh.tags + shift
+        for target in "vtu", "msh", "mesh", "inp", "bdf", "med", "avs", "vol":
+            write(path := tmp_path / f"{target}{shift}.{target}", mesh)
+            back = read(path)
+            assert len(set(zip(back.tags, mesh.tags, strict=True))) == len(set(back.tags)) > 1, target
+            if {origin, target}.isdisjoint(["inp", "med"]):  # those number their groups themselves
+                assert set(back.tags) == set(mesh.tags), target
+
+
 def test_ugrid_keeps_its_boundary_tags(tmp_path):
     mesh = round_trip(tmp_path, box(3), "a.ugrid")
     assert round_trip(tmp_path, remeshed(mesh), "b.ugrid").facet_tags.tolist() == box(3).facet_tags.tolist()

@@ -142,7 +142,8 @@ def names_read(mesh: Mesh) -> list[str]:
 def names_in_deck(mesh: Mesh) -> list[str]:
     """The fields that a deck does not lose: those of its own cards, and CalculiX's, which it finds anew."""
     results = [name for each in _earlier(mesh) if each.module.endswith(".frd") for name in each.point_data]
-    return [*results, *getattr(getattr(mesh.source, "layout", None), "fields", ())]
+    layout = mesh.source.layout if mesh.source and mesh.source.format == formats.ABAQUS.name else None
+    return [*results, *(layout.fields if layout else ())]
 
 
 def check_target(path: Path) -> None:

@@ -36,6 +36,7 @@ from planish.io.source import FormatWarning, Job, Source, is_bookkeeping, is_pla
 from planish.io.surfaces.mending import mended
 from planish.mesh.blocks import NODE_SETS, SETS, column, field_names, with_z
 from planish.mesh.mesh import Block, Mesh, to_blocks, to_meshio
+from planish.mesh.tagging import tag_field, tags_to_field
 
 READERS: dict[str, Callable[[Path, bytes], Found]] = {
     **{"ansys": fluent.read, "ansysInp": amended.mapdl, "avsucd": amended.avs, "cgns": cgns.read},
@@ -121,6 +122,11 @@ def _neutral(job: Job, name: str) -> Any:
     same = job.source.version == name
     mesh, blocks = (job.mesh, job.blocks) if same else reduced(job.mesh, job.blocks, KEEPS.get(name, Keeps()))
     neutral = to_meshio(mesh, blocks, tag_name=TAG_FIELDS.get(name, "MaterialID"))
+    if name in TAG_FIELDS and any(block.tags is not None for block in blocks):
+        tags = {TAG_FIELDS[name]: column(blocks, None)}
+        if name == "avsucd":  # several kinds of element can have one field only
+            neutral.cell_data.pop(tag_field(tags_to_field(blocks, TAG_FIELDS[name])))
+        neutral.cell_data = tags | neutral.cell_data | tags  # AVS takes the first field of integers
     if name == "med":  # its families say what these do
         neutral.point_data.pop(NODE_SETS, None)
         neutral.cell_data.pop(SETS, None)

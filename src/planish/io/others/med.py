@@ -56,8 +56,21 @@ def read(path: Path, data: bytes) -> Found:
     return from_neutral(neutral, unread)
 
 
+def _name_tags(neutral: Any) -> None:
+    """If it has any groups, meshlane makes the families from those alone, so every tag needs one."""
+    unnamed = [tags.copy() for tags in neutral.cell_data["cell_tags"]]
+    for members in neutral.cell_sets.values():
+        for tags, rows in zip(unnamed, members, strict=True):
+            tags[rows] = 0
+    for tag in np.setdiff1d(np.concatenate(unnamed), 0).tolist():
+        neutral.cell_sets.setdefault(f"group_{tag}", [np.flatnonzero(tags == tag) for tags in unnamed])
+
+
 def write(path: Path, neutral: Any) -> None:
     """meshlane takes the names of components in the order in which it writes the fields."""
+    grouped = neutral.cell_data.pop("gmsh:physical", None) is not None or neutral.cell_sets
+    if grouped and "cell_tags" in neutral.cell_data and not getattr(neutral, "cell_tags", None):
+        _name_tags(neutral)
     names = [
         name for name in (*neutral.point_data, *neutral.cell_data) if name not in (_FAMILIES, "cell_tags")
     ]

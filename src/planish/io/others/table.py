@@ -78,7 +78,8 @@ KEEPS = {
     "ugrid": Keeps(f"triangle quad {_SOLIDS}"),
     "wkt": Keeps("triangle"),
 }
-TAG_FIELDS = {"med": "cell_tags", "ugrid": "ugrid:ref", "nastran": "nastran:ref"}
+# The cell fields that writers take for the tags.
+TAG_FIELDS = {"avsucd": "avsucd:material", "med": "cell_tags", "nastran": "nastran:ref", "ugrid": "ugrid:ref"}
 PLANAR = ("dolfin-xml", "med", "tecplot")  # the others need three coordinates
 PACKAGES = {"exodus": "netCDF4", "cgns": "h5py", "h5m": "h5py", "hmf": "h5py", "med": "h5py"}
 
