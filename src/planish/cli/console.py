@@ -14,7 +14,6 @@ from planish.progress import heed_interrupt, interruptible
 from planish.report.text import visible
 
 COMPILING = "compiling kernels for this kind of job; they are cached, so later runs start at once"
-_HOST_ADVICE = ", or use kind='host'"
 
 
 def table(rows: Sequence[Sequence[Any]], left: int = 1) -> list[str]:
@@ -44,7 +43,7 @@ def _plain(value: Any) -> Any:
 
 def cuda_cause(error: Any) -> str:
     """A `CudaError` without its place in our code, and without the advice that is meant for Python."""
-    return f"{error.description.removesuffix(_HOST_ADVICE)} ({error.name} in {error.call})"
+    return f"{error.description.partition(', or use ')[0]} ({error.name} in {error.call})"
 
 
 def _cause(error: BaseException) -> str | None:

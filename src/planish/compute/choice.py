@@ -57,9 +57,14 @@ def choose_device(
         return (_working(gpu, turn) if worth_it and has_cuda_compiler() else None) or Cpu(threads, job)
     if device == "cpu":
         return Cpu(threads, job)
-    if named[1] or resident:
-        return gpu(int(named[1]) if named[1] else memory.asarray(data).device)
-    return gpu(_index_for(turn))
+    try:
+        if named[1] or resident:
+            return gpu(int(named[1]) if named[1] else memory.asarray(data).device)
+        return gpu(_index_for(turn))
+    except memory.CudaError as error:
+        error.description = error.description.replace(HOST_ADVICE, "or use device='cpu'")
+        error.args = error.code, error.name, error.description, error.call
+        raise
 
 
 def _index_for(turn: int | None) -> int | None:
