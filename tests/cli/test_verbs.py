@@ -98,6 +98,11 @@ def test_adapting_to_a_field_meets_the_count_and_writes_the_metric(run, plate, d
     assert (measured["min"], measured["unit"]) == pytest.approx((after["min"], after["unit"]))
 
 
+def test_a_limit_on_the_size_needs_no_size(run, plate):
+    record = run("adapt plate.vtu out.vtu --max-size 0.05 --json").json
+    assert record["after"]["cells"] == len(planish.adapt(planish.read("plate.vtu"), max_size=0.05).cells)
+
+
 def test_a_tangle_is_counted_before_and_gone_after(run, plate):
     plate.points[400] = plate.points[403]
     planish.write("tangled.vtu", plate)

@@ -110,9 +110,9 @@ def adapt(
     """Refine and coarsen to a size, a metric or a solver's field."""
     own = {name: value for name, value in locals().items() if name != "common"}
     sources = bool(size) + bool(field) + (indicator is not None) + (common["metric"] is not None)
-    if sources > 1 or not (sources or first_layer):
+    if sources > 1 or not (sources or first_layer or min_size or max_size):
         raise typer.BadParameter(
-            "give one of --size, --metric, --field and --indicator, or --first-layer alone"
+            "give one of --size, --metric, --field and --indicator, or only --first-layer or limits on the size"
         )
     if layer_growth is not None and not (first_layer or field):
         raise typer.BadParameter("--layer-growth needs --first-layer or --field")

@@ -62,7 +62,7 @@ def describe(verb: str, result: Mesh, measure: str) -> list[str]:
     if verb == "smooth":
         ending = "converged" if summary.converged else "some vertices could still move"
         return [
-            f"{seconds}: {summary.sweeps} sweeps of {summary.method}, {ending}",
+            f"{seconds}: {summary.sweeps} sweep{'s' * (summary.sweeps != 1)} of {summary.method}, {ending}",
             _changes(summary, measure),
             *summary.notes,
         ]
