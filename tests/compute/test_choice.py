@@ -21,7 +21,7 @@ def test_a_bad_thread_count_is_refused(threads):
 @pytest.mark.skipif(memory.cuda_available(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize("verb", [planish.smooth, planish.improve, planish.adapt, planish.Smoother])
 def test_cuda_without_a_gpu_is_an_error_and_no_fallback(verb):
-    with pytest.raises(memory.CudaError, match="or use device=.cpu."):
+    with pytest.raises(memory.CudaError, match="or use device='cpu'"):
         verb(box(2, 2), 0.5, device="cuda")
 
 
