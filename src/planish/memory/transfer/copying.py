@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from planish.memory.allocation.blocks import COUNTING
+from planish.memory.allocation.pages import new_array
 from planish.memory.allocation.views import View
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
@@ -24,7 +25,7 @@ def download(source: View, out: Any = None, *, stream: Any = None) -> np.ndarray
         if packed and source.nbytes <= routes.DRIVER_BYTES:
             with source.stream.context:
                 return staging.receive_small(source.address, source.shape, source.dtype, None, source.stream)
-        out = np.empty(source.shape, source.dtype)
+        out = new_array(source.shape, source.dtype)
         if source.kind == "host":
             copy_on_host(source._on_host(), out)
             return out
