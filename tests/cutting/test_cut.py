@@ -325,3 +325,38 @@ def test_values_far_from_the_level_may_be_anything_of_their_sign(device):
         out = planish.cut(mesh, values, device=device)
         volumes.append(measures(out.points, out.cells[out.tags == 3]).sum())
     assert volumes[1] == pytest.approx(volumes[0], rel=0.01)
+
+
+@pytest.mark.parametrize("far", [1e30, 1e308])
+def test_huge_values_beside_a_narrow_band_do_not_make_it_rounding(device, far):
+    mesh = box(20, 2, jitter=0.2)
+    values = round_about(0.3)(mesh.points)
+    out = planish.cut(mesh, np.where(np.abs(values) < 0.09, values, far * np.sign(values)), device=device)
+    assert size_of(out, 3) == pytest.approx(np.pi * 0.3**2, rel=2e-3)
+
+
+def test_a_plateau_of_zeros_is_outside(dimension, device):
+    mesh = box(8, dimension, jitter=0.2)
+    values = np.minimum(round_about(0.3)(mesh.points), 0.0)
+    below = mesh.cells[(values[mesh.cells] < 0).any(axis=1)]
+    out = planish.cut(mesh, values, device=device)
+    assert size_of(out, 3) == pytest.approx(measures(mesh.points, below).sum(), rel=0.02)
+
+
+def test_a_function_is_not_asked_beyond_flat_walls(dimension, device):
+    def on_grid(points):
+        assert points.min() >= 0.0 and points.max() <= 1.0
+        return round_about(0.52)(points)
+
+    out = planish.cut(box(7, dimension, jitter=0.2), on_grid, device=device)
+    assert np.abs(round_about(0.52)(out.points[interface(out).ravel()])).max() < 1e-3
+
+
+def test_a_function_may_be_unknown_outside_the_mesh(device):
+    def inside_only(points):
+        return np.where(np.abs(points @ turn.T - 0.5).max(axis=1) < 0.5 + 1e-9, level_set(points), np.nan)
+
+    turn, square = np.array([[0.8, 0.6], [-0.6, 0.8]]), box(7, 2, jitter=0.2)
+    level_set = round_about(0.49, np.full(2, 0.5) @ turn)
+    out = planish.cut(replace(square, points=square.points @ turn), inside_only, device=device)
+    assert np.abs(level_set(out.points[interface(out).ravel()])).max() < 1e-8

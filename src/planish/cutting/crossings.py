@@ -36,6 +36,7 @@ from planish.geometry.model import PENDING
 from planish.memory import Array
 from planish.metric.field import refresh
 from planish.numerics.simplex import shape_at
+from planish.numerics.vectors import magnitudes
 from planish.topology.colouring import colour, group_by_colour
 from planish.topology.elements import ABSENT, is_cell, present
 from planish.topology.location import Background
@@ -109,12 +110,14 @@ def _mark_near(element: int, elements: Table, samples: Samples, near: Table) -> 
 
 
 @kernel
-def _mark_exact(i: int, vertices: Table, stars: Stars, levels: Table, exact: Table) -> None:
+def _mark_exact(i: int, vertices: Table, stars: Stars, samples: Samples, exact: Table) -> None:
+    """Only the cells on the level give the scale, as those beyond a narrow band may hold any number."""
     vertex, greatest = widen(vertices[i]), 0.0
     for place in star(stars, vertex):
-        for other in others_at(stars, place):
-            greatest = max(greatest, abs(levels[other]) if other != ABSENT else 0.0)
-    exact[vertex] = abs(levels[vertex]) <= ROUNDING * greatest
+        rest = others_at(stars, place)
+        if is_cell(rest) and touches_level(samples, vertex, rest):
+            greatest = max(greatest, max(magnitudes(take(samples.values, rest))))
+    exact[vertex] = abs(samples.values[vertex]) <= ROUNDING * greatest
 
 
 @kernel
@@ -129,7 +132,7 @@ def near_level(work: WorkingMesh) -> Array:
     device.run(_mark_near, work.element_count, work.elements, samples_on(work), flags)
     near = select(device, flags)
     work.add(EXACT)
-    device.run(_mark_exact, len(near), near, work.stars, work[LEVELS], work[EXACT])
+    device.run(_mark_exact, len(near), near, work.stars, samples_on(work), work[EXACT])
     device.run(_zero_marked, work.vertex_count, work.tables, work[EXACT], work[LEVELS])
     add_gradients(work, near)
     return near

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from planish.compute import Table, kernel, select
+from planish.compute import Table, kernel, reduce, select
 from planish.compute.rows import as_type
-from planish.cutting.tuning import ROOT_STEPS, ROOT_TOLERANCE
+from planish.cutting.tuning import ROOT_STEPS, ROOT_TOLERANCE, ROUNDING
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.fields.level_sets import as_stored
+from planish.geometry.patches import Patches
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
+from planish.numerics.vectors import higher, lower
 
 
 def field_of(mesh: Mesh, level_set: Any) -> str | None:
@@ -39,11 +41,20 @@ def _subtract(i: int, given: Table, value: float, levels: Table, faults: Table) 
     faults[i] = not math.isfinite(levels[i])
 
 
+@kernel
+def _clamp(i: int, points: Table, box: Table, clamped: Table) -> None:
+    clamped[i] = lower(higher(points[i], box[0]), box[1])
+
+
 class LevelSet:
-    """A level is the caller's number less `value`: negative inside, and positive outside."""
+    """A level is the caller's number less `value`: negative inside, and positive outside.
+
+    A function may be known only on the mesh, as an interpolant is, so it is not asked beyond the mesh's box.
+    """
 
     def __init__(self, input_mesh: InputMesh, given: Any, value: float) -> None:
         self._input, self._value = input_mesh, value
+        self._box = input_mesh.box[:, : input_mesh.space]
         self.function: Callable[[Any], Any] | None = given if callable(given) else None
         if self.function:
             given = self._call(input_mesh.points)
@@ -52,11 +63,21 @@ class LevelSet:
             self._value = as_stored(value, given)
         self.at_vertices = self._levels(given, input_mesh.points, "vertex")
 
+    def allow_for(self, patches: Patches | None) -> None:
+        """Open the sides of the box through which a curved boundary bulges."""
+        if patches and self.function:
+            nets = patches.nets.reshape((-1, self._input.space))
+            hull = np.array([reduce(self._input.device, nets, how) for how in ("min", "max")])
+            outward, slack = np.array([[-1.0], [1.0]]), ROUNDING * np.abs(hull).max()
+            self._box = np.where(outward * (hull - self._box) > slack, outward * math.inf, self._box)
+
     def _call(self, points: Array) -> Any:
         assert self.function
-        return self.function(self._input.hand_back(self._input.with_height(self._input.device.clone(points))))
+        device, clamped = self._input.device, self._input.device.empty(points.shape, np.float64)
+        device.run(_clamp, len(points), points, device.borrow(np.ascontiguousarray(self._box)), clamped)
+        return self.function(self._input.hand_back(self._input.with_height(clamped)))
 
-    def _levels(self, given: Any, points: Array, noun: str) -> Array:
+    def _levels(self, given: Any, points: Array, noun: str, finite: bool = True) -> Array:
         device, count = self._input.device, len(points)
         given = given if hasattr(given, "shape") else np.asarray(given)
         if not any(kind in str(given.dtype) for kind in ("float", "int", "bool")):
@@ -75,7 +96,7 @@ class LevelSet:
             levels,
             faults,
         )
-        if len(wrong := select(device, faults)):
+        if finite and len(wrong := select(device, faults)):
             first = int(device.fetch(wrong)[0])
             level, place = (device.fetch(table[first : first + 1])[0] for table in (levels, points))
             where = f"vertex {first}, at" if noun == "vertex" else "the point"
@@ -85,14 +106,14 @@ class LevelSet:
             )
         return levels
 
-    def at(self, points: np.ndarray) -> np.ndarray:
-        """Of a function, at working points on the host."""
+    def at(self, points: np.ndarray, finite: bool = True) -> np.ndarray:
+        """Of a function, at working points on the host. Those of a search need not give `finite` levels."""
         if not len(points):
             return np.empty(0)
-        return self._input.device.fetch(self.on_device(self._input.device.borrow(points)))
+        return self._input.device.fetch(self.on_device(self._input.device.borrow(points), finite))
 
-    def on_device(self, points: Array) -> Array:
-        return self._levels(self._call(points), points, "point")
+    def on_device(self, points: Array, finite: bool = True) -> Array:
+        return self._levels(self._call(points), points, "point", finite)
 
     def roots(self, starts: np.ndarray, ends: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
         """The share of each segment at which a function is zero, given its opposite levels at the ends.

@@ -18,9 +18,9 @@ from planish.memory import Array
 
 @kernel
 def _take_logarithms(vertex: int, given: Table, limits: Row, levels: Table) -> None:
-    """A limit that is infinite has no effect."""
-    above, below = 1.0 - given[vertex] / limits[0], 1.0 - given[vertex] / limits[1]
-    levels[vertex] = math.log(max(above, SATURATED) / max(below, SATURATED))
+    """A limit that is infinite has no effect. One that is huge must not round the values to zero."""
+    above, below = -given[vertex] / limits[0], -given[vertex] / limits[1]
+    levels[vertex] = math.log1p(max(above, SATURATED - 1.0)) - math.log1p(max(below, SATURATED - 1.0))
 
 
 def _candidates(low: float, high: float) -> list[tuple[float, float]]:

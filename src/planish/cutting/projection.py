@@ -93,15 +93,15 @@ class LevelGeometry(GeometryModel):
         return self.level_set.function
 
     def _on_level(self, points: np.ndarray, ways: np.ndarray) -> np.ndarray:
-        """A point stays if the level is not within its way, forward or back."""
+        """A point stays if the level is not within its way, forward or back, or is not known there."""
         points, rows = points.copy(), np.flatnonzero(ways.any(axis=1))
-        near = self.level_set.at(points[rows])
-        rows, near = rows[near != 0], near[near != 0]
+        near = self.level_set.at(points[rows], finite=False)
+        rows, near = (column[np.isfinite(near) & (near != 0)] for column in (rows, near))
         for share in SEARCHES:
             starts = points[rows]
             ends = starts - share * np.sign(near)[:, None] * ways[rows]
-            far = self.level_set.at(ends)
-            found = np.sign(far) == -np.sign(near)
+            far = self.level_set.at(ends, finite=False)
+            found = np.isfinite(far) & (np.sign(far) == -np.sign(near))
             shares = self.level_set.roots(starts[found], ends[found], near[found], far[found])
             points[rows[found]] += shares[:, None] * (ends - starts)[found]
             rows, near = rows[~found], near[~found]
@@ -128,8 +128,9 @@ class LevelGeometry(GeometryModel):
             work.device.fetch(gather(work.device, work.points, vertices)),
             work.device.fetch(ways_out(work, self.input, vertices)),
         )
-        signs = sum(np.sign(self.level_set.at(points + way * OFF_LEVEL * ways)) for way in (-1, 0, 1))
-        return int(np.count_nonzero((np.abs(signs) == 3) & ways.any(axis=1)))
+        probes = (points + way * OFF_LEVEL * ways for way in (-1, 0, 1))
+        signs = sum(np.sign(self.level_set.at(each, finite=False)) for each in probes)
+        return int(np.count_nonzero(~(np.abs(signs) < 3) & ways.any(axis=1)))
 
 
 def on_level(geometry: GeometryModel, level_set: LevelSet) -> LevelGeometry:

@@ -43,15 +43,21 @@ class Parts(NamedTuple):
 
 @device_function
 def _sags_inward(mesh: Tables, field: Field, cell: Row) -> bool:
-    """For a cell with all corners on the level, as at the edge of a box. A plateau of zeros is outside."""
-    bends, lowest = 0.0, 0.0
+    """For a cell with all corners on the level, as at the edge of a box.
+
+    A plateau of zeros is outside. It has inner corners from which the values do not rise.
+    """
+    bends, lowest, plateau = 0.0, 0.0, False
     for i in range(len(cell)):
         for j in range(i):
             bends += bend_of(mesh, field, pick(cell, i), pick(cell, j))
+        highest = 0.0
         for place in star(mesh.stars, pick(cell, i)):
             if is_cell(others_at(mesh.stars, place)):
-                lowest = min(lowest, min(take(field.levels, others_at(mesh.stars, place))))
-    return bends < 0.0 and lowest < 0.0
+                levels = take(field.levels, others_at(mesh.stars, place))
+                lowest, highest = min(lowest, min(levels)), max(highest, max(levels))
+        plateau |= highest == 0.0 and mesh.classification[pick(cell, i)] == len(cell) - 1
+    return bends < 0.0 and lowest < 0.0 and not plateau
 
 
 @kernel

@@ -57,6 +57,7 @@ class Cutting(Adaptation):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.level_set.allow_for(self.problem.geometry.binding.patches)
         self.work.add(LEVELS, self.level_set.at_vertices)
         self.work.add(CELL_SIDES, self.sides)
         self.work.add(EARLIER, self.earlier)
