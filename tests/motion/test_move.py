@@ -7,7 +7,7 @@ from channels import along, body_of, channel
 from invariants import check, distances, signed_sizes
 from moving_body import BODY
 from round_shapes import ball
-from shapes import boundary_facets, box, centres, hollow, on_boundary, with_halves
+from shapes import boundary_facets, box, centres, hollow, on_boundary, with_halves, without
 
 import planish
 from planish import Mesh, PlanishError, RemeshNeeded
@@ -360,3 +360,65 @@ def test_bad_input_is_refused_by_its_cause(device):
     ]:
         with pytest.raises(PlanishError, match=cause):
             planish.move(given, displacement, device=device, **options)
+
+
+def turning(angle, centre):
+    """About the z axis."""
+
+    def displacement(points):
+        offsets = (points[:, :2] - centre) @ [1, 1j] * (np.exp(1j * angle) - 1)
+        return np.column_stack([offsets.real, offsets.imag, 0 * points[:, 2:]])
+
+    return displacement
+
+
+def with_posts(divisions, dimension, *places):
+    """The unit box less a column of cells round each place, and a mask of the vertices on those."""
+
+    def within(points):
+        return np.any([np.abs(points[:, :2] - place).max(axis=1) < 1.001 / divisions for place in places], 0)
+
+    mesh = box(divisions, dimension)
+    mesh = without(mesh, within(centres(mesh)))
+    return mesh, within(mesh.points)
+
+
+@pytest.mark.parametrize("dimension, places", [(2, [(1 / 3, 0.5), (2 / 3, 0.5)]), (3, [(0.5, 0.5)])])
+def test_a_rotor_turns_as_one_and_between_end_walls(device, dimension, places):
+    mesh, posts = with_posts(12 if dimension == 2 else 6, dimension, *places)
+    out = planish.move(mesh, half_turn := turning(np.pi, 0.5), posts, device=device)
+    check_sound(out)
+    assert volume(out) == pytest.approx(volume(mesh))
+    moved = out.points[out.summary.old_to_new[posts]]
+    assert moved == pytest.approx(mesh.points[posts] + half_turn(mesh.points[posts]))
+
+
+def test_a_hinge_is_part_of_the_body_though_it_is_not_displaced(device):
+    mesh, post = with_posts(12, 2, (0.5, 0.5))
+    shifts = post[:, None] * turning(1.5, (0.5, 7 / 12))(mesh.points)
+    out, named = (planish.move(mesh, shifts, moving, device=device) for moving in (None, post))
+    assert np.array_equal(out.points, named.points)
+
+
+def test_a_thin_body_that_ends_up_inside_out_is_refused(device):
+    mesh = box(8, 2)
+    crack = np.flatnonzero((mesh.points[:, 1] == 0.5) & (np.abs(mesh.points[:, 0] - 0.5) < 0.2))
+    upper = np.arange(len(mesh.points))
+    upper[crack] = len(mesh.points) + np.arange(len(crack))
+    cells = np.where(centres(mesh)[:, 1:] > 0.5, upper[mesh.cells], mesh.cells)
+    mesh = Mesh(np.vstack([mesh.points, mesh.points[crack] + [0, 0.02]]), cells)
+    shifts = np.zeros(mesh.points.shape)
+    shifts[upper[crack], 1] = -0.04
+    moving = on_boundary(mesh) & (np.abs(mesh.points - 0.5) < 0.3).all(axis=1)
+    with pytest.raises(PlanishError, match="inside out"):
+        planish.move(mesh, shifts, moving, device=device)
+    with planish.Smoother(mesh, device=device) as smoother, pytest.raises(PlanishError, match="inside out"):
+        smoother.move(shifts, moving)
+
+
+def test_a_path_that_jumps_is_refused_as_such(device):
+    mesh, post = with_posts(12, 2, (0.5, 0.5))
+    with pytest.raises(PlanishError, match=r"jumps by 0\.4 at 0\.00%"):
+        planish.move(mesh, lambda points, share: [0.4, 0], post, device=device)
+    with pytest.raises(PlanishError, match="is beyond"):
+        planish.move(mesh, [1e300, 0], post, device=device)

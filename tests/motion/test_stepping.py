@@ -9,7 +9,7 @@ from channels import along, body_of, channel
 from invariants import signed_sizes
 from moving_body import BODY
 from round_shapes import ball
-from shapes import box, on_boundary
+from shapes import box, on_boundary, with_halves
 
 import planish
 from planish import RemeshNeeded, Smoother, TangleError
@@ -224,3 +224,12 @@ def test_a_move_leaves_fields_in_space_or_takes_them_along(device, dimension):
         smoother.move(along(dimension, 0.2), piston, fields="ride")
         assert np.array_equal(smoother.result().point_data["x"], before.point_data["x"])
         assert smoother.points[:, 0].min() == 0.4 and np.ptp(smoother.points[:, 1]) == 1
+
+
+def test_fields_stay_in_space_while_an_interface_moves(device, dimension):
+    mesh = with_halves(box(6, dimension))
+    mesh.point_data["x"] = mesh.points.copy()
+    with Smoother(mesh, device=device) as smoother:
+        smoother.move(along(dimension, 0.3), mesh.points[:, 0] == 0.5)
+        out = smoother.result()
+    assert out.point_data["x"] == pytest.approx(out.points, abs=1e-12)

@@ -24,6 +24,8 @@ from planish.topology.facet_tree import as_triangle
 from planish.topology.location import Background
 from planish.topology.stars import count_at
 
+JUMP = 2.0  # the slope of a displacement along an edge, over the steepest next to it
+
 
 class Surroundings(NamedTuple):
     """The other vertices of the boundary."""
@@ -61,6 +63,11 @@ def padded(rows: np.ndarray) -> np.ndarray:
     return np.where(rows == ABSENT, rows[:, :1], rows)
 
 
+def unit_normals(corners: np.ndarray) -> np.ndarray:
+    """Of facets, to either side."""
+    return np.linalg.svd(np.roll(corners, 1, axis=1) - corners)[2][:, -1]
+
+
 def vertices_in(mesh: Mesh, parts: list[Part]) -> np.ndarray:
     found = [
         rows if kind == "vertices" else on_host(getattr(mesh, kind))[rows].ravel() for kind, rows in parts
@@ -72,6 +79,22 @@ def named_vertices(mesh: Mesh, materials: str | None, moving: Any) -> np.ndarray
     if not len(vertices := vertices_in(mesh, frozen_parts(mesh, materials, moving, "moving"))):
         raise PlanishError("moving: no vertex is named; give tags, names or a boolean mask, or leave it out")
     return checked_vertices("moving", vertices, len(mesh.points))
+
+
+def with_pivots(rows: np.ndarray, points: np.ndarray, shifts: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """The flags `moves`, and those of the vertices at which the `shifts` of these facets pass through zero.
+
+    Such a hinge or node is part of the body. At a wall that is merely beside that, the shifts jump to zero.
+    """
+    pivots = ~moves
+    pivots[rows[~moves[rows].any(axis=1)]] = False
+    if pivots.any():
+        a, b = np.hstack([[rows.ravel(), np.roll(rows, turn, axis=1).ravel()] for turn in (1, -1)])
+        lengths = np.maximum(np.linalg.norm(points[a] - points[b], axis=1), 1e-300)
+        slopes, steepest = np.linalg.norm(shifts[a] - shifts[b], axis=1) / lengths, np.zeros(len(moves))
+        np.maximum.at(steepest, a, slopes * (moves[a] & moves[b]))
+        pivots[b[moves[a] & (slopes > JUMP * steepest[a])]] = False
+    return moves | pivots
 
 
 def refuse_torn_blocks(mesh: Mesh, moves: np.ndarray) -> None:

@@ -1,23 +1,39 @@
 """A displacement in any of its forms, as the places of the body's vertices at each share of the way."""
 
 import dataclasses
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from planish.compute.rows import as_type, gather, scatter
+from planish.domain.checks import LARGEST_COORDINATE
 from planish.domain.input import InputMesh
 from planish.domain.periodicity import find_periodicity
 from planish.errors import PlanishError
 from planish.geometry.callback import asks_where
 from planish.memory import Array
 from planish.mesh.exchange import on_host
-from planish.motion.body import Body, boundary_rows, check_movable, named_vertices, refuse_torn_blocks
+from planish.motion.body import (
+    Body,
+    boundary_rows,
+    check_movable,
+    named_vertices,
+    refuse_torn_blocks,
+    unit_normals,
+    with_pivots,
+)
+from planish.topology.elements import ABSENT
 
 # Of the way: where a path is asked which vertices it moves. No periodic motion is at rest at the first.
 SAMPLES = 0.381966, 1.0
 DETOUR, SHORTEST_DETOUR = 0.25, 1 / 64  # of a step; and of the way, as a path may stop and turn back
+LEAST_JUMP = 0.05  # of the whole displacement or the body's size: no path goes so far in the shortest step
 ROUNDING = 1e-12  # of the mesh's extent: a displacement that counts as none
+# Two pieces turn as one if their rotations and their centres' ways agree to this share of what the turn does.
+TOGETHER = 0.1
+MOST_ASSEMBLIES = 16  # that are looked for, from the largest piece down
+UPRIGHT = 1e-3  # the angle by which a turn may tilt a wall that the piece meets
 
 
 class Moments(NamedTuple):
@@ -60,11 +76,29 @@ def _part_of(rotations: np.ndarray, share: float) -> np.ndarray:
     ]
 
 
+def _assemblies(fit: Moments, turns: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """For each piece, the number of the largest that it turns with, as the blades of a rotor do."""
+    (first, last), leaders = fit.centres, np.full(len(turns), ABSENT)
+    changes = turns - np.eye(first.shape[1])
+    for _ in range(MOST_ASSEMBLIES):
+        if not (left := (leaders == ABSENT) & changes.any(axis=(1, 2))).any():
+            break
+        leader = np.argmax(counts * left)
+        arms, change = first - first[leader], changes[leader]
+        misses = np.linalg.norm(last - last[leader] - arms @ turns[leader].T, axis=1)
+        alike = np.linalg.norm(changes - change, axis=(1, 2)) <= TOGETHER * np.linalg.norm(change)
+        reach = np.linalg.norm(arms, axis=1) * np.linalg.norm(change, 2)
+        leaders[left & alike & (misses <= TOGETHER * reach)] = leader
+    return np.where(leaders == ABSENT, np.arange(len(turns)), leaders)
+
+
 class Course:
-    """A piece that is afloat turns about its centre as that goes straight; the others' vertices go straight.
+    """A piece, or an assembly of them, turns about its centre as that goes straight.
+
+    If that would take it off a wall that it meets, its vertices go straight.
 
     Attributes:
-        body: by default, the vertices of the boundary that are displaced. It may have none.
+        body: by default, the vertices of the boundary that are displaced, and their pivots. It may have none.
         timed: whether the displacement is a path, which says itself where the body is on the way.
     """
 
@@ -80,9 +114,13 @@ class Course:
         self._mesh, self._points, self._displacement = mesh, points, displacement
         self.timed = callable(displacement) and asks_where(displacement)
         if moving is None:
-            vertices, least = np.unique(boundary_rows(mesh)), ROUNDING * np.ptp(mesh.box, axis=0).max()
-            shifts = [self._shifts(vertices, share) for share in (SAMPLES if self.timed else [1.0])]
-            vertices = vertices[np.abs(shifts).max(axis=(0, 2)) > least]
+            vertices, rows = np.unique(boundary_rows(mesh), return_inverse=True)
+            shifts = np.hstack(
+                [self._shifts(vertices, share) for share in (SAMPLES if self.timed else [1.0])]
+            )
+            moves = np.abs(shifts).max(axis=1) > ROUNDING * np.ptp(mesh.box, axis=0).max()
+            places = gather(mesh.device, points, as_type(mesh.device, vertices, np.int32))
+            vertices = vertices[with_pivots(rows[:, : mesh.space], mesh.device.fetch(places), shifts, moves)]
         else:
             vertices = named_vertices(mesh.mesh, materials, moving)
         self.body, self._vertices = Body(mesh, vertices), vertices
@@ -128,6 +166,7 @@ class Course:
         off_plane = np.abs(shifts[:, mesh.space :]).sum(axis=1) > ROUNDING * np.ptp(mesh.box, axis=0).max()
         for wrong, fault in (
             (~np.isfinite(shifts).all(axis=1), "is not finite"),
+            (np.abs(shifts).max(axis=1) > LARGEST_COORDINATE, f"is beyond {LARGEST_COORDINATE:g}"),
             (off_plane, "leaves the plane"),
         ):
             if wrong.any():
@@ -146,13 +185,43 @@ class Course:
             np.abs(between - first - SAMPLES[0] * (last - first)).max() <= DETOUR * np.abs(last - first).max()
         )
 
+    def refuse_jump(self, now: np.ndarray, share: float) -> None:
+        """For a share that is next to the one at which the body is `now`."""
+        way = np.abs(self.at(share) - now).max()
+        if self.timed and way > LEAST_JUMP * max(
+            np.abs(self.end - self.start).max(), np.ptp(now, axis=0).max()
+        ):
+            raise PlanishError(
+                f"the path jumps by {way:.3g} at {share:.2%} of its way. It must give the displacement, not "
+                "the place, and go on from zero without a break"
+            )
+
     def at(self, share: float) -> np.ndarray:
         if share == 1.0:
             return self.end
         if self.timed:
             return self.start + self._shifts(self._vertices, share)
-        pieces = self.body.pieces
-        (first, last), (old, new), _, products = moments(pieces, self.start, self.end)
-        turns = np.where(self.body.afloat[:, None, None], _best_rotations(products), np.eye(old.shape[1]))
+        pieces, ((first, last), (old, new), _, _), turns = self._turning
         offsets = old + share * (np.vecmat(new, turns[pieces]) - old)
         return (first + share * (last - first))[pieces] + np.matvec(_part_of(turns, share)[pieces], offsets)
+
+    def _turns(self, pieces: np.ndarray) -> tuple[Moments, np.ndarray]:
+        """Of each of these pieces: its rotation, or none if that tilts a facet that it meets."""
+        mesh, fit = self._mesh, moments(pieces, self.start, self.end)
+        turns, rows = _best_rotations(fit.products), boundary_rows(mesh)[:, : mesh.space]
+        own = np.full(mesh.vertex_count, ABSENT)
+        own[self._vertices] = pieces
+        rows = rows[(own[rows] == ABSENT).any(axis=1) & (own[rows] != ABSENT).any(axis=1)]
+        if len(rows := rows[rows[:, -1] != rows[:, 0]]):
+            normals, met = unit_normals(mesh.device.fetch(self._points)[rows]), own[rows].max(axis=1)
+            tilts = np.linalg.norm(np.matvec(turns[met], normals) - normals, axis=1)
+            turns[met[tilts > UPRIGHT]] = np.eye(mesh.space)
+        return fit, turns
+
+    @cached_property
+    def _turning(self) -> tuple[np.ndarray, Moments, np.ndarray]:
+        """The assembly of each vertex, and the moments and the rotation of each assembly."""
+        pieces = self.body.pieces
+        leaders = _assemblies(*self._turns(pieces), np.bincount(pieces))
+        assemblies = np.unique(leaders, return_inverse=True)[1][pieces]
+        return assemblies, *self._turns(assemblies)

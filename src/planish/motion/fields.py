@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Device, Table, kernel, select
+from planish.compute.primitives import widen
 from planish.compute.rows import as_type, gather, scatter
 from planish.domain.input import InputMesh
 from planish.domain.level_sets.finding import level_sets_of
@@ -14,13 +15,16 @@ from planish.errors import PlanishError
 from planish.fields import Carried
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.between import transfer
-from planish.fields.source import IN_CELLS, Places, Source, new_places
+from planish.fields.source import IN_CELLS, ON_BOUNDARY, Places, Source, new_places
 from planish.fields.vertex import interpolated
+from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.motion.paths import set_flags
 from planish.numerics.vectors import distance, norm
 from planish.topology.elements import ABSENT
+from planish.topology.location import first_cell
+from planish.topology.stars import Stars
 
 SINGLE = 2.0**-23  # the rounding of a caller's float32 points, which moves no boundary
 
@@ -95,10 +99,18 @@ def mark_moved(
             flags[vertex] |= classification[vertex] < len(before[vertex])
 
 
+@kernel
+def _aim_in_space(i: int, vertices: Table, stars: Stars, displaced: Table, curved: Table, to: Places) -> None:
+    """A walk from one of its own cells stays on the vertex's side of a crack."""
+    vertex = widen(vertices[i])
+    to.elements[i], to.ancestor[i] = first_cell(stars, vertex, 0), ABSENT
+    to.states[i] = ON_BOUNDARY if curved[vertex] and not displaced[vertex] else IN_CELLS
+
+
 class FieldsInSpace:
     """The `mesh` that a smoother's fields belong to, and the vertices that have left its boundary since.
 
-    The others on the boundary have only slid, and so read that.
+    The others on a curved boundary have only slid, and so read that.
     """
 
     def __init__(self, mesh: InputMesh) -> None:
@@ -110,13 +122,21 @@ class FieldsInSpace:
     def displace(self, vertices: Array) -> None:
         set_flags(self.mesh.device, self._displaced, vertices)
 
-    def at_displaced(self, points: Array, fields: Fields) -> Fields:
-        """`fields`, with those vertices reading the cells that they have come to."""
+    def read_at(self, points: Array, geometry: GeometryModel, fields: Fields) -> Fields:
+        """`fields` were read within each vertex's own material or face, which will do until those move."""
         mesh, device, given = self.mesh, self.mesh.device, continuous(self.mesh.mesh.point_data)
-        vertices = select(device, self._displaced)
-        if not (given and len(vertices)) or mesh.is_surface or mesh.mesh.mid_nodes is not None:
+        if not given or mesh.is_surface or mesh.mesh.mid_nodes is not None:
+            return fields
+        if not len(select(device, self._displaced)):
+            return fields
+        moved = device.zeros(len(points), np.uint8)
+        device.run(mark_moved, len(points), mesh.points, points, None, 0.0, moved)
+        if not len(vertices := select(device, moved)):
             return fields
         source = Source(device, mesh.background, level_sets=level_sets_of(mesh))
-        places = places_in(source, gather(device, points, vertices))
+        places = new_places(device, gather(device, points, vertices), source.corners)
+        flags = self._displaced, geometry.curved_vertices()
+        device.run(_aim_in_space, len(vertices), vertices, mesh.stars, *flags, places)
+        source.locate(places)
         read = interpolated(source, places, given)
         return with_rows(device, fields, device.fetch(vertices), read, np.arange(len(vertices)))

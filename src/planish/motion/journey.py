@@ -107,6 +107,7 @@ class Journey:
                 self.done = goal
                 return spread, changes
             if self._length < SHORTEST_STEP or self.counts["steps"] >= MOST_STEPS:
+                self._course.refuse_jump(self._device.fetch(self._body.points_in(self.mesh.points)), goal)
                 cell = np.nan_to_num(self._device.fetch(changes)[:, 2], nan=-1.0).argmin()
                 place = ", ".join(f"{x:.6g}" for x in centre_of(self.mesh, int(cell)))
                 raise RemeshNeeded(

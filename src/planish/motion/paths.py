@@ -6,18 +6,31 @@ import math
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, reduce, select
-from planish.compute.primitives import Row, add_scaled, sub, take
+from planish.compute.primitives import Row, add, add_scaled, filled, sub, take, widen
 from planish.compute.rows import gather, scatter
 from planish.domain.input import InputMesh
 from planish.domain.scoring import name_cells
 from planish.errors import PlanishError, RemeshNeeded
 from planish.memory import Array
-from planish.numerics.simplex import FLAT, determinant, shape, shape_at, spokes_of
+from planish.motion.body import Body
+from planish.motion.course import moments
+from planish.numerics.simplex import (
+    FLAT,
+    determinant,
+    determinant_gradient,
+    shape,
+    shape_at,
+    spokes_of,
+    spokes_to,
+)
 from planish.numerics.vectors import distance
 from planish.topology.crossings import Crossings, find_crossings
+from planish.topology.elements import is_cell
+from planish.topology.stars import Stars, others_at, star
 
 VANISHED = 1e-9  # of a cell's size at both ends; half way through a half turn, only rounding is left of it
 WORN_OUT = 0.05  # the share of its mean ratio that a cell has kept
+HOLLOW = 1e-6  # of the square or cube of its radius: a piece that encloses less is a crack or an interface
 THROWN = 2.0  # a vertex's way over the longest that the caller gave to any
 
 
@@ -128,6 +141,41 @@ def refuse_thrown(mesh: InputMesh, loaded: Array, before: Array, given: Array, a
     limits = shape_at(WORN_OUT, mesh.dimension), THROWN * step
     device.run(_mark_thrown, len(flags), mesh.elements, (loaded, after), ways, limits, flags)
     _refuse(mesh, before, select(device, flags), "outrun the boundary", "They are worn out, so give")
+
+
+@kernel
+def _find_normals(i: int, vertices: Table, stars: Stars, points: Table, normals: Table) -> None:
+    """How the cells grow as a vertex moves, which is not at all unless it is on the boundary."""
+    point = points[vertices[i]]
+    total = filled(point, 0.0)
+    for place in star(stars, widen(vertices[i])):
+        rest = others_at(stars, place)
+        if is_cell(rest):
+            total = add(total, determinant_gradient(spokes_to(point, take(points, rest))))
+    normals[i] = total
+
+
+def enclosed_signs(mesh: InputMesh, body: Body) -> np.ndarray:
+    """For each piece that is afloat, -1 if it bounds a hole and 1 if it bounds the mesh. Else 0."""
+    if not len(body.vertices):
+        return np.empty(0)
+    device, points = mesh.device, mesh.device.fetch(body.points_in(mesh.points))
+    normals = device.empty(points.shape, np.float64)
+    device.run(_find_normals, len(points), body.numbers, mesh.stars, mesh.points, normals)
+    offsets = moments(body.pieces, points, points).offsets[0]
+    sizes = np.bincount(body.pieces, np.vecdot(device.fetch(normals), offsets))
+    reach = np.bincount(body.pieces, np.vecdot(offsets, offsets)) / np.bincount(body.pieces)
+    return np.sign(sizes) * body.afloat * (np.abs(sizes) > HOLLOW * reach ** (mesh.space / 2))
+
+
+def refuse_everted(before: np.ndarray, mesh: InputMesh, body: Body) -> None:
+    """A thin body whose sides have passed wholly through each other has no crossing left to show it."""
+    if before.any() and (everted := (before * enclosed_signs(mesh, body) < 0)[body.pieces]).any():
+        place = mesh.device.fetch(body.points_in(mesh.points))[everted.argmax()]
+        raise PlanishError(
+            f"the displacement turns the boundary through ({', '.join(f'{x:.6g}' for x in place)}) inside "
+            "out, so that cells would overlap. Make it smaller."
+        )
 
 
 def refuse_crossing(first: InputMesh, last: InputMesh) -> None:

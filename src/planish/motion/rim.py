@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from planish.motion.body import Body
+from planish.motion.body import Body, unit_normals
 from planish.problem import Problem
 
 SLIGHT_PULL = 0.3  # of the shortest edge at a vertex of the rim
@@ -19,7 +19,7 @@ class Rim:
         rows = rows[(rows[:, -1] != rows[:, 0]) & ~(curved & ~moves)[rows].any(axis=1)]
         corners, moving = device.fetch(mesh.points)[rows], moves[rows]
         edges = np.roll(corners, 1, axis=1) - corners
-        normals, facets = np.linalg.svd(edges)[2][:, -1], np.nonzero(moving)[0]
+        normals, facets = unit_normals(corners), np.nonzero(moving)[0]
         self._own, local = np.unique(np.searchsorted(body.vertices, rows[moving]), return_inverse=True)
         sums, self._reach = np.zeros((len(self._own), space, space)), np.full(len(self._own), np.inf)
         np.add.at(sums, local, normals[facets, :, None] * normals[facets, None])

@@ -29,8 +29,10 @@ from planish.motion.fields import FieldsInSpace, mark_moved, rides
 from planish.motion.model import after_motion, moved_model
 from planish.motion.paths import (
     corners_of,
+    enclosed_signs,
     inverting_cells,
     refuse_crossing,
+    refuse_everted,
     refuse_inverting,
     refuse_thrown,
     set_flags,
@@ -186,9 +188,9 @@ class Smoother(Relaxation):
         before, problem = self._state(), self._problem
         spread = spread_straight(problem, before.points, body, place)
         if is_move:
-            refuse_crossing(
-                *(dataclasses.replace(self._input, points=each) for each in (before.points, spread.points))
-            )
+            first, last = (dataclasses.replace(self._input, points=each.points) for each in (before, spread))
+            refuse_crossing(first, last)
+            refuse_everted(enclosed_signs(first, body), last, body)
         metric, model = (
             before.metric,
             moved_model(self._device, before.model, body, before.points, spread.points),
@@ -343,7 +345,8 @@ class Smoother(Relaxation):
 
     def _fields(self) -> Carried:
         carried = self._read_fields(self._in_space.mesh)
-        return carried._replace(point_data=self._in_space.at_displaced(self._work.points, carried.point_data))
+        point_data = self._in_space.read_at(self._work.points, self._problem.geometry, carried.point_data)
+        return carried._replace(point_data=point_data)
 
     def close(self) -> None:
         """Free the device's memory. Closing twice is harmless."""

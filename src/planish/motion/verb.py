@@ -19,7 +19,7 @@ from planish.metric.packing import unpack
 from planish.motion.course import Course
 from planish.motion.fields import continuous, read_in_space, rides, with_rows
 from planish.motion.journey import Journey
-from planish.motion.paths import refuse_crossing
+from planish.motion.paths import enclosed_signs, refuse_crossing, refuse_everted
 from planish.motion.sizes import Memory
 from planish.numerics.simplex import mean_ratio
 from planish.progress import Callback, Progress, interruptible
@@ -108,11 +108,13 @@ def move(
     course, name = Course(first, first.points, materials, displacement, moving), field_name(mesh, metric)
     journey = Journey(first, options, course, metric, riding)
     phases.begin("move", TICKS)
+    signs = enclosed_signs(first, course.body)
     while journey.done < 1.0 and len(course.body.vertices):
         journey.step()
         phases.step(int(TICKS * journey.done))
     last = journey.mesh
     refuse_crossing(first, last)
+    refuse_everted(signs, last, course.body)
     phases.begin("fields")
     point_data, cell_data, notes = last.mesh.point_data, last.mesh.cell_data, list(journey.notes)
     if not riding and (continuous(mesh.point_data) or continuous(mesh.cell_data)):
