@@ -13,7 +13,18 @@ from planish.topology.components import find_components, find_partners
 from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import INSIDE, Background, walk
 from planish.topology.stars import Stars, element_at, star
-from planish.topology.tree import Tree, after, build_tree, find_nearby, find_nearest, in_leaf, node_gap
+from planish.topology.tree import (
+    Tree,
+    after,
+    box_gap,
+    box_of,
+    build_tree,
+    corners_of,
+    find_nearby,
+    find_nearest,
+    in_leaf,
+    node_gap,
+)
 
 # How far the search for a point has come.
 FOUND, IN_CELLS, ON_BOUNDARY = range(3)
@@ -68,8 +79,8 @@ def _search(k: int, chosen: Table, mesh: Background, tree: Tree, places: Places)
 
 
 @kernel
-def _start_nearby(i: int, tree: Tree, places: Places) -> None:
-    """In a leaf whose box holds the point. Boxes overlap, so going down but once can end far from it."""
+def _start_nearby(i: int, mesh: Background, tree: Tree, places: Places) -> None:
+    """In a cell whose box holds the point. That of a leaf may span the mesh, where Morton's curve jumps."""
     point, node = places.points[i], 1
     while node > 0:
         if node_gap(tree, node, point) > 0.0:
@@ -78,9 +89,11 @@ def _start_nearby(i: int, tree: Tree, places: Places) -> None:
             node *= 2
         else:
             for place in in_leaf(tree, node):
-                places.elements[i] = tree.first + tree.order[place]
-                return
-            break
+                places.elements[i] = cell = tree.first + tree.order[place]
+                low, high = box_of(corners_of(mesh, cell))
+                if box_gap(low, high, point) == 0.0:
+                    return
+            node = after(node)
     places.elements[i] = find_nearby(tree, point)
 
 
@@ -136,7 +149,7 @@ class Source:
 
     def start_nearby(self, places: Places) -> None:
         """Give cells to walk from to points that have none."""
-        self.device.run(_start_nearby, len(places.points), self.cell_tree, places)
+        self.device.run(_start_nearby, len(places.points), self.mesh, self.cell_tree, places)
 
     def search(self, places: Places) -> None:
         """`locate` without walks."""
