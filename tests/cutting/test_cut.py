@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from invariants import check, check_identical, facets_of, measures
+from layer_samples import extruded_ring, first_cells
 from level_sets import density
 from round_shapes import ball, skin_of
 from shapes import boundary_facets, box, centres, with_halves, with_sheet, with_sides
@@ -360,3 +361,11 @@ def test_a_function_may_be_unknown_outside_the_mesh(device):
     level_set = round_about(0.49, np.full(2, 0.5) @ turn)
     out = planish.cut(replace(square, points=square.points @ turn), inside_only, device=device)
     assert np.abs(level_set(out.points[interface(out).ravel()])).max() < 1e-8
+
+
+def test_a_thin_layer_on_a_curved_wall_changes_only_where_it_is_cut(device):
+    mesh = extruded_ring(1e-4, far=0.3, around=48)
+    out = planish.cut(mesh, mesh.points[:, 1], 0.1, device=device)
+    far = np.flatnonzero((np.abs(mesh.points[:, 1] - 0.1) > 0.15) & (np.hypot(*mesh.points.T) < 0.51))
+    assert np.array_equal(out.points[out.summary.old_to_new[far]], mesh.points[far])
+    assert np.count_nonzero(first_cells(out, np.unique(interface(out, 1))) > 1.1e-4) < 48 / 4

@@ -22,6 +22,7 @@ from planish.cutting.tuning import (
     WARP_SHARES,
 )
 from planish.domain.attributes import AVERAGED, ELEMENTS, INHERITED, VERTICES, Attribute
+from planish.domain.input import InputMesh
 from planish.domain.level_sets.parabolas import (
     Samples,
     bend_along,
@@ -126,11 +127,16 @@ def _zero_marked(vertex: int, mesh: Tables, marks: Table, levels: Table) -> None
         levels[vertex] = 0.0
 
 
+def touched_vertices(mesh: InputMesh | WorkingMesh, samples: Samples) -> Array:
+    """Those of the cells that the level touches."""
+    flags = mesh.device.zeros(mesh.vertex_count, np.uint8)
+    mesh.device.run(_mark_near, mesh.element_count, mesh.elements, samples, flags)
+    return select(mesh.device, flags)
+
+
 def near_level(work: WorkingMesh) -> Array:
-    """The vertices of the cells that the level touches. They are given their gradients, and `EXACT`."""
-    device, flags = work.device, work.device.zeros(work.vertex_count, np.uint8)
-    device.run(_mark_near, work.element_count, work.elements, samples_on(work), flags)
-    near = select(device, flags)
+    """The `touched_vertices`, which are given their gradients, and `EXACT`."""
+    device, near = work.device, touched_vertices(work, samples_on(work))
     work.add(EXACT)
     device.run(_mark_exact, len(near), near, work.stars, samples_on(work), work[EXACT])
     device.run(_zero_marked, work.vertex_count, work.tables, work[EXACT], work[LEVELS])

@@ -7,11 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from planish.adaptation.schedule import follow
 from planish.adaptation.sizing.budget import Budget
 from planish.adaptation.sizing.forecast import forecast
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.verbs import check_reconnectable
+from planish.compute.rows import scatter, select_between
+from planish.cutting.crossings import touched_vertices
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
@@ -19,7 +23,9 @@ from planish.cutting.tagging.defaults import check_unused, default_interface, de
 from planish.cutting.tagging.earlier import cells_beside, corners_of, without_earlier_cut
 from planish.cutting.tagging.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
 from planish.domain.checks import checked_mesh, checked_number
+from planish.domain.constraints import FREE, LAYER, with_more
 from planish.domain.input import InputMesh, load
+from planish.domain.level_sets.parabolas import Samples
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
 from planish.mesh.level_sets import USUAL_INTERFACE, may_be_level_set
@@ -50,10 +56,18 @@ def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
         raise PlanishError(f"min_island must be a share of the mesh, below 1, not {min_island!r}")
 
 
-def _at_own_sizes(input_mesh: InputMesh, options: Options) -> Problem:
-    """A layer that `improve` would hold must be cut too. Its tensors keep it stretched."""
-    problem = pose(input_mesh, options, None, reconnecting=True)
-    return pose(input_mesh, options, problem.metric, reconnecting=True) if problem.metric else problem
+def _at_own_sizes(input_mesh: InputMesh, options: Options, samples: Samples) -> Problem:
+    """A layer that `improve` would hold is released on the level, where its tensors keep it stretched."""
+    device, whole = input_mesh.device, pose(input_mesh, options, None, reconnecting=True)
+    if not whole.metric:
+        return whole
+    problem = pose(input_mesh, options, whole.metric, reconnecting=True)
+    reasons, near = device.clone(whole.constraints.vertices), touched_vertices(input_mesh, samples)
+    scatter(device, device.full(len(near), FREE, np.int32), near, reasons)
+    held = select_between(device, reasons, LAYER, LAYER)
+    return replace(
+        problem, constraints=with_more(problem.input, problem.periodicity, problem.constraints, held, LAYER)
+    )
 
 
 def _own_sizes(input_mesh: InputMesh, options: Options) -> SizeControl:
@@ -143,13 +157,14 @@ def cut(
         )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
     levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
+    samples = Samples(levels.at_vertices, 0.0, sides, 1)
     start = partial(
         Cutting, progress=phases, level_set=levels, sides=sides, earlier=earlier, min_island=min_island
     )
 
     def attempt(sizes: SizeControl | None, tolerances: Options) -> Cutting:
         budget = Budget(sizes.problem.input, max_cells, forecast(sizes)) if sizes else None
-        problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options)
+        problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options, samples)
         while problem:
             run = start(problem, sizes=sizes, budget=budget, tolerances=tolerances)
             follow(schedule_for(levels, sizes is not None), run)

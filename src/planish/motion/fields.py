@@ -16,13 +16,13 @@ from planish.fields import Carried
 from planish.fields.arrays import Fields, as_columns, from_columns, is_continuous
 from planish.fields.between import transfer
 from planish.fields.source import IN_CELLS, ON_BOUNDARY, Places, Source, new_places
-from planish.fields.vertex import interpolated
+from planish.fields.vertex import interpolated, lowest_element
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.motion.paths import set_flags
 from planish.numerics.vectors import distance, norm
-from planish.topology.elements import ABSENT
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import first_cell
 from planish.topology.stars import Stars
 
@@ -101,9 +101,11 @@ def mark_moved(
 
 @kernel
 def _aim_in_space(i: int, vertices: Table, stars: Stars, displaced: Table, curved: Table, to: Places) -> None:
-    """A walk from one of its own cells stays on the vertex's side of a crack."""
-    vertex = widen(vertices[i])
-    to.elements[i], to.ancestor[i] = first_cell(stars, vertex, 0), ABSENT
+    """On a crack, a walk from one of its own cells stays on the vertex's side."""
+    vertex, to.ancestor[i] = widen(vertices[i]), ABSENT
+    lowest = lowest_element(stars, vertex)
+    if lowest != ABSENT and not is_cell(stars.elements[lowest]):
+        to.elements[i] = first_cell(stars, vertex, 0)
     to.states[i] = ON_BOUNDARY if curved[vertex] and not displaced[vertex] else IN_CELLS
 
 
@@ -136,6 +138,7 @@ class FieldsInSpace:
         source = Source(device, mesh.background, level_sets=level_sets_of(mesh))
         places = new_places(device, gather(device, points, vertices), source.corners)
         flags = self._displaced, geometry.curved_vertices()
+        source.start_nearby(places)
         device.run(_aim_in_space, len(vertices), vertices, mesh.stars, *flags, places)
         source.locate(places)
         read = interpolated(source, places, given)
