@@ -153,3 +153,10 @@ def test_the_interface_takes_a_tag_that_no_set_of_a_deck_has(tmp_path):
     out = cut_file(deck(tmp_path / "in.inp", ["ALL"], spare_sets=8), tmp_path / "out.inp", 0.4)
     assert not any(out.points[out.vertices_of(f"COAT{k}"), 0].any() for k in range(8))
     np.testing.assert_allclose(out.points[out.vertices_of("tag_13"), 1], 0.4)
+
+
+def test_a_side_may_join_a_material_that_stays_uncut(device):
+    mesh = with_halves(box(8, 2))
+    out = planish.cut(mesh, mesh.points[:, 1], 0.3, tags={10: (20, 10)}, device=device)
+    sizes = [measures(out.points, out.cells[out.tags == tag]).sum() for tag in (10, 20)]
+    assert sizes == pytest.approx([0.35, 0.65])

@@ -71,14 +71,15 @@ class _Measured(Problem):
 
 def _notes(run: Cutting, vertices: Any) -> Iterator[str]:
     if run.islands:
-        yield f"{run.islands:,} islands were removed"
+        yield "1 island was removed" if run.islands == 1 else f"{run.islands:,} islands were removed"
     if not len(vertices):
         yield "no interface is left" if run.islands else "the level crosses no cell, so there is no interface"
     if OLD_TAGS in run.problem.input.mesh.labels:
         yield f"the old materials are in the cell field {OLD_TAGS!r}; tags= or --tags gives each its own pair"
     geometry = run.problem.geometry
     if isinstance(geometry, LevelGeometry) and (off := geometry.count_off_level(run.work, vertices)):
-        yield f"{off:,} vertices of the interface are off the level, which the cells there cannot follow"
+        count = "1 vertex of the interface is" if off == 1 else f"{off:,} vertices of the interface are"
+        yield f"{count} off the level, which the cells there cannot follow"
 
 
 def _with_rows(device: Device, table: Any, rows: np.ndarray, example: Any) -> Any:

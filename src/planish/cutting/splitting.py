@@ -98,8 +98,8 @@ def _refuse_held(work: WorkingMesh, edges: Crossings) -> None:
         )
         raise PlanishError(
             f"the level crosses {len(held):,} edges that may not be split, as one at "
-            f"{place_of(work, vertex)}, which is {REASONS[reason]}. Release that part, or leave its material "
-            "uncut with tags="
+            f"{place_of(work, vertex)}, which is {REASONS[reason]}. Release that part, or leave the "
+            "materials at it uncut with tags="
         )
 
 

@@ -147,7 +147,7 @@ def cut(
     if tags is None:
         plan, notes = default_plan(place, mesh, beside[1], keep == "both")
     else:
-        plan, notes = TagPlan.asked(place, mesh, materials, tags), []
+        plan, notes = TagPlan.asked(place, mesh, materials, tags, beside[1]), []
     earlier = place.borrow(corners_of(mesh, beside[0]))
     mesh = without_earlier_cut(place, mesh, plan, beside)
     if interface_tag is None:

@@ -85,7 +85,11 @@ class TagPlan:
         return cls(np.vstack([(0, 0), unlike]).astype(np.int32), choices, keeps_tags)
 
     @classmethod
-    def asked(cls, device: Device, mesh: Mesh, materials: str | None, tags: Any) -> "TagPlan":
+    def asked(
+        cls, device: Device, mesh: Mesh, materials: str | None, tags: Any, beside: Any = ()
+    ) -> "TagPlan":
+        """Cells that have a tag of a pair are from an earlier cut, if its material is gone or they lie
+        `beside` an old interface, which has these cells. Else they are another material."""
         given = tags if isinstance(tags, Mapping) else {None: tags}
         asked = {key: _checked_pair(pair) for key, pair in given.items()}
         rows = [None, *dict.fromkeys(filter(None, asked.values()))]
@@ -99,10 +103,14 @@ class TagPlan:
             return select(device, gather(device, device.borrow(chosen.view(np.uint8)), numbers))
 
         finder, earlier, named = PartFinder(mesh, materials, "tags"), [], []
+        parted = np.zeros(len(own), bool)
+        if len(own) and len(beside):
+            parted[device.fetch(gather(device, places, as_type(device, beside.ravel(), np.int32)))] = True
         for key, pair in asked.items():
-            if (was_cut := np.isin(own, pair or ())).any():
+            gone = isinstance(key, Integral) and int(key) not in present
+            if (was_cut := np.isin(own, pair or ()) & (parted | gone)).any():
                 earlier.append((pair, cells_with(places, was_cut)))
-            if isinstance(key, Integral) and int(key) in present:
+            if isinstance(key, Integral) and not gone:
                 named.append((pair, cells_with(kinds, present == key)))
             elif not (was_cut.any() and isinstance(key, Integral)):
                 for kind, cells in finder.find(key, "cells"):
