@@ -11,7 +11,10 @@ from shapes import boundary_facets, box, centres, hollow, on_boundary, with_halv
 
 import planish
 from planish import Mesh, PlanishError, RemeshNeeded
+from planish.compute import choose_device
+from planish.domain.input import load
 from planish.mesh.blocks import Block
+from planish.motion.course import Course
 
 
 def volume(mesh):
@@ -422,3 +425,12 @@ def test_a_path_that_jumps_is_refused_as_such(device):
         planish.move(mesh, lambda points, share: [0.4, 0], post, device=device)
     with pytest.raises(PlanishError, match="is beyond"):
         planish.move(mesh, [1e300, 0], post, device=device)
+
+
+def test_bodies_far_apart_go_straight_though_they_spin_alike(device):
+    mesh, posts = with_posts(16, 2, (0.25, 0.375), (0.75, 0.625))
+    left = mesh.points[:, :1] < 0.5
+    first, second = (turning(-2.6, centre)(mesh.points) for centre in ((0.25, 0.375), (0.75, 0.625)))
+    shifts = np.where(left, first, second) + np.where(left, 1, -1) * along(2, 0.5)
+    course = Course(loaded := load(choose_device(device), mesh), loaded.points, None, shifts, posts)
+    assert course.at(0.5)[left[posts, 0]].mean(axis=0) == pytest.approx([0.5, 0.375])

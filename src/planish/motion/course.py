@@ -30,8 +30,10 @@ SAMPLES = 0.381966, 1.0
 DETOUR, SHORTEST_DETOUR = 0.25, 1 / 64  # of a step; and of the way, as a path may stop and turn back
 LEAST_JUMP = 0.05  # of the whole displacement or the body's size: no path goes so far in the shortest step
 ROUNDING = 1e-12  # of the mesh's extent: a displacement that counts as none
-# Two pieces turn as one if their rotations and their centres' ways agree to this share of what the turn does.
-TOGETHER = 0.1
+# A piece turns with a larger one if that explains how their centres move apart, but for the first share. If
+# those are within so many times the sum of their radii, as with a wing and its flap, the second will do.
+UNEXPLAINED, UNEXPLAINED_NEARBY, NEARBY = 0.05, 0.5, 2.0
+MOST_DEFLECTION = 1.0  # between their rotations: the chord of 60°
 MOST_ASSEMBLIES = 16  # that are looked for, from the largest piece down
 UPRIGHT = 1e-3  # the angle by which a turn may tilt a wall that the piece meets
 
@@ -79,16 +81,17 @@ def _part_of(rotations: np.ndarray, share: float) -> np.ndarray:
 def _assemblies(fit: Moments, turns: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """For each piece, the number of the largest that it turns with, as the blades of a rotor do."""
     (first, last), leaders = fit.centres, np.full(len(turns), ABSENT)
-    changes = turns - np.eye(first.shape[1])
+    turning = (turns != np.eye(first.shape[1])).any(axis=(1, 2))
+    radii = np.sqrt(np.trace(fit.squares, axis1=1, axis2=2))
     for _ in range(MOST_ASSEMBLIES):
-        if not (left := (leaders == ABSENT) & changes.any(axis=(1, 2))).any():
+        if not (left := turning & (leaders == ABSENT)).any():
             break
         leader = np.argmax(counts * left)
-        arms, change = first - first[leader], changes[leader]
-        misses = np.linalg.norm(last - last[leader] - arms @ turns[leader].T, axis=1)
-        alike = np.linalg.norm(changes - change, axis=(1, 2)) <= TOGETHER * np.linalg.norm(change)
-        reach = np.linalg.norm(arms, axis=1) * np.linalg.norm(change, 2)
-        leaders[left & alike & (misses <= TOGETHER * reach)] = leader
+        old, new = first - first[leader], last - last[leader]
+        misses, ways = (np.linalg.norm(new - each, axis=1) for each in (old @ turns[leader].T, old))
+        alike = np.linalg.norm(turns - turns[leader], axis=(1, 2)) < np.sqrt(2) * MOST_DEFLECTION
+        near = np.linalg.norm(old, axis=1) < NEARBY * (radii + radii[leader])
+        leaders[left & alike & (misses <= np.where(near, UNEXPLAINED_NEARBY, UNEXPLAINED) * ways)] = leader
     return np.where(leaders == ABSENT, np.arange(len(turns)), leaders)
 
 
