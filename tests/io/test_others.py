@@ -29,7 +29,7 @@ SAMPLES = {
     "h5m": ("a.h5m", "facets point_data"),
     "hmf": ("a.hmf", "tags point_data cell_data"),
     "mdpa": ("a.mdpa", "facets"),
-    "med": ("a.med", "facets names point_data"),
+    "med": ("a.med", "facets names point_data cell_data"),
     "nastran": ("a.bdf", "tags facets"),
     "netgen": ("a.vol", "tags facets names"),
     "off": ("a.off", ""),
