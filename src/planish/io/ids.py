@@ -3,12 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from planish.io.source import Job, Source, checksum, fingerprint, listed
 from planish.mesh.blocks import joined
 from planish.mesh.mesh import Mesh, host_arrays, host_mesh, to_blocks
+
+if TYPE_CHECKING:
+    from planish.io.abaqus.layout import Layout
 
 # What VTK, Exodus, MOAB, OpenGeoSys and FLAC3D call them, where a file does not mark them as ids.
 _USUAL_NAME = re.compile(r"(?i)(global|pedigree|vtkoriginal|bulk)_?(node|point|cell|element)?_?ids?|cell_ids")
@@ -18,9 +22,14 @@ def is_deck(mesh: Mesh) -> bool:
     return getattr(mesh.source, "format", None) == "Abaqus"
 
 
+def deck_layout(mesh: Mesh) -> "Layout | None":
+    """Each format has a layout of its own kind."""
+    return mesh.source.layout if is_deck(mesh) else None
+
+
 def has_deck_cells(mesh: Mesh) -> bool:
     """Whether the cells are still those that a deck lists."""
-    layout = mesh.source.layout if is_deck(mesh) else None
+    layout = deck_layout(mesh)
     return layout is not None and checksum(host_arrays(mesh.cells)) == layout.cell_checksum
 
 

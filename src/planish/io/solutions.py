@@ -9,6 +9,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import atomic, formats, render
+from planish.io.ids import deck_layout
 from planish.io.ragged import same_vertices
 from planish.io.scan import contents
 from planish.io.source import Solution, is_bookkeeping, listed, warn
@@ -139,11 +140,14 @@ def names_read(mesh: Mesh) -> list[str]:
     return [name for each in _earlier(mesh) if not each.module for name in each.point_data]
 
 
+def names_of_calculix(mesh: Mesh) -> list[str]:
+    return [name for each in _earlier(mesh) if each.module.endswith(".frd") for name in each.point_data]
+
+
 def names_in_deck(mesh: Mesh) -> list[str]:
     """The fields that a deck does not lose: those of its own cards, and CalculiX's, which it finds anew."""
-    results = [name for each in _earlier(mesh) if each.module.endswith(".frd") for name in each.point_data]
-    layout = mesh.source.layout if mesh.source and mesh.source.format == formats.ABAQUS.name else None
-    return [*results, *(layout.fields if layout else ())]
+    layout = deck_layout(mesh)
+    return [*names_of_calculix(mesh), *(layout.fields if layout else ())]
 
 
 def check_target(path: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from planish.errors import PlanishError
 from planish.io.abaqus.layout import Layout
 from planish.io.abaqus.model import SCOPE
+from planish.io.ids import deck_layout
 from planish.io.ragged import record_starts
 from planish.io.scan import Numbering, Scanner, decode, parse, shown
 from planish.io.source import Solution
@@ -164,7 +165,7 @@ def _check_places(mesh: Mesh, ids: np.ndarray, places: np.ndarray, expanded: boo
 def load(path: Path, data: bytes, mesh: Mesh) -> Solution:
     """A node that takes no part in the job gets 0, and one that a field only leaves out gets NaN."""
     node_block, element_block, results = _outline(data)
-    layout = mesh.source.layout if isinstance(mesh.source.layout, Layout) else None
+    layout = deck_layout(mesh)
     ids = layout.node_ids % SCOPE if layout else np.arange(1, len(mesh.points) + 1)
     listed, places = _table(data, node_block)
     nodes, top = ids[:, None], mesh.cells.shape[1] - 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from planish.io.abaqus.cards import Deck
-from planish.io.abaqus.layout import Layout
+from planish.io.ids import deck_layout
 from planish.io.scan import parse
 from planish.mesh.blocks import SIMPLICES, Block
 from planish.mesh.members import Members
@@ -25,8 +25,8 @@ def _moduli(deck: Deck) -> dict[str, float]:
 
 def cell_materials(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """A number for the section of each cell of a host mesh, and its modulus: 1, unless all are known."""
-    layout, count, top = getattr(mesh.source, "layout", None), len(mesh.cells), mesh.cells.shape[1] - 1
-    if not isinstance(layout, Layout) or not layout.sections:
+    layout, count, top = deck_layout(mesh), len(mesh.cells), mesh.cells.shape[1] - 1
+    if layout is None or not layout.sections:
         return np.zeros(count, np.int32) if mesh.tags is None else mesh.tags, np.ones(count)
     sections = dict(layout.sections)
     kinds = {section: number for number, section in enumerate(dict.fromkeys(sections.values()))}
