@@ -7,7 +7,7 @@ import numpy as np
 
 from planish.compute import Device, Table, kernel, reduce
 from planish.domain.checks import integers
-from planish.io.ids import has_deck_cells
+from planish.io.ids import deck_layout, has_deck_cells
 from planish.memory import Array
 from planish.mesh.blocks import ENTITY, SETS
 from planish.mesh.cell_numbers import FEWEST_NUMBERED_CELLS, are_named
@@ -61,8 +61,8 @@ def find_materials(device: Device, mesh: Mesh, materials: str | None) -> Array |
 
 def vertex_parts(mesh: Mesh) -> np.ndarray | None:
     """The part that each vertex is in, if a deck gives each part coordinates of its own."""
-    layout, labels = getattr(mesh.source, "layout", None), mesh.cell_data.get(SETS)
-    if layout is None or labels is None or not getattr(layout, "placed", False):
+    layout, labels = deck_layout(mesh), mesh.cell_data.get(SETS)
+    if layout is None or labels is None or not layout.placed:
         return None
     parts = np.zeros(len(mesh.points), np.int64)
     parts[host_arrays(mesh.cells)] = layout.scopes.take(host_arrays(labels), mode="clip")[:, None]
@@ -80,7 +80,8 @@ def side_by_side(device: Device, points: Array, parts: np.ndarray | None) -> Arr
 
 def listed_nodes(mesh: Mesh) -> np.ndarray:
     """The vertices that a deck fixes, loads or heats node by node, while the cells are still its own."""
-    nodes = np.asarray(getattr(getattr(mesh.source, "layout", None), "listed_nodes", ()), np.int32)
+    layout = deck_layout(mesh)
+    nodes = np.asarray(layout.listed_nodes if layout else (), np.int32)
     return nodes if len(nodes) and has_deck_cells(mesh) else nodes[:0]
 
 
