@@ -39,7 +39,7 @@ _POLYGONS = frozenset(kind for kind in KINDS if kind.startswith("polygon"))
 _ALL = frozenset(KINDS)
 _LINEAR = frozenset(LINEAR)
 _SECOND = _words("line3 triangle6 tetra10")
-_FIELDS = "point_data cell_data facet_data tags names"
+_FIELDS = "point_data cell_data facet_data tags names points"
 _VTK = _ALL - {"pyramid14"}
 _MEDIT_KINDS = _LINEAR | _SECOND | _words("vertex quad9")
 _ABAQUS_KINDS = _ALL - _POLYGONS - _words("pyramid13 pyramid14 wedge18 hexahedron27")
@@ -149,7 +149,7 @@ def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str
     shared = [group.name or str(group.tag) for group in mesh.groups if group.values and not group.nodal]
     if shared and "overlaps" not in keeps:
         lost.append(f"the overlap of the groups {listed(shared)} with others")
-    nodal = [group.name for group in mesh.groups if group.nodal]
+    nodal = [group.name for group in mesh.groups if group.nodal and group.name]
     if nodal and "nodal" not in keeps:
         lost.append(f"the node sets {listed(nodal)} (the boundary facets that they cover are kept)")
     if mesh.periodic is not None and len(mesh.periodic) and "periodic" not in keeps:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import formats, ids
+from planish.io import formats, groups, ids
 from planish.io.source import Job, Source, checksum, fingerprint
 from planish.mesh.blocks import dimension_of, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_mesh, to_blocks
@@ -89,7 +89,14 @@ def check_fields(fields: Mapping[str, np.ndarray]) -> None:
 def fit(job: Job, target: formats.Format, elsewhere: Container[str] = ()) -> None:
     """Take out what the format has no place for, and say so."""
     ids.drop_repeated_ids(job)
+    keeps = target.keeps.split()
+    if job.source is not job.mesh.source or target is formats.OTHER:
+        groups.name_tags(job, several="overlaps" not in keeps or target is formats.OTHER)
     job.warn_lost(*formats.losses(job, target, elsewhere))
+    if "nodal" not in keeps:
+        groups.replace_node_sets(job, with_points="points" in keeps)
+    if "overlaps" not in keeps:
+        groups.drop_hidden(job)
     job.blocks = [block for block in job.blocks if block.kind in target.kinds]
     if job.source.mirrored_prisms:
         job.blocks = mirrored(job.blocks)

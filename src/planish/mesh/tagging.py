@@ -19,7 +19,6 @@ TAG_FIELDS = (
     *("avsucd:material", "netgen:index", "attribute", "region", "regionid", "subdomains", "elementblockids"),
     "physical_region",
 )
-FURTHER_TAG = " (tag {})"  # after a name that stands for several tags, as field data has each name once
 
 
 def tag_field(blocks: Sequence[Block]) -> str | None:
@@ -52,11 +51,16 @@ def tags_to_field(blocks: Sequence[Block], name: str = "MaterialID") -> list[Blo
     ]
 
 
+def further_name(name: str, dimension: int, tag: int) -> str:
+    """For a name that stands for several tags, as field data has each name once."""
+    return f"{name} (tag {tag} in {dimension}D)"
+
+
 def groups_from_field_data(field_data: dict[str, Any]) -> list[GroupRow]:
     """Names stored the way meshio stores them: each as an array of its tag and dimension."""
     pairs = {name: np.ravel(value) for name, value in field_data.items() if isinstance(value, np.ndarray)}
     return [
-        (name.removesuffix(FURTHER_TAG.format(pair[0])), int(pair[1]), int(pair[0]), None, (), False)
+        (name.removesuffix(further_name("", pair[1], pair[0])), int(pair[1]), int(pair[0]), None, (), False)
         for name, pair in pairs.items()
         if pair.shape == (2,) and pair.dtype.kind in "iu" and 0 <= pair[1] <= 3
     ]
@@ -65,8 +69,8 @@ def groups_from_field_data(field_data: dict[str, Any]) -> list[GroupRow]:
 def groups_to_field_data(groups: Iterable[GroupRow]) -> dict[str, np.ndarray]:
     named = [(name, dimension, tag) for name, dimension, tag, *_ in groups if name]
     last = {name: (dimension, tag) for name, dimension, tag in named}
-    further = [row for row in named if row[1] == last[row[0]][0] and row[2] != last[row[0]][1]]
-    pairs = last | {name + FURTHER_TAG.format(tag): (dimension, tag) for name, dimension, tag in further}
+    further = [row for row in named if row[1:] != last[row[0]]]
+    pairs = last | {further_name(name, dimension, tag): (dimension, tag) for name, dimension, tag in further}
     return {name: np.array([tag, dimension]) for name, (dimension, tag) in pairs.items()}
 
 

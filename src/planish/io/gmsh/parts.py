@@ -36,7 +36,7 @@ class Parts:
         known += [(dimension_of(b), int(b.data[ENTITY].max())) for b in job.blocks if _has_entities(b)]
         for dimension, number in known:
             self._last[dimension] = max(self._last[dimension], number)
-        overlapping = [group for group in written_groups(job) if group.values]
+        overlapping = [group for group in job.mesh.groups if group.values]
         for block in job.blocks:
             self._add(block, [g for g in overlapping if g.dimension == dimension_of(block)])
 
@@ -79,8 +79,3 @@ def _has_entities(block: Block) -> bool:
 def physical_tag(job: Job, tag: int) -> int:
     """In version 4 a minus sign would reverse the entity."""
     return tag if job.version == "2.2" else abs(tag)
-
-
-def written_groups(job: Job) -> list[Group]:
-    """Node sets become groups only where they cover facets."""
-    return [group for group in job.mesh.groups if not group.nodal or group.dimension == job.top - 1]

@@ -11,7 +11,7 @@ from planish.errors import PlanishError
 from planish.io import evidence, render
 from planish.io.gmsh import cad_entities, periodic, version2, version4, views
 from planish.io.gmsh.layout import PARTITION, Key, Layout, box_of
-from planish.io.gmsh.parts import Parts, physical_tag, written_groups
+from planish.io.gmsh.parts import Parts, physical_tag
 from planish.io.gmsh.stream import Output, binary_types
 from planish.io.source import Job, listed
 from planish.mesh.blocks import ENTITY, SETS, column, dimension_of, field_names, joined
@@ -84,7 +84,7 @@ def _sections(job: Job, layout: Layout, rest: list[tuple[str, bytes]], displaced
 
     head = f"{job.version} {int(job.binary)} {size_bytes}\n".encode()
     yield from out.section("MeshFormat", [head, out.line(("i", [1])) if job.binary else b""])
-    if named := [group for group in written_groups(job) if group.name]:
+    if named := [group for group in job.mesh.groups if group.name]:
         lines = [
             f'{g.dimension} {physical_tag(job, g.tag)} "{render.one_line(g.name, chr(34))}"\n' for g in named
         ]

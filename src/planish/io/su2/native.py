@@ -39,6 +39,11 @@ class Layout(NamedTuple):
     places: Any = None  # where those were
 
 
+class Marker(NamedTuple):
+    name: str
+    facets: dict[int, np.ndarray]  # rows, by the number of their block
+
+
 def _entries(data: bytes) -> list[Entry]:
     lines, position = [], 0
     while (sign := data.find(b"=", position)) >= 0:
@@ -197,10 +202,11 @@ def write(job: Job) -> dict[Path, render.Chunks]:
         job.warn_lost(f"the height of the plane, z = {job.mesh.points[0, 2]}")
     if lower := sum(len(block.vertices) for block in job.blocks if dimension_of(block) < top - 1):
         job.warn_lost(f"the {lower} listed edges")
-    return {job.path: _document(job, order, top)}
+    _warn_of_overlaps(job, markers := _markers(job))
+    return {job.path: _document(job, order, top, markers)}
 
 
-def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
+def _document(job: Job, order: list[str | bytes], top: int, markers: list[Marker]) -> Iterator[bytes]:
     for item in order:
         if isinstance(item, bytes):
             yield item.replace(b"\r", b"")
@@ -217,7 +223,7 @@ def _document(job: Job, order: list[str | bytes], top: int) -> Iterator[bytes]:
             yield b"NELEM= %d\n" % sum(counts)
             yield from render.ragged(*interleave_tables(tables, positions), "\t")
         else:
-            yield from _markers(job, top - 1)
+            yield from _marker_lines(job, markers)
 
 
 def _table(block: Block, rows: Any, *numbers: np.ndarray) -> np.ndarray:
@@ -226,12 +232,30 @@ def _table(block: Block, rows: Any, *numbers: np.ndarray) -> np.ndarray:
     return np.column_stack([codes, vertices, *(ids.astype(np.int32) for ids in numbers)])
 
 
-def _markers(job: Job, dimension: int) -> Iterator[bytes]:
-    groups, members = named_groups(job, dimension), Members(job.blocks)
-    yield b"NMARK= %d\n" % len(groups)
-    for group in groups:
-        tables = [_table(job.blocks[index], rows) for index, rows in members.of(group)]
+def _markers(job: Job) -> list[Marker]:
+    """SU2 finds a marker by its name, so groups of one name that come from elsewhere are one marker."""
+    members, markers = Members(job.blocks), dict[Any, Marker]()
+    for group in named_groups(job, job.top - 1):
         name = render.one_line(group.name, "%" if job.source.layout else "%= ,;()")
+        facets = markers.setdefault(group if job.source.layout else name, Marker(name, {})).facets
+        for index, rows in members.of(group):
+            facets[index] = np.union1d(facets.get(index, rows), rows)
+    return list(markers.values())
+
+
+def _warn_of_overlaps(job: Job, markers: list[Marker]) -> None:
+    uses = [np.zeros(len(block.vertices), np.int32) for block in job.blocks]
+    for _, facets in markers:
+        for index, rows in facets.items():
+            uses[index][rows] += 1
+    if names := [name for name, own in markers if any((uses[k][rows] > 1).any() for k, rows in own.items())]:
+        job.warn(f"the markers {listed(names)} share facets, where SU2 applies the conditions of all")
+
+
+def _marker_lines(job: Job, markers: list[Marker]) -> Iterator[bytes]:
+    yield b"NMARK= %d\n" % len(markers)
+    for name, facets in markers:
+        tables = [_table(job.blocks[index], rows) for index, rows in facets.items()]
         yield render.encode(f"MARKER_TAG= {name}\nMARKER_ELEMS= {sum(map(len, tables))}\n")
         for table in tables:
             yield from render.table(table, separator="\t")

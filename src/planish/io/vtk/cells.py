@@ -12,7 +12,7 @@ from planish.io.vtk.pieces import Grid, Pieces, as_one, has_ghost_fields
 from planish.mesh.blocks import KINDS, column, field_names, flat_rows, vertex_numbers, vtk_kind
 from planish.mesh.mesh import Block, Mesh, from_blocks
 from planish.mesh.tagging import (
-    FURTHER_TAG,
+    further_name,
     groups_from_field_data,
     groups_to_field_data,
     tag_field,
@@ -79,8 +79,8 @@ def assemble(
     source.tag_field = tag_field(blocks)
     source.single = points.dtype.itemsize == 4 and points.dtype.kind == "f"
     groups = groups_from_field_data(fields["grid"]) if source.tag_field else []
-    for name, _, tag, *_ in groups:
-        further = name + FURTHER_TAG.format(tag)
+    for name, dimension, tag, *_ in groups:
+        further = further_name(name, dimension, tag)
         del fields["grid"][further if further in fields["grid"] else name]
     if fields["grid"]:
         source.extras.append(f"the field data {', '.join(map(repr, fields['grid']))}")

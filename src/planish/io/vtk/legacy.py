@@ -246,7 +246,9 @@ def _document(job: Job, layout: Layout) -> Iterator[Any]:
     yield f"# vtk DataFile Version {job.version}\n".encode() + layout.title
     yield f"\n{'BINARY' if job.binary else 'ASCII'}\nDATASET ".encode()
     yield b"POLYDATA\n" if polygonal else b"UNSTRUCTURED_GRID\n"
-    yield from _field_list(job, layout, "grid", cells.grid_fields(job, layout.grid_fields))
+    fields = cells.grid_fields(job, layout.grid_fields)
+    names = {name: fields.pop(name) for name in list(fields) if name not in layout.grid_fields}
+    yield from _field_list(job, layout, "grid", fields)
     points = with_z(cells.coordinates(job))
     yield from _array(job, f"POINTS {len(points)} {_type_name(points)}", points)
     values, ends = cells.cell_table(job)
@@ -261,6 +263,7 @@ def _document(job: Job, layout: Layout) -> Iterator[Any]:
     else:
         yield from _cells(job, "CELLS", values, ends)
         yield from _array(job, f"CELL_TYPES {len(ends)}", cells.cell_codes(job).astype(np.int32))
+    yield from _field_list(job, layout, "grid", names)  # Gmsh refuses a file that has them before its points
     yield from _attributes(job, layout, "POINT_DATA", len(points), cells.point_fields(job))
     yield from _attributes(job, layout, "CELL_DATA", len(ends), cells.cell_fields(job))
 
