@@ -6,7 +6,7 @@ import warnings
 import meshlane
 import numpy as np
 import pytest
-from format_samples import box, round_trip
+from format_samples import box, mixed, round_trip
 
 from planish import Mesh, PlanishError, read, write
 from planish.io import check_writable
@@ -14,7 +14,7 @@ from planish.io.formats import BY_SUFFIX
 from planish.io.others.adapter import OWN_WRITERS, formats_of
 from planish.io.others.table import KEEPS, PACKAGES
 from planish.io.source import Source
-from planish.mesh.blocks import KINDS, Block
+from planish.mesh.blocks import KINDS, MID_EDGES, Block
 from planish.mesh.mesh import Group, to_blocks
 
 # For each format a file name, and what comes back of a tagged mesh with facets, names and fields.
@@ -150,3 +150,39 @@ def test_ugrid_keeps_the_tags_of_triangles_and_quads(tmp_path):
     mesh = dataclasses.replace(box(3), blocks=(Block("quad", np.array([[0, 1, 4, 3]]), np.array([5]), {}),))
     back = round_trip(tmp_path, round_trip(tmp_path, mesh, "a.ugrid"), "b.ugrid")
     assert back.facet_tags.tolist() == mesh.facet_tags.tolist() and back.blocks[0].tags.tolist() == [5]
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_mid_side_nodes_come_back_on_their_edges(tmp_path, name, dimension):
+    mesh = box(dimension).with_order(2)
+    if not KEEPS[name].holds(to_blocks(mesh)[0].kind):
+        pytest.skip("the format has no such cells")
+    back = written(tmp_path, mesh, name)[0]
+    ends = back.cells[:, MID_EDGES[: back.mid_nodes.shape[1]]]
+    np.testing.assert_allclose(back.points[back.mid_nodes], back.points[ends].mean(axis=2))
+
+
+def test_a_nastran_mesh_with_bars_can_be_raised(tmp_path):
+    mesh = written(tmp_path, box(2), "nastran")[0]
+    back, lost = written(tmp_path, mesh.with_order(2), "nastran")
+    assert back.mid_nodes is not None and "elements of type line3" in lost
+
+
+def test_a_med_field_on_several_kinds_is_one_field(tmp_path):
+    pytest.importorskip("h5py")
+    mesh = mixed()
+    mesh.cell_data["mass"] = np.arange(len(mesh.cells)) + 0.5
+    mesh.blocks = tuple(
+        block._replace(data={"mass": np.full(len(block.vertices), 7.0)}) for block in mesh.blocks
+    )
+    for _ in range(2):
+        back = written(tmp_path, mesh, "med")[0]
+        assert np.array_equal(back.cell_data["mass"], mesh.cell_data["mass"])
+        assert all((block.data["mass"] == 7).all() for block in back.blocks) and back.blocks
+        mesh = back
+
+
+def test_a_tecplot_variable_may_have_several_words(tmp_path):
+    mesh = box(2)
+    mesh.point_data["wall shear, x"] = mesh.points[:, 0]
+    assert np.array_equal(written(tmp_path, mesh, "tecplot")[0].point_data["wall_shear_x"], mesh.points[:, 0])

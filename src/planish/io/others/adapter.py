@@ -84,6 +84,9 @@ def read(path: Path, data: bytes) -> Mesh:
     name = formats_of(path)[0]
     (mesh, unread, attributes), printed = _load(path, data, name)
     mesh.source = Source("meshlane", version=name, layout=attributes or {})
+    field = tag_field(blocks := to_blocks(mesh))
+    if field and all(map(np.array_equal, column(blocks, field), column(blocks, None))):
+        mesh.source.tag_field = field
     if printed:
         warn(path, printed)
     if unread:
@@ -119,8 +122,9 @@ class _SurfaceTags(list):
 
 def _neutral(job: Job, name: str) -> Any:
     """The `meshlane.Mesh` to write. What came from this format must go back whole."""
-    same = job.source.version == name
-    mesh, blocks = (job.mesh, job.blocks) if same else reduced(job.mesh, job.blocks, KEEPS.get(name, Keeps()))
+    same, keeps = job.source.version == name, KEEPS.get(name, Keeps())
+    own = [block for block in job.blocks if block.kind in job.source.fingerprint or keeps.holds(block.kind)]
+    mesh, blocks = (job.mesh, own) if same else reduced(job.mesh, job.blocks, keeps)
     neutral = to_meshio(mesh, blocks, tag_name=TAG_FIELDS.get(name, "MaterialID"))
     if name in TAG_FIELDS and any(block.tags is not None for block in blocks):
         tags = {TAG_FIELDS[name]: column(blocks, None)}
@@ -194,16 +198,21 @@ def _tag_set(block: Block) -> set[int]:
 
 def _compare(job: Job, back: Mesh) -> None:
     mesh, kept = job.mesh, {block.kind: block for block in to_blocks(back)}
-    lost = []
+    lost, renumbered = [], []
     for block in job.blocks:
         other = kept.get(block.kind)
         if other is None or len(other.vertices) < len(block.vertices):
             lost.append(f"{len(block.vertices)} elements of type {block.kind}")
-        elif _tag_set(block) not in ({0}, _tag_set(other)):
-            lost.append(f"the tags of the elements of type {block.kind}")
+        elif (tags := _tag_set(block)) not in ({0}, found := _tag_set(other)):
+            if len(tags) == len(found) and found != {0}:
+                renumbered.append(block.kind)
+            else:
+                lost.append(f"the tags of the elements of type {block.kind}")
+    if renumbered:
+        lost.append(f"the numbers of the tags of the elements of type {', '.join(renumbered)}")
     fields = [field for field in mesh.point_data if field not in back.point_data]
     fields += [field for field in field_names(job.blocks) if field not in field_names(kept.values())]
-    if fields := [field for field in fields if not is_bookkeeping(field)]:
+    if fields := [field for field in fields if not is_bookkeeping(field) and field != job.tag_field]:
         lost.append(f"the fields {listed(fields)}")
     if names := [group for group in mesh.names if group not in back.names]:
         lost.append(f"the names {listed(names)}")

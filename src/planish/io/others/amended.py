@@ -68,6 +68,15 @@ def mapdl(path: Path, data: bytes) -> Found:
     return from_neutral(meshlane.ansysInp.read(Text(components + text)), unread)
 
 
+# PERMAS lists mid-side nodes between the corners. meshlane writes them so, but reads them as they stand.
+_PERMAS_ORDERS = {
+    "triangle6": [0, 3, 1, 4, 2, 5],
+    "quad9": [0, 4, 1, 7, 8, 5, 3, 6, 2],
+    "tetra10": [0, 4, 1, 5, 2, 6, 7, 8, 9, 3],
+    "wedge15": [0, 6, 1, 7, 2, 8, 9, 10, 11, 3, 12, 4, 13, 5, 14],
+}
+
+
 def permas(path: Path, data: bytes) -> Found:
     text = re.sub(r" ?= ?", "=", tidy(data, "!")).replace("\n& ", " ")
     if system := re.search(r"(?mi)^\$COOR.*\b(CYL|SPH|RSYS).*", text):
@@ -82,7 +91,16 @@ def permas(path: Path, data: bytes) -> Found:
     text = re.sub(
         r"(?mi)^\$[NE]SET\b", "$SKIPPED", text
     )  # meshlane fails at sets, and would drop them anyway
-    return from_neutral(meshlane.permas.read(Text(text)), unread)
+    neutral = meshlane.permas.read(Text(text))
+    for block in neutral.cells:
+        if block.type in _PERMAS_ORDERS:
+            block.data = block.data[:, np.argsort(_PERMAS_ORDERS[block.type])]
+    return from_neutral(neutral, unread)
+
+
+def _as_words(text: str) -> str:
+    """meshlane splits a quoted name at its blanks, commas and equals signs."""
+    return re.sub(r'"[^"\n]*"', lambda name: re.sub(r"[ ,=]+", "_", name[0]), text)
 
 
 def tecplot(path: Path, data: bytes) -> Found:
@@ -93,6 +111,7 @@ def tecplot(path: Path, data: bytes) -> Found:
     unread += ["the settings of time"] * bool(re.search(r"(?i)\bSOLUTIONTIME ?= ?[-+.0]*[1-9]", text))
     text = re.sub(r"(?mi)^\w*AUXDATA\b.*\n", "", text)
     text = re.sub(r"(?i)\b(DT ?= ?\([^)]*\)|(STRANDID|SOLUTIONTIME|C) ?= ?[-+.\w]+),?", "", text)
+    text = re.sub(r"(?msi)^VARIABLES\b.*?^ZONE\b", lambda names: _as_words(names[0]), text, count=1)
     text = re.sub(r"(?mi)^ZONE\b.*", lambda line: line[0].upper(), text)
     text = re.sub(r"(?m)^[-+.0-9].*,.*", lambda line: line[0].replace(",", " "), text)
     return from_neutral(meshlane.tecplot.read(Text(tidy(text.encode(errors="surrogateescape"), "#"))), unread)

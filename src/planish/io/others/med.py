@@ -15,6 +15,7 @@ from planish.io.source import listed
 _VERSIONS = range(3, 7)
 _BY_ROWS = 0  # MED_FULL_INTERLACE. Before version 6 every array was stored column by column
 _FAMILIES = "point_tags"
+_STEPS = "med:step_meta"
 _UNREAD = {"JNT": "the joints", "EQS": "the equivalences", "STRUCT": "the structural elements"}
 
 
@@ -66,6 +67,17 @@ def _name_tags(neutral: Any) -> None:
         neutral.cell_sets.setdefault(f"group_{tag}", [np.flatnonzero(tags == tag) for tags in unnamed])
 
 
+def _list_steps(neutral: Any) -> None:
+    """meshlane counts each kind of element of a cell field as another time step, unless it is told better."""
+    known, steps = neutral.field_data.get(_STEPS, {}), dict[str, list[dict[str, Any]]]()
+    for name in neutral.cell_data:
+        field = meshlane.med._med._parse_med_field_name(name)[0]
+        step = len(steps.setdefault(field, [])) // len(neutral.cells)
+        given = known.get(field, [])[step : step + 1] or [{"ndt": step + 1}]
+        steps[field] += given * len(neutral.cells)
+    neutral.field_data[_STEPS] = known | steps
+
+
 def write(path: Path, neutral: Any) -> None:
     """meshlane takes the names of components in the order in which it writes the fields."""
     grouped = neutral.cell_data.pop("gmsh:physical", None) is not None or neutral.cell_sets
@@ -76,4 +88,5 @@ def write(path: Path, neutral: Any) -> None:
     ]
     fields = dict.fromkeys(meshlane.med._med._parse_med_field_name(name)[0] for name in names)
     neutral.field_data["med:nom"] = [getattr(neutral, "components", {}).get(name) for name in fields]
+    _list_steps(neutral)
     meshlane.write(path, neutral, "med")
