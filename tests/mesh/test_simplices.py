@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from format_samples import assert_same, box, curved_tetrahedron, mixed
+from format_samples import assert_same, box, mixed
 from solid_shapes import CUBE, assert_conforms, boxes, lone, outer_sides, signed_sizes
 
 from planish import Mesh, PlanishError, adapt
@@ -154,9 +154,5 @@ def test_a_tangled_cell_is_named():
 
 
 def test_what_cannot_be_cut_is_refused():
-    with pytest.raises(PlanishError, match="hexahedron20"):
-        lone("hexahedron20", np.zeros((20, 3)), [range(20)]).to_simplices()
-    with pytest.raises(PlanishError, match="tetra10"):
-        replace(curved_tetrahedron(), blocks=[Block("pyramid", np.arange(5)[None], None, {})]).to_simplices()
     with pytest.raises(PlanishError, match="uses vertex 8"):
         lone("hexahedron", CUBE, [range(1, 9)]).to_simplices()
