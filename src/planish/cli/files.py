@@ -70,7 +70,7 @@ def check_simplices(mesh: Mesh) -> None:
 
 
 def as_simplices(mesh: Mesh, to_simplices: bool, order: int | None) -> Mesh:
-    """Lowered first, as only cells of first order can be cut. Raising is left to the caller."""
+    """Raising the order is left to the caller."""
     mesh = mesh.with_order(1) if order == 1 else mesh
     check_simplices(mesh := mesh.to_simplices() if to_simplices else mesh)
     return mesh

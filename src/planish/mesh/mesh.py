@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.mesh import convert, simplices
+from planish.mesh import convert, curved, simplices
 from planish.mesh.blocks import (
     PARTS,
     SIMPLICES,
     Block,
     checked_points,
     dimension_of,
+    first_order,
     merge_kinds,
     sort_elements,
     vertex_numbers,
@@ -194,13 +195,15 @@ class Mesh:
 
         Pieces have the tags and fields of their element, and follow the simplices that were there. Vertices
         keep their numbers. A cell that cannot be cut from its corners gets a new vertex at its centre.
+        Second-order cells give second-order pieces.
         """
-        if not any(block.kind in simplices.CUT and len(block.vertices) for block in self.blocks):
-            simplices.check_order(self.blocks)
+        if not any(first_order(block.kind) in simplices.CUT and len(block.vertices) for block in self.blocks):
             return replace(self)
         mesh, count = host_mesh(self), len(self.points)
         points = checked_points(mesh.points)
         blocks = [b._replace(vertices=vertex_numbers(b.vertices, count, b.kind)) for b in to_blocks(mesh)]
+        if any(first_order(block.kind) != block.kind for block in blocks if dimension_of(block) > 1):
+            return cast(Mesh, curved.with_nodes_of(blocks, curved.as_corners(mesh).to_simplices()))
         pairs = None if mesh.periodic is None else vertex_numbers(mesh.periodic, count, "periodic pair")
         pieces, around = simplices.cut(points, blocks, pairs)
         if not are_named(mesh.groups, mesh.cells.shape[1] - 1):

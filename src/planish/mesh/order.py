@@ -59,7 +59,10 @@ def _with_node_sets(mesh: Any, ends: np.ndarray, labels: np.ndarray) -> dict[str
 def _raised(mesh: Any) -> Any:
     if mesh.blocks:
         kinds = ", ".join(block.kind for block in mesh.blocks)
-        raise PlanishError(f"only simplices can get mid-side nodes; first cut the {kinds} with to_simplices")
+        raise PlanishError(
+            "only simplices can get mid-side nodes; "
+            f"first cut the {kinds} with to_simplices or --to-simplices"
+        )
     count, parts = len(mesh.points), [part for part in PARTS if getattr(mesh, part[0]) is not None]
     own = [keys_of_edges(vertex_numbers(getattr(mesh, name), count, name[:-1])) for name, *_ in parts]
     keys, numbers = np.unique(np.concatenate([each.ravel() for each in own]), return_inverse=True)
@@ -79,13 +82,13 @@ def _raised(mesh: Any) -> Any:
     return dataclasses.replace(mesh, points=points, point_data=fields, summary=None, **changed)
 
 
-def _first_order(block: Block) -> Block:
+def corner_block(block: Block) -> Block:
     kind = first_order(block.kind)
     return block._replace(kind=kind, vertices=block.vertices[:, : KINDS[kind].size])
 
 
 def _lowered(mesh: Any) -> Any:
-    count, blocks = len(mesh.points), [_first_order(block) for block in mesh.blocks]
+    count, blocks = len(mesh.points), [corner_block(block) for block in mesh.blocks]
     kept = np.ones(count, bool)
     for rows in [*(getattr(mesh, part[-1]) for part in PARTS), *(block.vertices for block in mesh.blocks)]:
         if rows is not None:

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.errors import PlanishError
-from planish.mesh.blocks import KINDS, Block, dimension_of, first_order, with_z
+from planish.mesh.blocks import KINDS, Block, dimension_of, with_z
 from planish.mesh.diagonals import Diagonals
 from planish.mesh.solids import FOLDED, HALVES, QUADS, Cuts, are_collapsed, cones
 
@@ -85,18 +84,8 @@ def _cut_solids(points: np.ndarray, kinds: dict[str, Block], pairs: np.ndarray |
     return result
 
 
-def check_order(blocks: Sequence[Block]) -> None:
-    for kind, *_ in blocks:
-        if KINDS[kind].dimension > 1 and first_order(kind) != kind:
-            raise PlanishError(
-                f"only first-order elements can be cut into simplices, and the mesh has some of type {kind}; "
-                "first drop its mid-side nodes, with with_order(1) or --order 1"
-            )
-
-
 def cut(points: np.ndarray, blocks: Sequence[Block], pairs: np.ndarray | None) -> Simplices:
     """`blocks` are one to a kind, and begin with cells. `pairs` are those of periodic vertices."""
-    check_order(blocks)
     kinds, kept = (
         {block.kind: block for block in blocks},
         [block for block in blocks if block.kind not in CUT],
