@@ -372,3 +372,16 @@ def test_parts_at_the_same_local_coordinates_do_not_cross(tmp_path, device):
     result = planish.adapt(from_text(tmp_path, "a.inp", text), 0.15, device=device)
     assert not any("crossed" in note for note in result.summary.notes)
     assert result.summary.deviation > 0 and planish.quality(result, device=device).soundness.crossings == 0
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_coupled_surface_follows_a_change_of_order(tmp_path, order):
+    grid = Grid(3, 2, 3 - order)
+    text = (
+        f"{grid.text()}*NODE\n1, 2., 0., 0.\n*NSET, NSET=end\n{lines(grid.nodes_where(lambda p: p[0] == 1))}"
+    )
+    text += f"*SURFACE, NAME=s\n{grid.listed_sides(lambda p: p[0] == 1, '{}, S{}')}"
+    text += "*COUPLING, REF NODE=1, SURFACE=s, CONSTRAINT NAME=c\n*KINEMATIC\n1, 3\n"
+    deck = Reading(saved(tmp_path, from_text(tmp_path, "a.inp", text).with_order(order), "b.inp").read_text())
+    np.testing.assert_allclose(deck.resultant("*SURFACE"), [1, 0, 0], atol=1e-12)
+    assert deck.members("NSET", "end") == deck.nodes_where(lambda p: p[0] == 1)

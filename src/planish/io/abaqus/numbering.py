@@ -110,6 +110,8 @@ class Numbers:
             found[places[order]] = held[order]
         if len(lost := np.flatnonzero((found < 0) & (layout.named.users >= 0))):
             fate = f"which the mesh no longer holds; keep its order, `required` and the field {NAMED_NODES!r}"
+            if mesh.mid_nodes is None and self._blocks[0].kind not in layout.element_ids:
+                fate = "which a first-order mesh no longer holds; keep the order, or name a corner"
             raise self._lost(layout, int(lost[0]), fate)
         self._check_order(layout, found)
         return found
@@ -122,8 +124,9 @@ class Numbers:
         places = np.full(len(mesh.points), -1)
         places[vertices[layout.named.users >= 0]] = np.flatnonzero(layout.named.users >= 0)
         ends = places[mesh.cells][:, MID_EDGES[: mesh.mid_nodes.shape[1]]].min(axis=2)
+        ends[places[mesh.mid_nodes] >= 0] = -1  # the pieces of second-order cells have their nodes
         if ends.max() >= 0:
-            fate = "and would miss the new mid-side node beside it; use a set, or a pressure on a surface"
+            fate = "and would miss the new mid-side node beside it; keep the order, or load a *SURFACE"
             raise self._lost(layout, int(ends.max()), fate)
 
     @cached_property

@@ -48,8 +48,11 @@ def read(path: Path, data: bytes) -> Mesh:
     grouping = Grouping(model, references, blocks, top, elements, labels)
 
     staying = [*((card, elements.known_rows(own)) for card, own in references.elements), *grouping.staying]
-    users = _users(path, model, references, [*grouping.coupled, *_vertices_of(staying, stated)])
-    grouping.plan_node_sets(users >= 0)
+    naming = _users(path, model, references, list(_vertices_of(staying, stated)))
+    grouping.plan_node_sets(naming >= 0)
+    users = naming.copy()  # a coupled surface holds its nodes, but lists only its sides
+    for card, own in grouping.coupled:
+        users[own] = card.line
     needed = with_ends(np.flatnonzero(users >= 0), cells)
     loose = joined([_NONE, *grouping.loose, _unused(model, stated)])
     named = np.union1d(needed, with_ends(np.unique(loose), cells)).astype(np.int32)
@@ -73,7 +76,7 @@ def read(path: Path, data: bytes) -> Mesh:
         scopes=np.array(scopes),
         owners=model.owners,
         placed=model.placed,
-        named=Named(model.node_ids[named], model.points[named], users[named]),
+        named=Named(model.node_ids[named], model.points[named], naming[named]),
         kept=list(_kept(joined([_NONE, *(rows for _, rows in staying)]), stated, ids, places)),
         reserved_nodes=_lacking(model.nodes, [own for _, own in references.nodes]),
         reserved_elements=_lacking(elements, [*(own for _, own in references.elements), *springs]),
