@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from deck_samples import Grid, Reading, write_job
+from deck_samples import Grid, Reading, results, write_job
 
 import planish
 
@@ -84,3 +84,13 @@ def test_faults_name_the_nodes_of_the_deck(run, tmp_path, more, message):
     nodes = "*NODE\n1, -1., 0.\n2, -1., 1.\n3, -0.5, 0.25\n4, -0.5, 0.\n5, 0., 0.25\n"
     (tmp_path / "job.inp").write_text(f"{Grid(2, 2, 2).text()}{nodes}{more}\n")
     assert message in run("improve job.inp out.inp").error
+
+
+def test_the_stress_of_calculix_gives_regular_cells_in_any_format(run, tmp_path):
+    write_job(tmp_path)
+    job = planish.read("job.inp", solution="job.frd")
+    planish.write("job.msh", planish.Mesh(job.points, job.cells))
+    ids, points = 1 + np.arange(len(job.points)), np.pad(job.points, [(0, 0), (0, 3 - job.points.shape[1])])
+    (tmp_path / "job.frd").write_bytes(results(ids, points, {"STRESS": job.point_data["STRESS"]}))
+    assert run("adapt job.msh next.msh --solution job.frd --field STRESS --cells 900").status == 0
+    assert planish.quality(planish.read("next.msh")).mean > 0.9

@@ -112,7 +112,8 @@ def adapt(
     sources = bool(size) + bool(field) + (indicator is not None) + (common["metric"] is not None)
     if sources > 1 or not (sources or first_layer or min_size or max_size):
         raise typer.BadParameter(
-            "give one of --size, --metric, --field and --indicator, or only --first-layer or limits on the size"
+            "give one of --size, --metric, --field and --indicator, "
+            "or only --first-layer or limits on the size"
         )
     if layer_growth is not None and not (first_layer or field):
         raise typer.BadParameter("--layer-growth needs --first-layer or --field")

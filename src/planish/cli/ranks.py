@@ -16,7 +16,6 @@ from planish.distributed.contents import refuse
 from planish.distributed.exchange.team import Team, mpi, together
 from planish.distributed.verbs import IN_ANY_PHASE
 from planish.errors import PlanishError
-from planish.io import ids
 from planish.mesh.mesh import Mesh
 from planish.report.text import TITLES
 
@@ -47,7 +46,7 @@ class _Steps(verbs.Steps):
     def read(self, source: Path, solution: Sequence[Path]) -> Mesh:
         self.part = distributed.read(source, solution=solution)
         assert self.part.mesh
-        if verbs.STRESS in self._fields and self._team.any(ids.is_deck(self.part.mesh)):
+        if verbs.STRESS in self._fields and self._team.any(verbs.is_solid(self.part.mesh)):
             refuse(f"--field {verbs.STRESS} on a deck")
         return self.part.mesh
 

@@ -10,7 +10,7 @@ from planish import io
 from planish.cli import files, outcome
 from planish.cli.console import Console
 from planish.domain.options import Options
-from planish.io import formats, ids
+from planish.io import formats, ids, solutions
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
 from planish.report.quality import Quality, quality, result_range
@@ -35,6 +35,11 @@ def _take_layer_options(options: dict[str, Any]) -> dict[str, Any]:
     if "first_layer" not in options:
         options.pop("layer_growth", None)
     return wanted
+
+
+def is_solid(mesh: Mesh) -> bool:
+    """Whether its STRESS is a structural solver's."""
+    return ids.is_deck(mesh) or STRESS in solutions.names_of_calculix(mesh)
 
 
 class Steps:
@@ -104,7 +109,7 @@ def _field_metric(steps: Steps, mesh: Mesh, solved: Mesh, options: dict[str, Any
     order = 1 if solved.mid_nodes is None else 2
     if "indicator" in options:
         return planish.metric.from_error(mesh, options.pop("indicator"), order=order, **wanted)
-    if ids.is_deck(mesh) and STRESS in names:
+    if STRESS in names and is_solid(mesh):
         if names == [STRESS] and not wanted.keys() & {"error", "norm", "max_stretch"}:
             return planish.metric.from_error(mesh, planish.metric.stress_error(solved), order=order, **wanted)
         wanted.setdefault("max_stretch", SOLID_STRETCH)
