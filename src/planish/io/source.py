@@ -211,12 +211,12 @@ def survives_rounding(mesh: Mesh) -> bool:
         rounded = mesh.points.astype(np.float32).astype(np.float64)
         moved = (rounded != mesh.points).any(axis=1)
         cells = mesh.cells[moved[mesh.cells].any(axis=1)]
-        before, after = _signed_sizes(mesh.points, cells), _signed_sizes(rounded, cells)
+        before, after = signed_sizes(mesh.points, cells), signed_sizes(rounded, cells)
         change, size = np.abs(after - before).sum(axis=1), np.abs(before).sum(axis=1)
         return bool(np.isfinite(rounded).all() and (change <= _ROUNDING_ALLOWED * size).all())
 
 
-def _signed_sizes(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def signed_sizes(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Volumes, areas or area vectors, up to a factor."""
     u, v, *w = (points[cells[:, corner]] - points[cells[:, 0]] for corner in range(1, cells.shape[1]))
     if points.shape[1] == 2:

@@ -385,3 +385,17 @@ def test_a_coupled_surface_follows_a_change_of_order(tmp_path, order):
     deck = Reading(saved(tmp_path, from_text(tmp_path, "a.inp", text).with_order(order), "b.inp").read_text())
     np.testing.assert_allclose(deck.resultant("*SURFACE"), [1, 0, 0], atol=1e-12)
     assert deck.members("NSET", "end") == deck.nodes_where(lambda p: p[0] == 1)
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_a_new_deck_has_positive_cells_unless_they_are_tangled(tmp_path, dimension, order):
+    mesh = box(dimension)
+    mesh.cells[::3, :2] = mesh.cells[::3, 1::-1]
+    back = read(path := saved(tmp_path, mesh.with_order(order), "a.inp"))
+    assert (np.linalg.det(np.diff(back.points[back.cells], axis=1)) > 0).all()
+    outward = Reading(path.read_text()).resultant("*SURFACE, NAME=outlet")
+    np.testing.assert_allclose(outward, along(0, dimension), atol=1e-12)
+    assert np.array_equal(back.points, back.with_order(1).with_order(order).points)
+    mesh.points[len(mesh.points) // 2] += 0.7
+    assert np.array_equal(read(saved(tmp_path, mesh, "b.inp")).cells, mesh.cells)

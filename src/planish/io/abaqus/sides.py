@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.io.ragged import same_vertices
+from planish.io.source import signed_sizes
 from planish.mesh.blocks import KINDS, Block, joined
 
 # The nodes of sides S1, S2, ... of each kind of cell, facing outwards.
@@ -33,6 +34,10 @@ SIDES = {
 _SIDE_KINDS = {
     **{(2, 2): "line", (2, 3): "line3", (3, 3): "triangle"},
     **{(3, 4): "quad", (3, 6): "triangle6", (3, 8): "quad8"},
+}
+_MIRRORED = {
+    **{"triangle": [0, 2, 1], "triangle6": [0, 2, 1, 5, 4, 3]},
+    **{"tetra": [0, 2, 1, 3], "tetra10": [0, 2, 1, 3, 6, 5, 4, 7, 9, 8]},
 }
 _CORNER_COUNTS = {"line": 2, "triangle": 3, "quad": 4}
 _LABEL = re.compile(r"([A-Z]+)([1-6])((?:[A-Z]\w*)?)")  # S2, P1, F3NU, TRVEC4
@@ -93,6 +98,21 @@ def handedness(corners: np.ndarray) -> np.ndarray:
         return corners[rows, least - 1] > corners[rows, least - 3]
     inversions = [corners[:, a] > corners[:, b] for a, b in combinations(range(corners.shape[1]), 2)]
     return np.logical_xor.reduce(inversions)
+
+
+def upright(cells: Block, points: np.ndarray) -> Block:
+    """Solid or plane simplices, turned to positive Jacobians. A tangle stays, for the solver to refuse."""
+    top = KINDS[cells.kind].dimension
+    if cells.kind not in _MIRRORED or np.ptp(points[:, top:], axis=0).any():
+        return cells
+    with np.errstate(all="ignore"):
+        negative = signed_sizes(points[:, :top], cells.vertices[:, : top + 1])[:, 0] < 0
+    if not negative.any():
+        return cells
+    vertices = np.where(negative[:, None], cells.vertices[:, _MIRRORED[cells.kind]], cells.vertices)
+    sides = vertices[:, SIDES[_shape(cells.kind)]].reshape(-1, top)
+    overlapping = np.bincount(2 * same_vertices(sides)[1].astype(np.int64) + handedness(sides)).max() > 1
+    return cells if overlapping else cells._replace(vertices=vertices)
 
 
 def sides_at(facets: np.ndarray, cells: Sequence[Block], ids: Sequence[np.ndarray], count: int) -> np.ndarray:

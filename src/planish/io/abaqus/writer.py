@@ -11,8 +11,10 @@ from planish.io import render
 from planish.io.abaqus.keywords import can_include, relocated
 from planish.io.abaqus.layout import Layout, LoadLines
 from planish.io.abaqus.rewriter import Rewriter, coordinates
+from planish.io.abaqus.sides import upright
 from planish.io.abaqus.tractions import Face
 from planish.io.source import Job, checksum
+from planish.mesh.blocks import dimension_of
 
 
 def _only_moved(job: Job) -> bool:
@@ -46,6 +48,7 @@ def _relocated(job: Job, text: bytes) -> bytes:
 
 def write(job: Job) -> dict[Path, render.Chunks]:
     if job.source.layout is None:
+        job.blocks = [upright(b, job.mesh.points) if dimension_of(b) == job.top else b for b in job.blocks]
         return {job.path: Rewriter(job).mesh_alone()}
     return {job.path: (_patched if _only_moved(job) else _rewritten)(job, job.source.layout)}
 
