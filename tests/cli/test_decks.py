@@ -94,3 +94,9 @@ def test_the_stress_of_calculix_gives_regular_cells_in_any_format(run, tmp_path)
     (tmp_path / "job.frd").write_bytes(results(ids, points, {"STRESS": job.point_data["STRESS"]}))
     assert run("adapt job.msh next.msh --solution job.frd --field STRESS --cells 900").status == 0
     assert planish.quality(planish.read("next.msh")).mean > 0.9
+
+
+def test_a_file_of_fields_need_not_keep_the_deck(run, tmp_path):
+    write_job(tmp_path)
+    ended = run("smooth job.inp next.inp --solution job.frd --write-solution next.vtu")
+    assert (ended.status, ended.err) == (0, []) and "STRESS" in planish.read("next.vtu").point_data

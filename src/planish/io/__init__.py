@@ -157,7 +157,7 @@ def _prepare_solution(path: Path, mesh_path: Path, mesh: Mesh) -> tuple[list[str
     target, job = prepare(path, mesh, None, None)
 
     def files() -> Files:
-        fit(job, target)
+        fit(job, target, only_fields=True)
         return target.load().write(job)
 
     return [*mesh.point_data, *field_names(job.blocks)], files

@@ -123,7 +123,7 @@ def check_kinds(job: Job, target: Format) -> None:
             )
 
 
-def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str]:
+def losses(job: Job, target: Format, elsewhere: Container[str] = (), only_fields: bool = False) -> list[str]:
     """What the mesh has and the format has no place for, but for the fields that are `elsewhere`."""
     mesh, top, keeps = job.mesh, job.top, target.keeps.split()
     converted = mesh.source is not None and mesh.source is not job.source
@@ -136,11 +136,14 @@ def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str
         "facet_data": ("facet and edge", field_names(lower)),
     }
     lost = [f"{len(b.vertices)} elements of type {b.kind}" for b in job.blocks if b.kind not in target.kinds]
+    lost = [] if only_fields else lost
     for key, (place, names) in fields.items():
         names = [n for n in names if (not is_bookkeeping(n) or n == "medit:ref") and n != job.tag_field]
         names = [name for name in names if name not in elsewhere]
         if names and key not in keeps:
             lost.append(f"the {place} fields {listed(names)}")
+    if only_fields:
+        return lost
     if "tags" not in keeps and any(b.tags is not None and b.tags.min() < b.tags.max() for b in cells):
         lost.append("the materials of the cells")
     named = [group.name for group in mesh.groups if group.name]

@@ -86,13 +86,13 @@ def check_fields(fields: Mapping[str, np.ndarray]) -> None:
             raise PlanishError(f"the field {name!r} must hold real numbers, not {rows.dtype} {rows.shape}")
 
 
-def fit(job: Job, target: formats.Format, elsewhere: Container[str] = ()) -> None:
-    """Take out what the format has no place for, and say so."""
+def fit(job: Job, target: formats.Format, elsewhere: Container[str] = (), only_fields: bool = False) -> None:
+    """Take out what the format has no place for, and say so. A solution needs `only_fields`."""
     ids.drop_repeated_ids(job)
     keeps = target.keeps.split()
     if job.source is not job.mesh.source or target is formats.OTHER:
         groups.name_tags(job, several="overlaps" not in keeps or target is formats.OTHER)
-    job.warn_lost(*formats.losses(job, target, elsewhere))
+    job.warn_lost(*formats.losses(job, target, elsewhere, only_fields))
     if "nodal" not in keeps:
         groups.replace_node_sets(job, with_points="points" in keeps)
     if "overlaps" not in keeps:
