@@ -31,6 +31,9 @@ def test_an_indicator_is_a_cell_field(run, plate):
     out = planish.read("out.vtu")
     assert (out.points[:, 0] < plate.points[:, 0].mean()).mean() > 0.8
     assert "needs an error for each cell" in run("adapt eta.vtu out.vtu --indicator front").error
+    assert (
+        "cannot count" in run("adapt eta.vtu out.vtu --indicator eta --cells 99 --first-layer 1=1e-3").error
+    )
     for words in ("--indicator eta --field front", "--indicator eta --norm 2"):
         assert run("adapt eta.vtu out.vtu", words).status == 2
 

@@ -10,6 +10,7 @@ from planish import io
 from planish.cli import files, outcome
 from planish.cli.console import Console
 from planish.domain.options import Options
+from planish.errors import PlanishError
 from planish.io import formats, ids, solutions
 from planish.mesh.mesh import Mesh
 from planish.progress import Progress
@@ -107,11 +108,19 @@ def _field_metric(steps: Steps, mesh: Mesh, solved: Mesh, options: dict[str, Any
     """`solved` lacks the nodes that --order adds."""
     names, wanted = options.pop("field", []), _take_field_options(options)
     order = 1 if solved.mid_nodes is None else 2
+
+    def from_error(errors: Any) -> Any:
+        if "cells" in wanted and "first_layer" in options:
+            raise PlanishError(
+                "--cells cannot count a --first-layer beside an error estimate; leave out one of the two"
+            )
+        return planish.metric.from_error(mesh, errors, order=order, **wanted)
+
     if "indicator" in options:
-        return planish.metric.from_error(mesh, options.pop("indicator"), order=order, **wanted)
+        return from_error(options.pop("indicator"))
     if STRESS in names and is_solid(mesh):
         if names == [STRESS] and not wanted.keys() & {"error", "norm", "max_stretch"}:
-            return planish.metric.from_error(mesh, planish.metric.stress_error(solved), order=order, **wanted)
+            return from_error(planish.metric.stress_error(solved))
         wanted.setdefault("max_stretch", SOLID_STRETCH)
     wanted |= {key: options[key] for key in CURVE_OPTIONS if key in options}
     return steps.from_field(mesh, names, **wanted, **_take_layer_options(options))
