@@ -186,3 +186,19 @@ def test_a_tecplot_variable_may_have_several_words(tmp_path):
     mesh = box(2)
     mesh.point_data["wall shear, x"] = mesh.points[:, 0]
     assert np.array_equal(written(tmp_path, mesh, "tecplot")[0].point_data["wall_shear_x"], mesh.points[:, 0])
+
+
+@pytest.mark.parametrize("name", ["ansysInp", "flac3d", "mdpa"])
+def test_materials_without_names_stay_apart(tmp_path, name):
+    mesh = dataclasses.replace(box(3), groups=())
+    back = written(tmp_path, mesh, name)[0]
+    assert len(set(zip(mesh.tags.tolist(), back.tags.tolist(), strict=True))) == len(set(back.tags)) == 2
+
+
+def test_cgns_gets_the_components_of_a_vector(tmp_path):
+    pytest.importorskip("h5py")
+    mesh = box(3)
+    mesh.point_data["Velocity"] = mesh.points
+    back, said = written(tmp_path, mesh, "cgns")
+    assert np.array_equal(np.column_stack([back.point_data[f"Velocity{x}"] for x in "XYZ"]), mesh.points)
+    assert "one scalar for each component" in said and said.count("Velocity") == 1

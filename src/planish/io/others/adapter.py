@@ -1,10 +1,11 @@
 """The formats that meshlane knows. A file is read back before it replaces anything."""
 
+import dataclasses
 import gzip
 import os
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from meshlane._helpers import reader_map  # `meshlane.read` ends the process on 
 
 from planish.errors import PlanishError
 from planish.io import hdf5, render
+from planish.io.naming import named_groups
 from planish.io.others import (
     amended,
     cgns,
@@ -30,12 +32,12 @@ from planish.io.others import (
     wkt,
 )
 from planish.io.others.reading import Found, from_neutral, quietly
-from planish.io.others.table import KEEPS, PACKAGES, PLANAR, TAG_FIELDS, Keeps, reduced
+from planish.io.others.table import KEEPS, ONLY_NAMES, PACKAGES, PLANAR, TAG_FIELDS, Keeps, reduced
 from planish.io.scan import contents
 from planish.io.source import FormatWarning, Job, Source, is_bookkeeping, is_planar, listed, warn
 from planish.io.surfaces.mending import mended
 from planish.mesh.blocks import NODE_SETS, SETS, column, field_names, with_z
-from planish.mesh.mesh import Block, Mesh, to_blocks, to_meshio
+from planish.mesh.mesh import Block, Group, Mesh, to_blocks, to_meshio
 from planish.mesh.tagging import tag_field, tags_to_field
 
 READERS: dict[str, Callable[[Path, bytes], Found]] = {
@@ -49,7 +51,7 @@ OWN_WRITERS = {
     **{"ansys": fluent.write, "cgns": cgns.write, "exodus": exodus.write, "netgen": netgen.write},
     **{"off": off.write, "tetgen": tetgen.write},
 }
-_AMENDED_WRITERS = {"med": med.write, "nastran": nastran.write, "ply": ply.write}
+_AMENDED_WRITERS = {"mdpa": kratos.write, "med": med.write, "nastran": nastran.write, "ply": ply.write}
 _HDF5_SIGNATURE = b"\x89HDF"
 _ORIGINAL = "planish:original"  # in a layout: the file, if the mesh has only a part of it
 
@@ -120,9 +122,21 @@ class _SurfaceTags(list):
         return self.pop(0).reshape(shape)
 
 
+def _all_named(job: Job) -> Iterator[Group]:
+    """Groups of one name are one set, so the made-up names of facets and edges differ from those of cells."""
+    for dimension in range(4):
+        for group in named_groups(job, dimension):
+            if group.name != f"tag_{group.tag}" or dimension == job.top:
+                yield from [group] * (group.name != "tag_0")
+            elif group.tag:
+                yield group._replace(name=f"{group.name}_{dimension}d")
+
+
 def _neutral(job: Job, name: str) -> Any:
     """The `meshlane.Mesh` to write. What came from this format must go back whole."""
     same, keeps = job.source.version == name, KEEPS.get(name, Keeps())
+    if name in ONLY_NAMES and not same:
+        job = dataclasses.replace(job, mesh=dataclasses.replace(job.mesh, groups=tuple(_all_named(job))))
     own = [block for block in job.blocks if block.kind in job.source.fingerprint or keeps.holds(block.kind)]
     mesh, blocks = (job.mesh, own) if same else reduced(job.mesh, job.blocks, keeps)
     neutral = to_meshio(mesh, blocks, tag_name=TAG_FIELDS.get(name, "MaterialID"))
@@ -212,7 +226,11 @@ def _compare(job: Job, back: Mesh) -> None:
         lost.append(f"the numbers of the tags of the elements of type {', '.join(renumbered)}")
     fields = [field for field in mesh.point_data if field not in back.point_data]
     fields += [field for field in field_names(job.blocks) if field not in field_names(kept.values())]
-    if fields := [field for field in fields if not is_bookkeeping(field) and field != job.tag_field]:
+    fields = [field for field in fields if not is_bookkeeping(field) and field != job.tag_field]
+    new = {*back.point_data, *field_names(kept.values())} - {*mesh.point_data, *field_names(job.blocks)}
+    if split := [field for field in fields if sum(name.startswith(field) for name in new) > 1]:
+        job.warn(f"the fields {listed(split)} are written as one scalar for each component")
+    if fields := [field for field in fields if field not in split]:
         lost.append(f"the fields {listed(fields)}")
     if names := [group for group in mesh.names if group not in back.names]:
         lost.append(f"the names {listed(names)}")

@@ -228,11 +228,21 @@ def _names(wanted: list[str], taken: list[str]) -> list[str]:
     return names[len(taken) :]
 
 
+def _columns(name: str, rows: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """An array holds one component, as VelocityX does."""
+    table = rows.reshape(len(rows), -1).T
+    endings = [""] if len(table) == 1 else "XYZ" if len(table) <= 3 else range(1, len(table) + 1)
+    return [(f"{name}{ending}", values) for ending, values in zip(endings, table, strict=False)]
+
+
 def _put_solution(zone: Any, location: str, fields: dict[str, np.ndarray]) -> None:
-    if fields := {name: rows for name, rows in fields.items() if not is_bookkeeping(name)}:
+    if columns := [
+        each for item in fields.items() if not is_bookkeeping(item[0]) for each in _columns(*item)
+    ]:
         solution = _put(zone, f"Solution{location}", "FlowSolution_t")
         _put(solution, "GridLocation", "GridLocation_t", location)
-        for name, rows in zip(_names(list(fields), ["GridLocation"]), fields.values(), strict=True):
+        names, arrays = zip(*columns, strict=True)
+        for name, rows in zip(_names(list(names), ["GridLocation"]), arrays, strict=True):
             _put(solution, name, "DataArray_t", rows)
 
 

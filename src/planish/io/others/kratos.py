@@ -2,16 +2,20 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
+import meshlane
 import numpy as np
 
 from planish.errors import PlanishError
 from planish.io.others.reading import Found, Lines, integers
+from planish.io.others.table import positive
 from planish.io.scan import Numbering, Scanner, decode, without_comments
 from planish.io.source import listed
 from planish.mesh.blocks import KINDS, compact
 from planish.mesh.mesh import Block, from_blocks
 
+PROPERTY = "kratos:property"
 _MARK = re.compile(rb"(?m)^[ \t]*(Begin|End)[ \t]+(\w+)[ \t]*(\S*)")
 _LISTS = {"Elements": 2, "Conditions": 2, "Geometries": 1}  # the numbers before the nodes
 _SHAPES = {"Point": 0, "Line|Beam|Truss|Cable": 1, "Triangle|Quadrilateral|Surface|Shell|Membrane": 2}
@@ -62,3 +66,18 @@ def read(path: Path, data: bytes) -> Found:
     types = [name for _, name, _ in lists if name.endswith("N")]  # others name only a shape
     lost = [f"the {what} {listed(names)}" for what, names in (("blocks", unread), ("types", types)) if names]
     return Found(from_blocks(table[:, 1:], blocks), lost)
+
+
+def write(path: Path, neutral: Any) -> None:
+    """meshlane gives every element the property 0."""
+    runs = neutral.cell_data.pop(PROPERTY, None)
+    meshlane.write(path, neutral, "mdpa")
+    if runs is None:
+        return
+    tags, text = np.concatenate(positive(runs)).tolist(), path.read_bytes()
+    start, end = text.index(b"Begin Elements"), text.rindex(b"End Elements")
+    lines = re.sub(
+        rb"(?m)^ (\d+) 0 ", lambda line: b" %s %d " % (line[1], tags[int(line[1]) - 1]), text[start:end]
+    )
+    declared = b"".join(b"Begin Properties %d\nEnd Properties\n\n" % tag for tag in sorted(set(tags) - {0}))
+    path.write_bytes(text[:start].replace(b"Begin Nodes", declared + b"Begin Nodes", 1) + lines + text[end:])

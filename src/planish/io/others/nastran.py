@@ -10,6 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io.others.reading import Found
+from planish.io.others.table import positive
 from planish.io.scan import Numbering, decode
 from planish.io.source import listed
 from planish.mesh.blocks import KINDS, compact
@@ -131,20 +132,12 @@ def _fitted(value: float) -> float:
     return float(f"{value:.{_MOST_DIGITS - int(value < 0) - len(str(exponent))}e}")
 
 
-def _positive(runs: list[np.ndarray]) -> list[np.ndarray]:
-    """Property ids for negative tags, such as MED's: without the sign, or else after the highest."""
-    tags = np.unique(np.concatenate(runs))
-    taken = (tags < 0) & np.isin(-tags, tags)
-    ids = np.where(taken, np.abs(tags).max() + np.cumsum(taken), np.abs(tags))
-    return [ids[np.searchsorted(tags, run)] for run in runs]
-
-
 def write(path: Path, neutral: Any) -> None:
     """meshlane fails at a number that is too long for its field, and makes up names for some solids."""
     neutral.points = np.vectorize(_fitted)(neutral.points)
     neutral.point_data.pop(PROPERTY, None)  # it would name coordinate systems
     if PROPERTY in neutral.cell_data:
-        neutral.cell_data[PROPERTY] = _positive(neutral.cell_data[PROPERTY])
+        neutral.cell_data[PROPERTY] = positive(neutral.cell_data[PROPERTY])
     meshlane.write(path, neutral, "nastran")
     cards = re.compile(rb"(?m)^(CTETRA|CPYRA|CPENTA|CHEXA)_? *(?=[0-9])")
     path.write_bytes(

@@ -58,7 +58,7 @@ KEEPS = {
     "ansys": Keeps(f"line triangle quad {_SOLIDS}"),
     "ansysInp": Keeps(f"line line3 triangle quad {_SOLIDS} {_SERENDIPITY}", bad_groups="[,\n]"),
     "avsucd": Keeps(_LINEAR, cell_data=_real_vectors, mixed_fields=1, bad_fields="\n"),
-    "cgns": Keeps(f"{_LINEAR} line3 triangle6 tetra10", point_data=_scalars, cell_data=_scalars),
+    "cgns": Keeps(f"{_LINEAR} line3 triangle6 tetra10"),
     "dolfin-xml": Keeps("triangle tetra", facets=False, cell_data=_scalars, bad_fields="/"),
     "exodus": Keeps(f"{_LINEAR} {_LAGRANGE}"),
     "flac3d": Keeps(_SOLIDS, bad_groups="\n", any_groups=False),
@@ -79,9 +79,21 @@ KEEPS = {
     "wkt": Keeps("triangle"),
 }
 # The cell fields that writers take for the tags.
-TAG_FIELDS = {"avsucd": "avsucd:material", "med": "cell_tags", "nastran": "nastran:ref", "ugrid": "ugrid:ref"}
+TAG_FIELDS = {
+    **{"avsucd": "avsucd:material", "mdpa": "kratos:property", "med": "cell_tags"},
+    **{"nastran": "nastran:ref", "ugrid": "ugrid:ref"},
+}
+ONLY_NAMES = ("ansysInp", "flac3d")  # a tag needs a name there
 PLANAR = ("dolfin-xml", "med", "tecplot")  # the others need three coordinates
 PACKAGES = {"exodus": "netCDF4", "cgns": "h5py", "h5m": "h5py", "hmf": "h5py", "med": "h5py"}
+
+
+def positive(runs: list[np.ndarray]) -> list[np.ndarray]:
+    """Property ids for negative tags, such as MED's: without the sign, or else after the highest."""
+    tags = np.unique(np.concatenate(runs))
+    taken = (tags < 0) & np.isin(-tags, tags)
+    ids = np.where(taken, np.abs(tags).max() + np.cumsum(taken), np.abs(tags))
+    return [ids[np.searchsorted(tags, run)] for run in runs]
 
 
 def _too_mixed(blocks: list[Block], keeps: Keeps) -> bool:
