@@ -202,3 +202,11 @@ def test_cgns_gets_the_components_of_a_vector(tmp_path):
     back, said = written(tmp_path, mesh, "cgns")
     assert np.array_equal(np.column_stack([back.point_data[f"Velocity{x}"] for x in "XYZ"]), mesh.points)
     assert "one scalar for each component" in said and said.count("Velocity") == 1
+
+
+def test_a_new_field_does_not_stop_a_mesh_from_going_back(tmp_path, name):
+    mesh = written(tmp_path, sample(name), name)[0]
+    mesh.point_data["stress"] = np.ones((len(mesh.points), 3, 3))
+    mesh.cell_data |= {"flux": np.ones((len(mesh.cells), 3)), "error": np.ones(len(mesh.cells))}
+    (tmp_path / "next").mkdir()
+    assert len(written(tmp_path / "next", mesh, name)[0].cells) == len(mesh.cells)

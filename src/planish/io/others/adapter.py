@@ -54,6 +54,7 @@ OWN_WRITERS = {
 _AMENDED_WRITERS = {"mdpa": kratos.write, "med": med.write, "nastran": nastran.write, "ply": ply.write}
 _HDF5_SIGNATURE = b"\x89HDF"
 _ORIGINAL = "planish:original"  # in a layout: the file, if the mesh has only a part of it
+_FIELDS = "planish:fields"  # in a layout: the names of those that were read
 
 
 def formats_of(path: Path) -> list[str]:
@@ -87,6 +88,7 @@ def read(path: Path, data: bytes) -> Mesh:
     (mesh, unread, attributes), printed = _load(path, data, name)
     mesh.source = Source("meshlane", version=name, layout=attributes or {})
     field = tag_field(blocks := to_blocks(mesh))
+    mesh.source.layout[_FIELDS] = {*mesh.point_data, *field_names(blocks)}
     if field and all(map(np.array_equal, column(blocks, field), column(blocks, None))):
         mesh.source.tag_field = field
     if printed:
@@ -133,12 +135,13 @@ def _all_named(job: Job) -> Iterator[Group]:
 
 
 def _neutral(job: Job, name: str) -> Any:
-    """The `meshlane.Mesh` to write. What came from this format must go back whole."""
+    """The `meshlane.Mesh` to write. What came from this format goes back whole, unless it has new fields."""
     same, keeps = job.source.version == name, KEEPS.get(name, Keeps())
     if name in ONLY_NAMES and not same:
         job = dataclasses.replace(job, mesh=dataclasses.replace(job.mesh, groups=tuple(_all_named(job))))
     own = [block for block in job.blocks if block.kind in job.source.fingerprint or keeps.holds(block.kind)]
-    mesh, blocks = (job.mesh, own) if same else reduced(job.mesh, job.blocks, keeps)
+    whole = same and job.source.layout.get(_FIELDS, set()) >= {*job.mesh.point_data, *field_names(own)}
+    mesh, blocks = (job.mesh, own) if whole else reduced(job.mesh, job.blocks, keeps)
     neutral = to_meshio(mesh, blocks, tag_name=TAG_FIELDS.get(name, "MaterialID"))
     if name in TAG_FIELDS and any(block.tags is not None for block in blocks):
         tags = {TAG_FIELDS[name]: column(blocks, None)}
