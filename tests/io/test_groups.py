@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from deck_samples import Grid, lines
+from deck_samples import Grid, Reading, lines
 from format_samples import box, from_text
 from gmsh_opinion import running_gmsh
 
@@ -89,3 +89,23 @@ def test_su2_gets_one_marker_of_a_name(tmp_path):
     mesh.groups = (Group("inlet", 1, 11), Group("jet", 1, 20, "side", (0,)), Group("outlet", 1, 12))
     with pytest.warns(FormatWarning, match="the markers 'inlet', 'jet' share facets"):
         write(tmp_path / "a.su2", mesh)
+
+
+@pytest.mark.parametrize(("name", "package"), [("b.med", "h5py"), ("b.exo", "netCDF4")])
+def test_a_surface_with_a_node_set_of_its_name_stays_both(tmp_path, deck, name, package):
+    pytest.importorskip(package)
+    back = through(tmp_path, deck, name)
+    assert {(g.dimension, g.nodal) for g in back.groups if g.name == "left"} == {(2, False), (0, True)}
+    assert members(back)["left"] == members(deck)["left"]
+
+
+def test_a_node_set_keeps_its_name_in_a_new_deck(tmp_path):
+    mesh = box(3)
+    chosen = {"inlet": mesh.vertices_of("inlet"), "outlet": mesh.vertices_of("outlet")[:1]}
+    mesh.required = np.concatenate(list(chosen.values()))
+    mesh.point_data["sets"] = sum(k * np.isin(range(27), own) for k, own in enumerate(chosen.values(), 1))
+    mesh.groups += tuple(Group(name, 0, 20 + k, "sets", (k,), True) for k, name in enumerate(chosen, 1))
+    write(tmp_path / "a.inp", mesh)
+    text = (tmp_path / "a.inp").read_text()
+    assert [len(Reading(text).members("NSET", name)) for name in ("inlet", "outlet", "outlet_2")] == [9, 1, 9]
+    assert "inlet_2" not in text

@@ -64,6 +64,14 @@ def _as_elements(job: Job, tags: _Tags, namesakes: list[Group]) -> Iterator[Grou
             yield group._replace(nodal=False)
 
 
+def add_faces(job: Job) -> None:
+    """For a format with sets of both kinds. A deck's surface and node set of one name are one nodal group."""
+    if any(group.nodal and group.dimension for group in job.mesh.groups):
+        tags, namesakes = _Tags(job), by_name(job.mesh.groups).values()
+        groups = (group for own in namesakes for group in _as_elements(job, tags, own))
+        job.mesh.groups = tuple(dict.fromkeys([*job.mesh.groups, *groups]))
+
+
 def replace_node_sets(job: Job, with_points: bool) -> None:
     """For a format that has none. `with_points`, a set that covers no element becomes tagged points."""
     mesh = job.mesh

@@ -95,6 +95,8 @@ def fit(job: Job, target: formats.Format, elsewhere: Container[str] = (), only_f
     job.warn_lost(*formats.losses(job, target, elsewhere, only_fields))
     if "nodal" not in keeps:
         groups.replace_node_sets(job, with_points="points" in keeps)
+    elif target is formats.OTHER:
+        groups.add_faces(job)
     if "overlaps" not in keeps:
         groups.drop_hidden(job)
     job.blocks = [block for block in job.blocks if block.kind in target.kinds]

@@ -164,7 +164,7 @@ class Rewriter:
                     keywords += ["SURFACE"] * (dimension == job.top - 1 and has_sides and not group.nodal)
                     for keyword in keywords:
                         found[keyword].setdefault(key, []).append(group)
-        named = {}
+        found["NSET"], named = self._once_each(found["NSET"]), {}
         for keyword, groups in found.items():
             taken = sorted(self._taken(keyword))
             names = distinct_names(
@@ -172,6 +172,16 @@ class Rewriter:
             )
             named[keyword] = dict(zip(names[len(taken) :], groups.values(), strict=True))
         return named
+
+    def _once_each(self, sets: dict[Key, list[Group]]) -> dict[Key, list[Group]]:
+        """A true node set has the first claim to its name, and facets on the same nodes need no other."""
+        nodal = {key[0]: own for key, own in sets.items() if any(group.nodal for group in own)}
+        later = {key: own for key, own in sets.items() if nodal.get(key[0], own) is not own}
+        return {key: own for key, own in sets.items() if key not in later} | {
+            key: own
+            for key, own in later.items()
+            if not np.array_equal(self._vertices(own), self._vertices(nodal[key[0]]))
+        }
 
     def _taken(self, keyword: str) -> set[str]:
         """The names that the deck still gives to sets or surfaces of its own."""
