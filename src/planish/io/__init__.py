@@ -10,7 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import atomic, formats, render, solutions
-from planish.io.preparing import check_fields, fit, prepare
+from planish.io.preparing import check_fields, fit_whole, prepare
 from planish.io.scan import contents
 from planish.io.source import FormatWarning
 from planish.mesh.blocks import field_names
@@ -66,7 +66,7 @@ def write(
             elsewhere, contents_of = _prepare_solution(solution, path, mesh)
             files = contents_of()
     with atomic.naming("write", path):
-        fit(job, target, elsewhere)
+        fit_whole(job, target, elsewhere)
         if target is formats.OPENFOAM:
             target.load().save(job)
         else:
@@ -157,7 +157,7 @@ def _prepare_solution(path: Path, mesh_path: Path, mesh: Mesh) -> tuple[list[str
     target, job = prepare(path, mesh, None, None)
 
     def files() -> Files:
-        fit(job, target, only_fields=True)
+        fit_whole(job, target, only_fields=True)
         return target.load().write(job)
 
     return [*mesh.point_data, *field_names(job.blocks)], files

@@ -89,16 +89,23 @@ def check_fields(fields: Mapping[str, np.ndarray]) -> None:
 def fit(job: Job, target: formats.Format, elsewhere: Container[str] = (), only_fields: bool = False) -> None:
     """Take out what the format has no place for, and say so. A solution needs `only_fields`."""
     ids.drop_repeated_ids(job)
+    job.warn_lost(*formats.losses(job, target, elsewhere, only_fields))
+    job.blocks = [block for block in job.blocks if block.kind in target.kinds]
+    if job.source.mirrored_prisms:
+        job.blocks = mirrored(job.blocks)
+
+
+def fit_whole(
+    job: Job, target: formats.Format, elsewhere: Container[str] = (), only_fields: bool = False
+) -> None:
+    """`fit`, and the groups too. A piece of a mesh cannot tell what those cover."""
     keeps = target.keeps.split()
     if job.source is not job.mesh.source or target is formats.OTHER:
         groups.name_tags(job, several="overlaps" not in keeps or target is formats.OTHER)
-    job.warn_lost(*formats.losses(job, target, elsewhere, only_fields))
+    fit(job, target, elsewhere, only_fields)
     if "nodal" not in keeps:
         groups.replace_node_sets(job, with_points="points" in keeps)
     elif target is formats.OTHER:
         groups.add_faces(job)
     if "overlaps" not in keeps:
         groups.drop_hidden(job)
-    job.blocks = [block for block in job.blocks if block.kind in target.kinds]
-    if job.source.mirrored_prisms:
-        job.blocks = mirrored(job.blocks)
