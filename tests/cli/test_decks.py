@@ -103,3 +103,17 @@ def test_a_file_of_fields_need_not_keep_the_deck(run, tmp_path):
     write_job(tmp_path)
     ended = run("smooth job.inp next.inp --solution job.frd --write-solution next.vtu")
     assert (ended.status, ended.err) == (0, []) and "STRESS" in planish.read("next.vtu").point_data
+
+
+@pytest.mark.parametrize("name", ["next.sol", "next.vtu"])
+def test_files_of_fields_list_the_nodes_part_by_part_as_the_deck_does(run, tmp_path, name):
+    parts = (f"*PART, NAME=P{k}\n{Grid(2, shift=2.0 * k).text()}*END PART\n" for k in range(2))
+    (tmp_path / "job.inp").write_text("".join(parts))
+    job = planish.read("job.inp")
+    planish.io.write_solution("size.sol", {"size": 0.1 + 0.05 * job.points[:, 0]}, job)
+    words = f"--solution size.sol --metric sol0 --write-solution {name} --write-metric metric.sol"
+    assert run("adapt job.inp next.inp", words).status == 0
+    mesh = planish.read("next.inp", solution=name)
+    np.testing.assert_allclose(sizes := mesh.point_data["sol0"], 0.1 + 0.05 * mesh.points[:, 0], rtol=0.01)
+    (metric,) = planish.io.read_solution("metric.sol", mesh).values()
+    np.testing.assert_allclose(metric[:, 0, 0] ** -0.5, sizes, rtol=0.02)

@@ -76,7 +76,7 @@ class _Steps(verbs.Steps):
     def write(self, target: Path, result: Mesh, **encoding: Any) -> None:
         distributed.write(target, self._result, **encoding)
 
-    def write_metric(self, path: Path, result: Mesh) -> None:
+    def write_metric(self, path: Path, result: Mesh, target: Path) -> None:
         part_files.write_solution(path, {"metric": result.summary.metric}, self._result)
 
     def compare(

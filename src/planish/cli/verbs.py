@@ -11,8 +11,8 @@ from planish.cli import files, outcome
 from planish.cli.console import Console
 from planish.domain.options import Options
 from planish.errors import PlanishError
-from planish.io import formats, ids, solutions
-from planish.mesh.mesh import Mesh
+from planish.io import formats, ids, preparing, solutions
+from planish.mesh.mesh import Mesh, host_arrays
 from planish.progress import Progress
 from planish.report.quality import Quality, quality, result_range
 
@@ -72,8 +72,12 @@ class Steps:
     def write(self, target: Path, result: Mesh, **encoding: Any) -> None:
         io.write(target, result, **encoding)
 
-    def write_metric(self, path: Path, result: Mesh) -> None:
-        io.write_solution(path, {"metric": result.summary.metric})
+    def write_metric(self, path: Path, result: Mesh, target: Path) -> None:
+        metric = host_arrays(result.summary.metric)
+        if formats.format_of(target) is formats.ABAQUS:
+            form, job = preparing.prepare(target, result, None, None)
+            metric = metric if (order := preparing.vertex_order(job, form)) is None else metric[order]
+        io.write_solution(path, {"metric": metric})
 
     def compare(
         self, meshes: tuple[Mesh, Mesh], metrics: tuple[Any, Any], in_full: bool, **place: Any
@@ -180,7 +184,7 @@ def follow(
     phases.begin("write")
     steps.write(target, dataclasses.replace(result, periodic=None) if drops_pairs else result, **encoding)
     if write_metric:
-        steps.write_metric(write_metric, result)
+        steps.write_metric(write_metric, result, target)
     phases.begin("measure")
     result = ids.as_written(result, formats.format_of(target).name)
     metrics = outcome.metrics_to_judge_by(verb, metric, options.get("size"), result)

@@ -10,7 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import atomic, formats, render, solutions
-from planish.io.preparing import check_fields, fit_whole, prepare
+from planish.io.preparing import check_fields, fit_whole, prepare, reordered, vertex_order
 from planish.io.scan import contents
 from planish.io.source import FormatWarning
 from planish.mesh.blocks import field_names
@@ -62,6 +62,8 @@ def write(
     files: Files = {}
     elsewhere = solutions.names_in_deck(mesh) if target is formats.ABAQUS else []
     if solution is not None:
+        if (order := vertex_order(job, target)) is not None:
+            mesh = reordered(job.mesh, order)
         with atomic.naming("write", solution) as solution:
             elsewhere, contents_of = _prepare_solution(solution, path, mesh)
             files = contents_of()

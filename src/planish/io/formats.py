@@ -17,6 +17,8 @@ from planish.mesh.blocks import KINDS, LINEAR, dimension_of, field_names
 class Format(NamedTuple):
     """A module with `read(path, data)`, `write(job)` and, if it has more to refuse, `check(job)`.
 
+    One that lists the vertices in an order of its own has `vertex_order(job)`.
+
     OpenFOAM's mesh is a folder, so its module has `read(path)` and `save(job)` in place of the first two.
     """
 

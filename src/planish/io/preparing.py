@@ -1,14 +1,16 @@
 """From a mesh to the checked `Job` that a format's writer takes."""
 
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import formats, groups, ids
 from planish.io.source import Job, Source, checksum, fingerprint
-from planish.mesh.blocks import dimension_of, vertex_numbers, with_field
+from planish.mesh.blocks import PARTS, dimension_of, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_mesh, to_blocks
 from planish.mesh.prisms import mirrored
 
@@ -84,6 +86,22 @@ def check_fields(fields: Mapping[str, np.ndarray]) -> None:
             raise PlanishError(f"the name of a field must be a string that is not empty, not {name!r}")
         if rows.dtype.kind not in "biuf" or rows.itemsize > 8 or rows.ndim == 0 or 0 in rows.shape[1:]:
             raise PlanishError(f"the field {name!r} must hold real numbers, not {rows.dtype} {rows.shape}")
+
+
+def vertex_order(job: Job, target: formats.Format) -> np.ndarray | None:
+    """The vertices as the file will list them, if it has an order of its own. Files of fields follow that."""
+    order = getattr(target.load(), "vertex_order", None)
+    return order(job) if order else None
+
+
+def reordered(mesh: Mesh, order: np.ndarray) -> Mesh:
+    """A host mesh with its vertices in this order."""
+    new = np.argsort(order).astype(np.int32)
+    names = "corners", "pinned", "required", "periodic", *(name for part in PARTS for name in part[::3])
+    changed: dict[str, Any] = {name: new[rows] for name in names if (rows := getattr(mesh, name)) is not None}
+    changed["blocks"] = tuple(block._replace(vertices=new[block.vertices]) for block in mesh.blocks)
+    point_data = {name: rows[order] for name, rows in mesh.point_data.items()}
+    return replace(mesh, points=mesh.points[order], point_data=point_data, model=None, **changed)
 
 
 def fit(job: Job, target: formats.Format, elsewhere: Container[str] = (), only_fields: bool = False) -> None:

@@ -122,6 +122,11 @@ class Rewriter:
         vertices = np.arange(len(ids := self._numbers.nodes))
         return {scope: vertices[rows] for scope, rows in partition(ids - ids % SCOPE)}
 
+    def vertex_order(self, layout: Layout) -> np.ndarray:
+        """The vertices as the deck lists them, which is part by part."""
+        items = (item for card in layout.deck.cards for item in layout.plan.get(card.line, ()))
+        return joined([self._by_scope.get(i.scope, _NONE) for i in items if isinstance(i, plan.NodeTable)])
+
     def _nodes(self, scope: int) -> Iterator[bytes]:
         ids, points, own = self._numbers.nodes, self._job.mesh.points, self._by_scope.get(scope, _NONE)
         yield b"*NODE\n"

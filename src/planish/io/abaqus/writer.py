@@ -38,6 +38,14 @@ def check(job: Job) -> None:
         raise PlanishError("the input deck reads this file; choose another name")
 
 
+def vertex_order(job: Job) -> np.ndarray | None:
+    """The vertices as the file will list them, if that may differ from the mesh."""
+    layout = job.source.layout
+    if layout is None or not layout.owners or _only_moved(job):
+        return None
+    return Rewriter(job).vertex_order(layout)
+
+
 def _folder(job: Job) -> Path:
     return Path(os.path.realpath(job.path.parent))
 
