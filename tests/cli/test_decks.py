@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from deck_samples import Grid, Reading, write_job
+from deck_samples import Grid, Reading, results, write_job
 
 import planish
 
@@ -31,6 +31,9 @@ def test_an_indicator_is_a_cell_field(run, plate):
     out = planish.read("out.vtu")
     assert (out.points[:, 0] < plate.points[:, 0].mean()).mean() > 0.8
     assert "needs an error for each cell" in run("adapt eta.vtu out.vtu --indicator front").error
+    assert (
+        "cannot count" in run("adapt eta.vtu out.vtu --indicator eta --cells 99 --first-layer 1=1e-3").error
+    )
     for words in ("--indicator eta --field front", "--indicator eta --norm 2"):
         assert run("adapt eta.vtu out.vtu", words).status == 2
 
@@ -84,3 +87,33 @@ def test_faults_name_the_nodes_of_the_deck(run, tmp_path, more, message):
     nodes = "*NODE\n1, -1., 0.\n2, -1., 1.\n3, -0.5, 0.25\n4, -0.5, 0.\n5, 0., 0.25\n"
     (tmp_path / "job.inp").write_text(f"{Grid(2, 2, 2).text()}{nodes}{more}\n")
     assert message in run("improve job.inp out.inp").error
+
+
+def test_the_stress_of_calculix_gives_regular_cells_in_any_format(run, tmp_path):
+    write_job(tmp_path)
+    job = planish.read("job.inp", solution="job.frd")
+    planish.write("job.msh", planish.Mesh(job.points, job.cells))
+    ids, points = 1 + np.arange(len(job.points)), np.pad(job.points, [(0, 0), (0, 3 - job.points.shape[1])])
+    (tmp_path / "job.frd").write_bytes(results(ids, points, {"STRESS": job.point_data["STRESS"]}))
+    assert run("adapt job.msh next.msh --solution job.frd --field STRESS --cells 900").status == 0
+    assert planish.quality(planish.read("next.msh")).mean > 0.9
+
+
+def test_a_file_of_fields_need_not_keep_the_deck(run, tmp_path):
+    write_job(tmp_path)
+    ended = run("smooth job.inp next.inp --solution job.frd --write-solution next.vtu")
+    assert (ended.status, ended.err) == (0, []) and "STRESS" in planish.read("next.vtu").point_data
+
+
+@pytest.mark.parametrize("name", ["next.sol", "next.vtu"])
+def test_files_of_fields_list_the_nodes_part_by_part_as_the_deck_does(run, tmp_path, name):
+    parts = (f"*PART, NAME=P{k}\n{Grid(2, shift=2.0 * k).text()}*END PART\n" for k in range(2))
+    (tmp_path / "job.inp").write_text("".join(parts))
+    job = planish.read("job.inp")
+    planish.io.write_solution("size.sol", {"size": 0.1 + 0.05 * job.points[:, 0]}, job)
+    words = f"--solution size.sol --metric sol0 --write-solution {name} --write-metric metric.sol"
+    assert run("adapt job.inp next.inp", words).status == 0
+    mesh = planish.read("next.inp", solution=name)
+    np.testing.assert_allclose(sizes := mesh.point_data["sol0"], 0.1 + 0.05 * mesh.points[:, 0], rtol=0.01)
+    (metric,) = planish.io.read_solution("metric.sol", mesh).values()
+    np.testing.assert_allclose(metric[:, 0, 0] ** -0.5, sizes, rtol=0.02)

@@ -10,8 +10,9 @@ from planish import io
 from planish.cli import files, outcome
 from planish.cli.console import Console
 from planish.domain.options import Options
-from planish.io import formats, ids
-from planish.mesh.mesh import Mesh
+from planish.errors import PlanishError
+from planish.io import formats, ids, preparing, solutions
+from planish.mesh.mesh import Mesh, host_arrays
 from planish.progress import Progress
 from planish.report.quality import Quality, quality, result_range
 
@@ -35,6 +36,11 @@ def _take_layer_options(options: dict[str, Any]) -> dict[str, Any]:
     if "first_layer" not in options:
         options.pop("layer_growth", None)
     return wanted
+
+
+def is_solid(mesh: Mesh) -> bool:
+    """Whether its STRESS is a structural solver's."""
+    return ids.is_deck(mesh) or STRESS in solutions.names_of_calculix(mesh)
 
 
 class Steps:
@@ -66,8 +72,12 @@ class Steps:
     def write(self, target: Path, result: Mesh, **encoding: Any) -> None:
         io.write(target, result, **encoding)
 
-    def write_metric(self, path: Path, result: Mesh) -> None:
-        io.write_solution(path, {"metric": result.summary.metric})
+    def write_metric(self, path: Path, result: Mesh, target: Path) -> None:
+        metric = host_arrays(result.summary.metric)
+        if formats.format_of(target) is formats.ABAQUS:
+            form, job = preparing.prepare(target, result, None, None)
+            metric = metric if (order := preparing.vertex_order(job, form)) is None else metric[order]
+        io.write_solution(path, {"metric": metric})
 
     def compare(
         self, meshes: tuple[Mesh, Mesh], metrics: tuple[Any, Any], in_full: bool, **place: Any
@@ -102,11 +112,19 @@ def _field_metric(steps: Steps, mesh: Mesh, solved: Mesh, options: dict[str, Any
     """`solved` lacks the nodes that --order adds."""
     names, wanted = options.pop("field", []), _take_field_options(options)
     order = 1 if solved.mid_nodes is None else 2
+
+    def from_error(errors: Any) -> Any:
+        if "cells" in wanted and "first_layer" in options:
+            raise PlanishError(
+                "--cells cannot count a --first-layer beside an error estimate; leave out one of the two"
+            )
+        return planish.metric.from_error(mesh, errors, order=order, **wanted)
+
     if "indicator" in options:
-        return planish.metric.from_error(mesh, options.pop("indicator"), order=order, **wanted)
-    if ids.is_deck(mesh) and STRESS in names:
+        return from_error(options.pop("indicator"))
+    if STRESS in names and is_solid(mesh):
         if names == [STRESS] and not wanted.keys() & {"error", "norm", "max_stretch"}:
-            return planish.metric.from_error(mesh, planish.metric.stress_error(solved), order=order, **wanted)
+            return from_error(planish.metric.stress_error(solved))
         wanted.setdefault("max_stretch", SOLID_STRETCH)
     wanted |= {key: options[key] for key in CURVE_OPTIONS if key in options}
     return steps.from_field(mesh, names, **wanted, **_take_layer_options(options))
@@ -166,7 +184,7 @@ def follow(
     phases.begin("write")
     steps.write(target, dataclasses.replace(result, periodic=None) if drops_pairs else result, **encoding)
     if write_metric:
-        steps.write_metric(write_metric, result)
+        steps.write_metric(write_metric, result, target)
     phases.begin("measure")
     result = ids.as_written(result, formats.format_of(target).name)
     metrics = outcome.metrics_to_judge_by(verb, metric, options.get("size"), result)

@@ -17,6 +17,8 @@ from planish.mesh.blocks import KINDS, LINEAR, dimension_of, field_names
 class Format(NamedTuple):
     """A module with `read(path, data)`, `write(job)` and, if it has more to refuse, `check(job)`.
 
+    One that lists the vertices in an order of its own has `vertex_order(job)`.
+
     OpenFOAM's mesh is a folder, so its module has `read(path)` and `save(job)` in place of the first two.
     """
 
@@ -39,7 +41,7 @@ _POLYGONS = frozenset(kind for kind in KINDS if kind.startswith("polygon"))
 _ALL = frozenset(KINDS)
 _LINEAR = frozenset(LINEAR)
 _SECOND = _words("line3 triangle6 tetra10")
-_FIELDS = "point_data cell_data facet_data tags names"
+_FIELDS = "point_data cell_data facet_data tags names points"
 _VTK = _ALL - {"pyramid14"}
 _MEDIT_KINDS = _LINEAR | _SECOND | _words("vertex quad9")
 _ABAQUS_KINDS = _ALL - _POLYGONS - _words("pyramid13 pyramid14 wedge18 hexahedron27")
@@ -123,7 +125,7 @@ def check_kinds(job: Job, target: Format) -> None:
             )
 
 
-def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str]:
+def losses(job: Job, target: Format, elsewhere: Container[str] = (), only_fields: bool = False) -> list[str]:
     """What the mesh has and the format has no place for, but for the fields that are `elsewhere`."""
     mesh, top, keeps = job.mesh, job.top, target.keeps.split()
     converted = mesh.source is not None and mesh.source is not job.source
@@ -136,11 +138,14 @@ def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str
         "facet_data": ("facet and edge", field_names(lower)),
     }
     lost = [f"{len(b.vertices)} elements of type {b.kind}" for b in job.blocks if b.kind not in target.kinds]
+    lost = [] if only_fields else lost
     for key, (place, names) in fields.items():
         names = [n for n in names if (not is_bookkeeping(n) or n == "medit:ref") and n != job.tag_field]
         names = [name for name in names if name not in elsewhere]
         if names and key not in keeps:
             lost.append(f"the {place} fields {listed(names)}")
+    if only_fields:
+        return lost
     if "tags" not in keeps and any(b.tags is not None and b.tags.min() < b.tags.max() for b in cells):
         lost.append("the materials of the cells")
     named = [group.name for group in mesh.groups if group.name]
@@ -149,7 +154,7 @@ def losses(job: Job, target: Format, elsewhere: Container[str] = ()) -> list[str
     shared = [group.name or str(group.tag) for group in mesh.groups if group.values and not group.nodal]
     if shared and "overlaps" not in keeps:
         lost.append(f"the overlap of the groups {listed(shared)} with others")
-    nodal = [group.name for group in mesh.groups if group.nodal]
+    nodal = [group.name for group in mesh.groups if group.nodal and group.name]
     if nodal and "nodal" not in keeps:
         lost.append(f"the node sets {listed(nodal)} (the boundary facets that they cover are kept)")
     if mesh.periodic is not None and len(mesh.periodic) and "periodic" not in keeps:

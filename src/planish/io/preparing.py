@@ -1,14 +1,16 @@
 """From a mesh to the checked `Job` that a format's writer takes."""
 
 from collections.abc import Container, Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from planish.errors import PlanishError
-from planish.io import formats, ids
+from planish.io import formats, groups, ids
 from planish.io.source import Job, Source, checksum, fingerprint
-from planish.mesh.blocks import dimension_of, vertex_numbers, with_field
+from planish.mesh.blocks import PARTS, dimension_of, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_mesh, to_blocks
 from planish.mesh.prisms import mirrored
 
@@ -86,10 +88,42 @@ def check_fields(fields: Mapping[str, np.ndarray]) -> None:
             raise PlanishError(f"the field {name!r} must hold real numbers, not {rows.dtype} {rows.shape}")
 
 
-def fit(job: Job, target: formats.Format, elsewhere: Container[str] = ()) -> None:
-    """Take out what the format has no place for, and say so."""
+def vertex_order(job: Job, target: formats.Format) -> np.ndarray | None:
+    """The vertices as the file will list them, if it has an order of its own. Files of fields follow that."""
+    order = getattr(target.load(), "vertex_order", None)
+    return order(job) if order else None
+
+
+def reordered(mesh: Mesh, order: np.ndarray) -> Mesh:
+    """A host mesh with its vertices in this order."""
+    new = np.argsort(order).astype(np.int32)
+    names = "corners", "pinned", "required", "periodic", *(name for part in PARTS for name in part[::3])
+    changed: dict[str, Any] = {name: new[rows] for name in names if (rows := getattr(mesh, name)) is not None}
+    changed["blocks"] = tuple(block._replace(vertices=new[block.vertices]) for block in mesh.blocks)
+    point_data = {name: rows[order] for name, rows in mesh.point_data.items()}
+    return replace(mesh, points=mesh.points[order], point_data=point_data, model=None, **changed)
+
+
+def fit(job: Job, target: formats.Format, elsewhere: Container[str] = (), only_fields: bool = False) -> None:
+    """Take out what the format has no place for, and say so. A solution needs `only_fields`."""
     ids.drop_repeated_ids(job)
-    job.warn_lost(*formats.losses(job, target, elsewhere))
+    job.warn_lost(*formats.losses(job, target, elsewhere, only_fields))
     job.blocks = [block for block in job.blocks if block.kind in target.kinds]
     if job.source.mirrored_prisms:
         job.blocks = mirrored(job.blocks)
+
+
+def fit_whole(
+    job: Job, target: formats.Format, elsewhere: Container[str] = (), only_fields: bool = False
+) -> None:
+    """`fit`, and the groups too. A piece of a mesh cannot tell what those cover."""
+    keeps = target.keeps.split()
+    if job.source is not job.mesh.source or target is formats.OTHER:
+        groups.name_tags(job, several="overlaps" not in keeps or target is formats.OTHER)
+    fit(job, target, elsewhere, only_fields)
+    if "nodal" not in keeps:
+        groups.replace_node_sets(job, with_points="points" in keeps)
+    elif target is formats.OTHER:
+        groups.add_faces(job)
+    if "overlaps" not in keeps:
+        groups.drop_hidden(job)

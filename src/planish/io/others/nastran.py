@@ -10,6 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io.others.reading import Found
+from planish.io.others.table import positive
 from planish.io.scan import Numbering, decode
 from planish.io.source import listed
 from planish.mesh.blocks import KINDS, compact
@@ -135,6 +136,8 @@ def write(path: Path, neutral: Any) -> None:
     """meshlane fails at a number that is too long for its field, and makes up names for some solids."""
     neutral.points = np.vectorize(_fitted)(neutral.points)
     neutral.point_data.pop(PROPERTY, None)  # it would name coordinate systems
+    if PROPERTY in neutral.cell_data:
+        neutral.cell_data[PROPERTY] = positive(neutral.cell_data[PROPERTY])
     meshlane.write(path, neutral, "nastran")
     cards = re.compile(rb"(?m)^(CTETRA|CPYRA|CPENTA|CHEXA)_? *(?=[0-9])")
     path.write_bytes(
