@@ -13,7 +13,7 @@ from planish.adaptation.passes import run_pass
 from planish.adaptation.rules import Rules, in_units, polishing_rules, quartering_rule, resizing_rules
 from planish.adaptation.sizing.complexity import ComplexityControl
 from planish.adaptation.sizing.following import FollowedMetric
-from planish.adaptation.stages import make_room, repeat
+from planish.adaptation.stages import make_room, repair, repeat
 from planish.adaptation.state import Adaptation
 from planish.numerics.simplex import shape_at
 
@@ -93,6 +93,27 @@ def renew_metric(run: Adaptation, far: bool = False, final: bool = True, unit: f
     if run.followed and (changes := run.followed.renew(far, final, unit=unit)) is not None:
         run.metric = run.followed.live
         run.assess(moved=changes)
+
+
+def lift_beside_held(run: Adaptation) -> None:
+    """Floors make a stretched metric rounder, so the cells on held facets are poor in the one that was given.
+
+    Only the worst are repaired in that, or collapses would wear away all the cells that lead to them.
+    """
+    followed, dimension = run.followed, run.work.dimension
+    if not (followed and followed.raised and followed.restorable) or followed.frozen:
+        return
+    changes, run.metric = followed.restore_stretching(), followed.live
+    run.assess(moved=changes)
+    for _ in range(tuning.LIFT_ROUNDS):
+        worst = run.worst()
+        poor = min(
+            worst * shape_at(tuning.LIFT_SPAN[dimension], dimension), shape_at(tuning.SLIVER, dimension)
+        )
+        repair(run, poor, unit_lengths=True)
+        if run.worst() < tuning.BETTER * worst:
+            break
+    renew_metric(run)
 
 
 def _coarsen(run: Adaptation, rule: CollapseRule) -> int:

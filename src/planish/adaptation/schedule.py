@@ -6,7 +6,7 @@ from planish.adaptation.compaction import reorder_if_scattered
 from planish.adaptation.levels import resize_coarsely
 from planish.adaptation.moves import drop_offsets, straddle
 from planish.adaptation.refinement import refine_thin
-from planish.adaptation.resizing import renew_metric, resize
+from planish.adaptation.resizing import lift_beside_held, renew_metric, resize
 from planish.adaptation.stages import open_cells, polish, remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.walls.centring import centre_round_aerofoil
@@ -24,6 +24,7 @@ ADAPT: Schedule = {
         polish,
         remove_slivers,
         search_round_worst,
+        lift_beside_held,
         centre_round_aerofoil,
         level_first_row,
         even_knife_corners,

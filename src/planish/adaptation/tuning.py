@@ -133,7 +133,15 @@ LEVEL_LIMITS = Limits(False, iterations=80, biases=2, steady=0.05, settled_if_su
 TAG_GRADATION = 1.3  # sizes by tag jump, so they are always graded
 NOTICEABLE = 0.1  # a change in the density of a vertex's metric that is worth a new look at its cells
 STEP = 5.0  # the longest that an edge may be along an axis of the followed metric; 3 to 8 give like meshes
-STEP_IF_HELD = 2.0  # there the steps stay, as the rate at which sizes fall away from the held edges
+STEP_IF_HELD = 2.0  # there the steps stay, and take up whatever is still too long beside the held edges
+# The `Transition` from held edges. Beside shorter ones the passes find their own way, and always the same.
+# A greater length or rate leaves more room for the sizes that are asked for, and poorer cells.
+HELD_TOLERATED, HELD_LENGTH, HELD_RATE = 4.0, {2: 1.9, 3: 1.3}, {2: 1.0, 3: 0.85}
+THIN_LAYER = 128.0  # a stretching; such a transition would thicken it over more than five of its long cells
+WORTH_RESTORING = 16.0  # a stretching; beyond it, `lift_beside_held` spoils more than it gains
+# For `lift_beside_held`: how much stretching `raise_to` gives back, and a step that leaves that in place;
+# the factor above the worst mean ratio up to which cells are repaired, and how often.
+RESTORED, STEP_IF_RESTORED, LIFT_SPAN, LIFT_ROUNDS = 3.0, 10.0, {2: 2.5, 3: 1.5}, 4
 FAR_OFF = 0.1  # with a cell below this, the mesh may need such steps
 # The greatest shear, L²/hR, that is let be. A wall's vertices must lie on its curve, and a front's need not:
 # it is followed better, by its own measure, without a cap. Either of these brings the cap in everywhere.

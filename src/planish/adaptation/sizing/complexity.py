@@ -13,25 +13,27 @@ from planish.compute import Table, kernel, select
 from planish.compute.rows import gather
 from planish.domain.constraints import CONSTRAINTS
 from planish.domain.working import FIXED, Tables
+from planish.metric.corrections.held import RAISED
 from planish.topology.elements import is_cell
 
 
 @kernel
-def _mark_free(element: int, mesh: Tables, constraints: Table, flags: Table) -> None:
+def _mark_free(element: int, mesh: Tables, constraints: Table, raised: Table, flags: Table) -> None:
     row = mesh.stars.elements[element]
     flags[element] = free = is_cell(row) and not constraints[element]
     for vertex in row:
-        if free and mesh.classification[vertex] == FIXED:
+        if free and (mesh.classification[vertex] == FIXED or raised[vertex]):
             flags[element] = 0
 
 
 def _counts(run: Adaptation) -> tuple[int, float]:
-    """The cells, and how many the metric asks for, apart from what is held and the cells that touch it."""
+    """The cells, and how many the metric asks for, apart from what is held and the cells that lead to it."""
     work, device = run.work, run.work.device
     if not (run.followed and run.followed.holds):
         return run.count_cells(), expected_cells(work)
     flags = device.empty(work.element_count, np.uint8)
-    device.run(_mark_free, len(flags), work.tables, work[CONSTRAINTS], flags)
+    raised = work[RAISED] if run.followed.raised else device.zeros(work.vertex_count, np.int32)
+    device.run(_mark_free, len(flags), work.tables, work[CONSTRAINTS], raised, flags)
     free = select(device, flags)
     return len(free), expected_cells(work, gather(device, work.elements, free)) if len(free) else 0.0
 

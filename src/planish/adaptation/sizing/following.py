@@ -21,6 +21,7 @@ from planish.domain.working import METRIC, Tables, WorkingMesh
 from planish.memory import Array
 from planish.metric.corrections.angles import open_angles
 from planish.metric.corrections.curvature import resolve_curvature
+from planish.metric.corrections.held import Transition, find_floors, raise_to, reach_layer
 from planish.metric.corrections.kept import PartlyKeptMetric
 from planish.metric.corrections.periodic import share_with_images
 from planish.metric.corrections.steps import hold_back
@@ -36,6 +37,7 @@ class Cause(Enum):
     CURVATURE = "made smaller to keep within the tolerance on curved boundaries"
     PERIODIC = "made smaller to match their periodic images"
     ANGLES = "shortened so as to open an angle of the boundary that the stretching closes"
+    HELD = "left larger than was asked, on the way to held edges that could not be split"
     STEPS = "left larger than was asked, beside edges that could not be split"
     TURNING = "shortened along a thin layer or front that curves too much for them"
 
@@ -91,11 +93,19 @@ def needs_cap(work: WorkingMesh, anywhere: float, on_walls: float) -> bool:
     return anywhere > tuning.FREE_SHEAR[work.dimension] or on_walls > tuning.WALL_SHEAR
 
 
+def transition_in(work: WorkingMesh) -> Transition:
+    dimension = work.dimension
+    return Transition(tuning.HELD_TOLERATED, tuning.HELD_LENGTH[dimension], tuning.HELD_RATE[dimension])
+
+
 class FollowedMetric:
     """It changes the metric of one working mesh.
 
     Attributes:
         live: what the passes are to read as vertices move, or None if those keep their tensors.
+        grading: whether held edges put floors under the sizes; beside a thin layer, only the steps stay.
+        raised: whether any sizes are on those floors.
+        restorable: whether `restore_stretching` would then come near to the metric that was given.
         stepping: whether it is held back anywhere.
         capping: whether it turns so fast that it is capped.
         holds: whether any elements may not change.
@@ -108,10 +118,11 @@ class FollowedMetric:
         self.live, self.departures = problem.varying_metric, list[Departure]()
         # Whether the working metric differs from the base; and whether it will to the end.
         self._altered = self._lasting = sizes.is_composed
-        self.stepping = self.frozen = self._opening = False
+        self.raised = self.restorable = self.stepping = self.frozen = self._opening = False
         self.capping = sizes.layers is not None
         self.holds = bool(reduce(work.device, work[CONSTRAINTS][: work.element_count], "max"))
-        self._steps_stay = self.holds
+        self._steps_stay, self.grading = self.holds, self.holds and sizes.layers is None
+        self._restored = 1.0  # see `raise_to`
         self._openings = list(tuning.OPENINGS) * sizes.base.varies  # those that may still be affordable
         self._shear, self._last_look = 0.0, (0, 0)  # the vertices at `_look_at_turning`, and the calls since
 
@@ -129,15 +140,15 @@ class FollowedMetric:
         """
         work, device, was_altered = self._work, self._work.device, self._altered
         far = (far or self.stepping) and work.metric is not None
-        if self.frozen or not (
-            was_altered or far or self.capping or self._problem.geometry.patches or work.periodic
-        ):
+        depends_on_mesh = self.capping or self.grading or self._problem.geometry.patches or work.periodic
+        if self.frozen or not (was_altered or far or depends_on_mesh):
             return None
         before, self.departures = device.clone(_densities(work)), []
         changes = self._read_base()
         keeping = final and work.metric is not None and self._problem.varying_metric
         uncorrected = device.clone(_densities(work)) if keeping else None
         self._meet_geometry(final)
+        self.raised = self.grading and self._correct(Cause.HELD, final, self._meet_held)
         step = step or unit * (tuning.STEP_IF_HELD if self._steps_stay else tuning.STEP)
         corrected = self._make_attainable(far, final, step)
         self._altered = self._lasting or corrected
@@ -153,6 +164,13 @@ class FollowedMetric:
         """Keep from now on about the sizes that the mesh has. Returns what `renew` does."""
         changes = self.renew(far=True, final=True, step=tuning.LAST_STEP)
         self.frozen, self.live = True, None
+        return changes
+
+    def restore_stretching(self) -> Array | None:
+        """Until the next renewal, give back some of what the floors have taken. Returns what `renew` does."""
+        self._restored = tuning.RESTORED
+        changes = self.renew(far=False, final=True, step=tuning.STEP_IF_RESTORED)
+        self._restored = 1.0
         return changes
 
     def asked_cells(self) -> float:
@@ -184,18 +202,30 @@ class FollowedMetric:
         if work.periodic:
             self._lasting |= self._correct(Cause.PERIODIC, noting, share_with_images, geometry.input.box)
 
+    def _find_floors(self, work: WorkingMesh) -> Array | None:
+        floors = work.device.zeros((work.vertex_count, work.space), np.float64)
+        return floors if find_floors(work, transition_in(work), work.classification, floors) else None
+
+    def _meet_held(self, work: WorkingMesh) -> bool:
+        if (floors := self._find_floors(work)) is None:
+            return False
+        self.grading = not reach_layer(work, floors, tuning.THIN_LAYER)
+        self.restorable = work.metric is not None and not reach_layer(work, floors, tuning.WORTH_RESTORING)
+        return self.grading and raise_to(work, floors, self._restored)
+
     def _make_attainable(self, far: bool, noting: bool, step: float) -> bool:
         """The caps come after the step, so that they are those of the layer as thin as it is by now."""
         min_size = 0.0 if self._sizes.layers else self._sizes.min_size  # a layer cannot do without its cap
         if far and not self.capping and self._sizes.base.varies:
             self._look_at_turning()
-        self.stepping = far and self._correct(Cause.STEPS, noting, hold_back, step, self._steps_stay)
+        stepped = far or self.raised  # or flat cells breed where the floors fall within one cell
+        self.stepping = stepped and self._correct(Cause.STEPS, noting, hold_back, step, self._steps_stay)
         capped = self.capping and self._correct(Cause.TURNING, noting, cap_turning, min_size)
-        arrived = far and not self.stepping and bool(self._openings)
+        arrived = far and not (self.raised or self.stepping) and bool(self._openings)
         self._opening = (arrived or self._opening) and self._correct(
             Cause.ANGLES, noting, self._open_if_cheap
         )
-        return self.stepping or capped or self._opening
+        return self.raised or self.stepping or capped or self._opening
 
     def _open_if_cheap(self, work: WorkingMesh) -> bool:
         """Where the stretching closes angles everywhere, it is what the caller wants."""

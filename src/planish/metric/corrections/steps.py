@@ -2,7 +2,7 @@
 
 A cell is measured in the metric of one corner. Where that is far finer than the cell, a flat cell and a
 sound one measure alike, and the passes breed flat ones. The limit gives way as the mesh follows, and stays
-beside edges that may not be split.
+beside edges that may not be split, where it takes up what the floors of `held` leave.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, filled, scale, sub
 from planish.domain.working import Tables, WorkingMesh
+from planish.metric.isotropic import as_tensors
 from planish.numerics.ellipsoids import greatest, least, values_of
 from planish.numerics.frames import apply_matrix
 from planish.numerics.spectral import compose, eigen
@@ -52,5 +53,6 @@ def hold_back(work: WorkingMesh, step: float, lasting: bool) -> bool:
     Returns whether there was any need.
     """
     found = work.device.zeros(1, np.uint8)
-    work.device.run(_hold_back, work.vertex_count, work.tables, step, lasting, found)
+    with as_tensors(work):
+        work.device.run(_hold_back, work.vertex_count, work.tables, step, lasting, found)
     return bool(work.device.fetch(found)[0])
