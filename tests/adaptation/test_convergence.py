@@ -166,7 +166,8 @@ def test_a_small_source_in_a_large_settled_mesh_is_resolved_in_full(device):
 
 def test_a_result_that_held_facets_keep_coarse_says_so(device):
     mesh = box(1, 3)
-    (note,) = planish.adapt(mesh, 0.1, boundary="fixed", device=device).summary.notes
+    where, note = planish.adapt(mesh, 0.1, boundary="fixed", device=device).summary.notes
+    assert "on the way to held edges" in where
     assert "cells where the sizes ask for" in note and note.endswith("on the fixed boundary")
     assert not planish.adapt(mesh, 0.8, boundary="fixed", device=device).summary.notes
 
