@@ -239,10 +239,12 @@ def bands_press_no_cells_against_held_facets():
     assert_like_serial(result, planish.adapt(mesh, **options), count=0.05, mean=0.005)
 
 
-def a_small_mesh_that_stalls_at_held_facets_is_not_cut():
-    result = distributed.adapt(distributed.scatter(shapes.box(3, 3)), 0.11, boundary="fixed", **PLACE)
-    assert result.summary.predicted_cells > 2 * sum(of_all(len(result.mesh.cells))) > 3000
-    assert [each.pieces for each in result.summary.rounds] == [1]
+def sizes_grow_to_held_facets_through_the_cuts():
+    for metric, count in ((0.07, 0.06), (np.diag([1, 1, 9]) / 0.12**2, 0.08)):
+        mesh, options = shapes.box(3, 3), {"boundary": "fixed"} | PLACE
+        result = distributed.adapt(distributed.scatter(mesh), metric, **options)
+        assert result.summary.converged and max(each.pieces for each in result.summary.rounds) == SIZE
+        assert_like_serial(result, planish.adapt(mesh, metric, **options), count, mean=0.02)
 
 
 def a_seam_goes_whole_to_one_rank_if_it_fits():

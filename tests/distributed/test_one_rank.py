@@ -8,13 +8,22 @@ import shapes
 
 from planish import Mesh
 from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.sizing.size_control import SizeOptions
 from planish.compute.rows import arange
 from planish.distributed.exchange.overlap import boxes_round, cells_in
 from planish.distributed.exchange.placement import Seat, threads_for
 from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Shard, merged
 from planish.distributed.measuring import measure_edges
 from planish.distributed.pieces.adaptation import PieceAdaptation
-from planish.distributed.pieces.sizes import coarsen, restore, spread_seeds
+from planish.distributed.pieces.sizes import (
+    Course,
+    Floors,
+    PieceSizes,
+    SharedFollowing,
+    coarsen,
+    restore,
+    spread_seeds,
+)
 from planish.domain.input import load
 from planish.domain.options import Options
 from planish.metric.isotropic import metric_rows, store_isotropic
@@ -48,6 +57,20 @@ def test_the_cells_under_a_region_are_found_and_few_others(backend, dimension):
     assert (
         found[nearest < 0.5].all() and not found[nearest > 0.95].any() and len(boxes) < len(region.rows) / 5
     )
+
+
+def test_floors_come_through_a_cut_whose_own_edges_set_none(backend, dimension):
+    mesh = shapes.box(4, dimension)
+    problem = pose(load(backend, mesh), Options(boundary="fixed"), 0.01, reconnecting=True)
+    sizes = PieceSizes(problem, SizeOptions(0.01, *[None] * 6), None, None)
+    work, seeds = problem.working_mesh(), np.zeros_like(mesh.points)
+    work.add(ORIGINS, arange(backend, work.vertex_count))
+    seeds[0] = 0.3
+    followed = SharedFollowing(sizes, work, Course(1.0, holding=True), alone=False, kept=None)
+    followed.given_floors = Floors(backend.zeros(len(seeds), np.uint8), backend.borrow(seeds))
+    floors, distances = backend.fetch(followed.asked_floors()), np.linalg.norm(mesh.points, axis=1)
+    assert (floors[0] == 0.3).all() and (floors[distances == 0.25] > 0.03).all()
+    assert (floors[distances > 0.6] < 0.01).all()
 
 
 @pytest.mark.parametrize("as_sizes", [False, True])

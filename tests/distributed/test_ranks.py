@@ -20,7 +20,7 @@ CHECKS = {
         "triangles_are_not_quartered_after_a_capped_level",
         "pieces_that_never_settle_are_calmed",
         "bands_press_no_cells_against_held_facets",
-        "a_small_mesh_that_stalls_at_held_facets_is_not_cut",
+        "sizes_grow_to_held_facets_through_the_cuts",
         "a_loop_keeps_its_geometry",
         "a_cut_keeps_the_size_of_its_body",
         "walls_that_would_cross_are_held",

@@ -8,7 +8,7 @@ import numpy as np
 from planish.adaptation import tuning
 from planish.adaptation.compaction import reorder_if_scattered
 from planish.adaptation.levels import resume_subdivided
-from planish.adaptation.resizing import renew_metric, resize
+from planish.adaptation.resizing import lift_beside_held, renew_metric, resize
 from planish.adaptation.schedule import ADAPT, Schedule, follow
 from planish.adaptation.sizing.diagnosis import sizing_notes
 from planish.adaptation.sizing.following import Cause, Departure, affords_opening, graded_cells
@@ -22,6 +22,7 @@ from planish.distributed.growth import TOO_LONG, Growth
 from planish.distributed.pieces.adaptation import Patience, PieceAdaptation, calm
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import (
+    Floors,
     PieceSizes,
     SharedFollowing,
     added_by_caps,
@@ -29,7 +30,7 @@ from planish.distributed.pieces.sizes import (
     turning_within,
 )
 from planish.distributed.pieces.subdivision import subdivided
-from planish.distributed.pieces.tables import DENSITY, GRADED, METRIC, REASON, UNFINISHED
+from planish.distributed.pieces.tables import DENSITY, FLOORS, GRADED, METRIC, REASON, UNFINISHED
 from planish.distributed.rounds import RINGS, Plan
 from planish.distributed.tasks import Reconnecting
 from planish.domain.constraints import KEEPS_FACETS
@@ -42,9 +43,12 @@ STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
 SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
 SATURATION = 1.05  # a band that grows by less has only pressed a few more cells in
+NOTICED_FLOOR = 1.02  # and on a floor, which is to fall through the cuts as it does elsewhere
 TINY = 1e-30  # a length that no edge is below
 NOTICED = 1.2  # a factor on a density that one piece passes to another
 REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
+LIFT: Schedule = {"polish": (partial(renew_metric, far=True), lift_beside_held, snap)}
+LIFTS = 3  # such rounds come last, as any other would undo them; each reaches cells on the cuts of the others
 
 
 class _Enough(Exception):
@@ -78,13 +82,14 @@ class Adapting(Reconnecting):
         shard = super().start()
         holding = self.job.team.any(_holds_elements(shard))
         self._growth, self._halving = Growth(self._demand, holding), False
+        self._lifts = 0  # such rounds so far
         self._cut_short = self._unsettled = False  # whether patience ran out with this piece, and with any
         self._saturated = False  # whether a band has added few cells, where long edges outlast any number
         self._ratios: list[float] = []  # of the cells to those expected, each time that all have been counted
         rows = shard.vertices[METRIC]
-        return shard.with_vertices(
-            {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._demand.spreading else {})
-        )
+        self._grading = holding and not self._demand.layered  # as of `FollowedMetric`, for all pieces
+        columns = {DENSITY: rows[:, -1]} | ({GRADED: np.zeros_like(rows)} if self._demand.spreading else {})
+        return shard.with_vertices(columns | ({FLOORS: np.zeros_like(shard.points)} if self._grading else {}))
 
     def plan_whole(self, shard: Shard, is_band: bool) -> Plan:
         return self._growth.plan(shard, is_band)
@@ -109,10 +114,18 @@ class Adapting(Reconnecting):
         self.rings = SUBDIVIDED_RINGS[self.job.dimension] if self._growth.subdivided else RINGS
 
     def worst_vertices(self, shard: Shard) -> np.ndarray | None:
-        """A piece's last remedies reach neither the rim of its band, nor what later rounds change."""
+        """A piece's last remedies reach neither the rim of its band, nor what later rounds change.
+
+        After those repairs come the rounds for `lift_beside_held`.
+        """
         corrected = self._growth.course.capping or self._demand.layered
         enough = tuning.SLIVER_IF_CORRECTED if corrected else tuning.SLIVER
-        return self.near_worst(shard, enough) if self._was_cut else None
+        flags = self.near_worst(shard, enough) if self._was_cut and not self._lifts else None
+        if flags is None and self._was_cut and self._growth.raised and self.job.options.stretches:
+            self._lifts += 1
+            held = (shard.vertices[REASON] >= KEEPS_FACETS) & shard.vertices[FLOORS].any(axis=1)
+            return held if self._lifts <= LIFTS else None
+        return flags
 
     @property
     def _is_first_repair(self) -> bool:
@@ -173,6 +186,32 @@ class Adapting(Reconnecting):
             if stale and sizes:
                 seeds[cut[raised]] = best[raised]
                 sizes.seeds = device.borrow(seeds)
+
+    def _exchange_floors(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
+        """Until the pieces agree on those of each vertex on a cut. Beyond a band, they are as they were."""
+        team, device, cut = self.job.team, self.job.device, np.flatnonzero(piece.cut)
+        directory, seeds = Directory(team, piece.shard.ids[cut]), np.zeros_like(piece.shard.points)
+        seeds[cut] = own = piece.shard.vertices[FLOORS][cut] * (not plan.everywhere)
+        held, stale = device.borrow((piece.shard.vertices[REASON] >= KEEPS_FACETS).astype(np.uint8)), True
+        while team.any(stale):
+            if stale and run and isinstance(followed := run.followed, SharedFollowing):
+                followed.grading, followed.given_floors = True, Floors(held, device.borrow(seeds.copy()))
+                if len(cut):
+                    renew_metric(run, final=False, unit=self._growth.unit)
+                    assert followed.floors is not None
+                    own = device.fetch(followed.floors)[cut]
+            best = directory.reduce(own, np.maximum)
+            higher = (best > NOTICED_FLOOR * own).any(axis=1)
+            seeds[cut[higher]], stale = best[higher], bool(higher.any())
+        self._agree_on_grading(run)
+
+    def _agree_on_grading(self, run: Adaptation | None) -> None:
+        """One piece whose floors reach a thin layer ends them for all."""
+        team, growth, followed = self.job.team, self._growth, run.followed if run else None
+        self._grading = not team.any(followed and not followed.grading)
+        growth.raised = self._grading and (growth.raised or team.any(followed and followed.raised))
+        if followed:
+            followed.grading = self._grading
 
     def _look_at_turning(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
         """A piece that is alone looks for itself. The first look also completes the prediction."""
@@ -251,6 +290,8 @@ class Adapting(Reconnecting):
                 sizes.layers.impose(work.points, rows)
             asked = device.fetch(device.borrow(rows[:, -1]))
             densities = asked if plan.kind == "survey" else np.maximum(densities, asked)
+        if self._grading and isinstance(run.followed, SharedFollowing):
+            state[FLOORS] = run.followed.asked_floors()
         return state | {DENSITY: device.borrow(densities)}
 
     def _result(self, piece: Piece, run: Adaptation, sizes: PieceSizes, plan: Plan, stopped: bool) -> Shard:
@@ -312,9 +353,11 @@ class Adapting(Reconnecting):
             finished, kept = piece.cut & ~piece.shard.vertices[UNFINISHED], None
             if plan.kind == "repair":
                 finished = piece.cut | (not self._is_first_repair)
-            if plan.follows_whole:
+            if plan.follows_whole and not self._lifts:
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
+        if self._grading:
+            self._exchange_floors(piece, run, plan)
         self._kind, self._counted, self._patience = plan.kind, (0, 0.0), Patience()
         self._cut_short = False
         return run, sizes, plan
@@ -340,6 +383,10 @@ class Adapting(Reconnecting):
             renew_metric(run, far=True, final=False)
             return True
         stirring = not (self._is_saturated(piece) and self._unsettled)
+        if self._lifts:
+            run.excuse(piece.cut)
+            follow(LIFT, run)
+            return False
         if plan.kind == "repair":
             resizing = self._is_first_repair and stirring
             follow({"resize": (reorder_if_scattered, resize) * resizing} | REPAIR, run)
@@ -360,7 +407,8 @@ class Adapting(Reconnecting):
             return run.followed.capping and not self._growth.subdivided
         run.note_cut(piece.cut)
         run.excuse(piece.cut & piece.shard.vertices[UNFINISHED])
-        follow({phase: stages for phase, stages in ADAPT.items() if phase not in ("load", "resize")}, run)
+        stages = (stage for stage in ADAPT["polish"] if not (stage is lift_beside_held and self._was_cut))
+        follow({"polish": tuple(stages)}, run)
         return False
 
     def work_on(self, piece: Piece, plan: Plan) -> tuple[Shard, bool]:
@@ -375,6 +423,8 @@ class Adapting(Reconnecting):
             self._growth.course = self._growth.course._replace(shear=shear, capping=capping)
         else:
             self._tell(piece, run, plan)
+        if self._grading:
+            self._agree_on_grading(run)
         self.take_note(run, last=not stopped)
         if run and sizes:
             shard = self._result(piece, run, sizes, plan, stopped)

@@ -31,9 +31,6 @@ MOST_FAR_AT_LEVEL, FAR_AT_LEVEL = 0.04, 2.0  # the next level doubles what is le
 TOO_LONG = 1.8  # an edge; beside what is held and far too coarse, the metric is held back to leave them at 2
 GROWTH = 8.0  # such a round ends at so many times its cells, or after these iterations
 GROWTH_ITERATIONS = {2: 1, 3: 4}  # triangles that settle here, and again in the next round, end up too many
-# Beside held facets far coarser than plain sizes, tetrahedra stall, at a count that no prediction tells and
-# that cuts through a small mesh change severalfold. So one rank goes on up to so many times the fewest cells.
-PROBE = 64
 MOST_WHOLE_ROUNDS = 60
 LEAST_GROWTH = 0.01  # of the cells; long edges that outlast a round with less are held
 LEAST_GROWTH_IF_HELD = 0.03  # beside held elements, each round presses a few more cells in
@@ -54,6 +51,7 @@ class Growth:
         levels: those of one process that are still to be subdivided. The rounds lead to the first.
         subdivided: whether the mesh has been, or is to be in the next round.
         far_too_coarse: as of one process, which quarters no triangles after a level that has been capped.
+        raised: whether held edges have put floors under the sizes in any piece.
         untried: whether no round before the one that is planned has told how far the mesh is from its sizes.
         undivided: whether that round leaves the job, levels and all, to one rank.
     """
@@ -64,9 +62,7 @@ class Growth:
         self.growing = self.levelled = self._planned = self._quartering = False
         self.levels, self._may_subdivide = list[Level](), not (holding or demand.layered)
         self.far_too_coarse = True
-        # Whether a probe, as told at PROBE, is still to be considered; and whether this round is that.
-        self._may_stall, self._probing = holding and self.job.dimension == 3 and not self.steps_stay, False
-        self.subdivided = self.untried = self.undivided = False
+        self.raised = self.subdivided = self.untried = self.undivided = False
         self._scale, self._surveyed = 1.0, False  # a factor on the sizes that the rounds lead to
 
     @property
@@ -76,8 +72,11 @@ class Growth:
 
     @property
     def steps_stay(self) -> bool:
-        """Whether the metric is held back by short steps to the end, so that no edge ever looks far off."""
-        return self.course.holding and bool(self.job.options.stretches)
+        """Whether the metric is held back by short steps to the end, so that no edge ever looks far off.
+
+        Floors leave those steps little to do.
+        """
+        return self.course.holding and bool(self.job.options.stretches) and not self.raised
 
     @property
     def turns_freely(self) -> bool:
@@ -133,9 +132,7 @@ class Growth:
         job, self._planned, self._scale = self.job, True, 1.0
         cells = max(self.cells, self._demand.predicted, job.team.sum(self._asked_cells(shard).sum()))
         levels, alone = self._levels(), pieces_for(job, cells / WHOLE_PIECE[job.dimension]) == 1
-        self._probing = self._may_stall and not alone and self.cells < PROBE * FEWEST_CELLS
-        self._may_stall, alone = False, alone or self._probing
-        self.undivided = self._probing or (alone and (bool(levels) or job.team.size == 1))
+        self.undivided = alone and (bool(levels) or job.team.size == 1)
         self.levels = [] if alone else levels
         if not self.undivided:
             if (scale := self._first_scale(shard)) > 1:
@@ -155,8 +152,6 @@ class Growth:
             self._set_scale(self._scale / SCALE_STEP)
             self.untried = self.steps_stay
         asked = self._asked_cells(shard)
-        if self._probing:
-            return Plan("whole", np.ones(len(asked)), 1)
         if self._quartering:
             return Plan("growth", np.ones(len(asked)), pieces_for(job, cells / QUARTERED_PIECE))
         if is_band:
@@ -170,8 +165,6 @@ class Growth:
         """At which a piece is stopped."""
         if plan.follows_whole or self.job.team.size == 1 or self.rounds >= MOST_WHOLE_ROUNDS:
             return math.inf
-        if self._probing:
-            return PROBE * FEWEST_CELLS
         if plan.kind == "whole" or (plan.kind == "level" and not plan.is_alone):
             return (
                 len(piece.shard.rows)
@@ -202,18 +195,13 @@ class Growth:
         least = LEAST_GROWTH_IF_HELD if self.steps_stay else LEAST_GROWTH
         gaining = kind == "survey" or abs(self.cells - before) > least * before
         may_grow = stopped and gaining and job.team.size > 1 and self.rounds < MOST_WHOLE_ROUNDS
-        if self._probing:
-            self._probing, self._planned, self._surveyed = False, not stopped, False
-            return
         if self.levels and self.course.capping and not self.subdivided:  # set out anew, with none
             self.levels, self._may_subdivide, self.far_too_coarse = [], False, kind != "whole"
             self._planned = self._surveyed = self.growing = self._quartering = False
             return
         if kind == "survey" and not self._planned and job.shell.curved and not self._demand.layered:
             self._demand.predict_at_least(job.team.sum(self._asked_cells(shard).sum()))
-        if kind == "survey" and (
-            (not self._planned and (self._may_stall or self._levels())) or self._first_scale(shard) > 1
-        ):
+        if kind == "survey" and ((not self._planned and self._levels()) or self._first_scale(shard) > 1):
             return
         self._surveyed |= kind == "survey"
         far = shard.vertices[UNFINISHED]

@@ -9,19 +9,26 @@ import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
 from planish.adaptation.sizing.budget import MOST_CELLS, Budget
-from planish.adaptation.sizing.following import FollowedMetric, expected_cells, graded_cells, needs_cap
+from planish.adaptation.sizing.following import (
+    FollowedMetric,
+    expected_cells,
+    graded_cells,
+    needs_cap,
+    transition_in,
+)
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.adaptation.tuning import TAG_GRADATION
 from planish.compute import Table, kernel
 from planish.compute.primitives import entry, set_entry
 from planish.domain.input import InputMesh
-from planish.domain.working import ISOTROPIC_METRIC, METRIC, Tables, WorkingMesh
+from planish.domain.working import FIXED, ISOTROPIC_METRIC, METRIC, ON_CURVE, Tables, WorkingMesh
 from planish.memory import Array
 from planish.metric.boundary_layer import Layers
 from planish.metric.corrections.angles import open_angles
 from planish.metric.corrections.caps import graph_of
 from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
+from planish.metric.corrections.held import find_floors
 from planish.metric.corrections.turning import cap_turning, find_turning, most_shear
 from planish.metric.field import FunctionMetric, MetricField, refresh
 from planish.metric.gradation import Graph, growth_rate, spread_sizes
@@ -166,10 +173,26 @@ def restore(work: WorkingMesh, kept: Array) -> None:
         work.device.run(_restore, work.vertex_count, work[ORIGINS], kept, rows)
 
 
+class Floors(NamedTuple):
+    """For each vertex of a piece's input."""
+
+    held: Table  # whether the caller holds it, as cuts do not count
+    seeds: Table  # the floors that come from beyond the cuts, or zeros
+
+
+@kernel
+def _plant_floors(vertex: int, origins: Table, given: Floors, classification: Table, floors: Table) -> None:
+    origin = origins[vertex]
+    classification[vertex] = FIXED if origin >= 0 and given.held[origin] else ON_CURVE
+    if origin >= 0:
+        floors[vertex] = given.seeds[origin]
+
+
 class SharedFollowing(FollowedMetric):
     """A piece that is `alone` sees for itself whether the metric must be capped, and its angles opened.
 
-    `kept` has the rows of finished vertices, which their cells were made for.
+    `kept` has the rows of finished vertices, which their cells were made for. Sizes are graded towards held
+    edges once there are `given_floors`, and `floors` are then those of the last renewal.
     """
 
     def __init__(
@@ -180,6 +203,9 @@ class SharedFollowing(FollowedMetric):
         self._shear, self.capping = course.shear, self.capping or course.capping
         self.opening = course.opening
         self._steps_stay &= course.holding
+        self.grading = False
+        self.given_floors: Floors | None = None
+        self.floors: Array | None = None
         self._altered = self._lasting = self._lasting or course.scale != 1.0
 
     def _meet_geometry(self, noting: bool) -> None:
@@ -187,6 +213,26 @@ class SharedFollowing(FollowedMetric):
         self._seeding.after_curvature(self._work)
         if self._course.scale != 1.0:
             coarsen(self._work, self._course.scale)
+
+    def _find_floors(self, work: WorkingMesh) -> Array | None:
+        device, count = work.device, work.vertex_count
+        classification, self.floors = (
+            device.empty(count, np.uint8),
+            device.zeros((count, work.space), np.float64),
+        )
+        device.run(_plant_floors, count, work[ORIGINS], self.given_floors, classification, self.floors)
+        return self.floors if find_floors(work, transition_in(work), classification, self.floors) else None
+
+    def asked_floors(self) -> Array:
+        """For the vertices as they are now."""
+        work, kept = self._work, self._work.device.clone(metric_rows(self._work))
+        self._read_base()
+        self._meet_geometry(noting=False)
+        self._find_floors(work)
+        with as_tensors(work) as rows:
+            work.device.copy(kept, rows)
+        assert self.floors is not None
+        return self.floors
 
     def _make_attainable(self, far: bool, noting: bool, step: float) -> bool:
         self._opening |= self.opening > 0.0

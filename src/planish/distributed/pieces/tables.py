@@ -18,6 +18,7 @@ OFFSET, PENDING = "offset", "pending"  # only if the geometry is curved
 METRIC = "metric"  # rows: at first what is asked for, and then what was followed
 DENSITY = "density"  # of what is asked for
 GRADED = "graded"  # the rows whose small sizes spread from piece to piece
+FLOORS = "floors"  # that held edges put under the sizes
 UNFINISHED = "unfinished"
 SEAM = "seam"  # that it was on in the last round
 # Of cells.
