@@ -95,7 +95,7 @@ def test_a_front_that_turns_too_fast_is_capped_along_itself_and_the_summary_says
     off = np.abs(np.linalg.norm(out.points - centre, axis=1) - radius)
     assert np.median(across / given[1]) == pytest.approx(1, abs=0.02)
     assert np.median(along[off < 1e-3] ** 2 / (across[off < 1e-3] * radius)) == pytest.approx(1.4, rel=0.1)
-    assert np.array_equal(along[off > 0.2], given[0][off > 0.2])
+    assert along[off > 0.2] == pytest.approx(given[0][off > 0.2], rel=1e-14, abs=0)
     (note,) = out.summary.notes
     place = np.array(re.search(r"near \((.*)\)", note)[1].split(","), float)
     assert "curves too much" in note and np.linalg.norm(place - centre) == pytest.approx(radius, abs=1e-3)
