@@ -82,6 +82,16 @@ def test_rounds_of_cutting_and_adapting_keep_the_body(dimension, device):
     assert np.abs(mesh.point_data["phi"] - bowl(mesh.points))[mesh.facets].max() < 5e-4
 
 
+@pytest.mark.parametrize("size", [0.1001, 0.1003, 0.1007])
+def test_a_corner_that_moves_straight_off_the_interface_follows_the_slope(device, size):
+    mesh = planish.adapt(box(2, 3), size, device=device)
+    mesh.point_data = {"phi": bowl(mesh.points)}
+    for step in 0.012, -0.012:
+        mesh.point_data["phi"] = mesh.point_data["phi"] + step
+        mesh = planish.adapt(planish.cut(mesh, "phi", device=device), 0.1, device=device)
+    assert np.abs(mesh.point_data["phi"] - bowl(mesh.points))[mesh.facets].max() < 5e-4
+
+
 def test_the_level_set_of_a_file_is_known_by_its_interface(tmp_path):
     mesh = cut_bowl(2, "cpu")
     mesh.point_data["velocity"] = mesh.point_data["phi"] ** 2 * (mesh.points[:, 0] - 0.5)  # zero there too

@@ -46,16 +46,17 @@ def _bend(
         return
     corners, weights, point = mesh.stars.elements[places.elements[i]], places.weights[i], places.points[i]
     misfit, longest = 0.0, 0.0
+    least = -1.0 if max(weights) > 1.0 - NO_WEIGHT else NO_WEIGHT  # one corner cannot tell what is resolved
     change, low, high, slope, away = 0.0, math.inf, -math.inf, filled(point, 0.0), filled(point, 0.0)
     for k in range(len(corners)):
         vertex, weight = pick(corners, k), pick(weights, k)
-        if weight > NO_WEIGHT:
+        if weight > least and vertex != ABSENT:
             low, high = min(low, samples.values[vertex]), max(high, samples.values[vertex])
             slope = add_scaled(slope, gradients[vertex], weight)
             away = add_scaled(away, sub(point, mesh.points[vertex]), weight)
             for j in range(k):
                 other, theirs = pick(corners, j), pick(weights, j)
-                if theirs > NO_WEIGHT:
+                if theirs > least and other != ABSENT:
                     bend = bend_along(mesh.points, gradients, vertex, other)
                     own = misfit_along(mesh.points, samples, gradients, vertex, other)
                     change += weight * theirs * (bend + (weight - theirs) * own)
