@@ -52,6 +52,7 @@ def test_a_cut_from_a_file_is_refined_towards_the_level(dimension, device, keep,
         assert error_of(out) < 0.005
 
 
+@pytest.mark.filterwarnings("ignore:.*without their names")
 @pytest.mark.parametrize("keep", ["both", "inside"])
 def test_a_file_tells_any_level_from_verb_to_verb(dimension, device, keep, tmp_path):
     def bell(distances):
