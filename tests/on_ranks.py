@@ -98,6 +98,22 @@ def assert_like_serial(part, serial, count=0.08, mean=0.01):
     assert ours.min == pytest.approx(part.summary.worst.quality)
 
 
+def assert_like_serial_on_average(mesh, metric, count, mean, **options):
+    """Beside held facets, rounding alone moves the count of one run by more than `count`."""
+    draws = []
+    for nudge in 1 + 3e-4 * np.arange(6):
+        part = distributed.adapt(distributed.scatter(mesh), metric * nudge, **options, **PLACE)
+        serial = planish.adapt(mesh, metric * nudge, **options, **PLACE)
+        ours = distributed.quality(part, part.summary.metric, **PLACE)
+        theirs = planish.quality(serial, serial.summary.metric, **PLACE)
+        assert part.summary.converged and max(each.pieces for each in part.summary.rounds) == SIZE
+        assert ours.min == pytest.approx(part.summary.worst.quality)
+        draws.append([(ours.cells, ours.mean, ours.min), (len(serial.cells), theirs.mean, theirs.min)])
+    ours, theirs = np.mean(draws, axis=0)
+    assert ours[0] == pytest.approx(theirs[0], rel=count), draws
+    assert ours[1] > theirs[1] - mean and ours[2] > 0.75 * theirs[2], draws
+
+
 def raised(kind, match, call, *arguments, **options):
     """Outside any block, as a user's call is."""
     with pytest.raises(kind, match=match):
@@ -233,18 +249,13 @@ def pieces_that_never_settle_are_calmed():
 
 
 def bands_press_no_cells_against_held_facets():
-    mesh, options = shapes.with_sides(shapes.box(4, 3)), {"size": 0.09, "frozen": "facets:1"} | PLACE
-    result = distributed.adapt(distributed.scatter(mesh), **options)
-    assert max(each.pieces for each in result.summary.rounds) == SIZE
-    assert_like_serial(result, planish.adapt(mesh, **options), count=0.05, mean=0.005)
+    mesh = shapes.with_sides(shapes.box(4, 3))
+    assert_like_serial_on_average(mesh, 0.09, count=0.05, mean=0.005, frozen="facets:1")
 
 
 def sizes_grow_to_held_facets_through_the_cuts():
     for metric, count in ((0.07, 0.06), (np.diag([1, 1, 9]) / 0.12**2, 0.08)):
-        mesh, options = shapes.box(3, 3), {"boundary": "fixed"} | PLACE
-        result = distributed.adapt(distributed.scatter(mesh), metric, **options)
-        assert result.summary.converged and max(each.pieces for each in result.summary.rounds) == SIZE
-        assert_like_serial(result, planish.adapt(mesh, metric, **options), count, mean=0.02)
+        assert_like_serial_on_average(shapes.box(3, 3), metric, count, mean=0.02, boundary="fixed")
 
 
 def a_seam_goes_whole_to_one_rank_if_it_fits():
