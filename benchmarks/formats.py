@@ -46,6 +46,8 @@ def tagged_cube(size: int) -> planish.Mesh:
     points += np.random.default_rng(0).uniform(-0.2, 0.2, points.shape) / size
     paths = [np.cumsum([0, *steps]) for steps in itertools.permutations((1, side, side**2))]
     cells = (numbers[:-1, :-1, :-1].reshape(-1, 1, 1) + np.int32(paths)).reshape(-1, 4)
+    negative = np.linalg.det(points[cells[:, 1:]] - points[cells[:, :1]]) < 0  # a deck would turn those
+    cells[negative, :2] = cells[negative, 1::-1]
     squares = np.int32([[0, 1, side + 1], [0, side + 1, side]])
     facets = (numbers[0, :-1, :-1].reshape(-1, 1, 1) + squares).reshape(-1, 3)
     tags = np.where(np.arange(len(cells)) < len(cells) // 2, 1, 2).astype(np.int32)
