@@ -16,13 +16,12 @@ from planish.adaptation.stages import remove_slivers, search_round_worst, snap
 from planish.adaptation.state import Adaptation
 from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, Thresholds
 from planish.distributed.demand import Demand
-from planish.distributed.exchange.directory import Directory
 from planish.distributed.exchange.shard import Shard
 from planish.distributed.growth import TOO_LONG, Growth
 from planish.distributed.pieces.adaptation import Patience, PieceAdaptation, calm
+from planish.distributed.pieces.agreement import exchange_floors, exchange_seeds
 from planish.distributed.pieces.piece import Piece, beside_cuts, remeshed
 from planish.distributed.pieces.sizes import (
-    Floors,
     PieceSizes,
     SharedFollowing,
     added_by_caps,
@@ -43,9 +42,7 @@ STRICTNESS = 3  # a power on an excess of cells after coarser levels, which tend
 SHAKES = 3  # a band looks settled at once, as most of it is; resized only once, its old cuts would show
 SUBDIVIDED_RINGS = {2: 4, 3: RINGS}  # whole rows of triangles shift then, which a narrow band cannot follow
 SATURATION = 1.05  # a band that grows by less has only pressed a few more cells in
-NOTICED_FLOOR = 1.02  # and on a floor, which is to fall through the cuts as it does elsewhere
 TINY = 1e-30  # a length that no edge is below
-NOTICED = 1.2  # a factor on a density that one piece passes to another
 REPAIR: Schedule = {"polish": (partial(renew_metric, far=True), remove_slivers, search_round_worst, snap)}
 LIFT: Schedule = {"polish": (partial(renew_metric, far=True), lift_beside_held, snap)}
 LIFTS = 3  # such rounds come last, as any other would undo them; each reaches cells on the cuts of the others
@@ -168,42 +165,6 @@ class Adapting(Reconnecting):
         cells, expected = self._count_all(resizing=True)[:2]
         excess = max(self._ratios[-1], 1.0) if self._growth.levelled and expected else 1.0
         return cells, expected / excess ** (STRICTNESS - 1)
-
-    def _exchange_seeds(self, piece: Piece, run: Adaptation | None, sizes: PieceSizes | None) -> None:
-        """Until no piece asks more of a vertex on a cut than another does."""
-        team, device, cut = self.job.team, self.job.device, np.flatnonzero(piece.cut)
-        directory, seeds = Directory(team, piece.shard.ids[cut]), np.zeros_like(piece.shard.vertices[GRADED])
-        best = own = piece.shard.vertices[GRADED][cut]
-        stale = bool(len(cut))
-        while True:
-            if stale and run and sizes:
-                own = device.fetch(sizes.asked_rows(run.work))[cut]
-            offered = np.where(best[:, -1:] > own[:, -1:], best, own)
-            best = directory.best(offered, offered[:, -1])
-            raised = best[:, -1] > NOTICED * np.maximum(own[:, -1], seeds[cut, -1])
-            if not team.any(stale := bool(raised.any())):
-                return
-            if stale and sizes:
-                seeds[cut[raised]] = best[raised]
-                sizes.seeds = device.borrow(seeds)
-
-    def _exchange_floors(self, piece: Piece, run: Adaptation | None, plan: Plan) -> None:
-        """Until the pieces agree on those of each vertex on a cut. Beyond a band, they are as they were."""
-        team, device, cut = self.job.team, self.job.device, np.flatnonzero(piece.cut)
-        directory, seeds = Directory(team, piece.shard.ids[cut]), np.zeros_like(piece.shard.points)
-        seeds[cut] = own = piece.shard.vertices[FLOORS][cut] * (not plan.everywhere)
-        held, stale = device.borrow((piece.shard.vertices[REASON] >= KEEPS_FACETS).astype(np.uint8)), True
-        while team.any(stale):
-            if stale and run and isinstance(followed := run.followed, SharedFollowing):
-                followed.grading, followed.given_floors = True, Floors(held, device.borrow(seeds.copy()))
-                if len(cut):
-                    renew_metric(run, final=False, unit=self._growth.unit)
-                    assert followed.floors is not None
-                    own = device.fetch(followed.floors)[cut]
-            best = directory.reduce(own, np.maximum)
-            higher = (best > NOTICED_FLOOR * own).any(axis=1)
-            seeds[cut[higher]], stale = best[higher], bool(higher.any())
-        self._agree_on_grading(run)
 
     def _agree_on_grading(self, run: Adaptation | None) -> None:
         """One piece whose floors reach a thin layer ends them for all."""
@@ -331,7 +292,7 @@ class Adapting(Reconnecting):
         if self.stays_tangled(piece, partial(follow, {"load": ADAPT["load"]}, run) if run else None):
             plan = plan._replace(kind="survey")
         if self._demand.spreading:
-            self._exchange_seeds(piece, run, sizes)
+            exchange_seeds(self.job, piece, run, sizes)
         if plan.kind == "survey" and self._demand.by_tag:
             self._demand.predict_by_tag(sizes)
         self._look_at_turning(piece, run, plan)
@@ -357,7 +318,8 @@ class Adapting(Reconnecting):
                 kept = self.job.device.borrow(piece.shard.vertices[METRIC] * finished[:, None])
             run.followed = SharedFollowing(sizes, run.work, self._growth.course, plan.is_alone, kept)
         if self._grading:
-            self._exchange_floors(piece, run, plan)
+            exchange_floors(self.job, piece, run, plan.everywhere, self._growth.unit)
+            self._agree_on_grading(run)
         self._kind, self._counted, self._patience = plan.kind, (0, 0.0), Patience()
         self._cut_short = False
         return run, sizes, plan
