@@ -109,6 +109,7 @@ def assert_like_serial_on_average(mesh, metric, count, mean, **options):
         assert part.summary.converged and max(each.pieces for each in part.summary.rounds) == SIZE
         assert ours.min == pytest.approx(part.summary.worst.quality)
         draws.append([(ours.cells, ours.mean, ours.min), (len(serial.cells), theirs.mean, theirs.min)])
+    assert draws[0][0][2] > 0.75 * draws[0][1][2], draws  # the worst cells of the job as it was given
     ours, theirs = np.mean(draws, axis=0)
     assert ours[0] == pytest.approx(theirs[0], rel=count), draws
     assert ours[1] > theirs[1] - mean and ours[2] > 0.75 * theirs[2], draws
