@@ -15,6 +15,7 @@ from planish.topology.stars import Stars, element_at, row_at, star, star_size
 
 INSIDE = -1e-12  # the least weight of a point that is on a facet but for rounding
 LONGEST_WALK = 10_000
+FIRST_LAP = 4  # steps; the lap that is looked for doubles from this, as in Brent's method
 BARELY_OUTSIDE = -0.05  # a weight that may be taken for 0
 MOST_DETOURS = 16
 
@@ -56,14 +57,16 @@ def _beyond(mesh: Any, patches: Any, element: int, corner: int) -> int:
 def walk(mesh: Any, patches: Any, start: int, origin: Row, point: Row) -> tuple[int, Row, float]:
     """The element of a point, the weights of its corners, and the least weight before they were clamped.
 
-    That is below INSIDE if the walk was stopped. Either `mesh` or `patches` is None.
+    That is below INSIDE if the walk was stopped. Either `mesh` or `patches` is None. A point outside the
+    mesh, or above a peak of the facets, is in no element, and the walk ends once it has gone round a circle.
 
     Args:
-        mesh: a `Background`. Each cell is left by any facet that the point is behind, at random, which cannot
-            go round in circles for long. If the boundary stops the walk, the best cell that it met is given.
+        mesh: a `Background`. Each cell is left by any facet that the point is behind, at random, which leads
+            out of any other circle. If the boundary stops the walk, the best cell that it met is given.
         patches: a `Geometry`. Its facets are crossed along the line from `origin`, up to a ridge.
     """
     element, previous, best, best_least = start, ABSENT, start, -math.inf
+    mark, lap_least, blocked, enough = (start, start), -math.inf, False, INSIDE
     best_weights = weights = _weights(mesh, patches, start, point)
     for step in range(LONGEST_WALK):
         finite = abs(dot(weights, filled(weights, 1.0)) - 1.0) < 0.5  # not in a flat element
@@ -72,7 +75,7 @@ def walk(mesh: Any, patches: Any, start: int, origin: Row, point: Row) -> tuple[
             best = element
             best_least = lowest
             best_weights = weights if finite else corner_weights(weights, 0)
-        if lowest >= INSIDE:
+        if lowest >= enough:
             break
         behind = weights if patches is None else _weights(mesh, patches, element, origin)
         onward, soonest, turn = ABSENT, math.inf, shuffled(step + element) if patches is None else 0
@@ -82,10 +85,16 @@ def walk(mesh: Any, patches: Any, start: int, origin: Row, point: Row) -> tuple[
             when = here / (here - there) if patches is not None and math.isfinite(there) else 1.0
             if when < soonest and not INSIDE <= there < math.inf:
                 other = _beyond(mesh, patches, element, corner)
+                blocked |= other == ABSENT
                 if other != ABSENT and other != previous:
                     onward, soonest = other, when
         if onward == ABSENT:
             break
+        lap_least = max(lap_least, lowest)
+        if (element, onward) == mark and (blocked or patches is not None):
+            enough = -math.inf if patches is None else lap_least
+        elif step >= FIRST_LAP and not step & (step - 1):
+            mark, lap_least, blocked = (element, onward), -math.inf, False
         element, previous, weights = onward, element, _weights(mesh, patches, onward, point)
     clamped = higher(best_weights, filled(best_weights, 0.0))
     return best, scale(clamped, 1.0 / dot(clamped, filled(clamped, 1.0))), best_least
