@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from planish.adaptation.cavity.elements import ORIGINS
-from planish.adaptation.compaction import live_vertices
 from planish.compute import Table, kernel, select
 from planish.compute.rows import arange, gather, scatter
 from planish.domain.entities import Descendants, source_after
@@ -37,9 +36,9 @@ def _renumber(i: int, chosen: Table, elements: Table, old_to_new: Table, rows: T
     rows[i] = renumbered(elements[chosen[i]], old_to_new)
 
 
-def extract(work: WorkingMesh) -> tuple[Remeshed, Array, Array]:
-    """The mesh without what was removed, in the same order; and its vertices' and cells' working numbers."""
-    device, vertices = work.device, live_vertices(work)
+def extract(work: WorkingMesh, vertices: Array) -> tuple[Remeshed, Array]:
+    """The mesh of the `live_vertices`, in the same order; and its cells' working numbers."""
+    device = work.device
     old_to_new = device.empty(work.vertex_count, np.int32)
     scatter(device, arange(device, len(vertices)), vertices, old_to_new)
     kinds = [device.empty(work.element_count, np.uint8) for _ in range(2)]
@@ -50,7 +49,7 @@ def extract(work: WorkingMesh) -> tuple[Remeshed, Array, Array]:
         device.run(_renumber, len(numbers), numbers, work.elements, old_to_new, rows)
         elements += [rows, gather(device, work[PARENTS], numbers)]
     tables = (gather(device, work[attribute], vertices) for attribute in (POINTS, ORIGINS, BACKGROUND_CELLS))
-    return Remeshed(*tables, *elements), vertices, chosen[0]
+    return Remeshed(*tables, *elements), chosen[0]
 
 
 @kernel
@@ -109,7 +108,7 @@ def _held_parts(input_mesh: InputMesh, old_to_new: Array) -> dict[str, Any]:
 
 
 def periodic_pairs(input_mesh: InputMesh, work: WorkingMesh, vertices: Array, old_to_new: Array) -> Any:
-    """The given pairs that are left, and those of the new `vertices`, which `extract` has chosen."""
+    """The given pairs that are left, and those of the new ones among the live `vertices`."""
     device, given = work.device, on_host(input_mesh.mesh.periodic)
     pairs = device.fetch(old_to_new)[given]
     pairs = pairs[(pairs != ABSENT).all(axis=1)]

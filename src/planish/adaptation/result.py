@@ -7,8 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from planish.adaptation.cavity.elements import ORIGINS
+from planish.adaptation.cavity.selection import CLAIMS
+from planish.adaptation.compaction import live_vertices
 from planish.adaptation.curving.changes import curved_changes
 from planish.adaptation.curving.export import finish_second_order, metric_at_nodes, node_tables, with_nodes
+from planish.adaptation.curving.placing import Curved
 from planish.adaptation.curving.stage import Curving
 from planish.adaptation.export import extract, periodic_pairs, to_mesh, vertex_map
 from planish.adaptation.sizing.diagnosis import count_notes, sizing_notes
@@ -17,7 +20,7 @@ from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, TO_SWAP
 from planish.compute.rows import gather
 from planish.domain.constraints import CONSTRAINTS, REASONS
 from planish.domain.scoring import cells_below, centre_of
-from planish.domain.working import FIXED, ON_CURVE
+from planish.domain.working import FIXED, ON_CURVE, WorkingMesh
 from planish.fields.vertex import Remeshed
 from planish.geometry.carried import Survivors
 from planish.geometry.distance import flattened_points
@@ -114,11 +117,12 @@ def _with_lookups(run: Adaptation, remeshed: Remeshed) -> Remeshed:
     return remeshed._replace(lookups=flattened_points(geometry, remeshed.points, remeshed.vertex_origins))
 
 
-def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh:
-    """`metric` is as the caller gave it. `curving` has the mid-side nodes, if the input has any."""
-    run.progress.begin("fields")
-    work, input_mesh, tensors = run.work, run.problem.input, None
-    remeshed, vertices, cells = extract(work)
+def _exported(
+    run: Adaptation, vertices: Array, curving: Curving | None
+) -> tuple[Mesh, list[str], WorstCell, Array]:
+    """The mesh of these working vertices, with its notes, its worst cell and the `vertex_map`."""
+    work, input_mesh = run.work, run.problem.input
+    remeshed, cells = extract(work, vertices)
     if curved := curving and curving.curved:
         remeshed = with_nodes(work, curved, remeshed)
     worst, old_to_new = worst_cell(run, cells), vertex_map(input_mesh, remeshed)
@@ -129,16 +133,34 @@ def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh
         mesh.periodic = periodic_pairs(input_mesh, work, vertices, old_to_new)
     if curving:
         notes += finish_second_order(work, curving, len(vertices), mesh)
+    return mesh, notes, worst, old_to_new
+
+
+def _metric_at(work: WorkingMesh, vertices: Array, curved: Curved | None, count: int) -> Array:
+    """So many rows: those of these working vertices, and then those of the mid-side nodes."""
+    rows = gather(work.device, every_row := metric_rows(work), vertices, count)
+    if curved:
+        metric_at_nodes(work.device, curved, every_row, rows[len(vertices) :])
+    return rows
+
+
+def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh:
+    """`metric` is as the caller gave it. `curving` has the mid-side nodes, if the input has any.
+
+    Memory peaks here, so each step's tables are gone before the next one's are made.
+    """
+    run.progress.begin("fields")
+    work, input_mesh, curved, tensors = run.work, run.problem.input, curving and curving.curved, None
+    work.attributes.pop(CLAIMS, None)
+    changes = curved_changes(run.problem, work, curved) if curved else run.problem.changes(work)
+    mesh, notes, worst, old_to_new = _exported(run, vertices := live_vertices(work), curving)
     if run.problem.metric and (run.sizes or metric is not None):
-        rows = gather(work.device, every_row := metric_rows(work), vertices, len(remeshed.points))
-        if curved:
-            metric_at_nodes(work.device, curved, every_row, rows[len(vertices) :])
+        rows = _metric_at(work, vertices, curved, len(mesh.points))
         mesh.point_data = with_metric_field(input_mesh, metric, rows, mesh.point_data)
         tensors = input_mesh.hand_back(unpack(work.device, rows, work.space))
     elif run.problem.metric:
         notes.append(STRETCHING_KEPT)
     notes += broken_matches(input_mesh, run.problem.periodicity, mesh)
-    changes = curved_changes(run.problem, work, curved) if curved else run.problem.changes(work)
     predicted = run.budget.predicted if run.budget else input_mesh.cell_count
     mesh.summary = AdaptSummary(
         device=work.device.description,
@@ -151,7 +173,7 @@ def result(run: Adaptation, metric: Any, curving: Curving | None = None) -> Mesh
         worst=worst,
         **changes._asdict(),
         seconds=run.progress.seconds,
-        notes=[*notes, *run.problem.notes(work), *_notes(run, len(cells))],
+        notes=[*notes, *run.problem.notes(work), *_notes(run, len(mesh.cells))],
         old_to_new=input_mesh.hand_back(old_to_new),
         metric=tensors,
     )

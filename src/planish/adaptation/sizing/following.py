@@ -71,6 +71,11 @@ def _densities(work: WorkingMesh) -> Array:
     return table.reshape((len(table), -1))[: work.vertex_count]
 
 
+def _snapshot(work: WorkingMesh) -> Array:
+    """A copy of only that entry."""
+    return work.device.clone(_densities(work)[:, -1:])
+
+
 def expected_cells(work: WorkingMesh, elements: Array | None = None) -> float:
     """How many cells the working metric asks for, in the whole mesh or in some rows of its elements."""
     elements = work.elements[: work.element_count] if elements is None else elements
@@ -143,10 +148,10 @@ class FollowedMetric:
         depends_on_mesh = self.capping or self.grading or self._problem.geometry.patches or work.periodic
         if self.frozen or not (was_altered or far or depends_on_mesh):
             return None
-        before, self.departures = device.clone(_densities(work)), []
+        before, self.departures = _snapshot(work), []
         changes = self._read_base()
         keeping = final and work.metric is not None and self._problem.varying_metric
-        uncorrected = device.clone(_densities(work)) if keeping else None
+        uncorrected = _snapshot(work) if keeping else None
         self._meet_geometry(final)
         self.raised = self.grading and self._correct(Cause.HELD, final, self._meet_held)
         step = step or unit * (tuning.STEP_IF_HELD if self._steps_stay else tuning.STEP)
@@ -249,7 +254,7 @@ class FollowedMetric:
 
     def _correct(self, cause: Cause, noting: bool, correction: Callable[..., bool], *arguments: Any) -> bool:
         work, device = self._work, self._work.device
-        before = device.clone(_densities(work)) if noting else None
+        before = _snapshot(work) if noting else None
         if (changed := correction(work, *arguments)) and before is not None:
             factors = device.empty(len(before), np.float64)
             power = 1.0 if work.isotropic is None else work.dimension / 2

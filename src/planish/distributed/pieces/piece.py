@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from planish.adaptation.compaction import live_vertices
 from planish.adaptation.export import extract
 from planish.compute.rows import arange, gather
 from planish.distributed.exchange.shard import ID, ORIGIN, POINT, ROW, Columns, Shard, count_in_rows, picked
@@ -145,7 +146,7 @@ def remeshed(piece: Piece, work: WorkingMesh, further: dict[str, Array]) -> tupl
     """
     shard, device, numbered = piece.shard, work.device, work.view()
     numbered.attributes[working.PARENTS] = arange(device, work.element_count)
-    new, numbers, _ = extract(numbered)
+    new, _ = extract(numbered, numbers := live_vertices(numbered))
     origins = device.fetch(new.vertex_origins)
     order = np.argsort(origins.view(np.uint32), kind="stable")
     origins, numbers = origins[order], device.borrow(device.fetch(numbers)[order])

@@ -25,7 +25,7 @@ def _keep(i: int, vertices: Table, corrected: Table, rows: Table, probes: Probes
 
 
 class PartlyKeptMetric(MetricField):
-    """`uncorrected` has the rows that `base` gave, before the working metric became what it is."""
+    """`uncorrected` has the last entries of what `base` gave, before the working metric became what it is."""
 
     varies = True
     recordable = False
