@@ -120,8 +120,8 @@ def remove_slivers(run: Adaptation) -> None:
 
 def search_round_worst(run: Adaptation) -> None:
     """Lift the worst cells where the metric turns within them, which the other remedies cannot see."""
-    work = run.work
-    below = tuning.SEARCH_IF_CORRECTED if isinstance(run.metric, PartlyKeptMetric) else tuning.SEARCH_BELOW
+    work, corrected = run.work, isinstance(run.metric, PartlyKeptMetric)
+    below = tuning.SEARCH_IF_CORRECTED if corrected else tuning.SEARCH_BELOW[work.dimension]
     for turn in range(tuning.SEARCH_ROUNDS if run.metric and work.metric is not None else 0):
         if (worst := run.worst()) >= shape_at(below, work.dimension):
             return

@@ -72,7 +72,7 @@ REPAIR_KNEE = 0.7  # of the distortion of a cell at the threshold
 FEWER, BETTER = 0.9, 1.01  # a round must bring one of these factors, on the slivers' count or the worst shape
 INSERT_STEPS, INSERT_POWER = 12, 4  # of Newton's method on the sum of this power of the distortions
 # Random steps, if the worst cell is still below a quality, for the cells within a factor of it.
-SEARCH_BELOW, SEARCH_SPAN = 0.5, 1.12
+SEARCH_BELOW, SEARCH_SPAN = {2: 0.6, 3: 0.5}, 1.12
 SEARCH_IF_CORRECTED = 0.65  # for the reason of `SLIVER_IF_CORRECTED`
 SEARCH_REACH, SEARCH_SWEEPS, SEARCH_ROUNDS = 0.25, 8, 4
 
