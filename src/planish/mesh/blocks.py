@@ -96,15 +96,20 @@ def vertex_numbers(numbers: np.ndarray, count: int, what: str, first: int = 0) -
         raise PlanishError(f"{count} vertices are too many; the limit is 2,147,483,647")
     if numbers.dtype.kind not in "iu":
         raise PlanishError(f"the vertex numbers of each {what} must be integers, not {numbers.dtype}")
-    if numbers.size and (numbers.min() < first or numbers.max() >= count + first):
+    # NumPy is slow on the columns of a file's table, so those are read once. Negative numbers become large.
+    kind = np.dtype(np.int32 if numbers.itemsize <= 4 else np.int64)
+    result = (
+        np.subtract(numbers, first, dtype=kind, casting="unsafe")
+        if first
+        else numbers.astype(kind, copy=False)
+    )
+    if result.size and result.view(f"u{kind.itemsize}").max() >= count:
         place = np.argwhere((numbers < first) | (numbers >= count + first))[0]
         raise PlanishError(
             f"{what} {place[0] + first} uses vertex {numbers[tuple(place)]}, "
             f"but the vertices are numbered {first} to {count + first - 1}"
         )
-    if first:
-        return np.subtract(numbers, first, dtype=np.int32, casting="unsafe")
-    return np.require(numbers, np.int32, ["C", "W", "A"])
+    return np.require(result, np.int32, ["C", "W", "A"])
 
 
 def edge_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -215,7 +220,8 @@ def with_field(block: Block, name: str, rows: np.ndarray) -> Block:
 
 def compact(values: np.ndarray) -> np.ndarray:
     """A copy of integers, in 32 bits where they fit."""
-    fits = not values.size or (values.min() >= -(2**31) and values.max() < 2**31)
+    narrow = np.can_cast(values.dtype, np.int32)
+    fits = narrow or not values.size or (values.min() >= -(2**31) and values.max() < 2**31)
     return values.astype(np.int32 if fits else np.int64)
 
 
