@@ -3,6 +3,7 @@
 import time
 import tracemalloc
 
+import kernel_times
 import scorer
 
 import planish
@@ -10,6 +11,7 @@ from planish import memory
 
 ENOUGH_SECONDS = 2.0  # a call is repeated, up to three times, until it has run this long
 COLUMNS = "workload", "tool", "seconds", "ratio", "cells", "min", "mean", "unit", "B/cell", "phases"
+profiling = False  # whether each job is run once more, to time its kernels
 
 
 class Timed:
@@ -88,6 +90,8 @@ def run_verb(
     if verb == "adapt":
         ending = "converged" if result.summary.converged else "NOT converged"
         row["phases"] += f"; {ending}, {row['cells'] / result.summary.predicted_cells:.2f} of the prediction"
+    if profiling and where != "auto":
+        row["phases"] += f"; {kernel_times.profile(call, where == 'cuda')}"
     if with_memory:
         row["B/cell"] = row["bytes"] / row["cells"]
     return row

@@ -1,6 +1,6 @@
 """Run planish beside MMG and Gmsh, and print tables of time, quality and memory.
 
-python benchmarks/run.py [SUITE ...] [--only TEXT] [--no-peers] [--meshes FOLDER] [--most-cells N]
+python benchmarks/run.py [SUITE ...] [--only TEXT] [--no-peers] [--meshes FOLDER] [--most-cells N] [--profile]
 
 A peer that is not installed is left out, and so is the GPU where there is none.
 """
@@ -15,6 +15,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import measuring
 import numpy as np
 import peers
 import processes
@@ -70,6 +71,11 @@ def slivers():
         STORE.mkdir(parents=True, exist_ok=True)
         np.savez_compressed(path, *workloads.slivers())
     return tuple(np.load(path).values())
+
+
+def onera_tensors():
+    (tensors,) = read_solution(options.meshes / "onera_curv_metric.solb").values()
+    return tensors
 
 
 def ours(verb, mesh, metric=None, auto=False, **keywords):
@@ -181,6 +187,11 @@ def large():
                 keywords = {"warm": False, "with_memory": where == "cuda" and k < 13, "scored": False}
                 rows.append(run_verb("adapt", *mesh, workloads.linear(k), where=where, **keywords))
             print_rows(f"linear/{k}", rows)
+    if gpu and options.meshes and wanted(name := "onera_curv.meshb"):
+        read, tensors = planish.read(options.meshes / name), 9 * onera_tensors()
+        keywords = {"where": "cuda", "with_memory": True, "scored": False}
+        row = run_verb("adapt", read.points, read.cells, tensors, **keywords)
+        print_rows(f"{name}, sizes a third as large", [row])
 
 
 def surfaces():
@@ -218,7 +229,7 @@ def parts():
         if finer[name]:
             tensors = finer[name] ** 2 * planish.metric.implied(planish.Mesh(*mesh))
         else:
-            (tensors,) = read_solution(options.meshes / "onera_curv_metric.solb").values()
+            tensors = onera_tensors()
         rows = [mmg_once(*mesh, tensors)] if installed("mmgpy") else []
         print_rows(f"adapt {name}", [*rows, *ours("adapt", mesh, tensors)])
     if options.meshes and wanted(name := "improve cube_cylinder.meshb"):
@@ -291,13 +302,12 @@ def numbering():
 
 def periodic():
     """A box that is periodic in every direction, after the same without its pairs."""
-    for dimension, size in ((2, 0.001), (3, 0.016)):
+    every, gpu = places(one_core=False), ["cuda"] * memory.cuda_available()
+    for dimension, size, wheres in ((2, 0.001, every), (3, 0.016, every), (3, 0.0065, gpu)):
         mesh, pairs = workloads.grid(3, dimension), workloads.grid_pairs(3, dimension)
-        for where in places(one_core=False) if wanted(name := f"adapt {dimension}D") else ():
-            rows = [
-                run_verb("adapt", *mesh, size, where=where, scored=False, parts={"periodic": p})
-                for p in (None, pairs)
-            ]
+        for where in wheres if wanted(name := f"adapt {dimension}D to {size}") else ():
+            keywords = {"where": where, "scored": False, "with_memory": where == "cuda"}
+            rows = [run_verb("adapt", *mesh, size, parts={"periodic": p}, **keywords) for p in (None, pairs)]
             rows[1]["tool"] += ", periodic"
             print_rows(name, rows)
 
@@ -373,7 +383,9 @@ if __name__ == "__main__":
         "--meshes", type=Path, default=os.environ.get("PLANISH_TEST_MESHES"), help="a folder of real meshes"
     )
     parser.add_argument("--most-cells", type=float, default=math.inf, help="leave out the larger sizes")
+    parser.add_argument("--profile", action="store_true", help="add the times of the slowest kernels")
     options = parser.parse_args()
+    measuring.profiling = options.profile
     for name in options.suites or SUITES:
         print_head(name, table=SUITES[name] in TABLES)
         SUITES[name]()
