@@ -17,16 +17,17 @@ from planish.compute.primitives import Row, add_scaled, dot, filled, scale, scra
 from planish.domain.checks import checked_number
 from planish.domain.input import Triangulation
 from planish.memory import Array
+from planish.metric.fronts import Front, Graph, announce, new_front, note_change, spread, take_turn
 from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
 from planish.numerics.frames import apply_matrix
 from planish.numerics.spectral import compose, eigen
 from planish.numerics.tensors import as_metric, diagonal
 from planish.numerics.vectors import norm, products, unit
-from planish.topology.adjacency import Neighbours, around_listed, find_neighbours
+from planish.topology.adjacency import around_listed, find_neighbours
 
 SLACK = 1.1  # growth that is faster by no more than this is let be, which ends the iteration
 ROUNDING = 1e-3  # of a tensor, at the most stretching that is allowed
-ROUNDS_PER_CHECK = 4  # a check makes the host wait for the device
+ROUNDS_PER_CHECK = 4
 FEW, ROUNDS_PER_CHASE = 32, 128  # vertices in a front that one thread follows; and how often that is tried
 
 
@@ -42,24 +43,6 @@ def new_ellipsoids(device: Device, count: int, dimension: int) -> Ellipsoids:
     return Ellipsoids(sizes, device.empty((count, dimension, dimension), np.float64))
 
 
-class Graph(NamedTuple):
-    points: Table
-    neighbours: Neighbours
-    isotropic: Table = None  # a metric that the rows, which must be isotropic too, are relative to
-    stars: Any = None  # if the neighbours are listed lazily, as they should be when few sizes change
-    mixed: int = 0  # whether sizes grow by the mixed law
-
-
-class Front(NamedTuple):
-    """The state of each vertex as small sizes spread."""
-
-    shown: Ellipsoids  # what its neighbours see
-    shrunk: Table  # its row is ahead of that ellipsoid
-    fresh: Table  # its neighbours have not seen that ellipsoid yet
-    active: Table  # it has a fresh neighbour
-    last_round: Table  # one number: the last round in which a row changed
-
-
 @device_function
 def _show(isotropic: Table, row: Row, shown: Ellipsoids, vertex: int) -> None:
     values = filled(shown.sizes[0], row[0])
@@ -69,13 +52,9 @@ def _show(isotropic: Table, row: Row, shown: Ellipsoids, vertex: int) -> None:
 
 
 @device_function
-def _publish_at(vertex: int, graph: Graph, rows: Table, front: Front) -> None:
-    front.fresh[vertex] = front.shrunk[vertex]
-    if front.shrunk[vertex]:
-        front.shrunk[vertex] = 0
-        _show(graph.isotropic, rows[vertex], front.shown, vertex)
-        for place in around_listed(graph.stars, graph.neighbours, vertex):
-            front.active[graph.neighbours.vertices[place]] = 1
+def _publish_at(vertex: int, graph: Graph, rows: Table, shown: Ellipsoids, front: Front) -> None:
+    if announce(graph, front, vertex):
+        _show(graph.isotropic, rows[vertex], shown, vertex)
 
 
 @device_function
@@ -121,28 +100,30 @@ def _tightened(
 
 
 @device_function
-def _shrink_at(vertex: int, graph: Graph, rate: float, rows: Table, front: Front, turn: int) -> None:
-    if not front.active[vertex]:
+def _shrink_at(
+    vertex: int, graph: Graph, rows: Table, shown: Ellipsoids, front: Front, rate: float, turn: int
+) -> None:
+    if not take_turn(front, vertex):
         return
-    front.active[vertex] = 0
     (points, neighbours, isotropic, stars, mixed), tensor, shrunk = graph, rows[vertex][:-1], False
     for place in around_listed(stars, neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
             way, ends = sub(points[vertex], points[other]), (vertex, other)
-            tensor, changed = _tightened(isotropic, tensor, front.shown, ends, way, rate * norm(way), mixed)
+            tensor, changed = _tightened(isotropic, tensor, shown, ends, way, rate * norm(way), mixed)
             shrunk |= changed
     if shrunk:
         rows[vertex] = as_metric(tensor)
-        front.shrunk[vertex] = 1
-        front.last_round[0] = turn
+        note_change(front, vertex, turn)
 
 
 _publish, _shrink = kernel(_publish_at), kernel(_shrink_at)
 
 
 @kernel
-def _chase(_: int, graph: Graph, rate: float, rows: Table, front: Front, fresh: Row) -> None:
+def _chase(
+    _: int, graph: Graph, rows: Table, shown: Ellipsoids, front: Front, rate: float, fresh: Row
+) -> None:
     """The same rounds for the few `fresh` vertices, in one work item, until they end or are many.
 
     Along a strip there are as many rounds as vertices, so each must not look at them all.
@@ -156,15 +137,15 @@ def _chase(_: int, graph: Graph, rate: float, rows: Table, front: Front, fresh: 
             for place in around_listed(graph.stars, graph.neighbours, widen(vertices[k])):
                 other = widen(graph.neighbours.vertices[place])
                 if front.active[other]:
-                    _shrink_at(other, graph, rate, rows, front, front.last_round[0])
-                    if front.shrunk[other]:
+                    _shrink_at(other, graph, rows, shown, front, rate, front.last_round[0])
+                    if front.changed[other]:
                         following[min(found, FEW - 1)], found = other, found + 1
         for k in range(count):
             front.fresh[vertices[k]] = 0
         count = found
         for k in range(count if count <= FEW else 0):
             vertices[k] = following[k]
-            _publish_at(widen(vertices[k]), graph, rows, front)
+            _publish_at(widen(vertices[k]), graph, rows, shown, front)
 
 
 def growth_rate(gradation: Any) -> float:
@@ -180,22 +161,20 @@ def spread_sizes(
     Without it, `seeds` may flag the only vertices whose sizes are to spread.
     """
     count, space, known = len(graph.neighbours.stops), graph.points.shape[1], shown is not None
-    shrunk, fresh, active = (device.full(count, flag, np.uint8) for flag in (not known, known, known))
-    shown = shown or new_ellipsoids(device, count, space)
-    front = Front(shown, shrunk if seeds is None else seeds, fresh, active, device.zeros(1, np.int64))
+    front, shown = new_front(device, count, not known, known), shown or new_ellipsoids(device, count, space)
+    front = front if seeds is None else front._replace(changed=seeds)
+    tables = graph, rows, shown, front
+
+    def run_round(turn: int) -> None:
+        device.run(_shrink, count, *tables, rate, turn)
+        device.run(_publish, count, *tables)
+        if not turn % ROUNDS_PER_CHASE and 0 < len(few := select(device, front.fresh)) <= FEW:
+            device.run(_chase, 1, *tables, rate, (few, len(few)))
+            device.run(_publish, count, *tables)
+
     if not known:
-        device.run(_publish, count, graph, rows, front)
-    turn = last = 0
-    while last == turn:
-        for _ in range(ROUNDS_PER_CHECK):
-            turn += 1
-            device.run(_shrink, count, graph, rate, rows, front, turn)
-            device.run(_publish, count, graph, rows, front)
-        last = int(device.fetch(front.last_round)[0])
-        if last == turn and not turn % ROUNDS_PER_CHASE and len(few := select(device, fresh)) <= FEW:
-            device.run(_chase, 1, graph, rate, rows, front, (few, len(few)))
-            device.run(_publish, count, graph, rows, front)
-    return last > 0
+        device.run(_publish, count, *tables)
+    return spread(device, front, run_round, ROUNDS_PER_CHECK)
 
 
 def limit_growth(work: Triangulation, rows: Array, gradation: float) -> bool:

@@ -18,7 +18,7 @@ from planish.memory import Array
 from planish.metric.corrections.caps import impose_caps
 from planish.metric.corrections.turning import CAPPED_CELLS, find_turning
 from planish.metric.field import FunctionMetric
-from planish.metric.gradation import Graph
+from planish.metric.fronts import Graph
 from planish.metric.prediction import MEAN_CELL, box_of_sizes, within_box
 from planish.numerics.simplex import cell_density, spokes_of
 from planish.numerics.tensors import squared_length

@@ -26,12 +26,12 @@ from planish.domain.working import FIXED, ISOTROPIC_METRIC, METRIC, ON_CURVE, Ta
 from planish.memory import Array
 from planish.metric.boundary_layer import Layers
 from planish.metric.corrections.angles import open_angles
-from planish.metric.corrections.caps import graph_of
 from planish.metric.corrections.curvature import SIZE_GROWTH, TENSOR_GROWTH, resolve_curvature
 from planish.metric.corrections.held import find_floors
 from planish.metric.corrections.turning import cap_turning, find_turning, most_shear
 from planish.metric.field import FunctionMetric, MetricField, refresh
-from planish.metric.gradation import Graph, growth_rate, spread_sizes
+from planish.metric.fronts import Graph, graph_of
+from planish.metric.gradation import growth_rate, spread_sizes
 from planish.metric.isotropic import as_tensors, metric_rows
 from planish.metric.packing import row_width
 from planish.numerics.ellipsoids import intersection

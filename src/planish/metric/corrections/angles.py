@@ -11,7 +11,8 @@ import numpy as np
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add_scaled, contains, dot, scale, sub, widen
 from planish.domain.working import FIXED, METRIC, ON_CURVE, Tables, WorkingMesh
-from planish.metric.corrections.caps import NOTHING, graph_of, impose_caps
+from planish.metric.corrections.caps import NOTHING, impose_caps
+from planish.metric.fronts import graph_of
 from planish.numerics.tensors import add_outer, squared_length, times
 from planish.numerics.vectors import distance
 from planish.topology.elements import rank_of, wing_of

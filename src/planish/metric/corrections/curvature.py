@@ -14,14 +14,14 @@ from planish.geometry.checks import centre_on_surface, on_geometry
 from planish.geometry.model import GeometryModel
 from planish.geometry.projection import Frame, Geometry, patch_of, project
 from planish.metric.field import MetricField
-from planish.metric.gradation import Graph, spread_sizes
+from planish.metric.fronts import graph_of
+from planish.metric.gradation import spread_sizes
 from planish.metric.limits import finest_for
 from planish.metric.packing import row_width
 from planish.numerics.ellipsoids import intersection, is_definite
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import as_metric, diagonal, tensor_of, times
 from planish.numerics.vectors import distance, norm, perpendicular
-from planish.topology.adjacency import find_neighbours
 from planish.topology.stars import element_at, row_at, star
 
 SIZE_GROWTH, TENSOR_GROWTH = 0.25, 0.5  # a tensor's growth costs far more cells
@@ -119,7 +119,7 @@ def resolve_curvature(work: WorkingMesh, model: GeometryModel, min_size: float) 
     if not device.fetch(flags[1])[0]:
         return False
     # Sizes are graded as shares of the metric's, so that the metric's own steps stay as steep as they are.
-    graph = Graph(work.points, find_neighbours(device, work.stars, count, lazily=True), sizes, work.stars)
+    graph = graph_of(work, sizes)
     spread_sizes(device, graph, rows, TENSOR_GROWTH if sizes is None else SIZE_GROWTH, None, flags[0])
     if sizes is not None:
         device.run(_shrink_sizes, count, rows, sizes)

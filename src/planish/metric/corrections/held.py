@@ -19,9 +19,16 @@ from planish.domain.attributes import INHERITED, VERTICES, Attribute
 from planish.domain.constraints import CONSTRAINTS
 from planish.domain.working import FIXED, WorkingMesh
 from planish.memory import Array
-from planish.metric.corrections.caps import ROUNDS_PER_CHECK, graph_of
 from planish.metric.corrections.steps import TINY
-from planish.metric.gradation import Graph
+from planish.metric.fronts import (
+    Front,
+    Graph,
+    graph_of,
+    new_front,
+    note_change,
+    spread_values,
+    take_turn,
+)
 from planish.metric.isotropic import as_tensors, metric_rows
 from planish.numerics.ellipsoids import greatest, least, sizes_of, values_of
 from planish.numerics.frames import apply_matrix
@@ -51,16 +58,6 @@ class Holding(NamedTuple):
     stars: Stars
     constraints: Table
     classification: Table
-
-
-class Front(NamedTuple):
-    """The state of each vertex as floors spread."""
-
-    floors: Table
-    offered: Table  # the same if they have changed in the last round, or else zeros
-    changed: Table  # whether they have in this one
-    active: Table  # whether a neighbour offers any
-    last_round: Table  # one number: the last round in which any has changed
 
 
 @device_function
@@ -167,7 +164,7 @@ def _seed(
     vertex: int, points: Table, rows: Table, holding: Holding, transition: Transition, results: Row
 ) -> None:
     """From all held edges of the vertex's free cells. Their ends alone would let it near their middles."""
-    (stars, constraints, classification), (floors, found), row = holding, results, rows[vertex]
+    (stars, constraints, classification), (floors, front), row = holding, results, rows[vertex]
     floor = floors[vertex]
     for place in star(stars, vertex):
         cell = row_at(stars, place)
@@ -179,30 +176,25 @@ def _seed(
                 if too_long and classification[b] == FIXED and _is_held(holding, a, b):
                     floor = higher(floor, _floor_from(row, sub(points[a], points[vertex]), edge, transition))
     if greatest(floor) > 0.0:
-        floors[vertex], found[0] = floor, 1
+        floors[vertex] = floor
+        note_change(front, vertex, 1)
 
 
 @kernel
-def _offer(vertex: int, graph: Graph, front: Front) -> None:
-    front.offered[vertex] = floor = scale(front.floors[vertex], 1.0 if front.changed[vertex] else 0.0)
-    front.changed[vertex] = 0
-    for place in around_listed(graph.stars, graph.neighbours, vertex) if greatest(floor) > 0.0 else range(0):
-        front.active[graph.neighbours.vertices[place]] = 1
-
-
-@kernel
-def _take_offers(vertex: int, graph: Graph, rows: Table, front: Front, rate: float, turn: int) -> None:
-    if not front.active[vertex]:
+def _take_offers(
+    vertex: int, graph: Graph, floors: Table, offers: Table, front: Front, rows: Table, rate: float, turn: int
+) -> None:
+    if not take_turn(front, vertex):
         return
-    front.active[vertex] = 0
-    (sizes, axes), floor = _ascending(rows[vertex]), front.floors[vertex]
+    (sizes, axes), floor = _ascending(rows[vertex]), floors[vertex]
     for place in around_listed(graph.stars, graph.neighbours, vertex):
         other = widen(graph.neighbours.vertices[place])
-        if greatest(front.offered[other]) > 0.0:
+        if front.fresh[other]:
             way = apply_matrix(axes, sub(graph.points[other], graph.points[vertex]))
-            floor = higher(floor, _carried(front.offered[other], sizes, way, rate))
-    if least(sub(scale(front.floors[vertex], SLACK), floor)) < 0.0:
-        front.floors[vertex], front.changed[vertex], front.last_round[0] = floor, 1, turn
+            floor = higher(floor, _carried(offers[other], sizes, way, rate))
+    if least(sub(scale(floors[vertex], SLACK), floor)) < 0.0:
+        floors[vertex] = floor
+        note_change(front, vertex, turn)
 
 
 @kernel
@@ -231,18 +223,11 @@ def find_floors(work: WorkingMesh, transition: Transition, classification: Array
     Only the edges count whose ends are FIXED by this `classification`.
     """
     device, count, rows = work.device, work.vertex_count, metric_rows(work)
-    holding, found = Holding(work.stars, work[CONSTRAINTS], classification), device.zeros(1, np.uint8)
-    device.run(_seed, count, work.points, rows, holding, transition, (floors, found))
-    if not device.fetch(found)[0]:
-        return False
-    graph, flags, turn = graph_of(work), (device.full(count, 1, np.uint8), device.zeros(count, np.uint8)), 0
-    front = Front(floors, device.empty(floors.shape, np.float64), *flags, device.zeros(1, np.int64))
-    while int(device.fetch(front.last_round)[0]) == turn:
-        for _ in range(ROUNDS_PER_CHECK):
-            turn += 1
-            device.run(_offer, count, graph, front)
-            device.run(_take_offers, count, graph, rows, front, transition.rate, turn)
-    return True
+    holding, front = Holding(work.stars, work[CONSTRAINTS], classification), new_front(device, count)
+    device.run(_seed, count, work.points, rows, holding, transition, (floors, front))
+    if found := bool(device.fetch(front.last_round)[0]):
+        spread_values(device, graph_of(work), floors, front, _take_offers, rows, transition.rate)
+    return found
 
 
 def reach_layer(work: WorkingMesh, floors: Array, stretching: float) -> bool:

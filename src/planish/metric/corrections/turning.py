@@ -14,9 +14,9 @@ from planish.compute.primitives import Row, add, dot, filled, pick, scale, sub
 from planish.domain.working import METRIC, ON_CURVE, Tables, WorkingMesh
 from planish.geometry.recovery.features import guide
 from planish.memory import Array
-from planish.metric.corrections.caps import NOTHING, graph_of, impose_caps
+from planish.metric.corrections.caps import NOTHING, impose_caps
 from planish.metric.field import logarithms_of
-from planish.metric.gradation import Graph
+from planish.metric.fronts import Graph, graph_of
 from planish.numerics.ellipsoids import combine, greatest, least, sizes_of
 from planish.numerics.frames import apply_matrix
 from planish.numerics.spectral import eigen

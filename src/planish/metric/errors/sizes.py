@@ -18,7 +18,8 @@ from planish.errors import PlanishError
 from planish.memory import Array
 from planish.mesh.mesh import Mesh
 from planish.metric.algebra import load_for_metric, tensors_of
-from planish.metric.gradation import Graph, growth_rate, spread_sizes
+from planish.metric.fronts import Graph
+from planish.metric.gradation import growth_rate, spread_sizes
 from planish.metric.inputs import take_field
 from planish.metric.isotropic import as_rows
 from planish.metric.limits import Limits, clamp, limits_for

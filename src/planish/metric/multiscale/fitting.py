@@ -11,7 +11,8 @@ from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.geometry.model import GeometryModel
 from planish.memory import Array
-from planish.metric.gradation import Ellipsoids, Graph, new_ellipsoids, spread_sizes
+from planish.metric.fronts import Graph
+from planish.metric.gradation import Ellipsoids, new_ellipsoids, spread_sizes
 from planish.metric.limits import Limits
 from planish.metric.multiscale.bodies import Body
 from planish.metric.multiscale.curved_count import CurvedCount

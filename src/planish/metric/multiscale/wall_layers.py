@@ -21,7 +21,8 @@ from planish.metric.boundary_layer import (
 )
 from planish.metric.corrections import turning
 from planish.metric.corrections.caps import impose_caps
-from planish.metric.gradation import Ellipsoids, Graph
+from planish.metric.fronts import Graph
+from planish.metric.gradation import Ellipsoids
 from planish.metric.inputs import Field
 from planish.metric.layer_count import layer_cells
 from planish.metric.limits import at_least, free_along
