@@ -25,6 +25,7 @@ from planish.topology.stars import others_at, star
 
 MOST_UNEVEN = 10.0  # the ratio of the largest cell to the smallest, in a star with nothing to repair
 LEAST_FILL = 0.6  # of the unit cell, by the mean cell of a star that its tensor describes
+FAR_TOO_THIN = 0.25  # a fill below which its tensor could not guide a repair, however uneven the star is
 MOST_GROWTH = 2.5  # from one edge of a column to the next
 STRAIGHT = 0.98  # the cosine between those edges
 TALLEST = 1.5  # the edge at the foot of a column, over the least size of the tensor there
@@ -52,8 +53,8 @@ def is_column(a: Row, b: Row) -> bool:
 
 
 @device_function
-def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bool]:
-    """Whether a star is even, the mean size of its cells in the metric, and whether it is on the boundary."""
+def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[float, float, bool]:
+    """The least cell over the greatest, their mean size in the metric, and whether there is a facet."""
     smallest, largest, total, cells, on_boundary = math.inf, 0.0, 0.0, 0, False
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
@@ -62,7 +63,14 @@ def _survey(mesh: Background, vertex: int, metric: Row) -> tuple[bool, float, bo
             spokes = spokes_to(mesh.points[vertex], take(mesh.points, rest))
             smallest, largest = min(smallest, size(spokes)), max(largest, size(spokes))
             total, cells = total + measure(spokes, metric), cells + 1
-    return cells > 0 and largest < MOST_UNEVEN * smallest, total / cells, on_boundary
+    return smallest / largest if largest else 0.0, total / max(cells, 1), on_boundary
+
+
+@device_function
+def is_far_too_thin(mesh: Background, vertex: int, metric: Row, unit: float) -> bool:
+    """Whether the cells of a vertex are that for its tensor, and none is inverted."""
+    evenness, mean_size, _ = _survey(mesh, vertex, metric)
+    return evenness > 0.0 and mean_size < FAR_TOO_THIN * unit
 
 
 @kernel
@@ -70,8 +78,10 @@ def _mark(vertex: int, mesh: Background, rows: Table, unit: float, flags: Table)
     values, _ = eigen(rows[vertex][:-1])
     if least(values) == greatest(values):
         return
-    even, mean_size, on_boundary = _survey(mesh, vertex, rows[vertex])
-    if not even:
+    evenness, mean_size, on_boundary = _survey(mesh, vertex, rows[vertex])
+    if not MOST_UNEVEN * evenness > 1.0:
+        if is_far_too_thin(mesh, vertex, rows[vertex], unit):
+            flags[vertex] = 1
         return
     first, second = two_shortest(mesh, vertex)
     a, b = sub(mesh.points[first], mesh.points[vertex]), sub(mesh.points[second], mesh.points[vertex])
