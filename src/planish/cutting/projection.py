@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import Row, add_scaled, dot, filled, scale, sub, take, widen
+from planish.compute.primitives import Row, add_scaled, dot, filled, pick, scale, sub, take, widen
 from planish.compute.rows import gather
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.level_set import LevelSet
@@ -18,8 +18,9 @@ from planish.geometry.snapping import approach, find_targets
 from planish.memory import Array
 from planish.numerics.simplex import determinant_gradient, shape_at, spokes_to
 from planish.numerics.vectors import norm, perpendicular, unit
-from planish.topology.elements import facet_ends, is_cell, present
-from planish.topology.stars import element_at, others_at, star
+from planish.topology.adjacency import across
+from planish.topology.elements import ABSENT, element_of, facet_ends, is_cell, member_of, others, present
+from planish.topology.stars import element_at, others_at, row_at, star
 
 SEARCHES = 1.0, 0.25, 2.0  # times the reach, which may pass through a thin part or stop short of a hollow
 
@@ -43,22 +44,31 @@ def _along_boundary(mesh: Tables, parents: Table, cell_count: int, vertex: int, 
     return scale(guide, dot(way, guide)) if rank == ON_CURVE else add_scaled(way, guide, -dot(way, guide))
 
 
+@device_function
+def _outward_at(mesh: Tables, sides: Table, vertex: int) -> Row:
+    """The sum of the area vectors of the interface's facets at a vertex."""
+    stars, total = mesh.stars, filled(mesh.points[vertex], 0.0)
+    for place in star(stars, vertex):
+        cell, row = element_at(stars, place), row_at(stars, place)
+        for corner in range(len(row) if is_cell(row) and sides[cell] == INSIDE else 0):
+            member = member_of(cell, corner)
+            beyond = element_of(across(stars, member)) if pick(row, corner) != vertex else ABSENT
+            if beyond != ABSENT and sides[beyond] == OUTSIDE:
+                facet = take(mesh.points, others(stars.elements, member))
+                total = sub(total, determinant_gradient(spokes_to(mesh.points[pick(row, corner)], facet)))
+    return total
+
+
 @kernel
 def _find_ways(
     i: int, vertices: Table, mesh: Tables, sides: Table, parents: Table, cells: int, ways: Table
 ) -> None:
     """Outward, as the inside grows fastest, and as long as the search may be. Zero off the interface."""
     vertex = widen(vertices[i])
-    point, seen = mesh.points[vertex], 0
-    outward = ways[i] = filled(point, 0.0)
-    for place in star(mesh.stars, vertex):
-        rest, side = others_at(mesh.stars, place), sides[element_at(mesh.stars, place)]
-        if is_cell(rest):
-            seen |= side
-            gradient = determinant_gradient(spokes_to(point, take(mesh.points, rest)))
-            outward = add_scaled(outward, gradient, 1.0 * (side == INSIDE) - 1.0 * (side == OUTSIDE))
-    way, height = _along_boundary(mesh, parents, cells, vertex, unit(outward)), 0.0
-    if seen == INSIDE | OUTSIDE and norm(way) > GRAZING:
+    point, height = mesh.points[vertex], 0.0
+    ways[i] = filled(point, 0.0)
+    way = _along_boundary(mesh, parents, cells, vertex, unit(_outward_at(mesh, sides, vertex)))
+    if norm(way) > GRAZING:
         for place in star(mesh.stars, vertex):
             for other in others_at(mesh.stars, place):
                 height = max(
@@ -82,6 +92,22 @@ def _mark_harmless(i: int, vertices: Table, mesh: Tables, targets: Table, marks:
     marks[i] = worst_shape_at(mesh, vertex, targets[i], metric) >= HARMLESS * before
 
 
+def onto_level(level_set: LevelSet, points: np.ndarray, ways: np.ndarray) -> np.ndarray:
+    """A point stays if the level is not within its way, forward or back, or is not known there."""
+    points, rows = points.copy(), np.flatnonzero(ways.any(axis=1))
+    near = level_set.at(points[rows], finite=False)
+    rows, near = (column[np.isfinite(near) & (near != 0)] for column in (rows, near))
+    for share in SEARCHES:
+        starts = points[rows]
+        ends = starts - share * np.sign(near)[:, None] * ways[rows]
+        far = level_set.at(ends, finite=False)
+        found = np.isfinite(far) & (np.sign(far) == -np.sign(near))
+        shares = level_set.roots(starts[found], ends[found], near[found], far[found])
+        points[rows[found]] += shares[:, None] * (ends - starts)[found]
+        rows, near = rows[~found], near[~found]
+    return points
+
+
 @dataclass(frozen=True)
 class LevelGeometry(GeometryModel):
     """A vertex's offset from its patch takes it to the level."""
@@ -92,27 +118,14 @@ class LevelGeometry(GeometryModel):
     def projection(self) -> Any:
         return self.level_set.function
 
-    def _on_level(self, points: np.ndarray, ways: np.ndarray) -> np.ndarray:
-        """A point stays if the level is not within its way, forward or back, or is not known there."""
-        points, rows = points.copy(), np.flatnonzero(ways.any(axis=1))
-        near = self.level_set.at(points[rows], finite=False)
-        rows, near = (column[np.isfinite(near) & (near != 0)] for column in (rows, near))
-        for share in SEARCHES:
-            starts = points[rows]
-            ends = starts - share * np.sign(near)[:, None] * ways[rows]
-            far = self.level_set.at(ends, finite=False)
-            found = np.isfinite(far) & (np.sign(far) == -np.sign(near))
-            shares = self.level_set.roots(starts[found], ends[found], near[found], far[found])
-            points[rows[found]] += shares[:, None] * (ends - starts)[found]
-            rows, near = rows[~found], near[~found]
-        return points
-
     def snap(self, work: WorkingMesh, vertices: Array, least: float, moved: Array) -> None:
         device, geometry, count = work.device, self.on(work), len(vertices)
         targets = device.empty((count, work.space), np.float64)
         device.run(find_targets, count, vertices, work.tables, geometry, True, targets)
         targets = device.borrow(
-            self._on_level(device.fetch(targets), work.device.fetch(ways_out(work, self.input, vertices)))
+            onto_level(
+                self.level_set, device.fetch(targets), work.device.fetch(ways_out(work, self.input, vertices))
+            )
         )
         device.run(
             _mark_harmless, count, vertices, work.tables, targets, marks := device.empty(count, np.uint8)
