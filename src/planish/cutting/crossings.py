@@ -10,6 +10,7 @@ from planish.adaptation.state import Adaptation
 from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import add_scaled, contains, sub, take, widen
 from planish.compute.rows import gather, scatter
+from planish.cutting.layers.columns import has_thin_rows, thin_vertices
 from planish.cutting.level_set import LevelSet
 from planish.cutting.tuning import (
     DOUBT,
@@ -145,10 +146,18 @@ def near_level(work: WorkingMesh) -> Array:
 
 
 def add_gradients(work: WorkingMesh, near: Array) -> None:
-    """At these vertices and their neighbours."""
+    """At these vertices and their neighbours. Thin rows get none, as their roots must line up precisely."""
     mesh = Background(work.points, work.stars)
     vertices = with_neighbours(work.device, work.stars, near, work.vertex_count)
     work.add(GRADIENTS, recover_gradients(work.device, mesh, samples_on(work), vertices))
+    if has_thin_rows(work):
+        thin = thin_vertices(work)
+        scatter(
+            work.device,
+            work.device.full((len(thin), work.space), math.nan, np.float64),
+            thin,
+            work[GRADIENTS],
+        )
 
 
 def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -> None:
@@ -165,10 +174,10 @@ def find_exactly(work: WorkingMesh, level_set: LevelSet, crossings: Crossings) -
 
 
 @device_function
-def _may_follow(mesh: Tables, vertex: int, other: int) -> bool:
-    """Whether an edge lies in the face or curve that its vertex must stay on."""
-    found = False
-    for place in star(mesh.stars, vertex):
+def may_follow(mesh: Tables, vertex: int, other: int) -> bool:
+    """Whether an edge lies in the face or curve that its vertex must stay on, if there is one."""
+    found = mesh.classification[vertex] == len(mesh.stars.elements[0]) - 1
+    for place in range(0) if found else star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
         found |= present(rest) == mesh.classification[vertex] and contains(rest, other)
     return found
@@ -189,9 +198,7 @@ def _choose_edges(i: int, mesh: Tables, field: Field, most: float, crossings: Cr
             for other in rest:
                 if other != chosen and opposite(field.levels[vertex], field.levels[other]):
                     share = share_of(mesh, field, vertex, other)
-                    if share < least and (
-                        mesh.classification[vertex] == len(rest) or _may_follow(mesh, vertex, other)
-                    ):
+                    if share < least and may_follow(mesh, vertex, other):
                         least, chosen = share, other
     crossings.others[i], crossings.shares[i] = chosen, least
 

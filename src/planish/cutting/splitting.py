@@ -23,6 +23,8 @@ from planish.cutting.crossings import (
     place_of,
     share_of,
 )
+from planish.cutting.layers.columns import has_thin_rows
+from planish.cutting.layers.rows import keep_turns
 from planish.cutting.level_set import LevelSet
 from planish.cutting.tuning import ON_LEVEL
 from planish.domain.constraints import CONSTRAINTS, FROZEN, FROZEN_PART, REASONS, REQUIRED, UNMATCHED
@@ -117,13 +119,15 @@ def _mark_whole(i: int, stars: Stars, edges: Crossings, whole: Table) -> None:
     whole[i] = first_at_edge(stars, widen(edges.vertices[i]), widen(edges.others[i]), 2, 4) != ABSENT
 
 
-def _split_some(run: Adaptation, edges: Crossings) -> Crossings:
+def _split_some(run: Adaptation, edges: Crossings, first_vertex: int) -> Crossings:
     """One pass, which returns the edges that are left."""
     work, device, count = run.work, run.work.device, len(edges.vertices)
     targets, keys = device.empty((count, 2), np.int32), device.empty(count, np.int64)
     points = device.empty((count, work.space), np.float64)
     candidates, images = Candidates(edges.vertices, targets, keys, points, run.urgent, count), None
     device.run(_propose, count, work.points, edges, candidates)
+    if has_thin_rows(work):
+        keep_turns(work, edges, first_vertex, keys)
     if work.periodic:
         candidates, images = with_images(work, candidates)
     needs = select_winners(device, candidates, work.stars, work[CLAIMS], run.tick)
@@ -160,7 +164,7 @@ def split_crossed(run: Adaptation, level_set: LevelSet, near: Array) -> None:
     _refuse_held(work, edges)
     find_exactly(work, level_set, edges)
     while len(edges.vertices):
-        edges = _split_some(run, edges)
+        edges = _split_some(run, edges, first_vertex)
     if count := work.vertex_count - first_vertex:
         work[LEVELS][first_vertex:].fill(0.0)
         holds = work[PARENTS], run.problem.constraints.elements, work[CONSTRAINTS]

@@ -1,7 +1,7 @@
 """The stages of a cut: divide the cells, and then make those round the interface sound."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,9 +22,19 @@ from planish.cutting.crossings import (
     check_periodic,
     near_level,
     round_to_level,
+    samples_on,
+    touched_vertices,
     warp,
 )
 from planish.cutting.interface import add_interface, interface_vertices
+from planish.cutting.layers.columns import (
+    has_thin_rows,
+    hold_thin_cells,
+    hold_thin_vertices,
+    thin_vertices_held,
+)
+from planish.cutting.layers.moves import carry_columns, warp_columns
+from planish.cutting.layers.rows import close_diagonals, note_seats
 from planish.cutting.level_set import LevelSet
 from planish.cutting.model import with_interface, with_straddling
 from planish.cutting.nearby import focus_on_interface, polish_nearby, resize_nearby, resume_sizes, review_all
@@ -37,6 +47,7 @@ from planish.cutting.splitting import split_crossed
 from planish.cutting.thin_parts import Coating, faulty_coating, refuse_missed
 from planish.cutting.tuning import NOISY, SMOOTH
 from planish.cutting.yielding import repair_roughly
+from planish.domain.attributes import Attribute
 from planish.domain.options import Options
 from planish.geometry.model import PENDING, GeometryModel
 from planish.memory import Array
@@ -51,6 +62,7 @@ class Cutting(Adaptation):
     earlier: Array  # flags for the vertices of the input that an earlier cut had on its interface
     min_island: float
     tolerances: Options  # the interface's
+    thin_rows: Mapping[Attribute, Array]  # see `find_thin_rows`
     islands: int = field(default=0, init=False)
     misfit: float = field(default=0.0, init=False)  # of the parabolas, on the whole
     leeways: Array | None = field(default=None, init=False)  # see `Noise`; for each patch
@@ -61,6 +73,8 @@ class Cutting(Adaptation):
         self.work.add(LEVELS, self.level_set.at_vertices)
         self.work.add(CELL_SIDES, self.sides)
         self.work.add(EARLIER, self.earlier)
+        for attribute, values in self.thin_rows.items():
+            self.work.add(attribute, values)
         kept = None if self.sizes else getattr(self.problem.input.mesh.summary, "kept_sizes", None)
         self.wanted_vertices = resume_sizes(self.work, kept)
 
@@ -99,11 +113,20 @@ def divide(run: Cutting) -> None:
         run.misfit = straighten(work, near, misfit)
         if run.straddles and fill_kinks(work, near):
             near = near_level(work)
-    warp(run, run.level_set, near)
+    if thin := has_thin_rows(work):
+        warp_columns(run, run.level_set)
+        note_seats(work)
+        near = touched_vertices(work, samples_on(work))
+    with thin_vertices_held(work):
+        warp(run, run.level_set, near)
     round_to_level(work, run.level_set, near)
     check_periodic(work)
     split_crossed(run, run.level_set, near)
+    if thin:
+        close_diagonals(run)
     take_sides(work, run.level_set)
+    if thin:
+        carry_columns(run, run.level_set)
     run.islands = remove_islands(work, run.min_island)
     del work.attributes[LEVELS], work.attributes[GRADIENTS], work.attributes[EARLIER]
 
@@ -111,10 +134,11 @@ def divide(run: Cutting) -> None:
 def reach_boundary(run: Cutting) -> None:
     """Vertices were put on the chords of a curved boundary. Its patches and the interface's must meet."""
     geometry = run.problem.geometry
-    snap_pending(run)
-    if geometry.patches and run.level_set.function:
-        _snap_to_level(run, interface_vertices(run.work))
-        run.use(geometry)
+    with thin_vertices_held(run.work):
+        snap_pending(run)
+        if geometry.patches and run.level_set.function:
+            _snap_to_level(run, interface_vertices(run.work))
+            run.use(geometry)
 
 
 def model_interface(run: Cutting) -> None:
@@ -127,6 +151,15 @@ def model_interface(run: Cutting) -> None:
             geometry = with_straddling(geometry, run.work, first)
         run.use(geometry)
         run.followed = run.sizes and FollowedMetric(run.sizes, run.work, run.problem)
+
+
+def hold_layers(run: Cutting) -> None:
+    hold_thin_cells(run.work)
+
+
+def release_layers(run: Cutting) -> None:
+    """Or else their vertices on the interface would be corners of the result's model."""
+    hold_thin_vertices(run.work, holding=False)
 
 
 def restore_sizes(run: Cutting) -> None:
@@ -157,8 +190,8 @@ def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callabl
         return {
             "load": (open_cells,),
             "cut": dividing,
-            "resize": (focus_on_interface, restore_sizes),
-            "polish": polishing,
+            "resize": (hold_layers, focus_on_interface, restore_sizes),
+            "polish": (*polishing, release_layers),
         }
     return {
         "load": (*ADAPT["load"], reorder_if_scattered),

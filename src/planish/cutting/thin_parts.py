@@ -6,7 +6,10 @@ import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce, select
 from planish.compute.primitives import Row, add_scaled, contains, dot, take, widen
+from planish.compute.rows import gather, scatter
 from planish.cutting.crossings import CELL_SIDES, INSIDE, LEVELS, OUTSIDE, UNCUT
+from planish.cutting.interface import interface_vertices
+from planish.cutting.layers.columns import IS_THIN, has_thin_rows, thin_vertices
 from planish.cutting.level_set import LevelSet
 from planish.cutting.tuning import CLOSER, MOST_ERROR, MOST_MISSED, MOST_PROBES, MOST_REFINEMENT, THIN
 from planish.domain.working import Tables, WorkingMesh
@@ -70,7 +73,11 @@ def refuse_missed(work: WorkingMesh, level_set: LevelSet, min_island: float) -> 
     count = work.element_count // stride
     columns = ((count, work.space), np.float64), (count, np.float64), (count, np.float64)
     probes = Probes(*(device.empty(*column) for column in columns))
-    device.run(_place_probes, count, stride, work.tables, work[LEVELS], work[CELL_SIDES], probes)
+    levels = work[LEVELS]
+    if has_thin_rows(work):  # the centre of such a cell is far below the true row, which curves
+        thin = thin_vertices(work)
+        scatter(device, device.zeros(len(thin), np.float64), thin, levels := device.clone(levels))
+    device.run(_place_probes, count, stride, work.tables, levels, work[CELL_SIDES], probes)
     centres, sizes, signs = map(device.fetch, probes)
     found = np.zeros(count)
     found[sizes > 0] = np.sign(level_set.at(centres[sizes > 0]))
@@ -131,6 +138,10 @@ def faulty_coating(work: WorkingMesh, geometry: GeometryModel, discarded: int | 
     """A side that is so thin that the sags of its two walls should cancel, if they do not."""
     if work.is_surface or not geometry.patches:
         return None
+    if has_thin_rows(work) and reduce(
+        work.device, gather(work.device, work[IS_THIN], interface_vertices(work)), "max"
+    ):
+        return None  # the rows sag as the wall does
     device, count, tables = work.device, work.element_count, (work.tables, geometry.on(work))
     device.run(_mark_curved, count, *tables, marks := device.empty(count, np.uint8))
     if not len(facets := select(device, marks)):

@@ -20,6 +20,14 @@ TRIAL_VERTICES = 1000  # at which the kind of profile is chosen
 SATURATED = 1e-16  # of a limit: a value that is nearer to it differs by rounding
 COATING = 0.4  # of a cell's height: a thinner layer on the boundary has poor cells, whatever the noise
 
+# A column stands on a wall whose facet is so many times as wide as its first edge is long. The cosines are
+# those of that edge with the wall's normal, and of each further edge with the one below it.
+LEAST_ASPECT, ON_WALL, UP_COLUMN = 3.0, 0.5, 0.9
+THIN_ROW = 1.5  # of the kink between the wall's facets: tensors fit only rows that are higher
+# The factors by which the moves of columns may change the size of a cell. Reaching the wall is worth more.
+WARPED_SIZES, CARRIED_SIZES = (0.35, 2.0), (0.1, 4.0)
+CLOSED_SIZE = 0.02  # the least such factor in removing a vertex between two rows, which refuses flat cells
+
 ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
 ROOT_TOLERANCE = 1e-12  # of the segment that is searched
 REACH = 0.5  # how far a vertex looks for a function's level, over the height of its cells

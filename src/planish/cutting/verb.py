@@ -16,18 +16,21 @@ from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.verbs import check_reconnectable
 from planish.compute.rows import scatter, select_between
 from planish.cutting.crossings import touched_vertices
+from planish.cutting.layers.columns import IS_THIN, find_thin_rows
 from planish.cutting.level_set import LevelSet, checked_value, field_of
 from planish.cutting.result import DISCARDED, Wanted, cut_result
 from planish.cutting.stages import Cutting, schedule_for
 from planish.cutting.tagging.defaults import check_unused, default_interface, default_plan
 from planish.cutting.tagging.earlier import cells_beside, corners_of, without_earlier_cut
 from planish.cutting.tagging.tags import TagPlan, checked_tag, copies_of_tags, with_materials_kept
+from planish.domain.attributes import Attribute
 from planish.domain.checks import checked_mesh, checked_number
 from planish.domain.constraints import FREE, LAYER, with_more
 from planish.domain.input import InputMesh, load
 from planish.domain.level_sets.parabolas import Samples
 from planish.domain.options import ADAPT_COST, IMPROVE_COST, Options
 from planish.errors import PlanishError
+from planish.memory import Array
 from planish.mesh.level_sets import USUAL_INTERFACE, may_be_level_set
 from planish.mesh.mesh import Mesh
 from planish.metric.field import vertex_metric
@@ -56,18 +59,27 @@ def _check(mesh: Mesh, keep: Any, min_island: Any) -> None:
         raise PlanishError(f"min_island must be a share of the mesh, below 1, not {min_island!r}")
 
 
-def _at_own_sizes(input_mesh: InputMesh, options: Options, samples: Samples) -> Problem:
-    """A layer that `improve` would hold is released on the level, where its tensors keep it stretched."""
+def _at_own_sizes(
+    input_mesh: InputMesh, options: Options, samples: Samples
+) -> tuple[Problem, dict[Attribute, Array]]:
+    """And the thin rows, which the cut holds by itself.
+
+    The rest of a layer that `improve` would hold is released on the level, where tensors keep it stretched.
+    """
     device, whole = input_mesh.device, pose(input_mesh, options, None, reconnecting=True)
     if not whole.metric:
-        return whole
+        return whole, {}
     problem = pose(input_mesh, options, whole.metric, reconnecting=True)
-    reasons, near = device.clone(whole.constraints.vertices), touched_vertices(input_mesh, samples)
-    scatter(device, device.full(len(near), FREE, np.int32), near, reasons)
-    held = select_between(device, reasons, LAYER, LAYER)
-    return replace(
-        problem, constraints=with_more(problem.input, problem.periodicity, problem.constraints, held, LAYER)
+    reasons, thin_rows = (
+        device.clone(whole.constraints.vertices),
+        find_thin_rows(whole.input, whole.metric.rows),
     )
+    thin = [select_between(device, thin_rows[IS_THIN], 1, 1)] if thin_rows else []
+    for released in (touched_vertices(input_mesh, samples), *thin):
+        scatter(device, device.full(len(released), FREE, np.int32), released, reasons)
+    held = select_between(device, reasons, LAYER, LAYER)
+    constraints = with_more(problem.input, problem.periodicity, problem.constraints, held, LAYER)
+    return replace(problem, constraints=constraints), thin_rows
 
 
 def _own_sizes(input_mesh: InputMesh, options: Options) -> SizeControl:
@@ -164,9 +176,10 @@ def cut(
 
     def attempt(sizes: SizeControl | None, tolerances: Options) -> Cutting:
         budget = Budget(sizes.problem.input, max_cells, forecast(sizes)) if sizes else None
-        problem: Problem | None = sizes.problem if sizes else _at_own_sizes(input_mesh, options, samples)
+        problem: Problem | None
+        problem, thin_rows = (sizes.problem, {}) if sizes else _at_own_sizes(input_mesh, options, samples)
         while problem:
-            run = start(problem, sizes=sizes, budget=budget, tolerances=tolerances)
+            run = start(problem, sizes=sizes, budget=budget, tolerances=tolerances, thin_rows=thin_rows)
             follow(schedule_for(levels, sizes is not None), run)
             problem = problem.after_check(run.work)
         return run
