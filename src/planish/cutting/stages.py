@@ -46,7 +46,7 @@ from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
 from planish.cutting.thin_parts import Coating, faulty_coating, refuse_missed
 from planish.cutting.tuning import NOISY, SMOOTH
-from planish.cutting.yielding import repair_roughly
+from planish.cutting.yielding import lenient, repair_roughly
 from planish.domain.attributes import Attribute
 from planish.domain.options import Options
 from planish.geometry.model import PENDING, GeometryModel
@@ -149,6 +149,8 @@ def model_interface(run: Cutting) -> None:
         geometry.find_offsets(run.work, run.work.classification)
         if run.straddles:
             geometry = with_straddling(geometry, run.work, first)
+        if run.misfit > NOISY and not run.problem.geometry.patches:  # all that curves is noise
+            geometry = lenient(geometry)
         run.use(geometry)
         run.followed = run.sizes and FollowedMetric(run.sizes, run.work, run.problem)
 

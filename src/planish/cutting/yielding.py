@@ -20,6 +20,7 @@ from planish.domain.scoring import cells_below
 from planish.domain.working import FIXED, Tables, metric_at, worst_shape_at
 from planish.geometry.checks import UPRIGHT, folds
 from planish.geometry.curvature import greatest_sag
+from planish.geometry.model import GeometryModel
 from planish.geometry.projection import Geometry, patch_of
 from planish.memory import Array
 from planish.numerics.simplex import shape_at
@@ -68,14 +69,16 @@ def _yield_round(run: Adaptation, leeways: Array) -> None:
     run.assess(moved=moved)
 
 
+def lenient(geometry: GeometryModel) -> GeometryModel:
+    """With no limit on how facets turn and tilt. The tolerances remain."""
+    assert geometry.patches
+    return dataclasses.replace(geometry, patches=geometry.patches._replace(turn=math.inf, tilt=math.inf))
+
+
 def repair_roughly(run: Adaptation, leeways: Array | None) -> None:
     """`leeways` says how far each patch may give way."""
     problem, poor = run.problem, shape_at(ROUGH, run.work.dimension)
-    assert problem.geometry.patches
-    lenient = problem.geometry.patches._replace(turn=math.inf, tilt=math.inf)
-    run.problem = dataclasses.replace(
-        problem, geometry=dataclasses.replace(problem.geometry, patches=lenient)
-    )
+    run.problem = dataclasses.replace(problem, geometry=lenient(problem.geometry))
     for _ in range(YIELD_ROUNDS if leeways is not None else 1):
         if not len(cells := cells_below(run.work, run.shapes, poor)):
             break
