@@ -70,6 +70,18 @@ def _mark_coated(i: int, vertices: Table, stars: Stars, levels: Table, coated: T
     coated[vertex] = one_side and 0.0 < along < COATING * across
 
 
+@kernel
+def _confirm_coated(i: int, vertices: Table, stars: Stars, marks: Table, coated: Table) -> None:
+    """Noise marks a vertex here and there. A coating marks its neighbours too."""
+    vertex, votes = widen(vertices[i]), 0
+    for place in star(stars, vertex) if marks[vertex] else range(0):
+        rest = others_at(stars, place)
+        for other in rest:
+            if other != ABSENT and not is_cell(rest):
+                votes += 1 if marks[other] else -1
+    coated[vertex] = marks[vertex] and votes >= 0
+
+
 def measure_noise(work: WorkingMesh, near: Array) -> float:
     """Give the vertices their `RESOLUTIONS` and `COATED`, and return the mean misfit."""
     device, misfits = work.device, work.device.empty(len(near), np.float64)
@@ -77,7 +89,8 @@ def measure_noise(work: WorkingMesh, near: Array) -> float:
     work.add(COATED, device.zeros(work.vertex_count, np.uint8))
     tables = Background(work.points, work.stars), samples_on(work), work[GRADIENTS]
     device.run(_measure_noise, len(near), near, *tables, (misfits, work[RESOLUTIONS]))
-    device.run(_mark_coated, len(near), near, work.stars, work[LEVELS], work[COATED])
+    device.run(_mark_coated, len(near), near, work.stars, work[LEVELS], marks := device.clone(work[COATED]))
+    device.run(_confirm_coated, len(near), near, work.stars, marks, work[COATED])
     return float(reduce(device, misfits, "sum")) / len(near) if len(near) else 0.0
 
 

@@ -26,7 +26,7 @@ SEARCHES = 1.0, 0.25, 2.0  # times the reach, which may pass through a thin part
 
 
 @device_function
-def _along_boundary(mesh: Tables, parents: Table, cell_count: int, vertex: int, way: Row) -> Row:
+def along_boundary(mesh: Tables, parents: Table, cell_count: int, vertex: int, way: Row) -> Row:
     """The part of a way that keeps a vertex on the input's curve or face, if it is on one."""
     point, rank, total = mesh.points[vertex], len(way), filled(way, 0.0)
     for place in star(mesh.stars, vertex):
@@ -67,7 +67,7 @@ def _find_ways(
     vertex = widen(vertices[i])
     point, height = mesh.points[vertex], 0.0
     ways[i] = filled(point, 0.0)
-    way = _along_boundary(mesh, parents, cells, vertex, unit(_outward_at(mesh, sides, vertex)))
+    way = along_boundary(mesh, parents, cells, vertex, unit(_outward_at(mesh, sides, vertex)))
     if norm(way) > GRAZING:
         for place in star(mesh.stars, vertex):
             for other in others_at(mesh.stars, place):

@@ -46,7 +46,7 @@ from planish.cutting.sides import remove_islands, take_sides
 from planish.cutting.splitting import split_crossed
 from planish.cutting.thin_parts import Coating, faulty_coating, refuse_missed
 from planish.cutting.tuning import NOISY, SMOOTH
-from planish.cutting.yielding import lenient, repair_roughly
+from planish.cutting.yielding import excuse_pending, lenient, note_pinches, repair_roughly
 from planish.domain.attributes import Attribute
 from planish.domain.options import Options
 from planish.geometry.model import PENDING, GeometryModel
@@ -142,10 +142,12 @@ def reach_boundary(run: Cutting) -> None:
 
 
 def model_interface(run: Cutting) -> None:
+    before = run.work.device.clone(run.work.classification, run.work.vertex_count)
     noise = take_noise(run.work, first := add_interface(run))
     if first < run.work.element_count:
         given = run.work, first, run.tolerances, noise, bool(run.level_set.function)
         geometry, run.leeways = with_interface(run.problem.geometry, *given)
+        note_pinches(run.work, before)
         geometry.find_offsets(run.work, run.work.classification)
         if run.straddles:
             geometry = with_straddling(geometry, run.work, first)
@@ -173,6 +175,11 @@ def follow_function(run: Cutting) -> None:
         _snap_to_level(run, interface_vertices(run.work))
 
 
+def excuse_noise(run: Cutting) -> None:
+    if run.leeways is not None and run.misfit > NOISY:
+        excuse_pending(run, run.leeways)
+
+
 def repair_rough(run: Cutting) -> None:
     if run.has_interface:
         repair_roughly(run, None if run.level_set.function else run.leeways)
@@ -188,16 +195,16 @@ def schedule_for(level_set: LevelSet, resizing: bool) -> dict[str, tuple[Callabl
     """A function is cut at the new sizes, as the old ones may miss it. Values are cut as they are given."""
     dividing = divide, reach_boundary, model_interface
     if not resizing:
-        polishing = polish_nearby, follow_function, remove_slivers, snap, repair_rough, review_all, straddle
+        polishing = polish_nearby, follow_function, remove_slivers, excuse_noise, snap, repair_rough
         return {
             "load": (open_cells,),
             "cut": dividing,
             "resize": (hold_layers, focus_on_interface, restore_sizes),
-            "polish": (*polishing, release_layers),
+            "polish": (*polishing, review_all, straddle, release_layers),
         }
     return {
         "load": (*ADAPT["load"], reorder_if_scattered),
         "cut": (resize, read_function, *dividing) if level_set.function else dividing,
         "resize": (resize,),
-        "polish": (follow_function, *FINISHING, repair_rough, straddle),
+        "polish": (follow_function, *FINISHING, excuse_noise, repair_rough, straddle),
     }

@@ -57,4 +57,5 @@ SETTLED = 0.1  # of the first iteration's splits and collapses
 # Cells that are still below this mean ratio are repaired with no limit on how facets turn and tilt, and the
 # level of values gives way to them: by so many times its patch's sag, and by this share of its resolution.
 ROUGH, YIELD_OVER_SAG, YIELD_SHARE = 0.55, 3.0, 0.5
+DESPERATE = 0.5  # below this it then gives way by all that share, in any direction, and at its pinches too
 YIELD_ROUNDS, YIELD_STEPS = 6, 5  # each step is half of the one before
