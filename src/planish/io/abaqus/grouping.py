@@ -23,7 +23,7 @@ from planish.io.abaqus.layout import (
 )
 from planish.io.abaqus.model import SCOPE, Members, Model
 from planish.io.abaqus.node_lines import NodeField, NodePatch
-from planish.io.abaqus.node_sets import Cover, covers
+from planish.io.abaqus.node_sets import Cover, covers, facet_cover
 from planish.io.abaqus.references import Lines, Patch, References
 from planish.io.abaqus.sides import SIDES, Facets, by_kind, corners_of, handedness, side_kind
 from planish.io.naming import tags_for
@@ -134,6 +134,7 @@ class Grouping:
         self._faces: dict[tuple[bool, bytes], Key] = {}
         for lines in references.lines:
             self.plan[lines.card.line] = [model.deck.head(lines.card), *self._items(lines)]
+        self._cover_namesakes()
         sought = {key: nodes for key, nodes in self._nodes.items() if key not in self._covers}
         found = covers(list(sought.values()), model.points, self._cells)
         self._covers = dict(zip(sought, found, strict=True)) | self._covers
@@ -155,6 +156,15 @@ class Grouping:
 
     def _vertices(self, each: _Set) -> np.ndarray:
         return np.unique(self._model.nodes.rows(each.ids, f"the set {each.members.name!r}"))
+
+    def _cover_namesakes(self) -> None:
+        """A node set with the name and the nodes of a surface covers that, even between two cells."""
+        surfaces = {name: facets for (name, _), facets in self._sides.items() if name}
+        for each in self._node_sets:
+            if facets := surfaces.get(each.key[0]):
+                nodes = np.unique(joined([rows.ravel() for rows in facets.values()]))
+                if np.array_equal(nodes, self._nodes[each.key]):
+                    self._covers[each.key] = facet_cover(facets, len(self._cells))
 
     def _new_key(self, lines: Lines) -> Key:
         return lines.card.options.get("NAME", "") * (lines.card.keyword == "SURFACE"), next(self._tags)
