@@ -160,3 +160,14 @@ def test_a_side_may_join_a_material_that_stays_uncut(device):
     out = planish.cut(mesh, mesh.points[:, 1], 0.3, tags={10: (20, 10)}, device=device)
     sizes = [measures(out.points, out.cells[out.tags == tag]).sum() for tag in (10, 20)]
     assert sizes == pytest.approx([0.35, 0.65])
+
+
+@pytest.mark.filterwarnings("ignore:.*not written as elements")
+def test_a_deck_that_was_read_again_may_be_cut_across_its_interface(tmp_path, dimension):
+    mesh = box(4, dimension)
+    for axis in (0, 1):
+        planish.write(path := tmp_path / f"{axis}.inp", planish.cut(mesh, mesh.points[:, axis], 0.4))
+        mesh = planish.read(path)
+    assert mesh.required is None
+    for axis, name in enumerate(("tag_10", "tag_11")):
+        assert np.array_equal(mesh.vertices_of(name), np.flatnonzero(np.isclose(mesh.points[:, axis], 0.4)))
