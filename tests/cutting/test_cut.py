@@ -369,3 +369,9 @@ def test_a_thin_layer_on_a_curved_wall_changes_only_where_it_is_cut(device):
     far = np.flatnonzero((np.abs(mesh.points[:, 1] - 0.1) > 0.15) & (np.hypot(*mesh.points.T) < 0.51))
     assert np.array_equal(out.points[out.summary.old_to_new[far]], mesh.points[far])
     assert np.count_nonzero(first_cells(out, np.unique(interface(out, 1))) > 1.1e-4) < 48 / 4
+
+
+def test_pure_noise_leaves_no_poor_cell_at_its_necks_and_pinches(dimension, device):
+    mesh = box({2: 60, 3: 12}[dimension], dimension)
+    out = planish.cut(mesh, np.random.default_rng(0).normal(size=len(mesh.points)), device=device)
+    check_cut(mesh, out, worst=0.45)

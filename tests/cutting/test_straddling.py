@@ -1,6 +1,7 @@
 """Facets lie astride the level of values, so that each side has the level set's size."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -122,3 +123,21 @@ def test_an_earlier_interface_that_is_kept_keeps_its_body(device):
     mesh = planish.cut(with_ball(2, device), "phi", device=device)
     out = planish.cut(mesh, mesh.points[:, 0], 0.1, tags={2: (5, 6)}, interface_tag=11, device=device)
     assert error_of(out) < 0.003
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_an_even_polygon_from_a_file_keeps_its_size(device, exact):
+    """Its offsets are all alike, so only the level's being round tells them from another level."""
+
+    def bowl(points, centre):
+        return ((points - centre) ** 2).sum(axis=1) + 0.5 - 0.3**2
+
+    square = planish.adapt(box(2, 2), 0.06, device=device)
+    for centre in [0.42, 0.5], [0.46, 0.55], [0.52, 0.5]:
+        mesh = replace(square, point_data={"phi": bowl(square.points, centre)})
+        mesh = planish.cut(
+            mesh, partial(bowl, centre=centre) if exact else "phi", 0.5, keep="inside", device=device
+        )
+        mesh = replace(planish.adapt(mesh, 0.07, device=device), model=None, level_sets={})
+        out = planish.adapt(mesh, 0.02, device=device)
+        assert measures(out.points, out.cells).sum() == pytest.approx(np.pi * 0.3**2, rel=0.002)

@@ -9,12 +9,14 @@ import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
 from planish.compute.rows import as_type
-from planish.cutting.tuning import ROOT_STEPS, ROOT_TOLERANCE, ROUNDING
+from planish.cutting.tuning import ROOT_STEPS, ROOT_TOLERANCE, ROUNDING, SAME_VALUES
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.fields.level_sets import as_stored
 from planish.geometry.patches import Patches
 from planish.memory import Array
+from planish.mesh.exchange import on_host
+from planish.mesh.level_sets import may_be_level_set
 from planish.mesh.mesh import Mesh
 from planish.numerics.vectors import higher, lower
 
@@ -62,6 +64,15 @@ class LevelSet:
             given = input_mesh.mesh.point_data[name]
             self._value = as_stored(value, given)
         self.at_vertices = self._levels(given, input_mesh.points, "vertex")
+
+    def sampled_field(self) -> str | None:
+        """The vertex field that holds the values of a function, if there is one."""
+        fields = self._input.mesh.point_data if self.function else {}
+        for name in (name for name, field in fields.items() if may_be_level_set(field)):
+            own = self._input.device.fetch(self.at_vertices)
+            if np.abs(on_host(fields[name]).ravel() - self._value - own).max() < SAME_VALUES * np.ptp(own):
+                return name
+        return None
 
     def allow_for(self, patches: Patches | None) -> None:
         """Open the sides of the box through which a curved boundary bulges."""

@@ -28,6 +28,7 @@ THIN_ROW = 1.5  # of the kink between the wall's facets: tensors fit only rows t
 WARPED_SIZES, CARRIED_SIZES = (0.35, 2.0), (0.1, 4.0)
 CLOSED_SIZE = 0.02  # the least such factor in removing a vertex between two rows, which refuses flat cells
 
+SAME_VALUES = 1e-6  # of a function's range: a field that is so near to it is that function, in any precision
 ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
 ROOT_TOLERANCE = 1e-12  # of the segment that is searched
 REACH = 0.5  # how far a vertex looks for a function's level, over the height of its cells

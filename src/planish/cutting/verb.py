@@ -169,6 +169,9 @@ def cut(
         )
     input_mesh = load(place, with_materials_kept(place, mesh, plan), materials)
     levels, sides = LevelSet(input_mesh, level_set, value), plan.sides(place)
+    if sampled := levels.sampled_field():
+        field, known = sampled, input_mesh.mesh.level_sets | {sampled: value}
+        input_mesh = replace(input_mesh, mesh=replace(input_mesh.mesh, level_sets=known))
     samples = Samples(levels.at_vertices, 0.0, sides, 1)
     start = partial(
         Cutting, progress=phases, level_set=levels, sides=sides, earlier=earlier, min_island=min_island

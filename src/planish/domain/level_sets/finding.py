@@ -4,6 +4,7 @@ A field is one if the interface is its level. Where `cut` has left the facets as
 corner is off the level by its excess over the mean of its facets. No other field follows their sizes so.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from planish.topology.stars import Stars, row_at, smallest_star
 MOST_SPREAD = 0.1  # of the values on an interface, over their rise across it; twice that along one side
 FEWEST_CORNERS = 8  # that can show an excess
 UNEXPLAINED = 0.5  # the share of the squares about a likely level that the excess may leave
+ROUND = 4.0  # times the excess: a level is round if it is a multiple of a power of ten above that
 MOST_SCATTER = 0.35  # of the values about any other level and its excess, over that excess
 
 
@@ -56,11 +58,18 @@ def _find_excess(
 
 
 def _level_below(values: np.ndarray, excess: np.ndarray, likely: float) -> float | None:
-    """A likely level shows itself by the values' sizes, and any other by how they vary."""
-    levels = values - excess
-    if np.sum((levels - likely) ** 2) < UNEXPLAINED * np.sum((values - likely) ** 2):
-        return likely
-    if levels.var() < min(values.var(), MOST_SCATTER**2 * np.mean(excess**2)):
+    """A likely level shows itself by the values' sizes, and any other by how they vary.
+
+    On an even polygon they hardly vary. But the levels that people choose are round numbers.
+    """
+    levels, squares = values - excess, float(np.mean(excess**2))
+    step = 10.0 ** math.ceil(math.log10(ROUND * math.sqrt(squares))) if squares else 1.0
+    for level in likely, round(levels.mean() / step) * step:
+        if np.sum((levels - level) ** 2) < UNEXPLAINED * np.sum((values - level) ** 2) and (
+            level == likely or np.mean((levels - level) ** 2) < UNEXPLAINED**2 * squares
+        ):
+            return level
+    if levels.var() < min(values.var(), MOST_SCATTER**2 * squares):
         return float(levels.mean())
     return None
 
