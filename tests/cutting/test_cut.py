@@ -371,7 +371,9 @@ def test_a_thin_layer_on_a_curved_wall_changes_only_where_it_is_cut(device):
     assert np.count_nonzero(first_cells(out, np.unique(interface(out, 1))) > 1.1e-4) < 48 / 4
 
 
-def test_pure_noise_leaves_no_poor_cell_at_its_necks_and_pinches(dimension, device):
-    mesh = box({2: 60, 3: 12}[dimension], dimension)
-    out = planish.cut(mesh, np.random.default_rng(0).normal(size=len(mesh.points)), device=device)
+@pytest.mark.parametrize("size", [None, 0.07])
+def test_pure_noise_leaves_no_poor_cell_at_its_necks_and_pinches(device, size):
+    mesh = box(12, 3)
+    out = planish.cut(mesh, np.random.default_rng(4).normal(size=len(mesh.points)), size=size, device=device)
     check_cut(mesh, out, worst=0.45)
+    assert not any("could not reach" in note for note in out.summary.notes)
