@@ -10,7 +10,7 @@ import numpy as np
 from planish.adaptation.state import Adaptation
 from planish.adaptation.tuning import GROWTH
 from planish.compute import Table, device_function, kernel, select
-from planish.compute.primitives import Row, add, add_scaled, dot, entry, set_entry, sub, take, widen
+from planish.compute.primitives import Row, add, add_scaled, contains, dot, entry, set_entry, sub, take, widen
 from planish.compute.rows import arange
 from planish.cutting.crossings import CELL_SIDES, EXACT, INSIDE, OUTSIDE
 from planish.domain.attributes import ELEMENTS, INHERITED, Column, inherit
@@ -171,6 +171,15 @@ def unlisted_facets(work: WorkingMesh, input_mesh: InputMesh, side: int) -> Arra
 
 
 @device_function
+def _is_on_old_face(stars: Stars, vertex: int, other: int, first: int) -> bool:
+    found = False
+    for place in star(stars, vertex):
+        rest = others_at(stars, place)
+        found |= element_at(stars, place) < first and present(rest) == 2 and contains(rest, other)
+    return found
+
+
+@device_function
 def _class_at(mesh: Tables, creases: Creases, vertex: int, first: int) -> int:
     """The elements from `first` on are the interface."""
     own, old_lines, new_lines, new_faces = widen(mesh.classification[vertex]), 0, 0, 0
@@ -185,6 +194,8 @@ def _class_at(mesh: Tables, creases: Creases, vertex: int, first: int) -> int:
         smooth = (
             new_lines == 2 and not old_lines and not _is_crease(mesh.points, creases, (vertex, vertex), wings)
         )
+        for wing in wings:  # a curve that went on from a wall to the inside would pull the wall with it
+            smooth &= own != ON_FACE or _is_on_old_face(mesh.stars, vertex, wing, first)
         return min(own, ON_CURVE) if smooth else FIXED
     if new_faces and not old_lines:
         return ON_FACE if own > ON_FACE else FIXED  # where it only touches another face
