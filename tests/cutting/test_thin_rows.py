@@ -63,3 +63,13 @@ def test_a_level_may_run_along_the_rows(device):
         check_layer(out := planish.cut(mesh, level_set, 1e-3, device=device))
         coating = measures(out.points, out.cells[out.tags == 3]).sum()
         assert coating == pytest.approx(np.pi * 1e-3, rel=0.01)
+
+
+@pytest.mark.parametrize("offset", [0.21, 0.31])
+def test_fields_are_read_by_the_distance_from_the_wall(device, offset):
+    mesh = extruded_ring(FIRST, far=0.3, around=48)
+    mesh.point_data["depth"] = np.hypot(*mesh.points.T) - 0.5
+    out = planish.cut(mesh, mesh.points @ SLOPE[:2], offset, device=device)
+    depths = np.hypot(*out.points.T) - 0.5
+    thin = depths < 10 * FIRST
+    assert out.point_data["depth"][thin] == pytest.approx(depths[thin], rel=0.1, abs=0.01 * FIRST)

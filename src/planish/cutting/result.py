@@ -17,6 +17,7 @@ from planish.compute.primitives import dot
 from planish.compute.rows import gather, scatter, select_between
 from planish.cutting.crossings import CELL_SIDES, INSIDE, OUTSIDE
 from planish.cutting.interface import interface_vertices, unlisted_facets, without_interface
+from planish.cutting.layers.moves import points_on_chords
 from planish.cutting.nearby import KeptSizes, kept_sizes
 from planish.cutting.projection import LevelGeometry
 from planish.cutting.sides import discard
@@ -25,7 +26,7 @@ from planish.cutting.tagging.tags import OLD_TAGS, TagPlan
 from planish.cutting.tuning import AGREEING
 from planish.domain.level_sets.parabolas import Samples, recover_gradients, with_neighbours
 from planish.domain.scoring import cells_below
-from planish.domain.working import FIXED, PARENTS, WorkingMesh
+from planish.domain.working import FIXED, PARENTS, POINTS, WorkingMesh
 from planish.errors import PlanishError
 from planish.fields.arrays import as_columns, from_columns
 from planish.geometry.carried import Survivors, numbers_among
@@ -179,7 +180,13 @@ def cut_result(run: Cutting, metric: Any, wanted: Wanted) -> Mesh:
     plain = copy.copy(run)
     plain.work = without_interface(work, problem.input)
     plain.problem = _Measured(**vars(dataclasses.replace(problem, geometry=geometry)), measured=changes)
+    if (on_chords := points_on_chords(work)) is not None:  # where the fields are read
+        plain.work.add(POINTS, on_chords)
     mesh, vertices = result(plain, metric), live_vertices(work)
+    if on_chords is not None:
+        mesh.points = problem.input.hand_back(
+            problem.input.with_height(gather(device, work.points, vertices))
+        )
     numbers = numbers_among(work, vertices)
 
     def renumbered(rows: Array) -> np.ndarray:

@@ -24,6 +24,7 @@ from planish.cutting.layers.rows import MEAN_SEATS, feet_of
 from planish.cutting.level_set import LevelSet
 from planish.cutting.projection import onto_level, ways_out
 from planish.cutting.tuning import CARRIED_SIZES, WARP_SHARES, WARPED_SIZES
+from planish.domain.attributes import VERTICES, Attribute
 from planish.domain.working import FIXED, Tables, WorkingMesh
 from planish.geometry.model import OFFSETS, PENDING
 from planish.geometry.snapping import find_targets
@@ -33,6 +34,8 @@ from planish.topology.colouring import UNCOLOURED, colour, group_by_colour
 from planish.topology.elements import ABSENT, is_cell
 from planish.topology.orbits import is_periodic
 from planish.topology.stars import element_at, others_at, row_at, star
+
+SHIFTS = Attribute("shift with the wall", VERTICES, np.float64, 0.0)
 
 
 class Trial(NamedTuple):
@@ -228,6 +231,22 @@ def _along_wall(ways: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return ways - shifts * (np.vecdot(ways, shifts) / squares)[:, None]
 
 
+@kernel
+def _subtract(vertex: int, points: Table, others: Table, rests: Table) -> None:
+    rests[vertex] = sub(points[vertex], others[vertex])
+
+
+def _less(work: WorkingMesh, others: Array) -> Array:
+    rests = work.device.empty((work.vertex_count, work.space), np.float64)
+    work.device.run(_subtract, len(rests), work.points, others, rests)
+    return rests
+
+
+def points_on_chords(work: WorkingMesh) -> Array | None:
+    """As they were before `carry_columns`, if that has run. There they are in their own rows of the input."""
+    return _less(work, work[SHIFTS]) if SHIFTS in work.attributes else None
+
+
 def carry_columns(run: Adaptation, level_set: LevelSet) -> None:
     """Snap the feet that were put on the wall's chords. No vertex of a thin row is pending afterwards."""
     work, device, geometry = run.work, run.work.device, run.problem.geometry
@@ -248,6 +267,7 @@ def carry_columns(run: Adaptation, level_set: LevelSet) -> None:
         points = onto_level(level_set, points, _along_wall(ways, moves))
     trial = Trial(vertices, device.borrow(points), gather(device, work[LEVELS], vertices))
     _move_together(work, trial, first, CARRIED_SIZES)
+    work.add(SHIFTS, _less(work, first))
     moved = _moved_since(run, first)
     scatter(device, device.zeros((len(moved), work.space), np.float64), moved, work[OFFSETS])
     scatter(device, device.zeros(len(thin), np.uint8), thin, work[PENDING])
