@@ -369,3 +369,11 @@ def test_a_thin_layer_on_a_curved_wall_changes_only_where_it_is_cut(device):
     far = np.flatnonzero((np.abs(mesh.points[:, 1] - 0.1) > 0.15) & (np.hypot(*mesh.points.T) < 0.51))
     assert np.array_equal(out.points[out.summary.old_to_new[far]], mesh.points[far])
     assert np.count_nonzero(first_cells(out, np.unique(interface(out, 1))) > 1.1e-4) < 48 / 4
+
+
+@pytest.mark.parametrize("size", [None, 0.07])
+def test_pure_noise_leaves_no_poor_cell_at_its_necks_and_pinches(device, size):
+    mesh = box(12, 3)
+    out = planish.cut(mesh, np.random.default_rng(4).normal(size=len(mesh.points)), size=size, device=device)
+    check_cut(mesh, out, worst=0.45)
+    assert not any("could not reach" in note for note in out.summary.notes)

@@ -20,6 +20,15 @@ TRIAL_VERTICES = 1000  # at which the kind of profile is chosen
 SATURATED = 1e-16  # of a limit: a value that is nearer to it differs by rounding
 COATING = 0.4  # of a cell's height: a thinner layer on the boundary has poor cells, whatever the noise
 
+# A column stands on a wall whose facet is so many times as wide as its first edge is long. The cosines are
+# those of that edge with the wall's normal, and of each further edge with the one below it.
+LEAST_ASPECT, ON_WALL, UP_COLUMN = 3.0, 0.5, 0.9
+THIN_ROW = 1.5  # of the kink between the wall's facets: tensors fit only rows that are higher
+# The factors by which the moves of columns may change the size of a cell. Reaching the wall is worth more.
+WARPED_SIZES, CARRIED_SIZES = (0.35, 2.0), (0.1, 4.0)
+CLOSED_SIZE = 0.02  # the least such factor in removing a vertex between two rows, which refuses flat cells
+
+SAME_VALUES = 1e-6  # of a function's range: a field that is so near to it is that function, in any precision
 ROOT_STEPS = 80  # enough for a function that jumps; a smooth one takes about six
 ROOT_TOLERANCE = 1e-12  # of the segment that is searched
 REACH = 0.5  # how far a vertex looks for a function's level, over the height of its cells
@@ -49,4 +58,5 @@ SETTLED = 0.1  # of the first iteration's splits and collapses
 # Cells that are still below this mean ratio are repaired with no limit on how facets turn and tilt, and the
 # level of values gives way to them: by so many times its patch's sag, and by this share of its resolution.
 ROUGH, YIELD_OVER_SAG, YIELD_SHARE = 0.55, 3.0, 0.5
+DESPERATE = 0.5  # below this it then gives way by all that share, in any direction, and at its pinches too
 YIELD_ROUNDS, YIELD_STEPS = 6, 5  # each step is half of the one before
