@@ -2,7 +2,7 @@
 
 import numpy as np
 from field_samples import cell_sizes
-from workloads import grid
+from workloads import grid, positive
 
 import planish
 
@@ -36,3 +36,12 @@ def first_cells(mesh, wall):
     spokes = corners[:, 1:] - corners[:, :1]
     bases = np.sqrt(np.linalg.det(spokes @ spokes.transpose(0, 2, 1))) / (dimension - 1)
     return dimension * cell_sizes(mesh)[chosen] / bases
+
+
+def swept(section, ends):
+    """The prisms that triangles sweep from each shift in space to the next, in three tetrahedra each."""
+    count = len(section.points)
+    points = np.concatenate([np.c_[section.points, np.zeros(count)] + shift for shift in ends])
+    low = (np.sort(section.cells, axis=1) + count * np.arange(len(ends) - 1)[:, None, None]).reshape(-1, 3)
+    cells = np.c_[low, low + count][:, [0, 1, 2, 5, 0, 1, 4, 5, 0, 3, 4, 5]].reshape(-1, 4)
+    return planish.Mesh(points, positive(points, cells))

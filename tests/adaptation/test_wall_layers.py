@@ -8,6 +8,7 @@ import round_shapes
 import shapes
 import workloads
 from invariants import check, measures
+from layer_samples import extruded_ring, swept
 from scores import scores
 
 import planish
@@ -199,6 +200,27 @@ def test_a_layer_that_is_thinner_than_the_sag_of_its_facets_keeps_its_height_and
     )
     check_layer(out, 1e-5)
     assert np.linalg.norm(out.points[np.unique(out.facets)], axis=1) == pytest.approx(0.5, abs=1e-8)
+
+
+@pytest.mark.parametrize("sweep", [0.0, 0.5])
+def test_a_layer_keeps_its_height_and_its_fields_on_a_plane_of_symmetry(device, sweep):
+    def depths_and_normals(points):
+        rays = points[:, :2] - [sweep, 0] * points[:, 2:]
+        radii = np.linalg.norm(rays, axis=1)
+        normals = np.c_[rays, -sweep * rays[:, 0]]
+        return radii - 0.5, normals / np.linalg.norm(normals, axis=1)[:, None]
+
+    first, along = 4e-4, 0.08
+    wing = swept(extruded_ring(first, far=0.1, around=24), [(0, 0, 0), (0.1 * sweep, 0, 0.1)])
+    depths, normals = depths_and_normals(wing.points)
+    wing.point_data["depth"] = depths
+    thin = (first + 0.3 * depths)[:, None, None] ** -2 * normals[:, :, None] * normals[:, None]
+    out = planish.adapt(wing, np.eye(3) / along**2 + thin, device=device)
+    depths = depths_and_normals(out.points)[0]
+    chosen = (depths < 5 * first) & (out.points[:, 2] == 0)
+    heights = np.linalg.eigvalsh(out.summary.metric[chosen])[:, -1] ** -0.5
+    assert chosen.sum() > 100 and heights == pytest.approx(first + 0.3 * depths[chosen], rel=0.3)
+    assert out.point_data["depth"][chosen] == pytest.approx(depths[chosen], abs=0.5 * first)
 
 
 def test_a_function_is_predicted_on_the_true_wall(device):

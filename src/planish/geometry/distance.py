@@ -33,6 +33,7 @@ class Walls(NamedTuple):
     patches: Table  # for each of `search.elements`
     geometry: Any  # a `Geometry`, or None if all is flat
     crowding: float = 0.0  # the greatest sag of a facet that is not much further from the next wall than that
+    ridges: Any = None  # the `Walls` of the curved ones, if these are all the facets of a volume
 
 
 class Foot(NamedTuple):
@@ -121,10 +122,35 @@ def bulged(foot: Foot, point: Row) -> Row:
 
 
 @device_function
-def flattened(foot: Foot, point: Row) -> Row:
-    """The reverse of `bulged`."""
+def _faded_sag(foot: Foot) -> Row:
     sag = off_plane(flat_frame(foot.corners, foot.flat), foot.frame.point)
-    return add_scaled(point, sag, -fading(foot.corners, foot.distance))
+    return scale(sag, fading(foot.corners, foot.distance))
+
+
+@device_function
+def flattened(foot: Foot, point: Row) -> Row:
+    """The reverse of `bulged`, but for the `ridge_sag`."""
+    return sub(point, _faded_sag(foot))
+
+
+@device_function
+def near_ridge(ridges: Walls | None, point: Row) -> bool:
+    if ridges is None:
+        return False
+    foot = _foot_near(ridges, point, point)
+    return fading(foot.corners, foot.distance) > 0.0
+
+
+@device_function
+def ridge_sag(ridges: Walls | None, foot: Foot, point: Row) -> Row:
+    """The part of the nearest ridge's sag that lies along the wall of a point's foot.
+
+    A face that ends on a curved wall, as a symmetry plane does, is the nearer to points in that wall's layer.
+    """
+    if ridges is None:
+        return filled(point, 0.0)
+    sag = _faded_sag(_foot_near(ridges, point, point))
+    return sub(sag, off_plane(flat_frame(foot.corners, filled(point, 0.0)), sag))
 
 
 @kernel
@@ -157,17 +183,27 @@ def walls_at(model: GeometryModel, vertices: np.ndarray) -> Walls:
     return Walls(search, device.full(len(rows), POINT, np.int32), model.patches)
 
 
+def _curved_ridges(model: GeometryModel) -> Walls | None:
+    assert model.patches
+    mesh, fetch, (places, first) = model.input, model.input.device.fetch, model.binding.places_of_input()
+    ranks = fetch(model.patches.ranks)[fetch(places[mesh.cell_count : mesh.element_count]) - first]
+    return walls_of(model, ridges + mesh.cell_count) if len(ridges := np.flatnonzero(ranks == 1)) else None
+
+
 def boundary_walls(model: GeometryModel) -> Walls:
-    """All the facets of a mesh that is no surface."""
+    """All the facets of a mesh that has patches and is no surface."""
     mesh = model.input
     rows = mesh.device.fetch(mesh.elements[mesh.cell_count : mesh.facets_end])
-    return walls_of(model, np.flatnonzero(rows[:, mesh.space - 1] != ABSENT) + mesh.cell_count)
+    walls = walls_of(model, np.flatnonzero(rows[:, mesh.space - 1] != ABSENT) + mesh.cell_count)
+    return walls._replace(ridges=_curved_ridges(model)) if mesh.space == 3 else walls
 
 
 @kernel
 def _flatten(vertex: int, walls: Walls, origins: Table, points: Table) -> None:
     if origins[vertex] < 0 or points[vertex] != walls.search.points[origins[vertex]]:
-        points[vertex] = flattened(foot_on(walls, points[vertex]), points[vertex])
+        point = points[vertex]
+        foot = foot_on(walls, point)
+        points[vertex] = sub(flattened(foot, point), ridge_sag(walls.ridges, foot, point))
 
 
 def flattened_points(model: GeometryModel, points: Array, origins: Array) -> Array:

@@ -9,8 +9,17 @@ import math
 import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce
-from planish.compute.primitives import Row, add, add_scaled, dot, pick, scale, sub, take
-from planish.geometry.distance import Walls, boundary_walls, fading, flattened, foot_on, middle_of
+from planish.compute.primitives import Row, add, add_scaled, dot, filled, pick, scale, sub, take
+from planish.geometry.distance import (
+    Walls,
+    boundary_walls,
+    fading,
+    flattened,
+    foot_on,
+    middle_of,
+    near_ridge,
+    ridge_sag,
+)
 from planish.geometry.model import GeometryModel
 from planish.metric.field import MetricField, Probes, VertexMetric, interpolate
 from planish.numerics.ellipsoids import greatest
@@ -23,6 +32,7 @@ from planish.topology.location import Background
 ALIGNED, ASKEW = math.cos(math.radians(5)), math.cos(math.radians(15))
 FELT = 0.1  # the greatest sag, in a vertex's metric, below which its cells are looked up as they are
 NOTICEABLE = 0.5  # a sag, in the metric, that changes sizes by a tenth in a usual layer
+AT_WALL, AT_RIDGE = 1, 2  # the sags that a vertex's cells need
 
 
 @kernel
@@ -58,11 +68,12 @@ def _interpolate(
     if not probes.live[i]:
         return
     point, normal, share = probes.points[i], probes.points[i], 0.0
-    cell = background.stars.elements[probes.background_cells[i]]
-    if greatest(take(thin, cell)):
+    need = greatest(take(thin, background.stars.elements[probes.background_cells[i]]))
+    if need:
         foot = foot_on(walls, point)
         normal = unit(perpendicular(foot.frame.along, foot.frame.across))
-        share, point = fading(foot.corners, foot.distance), flattened(foot, point)
+        sideways = ridge_sag(walls.ridges, foot, point) if need == AT_RIDGE else filled(point, 0.0)
+        share, point = fading(foot.corners, foot.distance), sub(flattened(foot, point), sideways)
     interpolate(background, logarithms, probes, i, point)
     if share > 0.0:
         probes.metric[i] = as_metric(_upright(probes.metric[i][:-1], normal, share))
@@ -73,7 +84,8 @@ def _mark_thin(vertex: int, points: Table, rows: Table, walls: Walls, sag: float
     thin[vertex] = 0
     if trace(rows[vertex][:-1]) * sag * sag > FELT * FELT:
         foot = foot_on(walls, points[vertex])
-        thin[vertex] = fading(foot.corners, foot.distance) > 0.0
+        if fading(foot.corners, foot.distance) > 0.0:
+            thin[vertex] = AT_RIDGE if near_ridge(walls.ridges, points[vertex]) else AT_WALL
 
 
 class CurvedMetric(MetricField):
