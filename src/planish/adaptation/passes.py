@@ -84,3 +84,11 @@ def run_pass(run: Adaptation, rule: Rule, vertices: Array | None = None) -> int:
     if DEBUG:
         check_invariants(work, f"a pass with a {type(rule).__name__}")
     return winners
+
+
+def proposers(run: Adaptation, rule: Rule) -> Array:
+    """The vertices on the rule's work list that have an operation to propose. Nothing is applied."""
+    device, listed = run.work.device, run.work[OPERATORS[type(rule)][1]][: run.work.vertex_count]
+    if len(vertices := select(device, listed)):
+        _propose(run, rule, vertices)
+    return select(device, listed)
