@@ -10,7 +10,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import atomic, formats, render, solutions
-from planish.io.preparing import check_fields, fit_whole, prepare, reordered, vertex_order
+from planish.io.preparing import check_fields, fit_whole, keep_move_metric, prepare, reordered, vertex_order
 from planish.io.scan import contents
 from planish.io.source import FormatWarning
 from planish.mesh.blocks import field_names
@@ -59,6 +59,7 @@ def write(
     """
     with atomic.naming("write", path) as path:
         target, job = prepare(path, mesh, binary, version)
+    keep_move_metric(job, target)
     files: Files = {}
     elsewhere = solutions.names_in_deck(mesh) if target is formats.ABAQUS else []
     if solution is not None:

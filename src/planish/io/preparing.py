@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.errors import PlanishError
 from planish.io import formats, groups, ids
-from planish.io.source import Job, Source, checksum, fingerprint
+from planish.io.source import MOVE_METRIC, Job, Source, checksum, fingerprint
 from planish.mesh.blocks import PARTS, dimension_of, vertex_numbers, with_field
 from planish.mesh.mesh import Block, Mesh, host_mesh, to_blocks
 from planish.mesh.prisms import mirrored
@@ -86,6 +86,14 @@ def check_fields(fields: Mapping[str, np.ndarray]) -> None:
             raise PlanishError(f"the name of a field must be a string that is not empty, not {name!r}")
         if rows.dtype.kind not in "biuf" or rows.itemsize > 8 or rows.ndim == 0 or 0 in rows.shape[1:]:
             raise PlanishError(f"the field {name!r} must hold real numbers, not {rows.dtype} {rows.shape}")
+
+
+def keep_move_metric(job: Job, target: formats.Format) -> None:
+    """Give a result of `move` its sizes as a field, in the formats that hold any field under its name."""
+    memory, mesh = getattr(job.mesh.summary, "memory", None), job.mesh
+    named = target in (formats.GMSH, formats.VTU, formats.VTK, formats.XDMF)
+    if named and memory is not None and len(memory) == len(mesh.points):
+        mesh.point_data = mesh.point_data | {MOVE_METRIC: memory}
 
 
 def vertex_order(job: Job, target: formats.Format) -> np.ndarray | None:

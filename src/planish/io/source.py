@@ -16,7 +16,9 @@ from planish.mesh.mesh import Block, Group, Mesh, host_arrays, to_blocks
 
 # Coordinates go back into 32 bits only if that changes no cell's size by more than this fraction.
 _ROUNDING_ALLOWED = 0.01
+MOVE_METRIC = "move:metric"  # the vertex field in which one `move` leaves its sizes to the next
 _BOOKKEEPING = (
+    MOVE_METRIC,
     *LABEL_FIELDS,
     NODE_SETS,
     "abaqus:nodes",
@@ -48,7 +50,7 @@ def warn_if_unended(path: Path, text: bytes) -> None:
 
 
 def is_bookkeeping(name: str) -> bool:
-    """Whether a field only carries a format's own labels through the verbs."""
+    """Whether a field only carries a format's own labels, or the sizes of a `move`, through the verbs."""
     return name in _BOOKKEEPING
 
 

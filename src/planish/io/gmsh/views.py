@@ -12,7 +12,7 @@ from planish.io import render
 from planish.io.gmsh.layout import Layout, View
 from planish.io.gmsh.stream import Input, Output
 from planish.io.scan import Scanner, decode
-from planish.io.source import is_bookkeeping
+from planish.io.source import MOVE_METRIC, is_bookkeeping
 
 _MOST_PRIMES = 3  # after the name of a view that is taken; further views are numbered
 _FREE_VALUES = 1 << 24  # 128 MB of fields, for a file of any size
@@ -96,7 +96,7 @@ def spread(
     given = np.zeros(count, bool)
     field[rows], given[rows] = values.rows, True
     layout.views[values.section, name] = values.view._replace(partial=not given.all())
-    if is_bookkeeping(name) and (np.abs(values.rows) < 2**31).all():
+    if is_bookkeeping(name) and name != MOVE_METRIC and (np.abs(values.rows) < 2**31).all():
         field = np.nan_to_num(field).astype(np.int32)
     return field[:, 0] if field.shape[1] == 1 else field, given
 
