@@ -10,14 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, kernel, reduce, select
-from planish.compute.primitives import add, add_scaled, dot, filled, pick, sub, take, widen
-from planish.compute.rows import arange, gather, scatter
+from planish.compute.primitives import add, add_scaled, dot, filled, pick, set_entry, sub, take, widen
+from planish.compute.rows import arange, as_type, gather, scatter
 from planish.domain.input import InputMesh
 from planish.memory import Array
-from planish.motion.multigrid import Level, Multigrid, allowed_at, new_level, new_matrix, product_at
+from planish.mesh.periodicity import components
+from planish.motion.multigrid import (
+    Aggregates,
+    Level,
+    Multigrid,
+    allowed_at,
+    new_level,
+    new_matrix,
+    product_at,
+)
 from planish.numerics.frames import duals
 from planish.numerics.simplex import spokes_to, total
 from planish.numerics.tensors import diagonal
+from planish.numerics.vectors import distance
 from planish.topology.adjacency import Neighbours, around, find_neighbours
 from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import Background
@@ -25,7 +35,11 @@ from planish.topology.ordering import along_curve
 from planish.topology.stars import others_at, star
 
 SETTLED = 1e-3  # the energy of the error that is left, over that of an even strain across the whole mesh
+REDUCTION = 1e-3  # of its first estimate, which falls far short in thin cells
 MOST_EFFORT = 40.0  # steps for each vertex across the mesh; 10 to 20 in all are usual
+LUMPED = 40.0  # a vertex's longest edge over one that ties it into a lump
+TIES = 4  # that are noted for each vertex: across a layer and across a thin slab
+LARGEST_LUMP = 1024  # a larger one is a plane of needles, which needs the runs itself
 
 
 class Nodes(NamedTuple):
@@ -108,13 +122,47 @@ def _apply(node: int, vertices: Table, changes: Table, values: Table) -> None:
     values[vertices[node]] = add(values[vertices[node]], changes[node])
 
 
+@kernel
+def _find_ties(node: int, points: Table, nodes: Nodes, ties: Table, tied: Table) -> None:
+    vertex, neighbours, longest, count = nodes.vertices[node], nodes.neighbours, 0.0, 0
+    for place in around(neighbours, vertex):
+        longest = max(longest, distance(points[vertex], points[neighbours.vertices[place]]))
+    for place in around(neighbours, vertex):
+        other = neighbours.vertices[place]
+        short = LUMPED * distance(points[vertex], points[other]) < longest
+        if short and count < TIES and nodes.numbers[other] != ABSENT:
+            set_entry(ties, node, count, nodes.numbers[other])
+            count, tied[0] = count + 1, 1
+
+
+def _numbered(mesh: InputMesh, vertices: Array, neighbours: Neighbours) -> Nodes:
+    numbers = mesh.device.full(mesh.vertex_count, ABSENT, np.int32)
+    scatter(mesh.device, arange(mesh.device, len(vertices)), vertices, numbers)
+    return Nodes(vertices, numbers, neighbours)
+
+
+def _lumped(mesh: InputMesh, points: Array, nodes: Nodes) -> tuple[Nodes, Aggregates | None]:
+    """The nodes in an order that keeps each lump together, and the lumps if there are any."""
+    device, count = mesh.device, len(nodes.vertices)
+    table, tied = device.full((count, TIES), ABSENT, np.int32), device.zeros(1, np.uint8)
+    device.run(_find_ties, count, points, nodes, table, tied)
+    if not device.fetch(tied)[0]:
+        return nodes, None
+    present = (ties := device.fetch(table)) != ABSENT
+    leaders = components(count, np.nonzero(present)[0], ties[present])
+    leaders = np.where(np.bincount(leaders)[leaders] > LARGEST_LUMP, np.arange(count), leaders)
+    order = np.argsort(leaders, kind="stable")
+    _, starts, numbers = np.unique(leaders[order], return_index=True, return_inverse=True)
+    lumps = Aggregates(as_type(device, np.r_[starts, count], np.int32), as_type(device, numbers, np.int32))
+    vertices = gather(device, nodes.vertices, as_type(device, order, np.int32))
+    return _numbered(mesh, vertices, nodes.neighbours), lumps
+
+
 def _assembled(
-    mesh: InputMesh, points: Array, vertices: Array, sliding: tuple[Array, Array], start: Array
+    mesh: InputMesh, points: Array, nodes: Nodes, sliding: tuple[Array, Array], start: Array
 ) -> Level:
-    device, count, space = mesh.device, len(vertices), mesh.space
-    numbers, lengths = device.full(mesh.vertex_count, ABSENT, np.int32), device.empty(count, np.int64)
-    scatter(device, arange(device, count), vertices, numbers)
-    nodes = Nodes(vertices, numbers, find_neighbours(device, mesh.stars, mesh.vertex_count))
+    device, vertices, space = mesh.device, nodes.vertices, mesh.space
+    lengths = device.empty(count := len(vertices), np.int64)
     device.run(_count_others, count, nodes, lengths)
     matrix = new_matrix(device, lengths, device.empty((count, space * (space + 1) // 2), np.float64))
     level = new_level(device, matrix, *(gather(device, table, vertices) for table in sliding))
@@ -136,21 +184,27 @@ def relax(
     strain = np.max(reduce(device, start, "max") - reduce(device, start, "min")) / math.dist(*mesh.box)
     if not (strain and (count := len(vertices))):
         return values
-    level = _assembled(mesh, points, vertices, (classification, guides), start)
-    multigrid, earlier = Multigrid(device, level), math.inf
+    neighbours = find_neighbours(device, mesh.stars, mesh.vertex_count)
+    nodes, lumps = _lumped(mesh, points, _numbered(mesh, vertices, neighbours))
+    level = _assembled(mesh, points, nodes, (classification, guides), start)
+    multigrid, earlier, enough = (
+        Multigrid(device, level, lumps),
+        math.inf,
+        SETTLED * mesh.vertex_count * strain**2,
+    )
     changes, headings, responses = (device.zeros(level.steps.shape, np.float64) for _ in range(3))
     at = Iterate(changes, headings, responses, device.empty(count, np.float64))
     for _ in range(int(effort * mesh.vertex_count ** (1 / mesh.dimension))):
         multigrid.cycle()
         device.run(_measure_descent, count, level, at)
-        if (
-            not (square := float(reduce(device, at.products, "sum")))
-            > SETTLED * mesh.vertex_count * strain**2
-        ):
+        square = float(reduce(device, at.products, "sum"))
+        if earlier == math.inf:
+            enough = min(enough, REDUCTION * square)
+        if not square > enough:
             break
         device.run(_turn, count, level, at, square / earlier)
         device.run(_respond, count, level, at)
         device.run(_advance, count, level, at, square / float(reduce(device, at.products, "sum")))
         earlier = square
-    device.run(_apply, count, vertices, at.changes, values)
+    device.run(_apply, count, nodes.vertices, at.changes, values)
     return values

@@ -3,6 +3,9 @@
 An aggregate is a run of four or eight along Morton's curve, so it takes no search and is the same on any
 device. Its correction is constant, which is too stiff, so that a V-cycle would get worse with each level.
 Two cycles that are scaled up make that good, and the steps of conjugate gradients do not grow with the mesh.
+
+Runs would cut through the columns of a thin layer, which are so stiff that they can only move whole. Such
+*lumps* are therefore merged first.
 """
 
 from typing import NamedTuple
@@ -38,6 +41,13 @@ class Level(NamedTuple):
     residuals: Table
     trials: Table
     steps: Table  # the cycle's answer to the residuals
+
+
+class Aggregates(NamedTuple):
+    """Of consecutive nodes."""
+
+    starts: Table  # one more than there are aggregates
+    numbers: Table  # for each node
 
 
 def new_matrix(device: Device, lengths: Table, diagonals: Table) -> Matrix:
@@ -76,8 +86,21 @@ def product_at(level: Level, node: int, values: Table) -> Row:
 
 
 @device_function
-def _members(aggregate: int, count: int, space: int) -> range:
-    return range(aggregate << space, min((aggregate + 1) << space, count))
+def _members(aggregates: Aggregates, aggregate: int) -> range:
+    return range(aggregates.starts[aggregate], aggregates.starts[aggregate + 1])
+
+
+@kernel
+def _cut_runs(node: int, space: int, runs: Aggregates) -> None:
+    runs.numbers[node] = node >> space
+    if node % (1 << space) == 0:
+        runs.starts[node >> space] = node
+
+
+def _runs(device: Device, count: int, space: int) -> Aggregates:
+    runs = Aggregates(device.full(((count - 1) >> space) + 2, count, np.int32), device.empty(count, np.int32))
+    device.run(_cut_runs, count, space, runs)
+    return runs
 
 
 @device_function
@@ -93,15 +116,15 @@ def _held_across(level: Level, node: int) -> Row:
 
 
 @kernel
-def _merge_rows(aggregate: int, fine: Level, count: int, merged: Matrix, lengths: Table) -> None:
+def _merge_rows(aggregate: int, fine: Level, aggregates: Aggregates, merged: Matrix, lengths: Table) -> None:
     """Galerkin's product. A row is written where those of its members start."""
-    matrix, space = fine.matrix, len(fine.guides[0])
-    first = stop = matrix.starts[aggregate << space]
+    matrix = fine.matrix
+    first = stop = matrix.starts[aggregates.starts[aggregate]]
     tensor, within = filled(matrix.diagonals[0], 0.0), 0.0
-    for node in _members(aggregate, count, space):
+    for node in _members(aggregates, aggregate):
         tensor = add(tensor, _held_across(fine, node))
         for place in range(matrix.starts[node], matrix.starts[node + 1]):
-            other, found = matrix.others[place] >> space, first
+            other, found = aggregates.numbers[matrix.others[place]], first
             if other == aggregate:
                 within += matrix.weights[place]
                 continue
@@ -115,8 +138,8 @@ def _merge_rows(aggregate: int, fine: Level, count: int, merged: Matrix, lengths
 
 
 @kernel
-def _pack_rows(aggregate: int, merged: Matrix, space: int, matrix: Matrix) -> None:
-    shift = merged.starts[aggregate << space] - matrix.starts[aggregate]
+def _pack_rows(aggregate: int, merged: Matrix, aggregates: Aggregates, matrix: Matrix) -> None:
+    shift = merged.starts[aggregates.starts[aggregate]] - matrix.starts[aggregate]
     for place in range(matrix.starts[aggregate], matrix.starts[aggregate + 1]):
         matrix.others[place], matrix.weights[place] = (
             merged.others[place + shift],
@@ -132,15 +155,14 @@ def _sum_magnitudes(node: int, matrix: Matrix, sums: Table) -> None:
     sums[node] = total
 
 
-def _coarser(device: Device, fine: Level) -> Level:
-    (count, space), matrix = fine.guides.shape, fine.matrix
-    size = ((count - 1) >> space) + 1
+def _coarser(device: Device, fine: Level, aggregates: Aggregates) -> Level:
+    size, space, matrix = len(aggregates.starts) - 1, fine.guides.shape[1], fine.matrix
     others, weights = (device.empty(table.shape, table.dtype) for table in (matrix.others, matrix.weights))
     merged = Matrix(
         matrix.starts, others, weights, device.empty((size, matrix.diagonals.shape[1]), np.float64)
     )
-    device.run(_merge_rows, size, fine, count, merged, lengths := device.empty(size, np.int64))
-    device.run(_pack_rows, size, merged, space, packed := new_matrix(device, lengths, merged.diagonals))
+    device.run(_merge_rows, size, fine, aggregates, merged, lengths := device.empty(size, np.int64))
+    device.run(_pack_rows, size, merged, aggregates, packed := new_matrix(device, lengths, merged.diagonals))
     return new_level(
         device, packed, device.full(size, space, np.uint8), device.zeros((size, space), np.float64)
     )
@@ -157,16 +179,16 @@ def _smooth_first(node: int, level: Level, magnitudes: Table) -> None:
 
 
 @kernel
-def _restrict(aggregate: int, fine: Level, count: int, residuals: Table) -> None:
+def _restrict(aggregate: int, fine: Level, aggregates: Aggregates, residuals: Table) -> None:
     total = filled(residuals[0], 0.0)
-    for node in _members(aggregate, count, len(total)):
+    for node in _members(aggregates, aggregate):
         total = add(total, sub(fine.residuals[node], product_at(fine, node, fine.trials)))
     residuals[aggregate] = total
 
 
 @kernel
-def _correct(node: int, level: Level, coarse: Table, factor: float) -> None:
-    step = allowed_at(level, node, coarse[node >> len(coarse[0])])
+def _correct(node: int, level: Level, aggregates: Aggregates, coarse: Table, factor: float) -> None:
+    step = allowed_at(level, node, coarse[aggregates.numbers[node]])
     level.trials[node] = add_scaled(level.trials[node], step, factor)
 
 
@@ -184,10 +206,13 @@ def _smooth_last(node: int, level: Level, magnitudes: Table) -> None:
 class Multigrid:
     """For a level whose nodes are in the order of the curve."""
 
-    def __init__(self, device: Device, finest: Level) -> None:
-        self._device, self._levels = device, [finest]
-        while len(self._levels[-1].steps) > 1:
-            self._levels.append(_coarser(device, self._levels[-1]))
+    def __init__(self, device: Device, finest: Level, lumps: Aggregates | None) -> None:
+        self._device, self._levels, self._lumps = device, [finest], lumps
+        self._aggregates: list[Aggregates] = []
+        while len((level := self._levels[-1]).steps) > 1:
+            aggregates = lumps if lumps and level is finest else _runs(device, *level.guides.shape)
+            self._aggregates.append(aggregates)
+            self._levels.append(_coarser(device, level, aggregates))
         self._magnitudes = [device.empty(len(level.steps), np.float64) for level in self._levels]
         for level, sums in zip(self._levels, self._magnitudes, strict=True):
             device.run(_sum_magnitudes, len(sums), level.matrix, sums)
@@ -197,12 +222,12 @@ class Multigrid:
         run, level, magnitudes = self._device.run, self._levels[depth], self._magnitudes[depth]
         run(_smooth_first, count := len(magnitudes), level, magnitudes)
         for coarse in self._levels[depth + 1 : depth + 2]:
-            size = len(coarse.steps)
-            run(_restrict, size, level, count, coarse.residuals)
-            if twice := size >= WORTH_TWO:
+            size, aggregates = len(coarse.steps), self._aggregates[depth]
+            run(_restrict, size, level, aggregates, coarse.residuals)
+            if twice := size >= WORTH_TWO and aggregates is not self._lumps:
                 self.cycle(depth + 1)
-                run(_correct, count, level, coarse.steps, OVERCORRECTION)
+                run(_correct, count, level, aggregates, coarse.steps, OVERCORRECTION)
                 run(_deduct, size, coarse, OVERCORRECTION)
             self.cycle(depth + 1)
-            run(_correct, count, level, coarse.steps, OVERCORRECTION if twice else 1.0)
+            run(_correct, count, level, aggregates, coarse.steps, OVERCORRECTION if twice else 1.0)
         run(_smooth_last, count, level, magnitudes)
