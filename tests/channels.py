@@ -19,3 +19,13 @@ def body_of(mesh):
 
 def along(dimension, length, axis=0):
     return length * np.eye(dimension)[axis]
+
+
+def turning(angle, centre):
+    """About the z axis."""
+
+    def displacement(points):
+        offsets = (points[:, :2] - centre) @ [1, 1j] * (np.exp(1j * angle) - 1)
+        return np.column_stack([offsets.real, offsets.imag, 0 * points[:, 2:]])
+
+    return displacement

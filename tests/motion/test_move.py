@@ -3,7 +3,7 @@ from dataclasses import replace
 import moving_body
 import numpy as np
 import pytest
-from channels import along, body_of, channel
+from channels import along, body_of, channel, turning
 from invariants import check, distances, signed_sizes
 from moving_body import BODY
 from round_shapes import ball
@@ -363,16 +363,6 @@ def test_bad_input_is_refused_by_its_cause(device):
     ]:
         with pytest.raises(PlanishError, match=cause):
             planish.move(given, displacement, device=device, **options)
-
-
-def turning(angle, centre):
-    """About the z axis."""
-
-    def displacement(points):
-        offsets = (points[:, :2] - centre) @ [1, 1j] * (np.exp(1j * angle) - 1)
-        return np.column_stack([offsets.real, offsets.imag, 0 * points[:, 2:]])
-
-    return displacement
 
 
 def with_posts(divisions, dimension, *places):

@@ -20,15 +20,25 @@ from planish.memory import Array
 from planish.mesh.exchange import on_host
 from planish.mesh.parts import frozen_parts
 from planish.metric.field import ISOTROPIC, MetricField
+from planish.metric.packing import pack
 from planish.metric.stretching import STRETCHING_KEPT
 from planish.motion.body import vertices_in
 from planish.motion.course import Course
 from planish.motion.fields import with_rows, without_continuous
 from planish.motion.model import after_motion, moved_model
-from planish.motion.paths import corners_of, set_flags, strains
-from planish.motion.reconnection import Measured, Step, in_layer, reconnect, spoilt_cells, unstrained
+from planish.motion.paths import corners_of, set_flags, strains, volume_of
+from planish.motion.reconnection import (
+    Measured,
+    Step,
+    holding_solids,
+    in_layer,
+    reconnect,
+    spoilt_cells,
+    unstrained,
+)
 from planish.motion.rim import Rim
-from planish.motion.sizes import Memory, MovingMetric, checksum, metric_to_keep
+from planish.motion.sizing.moving import MovingMetric
+from planish.motion.sizing.start import Start, memory_of
 from planish.motion.spreading import Spread, Spreader
 from planish.problem import Problem, pose
 from planish.progress import Progress
@@ -52,14 +62,13 @@ class Journey:
         old_to_new: for each vertex of the first mesh its number now, or ABSENT.
     """
 
-    def __init__(self, mesh: InputMesh, options: Options, course: Course, metric: Any, riding: bool) -> None:
+    def __init__(self, mesh: InputMesh, options: Options, course: Course, start: Start, riding: bool) -> None:
         self.mesh = mesh if riding else dataclasses.replace(mesh, mesh=without_continuous(mesh.mesh))
         self._options, self._course, self._body = options, course, course.body
         self._device, self._length = mesh.device, 1.0
         self.done, self.counts, self.notes = 0.0, Counter[str](), dict[str, None]()
-        self._rows: tuple[InputMesh, Array] | None = None
         self.old_to_new = np.arange(mesh.vertex_count, dtype=np.int32)
-        start = metric_to_keep(mesh, metric)
+        self._density = mesh.vertex_count / volume_of(mesh) if start.is_implied else None
         self.problem = pose(mesh, options, ISOTROPIC, reconnecting=False)
         refuse_tangle(
             self.problem.working_mesh(), mesh.mesh, "Repair the mesh with improve before it is moved."
@@ -72,7 +81,9 @@ class Journey:
         self._metric = MovingMetric(
             mesh, start, self._body, self._body.surroundings(self.problem.input).apart
         )
-        by_walls = in_layer(mesh, start.rows, self._metric.by_wall)  # those that stay
+        self._wakes = self._metric.wakes
+        self._rows = self.mesh, start.metric.rows
+        by_walls = in_layer(mesh, start.metric.rows, self._metric.by_wall)  # those that stay
         self._layers = self._device.fetch(select(self._device, by_walls))
         self.problem = self._holding(self.problem, self._layers, LAYER)
 
@@ -133,7 +144,7 @@ class Journey:
         moved = dataclasses.replace(mesh.mesh, points=mesh.hand_back(coordinates), model=model, source=source)
         self.mesh = dataclasses.replace(mesh.moved_to(coordinates), mesh=moved)
 
-    def _reconnect(self, cells: Array, pinned: Array, held: list[Array]) -> None:
+    def _reconnect(self, cells: Array, pinned: Array, held: list[Array], changes: Array) -> None:
         """Neither kind of vertex moves or goes, but the cells between `pinned` ones may be joined anew."""
         device, before = self._device, self.mesh.mesh
         problem = self._posed(MetricField(device, self.rows, self._metric.isotropic), reconnecting=True)
@@ -144,11 +155,13 @@ class Journey:
             problem = self._holding(problem, np.unique(self._body.meeting(self.mesh)), FROZEN_PART)
         for vertices in held:
             problem = self._holding(problem, vertices, LAYER)
-        attempt: Problem | None = problem
+        moving = device.borrow(self._body.flags(self.mesh.vertex_count).view(np.uint8))
+        attempt: Problem | None = holding_solids(problem, changes, moving)
+        count = None if self._density is None else round(self._density * volume_of(self.mesh))
         while attempt:
-            reconnect(run := Adaptation(attempt, Progress()), cells)
+            reconnect(run := Adaptation(attempt, Progress()), cells, count)
             attempt = attempt.after_check(run.work)
-        mesh = result(run, None)
+        mesh = result(run, problem.metric if self._wakes else None)
         summary, mesh.summary = mesh.summary, None
         self.counts.update({name: getattr(summary, name) for name in ("splits", "collapses", "swaps")})
         self.notes |= dict.fromkeys(note for note in summary.notes if note != STRETCHING_KEPT)
@@ -160,17 +173,21 @@ class Journey:
         if self._frozen is not None:
             self._frozen = new[self._frozen]
         self.mesh = load(device, mesh, self._options.materials)
+        if self._wakes:
+            self._rows = self.mesh, pack(device, summary.metric, self.mesh.points)
+            self._wakes.renumber(self.rows, *(as_type(device, each, np.int32) for each in (kept, new[kept])))
 
     @property
     def rows(self) -> Array:
         """The metric at the vertices as they are now."""
-        if not self._rows or self._rows[0] is not self.mesh:
+        if self._rows[0] is not self.mesh:
             self._rows = self.mesh, self._metric.at(self.mesh.points)
         return self._rows[1]
 
     @property
-    def memory(self) -> Memory:
-        return Memory(self._device.fetch(self.rows), self._metric.isotropic, checksum(self.mesh))
+    def memory(self) -> np.ndarray:
+        frames = self._wakes.frames if self._wakes else None
+        return memory_of(self.mesh, self.rows, self._metric.isotropic, frames)
 
     def step(self) -> None:
         start = self.done
@@ -178,12 +195,15 @@ class Journey:
         device, before = self._device, Measured(self.mesh.points, self.rows)
         self._go_to(spread.points, self.done - start)
         self.counts["steps"] += 1
+        spared = device.clone(spread.rigid)
+        if self._wakes:
+            self._wakes.follow(self.mesh, before.points, self.rows, spared)
         step = Step(before, Measured(self.mesh.points, self.rows), changes)
-        spoilt = spoilt_cells(self.mesh, step, layer := in_layer(self.mesh, self.rows, spread.rigid))
+        spoilt = spoilt_cells(self.mesh, step, layer := in_layer(self.mesh, self.rows, spared))
         if len(spoilt.failing):
             pinned = select(device, layer)
             set_flags(device, layer, corners_of(self.mesh, spoilt.pinched), 0)
             held = [select(device, layer), unstrained(self.mesh, changes, spread.rigid)]
-            self._reconnect(spoilt.worn, pinned, held)
+            self._reconnect(spoilt.worn, pinned, held, changes)
             self.counts["reconnections"] += 1
         self.problem = self._posed(ISOTROPIC, reconnecting=False)

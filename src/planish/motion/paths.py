@@ -20,6 +20,7 @@ from planish.numerics.simplex import (
     determinant_gradient,
     shape,
     shape_at,
+    size,
     spokes_of,
     spokes_to,
 )
@@ -76,8 +77,8 @@ def inverting_cells(mesh: InputMesh, before: Array, after: Array, least: float =
 @kernel
 def _measure(cell: int, cells: Table, before: Table, after: Table, strains: Table) -> None:
     old, new = spokes_of(take(before, cells[cell])), spokes_of(take(after, cells[cell]))
-    size, form = determinant(new) / determinant(old), shape(new, None) / shape(old, None)
-    strains[cell] = size, form, min(_least_size(old, new) / determinant(old), form, 1.0 / max(size, 1.0))
+    growth, form = determinant(new) / determinant(old), shape(new, None) / shape(old, None)
+    strains[cell] = growth, form, min(_least_size(old, new) / determinant(old), form, 1.0 / max(growth, 1.0))
 
 
 def strains(mesh: InputMesh, after: Array) -> Array:
@@ -88,6 +89,17 @@ def strains(mesh: InputMesh, after: Array) -> Array:
     result = mesh.device.empty((mesh.cell_count, 3), np.float64)
     mesh.device.run(_measure, len(result), mesh.elements, mesh.points, after, result)
     return result
+
+
+@kernel
+def _measure_size(cell: int, cells: Table, points: Table, sizes: Table) -> None:
+    sizes[cell] = size(spokes_of(take(points, cells[cell])))
+
+
+def volume_of(mesh: InputMesh) -> float:
+    sizes = mesh.device.empty(mesh.cell_count, np.float64)
+    mesh.device.run(_measure_size, len(sizes), mesh.elements, mesh.points, sizes)
+    return float(reduce(mesh.device, sizes, "sum"))
 
 
 def corners_of(mesh: InputMesh, cells: Array) -> Array:

@@ -1,5 +1,6 @@
 """Which cells a step has spoilt, and the passes that renew them."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -7,20 +8,24 @@ import numpy as np
 
 from planish.adaptation import tuning
 from planish.adaptation.moves import smooth_listed, snap_pending
-from planish.adaptation.rules import polishing_rules, resizing_rules
+from planish.adaptation.passes import proposers, run_pass
+from planish.adaptation.rules import Rules, polishing_rules, resizing_rules
 from planish.adaptation.stages import make_room, open_cells, polish_listed, repair, repeat, snap
 from planish.adaptation.state import Adaptation
-from planish.adaptation.work_lists import focus
+from planish.adaptation.work_lists import TO_COLLAPSE, TO_SPLIT, focus
 from planish.compute import Table, device_function, kernel, select
 from planish.compute.primitives import Row, take
-from planish.compute.rows import select_between
+from planish.compute.rows import convert_into, select_between
+from planish.domain.attributes import VERTICES, Attribute
+from planish.domain.constraints import LAYER
 from planish.domain.input import InputMesh
 from planish.domain.working import cell_metric
 from planish.memory import Array
 from planish.metric.prediction import MEAN_CELL
-from planish.numerics.ellipsoids import greatest, least
+from planish.motion.sizing.wakes import is_thin
 from planish.numerics.simplex import determinant, measure, shape, shape_at, spokes_of, spokes_to
 from planish.numerics.spectral import eigen
+from planish.problem import Problem
 from planish.topology.elements import is_cell
 from planish.topology.stars import Stars, others_at, star
 
@@ -35,7 +40,11 @@ NOTICED = 1e-6  # a change of a cell's size or shape that is more than the round
 RIGID = 1e-3  # one that a rigid motion in single precision explains
 ROUNDS = 3  # of every pass
 PINCHED = 0.4  # a cell's size over the mean at each of its corners, below which even a layer must give way
-THIN_LAYER = 4.0  # the stretching from which the cells by a wall are left as they are
+# Where the count is kept: the rounds of swaps and moves before and after resizing; the factor beyond which a
+# length is mended in any case; and those from which edges are taken, in turn, to make up for that.
+EVENINGS, FAR_OFF, NEARER = 2, 2.0, (1.65, 1.5, 1.4, 1.3, 1.2, 1.15, 1.1, 1.1)
+
+WORN_CORNERS = Attribute("worn corners", VERTICES, np.uint8, 1)
 
 
 class Limits(NamedTuple):
@@ -119,8 +128,7 @@ def spoilt_cells(mesh: InputMesh, step: Step, in_layers: Array) -> Spoilt:
 
 @kernel
 def _mark_layer(vertex: int, rows: Table, chosen: Table, flags: Table) -> None:
-    values, _ = eigen(rows[vertex][:-1])
-    flags[vertex] = chosen[vertex] != 0 and greatest(values) > THIN_LAYER * THIN_LAYER * least(values)
+    flags[vertex] = chosen[vertex] != 0 and is_thin(eigen(rows[vertex][:-1])[0])
 
 
 def in_layer(mesh: InputMesh, rows: Array, chosen: Array) -> Array:
@@ -130,9 +138,14 @@ def in_layer(mesh: InputMesh, rows: Array, chosen: Array) -> Array:
     return flags
 
 
+@device_function
+def _is_rigid(strain: Row) -> bool:
+    return abs(strain[0] - 1.0) <= RIGID and abs(strain[1] - 1.0) <= RIGID
+
+
 @kernel
 def _free_strained(cell: int, cells: Table, strains: Table, flags: Table) -> None:
-    if abs(strains[cell][0] - 1.0) > RIGID or abs(strains[cell][1] - 1.0) > RIGID:
+    if not _is_rigid(strains[cell]):
         for vertex in cells[cell]:
             flags[vertex] = 0
 
@@ -145,20 +158,82 @@ def unstrained(mesh: InputMesh, strains: Array, chosen: Array) -> Array:
     return select(mesh.device, flags)
 
 
-def reconnect(run: Adaptation, cells: Array) -> None:
-    """Start at these cells of the input, and go on as far as there is something to gain."""
+@kernel
+def _hold_carried(cell: int, cells: Table, strains: Table, moving: Table, reasons: Table) -> None:
+    carried = _is_rigid(strains[cell])
+    for vertex in cells[cell]:
+        carried &= moving[vertex] != 0
+    if carried:
+        reasons[cell] = max(reasons[cell], LAYER)
+
+
+def holding_solids(problem: Problem, strains: Array, moving: Array) -> Problem:
+    """The problem with those cells held too that have moved rigidly, and whose corners are all `moving`."""
+    mesh, constraints = problem.input, problem.constraints
+    assert constraints.elements is not None
+    reasons = mesh.device.clone(constraints.elements)
+    mesh.device.run(_hold_carried, mesh.cell_count, mesh.elements, strains, moving, reasons)
+    return dataclasses.replace(problem, constraints=constraints._replace(elements=reasons))
+
+
+def _even_out(run: Adaptation, rules: Rules) -> None:
+    repeat(run, rules.swap, tuning.RESIZING_PASSES)
+    smooth_listed(run, rules.smooth)
+    snap_pending(run)
+
+
+def _resize(run: Adaptation, rules: Rules) -> None:
+    repeat(run, rules.swap, tuning.RESIZING_PASSES)
+    repeat(run, rules.collapse, tuning.RESIZING_PASSES)
+    repeat(run, rules.split, tuning.RESIZING_PASSES, make_room)
+    _even_out(run, rules)
+
+
+def _settle(run: Adaptation, rules: Rules, surplus: int, length: float) -> None:
+    """Remove at most so many vertices, or add them, at edges that are off by more than this factor."""
+    work, device = run.work, run.work.device
+    collapse = rules.collapse._replace(short=1 / length, longest=tuning.SWAP_LONGEST)
+    rule, listed = (collapse, TO_COLLAPSE) if surplus > 0 else (rules.split._replace(long=length), TO_SPLIT)
+    convert_into(device, work[WORN_CORNERS], work[listed])
+    able = device.fetch(proposers(run, rule))
+    chosen = device.borrow(able[:: 1 + len(able) // (abs(surplus) + 1)].copy())
+    if run_pass(run, rule, chosen) and surplus < 0:
+        make_room(run)
+
+
+def _trade(run: Adaptation, rules: Rules, vertices: int) -> None:
+    """Resize so that the mesh ends with this many vertices: collapses pay for splits, and splits for those.
+
+    Sizes that are read from the cells include what earlier moves have left of their strain, so that an excess
+    of either operation would compound from call to call. Swaps and moves go first, as they keep the count.
+    """
+    run.work.add(WORN_CORNERS, run.work[TO_SPLIT][: run.work.vertex_count])
+    for _ in range(EVENINGS):
+        _even_out(run, rules)
+    split, collapse = rules.split._replace(long=FAR_OFF), rules.collapse._replace(short=1 / FAR_OFF)
+    _resize(run, rules._replace(split=split, collapse=collapse))
+    for length in NEARER:
+        if surplus := run.live_vertices - vertices:
+            _settle(run, rules, surplus, length)
+    for _ in range(EVENINGS):
+        _even_out(run, rules)
+
+
+def reconnect(run: Adaptation, cells: Array, vertices: int | None) -> None:
+    """Start at these cells of the input, and go on as far as there is something to gain.
+
+    `vertices` is the count to keep to, if the metric cannot be trusted for that.
+    """
     dimension = run.work.dimension
     rules = resizing_rules(dimension, tuning.CALM)
     open_cells(run)
     run.thresholds = rules.thresholds
     focus(run.work, cells)
-    for _ in range(ROUNDS):
-        repeat(run, rules.swap, tuning.RESIZING_PASSES)
-        repeat(run, rules.collapse, tuning.RESIZING_PASSES)
-        repeat(run, rules.split, tuning.RESIZING_PASSES, make_room)
-        repeat(run, rules.swap, tuning.RESIZING_PASSES)
-        smooth_listed(run, rules.smooth)
-        snap_pending(run)
+    if vertices is None:
+        for _ in range(ROUNDS):
+            _resize(run, rules)
+    else:
+        _trade(run, rules, vertices)
     rules = polishing_rules(dimension, 0.0, unit_lengths=True)
     run.thresholds = rules.thresholds
     polish_listed(run, rules)

@@ -37,7 +37,7 @@ from planish.motion.paths import (
     refuse_thrown,
     set_flags,
 )
-from planish.motion.sizes import turned
+from planish.motion.sizing.moving import turned
 from planish.motion.spreading import spread_straight
 from planish.numerics.simplex import FLAT
 from planish.smoothing.in_place import CallersPoints

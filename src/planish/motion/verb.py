@@ -13,6 +13,7 @@ from planish.domain.input import InputMesh, load
 from planish.domain.options import ADAPT_COST, Options
 from planish.domain.scoring import worst_shape
 from planish.fields import Carried
+from planish.io.source import MOVE_METRIC
 from planish.mesh.mesh import Mesh
 from planish.metric.field import field_name, with_metric_field
 from planish.metric.packing import unpack
@@ -20,7 +21,8 @@ from planish.motion.course import Course
 from planish.motion.fields import continuous, read_in_space, rides, with_rows
 from planish.motion.journey import Journey
 from planish.motion.paths import enclosed_signs, refuse_crossing, refuse_everted
-from planish.motion.sizes import Memory
+from planish.motion.sizing.start import metric_to_keep
+from planish.motion.sizing.wakes import worst_as_kept
 from planish.numerics.simplex import mean_ratio
 from planish.progress import Callback, Progress, interruptible
 from planish.topology.elements import ABSENT
@@ -32,7 +34,8 @@ TICKS = 1000  # into which `progress=` has the way divided
 class MoveSummary:
     """`old_to_new` has each input vertex's new number, or -1. `metric` has the new vertices' tensors.
 
-    `worst` is the least mean ratio in those. `memory` is for the next `move`.
+    `worst` is the least mean ratio in those. Unless a metric was given, a thin cell that was kept is measured
+    against its own shape in the input instead. `memory` is for the next `move`, and `write` keeps it.
     """
 
     device: str
@@ -46,7 +49,7 @@ class MoveSummary:
     notes: list[str]
     old_to_new: Any = field(repr=False)
     metric: Any = field(repr=False)
-    memory: Memory = field(repr=False)
+    memory: np.ndarray = field(repr=False)
 
 
 def _in_space(first: InputMesh, journey: Journey, body: np.ndarray, options: Options) -> Carried:
@@ -102,11 +105,14 @@ def move(
     phases, riding = Progress(progress), rides(fields)
     phases.begin("load")
     check_reconnectable(mesh)
+    stored, others = mesh.point_data.get(MOVE_METRIC), mesh.point_data.items()
+    if stored is not None:
+        mesh = dataclasses.replace(mesh, point_data={key: each for key, each in others if key != MOVE_METRIC})
     shape = feature_angle, tolerance, None, geometry, max_deviation
     options = Options(device, threads, boundary, frozen, materials, *shape, keeps_sizes=True)
     first = load(place := options.device_for(mesh, ADAPT_COST._replace(job="move")), mesh, materials)
     course, name = Course(first, first.points, materials, displacement, moving), field_name(mesh, metric)
-    journey = Journey(first, options, course, metric, riding)
+    journey = Journey(first, options, course, metric_to_keep(first, metric, stored), riding)
     phases.begin("move", TICKS)
     signs = enclosed_signs(first, course.body)
     while journey.done < 1.0 and len(course.body.vertices):
@@ -126,10 +132,14 @@ def move(
         )
     rows = journey.rows
     point_data = with_metric_field(first, name, rows, {key: point_data[key] for key in mesh.point_data})
+    if metric is None:
+        worst = worst_as_kept(first, last, rows, journey.old_to_new)
+    else:
+        worst = mean_ratio(worst_shape(last, rows), last.dimension)
     summary = MoveSummary(
         device=place.description,
         **{key: journey.counts[key] for key in ("steps", "reconnections", "splits", "collapses", "swaps")},
-        worst=mean_ratio(worst_shape(last, rows), last.dimension),
+        worst=worst,
         seconds=phases.seconds,
         notes=notes,
         old_to_new=first.hand_back(place.borrow(journey.old_to_new)),

@@ -39,7 +39,7 @@ def as_matrix(m: Row) -> Row:
 
 
 @device_function
-def _frame(a: Row, b: Row) -> Row:
+def facet_frame(a: Row, b: Row) -> Row:
     """Orthonormal axes of the facet with these spokes."""
     along, normal = unit(a), unit(perpendicular(a, b))
     if len(a) == 2:
@@ -63,9 +63,9 @@ def _find_rotations(vertex: int, stars: Stars, before: Table, after: Table, rota
     for place in star(stars, vertex):
         a, b = facet_ends(others_at(stars, place))
         near, far = sub(before[a], before[vertex]), sub(before[b], before[vertex])
-        new = _frame(sub(after[a], after[vertex]), sub(after[b], after[vertex]))
+        new = facet_frame(sub(after[a], after[vertex]), sub(after[b], after[vertex]))
         size = norm(perpendicular(near, far))
-        total, sizes = add(total, scale(_rotation(_frame(near, far), new), size)), sizes + size
+        total, sizes = add(total, scale(_rotation(facet_frame(near, far), new), size)), sizes + size
     rotations[vertex] = scale(total, 1.0 / sizes)
 
 

@@ -1,0 +1,1 @@
+"""The metric that a moving mesh keeps to."""
