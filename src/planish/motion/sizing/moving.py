@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, reduce
-from planish.compute.primitives import Row, filled, take
+from planish.compute.primitives import Row, filled, sub, take, widen
+from planish.compute.rows import as_type
 from planish.domain.input import InputMesh
 from planish.domain.working import FIXED
 from planish.fields.source import Places, Source
@@ -23,17 +24,19 @@ from planish.motion.sizing.start import Start
 from planish.motion.sizing.wakes import LAYER_DEPTH, Wakes, has_wake, without_thin
 from planish.motion.spreading import Spread
 from planish.motion.wall import Followers, any_within, as_matrix, point_tree
-from planish.numerics.ellipsoids import in_frame, intersection, least
+from planish.numerics.ellipsoids import greatest, in_frame, intersection, least
 from planish.numerics.frames import transposed
 from planish.numerics.simplex import blend
 from planish.numerics.spectral import eigen, exponential
-from planish.numerics.tensors import as_metric, diagonal
-from planish.numerics.vectors import distance
+from planish.numerics.tensors import as_metric, diagonal, squared_length
+from planish.numerics.vectors import distance, perpendicular, unit
+from planish.topology.elements import facet_ends, present
 from planish.topology.facet_tree import FacetTree
 from planish.topology.location import Background
-from planish.topology.stars import star_size
+from planish.topology.stars import others_at, star, star_size
 
 ROUGHLY = 1.0  # the effort for continuing sizes, which a thin layer would draw out for no gain
+ACROSS = 0.5  # the squared cosine between a wall's normal and the thin direction of a layer on it
 SAME_DEPTH = 0.5  # a point that is looked up much nearer to the wall than it is has come to another piece
 
 
@@ -47,23 +50,36 @@ class Reference(NamedTuple):
 
 
 @kernel
+def _find_layer_feet(i: int, vertices: Table, mesh: Background, rows: Table, flags: Table) -> None:
+    """Those whose least size is across a wall, and not along it as where a wake or a shock ends."""
+    vertex, flags[i] = widen(vertices[i]), 0
+    point, tensor = mesh.points[vertex], rows[vertex][:-1]
+    for place in star(mesh.stars, vertex):
+        rest = others_at(mesh.stars, place)
+        if present(rest) == len(rest) - 1:
+            a, b = facet_ends(rest)
+            normal = unit(perpendicular(sub(mesh.points[a], point), sub(mesh.points[b], point)))
+            flags[i] |= squared_length(tensor, normal) > ACROSS * greatest(eigen(tensor)[0])
+
+
+@kernel
 def _survey(
     vertex: int,
     mesh: Background,
     feet: Table,
-    others: FacetTree,
+    trees: tuple[FacetTree, FacetTree],
     reference: Reference,
     to: tuple[Table, ...],
 ) -> None:
     """The logarithm of the least eigenvalue is to be continued, through the vertices near the body."""
     (classification, coarsest, by_wall), point = to, mesh.points[vertex]
-    depth = distance(point, feet[vertex])
+    (others, walls), depth = trees, distance(point, feet[vertex])
     within = not any_within(others, point, depth) and star_size(mesh.stars, vertex) > 0
     reference.depths[vertex] = depth, 1.0 * within
     classification[vertex] = len(point) if within else FIXED
     coarsest[vertex] = filled(point, least(eigen(reference.near[vertex])[0]))
     by_wall[vertex] = not within and any_within(
-        others, point, LAYER_DEPTH * math.exp(-0.5 * coarsest[vertex][0])
+        walls, point, LAYER_DEPTH * math.exp(-0.5 * coarsest[vertex][0])
     )
 
 
@@ -125,14 +141,24 @@ class MovingMetric:
         if body.wall:
             feet = body.wall.followers(self._start, self._start, mesh.points).feet
             others, coarsest = point_tree(device, mesh.points, apart), device.empty(feet.shape, np.float64)
-            if start.may_ride and has_wake(mesh, metric.rows, feet, others):
+            flags = device.empty(len(apart), np.uint8)
+            device.run(
+                _find_layer_feet,
+                len(apart),
+                as_type(device, apart, np.int32),
+                mesh.background,
+                metric.rows,
+                flags,
+            )
+            walls = point_tree(device, mesh.points, apart[device.fetch(flags) != 0])
+            if start.may_ride and has_wake(mesh, metric.rows, feet, walls):
                 self.wakes = Wakes(mesh, metric.rows, start.frames)
             device.run(
                 _survey,
                 count,
                 mesh.background,
                 feet,
-                others,
+                (others, walls),
                 self._reference,
                 (near_body, coarsest, self.by_wall),
             )

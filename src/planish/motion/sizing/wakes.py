@@ -29,7 +29,9 @@ from planish.topology.stars import others_at, row_at, star
 
 THIN_LAYER = 4.0  # the stretching from which cells are left as they are, by a wall or in a wake
 LAYER_DEPTH = 2.0  # of its longest size: the furthest that a vertex of a layer is from one of its wall
-SHEET = 30.0  # the next size over the least, from which the passes cannot renew a layer that bends
+# The next size over the least: from which a layer that is on no wall counts as a wake, and from which the
+# passes cannot renew one that bends.
+WAKE, SHEET = 8.0, 30.0
 # The factor on any length that a thin layer takes before it may be reconnected; and that which a sheet does.
 MOST_STRAIN, MOST_SHEET_STRAIN = 1.8, 4.0
 
@@ -65,14 +67,14 @@ def has_sheet(device: Device, rows: Array) -> bool:
 @kernel
 def _seek_wake(vertex: int, points: Table, rows: Table, feet: Table, walls: FacetTree, found: Table) -> None:
     values, _ = eigen(rows[vertex][:-1])
-    if _is_sheet(values):
+    if greatest(values) > WAKE * WAKE * _second_greatest(values):
         reach = LAYER_DEPTH / math.sqrt(_second_greatest(values))
         if distance(points[vertex], feet[vertex]) > reach and not any_within(walls, points[vertex], reach):
             found[0] = 1
 
 
 def has_wake(mesh: InputMesh, rows: Array, feet: Array, walls: FacetTree) -> bool:
-    """`feet` are the nearest points of the body, and `walls` a `point_tree` of the other boundaries."""
+    """`feet` are the nearest points of the body, and `walls` a `point_tree` of those that may have a layer."""
     found = mesh.device.zeros(1, np.uint8)
     mesh.device.run(_seek_wake, len(rows), mesh.points, rows, feet, walls, found)
     return bool(mesh.device.fetch(found)[0])
