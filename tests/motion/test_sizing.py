@@ -90,3 +90,11 @@ def test_a_stretched_grid_is_reconnected_once_many_short_moves_have_squeezed_it(
         piston = mesh.points[:, 0] == mesh.points[:, 0].min()
         mesh = planish.move(mesh, [0.085, 0], piston, device=device)
     assert len(mesh.cells) < len(first.cells) and mesh.summary.worst > 0.3
+
+
+def test_a_stretched_grid_keeps_its_stretching_where_a_piston_has_made_room(device):
+    mesh = box(16, 2)
+    mesh = replace(mesh, points=mesh.points * [1, 0.1])
+    out = planish.move(mesh, [-3, 0], mesh.points[:, 0] == 0, device=device)
+    assert planish.quality(out, np.diag([1.0, 100.0])).min > 0.3
+    assert len(out.cells) == pytest.approx(4 * len(mesh.cells), rel=0.15)

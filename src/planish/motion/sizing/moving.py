@@ -21,7 +21,7 @@ from planish.motion.body import Body
 from planish.motion.fields import places_in
 from planish.motion.laplace import relax
 from planish.motion.sizing.start import Start
-from planish.motion.sizing.wakes import LAYER_DEPTH, Wakes, has_wake, without_thin
+from planish.motion.sizing.wakes import LAYER_DEPTH, Wakes, has_wake, is_thin, without_thin
 from planish.motion.spreading import Spread
 from planish.motion.wall import Followers, any_within, as_matrix, point_tree
 from planish.numerics.ellipsoids import greatest, in_frame, intersection, least
@@ -54,12 +54,13 @@ def _find_layer_feet(i: int, vertices: Table, mesh: Background, rows: Table, fla
     """Those whose least size is across a wall, and not along it as where a wake or a shock ends."""
     vertex, flags[i] = widen(vertices[i]), 0
     point, tensor = mesh.points[vertex], rows[vertex][:-1]
-    for place in star(mesh.stars, vertex):
+    values, _ = eigen(tensor)
+    for place in star(mesh.stars, vertex) if is_thin(values) else range(0):
         rest = others_at(mesh.stars, place)
         if present(rest) == len(rest) - 1:
             a, b = facet_ends(rest)
             normal = unit(perpendicular(sub(mesh.points[a], point), sub(mesh.points[b], point)))
-            flags[i] |= squared_length(tensor, normal) > ACROSS * greatest(eigen(tensor)[0])
+            flags[i] |= squared_length(tensor, normal) > ACROSS * greatest(values)
 
 
 @kernel
