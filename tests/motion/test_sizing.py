@@ -29,6 +29,13 @@ def test_a_body_that_swings_keeps_the_count_though_each_call_gets_only_cells(dev
     assert moving_body.first_heights(mesh) == pytest.approx(moving_body.first_heights(first), rel=1e-6)
 
 
+def test_the_shear_of_many_short_turns_is_not_taken_for_a_layer(device):
+    mesh = first = channel(2)
+    for _ in range(24):
+        mesh = planish.move(bare(mesh), turning(np.pi / 6, 1.5), BODY, device=device)
+    assert planish.quality(mesh, moving_body.layer_metric(first, mesh, 0)).min > 0.3
+
+
 @pytest.mark.parametrize("suffix", ["vtu", "vtk", "xdmf", "msh"])
 @pytest.mark.parametrize("layer", [False, True])
 def test_sizes_come_through_a_file_as_they_do_with_the_result(device, tmp_path, suffix, layer):

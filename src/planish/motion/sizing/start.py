@@ -4,12 +4,13 @@ Sizes that were read from the cells each time would drift, as cells that one mov
 for the next. The table goes with the result's summary, and as a vertex field through files.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from planish.compute import Table, kernel
-from planish.compute.primitives import add, scale, take
+from planish.compute.primitives import add, dot, scale, sub, take
 from planish.domain.input import InputMesh
 from planish.errors import PlanishError
 from planish.memory import Array
@@ -19,17 +20,18 @@ from planish.metric.isotropic import as_rows, implied_isotropic
 from planish.metric.packing import pack, unpack
 from planish.metric.prediction import MEAN_CELL, UNIT_CELL
 from planish.metric.stretching import deliberate_stretching
-from planish.motion.sizing.wakes import has_sheet
+from planish.motion.sizing.wakes import WAKE, has_sheet
 from planish.numerics.ellipsoids import greatest, inverse, least
 from planish.numerics.frames import extent_of
 from planish.numerics.simplex import spokes_to
 from planish.numerics.spectral import eigen
 from planish.numerics.tensors import as_metric, diagonal
-from planish.topology.elements import is_cell
+from planish.topology.elements import ABSENT, is_cell
 from planish.topology.location import Background
-from planish.topology.stars import others_at, star
+from planish.topology.stars import Stars, others_at, star
 
 MILD_STRETCH = 1.5  # a vertex of a well-made isotropic mesh has less
+FADING = 4  # rings of vertices round a layer
 ROUNDING = 1e-6  # of the largest coordinate, which may have been through 32 bits
 
 
@@ -40,36 +42,70 @@ class Start(NamedTuple):
     frames: Array | None = None  # see `Wakes`
 
 
-@kernel
-def _amend(vertex: int, mesh: Background, layered: int, factor: float, rows: Table) -> None:
-    """A layer fades out through stretching that alone would pass for noise.
+class Stretching(NamedTuple):
+    """For each vertex."""
 
-    The passes make cells smaller than the unit one, which `factor` allows for, so that the count stays.
-    """
-    point, tensor = mesh.points[vertex], rows[vertex][:-1]
+    rows: Table  # the metric that its cells imply
+    ratios: Table  # its longest size over its least
+    rings: Table  # 1 in a layer, more where that fades out, and 0 elsewhere
+
+
+@kernel
+def _measure(vertex: int, mesh: Background, meant: Table, to: Stretching) -> None:
+    point, tensor = mesh.points[vertex], meant[vertex][:-1]
     extent, cells = diagonal(point, 0.0), 0
-    for place in star(mesh.stars, vertex) if layered else range(0):
+    for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
         if is_cell(rest):
             extent, cells = add(extent, extent_of(spokes_to(point, take(mesh.points, rest)))), cells + 1
-    values, _ = eigen(extent)
-    if greatest(values) > MILD_STRETCH * MILD_STRETCH * least(values):
-        tensor = inverse(scale(extent, 1.0 / cells))
+    own = inverse(scale(extent, 1.0 / cells)) if cells else tensor
+    values, excess = eigen(own)[0], sub(tensor, diagonal(point, tensor[0]))
+    to.rows[vertex], to.ratios[vertex] = (
+        as_metric(own),
+        math.sqrt(greatest(values) / max(least(values), 1e-300)),
+    )
+    to.rings[vertex] = dot(excess, excess) > 0.0 or to.ratios[vertex] > WAKE
+
+
+@kernel
+def _fade(vertex: int, stars: Stars, found: Stretching, ring: int) -> None:
+    """A layer fades out through stretching that alone would pass for noise, and that falls all the way."""
+    if found.rings[vertex] == 0 and found.ratios[vertex] > MILD_STRETCH:
+        for place in star(stars, vertex):
+            for other in others_at(stars, place):
+                if (
+                    other != ABSENT
+                    and 0 < found.rings[other] < ring
+                    and found.ratios[other] > found.ratios[vertex]
+                ):
+                    found.rings[vertex] = ring
+
+
+@kernel
+def _amend(vertex: int, found: Stretching | None, factor: float, rows: Table) -> None:
+    """The passes make cells smaller than the unit one, which `factor` allows for."""
+    tensor = rows[vertex][:-1]
+    if found is not None and found.rings[vertex]:
+        tensor = found.rows[vertex][:-1]
     rows[vertex] = as_metric(scale(tensor, factor))
 
 
 def _implied(mesh: InputMesh, with_stretching: bool) -> MetricField:
-    """A sheet is kept even if it does not look meant, as none does in a mesh that is one cell thick."""
-    device, corners = mesh.device, mesh.dimension + 1
-    factor = (MEAN_CELL[corners] / UNIT_CELL[corners]) ** (2 / mesh.dimension)
-    stretched = deliberate_stretching(mesh) if with_stretching else None
-    rows = as_rows(mesh, implied_isotropic(mesh)) if stretched is None else stretched
+    """Any stretching but a layer's may be what earlier moves have left, and would grow if it were kept.
+
+    A sheet is a layer even if it does not look meant, as none does in a mesh that is one cell thick.
+    """
+    device, count, corners, found = mesh.device, mesh.vertex_count, mesh.dimension + 1, None
+    meant = deliberate_stretching(mesh) if with_stretching else None
+    rows = as_rows(mesh, implied_isotropic(mesh)) if meant is None else meant
     if with_stretching:
-        device.run(_amend, len(rows), mesh.background, True, factor, layered := device.clone(rows))
-        if stretched is not None or has_sheet(device, layered):
-            return MetricField(device, layered)
-    device.run(_amend, len(rows), mesh.background, False, factor, rows)
-    return MetricField(device, rows, isotropic=True)
+        own = Stretching(device.clone(rows), device.empty(count, np.float64), device.empty(count, np.uint8))
+        device.run(_measure, count, mesh.background, rows, own)
+        found = own if meant is not None or has_sheet(device, own.rows) else None
+    for ring in range(2, 2 + FADING) if found else ():
+        device.run(_fade, count, mesh.stars, found, ring)
+    device.run(_amend, count, found, (MEAN_CELL[corners] / UNIT_CELL[corners]) ** (2 / mesh.dimension), rows)
+    return MetricField(device, rows, isotropic=found is None)
 
 
 def _stamps(mesh: InputMesh) -> np.ndarray:
