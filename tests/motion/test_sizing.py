@@ -87,7 +87,7 @@ def test_a_wake_bends_with_the_mesh_and_keeps_its_cells(device, spans, shift, an
     assert np.array_equal(out.cells, mesh.cells) and out.summary.worst > 0.5
     old, new = (m.points[m.cells[:, 1:]] - m.points[m.cells[:, :1]] for m in (mesh, out))
     stretches = np.linalg.svd(np.linalg.solve(old, new), compute_uv=False)
-    assert stretches == pytest.approx(1, abs=0.25)
+    assert np.abs(stretches[np.abs(centres(mesh)[:, 1]) < 0.05] - 1).max() < 0.1
 
 
 def test_a_stretched_grid_is_reconnected_once_many_short_moves_have_squeezed_it(device):

@@ -74,7 +74,7 @@ def _seek_wake(vertex: int, points: Table, rows: Table, feet: Table, walls: Face
 
 
 def has_wake(mesh: InputMesh, rows: Array, feet: Array, walls: FacetTree) -> bool:
-    """`feet` are the nearest points of the body, and `walls` a `point_tree` of those that may have a layer."""
+    """`feet` are the nearest points of the body, and `walls` a `point_tree` of the feet of layers."""
     found = mesh.device.zeros(1, np.uint8)
     mesh.device.run(_seek_wake, len(rows), mesh.points, rows, feet, walls, found)
     return bool(mesh.device.fetch(found)[0])
