@@ -80,18 +80,13 @@ def test_a_metric_file_comes_out_beside_a_medit_mesh(run, plate, verb):
     assert again["before"] == pytest.approx(record["after"])
 
 
-def test_a_metric_file_replaces_no_field_but_an_earlier_metric(run, plate):
+def test_a_metric_file_replaces_no_field(run, plate):
     planish.write("in.vtu", dataclasses.replace(plate, point_data={"metric": plate.points[:, 0]}))
     write_solution("h.sol", {"h": sizes_at(plate.points)}, plate)
     assert run("smooth in.vtu out.vtu --metric h.sol --boundary fixed").status == 0
     out = planish.read("out.vtu")
     np.testing.assert_allclose(out.point_data["metric"], out.points[:, 0], atol=1e-12)
     assert "metric1" in out.point_data
-    write_solution("h.sol", {"h": 2 * sizes_at(out.points)}, out)
-    assert run("smooth out.vtu again.vtu --metric h.sol --boundary fixed").status == 0
-    again = planish.read("again.vtu")
-    assert list(again.point_data) == list(out.point_data)
-    np.testing.assert_allclose(again.point_data["metric1"], 2 * sizes_at(again.points), rtol=0.02)
 
 
 def test_adapting_to_a_field_meets_the_count_and_writes_the_metric(run, plate, device):

@@ -1,6 +1,5 @@
 """The files beside the mesh that a run reads or writes, and what can be refused before any work starts."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
 from itertools import count
@@ -91,12 +90,6 @@ def check_metric_output(
         raise PlanishError(f"--write-metric: {path} is the name for the fields of {target}; choose another")
 
 
-def _leading_entries(field: np.ndarray) -> np.ndarray:
-    """Sizes, or the first entries of tensors; or else one zero."""
-    is_metric = field.dtype.kind == "f" and field.shape[1:] in ((), (1,), (4,), (9,), (2, 2), (3, 3))
-    return field.reshape(len(field), math.prod(field.shape[1:]))[:, 0] if is_metric else np.zeros(1)
-
-
 def attach_metric(
     mesh: Mesh,
     metric: str | None,
@@ -119,16 +112,8 @@ def attach_metric(
         if name.startswith("sol") and equal(field, values):  # the file beside the mesh
             return name
     medit = target is not None and _is_medit(target)
-
-    def is_earlier_metric(name: str) -> bool:
-        """The fields beside a Medit mesh have no names by which to tell."""
-        if medit or role != "metric":
-            return False
-        positive = _leading_entries(mesh.point_data[name]) > 0
-        return equal(positive, np.ones_like(positive))
-
     names = (f"sol{k}" if medit else f"{role}{k or ''}" for k in count())
-    name = next(name for name in names if name not in mesh.point_data or is_earlier_metric(name))
+    name = next(name for name in names if name not in mesh.point_data)
     mesh.point_data[name] = values
     return name
 
