@@ -54,10 +54,12 @@ def jobs(cells, dimension):
     }
 
 
-def seconds(verb, *arguments):
+def measured(verb, *arguments):
+    """The seconds, and the cells of the meshes that go in and come out."""
     start = time.process_time()
-    verb(*arguments, **ONE)
-    return time.process_time() - start
+    result = verb(*arguments, **ONE)
+    seconds = time.process_time() - start
+    return seconds, sum(len(each.cells) for each in (*arguments, result) if isinstance(each, planish.Mesh))
 
 
 if __name__ == "__main__":
@@ -65,10 +67,20 @@ if __name__ == "__main__":
     parser.add_argument("--cells", type=float, default=100_000, help="about those of the smaller meshes")
     parser.add_argument("--only", default="", help="run only the jobs whose names contain this")
     options = parser.parse_args()
-    print("| Job | Time | With ten times the cells | Ratio |\n|---|---|---|---|")
+    print(
+        "| Job | Time | With more cells | How many more | Ratio for ten times the cells |\n"
+        + "|---" * 5
+        + "|"
+    )
     for dimension in (2, 3):
         both = jobs(options.cells, dimension), jobs(10 * options.cells, dimension)
         for name in both[0]:
             if options.only in (title := f"{name}, {dimension}D"):
-                small, large = (min(seconds(*sized[name]) for _ in range(2)) for sized in both)
-                print(f"| {title} | {small:.3f} s | {large:.2f} s | {large / small:.1f} |", flush=True)
+                (small, few), (large, many) = (
+                    min(measured(*sized[name]) for _ in range(2)) for sized in both
+                )
+                ratio = 10 * (large / many) / (small / few)
+                print(
+                    f"| {title} | {small:.3f} s | {large:.2f} s | {many / few:.1f} | {ratio:.1f} |",
+                    flush=True,
+                )
