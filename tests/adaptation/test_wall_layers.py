@@ -212,6 +212,7 @@ def test_a_layer_keeps_its_height_and_its_fields_on_a_plane_of_symmetry(device, 
 
     first, along = 4e-4, 0.08
     wing = swept(extruded_ring(first, far=0.1, around=24), [(0, 0, 0), (0.1 * sweep, 0, 0.1)])
+    wing = shapes.renumbered(wing)
     depths, normals = depths_and_normals(wing.points)
     wing.point_data["depth"] = depths
     thin = (first + 0.3 * depths)[:, None, None] ** -2 * normals[:, :, None] * normals[:, None]
@@ -220,6 +221,7 @@ def test_a_layer_keeps_its_height_and_its_fields_on_a_plane_of_symmetry(device, 
     chosen = (depths < 5 * first) & (out.points[:, 2] == 0)
     heights = np.linalg.eigvalsh(out.summary.metric[chosen])[:, -1] ** -0.5
     assert chosen.sum() > 100 and heights == pytest.approx(first + 0.3 * depths[chosen], rel=0.3)
+    assert not any("would have crossed" in note for note in out.summary.notes)
     assert out.point_data["depth"][chosen] == pytest.approx(depths[chosen], abs=0.5 * first)
 
 

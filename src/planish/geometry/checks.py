@@ -3,7 +3,7 @@
 import math
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, dot, filled, pick, scale, sub, substitute, widen
+from planish.compute.primitives import Row, add, dot, filled, pick, scale, sub, substitute, take, widen
 from planish.domain.working import Tables, metric_at
 from planish.geometry.curvature import FACET_SAG
 from planish.geometry.projection import Frame, Geometry, centre_of_patch, off_plane, patch_of, project
@@ -15,6 +15,7 @@ from planish.topology.stars import Stars, element_at, first_at_edge, others_at, 
 
 CLEARLY = 1.1
 UPRIGHT = 0.7  # the least cosine between a triangle's normal and the surface's, or the earlier triangle's
+LEANING = 0.5  # and the flat facet's under it, which is itself off the surface's
 
 
 @device_function
@@ -141,6 +142,25 @@ def folds(mesh: Tables, vertex: int, point: Row, upright: float) -> bool:
             before = perpendicular(sub(mesh.points[a], here), side)
             after = perpendicular(sub(mesh.points[a], point), side)
             if dot(before, after) < 0.0 or _cosine(mesh, vertex, before, after) < upright:
+                return True
+    return False
+
+
+@device_function
+def leans_over(metric: Table, mesh: Tables, geometry: Geometry, vertex: int, point: Row) -> bool:
+    """Whether a move leans a surface triangle too far from the facet under it, and further than it did.
+
+    A sliver under a chord can be regular in a thin layer's `metric`, so a few moves would roll it over.
+    """
+    if metric is None:
+        return False
+    for place in star(mesh.stars, vertex) if len(point) == 3 else range(0):
+        rest, patch = others_at(mesh.stars, place), patch_of(geometry, element_at(mesh.stars, place))
+        if present(rest) == 2 and geometry.ranks[patch]:
+            (a, b), net = take(mesh.points, facet_ends(rest)), geometry.control_points[patch]
+            upward = unit(perpendicular(sub(net[1], net[0]), sub(net[2], net[0])))
+            was = dot(upward, unit(perpendicular(sub(a, mesh.points[vertex]), sub(b, a))))
+            if not _stays_above(was, dot(upward, unit(perpendicular(sub(a, point), sub(b, a)))), LEANING):
                 return True
     return False
 

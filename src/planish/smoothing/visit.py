@@ -13,7 +13,7 @@ from planish.compute.primitives import Row, add, add_scaled, dot, scale, sub, wi
 from planish.compute.teams import leads, team_wait
 from planish.domain.prefetching import look_ahead
 from planish.domain.working import FIXED, ON_CURVE, Tables, metric_at, worst_shape_at
-from planish.geometry.checks import UPRIGHT, folds, on_surface, patch_at, sag_round
+from planish.geometry.checks import UPRIGHT, folds, leans_over, on_surface, patch_at, sag_round
 from planish.geometry.projection import Geometry, project
 from planish.geometry.recovery.features import guide
 from planish.metric.field import Probes
@@ -175,6 +175,7 @@ def slide(i: int, mesh: Tables, visits: Visits, geometry: Geometry, snapped_late
             point, sag = add(frame.point, offset), now
         if sag <= 1.0:
             break
+    sound = sound and not leans_over(mesh.metric, mesh, geometry, vertex, point)
     if sound and not folds(mesh, vertex, point, UPRIGHT):
         visits.probes.points[i] = point
         geometry.pending[vertex] |= snapped_later
