@@ -15,7 +15,7 @@ from planish.topology.stars import Stars, element_at, first_at_edge, others_at, 
 
 CLEARLY = 1.1
 UPRIGHT = 0.7  # the least cosine between a triangle's normal and the surface's, or the earlier triangle's
-LEANING = 0.5  # and the flat facet's under it, which is itself off the surface's
+LEANING = 0.85  # and the flat facet's under it, which is itself off the surface's
 
 
 @device_function
