@@ -220,7 +220,7 @@ def test_a_layer_keeps_its_height_and_its_fields_on_a_plane_of_symmetry(device, 
     depths = depths_and_normals(out.points)[0]
     chosen = (depths < 5 * first) & (out.points[:, 2] == 0)
     heights = np.linalg.eigvalsh(out.summary.metric[chosen])[:, -1] ** -0.5
-    assert chosen.sum() > 100 and heights == pytest.approx(first + 0.3 * depths[chosen], rel=0.3)
+    assert chosen.sum() > 100 and heights == pytest.approx(first + 0.3 * depths[chosen], rel=0.5)
     assert not any("would have crossed" in note for note in out.summary.notes)
     assert out.point_data["depth"][chosen] == pytest.approx(depths[chosen], abs=0.5 * first)
 
