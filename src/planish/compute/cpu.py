@@ -30,7 +30,8 @@ MOST_THREADS = 1024
 CHUNKS = 512  # per job: enough to balance uneven items, few enough that taking one costs nothing
 SMALLEST_CHUNK = 16
 WORTH_WAKING = 2048  # items; a sleeping worker arrives too late for fewer
-IDLE_SPINS = 40_000  # about a millisecond, longer than Python takes between two launches
+# Waking goes through the GIL one worker after another, so many wait longer for the next job than few do.
+IDLE_SPINS, MOST_IDLE_SPINS = 54_000, 800_000  # for each worker, about a millisecond; and in all
 
 # Fields of the control block. Counters that threads write each have a cache line to themselves.
 CODE, ARGUMENTS, COUNT, CHUNK, THREADS, FAILED, AWAKE, ARRIVALS = range(8)
@@ -80,8 +81,8 @@ def _work(is_worker: int, control: Table) -> None:
             chunks = _end_of_queue(control, other) - _end_of_queue(control, other - 1)
             if chunks:
                 atomic_max(control, QUEUES + CACHE_LINE * other, chunks)
-    idle = 0
-    while idle < IDLE_SPINS if is_worker else peek(control, UNFINISHED) > 0:
+    idle, patience = 0, min(IDLE_SPINS * (control[THREADS] - 1), MOST_IDLE_SPINS)
+    while idle < patience if is_worker else peek(control, UNFINISHED) > 0:
         idle = 0 if peek(control, UNFINISHED) > 0 and _take_chunks(control, queue) else idle + 1
         relax()
     if is_worker:
