@@ -9,6 +9,7 @@ from typing import NamedTuple
 from planish.numerics.simplex import FLAT
 
 # Edge lengths
+SURELY_UNIT = 1.36  # below √2 by as much as a move may change a vertex's metric
 LONG = 1.44  # a little above √2, as smoothing shortens the edges at the limit
 SHORT = 0.73  # a little above 1/√2, so that edges at the limit are not left to drift out of it
 FAR_TOO_LONG, FAR_TOO_SHORT = 2.2, 0.4  # a mesh has not converged while it can still be rid of such edges

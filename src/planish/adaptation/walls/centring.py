@@ -39,4 +39,4 @@ def centre_round_aerofoil(run: Adaptation) -> None:
     if work.metric is None or work.space != 2 or not run.sizes:
         return
     for _ in range(SWEEPS if has_trailing_edge(run.problem.whole_input) else 0):
-        take_steps(run, _plan, MOST_STRETCH)
+        take_steps(run, _plan, MOST_STRETCH, keeps_scores=True)
