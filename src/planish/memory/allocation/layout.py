@@ -2,11 +2,14 @@
 
 import math
 import operator
+from functools import lru_cache
+from types import EllipsisType, NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Shape = tuple[int, ...]
+LAYOUTS = 256  # whose arithmetic is remembered: it takes longer than a small copy on a device
 
 
 class Region(NamedTuple):
@@ -23,14 +26,21 @@ class Region(NamedTuple):
 
     def span(self) -> tuple[int, int]:
         """The lowest address, and the one after the highest."""
-        if 0 in self.shape:
-            return self.address, self.address
-        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
-        low = self.address + sum(reach for reach in reaches if reach < 0)
-        return low, low + sum(map(abs, reaches)) + self.itemsize
+        address, shape, strides, itemsize = self
+        low, high = _span_from_zero(shape, strides, itemsize)
+        return address + low, address + high
 
     def packed_at(self, address: int) -> "Region":
         return Region(address, self.shape, packed_strides(self.shape, self.itemsize), self.itemsize)
+
+
+@lru_cache(LAYOUTS)
+def _span_from_zero(shape: Shape, strides: Shape, itemsize: int) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    low = sum(reach for reach in reaches if reach < 0)
+    return low, low + sum(map(abs, reaches)) + itemsize
 
 
 def region_of(array: np.ndarray) -> Region:
@@ -54,6 +64,7 @@ def overlap(first: Region, second: Region) -> bool:
     return low < other_high and other_low < high
 
 
+@lru_cache(LAYOUTS)
 def packed_strides(shape: Shape, itemsize: int) -> Shape:
     strides = []
     for length in reversed(shape):
@@ -62,6 +73,7 @@ def packed_strides(shape: Shape, itemsize: int) -> Shape:
     return tuple(reversed(strides))
 
 
+@lru_cache(LAYOUTS)
 def is_packed(shape: Shape, strides: Shape, itemsize: int) -> bool:
     """Whether the items follow each other in C order without gaps."""
     for length, stride in zip(reversed(shape), reversed(strides), strict=True):
@@ -117,32 +129,37 @@ def as_count(name: str, value: Any) -> int:
 def select(shape: Shape, strides: Shape, key: Any) -> tuple[int, Shape, Shape]:
     """The offset, shape and strides that NumPy's basic indexing with `key` gives."""
     parts = key if isinstance(key, tuple) else (key,)
-    spare = len(shape) - sum(part is not None and part is not ... for part in parts)
-    ellipses = [place for place, part in enumerate(parts) if part is ...] or [len(parts)]
-    if spare < 0 or len(ellipses) > 1:
+    kinds = list(map(type, parts))
+    ellipses = kinds.count(EllipsisType)
+    spare = len(shape) - len(parts) + ellipses + kinds.count(NoneType)
+    if spare < 0 or ellipses > 1:
         raise IndexError(f"index {key!r} has too many parts for shape {shape}")
-    parts = (*parts[: ellipses[0]], *[slice(None)] * spare, *parts[ellipses[0] + 1 :])
-    axes = iter(zip(shape, strides, strict=True))
-    offset, kept = 0, []
+    offset = axis = 0
+    lengths: Shape = ()
+    steps: Shape = ()
     for part in parts:
         if part is None:
-            kept.append((1, 0))
-            continue
-        length, stride = next(axes)
-        if isinstance(part, slice):
-            chosen = range(length)[part]
+            lengths, steps = (*lengths, 1), (*steps, 0)
+        elif part is ...:
+            lengths, steps = lengths + shape[axis : axis + spare], steps + strides[axis : axis + spare]
+            axis += spare
+        elif isinstance(part, slice):
+            chosen, stride = range(shape[axis])[part], strides[axis]
             offset += chosen.start * stride if chosen else 0
-            kept.append((len(chosen), stride * chosen.step if len(chosen) > 1 else stride))
-        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
-            if not -length <= part < length:
+            lengths += (len(chosen),)
+            steps += (stride * chosen.step if len(chosen) > 1 else stride,)
+            axis += 1
+        elif isinstance(part, (int, np.integer)) and not isinstance(part, bool):
+            if not -(length := shape[axis]) <= part < length:
                 raise IndexError(f"index {part} is out of bounds for an axis of length {length}")
-            offset += int(part) % length * stride
+            offset += int(part) % length * strides[axis]
+            axis += 1
         else:
             raise TypeError(
                 f"an Array is indexed by integers, slices, None and ..., not by {type(part).__name__}; "
                 "view it in NumPy or CuPy for that"
             )
-    return offset, tuple(axis[0] for axis in kept), tuple(axis[1] for axis in kept)
+    return offset, lengths + shape[axis:], steps + strides[axis:]
 
 
 def round_up(nbytes: int, alignment: int) -> int:

@@ -174,4 +174,4 @@ def _split(whole: Plan, boundaries: list[int], in_target: bool) -> Iterator[Plan
     for start, stop in ((0, axis.length // 2), (axis.length // 2, axis.length)):
         axes[place] = axis._replace(length=stop - start)
         source, target = whole.source + start * axis.source, whole.target + start * axis.target
-        yield from _split(Plan(source, target, axes[:-1], axes[-1].length), boundaries, in_target)
+        yield from _split(Plan(source, target, tuple(axes[:-1]), axes[-1].length), boundaries, in_target)

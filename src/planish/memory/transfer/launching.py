@@ -3,10 +3,12 @@
 import ctypes
 import math
 import struct
+import threading
 import time
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
+from planish.memory.allocation.layout import LAYOUTS
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
 from planish.memory.cuda.streams import Stream
@@ -18,8 +20,9 @@ THREADS = 256  # in a block
 IDLE_SECONDS = 1e-3  # within which an idle device reaches an event
 ARGUMENTS = 5 + 3 * AXES
 
-_pack = struct.Struct(f"3q16s{3 * AXES}q").pack_into
-_Words = ctypes.c_int64 * (2 * ARGUMENTS)  # the arguments, and then their addresses
+Axes = tuple[tuple[int, int, int], ...]  # each a length and two strides
+
+_pack = struct.Struct(f"3q16s{24 * AXES}s").pack_into
 _functions: dict[int, dict[int, Any]] = {}  # by device and size of word
 
 
@@ -44,16 +47,29 @@ def is_ready(stream: Stream, worth_loading: bool) -> bool:
     return stream.device in _functions
 
 
-def launch(
-    size: int, source: int | bytes, target: int, axes: Sequence[Sequence[int]], stream: Stream
-) -> None:
-    """`source` is an address, or the word to fill with. Each axis is a length and two strides."""
-    count, words = math.prod(axis[0] for axis in axes), _Words()
-    address, word = (0, source) if isinstance(source, bytes) else (source, b"")
+class _Arguments(threading.local):
+    """The driver copies them during a launch."""
+
+    def __init__(self) -> None:
+        self.words = (ctypes.c_int64 * ARGUMENTS)()
+        first = ctypes.addressof(self.words)
+        self.addresses = (ctypes.c_int64 * ARGUMENTS)(*range(first, first + 8 * ARGUMENTS, 8))
+
+
+_arguments = _Arguments()
+
+
+@lru_cache(LAYOUTS)
+def _count_and_bytes(axes: Axes) -> tuple[int, bytes]:
     numbers = [number for axis in axes for number in axis] + [1, 0, 0] * (AXES - len(axes))
-    _pack(words, 0, count, address, target, word, *numbers)
-    first = ctypes.addressof(words)
-    addresses = first + 8 * ARGUMENTS
-    words[ARGUMENTS:] = list(range(first, addresses, 8))
+    return math.prod(numbers[::3]), struct.pack(f"{3 * AXES}q", *numbers)
+
+
+def launch(size: int, source: int | bytes, target: int, axes: Axes, stream: Stream) -> None:
+    """`source` is an address, or the word to fill with."""
+    count, packed = _count_and_bytes(axes)
+    address, word = (0, source) if isinstance(source, bytes) else (source, b"")
+    _pack(_arguments.words, 0, count, address, target, word, packed)
     function, blocks = _functions[stream.device][size], -(-count // THREADS)
+    addresses = ctypes.addressof(_arguments.addresses)
     check(cu.cuLaunchKernel(function, blocks, 1, 1, THREADS, 1, 1, 0, stream.raw, addresses, 0))

@@ -6,11 +6,12 @@ kernel takes over for those.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from planish.memory.allocation.blocks import Block
-from planish.memory.allocation.layout import Region, overlap
+from planish.memory.allocation.layout import LAYOUTS, Region, Shape, overlap
 from planish.memory.allocation.pools import allocate
 from planish.memory.cuda.driver import cu
 from planish.memory.cuda.errors import check
@@ -35,15 +36,20 @@ class Plan(NamedTuple):
 
     source: int
     target: int
-    axes: list[Axis]
+    axes: tuple[Axis, ...]
     width: int
 
 
 def plan(source: Region, target: Region) -> Plan:
     """The copy with as few axes, and as wide rows, as the two layouts allow."""
-    start, end, width = source.address, target.address, target.itemsize
-    axes = []
-    for length, step, stride in zip(target.shape, source.strides, target.strides, strict=True):
+    start, end, axes, width = _plan_from_zero(target.shape, source.strides, target.strides, target.itemsize)
+    return Plan(source.address + start, target.address + end, axes, width)
+
+
+@lru_cache(LAYOUTS)
+def _plan_from_zero(shape: Shape, steps: Shape, strides: Shape, width: int) -> Plan:
+    start, end, axes = 0, 0, []
+    for length, step, stride in zip(shape, steps, strides, strict=True):
         if length > 1 and stride < 0:
             start, end = start + (length - 1) * step, end + (length - 1) * stride
             axes.append(Axis(length, -step, -stride))
@@ -58,7 +64,7 @@ def plan(source: Region, target: Region) -> Plan:
             merged[-1] = inner._replace(length=inner.length * axis.length)
         else:
             merged.append(axis)
-    return Plan(start, end, merged[::-1], width)
+    return Plan(start, end, tuple(merged[::-1]), width)
 
 
 def copy_on_device(source: Region, target: Region, stream: Stream) -> None:
@@ -75,31 +81,45 @@ def enqueue_on_device(copy: Plan, stream: Stream) -> None:
     """Queue a copy between regions of one device that do not overlap."""
     if not _suits_kernel(copy, stream):
         return enqueue(copy, stream)
-    size = _word_size(
-        copy.width, copy.source, copy.target, *(step for axis in copy.axes for step in axis[1:])
-    )
-    _launch(copy, Axis(copy.width // size, size, size), size, b"", stream)
+    size = _word_size(copy, copy.width)
+    _launch(copy, size, size, b"", stream)
 
 
 def _suits_kernel(copy: Plan, stream: Stream) -> bool:
-    if copy.width >= WIDE_ROW and count_calls(copy) <= SHORT_AXIS:
-        return False
-    rows = math.prod(axis.length for axis in copy.axes)
+    rows = _rows_for_kernel(copy.axes, copy.width)
     return rows > 1 and launching.is_ready(stream, worth_loading=rows >= MANY_ROWS)
 
 
-def _word_size(*multiples: int) -> int:
-    return math.gcd(launching.LARGEST_WORD, *multiples)
+@lru_cache(LAYOUTS)
+def _rows_for_kernel(axes: tuple[Axis, ...], width: int) -> int:
+    """0 where the driver does as well."""
+    if width >= WIDE_ROW and count_calls(Plan(0, 0, axes, width)) <= SHORT_AXIS:
+        return 0
+    return math.prod(axis.length for axis in axes)
 
 
-def _launch(copy: Plan, row: Axis, size: int, word: bytes, stream: Stream) -> None:
-    """Copy words of this size, or write `word` if there is one. A kernel takes the longest few axes."""
-    axes = [axis for axis in (row, *copy.axes[::-1]) if axis.length > 1]
-    outer = sorted(axes)[: max(len(axes) - launching.AXES, 0)]
+def _word_size(copy: Plan, nbytes: int) -> int:
+    size = math.gcd(launching.LARGEST_WORD, nbytes, copy.source, copy.target)
+    for _, step, stride in copy.axes:
+        size = math.gcd(size, step, stride)
+    return size
+
+
+def _launch(copy: Plan, size: int, gap: int, word: bytes, stream: Stream) -> None:
+    """Copy words of this size, or write `word` if there is one, every `gap` bytes along the rows."""
+    inner, outer = _divided(copy.axes, copy.width, gap)
+    for source, target in _starts(copy, outer) if outer else [copy[:2]]:
+        launching.launch(size, word or source, target, inner, stream)
+
+
+@lru_cache(LAYOUTS)
+def _divided(axes: tuple[Axis, ...], width: int, gap: int) -> tuple[tuple[Axis, ...], tuple[Axis, ...]]:
+    """The longest few axes, which one launch takes, and the others."""
+    inner = [axis for axis in (Axis(width // gap, gap, gap), *axes[::-1]) if axis.length > 1]
+    outer = sorted(inner)[: max(len(inner) - launching.AXES, 0)]
     for axis in outer:
-        axes.remove(axis)
-    for source, target in _starts(copy, outer):
-        launching.launch(size, word or source, target, axes, stream)
+        inner.remove(axis)
+    return tuple(inner), tuple(outer)
 
 
 def _scratch(nbytes: int, stream: Stream) -> Block:
@@ -153,7 +173,7 @@ def _by_rows(copy: Plan, stream: Stream) -> None:
         check(cu.cuMemcpy3DAsync(request, stream.raw))
 
 
-def _starts(copy: Plan, axes: list[Axis]) -> Iterator[tuple[int, int]]:
+def _starts(copy: Plan, axes: Sequence[Axis]) -> Iterator[tuple[int, int]]:
     for index in itertools.product(*(range(axis.length) for axis in axes)):
         yield (
             copy.source + sum(i * axis.source for i, axis in zip(index, axes, strict=True)),
@@ -211,23 +231,21 @@ def fill_packed(address: int, count: int, item: bytes, stream: Stream) -> None:
         set_column = cu.cuMemsetD2D32Async if word == 4 else cu.cuMemsetD2D8Async
         for place, value in enumerate(words):
             check(set_column(address + place * word, size, value, 1, seeds, stream.raw), "cuMemsetD2DAsync")
-        _repeat(Plan(address, address, [], size), Axis(count, 0, size), seeds, stream)
+        _repeat(Plan(address, address, (), size), Axis(count, 0, size), seeds, stream)
 
 
 def fill(target: Region, item: bytes, stream: Stream) -> None:
     """Queue the writing of `item` to every place of a region with any strides. It needs no scratch."""
     layout = plan(target, target)
-    size = _word_size(len(item), layout.target, *(axis.target for axis in layout.axes))
+    size = _word_size(layout, len(item))
     if len(item) <= SHORT_AXIS * size and _suits_kernel(layout, stream):
-        row = Axis(layout.width // len(item), 0, len(item))
         for start in range(0, len(item), size):
-            _launch(
-                layout._replace(target=layout.target + start), row, size, item[start : start + size], stream
-            )
+            part = Plan(0, layout.target + start, layout.axes, layout.width)
+            _launch(part, size, len(item), item[start : start + size], stream)
         return
     rows, word = _rows(layout), item[:4]
     others = [axis for axis in layout.axes if axis is not rows]
-    done = layout._replace(axes=[rows] if rows.length > 1 else [])
+    done = layout._replace(axes=(rows,) if rows.length > 1 else ())
     if done.axes and item == item[:1] * len(item):
         check(cu.cuMemsetD2D8Async(done.target, rows.target, item[0], done.width, rows.length, stream.raw))
     elif done.axes and item == word * (len(item) // 4) and (done.target | rows.target) % 4 == 0:
@@ -235,7 +253,7 @@ def fill(target: Region, item: bytes, stream: Stream) -> None:
         check(cu.cuMemsetD2D32Async(done.target, rows.target, value, words, rows.length, stream.raw))
     else:
         fill_packed(done.target, done.width // len(item), item, stream)
-        _repeat(layout._replace(axes=[]), rows, 1, stream)
+        _repeat(layout._replace(axes=()), rows, 1, stream)
     for axis in others:
         _repeat(done, axis, 1, stream)
-        done.axes.append(axis)
+        done = done._replace(axes=(*done.axes, axis))
