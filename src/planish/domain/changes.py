@@ -195,11 +195,23 @@ class _Slots(NamedTuple):
 
 
 @device_function
-def cell_size(nodes: Nodes, points: Table, row: Row, cell: int) -> float:
+def _cell_size(nodes: Nodes, points: Table, row: Row, cell: int) -> float:
     """The signed area or volume. `nodes` is None for first order."""
     if nodes is None:
         return size(spokes_of(take(points, row)))
     return curved_size(cell_net(points, nodes, cell))
+
+
+@kernel
+def _measure_size(cell: int, points: Table, cells: Table, nodes: Nodes, sizes: Table) -> None:
+    sizes[cell] = _cell_size(nodes, points, cells[cell], cell)
+
+
+def cell_sizes(device: Device, points: Array, cells: Array, nodes: Nodes | None = None) -> Array:
+    """Signed areas or volumes."""
+    sizes = device.empty(len(cells), np.float64)
+    device.run(_measure_size, len(cells), points, cells, nodes, sizes)
+    return sizes
 
 
 @kernel
@@ -217,7 +229,7 @@ def _add_sizes(
         row = elements[element]
         if is_cell(row):
             slot = slots.numbers[slots.parents[element]] - slots.first if slots.width > 1 else 0
-            sums[block * slots.width + slot] += cell_size(nodes, points, row, element)
+            sums[block * slots.width + slot] += _cell_size(nodes, points, row, element)
 
 
 def _sizes(mesh: Triangulation, count: int, slots: _Slots, curved: tuple[Array, Nodes] | None) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from planish.compute import Device, Table, device_function, kernel, reduce, select
 from planish.compute.primitives import Row, add, add_scaled, filled, sub, take, widen
 from planish.compute.rows import gather, scatter
+from planish.domain.changes import cell_sizes
 from planish.domain.input import InputMesh
 from planish.domain.scoring import name_cells
 from planish.errors import PlanishError, RemeshNeeded
@@ -20,7 +21,6 @@ from planish.numerics.simplex import (
     determinant_gradient,
     shape,
     shape_at,
-    size,
     spokes_of,
     spokes_to,
 )
@@ -91,15 +91,8 @@ def strains(mesh: InputMesh, after: Array) -> Array:
     return result
 
 
-@kernel
-def _measure_size(cell: int, cells: Table, points: Table, sizes: Table) -> None:
-    sizes[cell] = size(spokes_of(take(points, cells[cell])))
-
-
 def volume_of(mesh: InputMesh) -> float:
-    sizes = mesh.device.empty(mesh.cell_count, np.float64)
-    mesh.device.run(_measure_size, len(sizes), mesh.elements, mesh.points, sizes)
-    return float(reduce(mesh.device, sizes, "sum"))
+    return float(reduce(mesh.device, cell_sizes(mesh.device, mesh.points, mesh.cells), "sum"))
 
 
 def corners_of(mesh: InputMesh, cells: Array) -> Array:

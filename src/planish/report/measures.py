@@ -1,11 +1,10 @@
-"""Kernels for what one cell shows by itself: its size, its angles, its aspect ratio and its Jacobian."""
+"""Kernels for what one cell shows by itself: its angles, its aspect ratio and its Jacobian."""
 
 import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
 from planish.compute.primitives import Row, add, dot, filled, scale, sub, take
-from planish.domain.changes import cell_size
 from planish.numerics.quadratic import JACOBIAN_ROUNDING, Nodes, cell_net, scaled_jacobian
 from planish.numerics.simplex import size, spokes_of, total
 from planish.numerics.vectors import cross, magnitudes, norm, unit
@@ -18,11 +17,6 @@ class CellMeasures(NamedTuple):
     min_angle: Table
     max_angle: Table
     aspect_ratio: Table
-
-
-@kernel
-def measure_size(cell: int, points: Table, elements: Table, nodes: Nodes, sizes: Table) -> None:
-    sizes[cell] = cell_size(nodes, points, elements[cell], cell)
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 
 from planish.compute import Device, reduce
 from planish.compute.rows import as_type, gather, select_between
+from planish.domain.changes import cell_sizes
 from planish.domain.input import load
 from planish.domain.materials import find_materials
 from planish.domain.options import QUALITY_COST, Options
@@ -22,7 +23,7 @@ from planish.numerics.quadratic import Nodes
 from planish.numerics.simplex import FLAT
 from planish.report.edges import LONGEST, SHORTEST, edge_lengths
 from planish.report.faces import FaceMeasures, measure_faces
-from planish.report.measures import CellMeasures, measure_cell, measure_jacobian, measure_size, turn_folded
+from planish.report.measures import CellMeasures, measure_cell, measure_jacobian, turn_folded
 from planish.report.soundness import Soundness, soundness_of
 from planish.report.text import TITLES
 from planish.smoothing.patch import score_lipnikov
@@ -130,9 +131,7 @@ class Quality:
         return {name: values}
 
     def _sizes(self, nodes: Nodes | None) -> Array:
-        sizes = self._device.empty(self.input.cell_count, np.float64)
-        self._device.run(measure_size, len(sizes), self.input.points, self.input.elements, nodes, sizes)
-        return sizes
+        return cell_sizes(self._device, self.input.points, self.input.cells, nodes)
 
     def _with_folds(self, values: Array) -> Array:
         if self._nodes is not None:

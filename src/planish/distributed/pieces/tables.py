@@ -4,11 +4,11 @@ import numpy as np
 
 from planish.compute import Device
 from planish.distributed.exchange.shard import Shard
+from planish.domain import changes
 from planish.domain.input import BOUNDARY_SHARE, InputMesh
 from planish.domain.scoring import score
 from planish.errors import PlanishError
 from planish.mesh.mesh import Mesh
-from planish.report.measures import measure_size
 from planish.topology.elements import ABSENT, MOST_ELEMENTS
 from planish.topology.stars import Topology
 
@@ -71,9 +71,4 @@ def cell_shapes(device: Device, shard: Shard) -> np.ndarray:
 
 def cell_sizes(device: Device, shard: Shard) -> np.ndarray:
     """Areas or volumes."""
-    sizes = device.empty(len(shard.rows), np.float64)
-    if len(sizes):
-        device.run(
-            measure_size, len(sizes), device.borrow(shard.points), device.borrow(shard.rows), None, sizes
-        )
-    return device.fetch(sizes)
+    return device.fetch(changes.cell_sizes(device, device.borrow(shard.points), device.borrow(shard.rows)))
