@@ -11,7 +11,7 @@ DEBUG_TESTS := tests/domain tests/topology tests/geometry tests/test_untidy.py t
 # A stamp for each extra that is installed, so that pip runs again only after pyproject.toml changes.
 needs = $(addprefix .venv/installed-,$(1) $(EXTRAS))
 
-.PHONY: demo manifest wheel test test-debug test-floors validate lint bench
+.PHONY: demo manifest wheel test test-debug test-floors sanitize validate lint bench
 .NOTPARALLEL:
 
 demo: $(call needs,plot)
@@ -34,6 +34,10 @@ test-debug: $(call needs,test)
 # The demo, in an environment of its own with the lowest versions that pyproject.toml allows.
 test-floors:
 	$(PYTHON) .ci/floors.py build/floors hdf5 $(filter cuda%,$(EXTRAS))
+
+# The GPU's tests under compute-sanitizer, which must be on the PATH. `ARGS` go to pytest.
+sanitize: $(call needs,test)
+	$(BIN)/python tools/sanitize.py $(ARGS)
 
 # Real solvers read what planish writes. micromamba installs them in .solvers, or in $PLANISH_SOLVERS.
 # `make validate MESHES=folder` adds the real meshes in that folder to the generated ones.
