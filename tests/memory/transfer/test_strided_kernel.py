@@ -34,12 +34,13 @@ def test_there_is_an_entry_for_each_size_of_word():
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", VIEWS)
-def test_a_view_is_read_written_and_filled_as_in_numpy(name, dtype, monkeypatch):
+def test_a_view_is_read_written_and_filled_as_in_numpy(name, dtype, monkeypatch, eventually):
     (shape, view), launches, launch = VIEWS[name], [], launching.launch
     monkeypatch.setattr(launching, "launch", lambda *arguments: launches.append(launch(*arguments)))
     values = noise(shape, dtype)
     array = memory.upload(values)
-    array.stream.record_device().wait()
+    with array.stream.context:
+        assert eventually(lambda: launching.is_ready(array.stream, worth_loading=True))
     assert view(array).copy().download().tobytes() == view(values).tobytes()
     assert launches
 
