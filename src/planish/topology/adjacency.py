@@ -37,7 +37,7 @@ def forget(seen: Table, slots: int) -> None:
 def is_new(seen: Table, slots: int, number: int) -> bool:
     """Put a number in a hash set that is not full, and whose length is a power of two."""
     slot = (number * 0x9E3779B1 >> 22) & (slots - 1)
-    while (seen[slot] != number) & (seen[slot] != ABSENT):
+    while (seen[slot] - number) * (seen[slot] - ABSENT) != 0:  # as two tests, one would be mispredicted
         slot = (slot + 1) & (slots - 1)
     new = seen[slot] != number
     seen[slot] = number
