@@ -56,6 +56,29 @@ def test_each_overlap_is_exact(dimension, device):
 
 
 @both
+def test_lattices_with_common_planes_overlap_exactly_and_cells_that_touch_do_not(dimension, device):
+    source, target = (planish.Mesh(*grid(divisions, dimension)) for divisions in (2, 6))
+    target.points[:, 0] = 1 - target.points[:, 0]  # so that the diagonals cross
+    source.cell_data["each"] = np.eye(len(source.cells))
+    source.cell_data["nan"] = np.where(source.cell_data["each"] > 0, np.nan, 0.0)
+    result = transfer(source, target, device=device)
+    shares = result.cell_data["each"]
+    assert np.allclose(np.abs(cell_sizes(target)) @ shares, cell_sizes(source), rtol=1e-13, atol=0)
+    assert np.array_equal(np.isnan(result.cell_data["nan"]), shares > 1e-6)
+
+
+@both
+@pytest.mark.parametrize("divisions", [1, 3, 9])
+def test_constants_at_the_ends_of_the_range_keep_their_bits(dimension, divisions, device):
+    source, target = box(dimension, 8), box(dimension, divisions, seed=1)
+    constants = np.array([-0.0, 5e-324, 0.1, np.finfo(float).max, -np.inf])
+    source.cell_data["constants"] = np.tile(constants, (len(source.cells), 1))
+    with np.errstate(all="ignore"):  # their integrals may overflow
+        found = transfer(source, target, device=device).cell_data["constants"]
+    assert (found.view(np.int64) == constants.view(np.int64)).all()
+
+
+@both
 def test_a_thin_layer_across_another(dimension, device):
     source = layered(dimension, 1e4, 2.5, divisions=12)[0]
     source.points /= source.points.max(axis=0)

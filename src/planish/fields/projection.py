@@ -9,23 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, bit_count, dot, filled, scale, scratch, sub, take, widen
+from planish.compute.kernel import returns_scratch
+from planish.compute.primitives import Row, add, dot, filled, prefetch, scale, scratch, sub, take, widen
 from planish.compute.rows import select_between
 from planish.fields.source import IN_CELLS, Places, Source
 from planish.memory import Array
+from planish.numerics.clipping import either
 from planish.numerics.frames import coordinates, duals
-from planish.numerics.overlap import cutting, not_inside, placed, separating, share_inside
+from planish.numerics.overlap import meet, part_of_overlap
 from planish.numerics.simplex import measure, spokes_of, total
 from planish.numerics.vectors import higher, lower, magnitudes
 from planish.topology.adjacency import forget, is_new
 from planish.topology.elements import ABSENT
 from planish.topology.location import Background
-from planish.topology.tree import Tree, box_of, in_component, in_leaf
+from planish.topology.tree import LEAF, Tree, after, box_of, in_component, in_leaf
 
-NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
-ALIKE = 16.0  # a ratio of sizes
 UNCOVERED = 1e-11  # of a cell: more than rounding explains
+LANES = 4  # doubles in a vector register: a loop of this length with no branch runs its turns at once
+BATCH = 48  # old cells whose values are mixed in together; a new tetrahedron meets about 26
+MOST_PARTS = 3 * BATCH
 SLOTS, MOST_MET = 256, 200  # a cell that meets more old ones than this finds them in the tree
+QUEUE = MOST_MET + 4 * LANES  # with room for the partners of the last ones
 
 
 class Means(NamedTuple):
@@ -38,77 +42,101 @@ class Means(NamedTuple):
     cells: Table
 
 
-@device_function
-def _overlap(new: Row, new_size: float, old: Row, old_in_new: Row) -> float:
-    """Errors are roundings of the cell that is cut: the smaller, or of two alike the one with fewer cuts."""
-    old_size = measure(spokes_of(old), None)
-    new_in_old = placed(new, old[0], duals(spokes_of(old)))
-    if separating(new_in_old):
-        return 0.0
-    easier = bit_count(cutting(old_in_new)) < bit_count(cutting(new_in_old))
-    cut_old = old_size < (ALIKE if easier else 1.0 / ALIKE) * new_size
-    overlap = share_inside(old_in_new if cut_old else new_in_old) * (old_size if cut_old else new_size)
-    return overlap if overlap > NO_OVERLAP * min(old_size, new_size) else 0.0
+class Batch(NamedTuple):
+    """Old cells, and what `meet` says of each and one new cell."""
+
+    elements: Table
+    sizes: Table
+    parts: Table
+    ways: Table
+    reaching: Table
+
+
+@returns_scratch
+def _new_batch() -> Batch:
+    """Write to it only in functions that it is passed to: in the caller, such stores are compiled away."""
+    elements, sizes, small = scratch(BATCH, np.int32(0)), scratch(BATCH, 0.0), np.int8(0)
+    return Batch(elements, sizes, scratch(BATCH, small), scratch(BATCH, small), scratch(BATCH, small))
 
 
 @device_function
-def _mix_in(means: Means, cell: int, old: int, share: float) -> None:
-    """Move a cell's running mean by `share` of the way to an old cell's values."""
-    for column in range(means.width):
-        value = means.old[old * means.width + column]
-        mean = means.new[cell * means.width + column] if share < 1.0 else value
-        mixed = (1.0 - share) * mean + share * value
-        low, high = min(mean, value), max(mean, value)
-        mixed = low if mixed < low else (high if mixed > high else mixed)
-        means.new[cell * means.width + column] = mixed if share < 1.0 else value
+def _meet_next(new: Row, mesh: Background, queue: Table, places: range, batch: Batch, held: int) -> None:
+    """Append the old cells at 1 to LANES places of a queue to a batch, which must have room for LANES."""
+    for lane in range(LANES):
+        slot, element = held + lane, queue[min(places.start + lane, places.stop - 1)]
+        meeting = meet(new, take(mesh.points, mesh.stars.elements[element]))
+        batch.elements[slot] = element
+        batch.sizes[slot], batch.parts[slot], batch.ways[slot], batch.reaching[slot] = meeting
 
 
 @device_function
-def _facets_outside(piece: Row) -> int:
-    """A bit for each corner whose opposite facet lies outside the cell that the piece is placed in."""
-    a, b, c, d = not_inside(piece[0]), not_inside(piece[1]), not_inside(piece[2]), not_inside(piece[-1])
-    if len(piece) == 3:
-        return (b & c != 0) | (a & c != 0) << 1 | (a & b != 0) << 2
-    return (b & c & d != 0) | (a & c & d != 0) << 1 | (a & b & d != 0) << 2 | (a & b & c != 0) << 3
+def _add_parts(new: Row, mesh: Background, batch: Batch, held: int) -> None:
+    """Measure the overlaps that `meet` has left."""
+    waiting, sizes, count = scratch(MOST_PARTS, np.int16(0)), scratch(LANES, 0.0), 0
+    for slot in range(held):
+        for part in range(3):
+            waiting[count + part] = 4 * slot + part
+        count += batch.parts[slot]
+    for start in range(0, count, LANES):
+        for lane in range(LANES):
+            entry = widen(waiting[min(start + lane, count - 1)])
+            old = take(mesh.points, mesh.stars.elements[batch.elements[entry >> 2]])
+            sizes[lane] = part_of_overlap(new, old, widen(batch.ways[entry >> 2]), entry & 3)
+        for lane in range(min(LANES, count - start)):
+            batch.sizes[waiting[start + lane] >> 2] += sizes[lane]
+
+
+@device_function
+def _mix_in(means: Means, cell: int, mesh: Background, batch: Batch, held: int, before: float) -> float:
+    """Add a batch to a cell's mean over so much of it. Returns how much is then covered."""
+    if len(means.cells[cell]) == 4:
+        _add_parts(take(means.points, means.cells[cell]), mesh, batch, held)
+    covered, kept = before, 0
+    for slot in range(held):  # a cell that does not overlap must not pass on its NaN
+        size = batch.sizes[slot]
+        batch.sizes[kept], batch.elements[kept] = size, batch.elements[slot]
+        covered, kept = covered + size, kept + (size > 0.0)
+    for column in range(means.width if kept else 0):
+        at, inverse = cell * means.width + column, 1.0 / covered
+        low = high = means.new[at] if before > 0.0 else means.old[batch.elements[0] * means.width + column]
+        mean = before * inverse * low if before > 0.0 else 0.0
+        for slot in range(kept):
+            value = means.old[batch.elements[slot] * means.width + column]
+            mean += batch.sizes[slot] * inverse * value
+            low, high = either(value < low, value, low), either(value > high, value, high)
+        means.new[at] = low if mean <= low else (high if mean > high else mean)
+    return covered
 
 
 @kernel
 def _flood(cell: int, mesh: Background, partners: Table, centres: Places, means: Means, across: int) -> None:
     """Spread from the old cell at the new one's centre, across the facets that reach into the new one."""
-    new = take(means.points, means.cells[cell])
-    gradients, size = duals(spokes_of(new)), measure(spokes_of(new), None)
-    seen, met = scratch(SLOTS, np.int32(0)), scratch(MOST_MET, np.int32(0))
-    met[0] = first = widen(centres.elements[cell])
-    _mix_in(means, cell, first, 1.0)  # what a cell keeps that overlaps nothing
+    new, first = take(means.points, means.cells[cell]), widen(centres.elements[cell])
+    size = measure(spokes_of(new), None)
+    for column in range(means.width):  # what a cell keeps that overlaps nothing
+        means.new[cell * means.width + column] = means.old[first * means.width + column]
     if not size > 0.0 or take(mesh.points, mesh.stars.elements[first]) == new:
         return
+    seen, met, batch = scratch(SLOTS, np.int32(0)), scratch(QUEUE, np.int32(0)), _new_batch()
     forget(seen, SLOTS)
     is_new(seen, SLOTS, first)
-    done, count, covered = 0, 1, 0.0
+    met[0], done, count, held, covered = first, 0, 1, 0, 0.0
     while done < count:
-        element = widen(met[done])
-        done += 1
-        old = take(mesh.points, mesh.stars.elements[element])
-        piece = placed(old, new[0], gradients)
-        if separating(piece):
-            continue
-        overlap = _overlap(new, size, old, piece)
-        if overlap > 0.0:
-            covered += overlap
-            _mix_in(means, cell, element, overlap / covered)
-        elif measure(spokes_of(old), None) > NO_OVERLAP * size:
-            continue
-        if abs(covered - size) < NO_OVERLAP * size:
+        taken = min(LANES, count - done)
+        _meet_next(new, mesh, met, range(done, done + taken), batch, held)
+        for slot in range(held, held + taken):
+            for corner in range(len(new)):
+                met[count] = partner = widen(partners[batch.elements[slot] * len(new) + corner])
+                prefetch(mesh.stars.elements, partner)
+                prefetch(partners, partner * len(new))
+                onward = (batch.reaching[slot] >> corner & 1 != 0) & (partner != ABSENT)
+                count += is_new(seen, SLOTS, either(onward, partner, first))  # the first is never new
+        done, held = done + taken, held + taken
+        if count > MOST_MET:
+            centres.states[cell] = IN_CELLS
             return
-        outside = _facets_outside(piece)
-        for corner in range(len(new)):
-            partner = widen(partners[element * len(new) + corner])
-            if not outside >> corner & 1 and partner != ABSENT and is_new(seen, SLOTS, partner):
-                if count == MOST_MET:
-                    centres.states[cell] = IN_CELLS
-                    return
-                met[count] = partner
-                count += 1
+        if held > BATCH - LANES or done == count:
+            held, covered = 0, _mix_in(means, cell, mesh, batch, held, covered)
     if across and covered < (1.0 - UNCOVERED) * size:
         centres.states[cell] = IN_CELLS
 
@@ -137,25 +165,23 @@ def _misses(tree: Tree, node: int, new: Row, gradients: Row) -> bool:
 def _sweep(k: int, chosen: Table, mesh: Background, tree: Tree, ancestor: Table, means: Means) -> None:
     cell = widen(chosen[k])
     new = take(means.points, means.cells[cell])
-    gradients, size = duals(spokes_of(new)), measure(spokes_of(new), None)
-    node, covered = 1, 0.0
+    gradients, met, batch = duals(spokes_of(new)), scratch(LEAF, np.int32(0)), _new_batch()
+    node, held, covered = 1, 0, 0.0
     while node > 0:
-        if not _misses(tree, node, new, gradients):
-            if node < tree.leaves:
-                node *= 2
-                continue
+        if _misses(tree, node, new, gradients):
+            node = after(node)
+        elif node < tree.leaves:
+            node *= 2
+        else:
+            count = 0
             for place in in_leaf(tree, node):
-                element = widen(tree.order[place])
-                old = take(mesh.points, mesh.stars.elements[element])
-                piece = placed(old, new[0], gradients)
-                if not separating(piece) and in_component(mesh, tree, element, widen(ancestor[cell])):
-                    overlap = _overlap(new, size, old, piece)
-                    if overlap > 0.0:
-                        covered += overlap
-                        _mix_in(means, cell, element, overlap / covered)
-        while node & 1:
-            node >>= 1
-        node += node > 0
+                met[count] = tree.order[place]
+                count += in_component(mesh, tree, widen(met[count]), widen(ancestor[cell]))
+            for start in range(0, count, LANES):
+                _meet_next(new, mesh, met, range(start, count), batch, held + start)
+            node, held = after(node), held + count
+        if held > BATCH - LEAF - LANES or node == 0:
+            held, covered = 0, _mix_in(means, cell, mesh, batch, held, covered)
 
 
 def project(source: Source, points: Array, cells: Array, centres: Places, old: Array) -> Array:

@@ -1,172 +1,136 @@
-"""How much of one cell lies in another, from its corners' barycentric coordinates in the other.
+"""The size of the overlap of two cells, from the barycentric coordinates of one's corners in the other.
 
-The cell is cut by one facet's plane after another, into simplices whose shares of it are products of the
-places of the cuts along its edges. No polyhedron is built, so rounding has no topology to break.
+One cell is clipped by the planes of the other's facets. In four of five pairs of tetrahedra, one plane cuts
+nothing and a second leaves a simplex. `meet` measures those at once, and leaves the others, which take far
+more work, to `part_of_overlap`. As in `clipping`, nothing branches on a value.
 """
 
-from planish.compute import Table, device_function
-from planish.compute.primitives import Row, add_scaled, entry, lowest_bit, scratch, sub
-from planish.numerics.frames import coordinates
-from planish.numerics.vectors import higher
+from typing import NamedTuple
+
+from planish.compute import device_function
+from planish.compute.primitives import Row, pick, sub
+from planish.numerics.clipping import cut, either, either_row, either_simplex, share_in_three, share_in_two
+from planish.numerics.frames import coordinates, duals
+from planish.numerics.simplex import measure, spokes_of
 
 ON_PLANE = 1e-13  # a coordinate that is zero but for rounding
-MOST_PIECES = 8  # that wait for a cut: each of three cuts adds two
-STACK_ROWS = 4 * MOST_PIECES
+NO_OVERLAP = 1e-13  # of the smaller cell: what rounding makes of two cells that only touch
+# Errors are roundings of the cell that is clipped. So that is the smaller, or within this ratio the easier.
+ALIKE = 16.0
+
+
+class Sides(NamedTuple):
+    """How a cell lies to the planes of another."""
+
+    apart: bool  # it is on or behind one of them
+    outside: int  # a bit for each corner whose opposite facet is on or behind one
+    cutting: int  # a bit for each plane that has a corner behind it
+    easy: int  # a bit for each plane that leaves a simplex
 
 
 @device_function
-def _snapped(weights: Row) -> Row:
-    a, b, c, d = weights[0], weights[1], weights[2], weights[-1]
-    a, b, c = a * (abs(a) > ON_PLANE), b * (abs(b) > ON_PLANE), c * (abs(c) > ON_PLANE)
-    if len(weights) == 3:
-        return a, b, c
-    return a, b, c, d * (abs(d) > ON_PLANE)
-
-
-@device_function
-def placed(corners: Row, origin: Row, gradients: Row) -> Row:
-    """The coordinates of each corner in the cell with this first corner and these `duals`."""
-    a = _snapped(coordinates(gradients, sub(corners[0], origin)))
-    b = _snapped(coordinates(gradients, sub(corners[1], origin)))
-    c = _snapped(coordinates(gradients, sub(corners[2], origin)))
+def _placed(corners: Row, cell: Row) -> Row:
+    gradients = duals(spokes_of(cell))
+    a = coordinates(gradients, sub(corners[0], cell[0]))
+    b = coordinates(gradients, sub(corners[1], cell[0]))
+    c = coordinates(gradients, sub(corners[2], cell[0]))
     if len(corners) == 3:
         return a, b, c
-    return a, b, c, _snapped(coordinates(gradients, sub(corners[3], origin)))
+    return a, b, c, coordinates(gradients, sub(corners[3], cell[0]))
 
 
 @device_function
-def not_inside(weights: Row) -> int:
-    """A bit for each plane that a point is on or behind."""
-    bits = 0
-    for plane in range(len(weights)):
-        bits |= (weights[plane] <= 0.0) << plane
-    return bits
-
-
-@device_function
-def separating(piece: Row) -> int:
-    """A bit for each plane that has the whole piece on or behind it."""
-    return not_inside(higher(higher(piece[0], piece[1]), higher(piece[2], piece[-1])))
-
-
-@device_function
-def cutting(piece: Row) -> int:
-    """A bit for each plane that has a corner of the piece behind it."""
-    bits = 0
+def _sides(piece: Row) -> Sides:
+    apart, outside, cutting, easy = False, 0, 0, 0
     for plane in range(len(piece)):
-        behind = (piece[0][plane] < 0.0) | (piece[1][plane] < 0.0) | (piece[2][plane] < 0.0)
-        bits |= (behind | (piece[-1][plane] < 0.0)) << plane
-    return bits
+        before, least = 0, 0.0
+        for corner in range(len(piece)):
+            height = pick(pick(piece, corner), plane)
+            before |= (height > ON_PLANE) << corner
+            least = either(height < least, height, least)
+        alone, cuts = before & (before - 1) == 0, least < -ON_PLANE
+        apart |= before == 0
+        outside |= either(alone, before, 0)
+        cutting |= cuts << plane
+        easy |= (alone | (not cuts)) << plane
+    return Sides(apart, outside, cutting, easy)
 
 
 @device_function
-def _ordered(a: float, b: float) -> tuple[float, float]:
-    return a if a > b else b, b if a > b else a
+def _effort(sides: Sides) -> int:
+    """0 if a tetrahedron is clipped at once; else the number of parts that the first plane leaves of it."""
+    at_once = (sides.cutting != 15) & (sides.easy & (sides.easy - 1) != 0)
+    return either(at_once, 0, either(sides.easy != 0, 1, 3))
 
 
 @device_function
-def _share_above(heights: Row) -> float:
-    """The share of a simplex in which a linear function is positive. All sums are of terms of one sign."""
-    a, b = _ordered(heights[0], heights[1])
-    if len(heights) == 3:
-        a, d = _ordered(a, heights[2])
-        b, d = _ordered(b, d)
-        below = (a - d) * (a - b if b <= 0.0 else b - d)
-        above = a * a if b <= 0.0 else below - d * d
-    else:
-        c, d = _ordered(heights[2], heights[3])
-        a, c = _ordered(a, c)
-        b, d = _ordered(b, d)
-        b, c = _ordered(b, c)
-        tip, foot, wedge = (a - b) * (a - c), (b - d) * (c - d), (a - c) * (b - c) * (b - d)
-        below = (a - d) * (tip if b <= 0.0 else (foot if c >= 0.0 else wedge))
-        wedge = a * b * (a * b - (a + b) * (c + d)) + c * d * (a * a + a * b + b * b)
-        above = a * a * a if b <= 0.0 else (below + d * d * d if c >= 0.0 else wedge)
-    share = above / below
-    return 0.0 if a <= 0.0 else (1.0 if d >= 0.0 else share)
+def _first_of(planes: int) -> int:
+    """`lowest_bit` of four, which vector registers lack."""
+    return either(planes & 3 != 0, 1 - (planes & 1), 3 - (planes >> 2 & 1))
 
 
 @device_function
-def _crossing(rows: Table, start: int, end: int, plane: int) -> tuple[Row, float]:
-    """Where the plane cuts the edge between two rows, and how far along the edge that is."""
-    height = entry(rows, start, plane)
-    along = height / (height - entry(rows, end, plane))
-    return add_scaled(rows[start], sub(rows[end], rows[start]), along), along
-
-
-@device_function
-def _simplex(a: Row, b: Row, c: Row, d: Row) -> Row:
-    if len(a) == 3:
-        return a, b, c
+def _turned(row: Row, first: int, second: int) -> Row:
+    """Four coordinates, with these two at the front."""
+    a, b, c, d = either_row(first & 1 != 0, (row[1], row[0], row[3], row[2]), row)
+    a, b, c, d = either_row(first & 2 != 0, (c, d, a, b), (a, b, c, d))
+    b, c, d = either_row(
+        first ^ second == 2, (c, b, d), either_row(first ^ second == 3, (d, c, b), (b, c, d))
+    )
     return a, b, c, d
 
 
 @device_function
-def _heights(rows: Table, first: int, plane: int, like: Row) -> Row:
-    a, b, c = entry(rows, first, plane), entry(rows, first + 1, plane), entry(rows, first + 2, plane)
-    if len(like) == 3:
-        return a, b, c
-    return a, b, c, entry(rows, first + 3, plane)
+def _share_at_once(piece: Row, cutting: int, easy: int) -> float:
+    if len(piece) == 3:
+        return share_in_three(piece)
+    idle = _first_of(~cutting)
+    plane = _first_of(easy & ~(1 << idle))
+    a, b = _turned(piece[0], idle, plane)[1:], _turned(piece[1], idle, plane)[1:]
+    parts, shares = cut((a, b, _turned(piece[2], idle, plane)[1:], _turned(piece[3], idle, plane)[1:]))
+    return shares[0] * share_in_two(parts[0])
 
 
 @device_function
-def _put(stack: Table, slot: int, a: Row, b: Row, c: Row, d: Row) -> None:
-    stack[4 * slot], stack[4 * slot + 1], stack[4 * slot + 2], stack[4 * slot + 3] = a, b, c, d
+def _size_of(share: float, new: Row, old: Row, clip_old: bool) -> float:
+    new_size, old_size = measure(spokes_of(new), None), measure(spokes_of(old), None)
+    size = share * either(clip_old, old_size, new_size)
+    return either(size > NO_OVERLAP * either(new_size < old_size, new_size, old_size), size, 0.0)
 
 
 @device_function
-def share_inside(corners: Row) -> float:
-    """The share of a cell in which no coordinate is negative, from its `placed` corners."""
-    last = len(corners) - 1
-    stack, rows = scratch(STACK_ROWS, corners[0]), scratch(4, corners[0])
-    shares, uncut = scratch(MOST_PIECES, 1.0), scratch(MOST_PIECES, 0)
-    _put(stack, 0, corners[0], corners[1], corners[2], corners[-1])
-    shares[0], uncut[0] = 1.0, (2 << last) - 1
-    waiting, total = 1, 0.0
-    while waiting > 0:
-        waiting -= 1
-        top, share, planes = 4 * waiting, shares[waiting], uncut[waiting]
-        piece = _simplex(stack[top], stack[top + 1], stack[top + 2], stack[top + 3])
-        if separating(piece) & planes:
-            continue
-        planes &= cutting(piece)
-        plane = lowest_bit(planes) if planes else 0
-        planes &= planes - 1
-        if planes == 0:
-            was_cut = cutting(piece) & uncut[waiting]
-            total += share * _share_above(_heights(stack, top, plane, piece)) if was_cut else share
-            continue
-        inside, back = 0, last
-        for corner in range(len(piece)):
-            kept = entry(stack, top + corner, plane) > 0.0
-            rows[inside if kept else back] = stack[top + corner]
-            inside, back = inside + kept, back - 1 + kept
-        first = waiting
-        if inside == 1 or inside == last:
-            # One corner is cut off. It is either all that stays, or is taken from the whole.
-            tip, base = (0, 1) if inside == 1 else (last, 0)
-            p, tp = _crossing(rows, tip, base, plane)
-            q, tq = _crossing(rows, tip, base + 1, plane)
-            r, tr = _crossing(rows, tip, base + last - 1, plane)
-            part = share * tp * tq * (tr if last == 3 else 1.0)
-            waiting += inside != 1
-            _put(stack, waiting, rows[tip], p, q, r)
-            shares[waiting] = part if inside == 1 else -part
-            waiting += 1
-        else:
-            ac, tac = _crossing(rows, 0, 2, plane)
-            ad, tad = _crossing(rows, 0, last, plane)
-            bc, tbc = _crossing(rows, 1, 2, plane)
-            bd, tbd = _crossing(rows, 1, last, plane)
-            _put(stack, waiting, rows[0], rows[1], ac, ad)
-            _put(stack, waiting + 1, rows[1], ac, ad, bd)
-            _put(stack, waiting + 2, rows[1], ac, bc, bd)
-            shares[waiting], shares[waiting + 1] = share * tac * tad, share * tac * (1.0 - tad) * tbd
-            shares[waiting + 2] = share * (1.0 - tac) * tbc * tbd
-            waiting += 3
-        uncut[first] = uncut[first + 1] = uncut[first + 2] = planes
-        if planes & (planes - 1) == 0:
-            for slot in range(first, waiting):
-                total += shares[slot] * _share_above(_heights(stack, 4 * slot, lowest_bit(planes), piece))
-            waiting = first
-    return total
+def meet(new: Row, old: Row) -> tuple[float, int, int, int]:
+    """A first look at two cells, of which the old one may be flat.
+
+    Returns:
+        The size of their overlap, or 0 if it is left to `part_of_overlap`. The number of parts that are left,
+        and the `way` to clip them: twice the first plane, plus 1 if the old cell is clipped. A bit for each
+        old corner whose opposite facet may reach into the new cell.
+    """
+    new_size, old_size = measure(spokes_of(new), None), measure(spokes_of(old), None)
+    old_in_new, new_in_old = _placed(old, new), _placed(new, old)
+    of_old, of_new = _sides(old_in_new), _sides(new_in_old)
+    flat = old_size <= NO_OVERLAP * new_size
+    apart = of_old.apart | (of_new.apart & (not flat))
+    old_effort, new_effort = (0, 0) if len(new) == 3 else (_effort(of_old), _effort(of_new))
+    clip_old = old_size < either(old_effort <= new_effort, ALIKE, 1.0 / ALIKE) * new_size
+    parts = either(apart, 0, either(clip_old, old_effort, new_effort))
+    cutting, easy = either_row(clip_old, of_old[2:], of_new[2:])
+    share = _share_at_once(either_simplex(clip_old, old_in_new, new_in_old), cutting, easy)
+    size = either(apart | (parts > 0), 0.0, _size_of(share, new, old, clip_old))
+    reaching = either(flat, 15, of_new.cutting) & ~of_old.outside
+    is_met = (size > 0.0) | (parts > 0) | (flat & (not apart))
+    return size, parts, 2 * _first_of(easy) + clip_old, either(is_met, reaching, 0)
+
+
+@device_function
+def part_of_overlap(new: Row, old: Row, way: int, part: int) -> float:
+    """The size of one of the parts that `meet` has left."""
+    if len(new) == 3:
+        return 0.0
+    clip_old, plane = way & 1 != 0, way >> 1
+    a, b, c, d = _placed(either_simplex(clip_old, old, new), either_simplex(clip_old, new, old))
+    a, b = _turned(a, plane, plane), _turned(b, plane, plane)
+    parts, shares = cut((a, b, _turned(c, plane, plane), _turned(d, plane, plane)))
+    piece = either_simplex(part == 0, parts[0], either_simplex(part == 1, parts[1], parts[2]))
+    return _size_of(pick(shares, part) * share_in_three(piece), new, old, clip_old)
