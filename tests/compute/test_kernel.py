@@ -122,3 +122,21 @@ def test_two_scratch_tables_outlive_the_function_that_made_them(backend):
     sums = backend.zeros(16, np.int64)
     backend.run(add_multiples, 16, 16, sums)
     assert backend.fetch(sums).tolist() == [102 * i for i in range(16)]
+
+
+@returns_scratch
+def new_line():
+    return Line(2.0, scratch(4, 0.0))
+
+
+@kernel
+def store_and_load(i, values):
+    line = new_line()
+    line.offsets[i] = 7.0
+    values[i] = line.offsets[i]
+
+
+def test_a_store_to_a_table_of_a_local_tuple_is_kept(backend):
+    values = backend.zeros(4, np.float64)
+    backend.run(store_and_load, 4, values)
+    assert backend.fetch(values).tolist() == [7.0] * 4

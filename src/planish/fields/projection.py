@@ -54,7 +54,6 @@ class Batch(NamedTuple):
 
 @returns_scratch
 def _new_batch() -> Batch:
-    """Write to it only in functions that it is passed to: in the caller, such stores are compiled away."""
     elements, sizes, small = scratch(BATCH, np.int32(0)), scratch(BATCH, 0.0), np.int8(0)
     return Batch(elements, sizes, scratch(BATCH, small), scratch(BATCH, small), scratch(BATCH, small))
 

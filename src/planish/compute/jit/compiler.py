@@ -15,6 +15,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core import typed_passes
 from numba.extending import overload
 
 from planish.compute.debug import CheckedLaunch, CheckedTable
@@ -97,9 +98,19 @@ def _without_collector() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def _keeping_stores(passes: Any) -> Iterator[None]:
+    """After it inlines, Numba drops stores to the tables of a local tuple as dead. LLVM knows what is."""
+    eliminate, passes.dead_code_elimination = passes.dead_code_elimination, lambda *_, **__: None
+    try:
+        yield
+    finally:
+        passes.dead_code_elimination = eliminate
+
+
 def compile_for_cpu(kernel: Kernel, signature: Any) -> tuple[str, bytes]:
     """An object file and its symbol: `int32 f(void*, void*, void* arguments, int64 start, int64 stop)`."""
-    with _lock, _without_collector(), lean_libraries(_linked, _ENTRY):
+    with _lock, _without_collector(), lean_libraries(_linked, _ENTRY), _keeping_stores(typed_passes):
         body = _body(kernel, signature)
 
         def run(arguments: Any, start: int, stop: int) -> None:
@@ -158,7 +169,8 @@ def compile_to_ptx(kernel: Kernel, signature: Any, capability: tuple[int, int]) 
         run.__qualname__ = kernel.function.__name__  # the name that profilers show
         context, kind = copy_context(), types.void(types.int64, _numba_type(signature))
         context.run(_target.set, SimpleNamespace(compute_capability=capability))
-        ptx, _ = context.run(cuda.compile, run, kind, cc=capability, abi="numba", device=False)
+        with _keeping_stores(sys.modules["numba.cuda.core.typed_passes"]):
+            ptx, _ = context.run(cuda.compile, run, kind, cc=capability, abi="numba", device=False)
     return re.findall(r"\.entry (\w+)", ptx)[0], ptx.encode()
 
 
