@@ -21,6 +21,10 @@ from planish.topology.stars import Stars, Topology, others_at, star
 # A vertex's classification is the dimension of the corner, curve, face or region that it must stay on.
 FIXED, ON_CURVE, ON_FACE = 0, 1, 2
 
+# The share of the usual spare room that a surface's tables get. It has half a vertex for each cell, where a
+# volume has a sixth, and its vertices are as large.
+SURFACE_ROOM = 0.3
+
 POINTS = Attribute("points", VERTICES, np.float64, COMPUTED)
 CLASSIFICATION = Attribute("classification", VERTICES, np.uint8, COMPUTED)  # FIXED too if it is constrained
 METRIC = Attribute("metric", VERTICES, np.float64, COMPUTED)
@@ -101,9 +105,12 @@ class WorkingMesh(Triangulation):
         chosen = (array for each, array in self.attributes.items() if each.new == rule and each.on == on)
         return tuple(as_column(array, word) for array in chosen) or None
 
+    def _thrifty(self, growth: float) -> float:
+        return 1 + SURFACE_ROOM * (growth - 1) if self.is_surface else growth
+
     def reserve(self, vertices: int, elements: int, growth: float) -> None:
         """See that so many more of each fit. Tables that must grow do so by the factor `growth`."""
-        before = self.stars
+        before, growth = self.stars, self._thrifty(growth)
         self.topology.reserve_elements(elements, growth)
         self.topology.reserve_vertices(vertices, growth)
         for attribute, array in self.attributes.items() if self.stars is not before else ():
@@ -112,7 +119,7 @@ class WorkingMesh(Triangulation):
 
     def reorder(self, vertices: Array, box: np.ndarray, growth: tuple[float, float, float]) -> Array:
         """Keep only these vertices, as `reordered` does, and return the old number of each."""
-        change = reordered(self.topology, self.points, vertices, box, growth)
+        change = reordered(self.topology, self.points, vertices, box, tuple(map(self._thrifty, growth)))
         self.topology = change.topology
         for attribute, array in self.attributes.items():
             self.attributes[attribute] = attribute.permuted(array, change, self._room(attribute))
