@@ -9,7 +9,7 @@ import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, select
 from planish.compute.primitives import Row, add_scaled, dot, scratch, sub, take, widen
-from planish.compute.rows import gather
+from planish.compute.rows import arange, gather
 from planish.memory import Array
 from planish.numerics.vectors import EPSILON, cross
 from planish.topology.elements import ABSENT, present
@@ -18,6 +18,7 @@ from planish.topology.tree import (
     Tree,
     box_gap,
     box_of,
+    curve_order,
     in_leaf,
     leaf_at,
     nearer_child,
@@ -65,23 +66,27 @@ def _copy_rows(i: int, chosen: Table, elements: Table, rows: Table) -> None:
     rows[i] = as_triangle(elements[chosen[i]])
 
 
+def _sorted_rows(device: Device, points: Array, elements: Array, fewest: int) -> tuple[Array, Array]:
+    """The `rows` and the `elements` of a `FacetTree`."""
+    marks = device.empty(len(elements), np.uint8)
+    device.run(_mark_rows, len(elements), elements, fewest, points.shape[1], marks)
+    chosen = select(device, marks)
+    rows = device.empty((len(chosen), 3), np.int32)
+    device.run(_copy_rows, len(chosen), chosen, elements, rows)
+    order = curve_order(device, points, rows, 0, len(rows))
+    return gather(device, rows, order), gather(device, chosen, order)
+
+
 def facet_tree(device: Device, points: Array, elements: Array, with_ridges: bool = False) -> FacetTree:
     """Over the live rows of `elements` that have as many vertices as a point has coordinates.
 
     Those are the facets of a planar mesh or a volume, and the cells of a surface. There may be none.
     `points` may have spare rows, but `elements` may not.
     """
-    space, marks = points.shape[1], device.empty(len(elements), np.uint8)
-    device.run(_mark_rows, len(elements), elements, 2 if with_ridges else space, space, marks)
-    chosen = select(device, marks)
-    rows = device.empty((len(chosen), 3), np.int32)
-    device.run(_copy_rows, len(chosen), chosen, elements, rows)
-    tree = tree_over(device, points, rows, 0, chosen)
+    rows, chosen = _sorted_rows(device, points, elements, 2 if with_ridges else points.shape[1])
+    tree = tree_over(device, points, rows, 0, chosen, arange(device, len(rows)))
     box = np.concatenate([device.fetch(tree.lows[1:2]), device.fetch(tree.highs[1:2])])
-    rounding = rounding_in(box) if len(chosen) else 0.0
-    return FacetTree(
-        points, gather(device, rows, tree.order), gather(device, chosen, tree.order), tree, rounding
-    )
+    return FacetTree(points, rows, chosen, tree, rounding_in(box) if len(chosen) else 0.0)
 
 
 @device_function

@@ -24,16 +24,19 @@ def _interleave(i: int, points: Table, low: Row, per_length: float, levels: int,
     keys[i] = morton_key(scale(sub(points[i], low), per_length), levels)
 
 
-def along_curve(device: Device, points: Array, box: np.ndarray, levels: int = 0) -> Array:
-    """The numbers of the points along Morton's curve through `box`, their lowest and highest corner.
-
-    The curve halves the box `levels` times; by default, often enough for a graded mesh.
-    """
+def curve_keys(device: Device, points: Array, box: np.ndarray, levels: int) -> Array:
+    """Places on Morton's curve through `box`, the lowest and highest corner, which it halves so often."""
     count, dimension = points.shape
-    levels = levels or (count.bit_length() + SPARE_BITS) // dimension
     keys, per_length = device.empty(count, np.int64), 2.0**levels / (float((box[1] - box[0]).max()) or 1.0)
     device.run(_interleave, count, points, tuple(box[0, :dimension].tolist()), per_length, levels, keys)
-    return sort_by_key(device, keys, levels * dimension)[1]
+    return keys
+
+
+def along_curve(device: Device, points: Array, box: np.ndarray) -> Array:
+    """The numbers of the points in the order of their `curve_keys`, which are fine enough for a graded mesh."""
+    count, dimension = points.shape
+    levels = (count.bit_length() + SPARE_BITS) // dimension
+    return sort_by_key(device, curve_keys(device, points, box, levels), levels * dimension)[1]
 
 
 @device_function
@@ -80,7 +83,7 @@ class Renumbering(NamedTuple):
 
 
 def reordered(
-    old: Topology, points: Array, vertices: Array, box: np.ndarray, growth: tuple[float, float, float]
+    old: Topology, points: Array, vertices: Array, box: np.ndarray, growth: tuple[float, ...]
 ) -> Renumbering:
     """These vertices in curve order, and the live elements in the order of their lowest vertex.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, kernel, reduce
+from planish.compute import Device, Table, device_function, kernel, reduce, sort_by_key
 from planish.compute.primitives import (
     Row,
     add,
@@ -29,7 +29,7 @@ from planish.numerics.nearest import nearest
 from planish.numerics.vectors import higher, lower
 from planish.topology.elements import ABSENT, present
 from planish.topology.location import Background
-from planish.topology.ordering import along_curve
+from planish.topology.ordering import curve_keys
 
 LEAF = 4  # elements
 KEY_BITS = 60  # a boundary layer's cells can be a ten-millionth of the domain
@@ -104,21 +104,31 @@ def _enclose(i: int, points: Table, elements: Table, tree: Tree, level: int) -> 
     tree.lows[node], tree.highs[node] = low, high
 
 
-def _curve_order(device: Device, points: Array, elements: Array, first: int, count: int) -> Array:
-    if not count:
-        return device.empty(0, np.int32)
+def _keys(device: Device, points: Array, elements: Array, first: int, count: int) -> Array:
     centres = device.empty((count, space := points.shape[1]), np.float64)
     device.run(_find_centres, count, points, elements, first, centres)
     box = np.array([reduce(device, centres, "min"), reduce(device, centres, "max")])
-    return along_curve(device, centres, box, KEY_BITS // space)
+    return curve_keys(device, centres, box, KEY_BITS // space)
 
 
-def tree_over(device: Device, points: Array, elements: Array, first: int, components: Array) -> Tree:
-    """Over as many rows as there are `components`. Points that those do not name are not read."""
+def curve_order(device: Device, points: Array, elements: Array, first: int, count: int) -> Array:
+    """Of so many rows from `first` on, counted from there."""
+    if not count:
+        return device.empty(0, np.int32)
+    return sort_by_key(device, _keys(device, points, elements, first, count), KEY_BITS)[1]
+
+
+def tree_over(
+    device: Device, points: Array, elements: Array, first: int, components: Array, order: Array | None = None
+) -> Tree:
+    """Over as many rows as there are `components`. Points that those do not name are not read.
+
+    `order` is their `curve_order`, if that is known.
+    """
     count = len(components)
+    order = curve_order(device, points, elements, first, count) if order is None else order
     leaves = 1 << (max(count - 1, 0) // LEAF).bit_length()
     lows, highs = (device.empty((2 * leaves, points.shape[1]), np.float64) for _ in range(2))
-    order = _curve_order(device, points, elements, first, count)
     tree = Tree(first, count, leaves, order, lows, highs, components)
     for depth in reversed(range(leaves.bit_length())):
         device.run(_enclose, 1 << depth, points, elements, tree, 1 << depth)
