@@ -69,13 +69,28 @@ def magnitudes(a: Row) -> Row:
 
 
 @device_function
+def _spread_bits(number: int, dimension: int) -> int:
+    """Move bit k to the place k times the dimension, which must be below 63. Each step parts groups of bits."""
+    if dimension == 2:
+        number = (number | number << 16) & 0x0000FFFF0000FFFF
+        number = (number | number << 8) & 0x00FF00FF00FF00FF
+        number = (number | number << 4) & 0x0F0F0F0F0F0F0F0F
+        number = (number | number << 2) & 0x3333333333333333
+        return (number | number << 1) & 0x5555555555555555
+    number = (number | number << 32) & 0x001F00000000FFFF
+    number = (number | number << 16) & 0x001F0000FF0000FF
+    number = (number | number << 8) & 0x100F00F00F00F00F
+    number = (number | number << 4) & 0x10C30C30C30C30C3
+    return (number | number << 2) & 0x1249249249249249
+
+
+@device_function
 def morton_key(place: Row, levels: int) -> int:
     """Interleave the bits of a point's coordinates, which run from 0 to 2**levels."""
     key = 0
     for axis in range(len(place)):
         box = min(max(int(place[axis]), 0), (1 << levels) - 1)
-        for level in range(levels):
-            key |= (box >> level & 1) << (level * len(place) + axis)
+        key |= _spread_bits(box, len(place)) << axis
     return key
 
 
