@@ -137,24 +137,31 @@ def numbers_among(work: WorkingMesh, kept: Array) -> Array:
     return numbers
 
 
+def _patches_under(binding: Binding, work: WorkingMesh, elements: Array) -> np.ndarray:
+    device = work.device
+    if PLACES in work.attributes:
+        return device.fetch(gather(device, work[PLACES], elements))
+    table, first = binding.places_of_input()
+    ancestors = gather(device, work[PARENTS], elements) if PARENTS in work.attributes else elements
+    return device.fetch(gather(device, table, ancestors)) - first
+
+
 def carry(binding: Binding, work: WorkingMesh, renumbering: Survivors | None) -> CarriedModel:
     """The patches of `binding` are on the host."""
     device = work.device
     flags, used = device.empty(work.element_count, np.uint8), device.zeros(work.vertex_count, np.uint8)
     device.run(_mark_boundary, work.element_count, work.tables, flags, used)
     elements, vertices = select(device, flags), select(device, used)
-    if PLACES in work.attributes:
-        table, first, ancestors = work[PLACES], 0, elements
-    else:
-        table, first = binding.places_of_input()
-        ancestors = gather(device, work[PARENTS], elements) if PARENTS in work.attributes else elements
+    places, points = (
+        _patches_under(binding, work, elements),
+        device.fetch(gather(device, work.points, vertices)),
+    )
     rows, numbers = gather(device, work.elements, elements), vertices
     corners = select_between(device, binding.classification, FIXED, FIXED)
     if renumbering:
         new = numbers_among(work, renumbering.kept)
         device.run(_renumber, len(rows), new, rows)
         numbers, corners = gather(device, new, vertices), gather(device, renumbering.old_to_new, corners)
-    found = rows, gather(device, table, ancestors), numbers, gather(device, work.points, vertices), corners
-    host_rows, places, host_numbers, points, host_corners = map(device.fetch, found)
+    host_rows, host_numbers, host_corners = map(device.fetch, (rows, numbers, corners))
     ending = host_corners[host_corners != ABSENT], binding.given, binding.adrift
-    return CarriedModel(binding.patches, host_rows, places - first, host_numbers, points, *ending)
+    return CarriedModel(binding.patches, host_rows, places, host_numbers, points, *ending)
