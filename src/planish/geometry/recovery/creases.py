@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planish.compute import Device, Table, device_function, kernel
-from planish.compute.primitives import Row, add, atomic_add, dot, entry, filled, set_entry, sub, widen
+from planish.compute import Device, Table, device_function, kernel, select
+from planish.compute.primitives import Row, add, atomic_add, dot, entry, filled, set_entry, sub, take, widen
 from planish.geometry.recovery.adjacency import (
     BENT,
     MOST_DOUBT,
@@ -47,12 +47,14 @@ COARSE_BEND = math.radians(12)  # whoever allows such bends has no cause to put 
 NEEDLE = 0.25  # a width over a length: between two such, a doubtful crease costs more than it keeps
 RIPPLE = math.radians(5)  # a curve that zigzags by less is rough, and not a row of corners
 AT_CORNER = 6  # sharp sides at a vertex. An edge from corner to corner is part of something jagged
+CREASE_ROUNDS = 2  # a crease can hide the one beside it
 SHORTEST_RUN = 2  # rounds in which loose ends are taken off: a line needs more than twice as many edges
 
 
 class Known(NamedTuple):
     entities: Table  # see `Labels`
     sharp_sides: Table  # of triangles, at each vertex
+    sharp_before: Table  # the same as of the last round
     limit: float  # the chord of the feature angle, which only bends within an entity can pass
 
 
@@ -146,24 +148,32 @@ def _count_sharp(i: int, elements: Table, adjacency: FacetAdjacency, counts: Tab
 
 @kernel
 def _judge(i: int, mesh: Background, adjacency: FacetAdjacency, rank: int, known: Known, found: Row) -> None:
-    (verdicts, any_found), elements, element = found, mesh.stars.elements, adjacency.first + i
+    """The last round's verdict on a side stands, unless there has been a cut at a corner of its triangles."""
+    (verdicts, doubted, any_found), elements, element = found, mesh.stars.elements, adjacency.first + i
     for corner in range(rank + 1 if rank_of(elements[element]) == rank else 0):
-        partner = entry(adjacency.partners, i, corner)
-        if partner > i and entry(adjacency.kinds, i, corner) >= SLIGHT:
+        partner, verdict = entry(adjacency.partners, i, corner), entry(verdicts, i, corner)
+        if partner == ABSENT:
+            set_entry(verdicts, i, corner, SMOOTH)
+        elif partner > i and entry(adjacency.kinds, i, corner) >= SLIGHT:
             a, b = facet_ends(others(elements, member_of(element, corner)))
-            verdict = _verdict(mesh, adjacency, (i, partner), (a, b, entry(elements, element, corner)), known)
-            row = widen(elements[adjacency.first + partner])
-            set_entry(verdicts, i, corner, verdict)
-            set_entry(verdicts, partner, corner_at(row, wing_of(row, a, b)), verdict)
+            row, apex = widen(elements[adjacency.first + partner]), entry(elements, element, corner)
+            corners = a, b, apex, wing_of(row, a, b)
+            if rank == 1 or take(known.sharp_sides, corners) != take(known.sharp_before, corners):
+                verdict = _verdict(mesh, adjacency, (i, partner), (a, b, apex), known)
+                set_entry(verdicts, i, corner, verdict)
+                set_entry(verdicts, partner, corner_at(row, corners[3]), verdict)
+            if verdict != SMOOTH:
+                doubted[a] = doubted[b] = 1
             if verdict >= LIKELY:
                 any_found[0] = 1
 
 
 @kernel
 def _find_ends(
-    vertex: int, mesh: Background, adjacency: FacetAdjacency, verdicts: Table, ends: Table
+    item: int, vertices: Table, mesh: Background, adjacency: FacetAdjacency, verdicts: Table, ends: Table
 ) -> None:
     """The way along the one crease at a vertex; or zero, where there is none or there are several."""
+    vertex = widen(vertices[item])
     point, count = mesh.points[vertex], 0
     way = filled(point, 0.0)
     for place in star(mesh.stars, vertex):
@@ -201,12 +211,15 @@ def cut_marked(i: int, adjacency: FacetAdjacency, verdicts: Table) -> None:
             cut_side(adjacency, i, corner)
 
 
-def _keep_lines(device: Device, mesh: Background, adjacency: FacetAdjacency, verdicts: Array) -> None:
+def _keep_lines(
+    device: Device, mesh: Background, adjacency: FacetAdjacency, verdicts: Array, vertices: Array
+) -> None:
+    """`vertices` are the ends of all sides that are not SMOOTH."""
     ends = device.empty(mesh.points.shape, np.float64)
 
     def revise(extending: bool) -> Array:
         changed = device.zeros(1, np.uint8)
-        device.run(_find_ends, len(ends), mesh, adjacency, verdicts, ends)
+        device.run(_find_ends, len(vertices), vertices, mesh, adjacency, verdicts, ends)
         device.run(_revise, len(verdicts), mesh, adjacency, ends, extending, (verdicts, changed))
         return changed
 
@@ -218,17 +231,18 @@ def _keep_lines(device: Device, mesh: Background, adjacency: FacetAdjacency, ver
 
 def cut_creases(
     device: Device, mesh: Background, rank: int, adjacency: FacetAdjacency, entities: Array, limit: float
-) -> bool:
-    """Make the creases between elements of this rank sharp, and say whether there were any."""
-    verdicts, found = device.zeros((len(entities), 3), np.uint8), device.zeros(1, np.uint8)
-    sharp_sides = device.zeros(len(mesh.points), np.int32)
-    device.run(_count_sharp, len(verdicts) if rank == 2 else 0, mesh.stars.elements, adjacency, sharp_sides)
-    device.run(
-        _judge, len(verdicts), mesh, adjacency, rank, Known(entities, sharp_sides, limit), (verdicts, found)
-    )
-    if not device.fetch(found)[0]:
-        return False
-    if rank == 2:
-        _keep_lines(device, mesh, adjacency, verdicts)
-    device.run(cut_marked, len(verdicts), adjacency, verdicts)
-    return True
+) -> None:
+    """Make the creases between elements of this rank sharp."""
+    count, vertex_count = len(entities), len(mesh.points)
+    verdicts, before = device.zeros((count, 3), np.uint8), device.full(vertex_count, ABSENT, np.int32)
+    for _ in range(CREASE_ROUNDS):
+        sharp_sides, found = device.zeros(vertex_count, np.int32), device.zeros(1, np.uint8)
+        device.run(_count_sharp, count if rank == 2 else 0, mesh.stars.elements, adjacency, sharp_sides)
+        known, doubted = Known(entities, sharp_sides, before, limit), device.zeros(vertex_count, np.uint8)
+        device.run(_judge, count, mesh, adjacency, rank, known, (verdicts, doubted, found))
+        if not device.fetch(found)[0]:
+            return
+        revised, before = device.clone(verdicts), sharp_sides
+        if rank == 2:
+            _keep_lines(device, mesh, adjacency, revised, select(device, doubted))
+        device.run(cut_marked, count, adjacency, revised)

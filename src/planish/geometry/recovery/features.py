@@ -39,7 +39,6 @@ from planish.topology.stars import Stars, element_at, member_at, others_at, row_
 
 ENTITY_ANGLE = 55.0  # Gmsh gives a small circle seven segments, which turn by 51°
 ANY_BEND = 180.0, 180.0  # the angles for a mesh whose creases a model knows
-CREASE_ROUNDS = 2  # a crease can hide the one beside it
 WITHOUT_AREA = 1e-5  # the height over the length of a triangle of a surface whose normal means nothing
 COLLINEAR = 1e-12  # the like for a facet of a volume, which a boundary layer may make far thinner
 
@@ -218,9 +217,7 @@ def find_features(
         flat[known:].fill(0)
         if bent:
             cut_round_flats(device, mesh.background, rank, adjacency, flat)
-            for _ in range(CREASE_ROUNDS):
-                if not cut_creases(device, mesh.background, rank, adjacency, entities, chord_of(angles[0])):
-                    break
+            cut_creases(device, mesh.background, rank, adjacency, entities, chord_of(angles[0]))
 
     entities = find_entities(input_mesh)
     raw = find_raw_cuts(input_mesh) if angle is None else None

@@ -252,7 +252,7 @@ def _share_normal(outline: Outline, vertex: int, first: int, second: int) -> Non
 def find_normals(vertex: int, outline: Outline, classification: Table, earlier: Table, again: int) -> None:
     """`fans` starts as ABSENT. A fan's normal is kept at the place of the corner that it started from."""
     stars, found, first, last = outline.stars, 0, 0, 0
-    for place in star(stars, vertex):
+    for place in star(stars, vertex) if classification[vertex] <= ON_FACE else range(0):
         triangle = element_at(stars, place) - outline.adjacency.first
         corner = 3 * triangle + corner_of(member_at(stars, place))
         if triangle >= 0 and rank_of(row_at(stars, place)) == 2:
