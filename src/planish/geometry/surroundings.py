@@ -66,8 +66,14 @@ def _normal_of(net: Row) -> Row:
 
 
 @device_function
-def _gap_at(geometry: Geometry, search: FacetTree, patches: Table, patch: int, reach: float) -> float:
-    """Along the normal, to either side. `geometry.tolerances` holds the sizes of the faces."""
+def _gap_at(
+    geometry: Geometry, search: FacetTree, patches: Table, own: int, reach: float, scouting: int
+) -> float:
+    """Along the normal of an element, to either side. `geometry.tolerances` holds the sizes of the faces.
+
+    Most scouts find nothing, and one search through both sides tells them so.
+    """
+    patch = widen(patches[own])
     net, size, gap = geometry.control_points[patch], geometry.tolerances[patch], math.inf
     weights = (1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0) if len(net[0]) == 3 else (0.5, 0.5, 0.0)
     centre, place, normal = (
@@ -76,9 +82,13 @@ def _gap_at(geometry: Geometry, search: FacetTree, patches: Table, patch: int, r
         _normal_of(net),
     )
     longest = max(distance(net[0], net[1]), distance(net[1], net[2]), distance(net[2], net[0]))
+    length = reach + 2.0 * distance(place, centre)
+    through = scale(normal, length + NO_GAP * size)
+    if scouting and first_hit(search, sub(centre, through), add(centre, through), own)[0] == ABSENT:
+        return gap
     for sign in (-1.0, 1.0):
         start = add_scaled(centre, normal, sign * NO_GAP * size)
-        way = scale(normal, sign * (reach + 2.0 * distance(place, centre)))
+        way = scale(normal, sign * length)
         element, share = first_hit(search, start, add(start, way), ABSENT)
         if element != ABSENT:
             other, hit = widen(patches[element]), add_scaled(start, way, share)
@@ -110,7 +120,8 @@ def _measure_gaps(
     scout = widen(patches[search.elements[first]])
     alike = geometry.ranks[scout] != 0 and geometry.tolerances[scout] == geometry.tolerances[patch]
     if (first == place) if scouting else first != place and (gaps[scout] < math.inf or not alike):
-        gaps[patch] = _gap_at(geometry, search, patches, patch, reach + 0.5 * spread * scouting)
+        own = widen(search.elements[place])
+        gaps[patch] = _gap_at(geometry, search, patches, own, reach + 0.5 * spread * scouting, scouting)
 
 
 def faces_of(device: Device, patches: Patches) -> Array:

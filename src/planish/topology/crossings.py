@@ -115,18 +115,22 @@ def _flag_crossings(leaf: int, facets: FacetTree, flags: Table) -> None:
             if node < tree.leaves:
                 node *= 2
                 continue
-            for place in in_leaf(tree, node):
-                other, box, near = facets.rows[place], box_of(corners_at(facets, place)), 0
+            others, near = in_leaf(tree, node), 0  # a bit for each pair, so that one loop serves them all
+            for j in range(LEAF):
+                place = min(others.start + j, others.stop - 1)
+                box = box_of(corners_at(facets, place))
                 for k in range(LEAF):
-                    near |= (_overlap(boxes[k], box) & (own.start + k < place)) << k
-                while near:
-                    mine, near = own.start + lowest_bit(near), near & (near - 1)
-                    row = facets.rows[mine]
-                    shared = contains(other, row[0]) + contains(other, row[1]) + contains(other, row[2])
-                    if shared < len(box[0]) - 1 and (
-                        _goes_through(facets, row, other) or _goes_through(facets, other, row)
-                    ):
-                        flags[facets.elements[mine]] = flags[facets.elements[place]] = 1
+                    wanted = (own.start + k < place) & (place == others.start + j)
+                    near |= (_overlap(boxes[k], box) & wanted) << (LEAF * j + k)
+            while near:
+                bit, near = lowest_bit(near), near & (near - 1)
+                mine, place = own.start + bit % LEAF, others.start + bit // LEAF
+                row, other = facets.rows[mine], facets.rows[place]
+                shared = contains(other, row[0]) + contains(other, row[1]) + contains(other, row[2])
+                if shared < len(reach[0]) - 1 and (
+                    _goes_through(facets, row, other) or _goes_through(facets, other, row)
+                ):
+                    flags[facets.elements[mine]] = flags[facets.elements[place]] = 1
         node = after(node)
 
 
