@@ -10,9 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, select
-from planish.compute.primitives import Row, add, contains, dot, lowest_bit, pick, scratch, sub, take, widen
+from planish.compute.primitives import (
+    Row,
+    add,
+    contains,
+    dot,
+    filled,
+    lowest_bit,
+    pick,
+    scratch,
+    sub,
+    take,
+    widen,
+)
 from planish.memory import Array
-from planish.numerics.vectors import EPSILON, cross, norm, perpendicular
+from planish.numerics.ellipsoids import greatest, least
+from planish.numerics.vectors import EPSILON, cross, higher, lower, norm, perpendicular, products
 from planish.topology.elements import ABSENT
 from planish.topology.facet_tree import FacetTree, corners_at, facet_tree
 from planish.topology.tree import LEAF, after, box_of, in_leaf
@@ -42,6 +55,11 @@ def _span(a: Row, b: Row, c: Row) -> tuple[float, float]:
 def _side(a: Row, b: Row, c: Row, point: Row, rounding: float) -> int:
     """The side of the plane abc, or in 2D of the line ab, that a point is on: 1, -1, or 0 if in doubt."""
     first, second, third = sub(b, a), sub(c, a), sub(point, a)
+    if len(a) == 3:  # most are clear by far more than this bound on the doubt, which is cheap
+        volume = dot(cross(first, second), third)
+        squares = dot(first, first) + dot(second, second) + dot(third, third)
+        if abs(volume) > squares * (3.0 * rounding + 8.0 * EPSILON * math.sqrt(squares)):
+            return (volume > 0.0) - (volume < 0.0)
     determinant, change = _span(first, second, third)
     doubt = rounding * change
     if len(a) == 3:  # four points in a row span no areas, and leave only the error of the products
@@ -147,16 +165,25 @@ def find_crossings(device: Device, points: Array, elements: Array, rounding: flo
 
 
 @device_function
-def _enters(low: Row, high: Row, start: Row, way: Row, rounding: float, before: float) -> bool:
+def _paces(way: Row) -> Row:
+    """The share of a segment for each unit along an axis; huge along one that it does not follow."""
+    a, b = (
+        math.copysign(1.0 / max(abs(way[0]), 1e-200), way[0]),
+        math.copysign(1.0 / max(abs(way[1]), 1e-200), way[1]),
+    )
+    if len(way) == 2:
+        return a, b
+    return a, b, math.copysign(1.0 / max(abs(way[2]), 1e-200), way[2])
+
+
+@device_function
+def _enters(low: Row, high: Row, start: Row, paces: Row, rounding: float, before: float) -> bool:
     """Whether a segment is in a box at some share up to `before`."""
-    first, last = 0.0, before
-    for axis in range(len(start)):
-        near, far = low[axis] - start[axis] - rounding, high[axis] - start[axis] + rounding
-        if way[axis] < 0.0:
-            near, far = -far, -near
-        pace = 1.0 / max(abs(way[axis]), 1e-300)
-        first, last = max(first, near * pace), min(last, far * pace)
-    return first <= last
+    margin = filled(start, rounding)
+    near, far = products(sub(low, add(start, margin)), paces), products(sub(high, sub(start, margin)), paces)
+    return (max(greatest(lower(near, far)), 0.0) <= min(least(higher(near, far)), before)) & (
+        low[0] <= high[0]
+    )
 
 
 @device_function
@@ -179,16 +206,20 @@ def first_hit(facets: FacetTree, start: Row, end: Row, ignored: int) -> tuple[in
     That is ABSENT and 1 if there is none. A segment cannot slip between two neighbours. Facets that `start`
     lies on are not hit, so it may be a vertex.
     """
-    tree, way = facets.tree, sub(end, start)
+    tree, paces = facets.tree, _paces(sub(end, start))
     node, best, soonest = 1, ABSENT, 1.0
     while node:
-        if _enters(tree.lows[node], tree.highs[node], start, way, facets.rounding, soonest):
+        if _enters(tree.lows[node], tree.highs[node], start, paces, facets.rounding, soonest):
             if node < tree.leaves:
                 node *= 2
                 continue
             for place in in_leaf(tree, node):
                 element = widen(facets.elements[place])
-                share = _share_to(start, end, corners_at(facets, place), facets.rounding)
+                corners = corners_at(facets, place)
+                low, high = box_of(corners)
+                if element == ignored or not _enters(low, high, start, paces, facets.rounding, soonest):
+                    continue
+                share = _share_to(start, end, corners, facets.rounding)
                 if element != ignored and (share < soonest or (share == soonest and best == ABSENT)):
                     best, soonest = element, share
         node = after(node)
