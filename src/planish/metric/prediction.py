@@ -117,15 +117,16 @@ class Predictor:
     def __call__(self, rows: Array, in_box: bool = True, graded: bool = False) -> float:
         """Without `in_box` the count is in proportion to the size of the domain in the metric.
 
-        `graded` says that sizes are interpolated, and not their logarithms.
+        `graded` says that sizes are interpolated, and not their logarithms. On a surface, rows of one number
+        stand for an isotropic metric.
         """
         device, points, cells = self._device, self._points, self._cells
         sizes = device.empty(len(cells), np.float64)
-        if self._box is None:
+        if self._box is None and rows.shape[1] > 1:
             device.run(_measure_on_surface, len(cells), points, cells, rows, sizes)
         else:
             logarithms = device.empty(len(rows), np.float64)
-            box = self._box if in_box else device.zeros(self._box.shape, np.float64)
+            box = self._box if in_box or self._box is None else device.zeros(self._box.shape, np.float64)
             device.run(_take_logarithm, len(rows), rows, box, logarithms)
             device.run(_measure, len(cells), points, cells, logarithms, graded, sizes)
         return float(reduce(device, sizes, "sum")) / MEAN_CELL[cells.shape[1]]

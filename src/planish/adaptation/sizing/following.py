@@ -79,7 +79,8 @@ def _snapshot(work: WorkingMesh) -> Array:
 def expected_cells(work: WorkingMesh, elements: Array | None = None) -> float:
     """How many cells the working metric asks for, in the whole mesh or in some rows of its elements."""
     elements = work.elements[: work.element_count] if elements is None else elements
-    return predicted_cells(work.device, work.points, elements, metric_rows(work)[: work.vertex_count])
+    rows = _densities(work) if work.is_surface else metric_rows(work)[: work.vertex_count]
+    return predicted_cells(work.device, work.points, elements, rows)
 
 
 def graded_cells(work: WorkingMesh, rows: Array | None = None) -> float:
