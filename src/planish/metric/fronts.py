@@ -21,7 +21,7 @@ ROUNDS_PER_CHECK = 2  # of `spread_values`
 class Graph(NamedTuple):
     points: Table
     neighbours: Neighbours
-    isotropic: Table = None  # a metric that the rows, which must be isotropic too, are relative to
+    isotropic: Table = None  # a metric that the rows, which then have one number each, are shares of
     stars: Any = None  # if the neighbours are listed lazily, as they should be when few sizes change
     mixed: int = 0  # whether sizes grow by the mixed law
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from planish.compute import Device, Table, device_function, kernel, select
-from planish.compute.primitives import Row, add_scaled, dot, filled, scale, scratch, sub, widen
+from planish.compute.primitives import Row, add_scaled, dot, scale, scratch, sub, widen
 from planish.domain.checks import checked_number
 from planish.domain.input import Triangulation
 from planish.memory import Array
@@ -21,7 +21,7 @@ from planish.metric.fronts import Front, Graph, announce, new_front, note_change
 from planish.numerics.ellipsoids import intersection, is_definite, sizes_of, values_of
 from planish.numerics.frames import apply_matrix
 from planish.numerics.spectral import compose, eigen
-from planish.numerics.tensors import as_metric, diagonal
+from planish.numerics.tensors import as_metric
 from planish.numerics.vectors import norm, products, unit
 from planish.topology.adjacency import around_listed, find_neighbours
 
@@ -32,7 +32,7 @@ FEW, ROUNDS_PER_CHASE = 32, 128  # vertices in a front that one thread follows; 
 
 
 class Ellipsoids(NamedTuple):
-    """The half-axes of a tensor at each vertex, and their directions."""
+    """The half-axes of a tensor at each vertex, and their directions. For shares, one size and no axes."""
 
     sizes: Table
     axes: Table
@@ -40,21 +40,22 @@ class Ellipsoids(NamedTuple):
 
 def new_ellipsoids(device: Device, count: int, dimension: int) -> Ellipsoids:
     sizes = device.empty((count, dimension), np.float64)
-    return Ellipsoids(sizes, device.empty((count, dimension, dimension), np.float64))
+    return Ellipsoids(sizes, device.empty((count if dimension > 1 else 0, dimension, dimension), np.float64))
 
 
 @device_function
-def _show(isotropic: Table, row: Row, shown: Ellipsoids, vertex: int) -> None:
-    values = filled(shown.sizes[0], row[0])
-    if isotropic is None:
+def _show(row: Row, shown: Ellipsoids, vertex: int) -> None:
+    if len(row) == 1:
+        shown.sizes[vertex] = (1.0 / math.sqrt(row[0]),)
+    else:
         values, shown.axes[vertex] = eigen(row[:-1])
-    shown.sizes[vertex] = sizes_of(values)
+        shown.sizes[vertex] = sizes_of(values)
 
 
 @device_function
 def _publish_at(vertex: int, graph: Graph, rows: Table, shown: Ellipsoids, front: Front) -> None:
     if announce(graph, front, vertex):
-        _show(graph.isotropic, rows[vertex], shown, vertex)
+        _show(rows[vertex], shown, vertex)
 
 
 @device_function
@@ -77,19 +78,28 @@ def _grown(sizes: Row, axes: Row, way: Row, growth: float, mixed: int) -> Row:
 
 
 @device_function
+def tensor_in(row: Row) -> Row:
+    """A share stands for itself."""
+    return row if len(row) == 1 else row[:-1]
+
+
+@device_function
+def row_of(tensor: Row) -> Row:
+    return tensor if len(tensor) == 1 else as_metric(tensor)
+
+
+@device_function
 def _tightened(
     isotropic: Table, tensor: Row, shown: Ellipsoids, ends: Row, way: Row, rate: float, mixed: int
 ) -> tuple[Row, bool]:
     """A tensor within the grown ellipsoid of a neighbour, and whether that has changed it."""
     vertex, other = ends
     sizes = shown.sizes[other]
-    if isotropic is not None:
-        finer = max(
-            math.sqrt(isotropic[vertex] / isotropic[other]), 1.0
-        )  # there the same size is a greater share
-        sizes, rate = scale(sizes, finer), rate * finer * math.sqrt(isotropic[other])
-        changed = (1.0 + ROUNDING) * tensor[0] * (sizes[0] + SLACK * rate) ** 2 < 1.0
-        return diagonal(sizes, 1.0 / (sizes[0] + rate) ** 2) if changed else tensor, changed
+    if len(tensor) == 1:  # where the metric is finer, the same size is a greater share
+        finer = max(math.sqrt(isotropic[vertex] / isotropic[other]), 1.0)
+        size, rate = sizes[0] * finer, rate * finer * math.sqrt(isotropic[other])
+        changed = (1.0 + ROUNDING) * tensor[0] * (size + SLACK * rate) ** 2 < 1.0
+        return (1.0 / (size + rate) ** 2,) if changed else tensor, changed
     loose = _grown(sizes, shown.axes[other], way, SLACK * rate, mixed)
     if is_definite(add_scaled(scale(tensor, 1.0 + ROUNDING), loose, -1.0)):
         return tensor, False
@@ -105,7 +115,7 @@ def _shrink_at(
 ) -> None:
     if not take_turn(front, vertex):
         return
-    (points, neighbours, isotropic, stars, mixed), tensor, shrunk = graph, rows[vertex][:-1], False
+    (points, neighbours, isotropic, stars, mixed), tensor, shrunk = graph, tensor_in(rows[vertex]), False
     for place in around_listed(stars, neighbours, vertex):
         other = widen(neighbours.vertices[place])
         if front.fresh[other]:
@@ -113,7 +123,7 @@ def _shrink_at(
             tensor, changed = _tightened(isotropic, tensor, shown, ends, way, rate * norm(way), mixed)
             shrunk |= changed
     if shrunk:
-        rows[vertex] = as_metric(tensor)
+        rows[vertex] = row_of(tensor)
         note_change(front, vertex, turn)
 
 
@@ -160,7 +170,8 @@ def spread_sizes(
 
     Without it, `seeds` may flag the only vertices whose sizes are to spread.
     """
-    count, space, known = len(graph.neighbours.stops), graph.points.shape[1], shown is not None
+    count, known = len(graph.neighbours.stops), shown is not None
+    space = graph.points.shape[1] if graph.isotropic is None else 1
     front, shown = new_front(device, count, not known, known), shown or new_ellipsoids(device, count, space)
     front = front if seeds is None else front._replace(changed=seeds)
     tables = graph, rows, shown, front

@@ -19,10 +19,10 @@ from planish.adaptation.sizing.following import (
 from planish.adaptation.sizing.size_control import SizeControl, SizeOptions
 from planish.adaptation.sizing.tag_sizes import TagSizes
 from planish.adaptation.tuning import TAG_GRADATION
-from planish.compute import Table, kernel
-from planish.compute.primitives import entry, set_entry
+from planish.compute import Table, device_function, kernel
+from planish.compute.primitives import Row, entry, set_entry
 from planish.domain.input import InputMesh
-from planish.domain.working import FIXED, ISOTROPIC_METRIC, METRIC, ON_CURVE, Tables, WorkingMesh
+from planish.domain.working import FIXED, ISOTROPIC_METRIC, METRIC, ON_CURVE, WorkingMesh
 from planish.memory import Array
 from planish.metric.boundary_layer import Layers
 from planish.metric.corrections.angles import open_angles
@@ -33,25 +33,26 @@ from planish.metric.field import FunctionMetric, MetricField, refresh
 from planish.metric.fronts import Graph, graph_of
 from planish.metric.gradation import growth_rate, spread_sizes
 from planish.metric.isotropic import as_tensors, metric_rows
-from planish.metric.packing import row_width
 from planish.numerics.ellipsoids import intersection
-from planish.numerics.tensors import as_metric, diagonal
+from planish.numerics.tensors import as_metric
 from planish.problem import Problem
 from planish.topology.adjacency import find_neighbours
 
 
+@device_function
+def _with_seed(row: Row, seed: Row, sizes: Table, vertex: int) -> Row:
+    if len(row) == 1:
+        return (max(seed[0] / sizes[vertex], 1.0),)
+    return as_metric(intersection(row[:-1], seed[:-1]))
+
+
 @kernel
-def _plant(
-    vertex: int, mesh: Tables, origins: Table, seeds: Table, sizes: Table, rows: Table, flags: Table
-) -> None:
-    """With `sizes`, the rows become shares of those."""
+def _plant(vertex: int, origins: Table, seeds: Table, sizes: Table, rows: Table, flags: Table) -> None:
+    """With `sizes`, the rows are shares of those."""
     origin = origins[vertex]
     flags[vertex] = planted = origin >= 0 and seeds[origin][-1] > 0.0
-    if sizes is not None:
-        share = max(seeds[origin][0] / sizes[vertex], 1.0) if planted else 1.0
-        rows[vertex] = as_metric(diagonal(mesh.points[vertex], share))
-    elif planted:
-        rows[vertex] = as_metric(intersection(rows[vertex][:-1], seeds[origin][:-1]))
+    if planted:
+        rows[vertex] = _with_seed(rows[vertex], seeds[origin], sizes, vertex)
 
 
 @kernel
@@ -68,14 +69,14 @@ def spread_seeds(work: WorkingMesh, seeds: Array, gradation: float | None, base:
     flags, neighbours = device.empty(count, np.uint8), find_neighbours(device, work.stars, count, lazily=True)
 
     def spread(rows: Array, sizes: Array | None, rate: float) -> None:
-        device.run(_plant, count, work.tables, work[ORIGINS], seeds, sizes, rows, flags)
+        device.run(_plant, count, work[ORIGINS], seeds, sizes, rows, flags)
         spread_sizes(device, Graph(work.points, neighbours, sizes, work.stars), rows, rate, None, flags)
 
     if gradation or work.isotropic is None:
         with as_tensors(work) as rows:
             spread(rows, None, growth_rate(gradation) if gradation else TENSOR_GROWTH)
     else:
-        spread(shares := device.empty((count, row_width(work.space)), np.float64), base, SIZE_GROWTH)
+        spread(shares := device.full((count, 1), 1.0, np.float64), base, SIZE_GROWTH)
         device.run(_take_shares, count, shares, base, work.isotropic)
 
 

@@ -9,18 +9,17 @@ import numpy as np
 
 from planish.compute import Table, device_function, kernel, reduce
 from planish.compute.primitives import Row, add_scaled, dot, scale, sub, widen
-from planish.domain.working import METRIC, Tables, WorkingMesh, isotropic_at, metric_at
+from planish.domain.working import METRIC, Tables, WorkingMesh
 from planish.geometry.checks import centre_on_surface, on_geometry
 from planish.geometry.model import GeometryModel
 from planish.geometry.projection import Frame, Geometry, patch_of, project
 from planish.metric.field import MetricField
 from planish.metric.fronts import graph_of
-from planish.metric.gradation import spread_sizes
+from planish.metric.gradation import row_of, spread_sizes, tensor_in
 from planish.metric.limits import finest_for
-from planish.metric.packing import row_width
 from planish.numerics.ellipsoids import intersection, is_definite
 from planish.numerics.spectral import eigen
-from planish.numerics.tensors import as_metric, diagonal, tensor_of, times
+from planish.numerics.tensors import diagonal, times
 from planish.numerics.vectors import distance, norm, perpendicular
 from planish.topology.stars import element_at, row_at, star
 
@@ -41,37 +40,39 @@ def _against_crumpling(tensor: Row, frame: Frame, curvature: Row, most: float) -
 
 
 @device_function
-def _needed(metric: Table, mesh: Tables, geometry: Geometry, limits: Row, vertex: int, element: int) -> Row:
-    """Two tensors that a patch asks of a vertex. Where the metric is sizes, they are relative to those."""
+def _resolving(
+    given: Row, mesh: Tables, geometry: Geometry, limits: Row, vertex: int, element: int
+) -> tuple[Row, bool]:
+    """A vertex's tensor or share within what an element's patch asks, and whether that has changed it."""
     (tensors, finest, curvatures), most = limits
-    patch, point = patch_of(geometry, element), mesh.points[vertex]
-    if metric is None:
-        density = min(finest[patch], most) / isotropic_at(mesh.isotropic, vertex)
-        return diagonal(point, density), diagonal(point, 0.0)
-    needed, against_crumpling = scale(tensors[patch], min(1.0, most / finest[patch])), diagonal(point, 0.0)
+    patch, point, tensor, changed = patch_of(geometry, element), mesh.points[vertex], given, False
+    if len(given) == 1:
+        share = min(finest[patch], most) / mesh.isotropic[vertex]
+        return ((share,), True) if share >= SLACK * given[0] else (given, False)
+    for_sag, against_crumpling = scale(tensors[patch], min(1.0, most / finest[patch])), diagonal(point, 0.0)
     if geometry.ranks[patch] == 2:
         centre = centre_on_surface(mesh.points, geometry, widen(mesh.stars.elements[element]))
         frame = project(geometry, patch, centre, point)
-        against_crumpling = _against_crumpling(metric[vertex][:-1], frame, curvatures[patch], most)
-    return needed, against_crumpling
+        against_crumpling = _against_crumpling(mesh.metric[vertex][:-1], frame, curvatures[patch], most)
+    for needed in (for_sag, against_crumpling):
+        if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
+            tensor, changed = intersection(tensor, needed), True
+    return tensor, changed
 
 
 @kernel
 def _limit(vertex: int, mesh: Tables, geometry: Geometry, limits: Row, rows: Table, flags: Row) -> None:
-    (shrunk, found), changed = flags, False
-    tensor = tensor_of(metric_at(mesh.metric, vertex), mesh.points[vertex])
+    """`rows` are the metric; or, where that is sizes, shares of it."""
+    (shrunk, found), tensor, changed = flags, tensor_in(rows[vertex]), False
     for place in star(mesh.stars, vertex) if mesh.classification[vertex] < len(mesh.points[0]) else range(0):
         element = element_at(mesh.stars, place)
         row = row_at(mesh.stars, place)
         if on_geometry(mesh, row) and limits[0].finest[patch_of(geometry, element)] > 0.0:
-            for needed in _needed(mesh.metric, mesh, geometry, limits, vertex, element):
-                if not is_definite(add_scaled(scale(tensor, SLACK), needed, -1.0)):
-                    tensor, changed = intersection(tensor, needed), True
+            tensor, now = _resolving(tensor, mesh, geometry, limits, vertex, element)
+            changed |= now
     shrunk[vertex] = changed
     if changed:
-        found[0] = 1
-    if changed or mesh.metric is None:
-        rows[vertex] = as_metric(tensor)
+        found[0], rows[vertex] = 1, row_of(tensor)
 
 
 @kernel
@@ -114,7 +115,7 @@ def resolve_curvature(work: WorkingMesh, model: GeometryModel, min_size: float) 
     """Change the working metric in place, and say whether there was any need. `min_size` overrules it."""
     device, count, most = work.device, work.vertex_count, finest_for(min_size)
     sizes, flags = work.isotropic, (device.empty(count, np.uint8), device.zeros(1, np.uint8))
-    rows = work[METRIC] if sizes is None else device.empty((count, row_width(work.space)), np.float64)
+    rows = work[METRIC] if sizes is None else device.full((count, 1), 1.0, np.float64)
     device.run(_limit, count, work.tables, model.on(work), (model.curvature_metric, most), rows, flags)
     if not device.fetch(flags[1])[0]:
         return False
