@@ -8,7 +8,7 @@ from planish.domain.working import Tables, metric_at
 from planish.geometry.curvature import FACET_SAG
 from planish.geometry.projection import Frame, Geometry, centre_of_patch, off_plane, patch_of, project
 from planish.numerics.tensors import solve
-from planish.numerics.vectors import distance, norm, perpendicular, unit
+from planish.numerics.vectors import distance, perpendicular, unit
 from planish.topology.elements import ABSENT, facet_ends, present, rank_of
 from planish.topology.location import Background, walk
 from planish.topology.stars import Stars, element_at, first_at_edge, others_at, star
@@ -61,9 +61,9 @@ def centre_on_surface(points: Table, geometry: Geometry, row: Row) -> Row:
 
 
 @device_function
-def tilt_of(frame: Frame, normal: Row) -> float:
-    """The sine of the angle between the surface and a triangle with this unit normal."""
-    return math.hypot(dot(normal, frame.along), dot(normal, frame.across))
+def _squared_tilt(frame: Frame, normal: Row) -> float:
+    """Of the sine of the angle between the surface and a triangle, times the length of its normal."""
+    return dot(normal, frame.along) ** 2 + dot(normal, frame.across) ** 2
 
 
 @device_function
@@ -83,7 +83,8 @@ def _misfit(points: Table, geometry: Geometry, patch: int, start: Row, row: Row)
         probe = scale(add(a, b), 0.5) if k < 3 else centre
         frame = project(geometry, patch, start, probe)
         allowed = min(geometry.tolerances[frame.patch], geometry.turn * distance(a, b) if k < 3 else math.inf)
-        worst = max(worst, distance(frame.point, probe) / allowed, tilt_of(frame, normal) / geometry.tilt)
+        tilt = math.sqrt(_squared_tilt(frame, normal))
+        worst = max(worst, distance(frame.point, probe) / allowed, tilt / geometry.tilt)
     return worst, frame
 
 
@@ -166,24 +167,31 @@ def leans_over(metric: Table, mesh: Tables, geometry: Geometry, vertex: int, poi
 
 
 @device_function
+def _raised_to(worst: float, square: float, allowed: float) -> float:
+    """The greater of `worst` and the quotient of the other two, which it seldom needs."""
+    return square / allowed if square > worst * allowed else worst
+
+
+@device_function
 def sag_round(mesh: Tables, geometry: Geometry, vertex: int, frame: Frame) -> float:
-    """How far edges sag and triangles tilt from the tangent plane at a vertex, over what is allowed."""
-    worst, classification = 0.0, mesh.classification[vertex]
+    """How far edges sag and triangles tilt from the tangent plane at a vertex, over what is allowed.
+
+    That is given as a square, and as 1 if all are within bounds.
+    """
+    worst, classification = 1.0, mesh.classification[vertex]
+    most = (geometry.tolerances[frame.patch] / FACET_SAG) ** 2
     for place in star(mesh.stars, vertex):
         rest = others_at(mesh.stars, place)
-        for other in rest:
-            if present(rest) == classification and other != ABSENT:
-                end = on_surface(mesh.points, geometry, other)
-                allowed = min(
-                    geometry.tolerances[frame.patch] / FACET_SAG, geometry.turn * distance(end, frame.point)
-                )
-                worst = max(worst, 0.25 * norm(off_plane(frame, end)) / allowed)
-        if present(rest) == classification == 2:
+        if present(rest) == classification:
             a, b = facet_ends(rest)
-            near = sub(on_surface(mesh.points, geometry, a), frame.point)
-            far = sub(on_surface(mesh.points, geometry, b), frame.point)
-            normal = unit(perpendicular(near, far))
-            worst = max(worst, tilt_of(frame, normal) / geometry.tilt)
+            ends = on_surface(mesh.points, geometry, a), on_surface(mesh.points, geometry, b)
+            for end in ends:
+                sag, way = scale(off_plane(frame, end), 0.25), sub(end, frame.point)
+                worst = _raised_to(worst, dot(sag, sag), min(most, geometry.turn**2 * dot(way, way)))
+            if classification == 2:
+                normal = perpendicular(sub(ends[0], frame.point), sub(ends[1], frame.point))
+                allowed = geometry.tilt**2 * dot(normal, normal)
+                worst = _raised_to(worst, _squared_tilt(frame, normal), allowed)
     return worst
 
 

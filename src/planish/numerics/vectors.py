@@ -70,7 +70,7 @@ def magnitudes(a: Row) -> Row:
 
 @device_function
 def _spread_bits(number: int, dimension: int) -> int:
-    """Move bit k to the place k times the dimension, which must be below 63. Each step parts groups of bits."""
+    """Move bit k to the place k times the dimension, which must be below 63."""
     if dimension == 2:
         number = (number | number << 16) & 0x0000FFFF0000FFFF
         number = (number | number << 8) & 0x00FF00FF00FF00FF

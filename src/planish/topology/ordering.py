@@ -33,7 +33,7 @@ def curve_keys(device: Device, points: Array, box: np.ndarray, levels: int) -> A
 
 
 def along_curve(device: Device, points: Array, box: np.ndarray) -> Array:
-    """The numbers of the points in the order of their `curve_keys`, which are fine enough for a graded mesh."""
+    """The numbers of the points in the order of their `curve_keys`, as fine as a graded mesh needs."""
     count, dimension = points.shape
     levels = (count.bit_length() + SPARE_BITS) // dimension
     return sort_by_key(device, curve_keys(device, points, box, levels), levels * dimension)[1]
