@@ -1,3 +1,4 @@
+import weakref
 from dataclasses import replace
 
 import invariants
@@ -8,6 +9,7 @@ import shapes
 
 import planish
 from planish import Mesh
+from planish.compute import Device
 
 
 def in_space(mesh, place):
@@ -111,3 +113,19 @@ def test_real_surfaces_are_remeshed_with_their_features(device, real_meshes, nam
     assert euler_number(out) == euler_number(mesh)
     scores = planish.quality(out, device="cpu")
     assert scores.min > max(0.3, planish.quality(mesh, device="cpu").min) and scores.mean > 0.955
+
+
+def test_a_surface_needs_at_most_250_bytes_a_cell(monkeypatch):
+    """Of the device's tables. On the CPU the result would keep some of them alive, unless it were copied."""
+    empty, live, totals = Device.empty, weakref.WeakKeyDictionary(), []
+
+    def counted(device, shape, dtype):
+        array = empty(device, shape, dtype)
+        live[array._block] = array.nbytes
+        totals.append(sum(live.values()))
+        return array
+
+    monkeypatch.setattr(Device, "empty", counted)
+    monkeypatch.setattr(Device, "fetch", lambda _, array: np.array(array))
+    out = planish.adapt(round_shapes.torus(20), 0.03, device="cpu")
+    assert 100 < max(totals) / len(out.cells) <= 250

@@ -39,3 +39,12 @@ def test_a_shuffled_curved_wall_slides_on_its_own_patches(device):
         smoother.run()
         assert np.array_equal(smoother.moved, (smoother.points != mesh.points).any(axis=1))
         assert round_shapes.off_sphere(smoother.result()) < 1e-9
+
+
+@pytest.mark.parametrize(("dimension", "levels"), [(2, 30), (3, 20)])
+def test_a_key_interleaves_the_bits_of_the_coordinates(backend, dimension, levels):
+    places = np.random.default_rng(0).integers(1 << levels, size=(100, dimension))
+    box = np.array([[0.0] * dimension, [2.0**levels] * dimension])
+    keys = ordering.curve_keys(backend, backend.borrow(places + 0.5), box, levels)
+    bits = (places[:, None, :] >> np.arange(levels)[:, None] & 1).reshape(len(places), -1)
+    assert np.array_equal(backend.fetch(keys), bits @ (1 << np.arange(levels * dimension)))
