@@ -4,12 +4,12 @@ import math
 from typing import NamedTuple
 
 from planish.compute import Table, device_function, kernel
-from planish.compute.primitives import Row, add, add_scaled, dot, pick, scale, sub
+from planish.compute.primitives import Row, add, dot, pick, scale, sub
 from planish.geometry.projection import Geometry
 from planish.geometry.recovery.features import WITHOUT_AREA
 from planish.numerics.frames import duals
 from planish.numerics.spectral import eigen
-from planish.numerics.tensors import add_outer, diagonal, times
+from planish.numerics.tensors import add_outer, diagonal
 from planish.numerics.vectors import distance, norm, perpendicular, unit
 
 FACET_SAG = 4 / 3  # how far the middle of a regular triangle is from a sphere, beside that of its edges
@@ -57,16 +57,6 @@ def _curvature(net: Row, rank: int) -> tuple[Row, float]:
 
 
 @device_function
-def _principal(net: Row, rank: int, tensor: Row) -> tuple[Row, Row]:
-    """The two eigenvalues and axes of a tensor that lies in the plane of a facet, or along a line."""
-    u, spoke = unit(sub(net[1], net[0])), sub(net[2], net[0])
-    v = scale(unit(add_scaled(spoke, u, -dot(spoke, u))), rank - 1.0)
-    along, across = times(tensor, u), times(tensor, v)
-    values, (p, q) = eigen((dot(along, u), dot(along, v), dot(across, v)))
-    return values, (add_scaled(scale(u, p[0]), v, p[1]), add_scaled(scale(u, q[0]), v, q[1]))
-
-
-@device_function
 def _turn(net: Row) -> float:
     """The greatest angle between the normals at two corners."""
     a = unit(perpendicular(sub(net[3], net[0]), sub(net[8], net[0])))
@@ -87,7 +77,7 @@ def find_curvature_metric(patch: int, geometry: Geometry, result: CurvatureMetri
     needed, bending, greatest = diagonal(net[0], 0.0), diagonal(net[0], 0.0), 0.0
     if rank:
         tensor, most = _curvature(net, rank)
-        (values, axes), turn = _principal(net, rank, tensor), _turn(net) if rank == 2 else 0.0
+        (values, axes), turn = eigen(tensor), _turn(net) if rank == 2 else 0.0
         tolerance = geometry.tolerances[patch] / (FACET_SAG if rank == 2 else 1.0)
         resolved = greatest_sag(net) <= tolerance
         for k in range(len(values)):

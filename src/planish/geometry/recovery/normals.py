@@ -94,18 +94,14 @@ def _place_of_normal(outline: Outline, triangle: int, vertex: int) -> int:
 
 @device_function
 def _solve(system: Table) -> None:
-    """The upper triangle of positive definite equations. The unknowns are left in the last column."""
+    """Eliminate positive definite equations, leaving the unknowns in the last column."""
     for pivot in range(TERMS):
-        system[COLUMNS * pivot + pivot] = inverse = 1.0 / system[COLUMNS * pivot + pivot]
         for row in range(TERMS):
-            for column in range(COLUMNS):
-                if pivot < row <= column:  # as a test, so that the loops have fixed lengths and are unrolled
-                    factor = system[COLUMNS * pivot + row] * inverse
-                    system[COLUMNS * row + column] -= factor * system[COLUMNS * pivot + column]
-    for row in range(TERMS - 1, -1, -1):
-        system[COLUMNS * row + TERMS] *= system[COLUMNS * row + row]
-        for above in range(row):
-            system[COLUMNS * above + TERMS] -= system[COLUMNS * above + row] * system[COLUMNS * row + TERMS]
+            factor = system[COLUMNS * row + pivot] / system[COLUMNS * pivot + pivot] if row != pivot else 0.0
+            for column in range(pivot + 1, COLUMNS):
+                system[COLUMNS * row + column] -= factor * system[COLUMNS * pivot + column]
+    for row in range(TERMS):
+        system[COLUMNS * row + TERMS] /= system[COLUMNS * row + row]
 
 
 @device_function
@@ -117,9 +113,8 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
     for k in range(count):
         x, y = dot(samples[k], u), dot(samples[k], v)
         uu, uv, vv = uu + x * x, uv + x * y, vv + y * y
-        steepest = max(steepest, dot(samples[k], rough) ** 2 / max(dot(samples[k], samples[k]), 1e-300))
-    for k in range(0, count, 3):
-        facing = cross(samples[k], samples[k + 1])
+        steepest = max(steepest, abs(dot(unit(samples[k]), rough)))
+        facing = cross(samples[k - k % 3], samples[k - k % 3 + 1])
         if abs(dot(facing, rough)) < POINTED * norm(facing):
             return filled(rough, 0.0)
     v = scale(add_scaled(v, u, -uv / uu), math.sqrt(count / (vv - uv * uv / uu)))
@@ -139,8 +134,7 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
             weight = (FAR_WEIGHT if k % 3 == 2 else 1.0) / (0.1 + x * x + y * y)
             for row in range(TERMS):
                 for column in range(COLUMNS):
-                    if row <= column:
-                        system[COLUMNS * row + column] += weight * pick(terms, row) * pick(terms, column)
+                    system[COLUMNS * row + column] += weight * pick(terms, row) * pick(terms, column)
         _solve(system)
         xx, xy, yy = 2.0 * system[5], 2.0 * system[11], 2.0 * system[17]
         values, axes = eigen((xx, xy, yy))
@@ -151,7 +145,7 @@ def _fit(samples: Table, count: int, rough: Row, stiffness: float) -> Row:
         curvature = total * (total * total - 3.0 * product) / max(total * total - 2.0 * product, 1e-300)
     tilt = add_scaled(scale(u, system[23]), v, system[29])
     # Samples in a row, or nearly, can ask for any tilt.
-    slope, steepest = norm(tilt), math.sqrt(steepest)
+    slope = norm(tilt)
     return unit(add_scaled(rough, tilt, -min(1.0, 2.0 * steepest / slope))) if slope > 0.0 else rough
 
 
