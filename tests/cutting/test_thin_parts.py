@@ -29,6 +29,13 @@ def test_a_coating_thinner_than_the_sag_keeps_its_volume(device, as_function):
     assert "refined along a thin layer" in out.summary.notes[0]
 
 
+@pytest.mark.parametrize("size", [0.43, 0.5])
+def test_a_coating_is_not_dented_where_its_values_fit_less_well(device, size):
+    mesh = planish.adapt(ball(4, 3), size, max_deviation=0.07, device=device)
+    out = planish.cut(mesh, 0.985 - radii(mesh.points), device=device)
+    assert inside_of(out) == pytest.approx(4 / 3 * np.pi * (1 - 0.985**3), rel=0.1)
+
+
 def test_a_coating_that_may_not_be_refined_is_refused(device):
     mesh = planish.adapt(ball(8, 2), 0.2, device=device)
     with pytest.raises(PlanishError, match=r"the inside is a layer about .* thick"):

@@ -125,7 +125,8 @@ def with_interface(
     `options` have the interface's tolerances. The bends of an `exact` level are no noise, however fine.
     """
     device, mesh, old = work.device, before.input, before.binding.patches
-    new = _interface_patches(mesh, work, first, select_between(device, noise.resolutions, 0.0, 0.0))
+    # A coating counts as smooth: its slivers would otherwise flatten their neighbours, and dent it.
+    new = _interface_patches(mesh, work, first, select_between(device, noise.leeways, 0.0, 0.0))
     offset = len(old.ranks) if old else 0
     device.run(_shift, new.partners.size, new.partners.reshape((-1,)), offset)
     parts = zip(old[:4] if old else [None] * 4, (0.0, 0, 0, ABSENT), new[:4], strict=True)

@@ -14,6 +14,7 @@ from planish.adaptation.schedule import ADAPT, FINISHING
 from planish.adaptation.sizing.following import FollowedMetric
 from planish.adaptation.stages import open_cells, remove_slivers, snap
 from planish.adaptation.state import Adaptation
+from planish.compute import reduce
 from planish.compute.rows import scatter
 from planish.cutting.crossings import (
     CELL_SIDES,
@@ -88,8 +89,10 @@ class Cutting(Adaptation):
         return not (self.level_set.function or self.work.is_surface or self.misfit > NOISY)
 
     def faulty_coating(self, discarded: int | None) -> Coating | None:
-        """Noise leaves no size to be right about."""
-        known = self.has_interface and self.misfit <= SMOOTH
+        """Noise leaves no size to be right about. An interface that is all a coating's can bear more."""
+        if self.leeways is None:
+            return None
+        known = self.misfit <= (SMOOTH if reduce(self.work.device, self.leeways, "max") else NOISY)
         return faulty_coating(self.work, self.problem.geometry, discarded) if known else None
 
     def use(self, geometry: GeometryModel) -> None:
