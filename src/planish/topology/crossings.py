@@ -220,7 +220,7 @@ def first_hit(facets: FacetTree, start: Row, end: Row, ignored: int) -> tuple[in
                 if element == ignored or not _enters(low, high, start, paces, facets.rounding, soonest):
                     continue
                 share = _share_to(start, end, corners, facets.rounding)
-                if element != ignored and (share < soonest or (share == soonest and best == ABSENT)):
+                if share < soonest or (share == soonest and best == ABSENT):
                     best, soonest = element, share
         node = after(node)
     return best, soonest

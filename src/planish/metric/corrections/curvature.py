@@ -48,9 +48,7 @@ def _resolving(
     patch, point, tensor, changed = patch_of(geometry, element), mesh.points[vertex], given, False
     if len(given) == 1:
         share = min(finest[patch], most) / mesh.isotropic[vertex]
-        if share < SLACK * given[0]:
-            return given, False
-        return intersection(diagonal(point, given[0]), diagonal(point, share))[:1], True
+        return ((share,), True) if share >= SLACK * given[0] else (given, False)
     for_sag, against_crumpling = scale(tensors[patch], min(1.0, most / finest[patch])), diagonal(point, 0.0)
     if geometry.ranks[patch] == 2:
         centre = centre_on_surface(mesh.points, geometry, widen(mesh.stars.elements[element]))
