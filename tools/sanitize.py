@@ -35,13 +35,12 @@ SANITIZER = [
     "compute-sanitizer",
     "--target-processes=application-only",
     "--report-api-errors=no",  # tests ask for what the driver refuses
-    "--destroy-on-device-error=kernel",  # so that a worker's later tests still run
     "--show-backtrace=no",  # to keep one for each launch takes up to three quarters of the time
     f"--kernel-name-exclude=kns={UNCHECKED}",
 ]
 
 _turns: Counter["Twins"] = Counter()  # launches in this test
-_load, _obtain = Cuda._load, pools.Pool._obtain
+_load = Cuda._load
 
 
 class Twins:
@@ -68,18 +67,9 @@ def load_twins(device: Cuda, kernel: Kernel, signature: Any) -> Twins:
     return twins
 
 
-def obtain_exactly(pool: pools.Pool, size: int, nbytes: int, stream: Any) -> int:
-    """The sanitizer sees the driver's allocations, which a pool rounds up."""
-    spare = size - nbytes if pool.kind == "device" else 0
-    address = _obtain(pool, size - spare, nbytes, stream)
-    pool._used += spare
-    pool._resource._allocated += spare
-    return address
-
-
 def use_exact_arrays(patch: pytest.MonkeyPatch) -> None:
-    patch.setattr(pools.Pool, "_obtain", obtain_exactly)
-    patch.setattr(pools, "MAX_CACHED_BLOCK", 0)
+    """The sanitizer sees only the driver's allocations, which a pool rounds up."""
+    patch.setattr(pools, "MAX_GRANULARITY", 1)
 
 
 @pytest.fixture(autouse=True)
