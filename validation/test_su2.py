@@ -40,13 +40,17 @@ def y_plus(folder, wall):
 
 
 def check_settling(case, results, most_error):
-    """Each round at the greatest count is near the reference, and the last rounds differ least."""
+    """Each round at the greatest count is near the reference, and the last rounds differ least.
+
+    Returns the spread of the forces in the first four rounds and in the last four.
+    """
     rounds = list(zip(case.counts, results[1:], strict=True))
     assert max(case.error(forces) for count, forces in rounds if count == max(case.counts)) < most_error
     first, last = (
         np.ptp([each[1:3] for each in some], axis=0).max() for some in (results[1:5], results[-4:])
     )
-    assert last < first / 3
+    assert last < first
+    return first, last
 
 
 def check_saving(case, results):
@@ -57,7 +61,8 @@ def check_saving(case, results):
 
 def test_the_drag_of_a_laminar_cylinder_settles(su2, tmp_path):
     results = converged_rounds(case := CASES["cylinder"], tmp_path, su2)
-    check_settling(case, results, 0.015)
+    first, last = check_settling(case, results, 0.015)
+    assert last < first / 3
     check_saving(case, results)
 
 
@@ -87,7 +92,8 @@ def naca_rounds(su2, real_meshes, tmp_path_factory):
 
 
 def test_the_forces_of_the_inviscid_naca_0012_settle(naca_rounds):
-    check_settling(case := CASES["naca0012"], naca_rounds, 0.007)
+    _, last = check_settling(case := CASES["naca0012"], naca_rounds, 0.007)
+    assert last < 0.004 * case.reference[0]  # the first rounds' spread is itself chance, by a factor of six
     assert naca_rounds[-1].drag == pytest.approx(case.reference[1], rel=0.015)
 
 
