@@ -91,6 +91,7 @@ def test_the_vertices_round_an_aerofoil_are_amid_their_neighbours(device, monkey
     out, plain = with_and_without_centring(mesh, metric, device, monkeypatch)
     check(mesh, out, tolerance=0.1)
     assert np.median(offsets(out)) < np.median(offsets(plain)) / 3
+    assert out.summary.worst.quality >= min(0.599, plain.summary.worst.quality)
     after, before = (planish.quality(each, each.summary.metric) for each in (out, plain))
     assert after.min > before.min - 1e-3 and after.unit > before.unit - 1e-3
 
